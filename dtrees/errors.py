@@ -1,0 +1,43 @@
+"""What dtrees raises and warns with."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The data, a parameter or a file cannot be used. The message names the cause and the fix."""
+
+
+class InputTypeError(InputError, TypeError):
+    """The same for a value of the wrong type, for which scikit-learn expects a TypeError."""
+
+
+class DataWarning(UserWarning):
+    """The fit succeeded, but something in the data may make its result misleading."""
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's program that called dtrees."""
+    package, level, frame = os.path.dirname(__file__) + os.sep, 1, sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, DataWarning, stacklevel=level)
+
+
+def listing(values: Iterable[object], limit: int = 8) -> str:
+    """Some values for a message."""
+    items = list(values)
+    shown = ", ".join(repr(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def suggestion(name: object, choices: Iterable[object]) -> str:
+    """A sentence that names the nearest choice, or else the choices."""
+    by_text = {str(choice).lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name).lower(), by_text, n=1)
+    if nearest:
+        return f"Did you mean {by_text[nearest[0]]!r}?"
+    return f"There are: {listing(by_text.values())}." if by_text else ""

@@ -1,0 +1,1 @@
+"""A user's table to a schema, and to blocks of small integer codes."""

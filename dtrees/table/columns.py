@@ -1,0 +1,188 @@
+"""What a column of a pandas or NumPy table holds, whatever its dtype, as numbers or as levels."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from dtrees.errors import InputError, InputTypeError, listing
+from dtrees.tree.compiled import Array
+
+Chunk = pd.DataFrame | Array  # rows in memory, with the features for columns
+
+
+class Kind(IntEnum):
+    EMPTY = 0
+    NUMBER = 1
+    BOOLEAN = 2
+    TEXT = 3
+    DATE = 4
+    ZONED_DATE = 5
+    DURATION = 6
+    TIME_OF_DAY = 7
+
+    @property
+    def plural(self) -> str:
+        return _PLURALS[self]
+
+    def fits(self, other: "Kind") -> bool:
+        return self == other or Kind.EMPTY in (self, other) or {self, other} == _NUMERIC
+
+
+_NUMERIC = {Kind.NUMBER, Kind.BOOLEAN}
+_PLURALS = (
+    *("gaps only", "numbers", "booleans", "text", "dates without a time zone"),
+    *("dates with a time zone", "durations", "times of day"),
+)
+_BY_INFERENCE = {
+    **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), Kind.NUMBER),
+    **dict.fromkeys(("string", "bytes", "interval"), Kind.TEXT),
+    **dict.fromkeys(("date", "datetime", "datetime64", "period"), Kind.DATE),
+    **dict.fromkeys(("timedelta", "timedelta64"), Kind.DURATION),
+    "boolean": Kind.BOOLEAN,
+    "time": Kind.TIME_OF_DAY,
+    "empty": Kind.EMPTY,
+}
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def column_at(chunk: Chunk, position: int) -> pd.Series:
+    if isinstance(chunk, pd.DataFrame):
+        return chunk.iloc[:, position]
+    return pd.Series(chunk[:, position])
+
+
+def kind_of_dtype(dtype: Any) -> Kind | None:
+    """None where only the values can tell."""
+    if isinstance(dtype, pd.CategoricalDtype) or types.is_complex_dtype(dtype):
+        return None
+    if types.is_bool_dtype(dtype):
+        return Kind.BOOLEAN
+    if types.is_numeric_dtype(dtype):
+        return Kind.NUMBER
+    if types.is_string_dtype(dtype) and not types.is_object_dtype(dtype):
+        return Kind.TEXT
+    return None
+
+
+def kinds_of(chunk: Chunk, names: Sequence[str]) -> Array:
+    """The kind of each column. One of gaps only has none yet, whatever its dtype."""
+    if not len(chunk):
+        return np.zeros(chunk.shape[1], np.int8)
+    if isinstance(chunk, pd.DataFrame):
+        dtypes = chunk.dtypes.tolist()
+        known = {dtype: kind_of_dtype(dtype) or Kind.EMPTY for dtype in set(dtypes)}
+        kinds = np.array([known[dtype] for dtype in dtypes], np.int8)
+        starts_with_gap = pd.isna(chunk.iloc[0].to_numpy())
+    else:
+        kinds = np.full(chunk.shape[1], kind_of_dtype(chunk.dtype) or Kind.EMPTY, np.int8)
+        starts_with_gap = pd.isna(chunk[0])
+    for position in np.flatnonzero((kinds == Kind.EMPTY) | starts_with_gap):
+        kinds[position] = kind_of(column_at(chunk, position), f"Column {names[position]!r}")
+    return kinds
+
+
+def kind_of(column: pd.Series, subject: str) -> Kind:
+    is_present = column.notna()
+    if not is_present.any():
+        return Kind.EMPTY
+    if (kind := kind_of_dtype(column.dtype)) is not None:
+        return kind
+    values = column if is_present.all() else column[is_present.to_numpy()]
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return kind_of(pd.Series(values.cat.categories), subject)
+    if isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind not in "mM":
+        values = values.astype(object)
+    inferred = types.infer_dtype(values)
+    if inferred == "complex":
+        raise InputError(f"Complex data not supported. {subject}: use its real part or modulus.")
+    if inferred not in _BY_INFERENCE:
+        held = {type(value) for value in values}
+        if all(issubclass(one, int | float | np.number | np.bool_) for one in held):
+            return Kind.NUMBER
+        raise InputTypeError(
+            f"{subject} holds values of the types {listing(sorted(t.__name__ for t in held))}. "
+            "As an argument must be a string, a number or a date throughout a column, "
+            "convert it with astype(str) or pandas.to_numeric, or leave it out."
+        )
+    is_zoned = inferred.startswith("datetime") and values.iloc[0:1].astype(object).iloc[0].tzinfo
+    return Kind.ZONED_DATE if is_zoned else _BY_INFERENCE[inferred]
+
+
+def numbers_of(chunk: Chunk, positions: Array, kinds: Array) -> Array:
+    """[column, row]: those columns as float64, with NaN for a gap."""
+    if isinstance(chunk, pd.DataFrame):
+        dtypes = chunk.dtypes.to_numpy()[positions].tolist()
+        plain = {dtype for dtype in set(dtypes) if _is_plain(dtype)}
+        is_plain = np.array([dtype in plain for dtype in dtypes], bool)
+    else:
+        is_plain = np.full(len(positions), _is_plain(chunk.dtype))
+
+    numbers = np.empty((len(positions), len(chunk)))
+    if is_plain.any():
+        if is_plain.sum() < chunk.shape[1]:
+            plain_columns = chunk.take(positions[is_plain], axis=1)
+        else:
+            plain_columns = chunk
+        numbers[slice(None) if is_plain.all() else is_plain] = np.asarray(plain_columns).T
+    for index in np.flatnonzero(~is_plain):
+        position = positions[index]
+        numbers[index] = as_numbers(column_at(chunk, position), Kind(kinds[position]))
+    return numbers
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+
+
+def as_numbers(column: pd.Series, kind: Kind) -> Array:
+    """Dates count in seconds since 1970, in UTC if they have a zone; durations in seconds."""
+    if kind == Kind.EMPTY or not column.notna().any():
+        return np.full(len(column), np.nan)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        by_level = as_numbers(pd.Series(column.cat.categories), kind)
+        return np.append(by_level, np.nan)[column.cat.codes.to_numpy()]
+    if kind in _NUMERIC:
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if kind == Kind.TIME_OF_DAY:
+        return _seconds(pd.TimedeltaIndex(column.astype(object).map(str, na_action="ignore")))
+    if kind == Kind.DURATION:
+        return _seconds(pd.TimedeltaIndex(column))
+    if types.infer_dtype(column) == "period":
+        return _seconds(pd.PeriodIndex(column).to_timestamp())
+    if types.is_object_dtype(column.dtype):
+        column = pd.to_datetime(column, utc=True)
+    return _seconds(pd.DatetimeIndex(column))
+
+
+def _seconds(times: Any) -> Array:
+    # Whole seconds apart from the rest, so that an instant is one float in every unit.
+    per_second = _TICKS_PER_SECOND[times.unit]
+    whole, rest = np.divmod(times.asi8, per_second)
+    return np.where(times.isna(), np.nan, whole + rest / per_second)
+
+
+def as_levels(column: pd.Series, kind: Kind) -> tuple[Array, list[str]]:
+    """Each row's index into a list of levels, or -1 for a gap, and that list."""
+    indices, distinct = pd.factorize(column)
+    levels = level_names(pd.Series(distinct), kind)
+    if kind != Kind.TEXT and "nan" in levels:  # Arrow tells NaN from a gap
+        kept = np.array([level != "nan" for level in levels])
+        indices = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[indices]
+        levels.remove("nan")
+    return indices, levels
+
+
+def level_names(values: pd.Series, kind: Kind) -> list[str]:
+    """A level's name depends on its value alone: 1 and 1.0 are one level."""
+    if kind == Kind.TEXT:
+        return [str(value) for value in values.tolist()]
+    numbers = values.tolist() if kind in _NUMERIC else as_numbers(values, kind).tolist()
+    return [_number_name(number) for number in numbers]
+
+
+def _number_name(number: Any) -> str:
+    return str(int(number)) if float(number).is_integer() else repr(float(number))

@@ -1,0 +1,174 @@
+"""Where one code of a numeric column ends and the next begins.
+
+A value's code is one more than the number of edges below it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.tree.hashing import mix
+from dtrees.tree.nodes import MISSING
+from dtrees.tree.vectors import at, reinterpret
+
+_MOST_TAIL_EDGES = 8
+_FREE = -1  # the bits of a NaN, which no set holds
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """The distinct values of each column, until there are more than `limit`."""
+
+    values: Array  # [column, value], padded with NaN
+    has_more: Array
+    limit: int
+
+    @staticmethod
+    def of(numbers: Array, limit: int, has_more: Array | None = None) -> "Distinct":
+        n_columns, most = len(numbers), min(limit, numbers.shape[1])
+        has_more = np.zeros(n_columns, bool) if has_more is None else has_more
+        values, slots = np.empty((n_columns, most)), np.empty(4 << most.bit_length(), np.int64)
+        longest = _collect_distinct(numbers, slots, values, has_more)
+        return Distinct(values[:, :longest].copy(), has_more, limit)
+
+    def __add__(self, other: "Distinct") -> "Distinct":
+        both = np.hstack([self.values, other.values])
+        return Distinct.of(both, self.limit, self.has_more | other.has_more)
+
+
+def find_edges(ordered: Array, max_bins: int) -> tuple[Array, Array]:
+    """The edges of several columns end to end, and how many each has.
+
+    Each row of `ordered` holds a column's values in ascending order, then NaN.
+    """
+    n_columns, n_values = ordered.shape
+    edges = np.empty(n_columns * min(max_bins, n_values))
+    counts = np.empty(n_columns, np.int64)
+    _find_edges(ordered, max_bins, np.empty(n_values + 1, np.int64), edges, counts)
+    return edges[: counts.sum()], counts
+
+
+@kernel
+def encode_numbers(
+    numbers: Array, positions: Array, edges: Array, edge_starts: Array, codes: Array
+) -> None:
+    """Write the codes of `numbers[i]` to the column `positions[i]`."""
+    for index in range(len(positions)):
+        column = positions[index]
+        first, n_edges = edge_starts[column], edge_starts[column + 1] - edge_starts[column]
+        for row in range(numbers.shape[1]):
+            value = numbers[index, row]
+            below, remaining = 0, n_edges
+            while remaining > 1:  # a binary search whose only branch is the same for all rows
+                half = remaining >> 1
+                below += half * (edges[at(first + below + half - 1)] < value)
+                remaining -= half
+            if n_edges:
+                below += edges[at(first + below)] < value
+            codes[row, at(column)] = MISSING if value != value else below + 1
+
+
+@kernel
+def _collect_distinct(numbers: Array, slots: Array, values: Array, has_more: Array) -> int:
+    longest, mask = 0, len(slots) - 1
+    for column in range(len(numbers)):
+        for slot in range(len(slots)):
+            slots[slot] = _FREE
+        count = 0
+        for row in range(0 if has_more[column] else numbers.shape[1]):
+            value = numbers[column, row] + 0.0  # makes -0.0 and 0.0 one value
+            if value != value:
+                continue
+            bits = reinterpret(value)
+            slot = mix(bits, np.int64(0)) & mask
+            while (slots[at(slot)] != bits) & (slots[at(slot)] != _FREE):
+                slot = (slot + 1) & mask
+            if slots[at(slot)] == _FREE:
+                if count == values.shape[1]:
+                    has_more[column], count = True, 0
+                    break
+                slots[at(slot)], values[column, count] = bits, value
+                count += 1
+        for rest in range(count, values.shape[1]):
+            values[column, rest] = math.nan
+        longest = max(longest, count)
+    return longest
+
+
+@kernel
+def _find_edges(ordered: Array, max_bins: int, runs: Array, edges: Array, counts: Array) -> None:
+    n_edges = 0
+    for column in range(len(ordered)):
+        values = ordered[column]
+        n_runs = _find_runs(values, runs)
+        if n_runs <= max_bins:
+            for run in range(1, n_runs):
+                edges[n_edges + run - 1] = _edge_before(values, runs[run])
+            counts[column] = max(n_runs - 1, 0)
+        else:
+            counts[column] = _quantiles(values, runs[: n_runs + 1], max_bins, edges[n_edges:])
+        n_edges += counts[column]
+
+
+@helper
+def _find_runs(values: Array, runs: Array) -> int:
+    """Note where each run of equal values starts, and where the last ends."""
+    n_runs = n_values = 0
+    previous = math.nan
+    while n_values < len(values) and not math.isnan(values[at(n_values)]):
+        runs[at(n_runs)] = n_values
+        n_runs += values[at(n_values)] != previous
+        previous = values[at(n_values)]
+        n_values += 1
+    runs[n_runs] = n_values
+    return n_runs
+
+
+@helper
+def _edge_before(values: Array, position: int) -> float:
+    low, high = values[at(position - 1)], values[at(position)]
+    middle = low / 2 + high / 2
+    return (middle if low <= middle < high else low) + 0.0
+
+
+@helper
+def _quantiles(values: Array, runs: Array, max_bins: int, edges: Array) -> int:
+    """Bins of equal mass, with the first and last halved again and again towards the tails.
+
+    A value counts for no more than one bin's mass, or a common one would use up the others' bins.
+    """
+    n_runs, total = len(runs) - 1, runs[-1]
+    n_tail = 0
+    while n_tail < min(_MOST_TAIL_EDGES, max_bins // 16) and total >> (n_tail + 1) >= max_bins:
+        n_tail += 1
+    n_even = max_bins - 2 * n_tail
+    cap = total
+    while cap > total // n_even + 1:
+        cap, total = total // n_even + 1, 0
+        for run in range(n_runs):
+            total += min(runs[at(run + 1)] - runs[run], cap)
+
+    n_edges = n_passed = mass = 0
+    goal = _goal(n_passed, n_tail, n_even)
+    for run in range(1, n_runs):
+        mass += min(runs[run] - runs[at(run - 1)], cap)
+        if mass * n_even >= goal * total:
+            edges[at(n_edges)] = _edge_before(values, runs[run])
+            n_edges += 1
+            while mass * n_even >= goal * total:
+                n_passed += 1
+                goal = _goal(n_passed, n_tail, n_even)
+    return n_edges
+
+
+@helper
+def _goal(index: int, n_tail: int, n_even: int) -> float:
+    """The mass below an edge, in even bins: ... 1/4, 1/2, 1, 2, 3 ... n - 1/2, n - 1/4 ..."""
+    even = index - n_tail + 1
+    if even < 1:
+        return 1 / (2 << -even)
+    if even < n_even:
+        return float(even)
+    return n_even - 1 / (2 << (even - n_even)) if even < n_even + n_tail else math.inf

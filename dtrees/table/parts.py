@@ -1,0 +1,96 @@
+"""A part: consecutive rows of the user's table, in memory, with their targets and weights."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from dtrees.table.columns import Chunk
+from dtrees.tree.hashing import checksum, named_key
+
+# Rows are worked on in chunks of about this many cells, which bounds the copies as float64.
+_CHUNK_CELLS = 2**19
+_FEWEST_CHUNK_ROWS = 32
+
+Result = TypeVar("Result")
+
+
+class Additive:
+    """For dataclasses that sum up rows: `+` merges two of them field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
+        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
+
+
+def total(results: Iterable[Result]) -> Result:
+    return functools.reduce(operator.add, results)
+
+
+def chunk_rows(n_columns: int) -> int:
+    return max(_FEWEST_CHUNK_ROWS, _CHUNK_CELLS // max(n_columns, 4))
+
+
+def rows_of(values: Any, start: int, stop: int) -> Any:
+    """A slice of a table or a column by position."""
+    if values is None or (start == 0 and stop >= values.shape[0]):
+        return values
+    return values.iloc[start:stop] if hasattr(values, "iloc") else values[start:stop]
+
+
+@dataclass(frozen=True)
+class Part:
+    first_row: int
+    table: Any  # with all of the user's columns
+    features: list[int]  # their positions in it
+    target: Any = None
+    weights: Any = None
+
+    def __len__(self) -> int:
+        return self.table.shape[0]
+
+    def cut(self, start: int, stop: int) -> "Part":
+        table, target, weights = (
+            rows_of(values, start, stop) for values in (self.table, self.target, self.weights)
+        )
+        return Part(self.first_row + start, table, self.features, target, weights)
+
+    def chunks(self, n_rows: int | None = None) -> "Iterator[Part]":
+        """At least one, so that a part without rows still gives results of the right type."""
+        step = n_rows or chunk_rows(len(self.features))
+        return (self.cut(start, start + step) for start in range(0, max(len(self), 1), step))
+
+    def map_chunks(self, function: "Callable[..., Result]", *arguments: Any) -> Result:
+        """The total of a function's results on each chunk."""
+        return total(function(chunk, *arguments) for chunk in self.chunks())
+
+    def cells(self) -> Chunk:
+        """The features."""
+        table = self.table.toarray() if is_sparse(self.table) else self.table
+        if self.features == list(range(table.shape[1])):
+            return table
+        return table.take(self.features, axis=1)
+
+    def fingerprint(self) -> int:
+        """Changes if the rows, or their order, do. It holds only for one cutting of the table."""
+        result = 0
+        for chunk in self.chunks():
+            for role, values in enumerate((chunk.cells(), chunk.target, chunk.weights)):
+                if values is not None:
+                    result ^= checksum(named_key(role), chunk.first_row, _as_hashable(values))
+        return result
+
+
+def is_sparse(table: Any) -> bool:
+    return hasattr(table, "tocsr")
+
+
+def _as_hashable(values: Any) -> np.ndarray:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return values
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False), index=False)
+    return hashes.to_numpy()

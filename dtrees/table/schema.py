@@ -1,0 +1,113 @@
+"""The schema: what each feature is, and which code each of its values gets."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dtrees.errors import InputError
+from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of, numbers_of
+from dtrees.table.edges import encode_numbers
+from dtrees.table.selection import Selection
+from dtrees.tree.compiled import Array
+from dtrees.tree.nodes import MISSING
+from dtrees.tree.rules import Layout
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The codes of a column whose values are looked up. Any other value is missing."""
+
+    codes: dict[str, int]
+    is_ordered: bool
+
+
+@dataclass(frozen=True)
+class Schema:
+    selection: Selection
+    kinds: Array
+    edges: Array  # of all numeric columns, end to end
+    edge_starts: Array  # for each column, and one more
+    levels: dict[int, Levels]  # by column
+
+    @property
+    def names(self) -> list[str]:
+        return self.selection.names
+
+    @cached_property
+    def layout(self) -> Layout:
+        n_codes, is_category = np.diff(self.edge_starts) + 2, np.zeros(len(self.kinds), bool)
+        for column, levels in self.levels.items():
+            n_codes[column] = max(levels.codes.values(), default=1) + 1
+            is_category[column] = not levels.is_ordered
+        return Layout.of(n_codes, is_category)
+
+    @cached_property
+    def code_type(self) -> np.dtype:
+        return np.dtype(np.uint8 if self.layout.n_codes.max() <= 256 else np.uint16)
+
+    @cached_property
+    def _numeric_columns(self) -> Array:
+        is_numeric = self.kinds != Kind.EMPTY
+        is_numeric[list(self.levels)] = False
+        return np.flatnonzero(is_numeric)
+
+    def encode(self, chunk: Chunk, codes: Array | None = None) -> Array:
+        """The codes of some rows. `codes`, if given, must hold zeros."""
+        self.check_kinds(kinds_of(chunk, self.names))
+        if codes is None:
+            codes = np.zeros(chunk.shape, self.code_type)
+        numbers = numbers_of(chunk, self._numeric_columns, self.kinds)
+        encode_numbers(numbers, self._numeric_columns, self.edges, self.edge_starts, codes)
+        for column, levels in self.levels.items():
+            indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
+            by_index = [levels.codes.get(name, MISSING) for name in names]
+            codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
+        return codes
+
+    def check_kinds(self, kinds: Array) -> None:
+        for column in np.flatnonzero(kinds != self.kinds):
+            fitted, given = Kind(self.kinds[column]), Kind(kinds[column])
+            if not fitted.fits(given):
+                raise InputError(
+                    f"Column {self.names[column]!r} holds {given.plural}, but it held "
+                    f"{fitted.plural} in the fit. Convert it, for example with {_REMEDY[fitted]}."
+                )
+
+    def describe(self, column: int) -> str:
+        """What a column was taken to be, in a few words."""
+        if levels := self.levels.get(column):
+            role = "ordered category" if levels.is_ordered else "category"
+            return f"{role} of {len(levels.codes):,} levels"
+        return Kind(self.kinds[column]).name.lower().replace("_", " ")
+
+    def to_plain(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """What goes into JSON, and the arrays."""
+        plain = {
+            "selection": vars(self.selection),
+            "kinds": [Kind(kind).name.lower() for kind in self.kinds],
+            "levels": {str(column): asdict(levels) for column, levels in self.levels.items()},
+        }
+        return plain, {"edges": self.edges, "edge_starts": self.edge_starts}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any], arrays: dict[str, Array]) -> "Schema":
+        return Schema(
+            Selection(**plain["selection"]),
+            np.array([Kind[kind.upper()] for kind in plain["kinds"]], np.int8),
+            arrays["edges"],
+            arrays["edge_starts"],
+            {int(column): Levels(**levels) for column, levels in plain["levels"].items()},
+        )
+
+
+_REMEDY = {
+    Kind.NUMBER: "pandas.to_numeric",
+    Kind.BOOLEAN: "astype('boolean')",
+    Kind.TEXT: "astype('string')",
+    Kind.DATE: "pandas.to_datetime or dt.tz_localize(None)",
+    Kind.ZONED_DATE: "pandas.to_datetime and dt.tz_localize",
+    Kind.DURATION: "pandas.to_timedelta",
+    Kind.TIME_OF_DAY: "dt.time",
+}

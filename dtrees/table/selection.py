@@ -1,0 +1,125 @@
+"""Which columns of a table are the features."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dtrees.errors import InputError, listing, suggestion
+from dtrees.tree.nodes import MAX_COLUMNS
+
+
+@dataclass(frozen=True)
+class Selection:
+    names: list[str]  # the labels as text, or x0, x1, ... for an array
+    positions: list[int]  # in the table of the fit, without a target or weights that it held
+    n_columns: int  # of that table
+    by_name: bool
+
+    def find_in(self, table: Any, expecting: str = "the model") -> list[int]:
+        """Where the features are in another table."""
+        if self.by_name and has_labels(table):
+            return positions_of(self.names, table, "The model needs")
+        width = table.shape[1]
+        if width == self.n_columns:
+            return self.positions
+        if width == len(self.names) and self.by_name:
+            return list(range(width))
+        raise InputError(
+            f"X has {width} features, but {expecting} is expecting {self.n_columns} features as "
+            "input. Pass the columns of the fit, in the same order."
+        )
+
+
+def has_labels(table: Any) -> bool:
+    return hasattr(table, "columns")
+
+
+def labels_of(table: Any) -> list[str]:
+    if has_labels(table):
+        return [str(label) for label in table.columns]
+    return [f"x{position}" for position in range(table.shape[1])]
+
+
+def positions_of(names: Sequence[Any], table: Any, purpose: str) -> list[int]:
+    """Where the columns of these names are. `purpose` starts the sentence of an error."""
+    labels = labels_of(table)
+    places = {label: position for position, label in enumerate(labels)}
+    wanted = [str(name) for name in names]
+    if missing := [name for name in wanted if name not in places]:
+        others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
+        spare = [label for label in places.keys() - set(wanted)]
+        advice = suggestion(missing[0], sorted(spare, key=places.__getitem__))
+        raise InputError(
+            f"{purpose} the column {missing[0]!r}, which the table does not have{others}. "
+            f"{advice or 'Add it.'}"
+        )
+    if len(places) < len(labels):
+        counts = Counter(labels)
+        if repeated := [name for name in wanted if counts[name] > 1]:
+            raise InputError(f"Several columns are named {repeated[0]!r}. Rename or drop one.")
+    return [places[name] for name in wanted]
+
+
+def select(table: Any, taken: Iterable[Any], ignore: Any) -> Selection:
+    """All columns but those taken for a target or weights, and those to ignore."""
+    labels = labels_of(table)
+    taken_labels = {str(name) for name in taken}
+    columns = [position for position, label in enumerate(labels) if label not in taken_labels]
+    ignored = _resolve(ignore, table, "ignore", labels_first=True)
+    positions = [index for index, position in enumerate(columns) if position not in ignored]
+    names = [labels[columns[index]] for index in positions]
+    if not names:
+        raise InputError(
+            f"Found 0 feature(s) (shape=({_known_length(table)}, 0)) while a minimum of 1 is "
+            "required. Pass a table with a column besides the target and the ignored ones."
+        )
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{len(names):,} columns exceed the limit of {MAX_COLUMNS:,}. Drop some.")
+    positions_of(names, table, "The fit needs")
+    return Selection(names, positions, len(columns), has_labels(table))
+
+
+def declared_categories(table: Any, selection: Selection, chosen: Any) -> np.ndarray:
+    """For each feature, whether `categorical_features` names it."""
+    if isinstance(chosen, str) and chosen == "from_dtype":
+        chosen = None
+    if _is_mask(chosen) and len(chosen) == len(selection.names):
+        return np.array(chosen, bool)
+    labels = labels_of(table)
+    names = {labels[position] for position in _resolve(chosen, table, "categorical_features")}
+    return np.array([name in names for name in selection.names], bool)
+
+
+def _is_mask(chosen: Any) -> bool:
+    return np.ndim(chosen) == 1 and np.asarray(chosen).dtype == bool
+
+
+def _resolve(chosen: Any, table: Any, parameter: str, labels_first: bool = False) -> set[int]:
+    """The positions that a name, names, positions or a mask stand for."""
+    if chosen is None:
+        return set()
+    width = table.shape[1]
+    if _is_mask(chosen):
+        if len(chosen) != width:
+            raise InputError(
+                f"{parameter} is a mask of {len(chosen)} values, but X has {width} columns. "
+                "Give one value for each column, or the columns' names."
+            )
+        return set(np.flatnonzero(chosen).tolist())
+    names, positions = [], set()
+    for item in [chosen] if np.isscalar(chosen) else list(chosen):
+        is_label = labels_first and has_labels(table) and item in table.columns
+        if is_label or not isinstance(item, int | np.integer):
+            names.append(item)
+        elif -width <= item < width:
+            positions.add(int(item) % width)
+        else:
+            raise InputError(f"{parameter} has the position {item}, but X has {width} columns.")
+    return positions | set(positions_of(names, table, f"{parameter} names"))
+
+
+def _known_length(table: Any) -> Any:
+    return table.shape[0] if isinstance(table.shape[0], int) else "n"

@@ -1,0 +1,1 @@
+"""Codes to one tree. NumPy and Numba only."""

@@ -1,0 +1,94 @@
+"""The tree builder: all that a worker needs, besides rows, to grow any tree of a forest."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.tree.bag import Sampling, draw_bag
+from dtrees.tree.compiled import Array
+from dtrees.tree.draft import Draft
+from dtrees.tree.grow import grow
+from dtrees.tree.hashing import named_key
+from dtrees.tree.levels import gather_ranked, level_sums, rank_levels
+from dtrees.tree.prune import best_first, prune
+from dtrees.tree.rules import UNLIMITED, Block, Layout, Rules
+from dtrees.tree.trees import Trees, finish
+
+# Raised whenever the same seed and rows would give other bags, or other trees from the same bags.
+BAG_VERSION = 1
+KERNEL_VERSION = 1
+
+
+class TreePlan(NamedTuple):
+    """What follows for one tree from the sums over its whole bag."""
+
+    root_key: int
+    bag_key: int
+    rules: Rules
+    ranks: Array
+    class_factors: Array  # for `balanced_subsample`, else empty
+
+
+@dataclass(frozen=True)
+class Builder:
+    seed: int
+    layout: Layout
+    sampling: Sampling
+    rules: Rules
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    balances_each_bag: bool = False
+
+    def build_many(self, block: Block, indices: Iterable[int]) -> Trees:
+        return Trees.join([self.build(block, index) for index in indices])
+
+    def build(self, block: Block, index: int) -> Trees:
+        """Tree number `index`, from the rows of this block."""
+        for attempt in itertools.count():
+            bag_key = self.bag_key(index, attempt)
+            samples = draw_bag(block, self.sampling, bag_key)
+            if len(samples):
+                break
+        sums = level_sums(block.codes, samples, self.layout, self.rules)
+        plan = self.plan(index, bag_key, len(samples), sums)
+        codes = self.prepare(block, samples, plan)
+        draft = grow(codes, samples, self.layout, plan.rules, plan.root_key)
+        return self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
+
+    def bag_key(self, index: int, attempt: int) -> int:
+        """An empty bag is drawn again, with the next attempt."""
+        return named_key(self.seed, "bag", index, attempt)
+
+    def plan(self, index: int, bag_key: int, n_rows: int, sums: Array) -> TreePlan:
+        """`n_rows` and `sums`, as from `level_sums`, are those of the whole bag."""
+        factors = np.empty(0)
+        if self.balances_each_bag:
+            factors = sums[0][sums[0] > 0].min() / np.maximum(sums[0], 1)
+            sums = np.ceil(sums * factors).astype(np.int64)
+        weight = int(sums[0].sum() if self.rules.n_classes else sums[0, 0])
+        rules = self.rules._replace(
+            min_leaf_weight=max(1, math.ceil(self.min_weight_fraction_leaf * weight)),
+            min_gain=self.min_impurity_decrease * self.rules.scale * self.rules.scale * weight,
+        )
+        ranks = rank_levels(sums, n_rows, self.layout, rules)
+        return TreePlan(named_key(self.seed, "root", index), bag_key, rules, ranks, factors)
+
+    def prepare(self, block: Block, samples: Array, plan: TreePlan) -> Array:
+        """Adjust a block's samples to the plan, in place, and return the codes they point to."""
+        if len(plan.class_factors):
+            factors = plan.class_factors[samples["target"].astype(np.intp)]
+            samples["weight"] = np.ceil(samples["weight"] * factors)
+        if not len(self.layout.category_columns):
+            return block.codes
+        return gather_ranked(block.codes, samples, self.layout, plan.ranks)
+
+    def finish(self, draft: Draft, plan: TreePlan, rows: range) -> Trees:
+        rules = plan.rules
+        if rules.max_leaves != UNLIMITED:
+            draft = prune(draft, best_first(draft, rules.max_leaves), rules.n_classes)
+        bag = plan.bag_key, rows.start, rows.stop
+        return finish(draft, rules, self.sampling.unit, len(self.layout.n_codes), plan.ranks, bag)

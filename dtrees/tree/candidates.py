@@ -1,0 +1,72 @@
+"""A node's candidates: the first columns that vary in it, in an order drawn from its key."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.tree.compiled import Array, helper
+from dtrees.tree.hashing import below
+from dtrees.tree.vectors import VECTOR_BYTES, at, load_padded, store
+
+# So few rows usually show that the drawn columns vary, and spare a pass over the rest.
+_ROWS_TO_GLANCE_AT = 12
+_FIRST_DRAW = 2  # positions 0 and 1 of a node's key are its children's keys
+
+
+class Candidates(NamedTuple):
+    columns: Array  # those drawn
+    varies: Array  # for each column, not zero if it varies in the node
+    deck: Array  # 0, 1, 2, ... between draws
+    disturbed: Array  # the places in the deck that a draw changed
+
+    @staticmethod
+    def allocate(n_columns: int, code_type: np.dtype) -> "Candidates":
+        return Candidates(
+            np.zeros(n_columns + VECTOR_BYTES, np.uint32),
+            np.zeros(n_columns + VECTOR_BYTES, code_type),
+            np.arange(n_columns, dtype=np.uint32),
+            np.zeros(n_columns, np.uint32),
+        )
+
+
+@helper
+def choose_candidates(
+    codes: Array, samples: Array, key: int, wanted: int, candidates: Candidates
+) -> int:
+    """Fill `candidates.columns` for the node of these samples, and return how many there are."""
+    n_rows = min(len(samples), _ROWS_TO_GLANCE_AT)
+    while True:
+        mark_varying(codes, len(candidates.deck), samples[:n_rows], candidates.varies)
+        n_found, n_drawn = draw_candidates(key, wanted, candidates)
+        if n_found == n_drawn or n_rows == len(samples):
+            return n_found
+        n_rows = len(samples)
+
+
+@helper
+def mark_varying(codes: Array, width: int, samples: Array, varies: Array) -> None:
+    """OR each row's XOR with the first row, a vector of columns at a time."""
+    for column in range(0, width, VECTOR_BYTES // codes.itemsize):
+        first = load_padded(codes, samples[0].row * width + column)
+        differences = first ^ first
+        for position in range(1, len(samples)):
+            differences |= first ^ load_padded(codes, samples[at(position)].row * width + column)
+        store(varies, column, differences)
+
+
+@helper
+def draw_candidates(key: int, wanted: int, candidates: Candidates) -> tuple[int, int]:
+    """Shuffle only as far as needed. Returns how many columns were kept, and how many drawn."""
+    columns, varies, deck, disturbed = candidates
+    n_found = n_drawn = 0
+    while n_found < wanted and n_drawn < len(deck):
+        place = at(n_drawn + below(key, _FIRST_DRAW + n_drawn, len(deck) - n_drawn))
+        column = deck[place]
+        deck[place] = deck[at(n_drawn)]
+        disturbed[at(n_drawn)] = place
+        columns[at(n_found)] = column
+        n_found += varies[column] != 0
+        n_drawn += 1
+    for draw in range(n_drawn):
+        deck[disturbed[draw]] = disturbed[draw]
+    return n_found, n_drawn

@@ -1,0 +1,126 @@
+"""An order for the levels of each category column, drawn once per tree from its bag.
+
+With each level replaced by its rank, a category splits like a number.
+"""
+
+import math
+
+import numpy as np
+
+from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.tree.nodes import MISSING
+from dtrees.tree.rules import Layout, Rules, amount_of
+from dtrees.tree.vectors import VECTOR_BYTES, at, load_padded, store
+
+# A level's mean is pulled to the bag's by this many rows, which keeps rare levels off the extremes.
+_SMOOTHING_ROWS = 20
+_POWER_ITERATIONS = 16
+
+
+def level_sums(codes: Array, samples: Array, layout: Layout, rules: Rules) -> Array:
+    """For each level, its weight by class, or its weight and amount. Row 0 is the whole bag."""
+    sums = np.zeros((layout.n_levels, rules.n_classes or 2), np.int64)
+    _add_level_sums(codes, samples, layout, rules, sums)
+    return sums
+
+
+def rank_levels(sums: Array, n_rows: int, layout: Layout, rules: Rules) -> Array:
+    """Each level's rank in its column, from 1. One that the bag lacks ranks as missing."""
+    ranks = np.zeros(layout.n_levels, np.uint16)
+    if not len(layout.category_columns):
+        return ranks
+    weights = sums.sum(axis=1) if rules.n_classes else sums[:, 0]
+    outputs = sums if rules.n_classes > 2 else sums[:, -1:]
+    prior_weight = _SMOOTHING_ROWS * weights[0] / n_rows
+    deviations = outputs - weights[:, None] * (outputs[0] / weights[0])
+    deviations /= (weights + prior_weight)[:, None]
+    for column in layout.category_columns:
+        start = layout.level_starts[column] + 1
+        present = start + np.flatnonzero(weights[start : start + layout.n_codes[column] - 1])
+        scores = principal_scores(deviations[present], weights[present])
+        ranks[present[np.argsort(scores, kind="stable")]] = np.arange(1, len(present) + 1)
+    return ranks
+
+
+def principal_scores(deviations: Array, weights: Array) -> Array:
+    """Each level's place on the first principal component of the levels' mean targets.
+
+    That is the order of Coppersmith, Hong and Hosking (1999) for many classes.
+    """
+    if deviations.shape[1] == 1 or not len(deviations):
+        return deviations[:, 0]
+    scores, axis = np.empty(len(weights)), np.empty(deviations.shape[1])
+    _fill_principal_scores(deviations, weights, axis, scores)
+    return scores
+
+
+def gather_ranked(codes: Array, samples: Array, layout: Layout, ranks: Array) -> Array:
+    """The samples' rows side by side, with ranks for levels. The samples then point to these."""
+    n_cells = len(samples) * codes.shape[1]
+    gathered = np.empty(n_cells + VECTOR_BYTES, codes.dtype)
+    _gather_ranked(codes.reshape(-1), samples, layout, ranks, gathered)
+    return gathered[:n_cells].reshape(len(samples), codes.shape[1])
+
+
+@helper
+def gather_rows(codes: Array, width: int, samples: Array, gathered: Array) -> None:
+    """Copy the samples' rows to `gathered`, which has a vector to spare, and point them there."""
+    for position in range(len(samples)):
+        sample = samples[position]
+        for column in range(0, width, VECTOR_BYTES // codes.itemsize):
+            row = load_padded(codes, sample.row * width + column)
+            store(gathered, position * width + column, row)
+        sample.row = position
+
+
+@kernel
+def _gather_ranked(
+    codes: Array, samples: Array, layout: Layout, ranks: Array, gathered: Array
+) -> None:
+    width = len(layout.n_codes)
+    gather_rows(codes, width, samples, gathered)
+    for row in range(len(samples)):
+        for column in layout.category_columns:
+            cell = at(row * width + column)
+            gathered[cell] = ranks[at(layout.level_starts[at(column)] + gathered[cell])]
+
+
+@helper
+def _add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules) -> None:
+    if rules.n_classes:
+        sums[at(level), at(int(target))] += weight
+    else:
+        sums[at(level), 0] += weight
+        sums[at(level), 1] += amount_of(target, weight, rules)
+
+
+@kernel
+def _add_level_sums(
+    codes: Array, samples: Array, layout: Layout, rules: Rules, sums: Array
+) -> None:
+    for sample in samples:
+        _add_sample(sums, np.int64(MISSING), sample.target, sample.weight, rules)
+        for column in layout.category_columns:
+            level = layout.level_starts[at(column)] + codes[sample.row, at(column)]
+            _add_sample(sums, level, sample.target, sample.weight, rules)
+
+
+@kernel
+def _fill_principal_scores(deviations: Array, weights: Array, axis: Array, scores: Array) -> None:
+    """Power iteration, in plain loops because BLAS rounds differently on each processor."""
+    n_levels, n_classes = deviations.shape
+    for level in range(n_levels):
+        scores[level] = math.sqrt(level + 2.0)  # a start that no symmetry of the levels cancels
+    for _ in range(_POWER_ITERATIONS):
+        longest = 1e-300
+        for label in range(n_classes):
+            total = 0.0
+            for level in range(n_levels):
+                total += weights[level] * scores[level] * deviations[level, label]
+            axis[label] = total
+            longest = max(longest, abs(total))
+        for level in range(n_levels):
+            total = 0.0
+            for label in range(n_classes):
+                total += deviations[level, label] * axis[label]
+            scores[level] = total / longest

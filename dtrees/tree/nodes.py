@@ -1,0 +1,59 @@
+"""A node in one int64. The accessors serve kernels and, on arrays, NumPy code.
+
+    bit    63 ... 37 | 36    | 35 ... 17 | 16            | 15 ... 0
+    split  left child  unused  column      missing right   cut
+    leaf   0           its output, in bits 0 to 36
+
+The right child follows the left. A code above the cut goes right, and code 0 means missing.
+A leaf's output is a class if all its rows have that class, else `n_classes` plus a row of values.
+"""
+
+from typing import Any
+
+from numba.extending import register_jitable
+
+MISSING = 0
+MAX_COLUMNS = 2**19
+MAX_NODES = 2**27
+_CHILD_SHIFT = 37
+
+_accessor: Any = register_jitable(_nrt=False, forceinline=True)
+
+
+@_accessor
+def split_node(column: Any, cut: Any, missing_right: Any) -> Any:
+    """A split that has no children yet."""
+    return (column << 17) | (missing_right << 16) | cut
+
+
+@_accessor
+def with_children(node: Any, left_child: Any) -> Any:
+    return (node & (2**_CHILD_SHIFT - 1)) | (left_child << _CHILD_SHIFT)
+
+
+@_accessor
+def left_child(node: Any) -> Any:
+    """Zero for a leaf, since the root is nobody's child."""
+    return (node >> _CHILD_SHIFT) & (MAX_NODES - 1)
+
+
+@_accessor
+def column_of(node: Any) -> Any:
+    return (node >> 17) & (MAX_COLUMNS - 1)
+
+
+@_accessor
+def cut_of(node: Any) -> Any:
+    return node & 0xFFFF
+
+
+@_accessor
+def missing_goes_right(node: Any) -> Any:
+    return (node >> 16) & 1
+
+
+@_accessor
+def goes_right(node: Any, code: Any) -> Any:
+    # Taking one from every code wraps the missing code, and it alone, round to the top.
+    shift = missing_goes_right(node)
+    return ((code - shift) & 0xFFFF) > cut_of(node) - shift

@@ -1,0 +1,53 @@
+"""exp and log from + - * / alone. Those of the system's libraries differ by processor."""
+
+import math
+
+import numpy as np
+
+from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.tree.vectors import LANES, Vector, load_padded, reinterpret, spread, store, to_float
+
+LN_2 = 0.6931471805599453
+_LOG2_E = 1.4426950408889634
+_BITS_OF_SQRT_HALF = 0x3FE6A09E667F3BCD
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_ATANH_SERIES = tuple(1 / power for power in range(19, 0, -2))
+
+
+@helper
+def exp(value: float) -> float:
+    """e ** value, for a value within ±700."""
+    twos = math.floor(value * _LOG2_E + 0.5)
+    rest = value - twos * LN_2
+    total = 0.0
+    for coefficient in _EXP_SERIES:
+        total = total * rest + coefficient
+    return total * reinterpret((twos + 1023) << 52)
+
+
+@helper
+def log2(values: Vector) -> Vector:
+    """The binary logarithm of positive numbers."""
+    # With value = 2**twos * m and m near 1, ln m = 2 atanh((m - 1) / (m + 1)).
+    bits = reinterpret(values)
+    twos = (bits - _BITS_OF_SQRT_HALF) >> 52
+    mantissa = reinterpret(bits - (twos << 52))
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square = ratio * ratio
+    total = spread(0.0)
+    for coefficient in _ATANH_SERIES:
+        total = total * square + coefficient
+    return to_float(twos) + total * ratio * (2 * _LOG2_E)
+
+
+def logarithms(values: Array) -> Array:
+    """The natural logarithm of each positive number."""
+    results = np.empty(len(values) + LANES)
+    _fill_logarithms(np.array(values, np.float64), results)
+    return results[: len(values)]
+
+
+@kernel
+def _fill_logarithms(values: Array, results: Array) -> None:
+    for start in range(0, len(values), LANES):
+        store(results, start, log2(load_padded(values, start)) * LN_2)

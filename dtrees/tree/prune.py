@@ -1,0 +1,81 @@
+"""Cut a draft back. Leaves merge by their integer sums, so the way there leaves no trace."""
+
+import heapq
+import math
+
+import numpy as np
+
+from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.tree.draft import Draft
+from dtrees.tree.nodes import left_child, with_children
+
+
+def best_first(draft: Draft, max_leaves: int) -> Array:
+    """Which nodes stay splits if the one of highest gain is always split next."""
+    children, losses = left_child(draft.nodes).tolist(), (-draft.gains).tolist()
+    is_split = np.zeros(len(children), bool)
+    frontier = [(losses[0], 0)] if children[0] else []
+    for _ in range(min(max_leaves - 1, len(children) // 2)):
+        _, node = heapq.heappop(frontier)
+        is_split[node] = True
+        for child in (children[node], children[node] + 1):
+            if children[child]:
+                heapq.heappush(frontier, (losses[child], child))
+    return is_split
+
+
+def prune(draft: Draft, is_split: Array, n_classes: int) -> Draft:
+    """The draft with only these splits, numbered as the grower would have numbered them."""
+    n_leaves = int(is_split.sum()) + 1
+    n_values = min(n_leaves, len(draft.sums) + len(draft.nodes) // 2 + 1 - n_leaves)
+    pruned = Draft.allocate(2 * n_leaves - 1, n_values, n_classes)
+    stack = np.empty((len(draft.nodes) // 2 + 2, 2), np.int64)
+    return pruned.first(*_prune(draft, is_split, n_classes, stack, pruned))
+
+
+@kernel
+def _prune(
+    draft: Draft, is_split: Array, n_classes: int, stack: Array, pruned: Draft
+) -> tuple[int, int]:
+    stack[0, 0] = stack[0, 1] = 0
+    n_pending, n_nodes, n_values = 1, 1, 0
+    while n_pending:
+        n_pending -= 1
+        old, new = stack[n_pending, 0], stack[n_pending, 1]
+        node = draft.nodes[old]
+        pruned.weights[new] = draft.weights[old]
+        pruned.gains[new] = draft.gains[old] if is_split[old] else 0.0
+        if is_split[old]:
+            pruned.nodes[new] = with_children(node, n_nodes)
+            for side in (1, 0):
+                stack[n_pending, 0], stack[n_pending, 1] = left_child(node) + side, n_nodes + side
+                n_pending += 1
+            n_nodes += 2
+        elif not left_child(node) and node < n_classes:
+            pruned.nodes[new] = node
+        else:
+            pruned.nodes[new] = n_classes + n_values
+            shared = math.nan if left_child(node) else draft.shared_targets[node - n_classes]
+            pruned.shared_targets[n_values] = shared
+            _sum_leaves(draft, old, n_classes, stack[n_pending:], pruned.sums[n_values])
+            n_values += 1
+    return n_nodes, n_values
+
+
+@helper
+def _sum_leaves(draft: Draft, root: int, n_classes: int, stack: Array, sums: Array) -> None:
+    for output in range(len(sums)):
+        sums[output] = 0
+    stack[0, 0], n_pending = root, 1
+    while n_pending:
+        n_pending -= 1
+        index = stack[n_pending, 0]
+        node = draft.nodes[index]
+        if left_child(node):
+            stack[n_pending, 0], stack[n_pending + 1, 0] = left_child(node), left_child(node) + 1
+            n_pending += 2
+        elif node < n_classes:
+            sums[node] += draft.weights[index]
+        else:
+            for output in range(len(sums)):
+                sums[output] += draft.sums[node - n_classes, output]

@@ -1,0 +1,92 @@
+"""What a kernel is told about the table, and about the tree that it should grow."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.tree.compiled import Array, helper
+
+GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
+CRITERIA = {
+    "gini": GINI,
+    "entropy": ENTROPY,
+    "log_loss": ENTROPY,
+    "misclassification": MISCLASSIFICATION,
+    "squared_error": SQUARED_ERROR,
+}
+UNLIMITED = 2**62
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of an encoded table."""
+
+    codes: Array  # rows x columns, uint8 or uint16
+    targets: Array  # uint16 classes, or float64
+    weights: Array  # float64, or empty when every row weighs one
+    first_row: int  # the position of the first row in the whole table
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __sizeof__(self) -> int:
+        return self.codes.nbytes + self.targets.nbytes + self.weights.nbytes
+
+    def cut(self, start: int, stop: int) -> "Block":
+        """A view of some rows, counted from the start of the block."""
+        rows = slice(start, stop)
+        first_row = self.first_row + start
+        return Block(self.codes[rows], self.targets[rows], self.weights[rows], first_row)
+
+    @staticmethod
+    def join(blocks: "list[Block]") -> "Block":
+        if len(blocks) == 1:
+            return blocks[0]
+        return Block(
+            np.concatenate([block.codes for block in blocks]),
+            np.concatenate([block.targets for block in blocks]),
+            np.concatenate([block.weights for block in blocks]),
+            blocks[0].first_row,
+        )
+
+
+class Layout(NamedTuple):
+    """The columns of the codes.
+
+    The levels of all category columns lie end to end in one list, whose slot 0 is unused.
+    """
+
+    n_codes: Array  # for each column, with the missing code
+    level_starts: Array  # for each column, where its levels start; 0 if it has an order of its own
+    category_columns: Array
+    n_levels: int
+
+    @staticmethod
+    def of(n_codes: Array, is_category: Array) -> "Layout":
+        n_codes = np.array(n_codes, np.int64)
+        sizes = n_codes * is_category
+        starts = (1 + np.cumsum(sizes) - sizes) * is_category
+        return Layout(n_codes, starts, np.flatnonzero(is_category), 1 + int(sizes.sum()))
+
+
+class Rules(NamedTuple):
+    """How one tree grows. Weights and gains are in the integer units of its samples."""
+
+    criterion: int
+    n_classes: int  # 0 for regression
+    centre: float  # a regression target counts as (target - centre) * scale
+    scale: float
+    max_features: int
+    max_depth: int = UNLIMITED
+    max_leaves: int = UNLIMITED
+    min_split_rows: int = 2
+    min_leaf_rows: int = 1
+    min_leaf_weight: int = 1
+    min_gain: float = 0.0
+
+
+@helper
+def amount_of(target: float, weight: int, rules: Rules) -> int:
+    """A row's weighted regression target, as an integer."""
+    return int((target - rules.centre) * rules.scale * weight)

@@ -1,0 +1,219 @@
+"""Send rows down trees.
+
+Many rows take each step together, and those that reach a leaf drop out. No step waits for the one
+before it, so the processor overlaps their cache misses and has no branch to mispredict.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.tree.exact import ExactSums, add_exactly
+from dtrees.tree.hashing import uniform
+from dtrees.tree.nodes import column_of, goes_right, left_child
+from dtrees.tree.rules import Layout
+from dtrees.tree.trees import NODES, VALUES, Trees
+from dtrees.tree.vectors import at, prefetch
+
+_TILE_ROWS = 256
+
+
+class Votes(NamedTuple):
+    """What the trees so far say of some rows."""
+
+    sums: Array  # [row, output]
+    counts: Array  # how many trees had a say
+    losses: Array  # of the current prediction: 0 or 1 for a class, else the squared error
+
+    @staticmethod
+    def blank(n_rows: int, n_classes: int) -> "Votes":
+        sums = np.zeros((n_rows, max(n_classes, 1)))
+        return Votes(sums, np.zeros(n_rows, np.uint32), np.zeros(n_rows))
+
+    def means(self) -> Array:
+        """NaN where no tree had a say."""
+        return self.sums / np.where(self.counts, self.counts, np.nan)[:, None]
+
+
+class Judging(NamedTuple):
+    """Which rows a tree has a say on, and what it should have said."""
+
+    first_row: int
+    chances_to_be_left_out: Array  # of a bag
+    targets: Array  # float64; NaN for a row that is not scored
+
+
+class _Walk(NamedTuple):
+    rows: Array  # those that take part, counted from the first of the codes
+    leaves: Array  # for each of those, the node where it ends
+    active: Array  # those still on their way: node << 32 | position in `rows`
+
+    @staticmethod
+    def allocate() -> "_Walk":
+        rows, leaves = np.empty((2, _TILE_ROWS), np.uint32)
+        return _Walk(rows, leaves, np.empty(_TILE_ROWS, np.int64))
+
+
+def find_leaves(trees: Trees, layout: Layout, codes: Array) -> Array:
+    """[row, tree]: the node in which each row ends."""
+    leaves = np.empty((len(codes), trees.n_trees), np.int64)
+    _find_leaves(trees, layout, codes, _Walk.allocate(), leaves)
+    return leaves
+
+
+def sum_outputs(trees: Trees, layout: Layout, codes: Array, n_classes: int, hard: bool) -> Array:
+    """[row, output]: the sum over all trees, in their order."""
+    sums = np.zeros((len(codes), max(n_classes, 1)))
+    _sum_outputs(trees, layout, codes, n_classes, hard, _Walk.allocate(), sums)
+    return sums
+
+
+def add_votes(
+    trees: Trees,
+    layout: Layout,
+    codes: Array,
+    n_classes: int,
+    hard: bool,
+    judging: Judging,
+    votes: Votes,
+) -> tuple[ExactSums, Array]:
+    """Add to `votes` each tree's say on the rows that its bag left out.
+
+    Returns, for each tree, the change in the total loss and the number of rows scored at last.
+    """
+    changes, newly_scored = ExactSums.zeros(trees.n_trees), np.zeros(trees.n_trees, np.int64)
+    walk, limbs = _Walk.allocate(), changes.limbs
+    _add_votes(trees, layout, codes, n_classes, hard, judging, walk, votes, limbs, newly_scored)
+    return changes, newly_scored
+
+
+@helper
+def _descend(
+    trees: Trees, tree: int, layout: Layout, codes: Array, walk: _Walk, n_rows: int
+) -> None:
+    nodes, ranks = trees.nodes[trees.starts[tree, NODES] :], trees.ranks[tree]
+    for position in range(n_rows):
+        walk.active[position] = position
+    while n_rows:
+        n_going_on = 0
+        for slot in range(n_rows):
+            index, position = at(walk.active[slot] >> 32), walk.active[slot] & 0xFFFF
+            node = nodes[index]
+            is_split = left_child(node) > 0
+            column = column_of(node) * is_split
+            code = np.int64(codes[walk.rows[position], at(column)])
+            if layout.n_levels > 1:
+                start = layout.level_starts[at(column)]
+                is_category = start > 0
+                code = code * (not is_category) + ranks[at(start + code * is_category)]
+            child = left_child(node) + goes_right(node, code)
+            prefetch(nodes, child)
+            walk.leaves[position] = index
+            walk.active[at(n_going_on)] = child << 32 | position
+            n_going_on += is_split
+        n_rows = n_going_on
+
+
+@helper
+def _take_rows(walk: _Walk, first: int, stop: int) -> int:
+    n_rows = min(stop - first, _TILE_ROWS)
+    for position in range(n_rows):
+        walk.rows[position] = first + position
+    return n_rows
+
+
+@helper
+def _add_leaves(
+    trees: Trees, tree: int, n_classes: int, hard: bool, walk: _Walk, n_rows: int, sums: Array
+) -> None:
+    nodes = trees.nodes[trees.starts[tree, NODES] :]
+    values = trees.values[trees.starts[tree, VALUES] :]
+    for position in range(n_rows):
+        row, output = walk.rows[position], nodes[walk.leaves[position]]
+        if not n_classes:
+            sums[row, 0] += values[at(output), 0]
+        elif output < n_classes:
+            sums[row, at(output)] += 1.0
+        elif hard:
+            sums[row, at(_commonest(values, output - n_classes, 1.0))] += 1.0
+        else:
+            for label in range(n_classes):
+                sums[row, label] += values[at(output - n_classes), label]
+
+
+@helper
+def _commonest(sums: Array, row: int, count: float) -> int:
+    """The first class of the highest share."""
+    best, best_share = 0, -1.0
+    for label in range(sums.shape[1]):
+        share = sums[at(row), label] / count
+        best = label if share > best_share else best
+        best_share = max(share, best_share)
+    return best
+
+
+@kernel
+def _find_leaves(trees: Trees, layout: Layout, codes: Array, walk: _Walk, leaves: Array) -> None:
+    for tree in range(len(trees.bags)):
+        for first in range(0, len(codes), _TILE_ROWS):
+            n_rows = _take_rows(walk, first, len(codes))
+            _descend(trees, tree, layout, codes, walk, n_rows)
+            for position in range(n_rows):
+                leaves[first + position, tree] = walk.leaves[position]
+
+
+@kernel
+def _sum_outputs(
+    trees: Trees, layout: Layout, codes: Array, n_classes: int, hard: bool, walk: _Walk, sums: Array
+) -> None:
+    for tree in range(len(trees.bags)):
+        for first in range(0, len(codes), _TILE_ROWS):
+            n_rows = _take_rows(walk, first, len(codes))
+            _descend(trees, tree, layout, codes, walk, n_rows)
+            _add_leaves(trees, tree, n_classes, hard, walk, n_rows, sums)
+
+
+@helper
+def _take_rows_left_out(walk: _Walk, first: int, bag: Array, judging: Judging) -> int:
+    n_rows = 0
+    for row in range(first, min(first + _TILE_ROWS, len(judging.targets))):
+        position = judging.first_row + row
+        not_drawn = uniform(bag[0], position) < judging.chances_to_be_left_out[at(row)]
+        walk.rows[at(n_rows)] = row
+        n_rows += not_drawn | (position < bag[1]) | (position >= bag[2])
+    return n_rows
+
+
+@kernel
+def _add_votes(
+    trees: Trees,
+    layout: Layout,
+    codes: Array,
+    n_classes: int,
+    hard: bool,
+    judging: Judging,
+    walk: _Walk,
+    votes: Votes,
+    loss_changes: Array,
+    newly_scored: Array,
+) -> None:
+    for tree in range(len(trees.bags)):
+        for first in range(0, len(codes), _TILE_ROWS):
+            n_rows = _take_rows_left_out(walk, first, trees.bags[tree], judging)
+            _descend(trees, tree, layout, codes, walk, n_rows)
+            _add_leaves(trees, tree, n_classes, hard, walk, n_rows, votes.sums)
+            for row in walk.rows[:n_rows]:
+                votes.counts[row] += 1
+                target, count = judging.targets[row], float(votes.counts[row])
+                if target != target:
+                    continue
+                if n_classes:
+                    loss = 1.0 * (_commonest(votes.sums, np.int64(row), count) != target)
+                else:
+                    error = votes.sums[row, 0] / count - target
+                    loss = error * error
+                    add_exactly(loss_changes, tree, -votes.losses[row])
+                add_exactly(loss_changes, tree, loss - votes.losses[row] if n_classes else loss)
+                newly_scored[tree] += count == 1
+                votes.losses[row] = loss

@@ -1,0 +1,118 @@
+"""Finished trees as flat arrays."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.tree.compiled import Array, kernel
+from dtrees.tree.draft import Draft
+from dtrees.tree.nodes import column_of, left_child
+from dtrees.tree.rules import Rules
+
+# The columns of `Trees.starts`, and the one that each array of uneven length follows.
+NODES, VALUES, LEAVES, COLUMNS = range(4)
+UNEVEN = {
+    "nodes": NODES,
+    "values": VALUES,
+    "leaf_weights": LEAVES,
+    "split_columns": COLUMNS,
+    "column_shares": COLUMNS,
+}
+_PER_TREE = ("ranks", "bags")
+
+
+class Trees(NamedTuple):
+    """One tree or many, end to end. Indices in a node count from the start of its own tree."""
+
+    starts: Array  # [tree, part]: where each tree starts in the uneven arrays, then their lengths
+    nodes: Array
+    values: Array  # [row, output]: the shares of the classes, or the mean
+    leaf_weights: Array  # in the order of the nodes; a row of average weight counts one
+    split_columns: Array  # the columns that gained anything
+    column_shares: Array  # each one's share of its tree's gain
+    ranks: Array  # [tree, level]
+    bags: Array  # [tree]: the bag's key, and the first and past-the-last row that it drew from
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self)
+
+    def cut(self, first: int, stop: int) -> "Trees":
+        """A view of some of the trees."""
+        starts = self.starts[first : stop + 1]
+        arrays = {name: getattr(self, name)[first:stop] for name in _PER_TREE}
+        for name, part in UNEVEN.items():
+            arrays[name] = getattr(self, name)[starts[0, part] : starts[-1, part]]
+        return Trees(starts=starts - starts[0], **arrays)
+
+    @staticmethod
+    def join(pieces: "list[Trees]") -> "Trees":
+        """Empties the list as it goes, so that the trees are not held twice."""
+        sizes = np.concatenate([np.diff(piece.starts, axis=0) for piece in pieces])
+        starts = np.vstack([np.zeros_like(sizes[0]), np.cumsum(sizes, axis=0)])
+        arrays = {}
+        for name in (*UNEVEN, *_PER_TREE):
+            like = getattr(pieces[0], name)
+            length = starts[-1, UNEVEN[name]] if name in UNEVEN else len(sizes)
+            arrays[name] = np.empty((length, *like.shape[1:]), like.dtype)
+        joined, stop = Trees(starts=starts, **arrays), len(sizes)
+        while pieces:
+            piece = pieces.pop()
+            for target, source in zip(joined.cut(stop - piece.n_trees, stop), piece, strict=True):
+                target[...] = source
+            stop -= piece.n_trees
+        return joined
+
+    def importances(self, n_columns: int) -> Array:
+        """Each column's share of the gain, averaged over the trees in their order."""
+        sums = np.bincount(self.split_columns, self.column_shares, n_columns)
+        return sums / (math.fsum(sums) or 1.0)
+
+
+def finish(
+    draft: Draft, rules: Rules, unit: float, n_columns: int, ranks: Array, bag: Iterable[int]
+) -> Trees:
+    """Turn a draft's integer sums into predictions. `unit` is the weight of an average row."""
+    values = np.empty(draft.sums.shape)
+    leaf_weights = np.empty((len(draft.nodes) + 1) // 2, np.float32)
+    gains = np.zeros(n_columns)
+    _finish(draft, rules, unit, values, leaf_weights, gains)
+    columns = np.flatnonzero(gains).astype(np.uint32)
+    sizes = [len(draft.nodes), len(values), len(leaf_weights), len(columns)]
+    return Trees(
+        starts=np.array([[0] * len(sizes), sizes], np.int64),
+        nodes=draft.nodes.copy(),
+        values=values,
+        leaf_weights=leaf_weights,
+        split_columns=columns,
+        column_shares=gains[columns] / math.fsum(gains[columns]),
+        ranks=ranks[None],
+        bags=np.array([list(bag)], np.int64),
+    )
+
+
+@kernel
+def _finish(
+    draft: Draft, rules: Rules, unit: float, values: Array, leaf_weights: Array, gains: Array
+) -> None:
+    n_leaves = 0
+    for index in range(len(draft.nodes)):
+        node, weight = draft.nodes[index], draft.weights[index]
+        if left_child(node):
+            gains[column_of(node)] += draft.gains[index]
+            continue
+        leaf_weights[n_leaves] = weight / unit
+        n_leaves += 1
+        row = node - rules.n_classes
+        if row < 0:
+            continue
+        for output in range(values.shape[1]):
+            values[row, output] = rules.centre + draft.sums[row, output] / weight / rules.scale
+        if not math.isnan(draft.shared_targets[row]):
+            values[row, 0] = draft.shared_targets[row]
