@@ -15,6 +15,10 @@ class InputTypeError(InputError, TypeError):
     """The same for a value of the wrong type, for which scikit-learn expects a TypeError."""
 
 
+class ClusterError(RuntimeError):
+    """The cluster cannot do the work. The message names the likely cause and the fix."""
+
+
 class DataWarning(UserWarning):
     """The fit succeeded, but something in the data may make its result misleading."""
 

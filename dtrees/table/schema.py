@@ -9,6 +9,7 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of, numbers_of
 from dtrees.table.edges import encode_numbers
+from dtrees.table.parts import Part
 from dtrees.table.selection import Selection
 from dtrees.tree.compiled import Array
 from dtrees.tree.nodes import MISSING
@@ -53,17 +54,21 @@ class Schema:
         is_numeric[list(self.levels)] = False
         return np.flatnonzero(is_numeric)
 
-    def encode(self, chunk: Chunk, codes: Array | None = None) -> Array:
-        """The codes of some rows. `codes`, if given, must hold zeros."""
+    def encode(self, chunk: Chunk, codes: Array) -> None:
+        """Write the codes of some rows over zeros."""
         self.check_kinds(kinds_of(chunk, self.names))
-        if codes is None:
-            codes = np.zeros(chunk.shape, self.code_type)
         numbers = numbers_of(chunk, self._numeric_columns, self.kinds)
         encode_numbers(numbers, self._numeric_columns, self.edges, self.edge_starts, codes)
         for column, levels in self.levels.items():
             indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
             by_index = [levels.codes.get(name, MISSING) for name in names]
             codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
+
+    def encode_part(self, part: Part) -> Array:
+        codes = np.zeros((len(part), len(self.names)), self.code_type)
+        for chunk in part.chunks():
+            start = chunk.first_row - part.first_row
+            self.encode(chunk.cells(), codes[start : start + len(chunk)])
         return codes
 
     def check_kinds(self, kinds: Array) -> None:

@@ -158,10 +158,15 @@ class Source:
         return is_lazy(self.table)
 
     @property
+    def is_aligned(self) -> bool:
+        """Whether the columns are known to be cut like X."""
+        return bool(self.lengths) or all(c.position is not None for c in self.columns.values())
+
+    @property
     def n_rows(self) -> int:
         return sum(self.lengths)
 
-    def measured(self, lengths: list[int], column_lengths: dict[str, list[int]]) -> "Source":
+    def measured(self, lengths: list[int], column_lengths: dict[str, Any]) -> "Source":
         columns = {
             name: column.aligned(column_lengths[name], lengths)
             for name, column in self.columns.items()
@@ -169,20 +174,21 @@ class Source:
         return replace(self, columns=columns, lengths=lengths)
 
     def calls(self, function: Callable[..., Any], *arguments: Any) -> list[Call]:
-        """`function(part, *arguments)` for each part of a measured source, in order."""
+        """`function(part, *arguments)` for each part, in order.
+
+        A source that is not measured must be `is_aligned`, and its parts all start at row 0.
+        """
         if not self.is_lazy:
             return [(function, chunk, *arguments) for chunk in self.whole().chunks()]
         positions = {name: column.position for name, column in self.columns.items()}
-        first_rows = itertools.accumulate(self.lengths, initial=0)
-        return [
-            (
-                _Reading(function, first_row, length, self.features, positions),
-                self.partitions[index],
-                *(column.partitions[index] for column in self.columns.values()),
-                *arguments,
-            )
-            for index, (length, first_row) in enumerate(zip(self.lengths, first_rows, strict=False))
-        ]
+        first_rows = list(itertools.accumulate(self.lengths, initial=0))
+        calls = []
+        for index, partition in enumerate(self.partitions):
+            rows = range(first_rows[index], first_rows[index + 1]) if self.lengths else None
+            columns = [column.partitions[index] for column in self.columns.values()]
+            reading = _Reading(function, rows, self.features, positions)
+            calls.append((reading, partition, *columns, *arguments))
+        return calls
 
     def whole(self) -> Part:
         """All rows of a source in memory."""
@@ -201,8 +207,7 @@ class _Reading:
     """Calls a function on a part that it makes of a partition of X and those of the columns."""
 
     function: Callable[..., Any]
-    first_row: int
-    length: int
+    rows: range | None
     features: list[int]
     positions: dict[str, int | None]
 
@@ -215,9 +220,11 @@ class _Reading:
             name: _take(partition, position)
             for (name, position), partition in zip(self.positions.items(), rest, strict=False)
         }
-        if any(values.shape[0] != self.length for values in (table, *columns.values())):
-            raise source_changed(self.first_row)
-        part = Part(self.first_row, table, self.features, **columns)
+        first_row = 0 if self.rows is None else self.rows.start
+        lengths = {values.shape[0] for values in (table, *columns.values())}
+        if self.rows is not None and lengths != {len(self.rows)}:
+            raise source_changed(first_row)
+        part = Part(first_row, table, self.features, **columns)
         return self.function(part, *rest[len(columns) :])
 
 

@@ -34,7 +34,7 @@ class Questions:
 
     @staticmethod
     def of(
-        outline: Outline, declared: Array, n_rows: int, has_classes: bool, max_bins: int
+        outline: Outline, n_rows: int, declared: Array, has_classes: bool, max_bins: int
     ) -> "Questions":
         """`declared` marks further categories, and `n_rows` counts the rows that weigh anything."""
         has_values = outline.kinds != Kind.EMPTY

@@ -1,0 +1,168 @@
+"""What all estimators do once fitted, and how they take a table."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import column_or_1d
+
+from dtrees.errors import InputError
+from dtrees.estimators import saving
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.prediction import Output, class_columns, predict
+from dtrees.model.scores import labelled
+from dtrees.model.storage import Location
+from dtrees.table.selection import declared_categories, select
+from dtrees.table.source import Source, as_table, is_column_name, is_lazy
+from dtrees.training import evaluation
+from dtrees.training.cluster import count_threads, current_runner
+from dtrees.training.forest import Fit
+from dtrees.training.progress import Progress
+from dtrees.training.reading import Request
+from dtrees.training.runner import Runner
+
+# scikit-learn reads the parameters from the signature of `__init__`, which a dataclass writes.
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TreeEstimator(BaseEstimator):
+    max_bins: int = 255
+    categorical_features: Any = None
+    ignore: Any = None
+    strategy: str = "auto"
+    random_state: Any = None
+    n_jobs: int | None = None
+    verbose: int | None = None
+
+    def predict(self, X: Any, *, keep: Any = None) -> Any:
+        """The class or value for each row. Lazy for Dask input.
+
+        With `keep`, the result is a DataFrame that starts with those columns of X.
+        """
+        return self._predict(X, Output.of_codes(Ensemble.predictions), keep)
+
+    def apply(self, X: Any) -> Any:
+        """For each row and tree, the number of the leaf that the row reaches."""
+        columns = [f"tree_{number}" for number in range(self._model.trees.n_trees)]
+        return self._predict(X, Output.of_codes(Ensemble.leaves, columns))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of a classifier, or the R² of a regressor."""
+        with self._runner() as runner:
+            return evaluation.score(self._model, self._source(X, y, sample_weight), runner)
+
+    def save(self, path: Location) -> None:
+        """Write the model to one file, at a path or an fsspec URL. `dtrees.load` reads it."""
+        saving.save(path, self, self._fitted)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A fit is pickled as it is saved, so that later releases can read it."""
+        state = dict(vars(self))
+        if "_fit" in state:
+            state["_fit"] = tuple(saving.pack_fit(self._fit))
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_fit" in state:
+            self._fit: Fit = saving.unpack_fit(*state["_fit"], subject="The pickle")
+
+    @property
+    def _fitted(self) -> Fit:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fit
+
+    @property
+    def _model(self) -> Ensemble:
+        return self._fitted.model
+
+    def _runner(self) -> Runner:
+        return current_runner(self.n_jobs, Progress(self.verbose))
+
+    def _request(self, X: Any, y: Any, sample_weight: Any) -> Request:
+        """The training data."""
+        table, columns = as_table(X), self._columns(y, sample_weight)
+        taken = [values for values in columns.values() if is_column_name(values)]
+        selection = select(table, taken, self.ignore)
+        features = selection.find_in(table, type(self).__name__)
+        return Request(
+            Source.of(table, features, **columns),
+            selection,
+            declared_categories(table, selection, self.categorical_features),
+            is_classifier(self),
+            int(self.max_bins),
+        )
+
+    def _source(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Source:
+        """Rows with a target, for a fitted model."""
+        return Source.of(*self._features_in(X), **options, **self._columns(y, sample_weight))
+
+    def _columns(self, y: Any, sample_weight: Any) -> dict[str, Any]:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "Pass one value for each row, or the name of a column of X."
+            )
+        if not is_lazy(y) and getattr(y, "shape", ())[1:] == (1,) and isinstance(y, np.ndarray):
+            y = column_or_1d(y, warn=True)
+        return {"target": y, "weights": sample_weight}
+
+    def _features_in(self, X: Any) -> tuple[Any, list[int]]:
+        selection, table = self._model.schema.selection, as_table(X)
+        return table, selection.find_in(table, type(self).__name__)
+
+    def _predict(self, X: Any, output: Output, keep: Any = None) -> Any:
+        table, features = self._features_in(X)
+        output = output.keeping(keep, table)
+        return predict(self._model, table, features, output, count_threads(self.n_jobs))
+
+    def _adopt(self, fit: Fit) -> Self:
+        """Set the fitted attributes, in place of those of an earlier fit."""
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
+        model, self._fit = fit.model, Fit(fit.model, fit.strategy, fit.report)
+        self.strategy_, self.seed_ = fit.strategy, model.origin.seed
+        self.n_features_in_ = len(model.schema.names)
+        self.feature_importances_ = model.importances()
+        if model.schema.selection.by_name:
+            self.feature_names_in_ = np.array(model.schema.names, object)
+        if model.classes is not None:
+            self.classes_, self.n_classes_ = model.classes, model.n_classes
+        if fit.report is not None:
+            self.oob_report_ = labelled(fit.report, model.classes)
+            score, error = fit.report["score"], fit.report["error_by_trees"][-1]
+            self.oob_score_ = math.nan if score is None else score
+            self.oob_error_ = math.nan if error is None else error
+        if fit.oob_outputs is not None and model.n_classes:
+            self.oob_decision_function_ = fit.oob_outputs
+        elif fit.oob_outputs is not None:
+            self.oob_prediction_ = fit.oob_outputs[:, 0]
+        return self
+
+
+class Classifier(ClassifierMixin, TreeEstimator):
+    score = TreeEstimator.score
+
+    def predict_proba(self, X: Any, *, keep: Any = None) -> Any:
+        """For each row, the probability of each of `classes_`. Otherwise as `predict`."""
+        return self._predict(X, Output.of_codes(Ensemble.outputs, self._class_columns()), keep)
+
+    def _class_columns(self) -> list[str]:
+        assert self._model.classes is not None
+        return class_columns(self._model.classes)
+
+
+class Regressor(RegressorMixin, TreeEstimator):
+    score = TreeEstimator.score

@@ -1,0 +1,37 @@
+"""The public functions that take or give an estimator."""
+
+from typing import Any
+
+from dtrees.errors import InputTypeError
+from dtrees.estimators import saving
+from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.forests import RandomForestClassifier, RandomForestRegressor
+from dtrees.model.ensemble import Report
+from dtrees.model.scores import labelled
+from dtrees.model.storage import Location
+from dtrees.training import evaluation
+
+_FAMILIES = {kind.__name__: kind for kind in (RandomForestClassifier, RandomForestRegressor)}
+
+
+def load(path: Location) -> Any:
+    """The estimator that `save` wrote to a path or an fsspec URL. No code in the file is run."""
+    estimator, fit = saving.load(path, _FAMILIES)
+    return estimator._adopt(fit)
+
+
+def evaluate(model: Any, X: Any, y: Any) -> Report:
+    """The figures of `oob_report_`, on other rows. Nothing per row reaches the client."""
+    estimator = checked(model)
+    with estimator._runner() as runner:
+        report = evaluation.evaluate(estimator._model, estimator._source(X, y), runner)
+    return labelled(report, estimator._model.classes)
+
+
+def checked(model: Any) -> TreeEstimator:
+    if not isinstance(model, TreeEstimator):
+        raise InputTypeError(
+            f"Expected a fitted dtrees estimator, got a {type(model).__name__}. "
+            "Take it out of its pipeline, or read its file with dtrees.load."
+        )
+    return model

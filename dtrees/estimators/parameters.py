@@ -1,0 +1,101 @@
+"""What each parameter may be. A wrong value is refused before any data is read."""
+
+import math
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.errors import InputError
+from dtrees.training.forest import STRATEGIES
+
+
+class Allowed(NamedTuple):
+    description: str
+    test: Callable[[Any], object]
+
+    def __or__(self, other: "Allowed") -> "Allowed":
+        description = f"{self.description}, or {other.description}"
+        return Allowed(description, lambda value: self.test(value) or other.test(value))
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _whole(least: int, most: float = math.inf) -> Allowed:
+    span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+    return Allowed(
+        f"a whole number {span}",
+        lambda value: _is_number(value) and isinstance(value, Integral) and least <= value <= most,
+    )
+
+
+def _number(description: str, test: Callable[[Any], bool]) -> Allowed:
+    return Allowed(description, lambda value: _is_number(value) and test(value))
+
+
+def _fraction(description: str, test: Callable[[Any], bool]) -> Allowed:
+    return _number(description, lambda value: not isinstance(value, Integral) and test(value))
+
+
+def one_of(*choices: str) -> Allowed:
+    return Allowed(
+        ", ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices
+    )
+
+
+_NONE = Allowed("None", lambda value: value is None)
+_BOOLEAN = Allowed("True, False", lambda value: isinstance(value, bool | np.bool_))
+_SHARE = _fraction("a share above 0.0 and up to 1.0", lambda value: 0 < value <= 1)
+_NOT_NEGATIVE = _number("a number of at least 0", lambda value: value >= 0)
+_COLUMNS = Allowed(
+    "columns: a name, or a list of names or positions",
+    lambda value: isinstance(value, str | Integral) or np.iterable(value),
+)
+_CLASS_WEIGHTS = Allowed(
+    "a dict from labels to weights of at least 0",
+    lambda value: isinstance(value, Mapping) and all(map(_NOT_NEGATIVE.test, value.values())),
+)
+_GENERATOR = Allowed(
+    "a NumPy generator",
+    lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
+)
+
+ALLOWED = {
+    "n_estimators": _whole(1, 2**20),
+    "max_depth": _whole(1) | _NONE,
+    "min_samples_split": _whole(2) | _SHARE,
+    "min_samples_leaf": _whole(1) | _fraction("a share between 0 and 1", lambda x: 0 < x < 1),
+    "min_weight_fraction_leaf": _number("a share from 0 to 0.5", lambda value: 0 <= value <= 0.5),
+    "max_features": _whole(1) | _SHARE | one_of("sqrt", "log2") | _NONE,
+    "max_leaf_nodes": _whole(2) | _NONE,
+    "min_impurity_decrease": _NOT_NEGATIVE,
+    "bootstrap": _BOOLEAN,
+    "max_samples": _whole(1, 2**48) | _fraction("a share above 0.0", lambda x: x > 0) | _NONE,
+    "oob_score": one_of("auto") | _BOOLEAN | Allowed("a function of y and predictions", callable),
+    "class_weight": one_of("balanced", "balanced_subsample") | _CLASS_WEIGHTS | _NONE,
+    "voting": one_of("soft", "hard"),
+    "max_bins": _whole(2, 65535),
+    "categorical_features": _COLUMNS | _NONE,
+    "ignore": _COLUMNS | _NONE,
+    "strategy": one_of("auto", *STRATEGIES),
+    "random_state": _whole(0) | _GENERATOR | _NONE,
+    "n_jobs": _whole(1) | _whole(-4096, -1) | _NONE,
+    "verbose": _whole(0) | _BOOLEAN | _NONE,
+}
+
+
+def check_parameters(parameters: dict[str, Any], criteria: Allowed) -> None:
+    for name, value in parameters.items():
+        allowed = criteria if name == "criterion" else ALLOWED[name]
+        if not allowed.test(value):
+            raise InputError(f"{name}={value!r} is not valid. Set it to {allowed.description}.")
+
+
+def draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    # None takes NumPy's global generator, as in scikit-learn.
+    return int.from_bytes((random_state or np.random).bytes(4), "little")

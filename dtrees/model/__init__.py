@@ -1,0 +1,1 @@
+"""A fitted ensemble as plain arrays: prediction, scores and the file format."""

@@ -1,0 +1,61 @@
+"""A fitted ensemble: all that prediction needs, and where it came from."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dtrees.table.schema import Schema
+from dtrees.tree.bag import Sampling
+from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
+from dtrees.tree.compiled import Array
+from dtrees.tree.traverse import find_leaves, sum_outputs
+from dtrees.tree.trees import Trees
+
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What it takes to recognise the training rows and to draw their bags again."""
+
+    seed: int
+    n_rows: int
+    checksum: int
+    sampling: Sampling
+    bag_version: int = BAG_VERSION
+    kernel_version: int = KERNEL_VERSION
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    schema: Schema
+    classes: Array | None  # None for regression
+    centre: float  # a typical target; sums of squares are taken around it
+    votes_hard: bool
+    trees: Trees
+    origin: Origin
+
+    def __sizeof__(self) -> int:
+        return self.trees.nbytes + self.schema.edges.nbytes
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    def outputs(self, codes: Array) -> Array:
+        """[row, output]: the probability of each class, or the one predicted value."""
+        sums = sum_outputs(self.trees, self.schema.layout, codes, self.n_classes, self.votes_hard)
+        sums /= self.trees.n_trees
+        return sums
+
+    def predictions(self, codes: Array) -> Array:
+        outputs = self.outputs(codes)
+        return outputs[:, 0] if self.classes is None else self.classes[outputs.argmax(axis=1)]
+
+    def leaves(self, codes: Array) -> Array:
+        return find_leaves(self.trees, self.schema.layout, codes)
+
+    def without_trees(self) -> "Ensemble":
+        return replace(self, trees=self.trees.cut(0, 0))
+
+    def importances(self) -> Array:
+        return self.trees.importances(len(self.schema.names))

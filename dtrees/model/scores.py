@@ -1,0 +1,161 @@
+"""Scores from tallies of rows. Tallies are exact, so they add up alike for any partitioning."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from dtrees.model.ensemble import Report
+from dtrees.table.parts import Additive
+from dtrees.tree.compiled import Array
+from dtrees.tree.exact import ExactSums
+from dtrees.tree.portable_math import logarithms
+
+_THRESHOLDS = np.arange(1, 100) / 100
+_SMALLEST_PROBABILITY = np.finfo(np.float64).eps
+_BY_CLASS = ("rows_by_class", "precision", "recall")
+
+
+@dataclass(frozen=True)
+class ValueTally(Additive):
+    """Of a regression: the sums of weights, squared and absolute errors, targets and squares."""
+
+    sums: ExactSums
+
+    @staticmethod
+    def of(
+        outputs: Array, targets: Array, centre: float, weights: Array | None = None
+    ) -> "ValueTally":
+        weights = np.ones(len(targets)) if weights is None else weights
+        errors, deviations = outputs[:, 0] - targets, targets - centre
+        terms = (errors * errors, np.abs(errors), deviations, deviations * deviations)
+        return ValueTally(ExactSums.of(weights, *(weights * term for term in terms)))
+
+    def figures(self) -> Report:
+        weight, squared, absolute, amount, squares = self.sums.fractions()
+        if not weight:
+            return dict.fromkeys(("score", "baseline", "rmse", "mae"))
+        spread = squares - amount * amount / weight
+        is_constant = spread <= squares / 2**50  # what is left is the rounding of the squares
+        return {
+            "score": float(not squared) if is_constant else float(1 - squared / spread),
+            "baseline": float(is_constant),
+            "rmse": math.sqrt(squared / weight),
+            "mae": float(absolute / weight),
+        }
+
+
+@dataclass(frozen=True)
+class ClassTally(Additive):
+    confusion: Array  # [true, predicted], with a last row for labels that the model lacks
+    histograms: Array  # [class, whether a row has it, bin of its probability]
+    by_threshold: Array  # [whether a row has the last class, thresholds that it reaches]
+    log_loss: ExactSums
+
+    @staticmethod
+    def of(outputs: Array, targets: Array) -> "ClassTally":
+        n_rows, n_classes = outputs.shape
+        targets = targets.astype(np.intp)
+        n_bins = max(2**8, min(2**14, 2**18 // n_classes))
+        histograms = [
+            _count(targets == label, _bins_of(outputs[:, label], n_bins), 2, n_bins)
+            for label in range(n_classes)
+        ]
+        reached = np.searchsorted(_THRESHOLDS, outputs[:, -1], side="right")
+        of_truth = outputs[np.arange(n_rows), targets % n_classes] * (targets < n_classes)
+        return ClassTally(
+            _count(targets, outputs.argmax(axis=1), n_classes + 1, n_classes),
+            np.stack(histograms),
+            _count(targets == n_classes - 1, reached, 2, len(_THRESHOLDS) + 1),
+            ExactSums.of(-logarithms(np.maximum(of_truth, _SMALLEST_PROBABILITY))),
+        )
+
+    def figures(self) -> Report:
+        """A figure that the rows do not define is None. Those by class are lists."""
+        n_rows, n_classes = int(self.confusion.sum()), self.confusion.shape[1]
+        right, rows_by_class = self.confusion.diagonal(), self.confusion.sum(axis=1)[:n_classes]
+        recall = _ratios(right, rows_by_class)
+        ranked = self.histograms[1:] if n_classes == 2 else self.histograms
+        ranked = [counts for counts in ranked if counts.any(axis=1).all()]
+        figures = {
+            "score": _ratio(right.sum(), n_rows),
+            "baseline": _ratio(rows_by_class.max(), n_rows),
+            "rows_by_class": rows_by_class.tolist(),
+            "confusion_matrix": self.confusion[:n_classes].tolist(),
+            "precision": _ratios(right, self.confusion.sum(axis=0)),
+            "recall": recall,
+            "balanced_accuracy": _mean([share for share in recall if share is not None]),
+            "log_loss": _ratio(self.log_loss.floats()[0], n_rows),
+            "roc_auc": _mean([_roc_auc(*counts) for counts in ranked]),
+            "average_precision": _mean([_average_precision(*counts) for counts in ranked]),
+        }
+        if n_classes == 2:
+            others, positives = _at_least(self.by_threshold)
+            figures["thresholds"] = {
+                "threshold": _THRESHOLDS.tolist(),
+                "precision": _ratios(positives[1:], positives[1:] + others[1:]),
+                "recall": [_ratio(found, positives[0]) for found in positives[1:]],
+            }
+        return figures
+
+
+def tally(outputs: Array, targets: Array, n_classes: int, centre: float) -> ClassTally | ValueTally:
+    return ClassTally.of(outputs, targets) if n_classes else ValueTally.of(outputs, targets, centre)
+
+
+def error_curve(loss_changes: ExactSums, newly_scored: Array) -> list[float | None]:
+    """The mean loss after each tree, over the rows that had a prediction by then."""
+    loss, curve = Fraction(0), []
+    for change, n_rows in zip(loss_changes.fractions(), newly_scored.cumsum(), strict=True):
+        loss += change
+        curve.append(float(loss / int(n_rows)) if n_rows else None)
+    return curve
+
+
+def labelled(report: Report, classes: Array | None) -> Report:
+    """The report as users see it, with the figures by class as dictionaries."""
+    labels = [] if classes is None else classes.tolist()
+    return {
+        name: dict(zip(labels, value, strict=True)) if name in _BY_CLASS else value
+        for name, value in report.items()
+    }
+
+
+def _bins_of(probabilities: Array, n_bins: int) -> Array:
+    # Bins narrow towards 0 and 1, where a rare class and its complement crowd.
+    probabilities = np.minimum(probabilities, 1)
+    place = (1 + np.sqrt(probabilities) - np.sqrt(1 - probabilities)) / 2
+    return (place * (n_bins - 1)).astype(np.intp)
+
+
+def _count(rows: Array, columns: Array, n_rows: int, n_columns: int) -> Array:
+    cells = np.bincount(rows * n_columns + columns, minlength=n_rows * n_columns)
+    return cells.reshape(n_rows, n_columns)
+
+
+def _at_least(counts: Array) -> Array:
+    return counts[..., ::-1].cumsum(axis=-1)[..., ::-1]
+
+
+def _roc_auc(others: Array, positives: Array) -> float:
+    beaten = others.cumsum() - others / 2  # a tie counts half
+    return math.fsum(positives * beaten) / int(positives.sum()) / int(others.sum())
+
+
+def _average_precision(others: Array, positives: Array) -> float:
+    precision = _at_least(positives) / np.maximum(_at_least(positives + others), 1)
+    return math.fsum(positives * precision) / int(positives.sum())
+
+
+def _ratio(part: Any, whole: Any) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _ratios(parts: Array, wholes: Array) -> list[float | None]:
+    return [_ratio(part, whole) for part, whole in zip(parts, wholes, strict=True)]
+
+
+def _mean(values: list[float]) -> float | None:
+    return _ratio(math.fsum(values), len(values))

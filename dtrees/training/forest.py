@@ -1,0 +1,96 @@
+"""The fit of a forest, stage by stage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtrees.errors import listing, warn
+from dtrees.model.ensemble import Ensemble, Origin, Report
+from dtrees.table.columns import Kind
+from dtrees.training.harvest import Harvest
+from dtrees.training.out_of_bag import Judge, score_out_of_bag
+from dtrees.training.per_partition import grow_per_partition
+from dtrees.training.reading import EncodedTable, Request, read_table
+from dtrees.training.replicated import grow_replicated
+from dtrees.training.runner import Handle, Runner
+from dtrees.training.settings import Settings, make_builder
+from dtrees.tree.builder import Builder
+from dtrees.tree.compiled import Array
+from dtrees.tree.grow import grower_is_compiled
+
+STRATEGIES = {"replicated": grow_replicated, "per_partition": grow_per_partition}
+_TOP_IMPORTANCES = 3
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Ensemble
+    strategy: str
+    report: Report | None = None
+    oob_outputs: Array | None = None  # for each row of a table in memory
+
+
+def fit_forest(request: Request, settings: Settings, runner: Runner) -> Fit:
+    announce_compiling(runner)
+    table = read_table(request, runner.beside(request.source))
+    builder = make_builder(settings, table)
+    strategy = "replicated" if settings.strategy == "auto" else settings.strategy
+    harvest = _grow(strategy, builder, table, settings, runner)
+    on_cluster = settings.oob_score and table.runner is not runner.local
+    bundles = harvest.bundles(runner) if on_cluster else None
+    model = _gather(harvest, builder, table, settings)
+    _warn_of_dates(model)
+    if not settings.oob_score:
+        return Fit(model, strategy)
+    return Fit(model, strategy, *_score(model, table, bundles, not request.source.is_lazy))
+
+
+def announce_compiling(runner: Runner) -> None:
+    if not runner.gather([(grower_is_compiled,)])[0]:
+        runner.progress.say("compiling its kernels, which takes about 20 s, this time only")
+
+
+def _grow(
+    strategy: str, builder: Builder, table: EncodedTable, settings: Settings, runner: Runner
+) -> Harvest:
+    with runner.progress.stage("Growing trees", settings.n_estimators) as advance:
+        harvest = Harvest(settings.n_estimators, advance)
+        STRATEGIES[strategy](builder, table, harvest, runner)
+    return harvest
+
+
+def _gather(
+    harvest: Harvest, builder: Builder, table: EncodedTable, settings: Settings
+) -> Ensemble:
+    coding, votes_hard = table.coding, settings.voting == "hard"
+    origin = Origin(builder.seed, table.n_rows, table.totals.checksum, builder.sampling)
+    trees = harvest.take()
+    return Ensemble(coding.schema, coding.classes, coding.centre, votes_hard, trees, origin)
+
+
+def _score(
+    model: Ensemble, table: EncodedTable, bundles: list[Handle] | None, keeps_rows: bool
+) -> tuple[Report, Array | None]:
+    by_row = np.empty((table.n_rows, max(model.n_classes, 1))) if keeps_rows else None
+    judge = Judge.of(model, model.origin.sampling)
+    verdict = score_out_of_bag(judge, table, bundles or [model.trees], by_row)
+    if verdict.n_never_left_out:
+        warn(
+            f"{verdict.n_never_left_out:,} of {table.n_rows:,} rows were in every tree's bag. They "
+            "have no out-of-bag (OOB) prediction and are left out of the score. Grow more trees."
+        )
+    return verdict.report(), by_row
+
+
+def _warn_of_dates(model: Ensemble) -> None:
+    schema, importances = model.schema, model.importances()
+    top = np.argsort(-importances, kind="stable")[:_TOP_IMPORTANCES]
+    top = top[importances[top] >= importances.mean() / 2]
+    is_date = np.isin(schema.kinds[top], (Kind.DATE, Kind.ZONED_DATE)) & (importances[top] > 0)
+    if is_date.any():
+        warn(
+            f"The date in {listing(schema.names[column] for column in top[is_date])} is among the "
+            "most important columns. Trees cannot extrapolate, and an out-of-bag score does not "
+            "measure forecasting. To forecast, use parts such as the hour and the weekday in its "
+            "place, and test on a later period."
+        )

@@ -1,0 +1,222 @@
+"""The stages that read the user's table: measure, survey and encode."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.errors import ClusterError, InputError, warn
+from dtrees.table.binning import make_schema
+from dtrees.table.encode import blank_block, encode_part
+from dtrees.table.outline import Outline
+from dtrees.table.parts import Additive, Part, total
+from dtrees.table.schema import Schema
+from dtrees.table.selection import Selection
+from dtrees.table.source import Call, Source, source_changed
+from dtrees.table.survey import Questions, Survey, survey_chunk
+from dtrees.table.target import read_weights
+from dtrees.table.totals import Totals
+from dtrees.training.runner import Handle, Many, Runner
+from dtrees.tree.compiled import Array
+from dtrees.tree.rules import Block
+
+
+class Request(NamedTuple):
+    """A table to train on."""
+
+    source: Source
+    selection: Selection
+    declared_categories: Array
+    has_classes: bool
+    max_bins: int
+
+
+@dataclass(frozen=True)
+class Coding:
+    """How features and targets become a block."""
+
+    schema: Schema
+    classes: Array | None
+    centre: float
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+
+@dataclass(frozen=True)
+class EncodedTable:
+    coding: Coding
+    blocks: list[Handle]  # in order; one for each partition, or one for a table in memory
+    lengths: list[int]
+    totals: Totals
+    runner: Runner  # which holds the blocks
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.lengths)
+
+    def on(self, runner: Runner) -> "EncodedTable":
+        """With the blocks sent to a cluster, unless they are there."""
+        if runner is self.runner:
+            return self
+        return replace(self, blocks=[runner.share(block) for block in self.blocks], runner=runner)
+
+    def joined(self, fewest_rows: int) -> "EncodedTable":
+        """With neighbouring blocks joined until each has this many rows."""
+        groups: list[list[int]] = []
+        n_rows = fewest_rows
+        for index, length in enumerate(self.lengths):
+            if n_rows >= fewest_rows:
+                groups.append([])
+                n_rows = 0
+            groups[-1].append(index)
+            n_rows += length
+        if n_rows < fewest_rows / 2 and len(groups) > 1:
+            groups[-2:] = [groups[-2] + groups[-1]]
+        if len(groups) == len(self.blocks):
+            return self
+        calls = [(Block.join, Many(self.blocks[index] for index in group)) for group in groups]
+        lengths = [sum(self.lengths[index] for index in group) for group in groups]
+        return replace(self, blocks=self.runner.keep(calls), lengths=lengths)
+
+
+@dataclass(frozen=True)
+class _Surveyed(Additive):
+    survey: Survey
+    fingerprints: list[int]
+
+
+def read_table(request: Request, runner: Runner) -> EncodedTable:
+    source, selection, *asked = request
+    with explaining_failures(source):
+        source, outline, n_weighty = _outline(source, selection.names, runner)
+        questions = Questions.of(outline, n_weighty, *asked)
+        calls = source.calls(_survey, runner.share(questions), source.is_lazy)
+        surveyed = runner.total(calls, "Surveying")
+        coding = _choose_coding(surveyed.survey, questions, selection, source.n_rows, runner)
+        fingerprints = surveyed.fingerprints
+        del surveyed  # its sample is no longer needed
+        return _encode(source, coding, fingerprints, runner)
+
+
+def align(source: Source, runner: Runner) -> Source:
+    """The source with its lengths known, and its columns cut like X."""
+    return _measure(source, [(_count, partition) for partition in source.partitions], runner)[0]
+
+
+def _outline(source: Source, names: list[str], runner: Runner) -> tuple[Source, Outline, int]:
+    """As `align`, with the columns' outline and the number of rows that weigh anything."""
+    shared = runner.share((source.features, names))
+    calls = [(_count_and_outline, partition, shared) for partition in source.partitions]
+    source, outlines, by_column = _measure(source, calls, runner)
+    n_weighty = sum(by_column.get("weights", source.lengths))
+    if not n_weighty:
+        raise InputError("Every sample_weight is zero. Give at least one row a non-zero weight.")
+    return source, total(outlines), n_weighty
+
+
+def _measure(
+    source: Source, calls: Sequence[Call], runner: Runner
+) -> tuple[Source, Sequence[Any], dict[str, Sequence[int]]]:
+    """Each call gives the length of a partition of X and a finding. So does each column's."""
+    for name, column in source.columns.items():
+        calls = [*calls, *column.calls(_count_weighty if name == "weights" else _count)]
+    # In one graph, so that X and a column of it share one reading.
+    results = iter(runner.gather(calls, "Counting rows" if source.is_lazy else ""))
+    lengths, findings = zip(*itertools.islice(results, len(source.partitions)), strict=True)
+    column_lengths, by_column = {}, {}
+    for name, column in source.columns.items():
+        pairs = itertools.islice(results, len(column.partitions))
+        column_lengths[name], by_column[name] = zip(*pairs, strict=True)
+    source = source.measured(list(lengths), column_lengths)
+    if not source.n_rows:
+        raise no_rows(len(source.features))
+    return source, findings, by_column
+
+
+def no_rows(n_columns: int) -> InputError:
+    return InputError(
+        f"Found 0 sample(s) (shape=(0, {n_columns})) while a minimum of 1 is required: "
+        "the table has no rows. Check the files and filters that it comes from."
+    )
+
+
+@contextlib.contextmanager
+def explaining_failures(source: Source) -> Iterator[None]:
+    """The user's own graph runs as part of ours, and may raise anything."""
+    try:
+        yield
+    except (InputError, ClusterError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        if not source.is_lazy:
+            raise
+        raise InputError(
+            f"A partition could not be read: {type(error).__name__}: {error}\n"
+            "Mend or leave out its file, or the step that makes it. "
+            "Every worker must be able to reach the files."
+        ) from error
+
+
+def _count(values: Any) -> tuple[int, int]:
+    return values.shape[0], values.shape[0]
+
+
+def _count_and_outline(table: Any, columns: tuple[list[int], list[str]]) -> tuple[int, Outline]:
+    return table.shape[0], Outline.of(table, *columns)
+
+
+def _count_weighty(weights: Any) -> tuple[int, int]:
+    try:
+        return len(weights), int(np.count_nonzero(read_weights(weights, 0)))
+    except InputError:  # the survey raises it again, when it can name the row
+        return _count(weights)
+
+
+def _survey(part: Part, questions: Questions, may_change: bool) -> _Surveyed:
+    fingerprints = [part.fingerprint()] if may_change else []
+    return _Surveyed(part.map_chunks(survey_chunk, questions), fingerprints)
+
+
+def _choose_coding(
+    survey: Survey, questions: Questions, selection: Selection, n_rows: int, runner: Runner
+) -> Coding:
+    schema, advice = make_schema(survey, questions, selection, n_rows, runner.local.map)
+    for message in advice:
+        warn(message)
+    if questions.has_classes:
+        return Coding(schema, survey.classes, 0.0)
+    targets = np.concatenate(survey.target_samples)
+    return Coding(schema, None, float(np.quantile(targets, 0.5, method="lower")))
+
+
+def _encode(
+    source: Source, coding: Coding, fingerprints: list[int], runner: Runner
+) -> EncodedTable:
+    if not source.is_lazy:
+        whole = blank_block(source.whole(), coding.schema, coding.classes)
+        totals = runner.total(source.calls(_encode_into, coding, whole), "Encoding")
+        return EncodedTable(coding, [whole], source.lengths, totals, runner)
+
+    calls = source.calls(_encode_checked, runner.share(coding))
+    filled = [index for index, length in enumerate(source.lengths) if length]
+    blocks = runner.keep([(*calls[index], fingerprints[index]) for index in filled], "Encoding")
+    calls = [(Totals.of, block, coding.n_classes, coding.centre) for block in blocks]
+    totals = runner.total(calls, "Summing up")
+    return EncodedTable(coding, blocks, [source.lengths[index] for index in filled], totals, runner)
+
+
+def _encode_into(part: Part, coding: Coding, whole: Block) -> Totals:
+    block = encode_part(part, coding.schema, coding.classes, whole)
+    return Totals.of(block, coding.n_classes, coding.centre)
+
+
+def _encode_checked(part: Part, coding: Coding, fingerprint: int) -> Block:
+    """Also guards a block that is made again after its worker was lost."""
+    if part.fingerprint() != fingerprint:
+        raise source_changed(part.first_row)
+    return encode_part(part, coding.schema, coding.classes)

@@ -1,0 +1,34 @@
+"""The `replicated` strategy: each worker holds all the codes, and grows whole trees."""
+
+from dtrees.training.cluster import Cluster
+from dtrees.training.harvest import Harvest
+from dtrees.training.reading import EncodedTable
+from dtrees.training.runner import Runner
+from dtrees.tree.builder import Builder
+
+# A batch of trees visits about this many rows, which takes long enough to be worth a task.
+_BATCH_ROWS = 2**18
+_BATCHES_PER_THREAD = 8
+
+
+def grow_replicated(
+    builder: Builder, table: EncodedTable, harvest: Harvest, runner: Runner
+) -> None:
+    batches = in_batches(harvest.missing(), table.n_rows, runner.n_threads)
+    [block] = table.joined(table.n_rows).on(runner).blocks
+    shared = runner.share(builder)
+    calls = [(Builder.build_many, shared, block, batch) for batch in batches]
+
+    def on_result(index: int, *result: object) -> None:
+        harvest.add(batches[index].start, *result)  # type: ignore[arg-type]
+
+    if isinstance(runner, Cluster):
+        runner.spread(calls, on_result)
+    else:
+        runner.run(calls, on_result)
+
+
+def in_batches(runs: list[range], n_rows: int, n_threads: int) -> list[range]:
+    n_trees = sum(map(len, runs))
+    size = max(1, min(_BATCH_ROWS // n_rows, n_trees // (_BATCHES_PER_THREAD * n_threads)))
+    return [run[start : start + size] for run in runs for start in range(0, len(run), size)]
