@@ -25,8 +25,8 @@ from dtrees.training.progress import Progress
 from dtrees.training.reading import Request
 from dtrees.training.runner import Runner
 
-# scikit-learn reads the parameters from the signature of `__init__`, which a dataclass writes.
 
+# scikit-learn reads the parameters from the signature of `__init__`, which a dataclass writes.
 @dataclass(eq=False, repr=False, kw_only=True)
 class TreeEstimator(BaseEstimator):
     max_bins: int = 255

@@ -79,7 +79,8 @@ class Forest(TreeEstimator):
 
 def _rescored(fit: Fit, source: Source, metric: Any) -> Fit:
     """With the user's own function for the score."""
-    assert fit.oob_outputs is not None and fit.report is not None
+    assert fit.oob_outputs is not None
+    assert fit.report is not None
     rows, classes = source.whole(), fit.model.classes
     is_scored = ~np.isnan(fit.oob_outputs[:, 0])
     if rows.weights is not None:

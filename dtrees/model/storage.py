@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from dtrees.errors import InputError
 
@@ -38,7 +39,7 @@ def replacing(location: Location) -> Iterator[IO[bytes]]:
     with _draft_beside(location) as (files, draft, path):
         with files.open(draft, "wb") as file:
             yield file
-            if isinstance(files, fsspec.implementations.local.LocalFileSystem):
+            if isinstance(files, LocalFileSystem):
                 file.flush()
                 os.fsync(file.fileno())
         files.mv(draft, path)

@@ -50,7 +50,7 @@ def positions_of(names: Sequence[Any], table: Any, purpose: str) -> list[int]:
     wanted = [str(name) for name in names]
     if missing := [name for name in wanted if name not in places]:
         others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
-        spare = [label for label in places.keys() - set(wanted)]
+        spare = places.keys() - set(wanted)
         advice = suggestion(missing[0], sorted(spare, key=places.__getitem__))
         raise InputError(
             f"{purpose} the column {missing[0]!r}, which the table does not have{others}. "

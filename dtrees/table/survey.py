@@ -1,7 +1,7 @@
 """The second reading of a table: which values its columns take.
 
 Nothing here depends on how the rows are partitioned. Distinct values come from all rows, until a
-column has more than `max_bins`. The rest comes from a sample chosen by a hash of the row's position.
+column has more than `max_bins`. The rest comes from a sample chosen by a hash of row positions.
 """
 
 from collections import Counter

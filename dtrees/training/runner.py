@@ -6,7 +6,7 @@ the runner keeps or shares, a nested `Step`, or a `Many` of those: the function 
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Call, Sourceable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import dask.threaded
@@ -14,7 +14,7 @@ from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
 from dtrees.table.parts import total
-from dtrees.table.source import Call
+from dtrees.table.source import Call, Source
 from dtrees.training.progress import Progress
 
 Handle = Any  # a value, or on a cluster a future of it

@@ -109,7 +109,9 @@ def _sampling(settings: Settings, totals: Totals, class_weights: Array) -> Sampl
     n_draws = _count_draws(settings.max_samples, totals.n_rows, weight)
     rate = n_draws / weight
     if not math.isfinite(rate):
-        raise InputError("The weights are too small to tell from zero. Multiply them by a constant.")
+        raise InputError(
+            "The weights are too small to tell from zero. Multiply them by a constant."
+        )
     heaviest = float((totals.heaviest * factors).max())
     if settings.bootstrap:
         heaviest_row = MAX_COUNT * max(1.0, heaviest * rate / MAX_RATE)

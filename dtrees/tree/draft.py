@@ -8,7 +8,7 @@ from dtrees.tree.compiled import Array
 
 
 class Draft(NamedTuple):
-    """Nodes are numbered in pairs, in the order in which a walk that goes left first splits them."""
+    """Nodes are numbered in pairs, in the order that a left-first walk splits them."""
 
     nodes: Array
     gains: Array  # for each node; zero for a leaf

@@ -133,7 +133,9 @@ def _grow(
             )
         least_gain = min(gain, pending.least_gain)
         if gain < rules.min_gain or not _may_be_kept(least_gain, workspace.top_gains):
-            n_values = write_leaf(draft, node, n_values, summary, workspace.class_weights, histogram)
+            n_values = write_leaf(
+                draft, node, n_values, summary, workspace.class_weights, histogram
+            )
             if n_values == _FULL:
                 return n_nodes, n_values
             continue

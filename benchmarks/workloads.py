@@ -1,0 +1,87 @@
+"""The tables that the benchmarks train on."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_classification, make_friedman1
+
+DATA = Path(os.environ.get("DTREES_DATA", Path(__file__).parents[2] / "shared" / "data"))
+Table = tuple[pd.DataFrame, pd.Series]
+
+
+@dataclass(frozen=True)
+class Workload:
+    read: Callable[[], Table]
+    n_trees: int
+    has_classes: bool
+    is_tall: bool = True
+
+
+def data_file(name: str) -> Path:
+    if not (DATA / name).exists():
+        raise SystemExit(f"{DATA} lacks {name}. Set DTREES_DATA: see docs/performance.md.")
+    return DATA / name
+
+
+def covertype() -> Table:
+    table = pd.read_parquet(data_file("covertype.parquet"))
+    return table, table.pop("Cover_Type")
+
+
+def flights() -> Table:
+    table = pd.read_parquet(data_file("flights-3m.parquet"))
+    table["hour"] = table["date"].dt.hour
+    return table, table.pop("delay") > 15
+
+
+def california() -> Table:
+    table = pd.read_csv(data_file("california-housing.csv"))
+    return table, table.pop("median_house_value")
+
+
+def generated_classes(n_rows: int, n_columns: int, n_informative: int) -> Table:
+    X, y = make_classification(n_rows, n_columns, n_informative=n_informative, random_state=0)
+    return pd.DataFrame(X), pd.Series(y)
+
+
+def generated_values(n_rows: int, n_columns: int) -> Table:
+    X, y = make_friedman1(n_rows, n_columns, noise=1.0, random_state=0)
+    return pd.DataFrame(X), pd.Series(y)
+
+
+def wide() -> Table:
+    """As in gene expression: of very many columns, one in a hundred shifts with the class."""
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(500, 20_000)), random.integers(2, size=500)
+    X[:, ::100] += 0.7 * y[:, None]
+    return pd.DataFrame(X), pd.Series(y)
+
+
+WORKLOADS = {
+    "covertype": Workload(covertype, 24, has_classes=True),
+    "flights": Workload(flights, 10, has_classes=True),
+    "california": Workload(california, 200, has_classes=False),
+    "two-classes": Workload(lambda: generated_classes(500_000, 28, 14), 24, has_classes=True),
+    "regression": Workload(lambda: generated_values(250_000, 20), 24, has_classes=False),
+    "wide": Workload(wide, 200, has_classes=True, is_tall=False),
+}
+
+
+def is_held_out(n_rows: int) -> np.ndarray:
+    return np.arange(n_rows) % 6 == 5
+
+
+def as_floats(table: pd.DataFrame) -> np.ndarray:
+    """What every library can take: levels numbered in sorted order, and medians in the gaps."""
+    floats = np.empty(table.shape, np.float32)
+    for position, (_, column) in enumerate(table.items()):
+        if column.dtype.kind == "M":
+            column = (column - column.min()).dt.total_seconds()
+        elif column.dtype.kind not in "fiub":
+            column = pd.Series(pd.factorize(column, sort=True)[0])
+        floats[:, position] = column.fillna(column.median())
+    return floats
