@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import measuring
 from benchmarks.measuring import MIB, print_row, seconds
-from benchmarks.workloads import WORKLOADS, as_floats, is_held_out
+from benchmarks.workloads import WORKLOADS, as_floats
 
 THREADS = 2
 OURS, RAW, INTEL, PLAIN = "dtrees", "dtrees, raw table", "scikit-learn-intelex", "scikit-learn"
@@ -77,7 +77,7 @@ def _assert_accelerated(messages: list[str]) -> None:
 def run_workload(name: str, libraries: list[str], repeats: int) -> dict[str, Result]:
     """The median of each figure. Libraries take turns, so that a slow spell hits them alike."""
     table, target = WORKLOADS[name].read()
-    held, y = is_held_out(len(table)), target.to_numpy()
+    held, y = WORKLOADS[name].held_out(len(table)), target.to_numpy()
     runs: dict[str, list[Result]] = {library: [] for library in libraries}
     with tempfile.TemporaryDirectory() as folder:
         floats, raw = Path(folder, "floats"), Path(folder, "raw")

@@ -20,6 +20,10 @@ class Workload:
     has_classes: bool
     is_tall: bool = True
 
+    def held_out(self, n_rows: int) -> np.ndarray:
+        """Every sixth row. A wide table learns from those, so that its score rests on many."""
+        return (np.arange(n_rows) % 6 == 5) == self.is_tall
+
 
 def data_file(name: str) -> Path:
     if not (DATA / name).exists():
@@ -56,7 +60,7 @@ def generated_values(n_rows: int, n_columns: int) -> Table:
 def wide() -> Table:
     """As in gene expression: of very many columns, one in a hundred shifts with the class."""
     random = np.random.default_rng(0)
-    X, y = random.normal(size=(500, 20_000)), random.integers(2, size=500)
+    X, y = random.normal(size=(3000, 20_000)), random.integers(2, size=3000)
     X[:, ::100] += 0.7 * y[:, None]
     return pd.DataFrame(X), pd.Series(y)
 
@@ -65,14 +69,10 @@ WORKLOADS = {
     "covertype": Workload(covertype, 24, has_classes=True),
     "flights": Workload(flights, 10, has_classes=True),
     "california": Workload(california, 200, has_classes=False),
-    "two-classes": Workload(lambda: generated_classes(500_000, 28, 14), 24, has_classes=True),
-    "regression": Workload(lambda: generated_values(250_000, 20), 24, has_classes=False),
+    "two-classes": Workload(lambda: generated_classes(600_000, 28, 14), 24, has_classes=True),
+    "regression": Workload(lambda: generated_values(300_000, 20), 24, has_classes=False),
     "wide": Workload(wide, 200, has_classes=True, is_tall=False),
 }
-
-
-def is_held_out(n_rows: int) -> np.ndarray:
-    return np.arange(n_rows) % 6 == 5
 
 
 def as_floats(table: pd.DataFrame) -> np.ndarray:

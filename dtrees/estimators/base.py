@@ -103,6 +103,7 @@ class TreeEstimator(BaseEstimator):
             declared_categories(table, selection, self.categorical_features),
             is_classifier(self),
             int(self.max_bins),
+            _name_of(y),
         )
 
     def _source(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Source:
@@ -150,6 +151,12 @@ class TreeEstimator(BaseEstimator):
         elif fit.oob_outputs is not None:
             self.oob_prediction_ = fit.oob_outputs[:, 0]
         return self
+
+
+def _name_of(y: Any) -> str | None:
+    is_series = hasattr(y, "to_frame")  # a Dask array has a name too, but only for its graph
+    name = y if is_column_name(y) else y.name if is_series else None
+    return None if name is None else str(name)
 
 
 class Classifier(ClassifierMixin, TreeEstimator):

@@ -81,12 +81,11 @@ def _rescored(fit: Fit, source: Source, metric: Any) -> Fit:
     """With the user's own function for the score."""
     assert fit.oob_outputs is not None
     assert fit.report is not None
-    rows, classes = source.whole(), fit.model.classes
+    rows = source.whole()
     is_scored = ~np.isnan(fit.oob_outputs[:, 0])
     if rows.weights is not None:
         is_scored &= np.asarray(rows.weights) > 0
-    outputs = fit.oob_outputs[is_scored]
-    predictions = outputs[:, 0] if classes is None else classes[outputs.argmax(axis=1)]
+    predictions = fit.model.decide(fit.oob_outputs[is_scored])
     score = float(metric(np.asarray(rows.target)[is_scored], predictions))
     return replace(fit, report=fit.report | {"score": score if np.isfinite(score) else None})
 

@@ -17,14 +17,18 @@ _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
 def save(location: Location, estimator: Any, fit: Fit) -> None:
-    parameters = estimator.get_params(deep=False)
-    if not isinstance(parameters["random_state"], int | np.integer | None):
-        parameters["random_state"] = fit.model.origin.seed
     ours = next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("dtrees."))
     metadata, arrays = pack_fit(fit)
     metadata["estimator"] = ours.__name__
-    metadata["parameters"] = {name: _to_json(value) for name, value in parameters.items()}
+    metadata["parameters"] = plain_parameters(estimator)
     container.write(location, Contents(metadata, arrays))
+
+
+def plain_parameters(estimator: Any) -> dict[str, Any]:
+    parameters = estimator.get_params(deep=False)
+    if not isinstance(parameters["random_state"], int | np.integer | None):
+        parameters["random_state"] = estimator.seed_
+    return {name: _to_json(value) for name, value in parameters.items()}
 
 
 def load(location: Location, families: Mapping[str, Any]) -> tuple[Any, Fit]:

@@ -21,6 +21,7 @@ class Origin:
     n_rows: int
     checksum: int
     sampling: Sampling
+    target: str | None = None  # its name
     bag_version: int = BAG_VERSION
     kernel_version: int = KERNEL_VERSION
 
@@ -48,7 +49,9 @@ class Ensemble:
         return sums
 
     def predictions(self, codes: Array) -> Array:
-        outputs = self.outputs(codes)
+        return self.decide(self.outputs(codes))
+
+    def decide(self, outputs: Array) -> Array:
         return outputs[:, 0] if self.classes is None else self.classes[outputs.argmax(axis=1)]
 
     def leaves(self, codes: Array) -> Array:

@@ -77,13 +77,13 @@ def predict(model: Ensemble, table: Any, features: list[int], output: Output, th
 
 def predict_in_memory(model: Ensemble, part: Part, output: Output, threads: int) -> Any:
     values = _compute(model, part, output, threads)
-    return values if output.kept is None else _as_pandas(values, part.table, output)
+    return values if output.kept is None else as_pandas(values, part.table, output)
 
 
 def predict_part(part: Part, model: Ensemble, output: Output) -> Any:
     """The result for one partition of a Dask collection."""
     values = _compute(model, part, output, threads=1)
-    return _as_pandas(values, part.table, output) if has_labels(part.table) else values
+    return as_pandas(values, part.table, output) if has_labels(part.table) else values
 
 
 def empty_like(table: Any) -> Any:
@@ -122,7 +122,7 @@ def _compute(model: Ensemble, part: Part, output: Output, threads: int) -> Array
         pool.shutdown(cancel_futures=True)
 
 
-def _as_pandas(values: Array, table: pd.DataFrame, output: Output) -> pd.Series | pd.DataFrame:
+def as_pandas(values: Array, table: pd.DataFrame, output: Output) -> pd.Series | pd.DataFrame:
     result: Any
     if output.columns is None:
         result = pd.Series(values, table.index, _column_type(values), "prediction")

@@ -62,7 +62,7 @@ def _in_one_pass(
 ) -> _Found:
     runner = runner.beside(source)
     shared = runner.share(model)
-    with explaining_failures(source):
+    with explaining_failures(source.is_lazy):
         measured = source if source.is_aligned else align(source, runner)
         try:
             found = runner.total(measured.calls(_evaluate, shared, function), "Scoring")

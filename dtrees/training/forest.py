@@ -38,7 +38,7 @@ def fit_forest(request: Request, settings: Settings, runner: Runner) -> Fit:
     harvest = _grow(strategy, builder, table, settings, runner)
     on_cluster = settings.oob_score and table.runner is not runner.local
     bundles = harvest.bundles(runner) if on_cluster else None
-    model = _gather(harvest, builder, table, settings)
+    model = _gather(harvest, builder, table, settings, request.target)
     _warn_of_dates(model)
     if not settings.oob_score:
         return Fit(model, strategy)
@@ -60,10 +60,10 @@ def _grow(
 
 
 def _gather(
-    harvest: Harvest, builder: Builder, table: EncodedTable, settings: Settings
+    harvest: Harvest, builder: Builder, table: EncodedTable, settings: Settings, target: str | None
 ) -> Ensemble:
     coding, votes_hard = table.coding, settings.voting == "hard"
-    origin = Origin(builder.seed, table.n_rows, table.totals.checksum, builder.sampling)
+    origin = Origin(builder.seed, table.n_rows, table.totals.checksum, builder.sampling, target)
     trees = harvest.take()
     return Ensemble(coding.schema, coding.classes, coding.centre, votes_hard, trees, origin)
 

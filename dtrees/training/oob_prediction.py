@@ -70,7 +70,7 @@ def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, 
         raise InputError("No row is out of bag without bootstrapping. Fit with bootstrap=True.")
     if origin.bag_version != BAG_VERSION:
         raise InputError("Another release of dtrees drew this model's bags. Fit it again.")
-    with explaining_failures(source):
+    with explaining_failures(source.is_lazy):
         source = align(source, runner)
         if source.n_rows != origin.n_rows:
             raise _other_data(f"it has {source.n_rows:,} rows, and the fit had {origin.n_rows:,}")

@@ -32,6 +32,7 @@ class Request(NamedTuple):
     declared_categories: Array
     has_classes: bool
     max_bins: int
+    target: str | None  # its name
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,9 @@ class _Surveyed(Additive):
 
 
 def read_table(request: Request, runner: Runner) -> EncodedTable:
-    source, selection, *asked = request
-    with explaining_failures(source):
+    source, selection = request.source, request.selection
+    asked = request.declared_categories, request.has_classes, request.max_bins
+    with explaining_failures(source.is_lazy):
         source, outline, n_weighty = _outline(source, selection.names, runner)
         questions = Questions.of(outline, n_weighty, *asked)
         calls = source.calls(_survey, runner.share(questions), source.is_lazy)
@@ -146,14 +148,14 @@ def no_rows(n_columns: int) -> InputError:
 
 
 @contextlib.contextmanager
-def explaining_failures(source: Source) -> Iterator[None]:
+def explaining_failures(is_lazy: bool = True) -> Iterator[None]:
     """The user's own graph runs as part of ours, and may raise anything."""
     try:
         yield
     except (InputError, ClusterError, MemoryError, Warning):
         raise
     except Exception as error:
-        if not source.is_lazy:
+        if not is_lazy:
             raise
         raise InputError(
             f"A partition could not be read: {type(error).__name__}: {error}\n"

@@ -1,0 +1,1 @@
+"""Users' files, Parquet or delimited text, as one Dask DataFrame."""

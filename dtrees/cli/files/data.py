@@ -1,0 +1,68 @@
+"""The data of a command, whichever kind of file holds it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import dask
+import pandas as pd
+
+from dtrees.cli.files.finding import find_files
+from dtrees.cli.files.parquet import ParquetFiles
+from dtrees.cli.files.spelling import Needs, Spelling
+from dtrees.cli.files.text import TextFiles
+from dtrees.errors import InputError
+from dtrees.model.storage import Location, locate, shown
+from dtrees.table.selection import positions_of
+from dtrees.training.runner import Runner
+
+
+class Data:
+    def __init__(self, arguments: Sequence[str], spelling: Spelling, runner: Runner) -> None:
+        self._files, self._runner = find_files(arguments), runner
+        self._hint = ""
+        by_format = {file.is_parquet(): file for file in self._files}
+        if len(by_format) > 1:
+            raise InputError(
+                f"{by_format[True]} is Parquet, but {by_format[False]} is not. "
+                "Give files of one kind, for example with a glob such as 'folder/*.parquet'."
+            )
+        self._reader: ParquetFiles | TextFiles
+        if True in by_format:
+            if spelling != Spelling():
+                raise InputError(
+                    f"{by_format[True]} is Parquet, which has names and types of its own. "
+                    "Leave out --names and the other options for text files."
+                )
+            folders = [re.sub(r"/[^/]*[*?[].*", "", _url(argument)) for argument in arguments]
+            self._reader = ParquetFiles(self._files, folders, runner)
+        else:
+            self._reader = TextFiles(self._files, spelling)
+            self._hint = "" if spelling.names else " If the file has no header, pass --names."
+        self.require(spelling.text, "--text names")
+
+    @property
+    def features(self) -> list[str]:
+        """All columns, but for a stored index."""
+        return self._reader.features
+
+    def require(self, names: Iterable[str], purpose: str) -> None:
+        try:
+            positions_of(list(names), pd.DataFrame(columns=self._reader.names), purpose)
+        except InputError as error:
+            hint = "" if "Did you mean" in str(error) else self._hint
+            raise InputError(f"{error}{hint}") from None
+
+    def refuse_to_overwrite(self, output: Location) -> None:
+        if _url(output) in {file.url for file in self._files}:
+            raise InputError(f"{shown(output)} is an input. Write the output to another file.")
+
+    def read(self, needs: Needs) -> Any:
+        # Dask would turn every column of objects into text, dates and decimals too.
+        with dask.config.set({"dataframe.convert-string": False}):
+            return self._reader.read(needs, self._runner)
+
+
+def _url(location: Location) -> str:
+    files, path = locate(location)
+    return files.unstrip_protocol(path)

@@ -1,0 +1,163 @@
+"""What a column of text holds, judged from every row, so that a late surprise is no misread."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pyarrow.compute as pc
+
+from dtrees.cli.files import values
+from dtrees.cli.files.pieces import Piece
+from dtrees.cli.files.spelling import Spelling
+from dtrees.cli.files.values import DATE_ORDERS, READERS, Reader, Texts
+from dtrees.errors import InputError
+from dtrees.table.columns import Kind
+
+_FEW_STRAYS = 3
+_NEARLY_ALL = 0.9
+_CODE = r"^0\d+$"
+_DRESSED_NUMBER = (  # with a currency, a percent sign, grouped digits or a decimal comma
+    r"^[(+\-\x{2212}]?\p{Sc}? ?[\-\x{2212}]?(\d{1,3}([,.'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?"
+    r"([eE][+-]?\d+)?\pZ?[%\p{Sc}]?\)?$"
+)
+
+
+class Reading(NamedTuple):
+    """One way to read a column."""
+
+    kind: Kind
+    reader: Reader
+    date_order: str | None = None
+
+    def read(self, texts: Texts, spelling: Spelling) -> Any:
+        return self.reader(texts, replace(spelling, date_order=self.date_order))
+
+
+_INTEGERS = Reading(Kind.NUMBER, values.read_integers)
+_FLOATS = Reading(Kind.NUMBER, values.read_floats)
+
+
+@dataclass(frozen=True)
+class _Misses:
+    """The values that a reading cannot take."""
+
+    count: int
+    examples: dict[str, Piece]  # the first few, and where each is
+
+    def __add__(self, other: "_Misses") -> "_Misses":
+        examples = list((self.examples | other.examples | self.examples).items())
+        return _Misses(self.count + other.count, dict(examples[: _FEW_STRAYS + 1]))
+
+
+@dataclass(frozen=True)
+class Evidence:
+    n_values: int
+    misses: dict[Reading, _Misses]
+    n_like_numbers: int
+    n_like_dates: int
+    has_codes: bool  # digits with a leading zero
+
+    @staticmethod
+    def of(texts: Texts, piece: Piece, spelling: Spelling, expected: Kind | None) -> "Evidence":
+        texts, floats = texts.drop_null(), None
+        if expected is None:
+            floats = _FLOATS.read(texts, spelling)
+        are_numbers = floats is not None and not floats.null_count
+        misses = {}
+        for reading in _readings(expected, spelling):
+            if are_numbers and reading == _FLOATS:
+                missed = texts[:0]
+            elif are_numbers and (reading != _INTEGERS or _has_fractions(floats)):
+                missed = texts  # which spares the usual column all other readers
+            else:
+                missed = texts.filter(reading.read(texts, spelling).is_null())
+            examples = pc.unique(missed[:1000])[: _FEW_STRAYS + 1].to_pylist()
+            misses[reading] = _Misses(len(missed), dict.fromkeys(examples, piece))
+        return Evidence(
+            len(texts),
+            misses,
+            len(texts) if are_numbers else _count(texts, _DRESSED_NUMBER),
+            0 if are_numbers else _count(texts, values.LOOKS_LIKE_A_DATE),
+            _count(texts.filter(pc.starts_with(texts, "0")), _CODE) > 0,
+        )
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(
+            self.n_values + other.n_values,
+            {reading: misses + other.misses[reading] for reading, misses in self.misses.items()},
+            self.n_like_numbers + other.n_like_numbers,
+            self.n_like_dates + other.n_like_dates,
+            self.has_codes or other.has_codes,
+        )
+
+    @property
+    def are_plain_integers(self) -> bool:
+        return not (self.misses[_INTEGERS].count or self.has_codes)
+
+    def verdict(self, name: str, expected: Kind | None) -> Reading | None:
+        """How to read the column; None for text."""
+        if expected is None and self.has_codes and not self.misses[_INTEGERS].count:
+            return None
+        best, *others = sorted(self.misses, key=lambda reading: self.misses[reading].count)
+        misses = self.misses[best]
+        if not misses.count:
+            rivals = [one for one in others if one.date_order and not self.misses[one].count]
+            if best.date_order and rivals:
+                raise self._ambiguous_dates(name)
+            return best
+        if expected is None:
+            if self.n_like_dates > _NEARLY_ALL * self.n_values:
+                best = next(one for one in (best, *others) if one.reader == values.read_dates)
+            elif self.n_like_numbers > _NEARLY_ALL * self.n_values:
+                best = _FLOATS
+            elif not self._has_few_strays(misses):
+                return None
+            if best.kind == Kind.NUMBER and self.has_codes and not self._has_few_strays(misses):
+                return None  # such as postal codes, of which some have letters
+        raise _stray(name, best.kind, self.misses[best], is_for_a_model=expected is not None)
+
+    def _has_few_strays(self, misses: _Misses) -> bool:
+        share = 1 - misses.count / self.n_values
+        return share > _NEARLY_ALL or (share >= 0.2 and len(misses.examples) == 1)
+
+    def _ambiguous_dates(self, name: str) -> InputError:
+        value, piece = next(iter(self.misses[_PLAIN_DATES].examples.items()))
+        return InputError(
+            f"The dates in column {name!r}, such as {value!r} at {piece.place_of(value)}, could "
+            "start with the day or the month. Pass --date-order day-first or month-first."
+        )
+
+
+_PLAIN_DATES = Reading(Kind.DATE, values.read_dates)
+
+
+def _readings(expected: Kind | None, spelling: Spelling) -> list[Reading]:
+    """Of those that take all values, the first is chosen."""
+    readings = [_INTEGERS, *(Reading(kind, reader) for kind, reader in READERS.items())]
+    orders = [spelling.date_order] if spelling.date_order else DATE_ORDERS
+    readings += [_PLAIN_DATES._replace(date_order=order) for order in orders]
+    if expected is None:
+        return readings
+    readings.append(Reading(Kind.NUMBER, values.read_flags))
+    return [reading for reading in readings if reading.kind.fits(expected)]
+
+
+def _has_fractions(floats: Any) -> bool:
+    return bool(pc.any(pc.not_equal(floats, pc.floor(floats))).as_py())
+
+
+def _count(texts: Texts, pattern: str) -> int:
+    return pc.sum(pc.match_substring_regex(texts, pattern)).as_py() or 0
+
+
+def _stray(name: str, kind: Kind, misses: _Misses, is_for_a_model: bool) -> InputError:
+    value, piece = next(iter(misses.examples.items()))
+    fixes = ["correct it, or remove a footer or repeated header", "name it with --missing"]
+    if kind == Kind.NUMBER and any(mark in value for mark in ",.' \xa0"):
+        fixes.insert(0, "set --decimal or --thousands")
+    if not is_for_a_model:
+        fixes.append("read the column as categories with --text")
+    holds = "held" if is_for_a_model else "mostly holds"
+    return InputError(
+        f"Column {name!r} {holds} {kind.plural}{' in the fit' * is_for_a_model}, but has "
+        f"{value[:60]!r} at {piece.place_of(value)}. As the case may be: {'; '.join(fixes)}."
+    )

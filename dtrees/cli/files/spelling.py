@@ -1,0 +1,28 @@
+"""What the user has said about how text files are written, and what a command needs from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dtrees.table.columns import Kind
+
+MISSING_MARKS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    names: Sequence[str] | None = None
+    separator: str | None = None
+    encoding: str = "utf-8"
+    decimal: str = "."
+    thousands: str | None = None
+    date_order: str | None = None
+    missing: Sequence[str] = MISSING_MARKS
+    text: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Which columns to read."""
+
+    kinds: Mapping[str, Kind | None] = field(default_factory=dict)  # None: as the values suggest
+    kept: Sequence[str] = ()  # copied to the output, so they stay as written

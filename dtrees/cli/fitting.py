@@ -1,0 +1,116 @@
+"""`dtrees fit`."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import dtrees
+from dtrees.cli import printing
+from dtrees.cli.files.spelling import Needs
+from dtrees.cli.options import Opener
+from dtrees.errors import InputError, suggestion
+from dtrees.model.storage import check_writable, shown
+from dtrees.table.columns import Kind, as_numbers, kind_of
+from dtrees.training.reading import explaining_failures
+from dtrees.training.runner import Runner
+
+_SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
+# Between these counts of whole numbers, a target could be either.
+_SURELY_CLASSES, _SURELY_VALUES = 20, 51
+
+
+def fit(
+    family: str,
+    opened: Opener,
+    target: str,
+    output: str | None,
+    task: str | None,
+    trees: int | None,
+    seed: int | None,
+    settings: Sequence[str],
+    ignore: Sequence[str],
+    weight: str | None,
+    as_json: bool,
+) -> None:
+    flags = {"n_estimators": trees, "random_state": seed}
+    parameters = {name: value for name, value in flags.items() if value is not None}
+    parameters |= dict(map(_parse_setting, settings))
+    if output is not None:
+        check_writable(output)
+    with opened() as (data, runner):
+        roles = {"--target": target, "--weight": weight}
+        for flag, name in roles.items():
+            data.require([name] if name else [], f"{flag} names")
+        data.require(ignore, "--ignore names")
+        if output is not None:
+            data.refuse_to_overwrite(output)
+        features = [name for name in data.features if name not in set(ignore)]
+        table = data.read(Needs(dict.fromkeys([*features, *filter(None, roles.values())])))
+        if task is None:
+            task = _infer_task(table[target], runner)
+            runner.progress.say(f"{task}, judging by {target!r}; --task chooses otherwise")
+        model = _configured(getattr(dtrees, family + _SUFFIXES[task])(), parameters)
+        model.fit(table, target, weight)
+    if output is not None:
+        model.save(output)
+    printing.print_model(model, as_json)
+    runner.progress.say(f"saved {shown(output)}" if output else "not saved; --output does that")
+
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    name, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals:
+        raise InputError(f"--set {setting} has no value. Write it as in --set max_depth=12.")
+    is_word = text.lower() in ("true", "false", "none")
+    try:
+        return name.replace("-", "_"), ast.literal_eval(text.title() if is_word else text)
+    except (ValueError, SyntaxError):
+        return name.replace("-", "_"), text.split(",") if "," in text else text
+
+
+def _configured(model: Any, parameters: dict[str, Any]) -> Any:
+    known = model.get_params()
+    for name in sorted(parameters.keys() - known.keys()):
+        raise InputError(
+            f"{type(model).__name__} has no parameter {name!r}. {suggestion(name, known)}"
+        )
+    return model.set_params(**parameters)
+
+
+@dataclass(frozen=True)
+class _Seen:
+    n_values: int = 0
+    numbers: frozenset[float] = frozenset()  # enough of them to judge by
+    has_labels: bool = False
+
+    def __add__(self, other: "_Seen") -> "_Seen":
+        has_labels = self.has_labels or other.has_labels
+        return _Seen(self.n_values + other.n_values, self.numbers | other.numbers, has_labels)
+
+
+def _look_at(target: pd.Series) -> _Seen:
+    kind = kind_of(target, "The target")
+    if isinstance(target.dtype, pd.CategoricalDtype) or kind not in (Kind.NUMBER, Kind.EMPTY):
+        return _Seen(has_labels=True)
+    numbers = as_numbers(target.dropna(), kind)
+    return _Seen(len(numbers), frozenset(np.unique(numbers)[:_SURELY_VALUES].tolist()))
+
+
+def _infer_task(target: Any, runner: Runner) -> str:
+    with explaining_failures():
+        seen = runner.total([(_look_at, partition) for partition in target.to_delayed()])
+    n_distinct = len(seen.numbers)
+    if seen.has_labels:
+        return "classification"
+    if n_distinct >= _SURELY_VALUES or not all(number.is_integer() for number in seen.numbers):
+        return "regression"
+    if n_distinct <= max(2, min(_SURELY_CLASSES, seen.n_values // 2)):
+        return "classification"
+    raise InputError(
+        f"The target {target.name!r} has {n_distinct} distinct whole numbers, which could be "
+        "classes or amounts. Pass --task classification or --task regression."
+    )

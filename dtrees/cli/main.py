@@ -1,0 +1,114 @@
+"""The `dtrees` command. Each subcommand imports its work late, so that `--help` is quick."""
+
+import ast
+import re
+import shlex
+import sys
+import warnings
+from typing import Any
+
+import click
+
+import dtrees
+from dtrees.cli.options import as_json, reads_data
+from dtrees.errors import ClusterError, InputError
+
+FAMILIES = {"forest": "RandomForest"}
+_USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(dtrees.__version__)
+def commands() -> None:
+    """Train tree ensembles, on this machine's threads or on a Dask cluster.
+
+    DATA is Parquet or delimited text: files, folders, globs or fsspec URLs.
+    """
+
+
+@commands.command()
+@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@click.option("--output", metavar="MODEL", help="Save the model to this file.")
+@click.option("--model", "family", type=click.Choice(list(FAMILIES)), default="forest")
+@click.option("--task", type=click.Choice(["classification", "regression"]))
+@click.option("--trees", type=click.IntRange(1), help="How many to grow.  [default: 100]")
+@click.option("--seed", type=click.IntRange(0), help="One seed gives one model.")
+@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter.")
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="No feature, such as an id.")
+@click.option("--weight", metavar="COLUMN", help="The weight of each row.")
+@as_json
+@reads_data
+def fit(family: str, **options: Any) -> None:
+    """Train a model, and print its out-of-bag score and importances."""
+    from dtrees.cli import fitting
+
+    fitting.fit(FAMILIES[family], **options)
+
+
+@commands.command()
+@click.argument("model")
+@click.option("--output", required=True, metavar="FILE", help="A .csv, .tsv or .parquet file.")
+@click.option("--proba", is_flag=True, help="Add the probability of each class.")
+@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it to the output.")
+@reads_data
+def predict(**options: Any) -> None:
+    """Write one prediction for each row, in order."""
+    from dtrees.cli import using
+
+    using.predict(**options)
+
+
+@commands.command()
+@click.argument("model")
+@click.option("--target", metavar="COLUMN", help="If it is not named as in the fit.")
+@as_json
+@reads_data
+def evaluate(**options: Any) -> None:
+    """Score a model on rows whose target is known."""
+    from dtrees.cli import using
+
+    using.evaluate(**options)
+
+
+@commands.command()
+@click.argument("model")
+@as_json
+def describe(**options: Any) -> None:
+    """Print a model's parameters, columns and out-of-bag scores."""
+    from dtrees.cli import using
+
+    using.describe(**options)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    try:
+        commands(prog_name="dtrees")
+    except InputError as error:
+        _fail(str(error), _USER_MISTAKE)
+    except OSError as error:
+        cause = f"{error.strerror}: {error.filename!r}" if error.filename else repr(error)
+        _fail(f"{cause}. Check the path, and your rights to it.", _USER_MISTAKE)
+    except ClusterError as error:
+        _fail(str(error), _CLUSTER_FAILURE)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"Error: {_in_flags(message)}", err=True)
+    sys.exit(status)
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {_in_flags(str(message))}", err=True)
+
+
+def _in_flags(message: str) -> str:
+    """The library's advice in the words of the command line."""
+
+    def ignoring(found: re.Match[str]) -> str:
+        return " ".join(f"--ignore {shlex.quote(name)}" for name in ast.literal_eval(found[1]))
+
+    message = re.sub(r"(?<=pass )ignore=(\[.*\])(?=\.$)", ignoring, message)
+    message = re.sub(r"(?<=se )a regressor", "--task regression", message)
+    message = re.sub(r"(?<=se )a classifier", "--task classification", message)
+    return re.sub(r"^(Every )?sample_weight", lambda found: f"{found[1] or ''}--weight", message)

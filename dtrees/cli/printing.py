@@ -1,0 +1,74 @@
+"""Results on standard output, for people or as JSON."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from dtrees.estimators.summary import figures_of, summarise
+from dtrees.model.ensemble import Report
+
+_MOST_ROWS = 30
+
+
+def print_model(estimator: Any, as_json: bool, in_full: bool = False) -> None:
+    summary = summarise(estimator)
+    if as_json:
+        _print_json(summary)
+        return
+    target = f" of {summary['target']!r}" if summary["target"] else ""
+    click.echo(
+        f"{summary['model']}{target}: {summary['trees']:,} trees, {summary['rows']:,} rows, "
+        f"{len(summary['features']):,} features, strategy {summary['strategy']}, "
+        f"seed {summary['seed']}"
+    )
+    if in_full:
+        _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
+    if summary["oob_report"] is not None:
+        _print_report("Out of bag", summary["oob_report"])
+    ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
+    rows = [(name, summary["columns"][name], f"{share:.4f}") for name, share in ranked]
+    _print_table(["Feature", "Read as", "Importance"], rows, None if in_full else _MOST_ROWS)
+
+
+def print_evaluation(report: Report, as_json: bool) -> None:
+    if as_json:
+        _print_json({"rows": report["rows_scored"], **report})
+    else:
+        _print_report("Figure", report)
+
+
+def _print_json(value: dict[str, Any]) -> None:
+    click.echo(json.dumps(value, allow_nan=False))
+
+
+def _print_report(title: str, report: Report) -> None:
+    _print_table([title, "Value"], list(figures_of(report).items()))
+    if "rows_by_class" in report:
+        rows = [
+            (label, f"{n_rows:,}", *(_share(report[key][label]) for key in ("precision", "recall")))
+            for label, n_rows in report["rows_by_class"].items()
+        ]
+        _print_table(["Class", "Rows", "Precision", "Recall"], rows, _MOST_ROWS)
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _print_table(
+    header: Sequence[str], rows: Sequence[Sequence[Any]], limit: int | None = None
+) -> None:
+    lines = [header, *([_printable(str(cell)) for cell in row] for row in rows[:limit])]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    click.echo()
+    for line in lines:
+        click.echo("  ".join(map(str.ljust, line, widths)).rstrip())
+    if limit is not None and len(rows) > limit:
+        click.echo(f"and {len(rows) - limit:,} more, which --json lists")
+
+
+def _printable(text: str) -> str:
+    """A line break or a terminal's escape code in a name stays text."""
+    return text if text.isprintable() else repr(text)

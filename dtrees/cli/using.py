@@ -1,0 +1,78 @@
+"""The commands that use a saved model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+import dtrees
+from dtrees.cli import printing, writing
+from dtrees.cli.files.data import Data
+from dtrees.cli.files.spelling import Needs
+from dtrees.cli.options import Opener
+from dtrees.errors import InputError
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.prediction import Output, as_pandas, class_columns
+from dtrees.table.columns import Kind, kind_of
+from dtrees.table.parts import Part
+from dtrees.table.source import Source
+from dtrees.training.reading import explaining_failures
+from dtrees.training.runner import Runner
+
+
+def describe(model: str, as_json: bool) -> None:
+    printing.print_model(dtrees.load(model), as_json, in_full=True)
+
+
+def evaluate(model: str, opened: Opener, target: str | None, as_json: bool) -> None:
+    estimator = dtrees.load(model)
+    ensemble = estimator._model
+    if (target := target or ensemble.origin.target) is None:
+        raise InputError("The model's target had no name. Give its column with --target.")
+    with opened() as (data, _):
+        data.require([target], "The target is")
+        labels = pd.Series([0] if ensemble.classes is None else ensemble.classes)
+        kinds = _feature_kinds(ensemble, data) | {target: kind_of(labels, "The target")}
+        report = dtrees.evaluate(estimator, data.read(Needs(kinds)), target)
+    printing.print_evaluation(report, as_json)
+
+
+def predict(model: str, opened: Opener, output: str, proba: bool, keep: Sequence[str]) -> None:
+    ensemble = dtrees.load(model)._model
+    if proba and ensemble.classes is None:
+        raise InputError("--proba needs a classifier, and this model is a regressor. Leave it out.")
+    write = writing.writer_for(output)
+    with opened() as (data, runner):
+        data.refuse_to_overwrite(output)
+        data.require(keep, "--keep names")
+        table = data.read(Needs(_feature_kinds(ensemble, data), keep))
+        columns = ["prediction", *(class_columns(ensemble.classes) if proba else [])]
+        result = Output.of_codes(Ensemble.outputs, columns).keeping(keep, table)
+        n_rows = write(_in_order(ensemble, table, result, runner))
+    runner.progress.say(f"wrote {n_rows:,} predictions")
+
+
+def _feature_kinds(model: Ensemble, data: Data) -> dict[str, Kind | None]:
+    data.require(model.schema.names, "The model needs")
+    return dict(zip(model.schema.names, map(Kind, model.schema.kinds), strict=True))
+
+
+def _in_order(model: Ensemble, table: Any, output: Output, runner: Runner) -> Iterator[Any]:
+    """The partitions of the result, of which only a few are in memory at a time."""
+    source = Source.of(table, model.schema.selection.find_in(table), keep_partitions=True)
+    calls, step = source.calls(_predict, runner.share(model), output), 2 * runner.n_threads
+    with runner.progress.stage("Predicting", len(calls)) as advance:
+        for start in range(0, len(calls), step):
+            with explaining_failures():
+                frames = runner.gather(calls[start : start + step])
+            yield from frames
+            advance(len(frames))
+
+
+def _predict(part: Part, model: Ensemble, output: Output) -> pd.DataFrame:
+    outputs = output.compute(model, part)
+    frame = as_pandas(model.decide(outputs), part.table, replace(output, columns=None))
+    for position, name in enumerate((output.columns or [])[1:]):
+        frame[name] = outputs[:, position]
+    return frame

@@ -1,0 +1,104 @@
+"""Predictions as a file, which appears whole or not at all."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from typing import IO, Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
+
+from dtrees.errors import InputError, warn
+from dtrees.model.storage import check_writable, replacing, shown
+
+Frames = Iterable[pd.DataFrame]
+# What a spreadsheet would run. A signed number is harmless.
+_FORMULA = r"(?s)(?![+-][\d.]+$)[=+\-@\t\r]."
+
+
+def writer_for(location: str) -> Callable[[Frames], int]:
+    """A function that writes frames there, and returns their number of rows."""
+    compression = infer_compression(location)
+    stem = os.path.splitext(location)[0] if compression else location
+    writers: dict[str, Callable[[IO[bytes], Frames], int]] = {
+        ".csv": functools.partial(_write_text, ","),
+        ".tsv": functools.partial(_write_text, "\t"),
+        **dict.fromkeys([] if compression else [".parquet", ".pq"], _write_parquet),
+    }
+    if (extension := os.path.splitext(stem)[1].lower()) not in writers:
+        raise InputError(
+            f"Cannot tell the format of {shown(location)}. "
+            "End its name with .csv, .csv.gz, .tsv or .parquet."
+        )
+    check_writable(location)
+
+    def write(frames: Frames) -> int:
+        with replacing(location) as file:
+            if not compression:
+                return writers[extension](file, frames)
+            with compr[compression](file, mode="wb") as packed:
+                return writers[extension](packed, frames)
+
+    return write
+
+
+def _write_parquet(file: IO[bytes], frames: Frames) -> int:
+    n_rows, writer = 0, None
+    try:
+        for frame in frames:
+            table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
+            writer = writer or pq.ParquetWriter(file, _roomy(table.schema))
+            writer.write_table(table.cast(writer.schema))
+            n_rows += len(frame)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"A kept column changes its type between files ({error}). Write to CSV instead."
+        ) from error
+    finally:
+        if writer is not None:
+            writer.close()
+    return n_rows
+
+
+def _roomy(schema: Any) -> Any:
+    """With types that later partitions fit too."""
+
+    def widen(kind: Any) -> Any:
+        if pa.types.is_dictionary(kind):
+            return widen(kind.value_type)
+        return pa.large_string() if pa.types.is_null(kind) else kind
+
+    return pa.schema([column.with_type(widen(column.type)) for column in schema])
+
+
+def _write_text(separator: str, file: IO[bytes], frames: Frames) -> int:
+    n_rows, was_changed = 0, False
+    for index, frame in enumerate(frames):
+        safe = pd.DataFrame({name: _as_text(column) for name, column in frame.items()})
+        header = _as_text(pd.Series(frame.columns)).tolist()
+        was_changed |= header != list(frame.columns) or not safe.equals(frame)
+        text = safe.to_csv(
+            sep=separator, header=header if index == 0 else False, index=False, lineterminator="\n"
+        )
+        file.write(text.encode())
+        n_rows += len(frame)
+    if was_changed:
+        warn(
+            "Text that a spreadsheet would run as a formula was written with a ' in front. "
+            "Write to .parquet for the exact values."
+        )
+    return n_rows
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    if column.dtype.kind != "O":
+        return column
+    distinct = pd.Series(column.dropna().astype(str).unique(), dtype=object)
+    formulas = distinct[distinct.str.match(_FORMULA)]
+    if not len(formulas):
+        return column
+    texts = column.astype("string")
+    return texts.mask(texts.isin(formulas), "'" + texts)
