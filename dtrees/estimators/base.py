@@ -12,6 +12,7 @@ from sklearn.utils.validation import column_or_1d
 
 from dtrees.errors import InputError
 from dtrees.estimators import saving
+from dtrees.model.container import Contents
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output, class_columns, predict
 from dtrees.model.scores import labelled
@@ -74,9 +75,9 @@ class TreeEstimator(BaseEstimator):
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "_fit" in state:
-            self._fit: Fit = saving.unpack_fit(*state["_fit"], subject="The pickle")
+            self._fit: Fit = saving.unpack_fit(Contents(*state["_fit"]), "The pickle")
 
     @property
     def _fitted(self) -> Fit:
@@ -108,7 +109,8 @@ class TreeEstimator(BaseEstimator):
 
     def _source(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Source:
         """Rows with a target, for a fitted model."""
-        return Source.of(*self._features_in(X), **options, **self._columns(y, sample_weight))
+        table, features = self._features_in(X)
+        return Source.of(table, features, **options, **self._columns(y, sample_weight))
 
     def _columns(self, y: Any, sample_weight: Any) -> dict[str, Any]:
         if y is None:

@@ -28,7 +28,7 @@ def _whole(least: int, most: float = math.inf) -> Allowed:
     span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
     return Allowed(
         f"a whole number {span}",
-        lambda value: _is_number(value) and isinstance(value, Integral) and least <= value <= most,
+        lambda value: _is_number(value) and least <= value <= most and isinstance(value, Integral),
     )
 
 

@@ -11,7 +11,6 @@ from dtrees.model import container, format
 from dtrees.model.container import Contents
 from dtrees.model.storage import Location, shown
 from dtrees.training.forest import Fit
-from dtrees.tree.compiled import Array
 
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
@@ -33,8 +32,8 @@ def plain_parameters(estimator: Any) -> dict[str, Any]:
 
 def load(location: Location, families: Mapping[str, Any]) -> tuple[Any, Fit]:
     """An estimator with the saved parameters, and its fit."""
-    metadata, arrays = container.read(location)
-    fit = unpack_fit(metadata, arrays, shown(location))
+    contents = container.read(location)
+    metadata, fit = contents.metadata, unpack_fit(contents, shown(location))
     try:
         estimator = families[metadata["estimator"]]()
         given = {name: _from_json(value) for name, value in metadata["parameters"].items()}
@@ -49,10 +48,11 @@ def pack_fit(fit: Fit) -> Contents:
     return Contents(metadata, arrays)
 
 
-def unpack_fit(metadata: dict[str, Any], arrays: dict[str, Array], subject: str) -> Fit:
+def unpack_fit(contents: Contents, subject: str) -> Fit:
+    metadata = contents.metadata
     container.check_version(metadata, subject)
     try:
-        model = format.unpack(Contents(metadata, arrays))
+        model = format.unpack(contents)
         return Fit(model, metadata["strategy"], metadata["report"])
     except _DAMAGE as error:
         raise container.damaged(subject) from error

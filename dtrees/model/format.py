@@ -82,7 +82,7 @@ def _typed(arrays: dict[str, Array]) -> dict[str, Array]:
     for name, array in arrays.items():
         _require((array.dtype, array.ndim) == _TYPES[name])
     # A read-only array would make Numba compile each kernel a second time.
-    return {name: np.require(array, requirements="CAWE") for name, array in arrays.items()}
+    return {name: np.require(array, requirements=["C", "A", "W"]) for name, array in arrays.items()}
 
 
 def _check_schema(schema: Schema) -> None:

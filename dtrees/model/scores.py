@@ -77,8 +77,8 @@ class ClassTally(Additive):
         n_rows, n_classes = int(self.confusion.sum()), self.confusion.shape[1]
         right, rows_by_class = self.confusion.diagonal(), self.confusion.sum(axis=1)[:n_classes]
         recall = _ratios(right, rows_by_class)
-        ranked = self.histograms[1:] if n_classes == 2 else self.histograms
-        ranked = [counts for counts in ranked if counts.any(axis=1).all()]
+        histograms = self.histograms[1:] if n_classes == 2 else self.histograms
+        ranked = [counts for counts in histograms if counts.any(axis=1).all()]
         figures = {
             "score": _ratio(right.sum(), n_rows),
             "baseline": _ratio(rows_by_class.max(), n_rows),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from pandas.api import types
 from dtrees.errors import InputError, InputTypeError, listing
 from dtrees.tree.compiled import Array
 
-Chunk = pd.DataFrame | Array  # rows in memory, with the features for columns
+Chunk: TypeAlias = pd.DataFrame | Array  # rows in memory, with the features for columns
 
 
 class Kind(IntEnum):
@@ -80,7 +80,7 @@ def kinds_of(chunk: Chunk, names: Sequence[str]) -> Array:
     else:
         kinds = np.full(chunk.shape[1], kind_of_dtype(chunk.dtype) or Kind.EMPTY, np.int8)
         starts_with_gap = pd.isna(chunk[0])
-    for position in np.flatnonzero((kinds == Kind.EMPTY) | starts_with_gap):
+    for position in np.flatnonzero((kinds == Kind.EMPTY) | starts_with_gap).tolist():
         kinds[position] = kind_of(column_at(chunk, position), f"Column {names[position]!r}")
     return kinds
 

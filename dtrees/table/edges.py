@@ -11,7 +11,7 @@ import numpy as np
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.hashing import mix
 from dtrees.tree.nodes import MISSING
-from dtrees.tree.vectors import at, reinterpret
+from dtrees.tree.vectors import at, int64, reinterpret
 
 _MOST_TAIL_EDGES = 8
 _FREE = -1  # the bits of a NaN, which no set holds
@@ -82,7 +82,7 @@ def _collect_distinct(numbers: Array, slots: Array, values: Array, has_more: Arr
             if value != value:
                 continue
             bits = reinterpret(value)
-            slot = mix(bits, np.int64(0)) & mask
+            slot = mix(bits, int64(0)) & mask
             while (slots[at(slot)] != bits) & (slots[at(slot)] != _FREE):
                 slot = (slot + 1) & mask
             if slots[at(slot)] == _FREE:

@@ -34,7 +34,7 @@ class Outline:
 
     def __add__(self, other: "Outline") -> "Outline":
         kinds = np.where(self.kinds == Kind.EMPTY, other.kinds, self.kinds)
-        for column in np.flatnonzero((kinds != other.kinds) & (other.kinds != Kind.EMPTY)):
+        for column in np.flatnonzero((kinds != other.kinds) & (other.kinds != Kind.EMPTY)).tolist():
             first, second = Kind(kinds[column]), Kind(other.kinds[column])
             if not first.fits(second):
                 raise InputError(

@@ -22,12 +22,13 @@ def grow_per_partition(
 ) -> None:
     coding, mean_length = table.coding, table.n_rows // len(table.blocks)
     table = table.joined(max(_FEWEST_ROWS, mean_length // 2)).on(runner)
-    calls = [(Totals.of, block, coding.n_classes, coding.centre) for block in table.blocks]
-    totals = runner.gather(calls)
+    totals = runner.gather(
+        [(Totals.of, block, coding.n_classes, coding.centre) for block in table.blocks]
+    )
     factors = builder.sampling.class_weights if len(builder.sampling.class_weights) else 1.0
     weights = [math.fsum(partition.weights.floats() * factors) for partition in totals]
     homes = _allot(weights, harvest.n_trees)
-    _warn_of_losses(table.totals, totals, n_unused=np.count_nonzero(weights) - len(set(homes)))
+    _warn_of_losses(table.totals, totals, n_unused=sum(map(bool, weights)) - len(set(homes)))
 
     shared, indices = runner.share(builder), [index for run in harvest.missing() for index in run]
     calls = [(Builder.build, shared, table.blocks[homes[index]], index) for index in indices]

@@ -130,7 +130,7 @@ def _measure(
     # In one graph, so that X and a column of it share one reading.
     results = iter(runner.gather(calls, "Counting rows" if source.is_lazy else ""))
     lengths, findings = zip(*itertools.islice(results, len(source.partitions)), strict=True)
-    column_lengths, by_column = {}, {}
+    column_lengths, by_column = {}, dict[str, Sequence[int]]()
     for name, column in source.columns.items():
         pairs = itertools.islice(results, len(column.partitions))
         column_lengths[name], by_column[name] = zip(*pairs, strict=True)

@@ -33,7 +33,7 @@ def _cache_folder() -> Path | None:
     digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())  # type: ignore[attr-defined]
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     personal = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for parent in [chosen] if chosen else [personal, source / "__pycache__"]:
+    for parent in [chosen] if chosen else [personal, str(source / "__pycache__")]:
         folder = Path(parent, "dtrees", digest.hexdigest()[:16])
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
@@ -47,8 +47,8 @@ _CACHE = _cache_folder()
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and inline it there."""
-    compiler = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return cast(Function, compiler(function))
+    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def kernel(function: Function) -> Function:

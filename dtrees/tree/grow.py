@@ -26,7 +26,7 @@ from dtrees.tree.levels import gather_rows
 from dtrees.tree.nodes import MAX_NODES, column_of, goes_right, with_children
 from dtrees.tree.rules import UNLIMITED, Layout, Rules, amount_of
 from dtrees.tree.split import NO_SCORE, Split, better_split
-from dtrees.tree.vectors import LANES, VECTOR_BYTES, at, prefetch
+from dtrees.tree.vectors import LANES, VECTOR_BYTES, at, int64, prefetch
 
 # Once a node's codes take no more than this, they are copied side by side to stay in cache.
 _CACHE_BYTES = 2**18
@@ -109,7 +109,7 @@ def _grow(
 ) -> tuple[int, int]:
     """Returns how many nodes and rows of values it wrote, or _FULL for the one that ran out."""
     stack, half, width = workspace.stack, len(workspace.samples) // 2, len(layout.n_codes)
-    n_pending, n_nodes, n_values = np.int64(1), np.int64(1), np.int64(0)
+    n_pending, n_nodes, n_values = int64(1), int64(1), int64(0)
     cached_from = UNLIMITED  # nodes from this height of the stack on have their codes cached
     while n_pending:
         n_pending -= 1
@@ -126,7 +126,7 @@ def _grow(
                 cached_from = n_pending
         codes = table if cached_from == UNLIMITED else workspace.cached_codes
 
-        split, gain = np.int64(0), NO_SCORE
+        split, gain = int64(0), NO_SCORE
         if may_split(summary, depth, rules):
             split, gain = _find_split(
                 codes, samples, summary, key, layout, rules, histogram, candidates
@@ -176,7 +176,7 @@ def _summarise(samples: Array, class_weights: Array, histogram: Histogram, rules
         class_weights[0] = weight - amount
         return summarise_classes(len(samples), class_weights, histogram)
     histogram.totals[0], histogram.totals[1] = weight, amount
-    return Summary(len(samples), weight, np.int64(2), math.nan if differs else first)
+    return Summary(len(samples), weight, int64(2), math.nan if differs else first)
 
 
 @helper
@@ -217,7 +217,7 @@ def _find_split(
     # Every column parts two rows alike, and the first candidate would win the tie.
     wanted = 1 if len(samples) == 2 else rules.max_features
     n_candidates = choose_candidates(codes, samples, key, wanted, candidates)
-    best = Split(NO_SCORE, np.int64(0))
+    best = Split(NO_SCORE, int64(0))
     for first in range(0, n_candidates, LANES):
         columns = candidates.columns[first : min(first + LANES, n_candidates)]
         shape = fill(histogram, codes, samples, columns, summary.n_sums, layout, rules)
@@ -284,5 +284,5 @@ def _partition(codes: Array, width: int, samples: Array, split: int, destination
         # Writing to both ends spares a branch. The wrong one is overwritten later.
         destination[at(position - n_right)] = samples[position]
         destination[at(last - n_right)] = samples[position]
-        n_right += goes_right(split, np.int64(codes[at(samples[position].row * width + column)]))
+        n_right += goes_right(split, int64(codes[at(samples[position].row * width + column)]))
     return len(samples) - n_right

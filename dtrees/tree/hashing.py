@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.vectors import at
+from dtrees.tree.vectors import at, int64
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
@@ -24,7 +24,7 @@ def mix(key: int, position: int) -> int:
     bits = np.uint64(key) + (np.uint64(position) + np.uint64(1)) * _GOLDEN_RATIO
     bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_MULTIPLIER
     bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_MULTIPLIER
-    return np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]
+    return int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(1))
 
 
 @helper
@@ -69,7 +69,7 @@ def _checksum(key: int, first_row: int, rows: Array) -> int:
         for start in range(0, width, 8):
             word = 0
             for byte in range(min(8, width - start)):
-                word |= np.int64(rows[row, at(start + byte)]) << (8 * byte)
+                word |= int64(rows[row, at(start + byte)]) << (8 * byte)
             state = mix(state, word)
         total ^= state
     return total

@@ -21,6 +21,7 @@ from dtrees.tree.vectors import (
     VECTOR_BYTES,
     at,
     count_bits,
+    int64,
     load,
     prefetch,
     store,
@@ -210,13 +211,13 @@ def _bin_by_counting_bits(histogram: Histogram, lane: int, n_rows: int, n_codes:
     for word in range(n_words):
         occupied[word] = word == 0
     for position in range(n_rows):
-        code = np.int64(histogram.row_codes[at(lane), position])
+        code = int64(histogram.row_codes[at(lane), position])
         occupied[code >> 6] |= 1 << (code & 63)
     n_bins = 0
     for word in range(n_words):
         bins_before[word] = n_bins
         n_bins += count_bits(occupied[word])
     for position in range(n_rows):
-        code = np.int64(histogram.row_codes[at(lane), position])
+        code = int64(histogram.row_codes[at(lane), position])
         smaller = occupied[code >> 6] & ~(-1 << (code & 63))
         histogram.row_bins[at(lane), position] = bins_before[code >> 6] + count_bits(smaller)

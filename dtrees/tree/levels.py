@@ -10,7 +10,7 @@ import numpy as np
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Layout, Rules, amount_of
-from dtrees.tree.vectors import VECTOR_BYTES, at, load_padded, store
+from dtrees.tree.vectors import VECTOR_BYTES, at, int64, load_padded, store
 
 # A level's mean is pulled to the bag's by this many rows, which keeps rare levels off the extremes.
 _SMOOTHING_ROWS = 20
@@ -99,7 +99,7 @@ def _add_level_sums(
     codes: Array, samples: Array, layout: Layout, rules: Rules, sums: Array
 ) -> None:
     for sample in samples:
-        _add_sample(sums, np.int64(MISSING), sample.target, sample.weight, rules)
+        _add_sample(sums, int64(MISSING), sample.target, sample.weight, rules)
         for column in layout.category_columns:
             level = layout.level_starts[at(column)] + codes[sample.row, at(column)]
             _add_sample(sums, level, sample.target, sample.weight, rules)

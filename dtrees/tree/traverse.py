@@ -14,7 +14,7 @@ from dtrees.tree.hashing import uniform
 from dtrees.tree.nodes import column_of, goes_right, left_child
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import NODES, VALUES, Trees
-from dtrees.tree.vectors import at, prefetch
+from dtrees.tree.vectors import at, int64, prefetch
 
 _TILE_ROWS = 256
 
@@ -102,7 +102,7 @@ def _descend(
             node = nodes[index]
             is_split = left_child(node) > 0
             column = column_of(node) * is_split
-            code = np.int64(codes[walk.rows[position], at(column)])
+            code = int64(codes[walk.rows[position], at(column)])
             if layout.n_levels > 1:
                 start = layout.level_starts[at(column)]
                 is_category = start > 0
@@ -209,7 +209,7 @@ def _add_votes(
                 if target != target:
                     continue
                 if n_classes:
-                    loss = 1.0 * (_commonest(votes.sums, np.int64(row), count) != target)
+                    loss = 1.0 * (_commonest(votes.sums, int64(row), count) != target)
                 else:
                     error = votes.sums[row, 0] / count - target
                     loss = error * error

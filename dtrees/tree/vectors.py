@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -17,6 +18,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Vector = Any
 VECTOR_BYTES = 64
 LANES = 8  # of a vector of 64-bit numbers
+# Widens a narrow integer, or keeps Numba from compiling a helper again for a constant argument.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 _BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic

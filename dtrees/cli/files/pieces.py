@@ -79,7 +79,7 @@ class Piece:
                     column_names=names, use_threads=False, block_size=2 * MAX_LINE_BYTES
                 ),
                 pyarrow.csv.ParseOptions(
-                    separator, newlines_in_values=True, invalid_row_handler=on_ragged
+                    delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )

@@ -38,8 +38,8 @@ class TextFiles:
         for file, header in self._headers.items():
             if header.titles:
                 runner.progress.say(f"skipped the title of {file}: {header.titles[0][:60]!r}")
-        calls = [(split, file, self._headers[file], spelling.encoding) for file in self._files]
-        pieces = [piece for pieces in runner.gather(calls) for piece in pieces]
+        splits = [(split, file, self._headers[file], spelling.encoding) for file in self._files]
+        pieces = [piece for pieces in runner.gather(splits) for piece in pieces]
 
         kinds = {**dict.fromkeys(needs.kept), **needs.kinds}
         kinds |= {name: Kind.TEXT for name in spelling.text if name in kinds}
