@@ -1,12 +1,11 @@
-"""From a survey to a schema, with advice on columns that are likely to mislead."""
+"""From a survey to a schema."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from dtrees.errors import listing
+from dtrees.table.advice import FEWEST_ROWS_TO_JUDGE, advise
 from dtrees.table.columns import Kind
 from dtrees.table.edges import find_edges
 from dtrees.table.schema import Levels, Schema
@@ -15,7 +14,6 @@ from dtrees.table.survey import LevelCounts, Questions, Survey
 from dtrees.tree.compiled import Array
 
 _GROUP_CELLS = 2**19
-_FEWEST_ROWS_TO_JUDGE = 50
 
 
 class _Binned(NamedTuple):
@@ -49,7 +47,7 @@ def make_schema(
     levels = dict(sorted(levels.items()))
     schema = Schema(selection, questions.kinds, edges, np.cumsum(edge_counts), levels)
     row_numbers = numeric[counts_rows & (questions.kinds[numeric] == Kind.NUMBER)]
-    return schema, _advice(schema, row_numbers.tolist(), counted)
+    return schema, advise(schema, row_numbers.tolist(), counted, survey.classes)
 
 
 def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> _Binned:
@@ -69,7 +67,7 @@ def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> _B
 def _counts_rows(ordered: Array, n_rows: int) -> Array:
     """Whole numbers that never repeat, and span about as much as the table has rows."""
     result = np.zeros(len(ordered), bool)
-    if ordered.shape[1] >= _FEWEST_ROWS_TO_JUDGE:
+    if ordered.shape[1] >= FEWEST_ROWS_TO_JUDGE:
         with np.errstate(invalid="ignore", over="ignore"):
             span = ordered[:, -1] - ordered[:, 0]
         for column in np.flatnonzero((span >= n_rows / 2) & (span < 2 * n_rows)):
@@ -87,33 +85,3 @@ def _by_frequency(counts: LevelCounts) -> Levels:
         own, shared = sorted(ranked[: counts.limit - 1]), sorted(ranked[counts.limit - 1 :])
     codes = {name: code for code, name in enumerate(own, start=1)}
     return Levels(codes | dict.fromkeys(shared, len(own) + 1), is_ordered=False)
-
-
-def _advice(schema: Schema, row_numbers: list[int], counted: dict[int, LevelCounts]) -> list[str]:
-    ids, numbers_as_text = row_numbers, []
-    for column, counts in counted.items():
-        if len(counts.sampled) < _FEWEST_ROWS_TO_JUDGE:
-            continue
-        if len(counts.sampled) >= 0.99 * counts.sampled.total():
-            ids.append(column)
-        if schema.kinds[column] == Kind.TEXT and _are_measurements(list(counts.sampled)):
-            numbers_as_text.append(column)
-    advice = []
-    if names := [schema.names[column] for column in sorted(ids)]:
-        advice.append(
-            f"{listing(names)}: every row has a value of its own, like an id. Trees can learn "
-            f"such a column by heart. Unless it means something, pass ignore={names[:8]!r}."
-        )
-    if names := [schema.names[column] for column in numbers_as_text]:
-        advice.append(
-            f"{listing(names)}: text that mostly spells numbers, taken as categories without an "
-            "order. If they are numbers, convert them with pandas.to_numeric."
-        )
-    return advice
-
-
-def _are_measurements(names: list[str]) -> bool:
-    """Numbers, but not codes with leading zeros."""
-    texts = pd.Series(names, dtype=object)
-    are_numbers = pd.to_numeric(texts, errors="coerce").notna().mean() > 0.9
-    return bool(are_numbers and not texts.str.match(r"0\d").any())

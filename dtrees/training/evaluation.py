@@ -109,6 +109,8 @@ def _weighted_tally(model: Ensemble, block: Block) -> ValueTally:
 def _unknown_labels(found: _Found, model: Ensemble) -> str:
     classes = [] if model.classes is None else model.classes.tolist()
     effect = "" if found.n_unknown == found.n_rows else " They count as wrong."
+    if all(str(label).removesuffix(".") in classes for label in found.unknown):
+        effect += " They end in a dot, and the classes do not."
     return (
         f"{found.n_unknown:,} of {found.n_rows:,} rows have labels that match no class of the "
         f"model, such as {listing(found.unknown)}.{effect} The classes are {listing(classes)}: "

@@ -1,7 +1,7 @@
 """The data of a command, whichever kind of file holds it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import dask
@@ -46,9 +46,11 @@ class Data:
         """All columns, but for a stored index."""
         return self._reader.features
 
-    def require(self, names: Iterable[str], purpose: str) -> None:
+    def require(self, names: Sequence[str], purpose: str) -> None:
+        if isinstance(self._reader, TextFiles):
+            self._reader.respell(names)
         try:
-            positions_of(list(names), pd.DataFrame(columns=self._reader.names), purpose)
+            positions_of(names, pd.DataFrame(columns=self._reader.names), purpose)
         except InputError as error:
             hint = "" if "Did you mean" in str(error) else self._hint
             raise InputError(f"{error}{hint}") from None

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ def read_header(file: File, spelling: Spelling) -> Header:
         raise InputError(f"{file} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
     titles = list(itertools.takewhile(lambda row: _is_title(row.cells, width), rows[:-1]))
     first, title_texts = rows[len(titles)], [" ".join(row.cells).strip() for row in titles]
-    if spelling.names is None or first.cells == list(spelling.names):
+    if spelling.names is None or respelled(first.cells, spelling.names) == list(spelling.names):
         return Header(separator, _checked(first.cells, str(file)), first.last_line, title_texts)
     if len(spelling.names) != width:
         raise InputError(
@@ -59,6 +59,14 @@ def read_header(file: File, spelling: Spelling) -> Header:
 
 def unnamed(position: int) -> str:
     return f"Unnamed: {position}"
+
+
+def respelled(names: list[str], wanted: Sequence[str]) -> list[str]:
+    """Only where the letter case is all that differs, and one column is meant."""
+    counts = Counter(name.casefold() for name in names)
+    by_folded = {name.casefold(): name for name in wanted if counts[name.casefold()] == 1}
+    exact = set(wanted)
+    return [name if name in exact else by_folded.get(name.casefold(), name) for name in names]
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from dtrees.cli.files.evidence import Evidence, Reading
 from dtrees.cli.files.finding import File, check_same_columns
-from dtrees.cli.files.header import read_header, unnamed
+from dtrees.cli.files.header import read_header, respelled, unnamed
 from dtrees.cli.files.pieces import Piece, split
 from dtrees.cli.files.spelling import Needs, Spelling
 from dtrees.cli.files.values import Texts, read_integers
@@ -30,8 +30,14 @@ class TextFiles:
     def __init__(self, files: Sequence[File], spelling: Spelling) -> None:
         self._files, self._spelling = files, spelling
         self._headers = {file: read_header(file, spelling) for file in files}
+        self.respell(self._headers[files[0]].names)
         check_same_columns({file: header.names for file, header in self._headers.items()})
-        self.names = self.features = self._headers[files[0]].names
+
+    def respell(self, wanted: Sequence[str]) -> None:
+        """Give these names to the columns that have them in another letter case."""
+        for file, header in self._headers.items():
+            self._headers[file] = header._replace(names=respelled(header.names, wanted))
+        self.names = self.features = self._headers[self._files[0]].names
 
     def read(self, needs: Needs, runner: Runner) -> Any:
         spelling = self._spelling

@@ -49,7 +49,9 @@ def read_floats(texts: Texts, spelling: Spelling) -> Any:
 
 
 def read_integers(texts: Texts, spelling: Spelling) -> Any:
-    whole = matching(_with_plain_marks(texts, spelling), r"^-?\d{1,18}$")
+    whole = matching(_with_plain_marks(texts, spelling), r"^-?\d{1,18}(\.0+)?$")
+    if pc.any(pc.match_substring(whole, ".")).as_py():
+        whole = pc.replace_substring_regex(whole, r"\.0+$", "")
     return pc.cast(whole, pa.int64())
 
 

@@ -1,0 +1,129 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dtrees
+from tests.support import assert_same_model, forest_for, labelled_table
+
+TABLE = labelled_table().astype({"grade": "string"})
+FIT = ["--target", "y", "--trees", 30, "--seed", 0]
+
+
+@pytest.fixture(autouse=True)
+def files(run):
+    TABLE.to_csv("rows.csv", index=False)
+    TABLE.to_parquet("rows.parquet", row_group_size=100)
+    forest_for("two").fit(TABLE, "y").save("model")
+
+
+@pytest.mark.parametrize("data", ["rows.csv", "rows.parquet"])
+def test_fit_gives_the_librarys_model(run, data):
+    printed = run("fit", data, *FIT, "--output", "new", "--json").json()
+    expected = dtrees.load("model")
+    assert_same_model(dtrees.load("new"), expected)
+    facts = [printed[name] for name in ("rows", "task", "trees", "strategy", "oob_score")]
+    assert facts == [600, "classification", 30, "replicated", expected.oob_score_]
+    assert printed["features"] == list(printed["importances"]) == TABLE.columns[:-1].tolist()
+    assert run("describe", "new", "--json").json() == printed
+
+
+def test_flags_reach_the_estimator(run):
+    flags = [
+        "--ignore",
+        "town",
+        "--weight",
+        "noise",
+        "--set",
+        "max_depth=3",
+        "--set",
+        "voting=hard",
+    ]
+    assert run("fit", "rows.csv", *FIT, *flags, "--trees", 80, "--output", "new").status == 0
+    expected = forest_for("two", 80, ignore="town", max_depth=3, voting="hard")
+    assert_same_model(dtrees.load("new"), expected.fit(TABLE, "y", "noise"))
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "task"),
+    [
+        ("noise", [], "regression"),
+        ("count", [], "classification"),
+        ("member", [], "classification"),
+        ("count", ["--task", "regression"], "regression"),
+    ],
+)
+def test_the_task(run, target, flags, task):
+    assert run("fit", "rows.csv", "--target", target, *flags, "--json").json()["task"] == task
+
+
+def test_the_installed_command_on_a_cluster_of_its_own():
+    command = [Path(sys.executable).with_name("dtrees"), "fit", "rows.parquet", *map(str, FIT)]
+    done = subprocess.run([*command, "--workers=2", "--output=new"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "category of 11 levels" in done.stdout
+    assert_same_model(dtrees.load("new"), dtrees.load("model"))
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
+def test_predict_writes_every_row_in_order(run, cluster, output):
+    Path("parts").mkdir()
+    for number in range(12):
+        TABLE[number * 50 :][:50].to_csv(f"parts/part{number}.csv", index_label="id")
+    flags = ["--proba", "--keep", "id", "--scheduler", cluster.scheduler.address]
+    assert run("predict", "model", "parts", "--output", output, *flags).status == 0
+    written = (pd.read_csv if "csv" in output else pd.read_parquet)(output)
+    assert list(written.columns) == ["id", "prediction", "proba_no", "proba_yes"]
+    assert written["id"].tolist() == list(range(600))
+    assert written["prediction"].tolist() == dtrees.load("model").predict(TABLE).tolist()
+    np.testing.assert_allclose(written.iloc[:, 2:], dtrees.load("model").predict_proba(TABLE))
+
+
+def test_kept_text_stays_text(run):
+    notes = ["=1+1", "@SUM(A1)", "-2+3", "-5", "007", "NA"]
+    TABLE[:6].assign(**{"=note": notes}).to_csv("notes.csv", index=False)
+    assert (
+        "formula" in run("predict", "model", "notes.csv", "--output=o.csv", "--keep", "=note").err
+    )
+    written = pd.read_csv("o.csv", keep_default_na=False)["'=note"].tolist()
+    assert written == ["'=1+1", "'@SUM(A1)", "'-2+3", "-5", "007", "NA"]
+
+
+def test_evaluate(run):
+    rows = labelled_table(seed=1)
+    rows.to_csv("new.csv", index=False)
+    printed = run("evaluate", "model", "new.csv", "--json").json()
+    assert printed == {"rows": 600, **dtrees.evaluate(dtrees.load("model"), rows, "y")}
+    assert f"{printed['score']:.4f}" in run("evaluate", "model", "new.csv").out
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit rows.csv --target twon", "Did you mean 'town'?"),
+        ("fit nowhere.csv --target y", "No file is at 'nowhere.csv'"),
+        ("fit rows.csv rows.parquet --target y", "files of one kind"),
+        ("fit rows.csv --target size", "missing values"),
+        ("fit rows.csv --target noise --task classification", "Use --task regression"),
+        ("fit rows.csv --target y --set depth=3", "Did you mean 'max_depth'?"),
+        ("fit rows.csv --target y --set max_depth=deep", "max_depth='deep' is not valid"),
+        ("fit rows.csv --target y --output no/folder/model", "no/folder/model"),
+        ("fit rows.csv --target y --output rows.csv", "is an input"),
+        ("fit rows.csv --target y --workers 1 --scheduler x", "not both"),
+        ("predict model rows.csv --output out.xlsx", "End its name with"),
+        ("predict model rows.csv --output out.csv --keep cont", "Did you mean 'count'?"),
+        ("predict model wrong.parquet --output out.csv", "'size' holds text"),
+        ("describe rows.csv", "is not a dtrees model"),
+        ("evaluate nothing rows.csv", "No such file"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_leaves_no_file(run, command, message):
+    TABLE.astype({"size": str}).to_parquet("wrong.parquet")
+    before = set(Path().iterdir())
+    outcome = run(*command.split())
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert set(Path().iterdir()) == before

@@ -1,0 +1,51 @@
+import os
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from dtrees.cli.main import main
+from tests.support import Outcome, start_cluster
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no public data sets in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Two worker processes. They serve a fit only inside `cluster.as_current()`."""
+    with start_cluster(2) as client:
+        yield client
+
+
+@pytest.fixture
+def on_cluster(cluster):
+    with cluster.as_current():
+        yield cluster
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """The `dtrees` command, in this process and in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+
+    def run_command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["dtrees", *map(str, arguments)])
+        shown = warnings.catch_warnings(action="always", category=UserWarning)
+        with shown, pytest.raises(SystemExit) as ended:
+            main()
+        return Outcome(ended.value.code, *capsys.readouterr())
+
+    return run_command

@@ -1,0 +1,104 @@
+import os
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dtrees
+from dtrees import InputError
+from dtrees.model import container
+from tests.support import assert_same_model, forest_for, labelled_table
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    forest_for("two", min_samples_leaf=3).fit(labelled_table(), "y").save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize(
+    ("target", "parameters"),
+    [
+        ("two", {"voting": "hard"}),
+        ("many", {"class_weight": {0: 2.0}}),
+        ("value", {"max_bins": 999}),
+    ],
+)
+def test_a_model_comes_back_whole(tmp_path, target, parameters):
+    table = labelled_table(target)
+    forest = forest_for(target, 50, ignore=["noise"], **parameters).fit(table, "y")
+    forest.save(tmp_path / "model")
+    forest.save("memory://model")
+    copies = [*map(dtrees.load, [tmp_path / "model", "memory://model"])]
+    for copy in (*copies, pickle.loads(pickle.dumps(forest))):
+        assert_same_model(copy, forest)
+        assert (type(copy), copy.get_params()) == (type(forest), forest.get_params())
+        np.testing.assert_array_equal(copy.predict(table), forest.predict(table), strict=True)
+        np.testing.assert_array_equal(copy.oob_predict(table, "y"), forest.oob_predict(table, "y"))
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.dtrees")), ids=lambda path: path.stem)
+def test_every_released_format_opens(path):
+    rows, model = pd.read_parquet(STORED / "rows.parquet"), dtrees.load(path)
+    outputs = (
+        model.predict_proba(rows)[:, -1] if hasattr(model, "classes_") else model.predict(rows)
+    )
+    np.testing.assert_array_equal(outputs, rows[path.stem])
+
+
+def test_the_current_format_has_a_stored_file():
+    assert list(STORED.glob(f"v{container.FORMAT_VERSION}-*.dtrees"))
+
+
+def test_any_damage_is_noticed(saved):
+    data = saved.read_bytes()
+    flipped = [
+        data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in range(0, len(data), 499)
+    ]
+    for damaged in (b"", data[:-1], data[:100], pickle.dumps([1]), *flipped):
+        saved.write_bytes(damaged)
+        with pytest.raises(InputError, match="is damaged, or is not a dtrees model"):
+            dtrees.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("name", "index", "value"),
+    [
+        ("nodes", 0, 10**6 << 37),
+        ("nodes", 0, 1 << 37 | 500 << 17),
+        ("nodes", -1, 10**6),
+        ("starts", (1, 0), 10**9),
+        ("edge_starts", -1, 10**6),
+        ("split_columns", 0, 99),
+    ],
+)
+def test_an_index_out_of_range_is_noticed_despite_a_right_checksum(saved, name, index, value):
+    contents = container.read(saved)
+    contents.arrays[name][index] = value
+    container.write(saved, contents)
+    with pytest.raises(InputError, match="is damaged"):
+        dtrees.load(saved)
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved):
+    contents = container.read(saved)
+    contents.metadata["format_version"] += 1
+    container.write(saved, contents)
+    with pytest.raises(InputError, match="Upgrade dtrees"):
+        dtrees.load(saved)
+
+
+def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
+    def disk_is_full(_):
+        raise OSError(28, "No space left on device")
+
+    before, other = saved.read_bytes(), forest_for("value").fit(labelled_table("value"), "y")
+    monkeypatch.setattr(os, "fsync", disk_is_full)
+    with pytest.raises(OSError, match="No space"):
+        other.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]

@@ -1,0 +1,103 @@
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from dtrees import InputError
+from tests import twins
+from tests.support import assert_same_model, cut_at, forest_for, labelled_table, mixed_table
+
+TABLE = labelled_table()
+
+
+@pytest.fixture(scope="module")
+def forest():
+    return forest_for("two").fit(TABLE, "y")
+
+
+@pytest.mark.parametrize("target", ["two", "many", "value"])
+def test_prediction_agrees_with_a_plain_walk(target):
+    (X, targets), (new, _) = mixed_table(), mixed_table(seed=1)
+    forest = forest_for(target, min_samples_leaf=2).fit(X, targets[target])
+    outputs = np.array([twins.tree_outputs(forest, tree, new) for tree in range(30)])
+    if target == "value":
+        np.testing.assert_allclose(forest.predict(new), outputs.mean(axis=0)[:, 0])
+    else:
+        np.testing.assert_allclose(forest.predict_proba(new), outputs.mean(axis=0))
+        forest.set_params(voting="hard").fit(X, targets[target])
+        votes = np.eye(outputs.shape[2])[outputs.argmax(axis=2)].mean(axis=0)
+        np.testing.assert_allclose(forest.predict_proba(new), votes)
+        np.testing.assert_array_equal(forest.predict(new), forest.classes_[votes.argmax(axis=1)])
+    leaves = forest.apply(new)
+    for index, _, rows, right in twins.walk(forest, 7, twins.ranked_codes(forest, 7, new)):
+        assert right is not None or (leaves[rows, 7] == index).all()
+
+
+def test_columns_are_matched_by_name(forest):
+    shuffled = TABLE[TABLE.columns[::-1]].assign(extra="x")
+    np.testing.assert_array_equal(forest.predict_proba(shuffled), forest.predict_proba(TABLE))
+
+
+def test_levels_are_matched_by_value(forest):
+    towns = pd.CategoricalDtype(sorted(TABLE["town"].dropna().unique(), reverse=True))
+    other = TABLE.astype({"town": towns, "grade": "string"})
+    np.testing.assert_array_equal(forest.predict_proba(other), forest.predict_proba(TABLE))
+    new, missing = (forest.predict_proba(TABLE.assign(town=town)) for town in ("Atlantis", None))
+    np.testing.assert_array_equal(new, missing)
+
+
+def test_a_row_of_gaps_gets_a_prediction(forest):
+    shares = forest.predict_proba(pd.DataFrame({name: [None] for name in TABLE}))
+    assert shares.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("target", ["two", "many", "value"])
+def test_empty_partitions(on_cluster, target):
+    table = labelled_table(target).assign(position=np.arange(600) // 100)
+    lazy = dd.from_pandas(table, npartitions=6)
+    lazy, table = lazy[lazy["position"] % 3 > 0], table[table["position"] % 3 > 0]
+    forest = forest_for(target).fit(lazy, "y")
+    assert_same_model(forest, forest_for(target).fit(table, "y"))
+    result = forest.predict(lazy)
+    assert (result.name, result.npartitions) == ("prediction", 6)
+    assert result.partitions[0].compute().dtype == result.compute().dtype == result.dtype
+    assert result.compute().to_dict() == dict(zip(table.index, forest.predict(table), strict=True))
+
+
+def test_keep_joins_by_position_on_an_index_that_repeats(forest):
+    table = TABLE.assign(id=np.arange(600)).set_axis(np.arange(600) % 7)
+    for result in (
+        forest.predict(table, keep=["id"]),
+        forest.predict(cut_at(table, [50, 300]), keep="id").compute(),
+    ):
+        assert list(result.columns) == ["id", "prediction"]
+        assert result.index.equals(table.index)
+        assert result["id"].tolist() == list(range(600))
+        assert result["prediction"].tolist() == forest.predict(TABLE).tolist()
+
+
+def test_prediction_is_lazy(forest):
+    def fail(rows):
+        raise AssertionError("computed")
+
+    lazy = cut_at(TABLE, [300]).map_partitions(fail, meta=TABLE[:0])
+    assert list(forest.predict_proba(lazy).columns) == ["proba_no", "proba_yes"]
+    assert list(forest.apply(lazy).columns) == [f"tree_{number}" for number in range(30)]
+    X = TABLE[["size", "noise"]].to_numpy()
+    result = forest_for("two").fit(X, TABLE["y"]).predict_proba(da.from_array(X, chunks=(250, 1)))
+    assert result.chunks == ((250, 250, 100), (2,))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (TABLE.rename(columns={"town": "Towns"}), r"needs the column 'town'.*Did you mean 'Towns'"),
+        (TABLE.astype({"size": str}), r"'size' holds text, but it held numbers.*to_numeric"),
+        (TABLE.assign(town=3), "'town' holds numbers, but it held text"),
+        (np.zeros((2, 3)), "X has 3 features"),
+    ],
+)
+def test_unfit_columns_are_refused(forest, table, message):
+    with pytest.raises(InputError, match=message):
+        forest.predict(table)

@@ -1,0 +1,138 @@
+"""Tables, clusters and comparisons that many tests share."""
+
+import contextlib
+import itertools
+import json
+import logging
+import time
+from typing import NamedTuple
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import strategies as st
+
+from dtrees import RandomForestClassifier, RandomForestRegressor
+
+ignoring_advice = pytest.mark.filterwarnings("ignore::dtrees.errors.DataWarning")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@contextlib.contextmanager
+def start_cluster(n_workers, **options):
+    defaults = {"threads_per_worker": 1, "silence_logs": logging.CRITICAL, "memory_limit": "2GiB"}
+    local = LocalCluster(
+        n_workers=n_workers, host="127.0.0.1", dashboard_address="127.0.0.1:0", **defaults | options
+    )
+    with local, Client(local, set_as_default=False) as client:
+        yield client
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def mixed_table(n_rows=600, seed=0):
+    """Every kind of column, with gaps, and three targets: `two`, `many` and `value`."""
+    random = np.random.default_rng(seed)
+    size, town = random.normal(size=n_rows), random.integers(12, size=n_rows)
+    table = pd.DataFrame(
+        {
+            "size": np.where(random.random(n_rows) < 0.1, np.nan, size),
+            "count": random.poisson(3, n_rows),
+            "town": pd.Series([f"town {number}" for number in town]).mask(town == 0),
+            "grade": pd.Categorical.from_codes(
+                random.integers(-1, 3, n_rows), ["low", "mid", "high"], ordered=True
+            ),
+            "member": random.random(n_rows) < 0.3,
+            "noise": random.random(n_rows),
+        }
+    )
+    value = size + town % 3 + table["count"] / 3 + random.normal(scale=0.3, size=n_rows)
+    targets = {"two": np.where(value > 2, "yes", "no"), "many": np.clip(value, 0, 4).astype(int)}
+    return table, pd.DataFrame({**targets, "value": value})
+
+
+def labelled_table(target="two", n_rows=600, seed=0):
+    table, targets = mixed_table(n_rows, seed)
+    return table.assign(y=targets[target])
+
+
+def forest_for(target, n_estimators=30, **parameters):
+    family = RandomForestRegressor if target == "value" else RandomForestClassifier
+    return family(n_estimators, **{"random_state": 0} | parameters)
+
+
+def cut_at(table, cuts):
+    """A Dask DataFrame whose partitions end at these rows. Some may be empty."""
+    bounds = [0, *sorted(cuts), len(table)]
+    return from_pieces([table.iloc[start:stop] for start, stop in itertools.pairwise(bounds)])
+
+
+def from_pieces(pieces):
+    return dd.from_map(lambda piece: piece, pieces, meta=pieces[0][:0], enforce_metadata=False)
+
+
+def assert_same_model(first, second):
+    one, other = first._model, second._model
+    for name, array in one.trees._asdict().items():
+        np.testing.assert_array_equal(array, getattr(other.trees, name), name, strict=True)
+    np.testing.assert_array_equal(one.schema.edges, other.schema.edges, strict=True)
+    assert one.schema.levels == other.schema.levels
+    np.testing.assert_array_equal(one.classes, other.classes)
+    np.testing.assert_array_equal(first.feature_importances_, second.feature_importances_)
+    assert getattr(first, "oob_report_", None) == getattr(second, "oob_report_", None)
+
+
+class Problem(NamedTuple):
+    table: pd.DataFrame
+    target: str
+    weights: str | None
+    parameters: dict
+    cuts: list
+
+    def fit(self, table, **more):
+        forest = forest_for(self.target, 5, **self.parameters | more)
+        return forest.fit(table, "y", self.weights)
+
+
+@st.composite
+def problems(draw):
+    """A table, a forest's parameters and a partitioning."""
+    target = draw(st.sampled_from(["two", "many", "value"]))
+    n_rows, seed = draw(st.integers(40, 900)), draw(st.integers(0, 2**32))
+    table, weights = labelled_table(target, n_rows, seed), draw(st.sampled_from([None, "weight"]))
+    if weights:
+        table[weights] = np.random.default_rng(seed).choice([0, 0.1, 1, 7.3], n_rows)
+    choices = {
+        "max_features": st.sampled_from([1, 3, None]),
+        "max_bins": st.sampled_from([4, 32, 255, 1000]),
+        "max_depth": st.sampled_from([2, 7]),
+        "max_leaf_nodes": st.sampled_from([3, 25]),
+        "min_samples_leaf": st.sampled_from([2, 9]),
+        "min_samples_split": st.just(15),
+        "min_weight_fraction_leaf": st.just(0.03),
+        "min_impurity_decrease": st.just(0.002),
+        "max_samples": st.sampled_from([0.5, 30]),
+    }
+    if target != "value":
+        choices["criterion"] = st.sampled_from(["entropy", "misclassification"])
+        choices["class_weight"] = st.sampled_from(["balanced", "balanced_subsample"])
+    parameters = draw(st.fixed_dictionaries({"random_state": st.just(seed)}, optional=choices))
+    return Problem(
+        table, target, weights, parameters, draw(st.lists(st.integers(0, n_rows), max_size=6))
+    )

@@ -1,0 +1,53 @@
+"""Each test runs a new process, since Numba reads its settings once."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support import assert_same_model, forest_for, labelled_table
+
+_FITS = """
+import pickle, sys
+from numba.core import event
+from tests.tree.test_compiled import fit_all
+with event.install_recorder("numba:compile") as recorder:
+    forests = fit_all()
+pickle.dump((forests, len(recorder.buffer)), sys.stdout.buffer)
+"""
+
+
+def fit_all():
+    tasks = {"two": "gini", "many": "entropy"}
+    return [
+        forest_for(target, criterion=criterion, class_weight="balanced", max_leaf_nodes=90).fit(
+            labelled_table(target), "y"
+        )
+        for target, criterion in tasks.items()
+    ]
+
+
+def fit_elsewhere(**environment):
+    done = subprocess.run(
+        [sys.executable, "-c", _FITS],
+        env=os.environ | environment,
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return *pickle.loads(done.stdout), done.stderr.decode()
+
+
+def test_another_processor_gives_the_same_model_within_bounds(tmp_path):
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
+    forests, n_compiled, said = fit_elsewhere(NUMBA_CACHE_DIR=str(tmp_path), **plain)
+    assert n_compiled
+    assert "compiling" in said
+    for theirs, ours in zip(forests, fit_all(), strict=True):
+        assert_same_model(theirs, ours)
+
+
+def test_a_later_process_compiles_nothing():
+    fit_all()
+    assert fit_elsewhere()[1:] == (0, "")
