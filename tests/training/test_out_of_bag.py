@@ -124,7 +124,8 @@ def test_rows_that_are_never_out_of_bag():
 def test_balancing_does_not_flatter_coin_flips(class_weight):
     random = np.random.default_rng(0)
     X, y = random.normal(size=(5000, 5)), random.random(5000) < 0.1
-    forest = forest_for("two", 100, class_weight=class_weight).fit(X, y)
+    # A heavy row is out of one bag in seven, and the shares of a few trees are skewed.
+    forest = forest_for("two", 500, class_weight=class_weight).fit(X, y)
     assert forest.oob_report_["roc_auc"] == pytest.approx(0.5, abs=0.04)
 
 
