@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-cluster
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/adult.py
@@ -19,6 +19,9 @@ lint: $(VENV)/.has-lint
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.forests $(ARGS)
+
+bench-cluster: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.cluster $(ARGS)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

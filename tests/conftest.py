@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from dtrees.cli.main import main
 from tests.support import Outcome, start_cluster
+from tests.workers import bare_cluster
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -34,6 +35,19 @@ def cluster():
 def on_cluster(cluster):
     with cluster.as_current():
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    with bare_cluster() as workers:
+        yield workers
+
+
+@pytest.fixture
+def workers(scheduler):
+    """A cluster that starts without workers."""
+    yield scheduler
+    scheduler.kill_all()
 
 
 @pytest.fixture

@@ -46,6 +46,14 @@ def wait_until(condition, seconds=30):
         time.sleep(0.02)
 
 
+def tasks_on(client):
+    return client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.tasks))
+
+
+def workers_that_ran(name, stream):
+    return {task["worker"] for task in stream.data if name in str(task["key"])}
+
+
 def mixed_table(n_rows=600, seed=0):
     """Every kind of column, with gaps, and three targets: `two`, `many` and `value`."""
     random = np.random.default_rng(seed)
@@ -84,7 +92,7 @@ def cut_at(table, cuts):
 
 
 def from_pieces(pieces):
-    return dd.from_map(lambda piece: piece, pieces, meta=pieces[0][:0], enforce_metadata=False)
+    return dd.from_map(pd.DataFrame.copy, pieces, meta=pieces[0][:0], enforce_metadata=False)
 
 
 def assert_same_model(first, second):

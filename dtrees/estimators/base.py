@@ -20,7 +20,7 @@ from dtrees.model.storage import Location
 from dtrees.table.selection import declared_categories, select
 from dtrees.table.source import Source, as_table, is_column_name, is_lazy
 from dtrees.training import evaluation
-from dtrees.training.cluster import count_threads, current_runner
+from dtrees.training.cluster import count_threads, current_runner, equip_current_cluster
 from dtrees.training.forest import Fit
 from dtrees.training.progress import Progress
 from dtrees.training.reading import Request
@@ -129,6 +129,8 @@ class TreeEstimator(BaseEstimator):
     def _predict(self, X: Any, output: Output, keep: Any = None) -> Any:
         table, features = self._features_in(X)
         output = output.keeping(keep, table)
+        if is_lazy(table):
+            equip_current_cluster()
         return predict(self._model, table, features, output, count_threads(self.n_jobs))
 
     def _adopt(self, fit: Fit) -> Self:

@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, warn
 from dtrees.estimators.base import Classifier, Regressor, TreeEstimator
 from dtrees.estimators.parameters import Allowed, check_parameters, draw_seed, one_of
+from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table.source import Source
 from dtrees.training.forest import Fit, fit_forest
@@ -28,6 +29,8 @@ class Forest(TreeEstimator):
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: Any = "auto"
+    warm_start: bool = False
+    checkpoint: Any = None
 
     _criteria: ClassVar[Allowed]
 
@@ -37,7 +40,7 @@ class Forest(TreeEstimator):
         X is a pandas or Dask DataFrame, a NumPy or Dask array, or a SciPy sparse matrix. `y` and
         `sample_weight` have a value for each row, or name a column of X, which is then no feature.
         """
-        settings = self._settings()
+        settings, earlier = self._settings(), self._earlier_model()
         request = self._request(X, y, sample_weight)
         if callable(self.oob_score) and request.source.is_lazy:
             raise InputError(
@@ -45,7 +48,7 @@ class Forest(TreeEstimator):
                 "oob_score=True and read oob_report_, or score the result of oob_predict."
             )
         with self._runner() as runner:
-            fit = fit_forest(request, settings, runner)
+            fit = fit_forest(request, settings, runner, earlier)
         if callable(self.oob_score):
             fit = _rescored(fit, request.source, self.oob_score)
         return self._adopt(fit)
@@ -65,6 +68,19 @@ class Forest(TreeEstimator):
         with self._runner() as runner:
             return predict_out_of_bag(self._model, source, output, runner)
 
+    def _earlier_model(self) -> Ensemble | None:
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        n_trees = self._model.trees.n_trees
+        if self.n_estimators < n_trees:
+            raise InputError(
+                f"n_estimators={self.n_estimators} is below the {n_trees} trees that warm_start "
+                "keeps. Raise it, or set warm_start=False."
+            )
+        if self.n_estimators == n_trees:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+        return self._model
+
     def _settings(self) -> Settings:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         check_parameters(given, self._criteria)
@@ -73,6 +89,7 @@ class Forest(TreeEstimator):
             name = "oob_score" if oob_score else "max_samples"
             raise InputError(f"{name} needs bootstrap=True. Set that, or leave {name} unset.")
         given |= {"seed": draw_seed(self.random_state), "oob_score": bool(oob_score)}
+        given["seed_is_drawn"] = self.random_state is None
         names = given.keys() & {field.name for field in fields(Settings)}
         return Settings(**{name: given[name] for name in names})
 

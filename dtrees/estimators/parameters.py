@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,7 @@ _CLASS_WEIGHTS = Allowed(
     "a dict from labels to weights of at least 0",
     lambda value: isinstance(value, Mapping) and all(map(_NOT_NEGATIVE.test, value.values())),
 )
+_FOLDER = Allowed("a folder or URL", lambda value: isinstance(value, str | PathLike) and value)
 _GENERATOR = Allowed(
     "a NumPy generator",
     lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
@@ -76,6 +78,8 @@ ALLOWED = {
     "max_samples": _whole(1, 2**48) | _fraction("a share above 0.0", lambda x: x > 0) | _NONE,
     "oob_score": one_of("auto") | _BOOLEAN | Allowed("a function of y and predictions", callable),
     "class_weight": one_of("balanced", "balanced_subsample") | _CLASS_WEIGHTS | _NONE,
+    "warm_start": _BOOLEAN,
+    "checkpoint": _FOLDER | _NONE,
     "voting": one_of("soft", "hard"),
     "max_bins": _whole(2, 65535),
     "categorical_features": _COLUMNS | _NONE,

@@ -27,6 +27,7 @@ def plain_parameters(estimator: Any) -> dict[str, Any]:
     parameters = estimator.get_params(deep=False)
     if not isinstance(parameters["random_state"], int | np.integer | None):
         parameters["random_state"] = estimator.seed_
+    parameters.pop("checkpoint", None)  # a URL may hold a secret
     return {name: _to_json(value) for name, value in parameters.items()}
 
 

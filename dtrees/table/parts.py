@@ -2,6 +2,8 @@
 
 import functools
 import operator
+import sys
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, Self, TypeVar
@@ -9,8 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from dtrees.table.columns import Chunk
-from dtrees.tree.hashing import checksum, named_key
+from dtrees.table.columns import Chunk, is_plain
 
 # Rows are worked on in chunks of about this many cells, which bounds the copies as float64.
 _CHUNK_CELLS = 2**19
@@ -25,6 +26,19 @@ class Additive:
     def __add__(self, other: Self) -> Self:
         names = [field.name for field in fields(self)]  # type: ignore[arg-type]
         return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
+
+
+@dataclass(frozen=True)
+class Each:
+    """Several results that add up side by side."""
+
+    items: list[Any]
+
+    def __add__(self, other: "Each") -> "Each":
+        return Each([mine + theirs for mine, theirs in zip(self.items, other.items, strict=True)])
+
+    def __sizeof__(self) -> int:
+        return sum(map(sys.getsizeof, self.items))
 
 
 def total(results: Iterable[Result]) -> Result:
@@ -79,9 +93,9 @@ class Part:
         """Changes if the rows, or their order, do. It holds only for one cutting of the table."""
         result = 0
         for chunk in self.chunks():
-            for role, values in enumerate((chunk.cells(), chunk.target, chunk.weights)):
-                if values is not None:
-                    result ^= checksum(named_key(role), chunk.first_row, _as_hashable(values))
+            for values in (chunk.cells(), chunk.target, chunk.weights):
+                for array in [] if values is None else _as_plain_arrays(values):
+                    result = zlib.crc32(np.ascontiguousarray(array).data, result)
         return result
 
 
@@ -89,8 +103,15 @@ def is_sparse(table: Any) -> bool:
     return hasattr(table, "tocsr")
 
 
-def _as_hashable(values: Any) -> np.ndarray:
-    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
-        return values
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(values, copy=False), index=False)
-    return hashes.to_numpy()
+def _as_plain_arrays(values: Any) -> Iterator[np.ndarray]:
+    if isinstance(values, np.ndarray) and is_plain(values.dtype):
+        yield values
+        return
+    frame = pd.DataFrame(values, copy=False)
+    places, dtypes = pd.factorize(frame.dtypes)
+    for place, dtype in enumerate(dtypes):
+        columns = frame.take(np.flatnonzero(places == place), axis=1)
+        if is_plain(dtype):
+            yield columns.to_numpy().T
+        else:
+            yield pd.util.hash_pandas_object(columns, index=False).to_numpy()

@@ -17,22 +17,31 @@ import dask.system
 from dtrees.errors import ClusterError, InputError
 from dtrees.table.source import Call
 from dtrees.training.progress import Progress
-from dtrees.training.runner import Graph, Handle, OnResult, Runner, Threads
+from dtrees.training.runner import Capacity, Graph, Handle, OnResult, Runner, Threads
+from dtrees.training.shipping import check_workers, ship
+from dtrees.training.watch import Watch, workers_of
 
 
 def current_runner(n_jobs: int | None, progress: Progress | None = None) -> Runner:
     """The current client's cluster, or else threads. A call from inside a task stays there."""
-    local = Threads(count_threads(n_jobs), progress)
-    if "distributed" in sys.modules and not _is_in_task():
-        from distributed import Client
+    local, client = Threads(count_threads(n_jobs), progress), current_client()
+    return local if client is None else Cluster(client, local)
 
-        try:
-            client = Client.current()
-        except ValueError:
-            pass
-        else:
-            return Cluster(client, local)
-    return local
+
+def current_client() -> Any:
+    if "distributed" not in sys.modules or _is_in_task():
+        return None
+    try:
+        return sys.modules["distributed"].Client.current()
+    except ValueError:
+        return None
+
+
+def equip_current_cluster() -> None:
+    """Before a lazy result is handed out, which the user will compute there."""
+    if (client := current_client()) is not None and not client.asynchronous:
+        ship(client)
+        check_workers(client, list(client.nthreads()))
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -59,11 +68,24 @@ class Cluster(Runner):
             raise InputError("dtrees waits for its tasks. Use a Client without asynchronous=True.")
         self.client, self._local = client, local
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._watch: Watch | None = None  # from the first task on
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         # A traceback would otherwise keep them alive, and with them the cluster's memory.
         for future in list(self._futures):
             future.release()
+        if self._watch is not None:
+            self._watch.stop()
+            if kind is None:
+                self._watch.check_newcomers()
+
+    def capacities(self) -> list[Capacity]:
+        while not (workers := workers_of(self.client)):
+            self.gather([(_shared, None)])  # an adaptive cluster starts a worker for a task
+        unlimited = self.local.capacities()[0].memory // len(workers)
+        return [
+            Capacity(one["memory_limit"] or unlimited, one["nthreads"]) for one in workers.values()
+        ]
 
     @property
     def n_threads(self) -> int:
@@ -76,7 +98,13 @@ class Cluster(Runner):
     def share(self, value: Any) -> Handle:
         return self.keep([(_shared, value)])[0]
 
-    def keep(self, calls: Sequence[Call], stage: str = "", worker: str | None = None) -> list[Any]:
+    def keep(self, calls: Sequence[Call], worker: str | None = None) -> list[Any]:
+        if not calls:
+            return []
+        if self._watch is None:
+            ship(self.client)
+            self._watch = Watch(self.client, self.progress, self._cancel)
+            self._watch.start()
         graph = Graph(calls)
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
@@ -127,22 +155,42 @@ class Cluster(Runner):
 
         return as_completed(list(futures), loop=self.client.loop)
 
-    def _results(self, futures: list[Any]) -> list[Any]:
-        from distributed import KilledWorker
+    def _cancel(self) -> None:
+        self.client.cancel(list(self._futures))
 
+    def _results(self, futures: list[Any]) -> list[Any]:
         try:
             return self.client.gather(futures)
-        except KilledWorker as error:
-            raise ClusterError(
-                f"Workers died {error.allowed_failures + 1} times while they ran {error.task}, "
-                "most likely for lack of memory. Give each worker more memory or fewer threads, "
-                "or read the data in smaller partitions."
-            ) from error
-        except CancelledError as error:
-            raise ClusterError(
-                "The cluster cancelled the tasks: it was restarted or closed, or it lost scattered "
-                "data that they needed. Check the cluster, and run the call again."
-            ) from error
+        except (Exception, CancelledError) as error:
+            if self._watch is not None and self._watch.fault is not None:
+                raise self._watch.fault from None
+            if self._watch is not None and not isinstance(error, CancelledError):
+                self._watch.check_newcomers()
+            if explanation := _explain(error):
+                raise ClusterError(explanation) from error
+            raise
+
+
+def _explain(error: BaseException) -> str | None:
+    from distributed import KilledWorker
+
+    if isinstance(error, KilledWorker):
+        return (
+            f"Workers died {error.allowed_failures + 1} times while they ran {error.task}, most "
+            "likely for lack of memory. Give each worker more memory or fewer threads, read the "
+            "data in smaller partitions, or lower Dask's setting dtrees.subtree-rows."
+        )
+    if isinstance(error, CancelledError):
+        return (
+            "The cluster cancelled the tasks: it was restarted or closed, or it lost scattered "
+            "data that they needed. Check the cluster, and run the call again."
+        )
+    if type(error).__name__.startswith("P2P"):
+        return (
+            f"The shuffle of rows between workers failed: {error} Check that the workers reach "
+            "each other and have room in their local folders, or use larger workers."
+        )
+    return None
 
 
 def _shared(value: Any) -> Any:

@@ -7,18 +7,27 @@ import numpy as np
 from dtrees.errors import listing, warn
 from dtrees.model.ensemble import Ensemble, Origin, Report
 from dtrees.table.columns import Kind
+from dtrees.training.checkpoint import prepare_folder
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.harvest import Harvest
 from dtrees.training.out_of_bag import Judge, score_out_of_bag
 from dtrees.training.per_partition import grow_per_partition
-from dtrees.training.reading import EncodedTable, Request, read_table
+from dtrees.training.reading import Request, read_table
 from dtrees.training.replicated import grow_replicated
+from dtrees.training.resuming import resume
 from dtrees.training.runner import Handle, Runner
 from dtrees.training.settings import Settings, make_builder
+from dtrees.training.sharded import grow_sharded
+from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
 from dtrees.tree.builder import Builder
 from dtrees.tree.compiled import Array
 from dtrees.tree.grow import grower_is_compiled
 
-STRATEGIES = {"replicated": grow_replicated, "per_partition": grow_per_partition}
+STRATEGIES = {
+    "replicated": grow_replicated,
+    "sharded": grow_sharded,
+    "per_partition": grow_per_partition,
+}
 _TOP_IMPORTANCES = 3
 
 
@@ -30,12 +39,22 @@ class Fit:
     oob_outputs: Array | None = None  # for each row of a table in memory
 
 
-def fit_forest(request: Request, settings: Settings, runner: Runner) -> Fit:
+def fit_forest(
+    request: Request, settings: Settings, runner: Runner, earlier: Ensemble | None = None
+) -> Fit:
+    """With the trees of an `earlier` fit on the same rows, it grows only the rest."""
+    if settings.checkpoint is not None:
+        prepare_folder(settings.checkpoint)
     announce_compiling(runner)
     table = read_table(request, runner.beside(request.source))
-    builder = make_builder(settings, table)
-    strategy = "replicated" if settings.strategy == "auto" else settings.strategy
-    harvest = _grow(strategy, builder, table, settings, runner)
+    strategy = choose_strategy(settings.strategy, table, runner)
+    if strategy == "sharded":
+        table = in_blocks_for_sharding(table)
+    with runner.progress.stage("Growing trees", settings.n_estimators) as advance:
+        harvest = Harvest(settings.n_estimators, advance)
+        builder = resume(make_builder(settings, table), table, settings, harvest, earlier)
+        if harvest.missing():
+            STRATEGIES[strategy](builder, table, harvest, runner)
     on_cluster = settings.oob_score and table.runner is not runner.local
     bundles = harvest.bundles(runner) if on_cluster else None
     model = _gather(harvest, builder, table, settings, request.target)
@@ -48,15 +67,6 @@ def fit_forest(request: Request, settings: Settings, runner: Runner) -> Fit:
 def announce_compiling(runner: Runner) -> None:
     if not runner.gather([(grower_is_compiled,)])[0]:
         runner.progress.say("compiling its kernels, which takes about 20 s, this time only")
-
-
-def _grow(
-    strategy: str, builder: Builder, table: EncodedTable, settings: Settings, runner: Runner
-) -> Harvest:
-    with runner.progress.stage("Growing trees", settings.n_estimators) as advance:
-        harvest = Harvest(settings.n_estimators, advance)
-        STRATEGIES[strategy](builder, table, harvest, runner)
-    return harvest
 
 
 def _gather(

@@ -1,12 +1,21 @@
 """The coordinator's collection of finished trees."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
+import psutil
+from dask.utils import format_bytes
+
+from dtrees.errors import InputError
+from dtrees.training import config
 from dtrees.training.progress import Advance
 from dtrees.training.runner import Handle, Many, Runner
 from dtrees.tree.trees import Trees
 
 _BUNDLE_BYTES = 2**26
+_DRAFT_COPIES = 3  # the subtrees, their graft, and the renumbered tree
+_USABLE_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -18,7 +27,10 @@ class _Batch:
 class Harvest:
     def __init__(self, n_trees: int, advance: Advance) -> None:
         self.n_trees, self._advance = n_trees, advance
+        self.on_new: Callable[[int, Trees], None] = lambda first, trees: None
         self._batches: dict[int, _Batch] = {}  # by the index of the first tree
+        self._n_held = self._bytes_held = 0
+        self._room = config.client_memory() or _free_memory()
 
     def missing(self) -> list[range]:
         """The runs of trees that are still to be grown."""
@@ -27,8 +39,36 @@ class Harvest:
         return [run for run in runs if run]
 
     def add(self, first: int, trees: Trees, handle: Handle | None = None) -> None:
-        self._batches[first] = _Batch(trees, handle)
-        self._advance(trees.n_trees)
+        self.on_new(first, trees)
+        self._hold(first, _Batch(trees, handle))
+
+    def restore(self, first: int, trees: Trees) -> None:
+        """Take from an earlier fit those trees that are missing."""
+        for run in self.missing():
+            start, stop = max(run.start, first), min(run.stop, first + trees.n_trees)
+            if start < stop:
+                self._hold(start, _Batch(trees.cut(start - first, stop - first), None))
+
+    def check_room_for_draft(self, n_bytes: float) -> None:
+        self._check_room(_DRAFT_COPIES * n_bytes, "Assembling one tree")
+
+    def _hold(self, first: int, batch: _Batch) -> None:
+        self._batches[first] = batch
+        self._n_held += batch.trees.n_trees
+        self._bytes_held += batch.trees.nbytes
+        self._advance(batch.trees.n_trees)
+        if self._n_held < self.n_trees:
+            forest_bytes = self._bytes_held / self._n_held * self.n_trees
+            self._check_room(forest_bytes, f"A forest of {self.n_trees:,} trees")
+
+    def _check_room(self, n_bytes: float, subject: str) -> None:
+        if n_bytes > self._room:
+            raise InputError(
+                f"{subject} would take about {format_bytes(int(n_bytes))}, but the client has "
+                f"{format_bytes(self._room)} for it. Raise min_samples_leaf, set max_depth, "
+                "max_leaf_nodes or max_samples, or lower n_estimators. If the client has more "
+                "room than that, say so in Dask's setting dtrees.client-memory."
+            )
 
     def bundles(self, runner: Runner) -> list[Handle]:
         """All trees on the cluster, in order, in pieces of a size that a task can take."""
@@ -48,3 +88,11 @@ class Harvest:
 
     def _order(self) -> list[int]:
         return sorted(self._batches)
+
+
+def _free_memory() -> int:
+    """Within a container's limit too, which only `distributed` knows."""
+    free = psutil.virtual_memory().available
+    if system := sys.modules.get("distributed.system"):
+        free = min(free, system.MEMORY_LIMIT - psutil.Process().memory_info().rss)
+    return int(free * _USABLE_SHARE)

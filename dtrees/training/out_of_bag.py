@@ -9,7 +9,7 @@ from dtrees.model.ensemble import Ensemble, Report
 from dtrees.model.prediction import run_rows
 from dtrees.model.scores import ClassTally, ValueTally, error_curve, tally
 from dtrees.table.parts import Additive
-from dtrees.training.reading import EncodedTable
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.runner import Handle, Step
 from dtrees.tree.bag import Sampling, chances_to_be_left_out
 from dtrees.tree.compiled import Array

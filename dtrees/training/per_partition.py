@@ -7,8 +7,8 @@ import numpy as np
 
 from dtrees.errors import warn
 from dtrees.table.totals import Totals
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.harvest import Harvest
-from dtrees.training.reading import EncodedTable
 from dtrees.training.runner import Runner
 from dtrees.tree.builder import Builder
 from dtrees.tree.compiled import Array

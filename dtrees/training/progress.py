@@ -1,12 +1,14 @@
 """What a fit tells its user while it runs, on standard error."""
 
 import contextlib
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
 
 Advance = Callable[[int], object]
 _QUIET_SECONDS = 1.0
+_LOG = logging.getLogger("dtrees")
 
 
 class Progress:
@@ -22,8 +24,26 @@ class Progress:
         if self._speaks:
             print(f"dtrees: {message}", file=sys.stderr, flush=True)
 
+    def explain(self, message: str, is_news: bool) -> None:
+        """Give a reason. The usual one is shown only to whoever watches."""
+        _LOG.info("%s", message)
+        if is_news or self._shows_bars:
+            self.say(message)
+
+    @contextlib.contextmanager
+    def timed(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        if name:
+            _LOG.debug("%s took %.3f s", name, time.perf_counter() - start)
+
     @contextlib.contextmanager
     def stage(self, name: str, total: int) -> Iterator[Advance]:
+        with self.timed(name), self._bar(name, total) as advance:
+            yield advance
+
+    @contextlib.contextmanager
+    def _bar(self, name: str, total: int) -> Iterator[Advance]:
         if not (self._shows_bars and name):
             yield lambda steps: None
             return

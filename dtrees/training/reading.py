@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,13 @@ from dtrees.table.binning import make_schema
 from dtrees.table.encode import blank_block, encode_part
 from dtrees.table.outline import Outline
 from dtrees.table.parts import Additive, Part, total
-from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.source import Call, Source, source_changed
 from dtrees.table.survey import Questions, Survey, survey_chunk
 from dtrees.table.target import read_weights
 from dtrees.table.totals import Totals
-from dtrees.training.runner import Handle, Many, Runner
+from dtrees.training.encoded import Coding, EncodedTable
+from dtrees.training.runner import Runner
 from dtrees.tree.compiled import Array
 from dtrees.tree.rules import Block
 
@@ -33,56 +33,6 @@ class Request(NamedTuple):
     has_classes: bool
     max_bins: int
     target: str | None  # its name
-
-
-@dataclass(frozen=True)
-class Coding:
-    """How features and targets become a block."""
-
-    schema: Schema
-    classes: Array | None
-    centre: float
-
-    @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
-
-
-@dataclass(frozen=True)
-class EncodedTable:
-    coding: Coding
-    blocks: list[Handle]  # in order; one for each partition, or one for a table in memory
-    lengths: list[int]
-    totals: Totals
-    runner: Runner  # which holds the blocks
-
-    @property
-    def n_rows(self) -> int:
-        return sum(self.lengths)
-
-    def on(self, runner: Runner) -> "EncodedTable":
-        """With the blocks sent to a cluster, unless they are there."""
-        if runner is self.runner:
-            return self
-        return replace(self, blocks=[runner.share(block) for block in self.blocks], runner=runner)
-
-    def joined(self, fewest_rows: int) -> "EncodedTable":
-        """With neighbouring blocks joined until each has this many rows."""
-        groups: list[list[int]] = []
-        n_rows = fewest_rows
-        for index, length in enumerate(self.lengths):
-            if n_rows >= fewest_rows:
-                groups.append([])
-                n_rows = 0
-            groups[-1].append(index)
-            n_rows += length
-        if n_rows < fewest_rows / 2 and len(groups) > 1:
-            groups[-2:] = [groups[-2] + groups[-1]]
-        if len(groups) == len(self.blocks):
-            return self
-        calls = [(Block.join, Many(self.blocks[index] for index in group)) for group in groups]
-        lengths = [sum(self.lengths[index] for index in group) for group in groups]
-        return replace(self, blocks=self.runner.keep(calls), lengths=lengths)
 
 
 @dataclass(frozen=True)
@@ -199,17 +149,19 @@ def _choose_coding(
 def _encode(
     source: Source, coding: Coding, fingerprints: list[int], runner: Runner
 ) -> EncodedTable:
+    has_weights = "weights" in source.columns
     if not source.is_lazy:
         whole = blank_block(source.whole(), coding.schema, coding.classes)
         totals = runner.total(source.calls(_encode_into, coding, whole), "Encoding")
-        return EncodedTable(coding, [whole], source.lengths, totals, runner)
+        return EncodedTable(coding, [whole], source.lengths, totals, has_weights, runner)
 
     calls = source.calls(_encode_checked, runner.share(coding))
     filled = [index for index, length in enumerate(source.lengths) if length]
-    blocks = runner.keep([(*calls[index], fingerprints[index]) for index in filled], "Encoding")
+    blocks = runner.keep([(*calls[index], fingerprints[index]) for index in filled])
     calls = [(Totals.of, block, coding.n_classes, coding.centre) for block in blocks]
-    totals = runner.total(calls, "Summing up")
-    return EncodedTable(coding, blocks, [source.lengths[index] for index in filled], totals, runner)
+    totals = runner.total(calls, "Encoding")
+    lengths = [source.lengths[index] for index in filled]
+    return EncodedTable(coding, blocks, lengths, totals, has_weights, runner)
 
 
 def _encode_into(part: Part, coding: Coding, whole: Block) -> Totals:

@@ -1,14 +1,15 @@
 """The `replicated` strategy: each worker holds all the codes, and grows whole trees."""
 
 from dtrees.training.cluster import Cluster
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.harvest import Harvest
-from dtrees.training.reading import EncodedTable
 from dtrees.training.runner import Runner
 from dtrees.tree.builder import Builder
 
-# A batch of trees visits about this many rows, which takes long enough to be worth a task.
-_BATCH_ROWS = 2**18
-_BATCHES_PER_THREAD = 8
+# A batch of trees visits at most this many rows. That takes a few seconds, which an adaptive
+# cluster counts as a reason to grow.
+_BATCH_ROWS = 2**23
+_BATCHES_PER_THREAD = 16
 
 
 def grow_replicated(

@@ -7,9 +7,10 @@ the runner keeps or shares, a nested `Step`, or a `Many` of those: the function 
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import dask.threaded
+import psutil
 from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
@@ -68,6 +69,13 @@ class Graph:
         return TaskRef(argument.key) if isinstance(argument, Delayed | TaskRef) else argument
 
 
+class Capacity(NamedTuple):
+    """Of one worker."""
+
+    memory: int
+    threads: int
+
+
 class Runner(ABC):
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
@@ -92,11 +100,14 @@ class Runner(ABC):
         """The threads of this process."""
 
     @abstractmethod
+    def capacities(self) -> list[Capacity]: ...
+
+    @abstractmethod
     def share(self, value: Any) -> Handle:
         """A value that many calls use. It travels to each worker once."""
 
     @abstractmethod
-    def keep(self, calls: Sequence[Call], stage: str = "") -> list[Handle]:
+    def keep(self, calls: Sequence[Call]) -> list[Handle]:
         """The results, which stay where they were computed."""
 
     @abstractmethod
@@ -118,6 +129,8 @@ class Runner(ABC):
 
     def _gather(self, calls: Sequence[Call], stage: str, sizes: list[int]) -> list[Any]:
         results: list[Any] = [None] * len(calls)
+        if not calls:
+            return results
         with self.progress.stage(stage, sum(sizes)) as advance:
 
             def on_result(index: int, result: Any) -> None:
@@ -141,14 +154,17 @@ class Threads(Runner):
     def local(self) -> "Threads":
         return self
 
+    def capacities(self) -> list[Capacity]:
+        return [Capacity(psutil.virtual_memory().total, self.n_threads)]
+
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return self.gather([(function, item) for item in items])
 
     def share(self, value: Any) -> Handle:
         return value
 
-    def keep(self, calls: Sequence[Call], stage: str = "") -> list[Handle]:
-        return self.gather(calls, stage)
+    def keep(self, calls: Sequence[Call]) -> list[Handle]:
+        return self.gather(calls)
 
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
         graph = Graph(calls)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dtrees.errors import InputError, listing, warn
 from dtrees.table.totals import Totals
-from dtrees.training.reading import EncodedTable
+from dtrees.training.encoded import EncodedTable
 from dtrees.tree.bag import MAX_COUNT, MAX_RATE, Sampling
 from dtrees.tree.builder import Builder
 from dtrees.tree.compiled import Array
@@ -26,6 +26,7 @@ class Settings:
     """Checked parameters, with scikit-learn's names and meanings."""
 
     seed: int
+    seed_is_drawn: bool  # so that of a checkpoint or a warm start may take its place
     n_estimators: int
     criterion: str
     max_depth: int | None
@@ -39,6 +40,7 @@ class Settings:
     max_samples: float | None
     oob_score: bool
     strategy: str
+    checkpoint: Any = None
     class_weight: Any = None
     voting: str = "soft"
 

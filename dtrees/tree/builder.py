@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,9 +55,26 @@ class Builder:
                 break
         sums = level_sums(block.codes, samples, self.layout, self.rules)
         plan = self.plan(index, bag_key, len(samples), sums)
-        codes = self.prepare(block, samples, plan)
+        codes, samples = block.codes, _balanced(samples, plan)
+        if len(self.layout.category_columns):
+            codes = gather_ranked(codes, samples, self.layout, plan.ranks)
         draft = grow(codes, samples, self.layout, plan.rules, plan.root_key)
         return self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
+
+    def identity(self) -> dict[str, Any]:
+        """All that shapes the trees, but for the seed and the rows.
+
+        Defaults are left out, so that a new parameter does not orphan older checkpoints.
+        """
+        values = {**self.rules._asdict(), **self.sampling._asdict(), **vars(self)}
+        values |= {"n_codes": self.layout.n_codes, "categories": self.layout.category_columns}
+        defaults = {**Rules._field_defaults, **Sampling._field_defaults, **vars(Builder)}
+        return {
+            name: np.asarray(value).tolist()
+            for name, value in values.items()
+            if name not in ("seed", "layout", "sampling", "rules")
+            and (name not in defaults or value != defaults[name])
+        }
 
     def bag_key(self, index: int, attempt: int) -> int:
         """An empty bag is drawn again, with the next attempt."""
@@ -77,14 +94,9 @@ class Builder:
         ranks = rank_levels(sums, n_rows, self.layout, rules)
         return TreePlan(named_key(self.seed, "root", index), bag_key, rules, ranks, factors)
 
-    def prepare(self, block: Block, samples: Array, plan: TreePlan) -> Array:
-        """Adjust a block's samples to the plan, in place, and return the codes they point to."""
-        if len(plan.class_factors):
-            factors = plan.class_factors[samples["target"].astype(np.intp)]
-            samples["weight"] = np.ceil(samples["weight"] * factors)
-        if not len(self.layout.category_columns):
-            return block.codes
-        return gather_ranked(block.codes, samples, self.layout, plan.ranks)
+    def draw_again(self, block: Block, plan: TreePlan) -> Array:
+        """A block's share of a planned tree's samples."""
+        return _balanced(draw_bag(block, self.sampling, plan.bag_key), plan)
 
     def finish(self, draft: Draft, plan: TreePlan, rows: range) -> Trees:
         rules = plan.rules
@@ -92,3 +104,10 @@ class Builder:
             draft = prune(draft, best_first(draft, rules.max_leaves), rules.n_classes)
         bag = plan.bag_key, rows.start, rows.stop
         return finish(draft, rules, self.sampling.unit, len(self.layout.n_codes), plan.ranks, bag)
+
+
+def _balanced(samples: Array, plan: TreePlan) -> Array:
+    if len(plan.class_factors):
+        factors = plan.class_factors[samples["target"].astype(np.intp)]
+        samples["weight"] = np.ceil(samples["weight"] * factors)
+    return samples

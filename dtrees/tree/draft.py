@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dtrees.errors import InputError
 from dtrees.tree.compiled import Array
+from dtrees.tree.nodes import MAX_NODES, left_child, with_children
 
 
 class Draft(NamedTuple):
@@ -30,3 +32,31 @@ class Draft(NamedTuple):
         """A view of the part that was written."""
         by_node = (array[:n_nodes] for array in (self.nodes, self.gains, self.weights))
         return Draft(*by_node, self.sums[:n_values], self.shared_targets[:n_values])  # type: ignore[call-arg]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self)
+
+
+def too_many_nodes() -> InputError:
+    return InputError(
+        f"A tree would have over {MAX_NODES:,} nodes. "
+        "Raise min_samples_leaf, or set max_depth or max_samples."
+    )
+
+
+def graft(top: Draft, subtrees: dict[int, Draft], n_classes: int) -> Draft:
+    """The top with these subtrees in place of its leaves, to be renumbered by `prune`."""
+    whole = Draft(*map(np.concatenate, zip(top, *subtrees.values(), strict=True)))
+    if len(whole.nodes) > MAX_NODES:
+        raise too_many_nodes()
+    root, n_values = len(top.nodes), len(top.sums)
+    for leaf, subtree in subtrees.items():
+        nodes = whole.nodes[root : root + len(subtree.nodes)]
+        children = left_child(nodes)
+        leaves = nodes + n_values * (nodes >= n_classes)
+        nodes[:] = np.where(children, with_children(nodes, children + root), leaves)
+        for by_node in (whole.nodes, whole.gains, whole.weights):
+            by_node[leaf], by_node[root] = by_node[root], 0
+        root, n_values = root + len(nodes), n_values + len(subtree.sums)
+    return whole

@@ -14,12 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.errors import InputError
 from dtrees.tree.bag import SAMPLE
 from dtrees.tree.candidates import Candidates, choose_candidates
 from dtrees.tree.compiled import Array, helper, is_compiled, kernel
 from dtrees.tree.criteria import gain_of
-from dtrees.tree.draft import Draft
+from dtrees.tree.draft import Draft, too_many_nodes
 from dtrees.tree.hashing import mix
 from dtrees.tree.histogram import PREFETCH_ROWS, Histogram, clear, fill
 from dtrees.tree.levels import gather_rows
@@ -84,10 +83,7 @@ def grow(
         candidates = Candidates.allocate(width, codes.dtype)
         used = _grow(codes.reshape(-1), layout, rules, workspace, histogram, candidates, draft)
         if used[0] == _FULL:
-            raise InputError(
-                f"A tree would have over {MAX_NODES:,} nodes. "
-                "Raise min_samples_leaf, or set max_depth or max_samples."
-            )
+            raise too_many_nodes()
         if used[1] != _FULL:
             return draft.first(*used)
         n_values = min(n_leaves, 4 * n_values)

@@ -86,7 +86,7 @@ def _gather_ranked(
 
 
 @helper
-def _add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules) -> None:
+def add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules) -> None:
     if rules.n_classes:
         sums[at(level), at(int(target))] += weight
     else:
@@ -99,10 +99,10 @@ def _add_level_sums(
     codes: Array, samples: Array, layout: Layout, rules: Rules, sums: Array
 ) -> None:
     for sample in samples:
-        _add_sample(sums, int64(MISSING), sample.target, sample.weight, rules)
+        add_sample(sums, int64(MISSING), sample.target, sample.weight, rules)
         for column in layout.category_columns:
             level = layout.level_starts[at(column)] + codes[sample.row, at(column)]
-            _add_sample(sums, level, sample.target, sample.weight, rules)
+            add_sample(sums, level, sample.target, sample.weight, rules)
 
 
 @kernel

@@ -62,6 +62,13 @@ def find_leaves(trees: Trees, layout: Layout, codes: Array) -> Array:
     return leaves
 
 
+def route(tree: Trees, layout: Layout, codes: Array, samples: Array) -> Array:
+    """For each sample, the output of the leaf that it reaches in one tree."""
+    outputs = np.empty(len(samples), np.uint32)
+    _route(tree, layout, codes, samples, _Walk.allocate(), outputs)
+    return outputs
+
+
 def sum_outputs(trees: Trees, layout: Layout, codes: Array, n_classes: int, hard: bool) -> Array:
     """[row, output]: the sum over all trees, in their order."""
     sums = np.zeros((len(codes), max(n_classes, 1)))
@@ -161,6 +168,19 @@ def _find_leaves(trees: Trees, layout: Layout, codes: Array, walk: _Walk, leaves
             _descend(trees, tree, layout, codes, walk, n_rows)
             for position in range(n_rows):
                 leaves[first + position, tree] = walk.leaves[position]
+
+
+@kernel
+def _route(
+    tree: Trees, layout: Layout, codes: Array, samples: Array, walk: _Walk, outputs: Array
+) -> None:
+    for first in range(0, len(samples), _TILE_ROWS):
+        n_rows = min(len(samples) - first, _TILE_ROWS)
+        for position in range(n_rows):
+            walk.rows[position] = samples[at(first + position)].row
+        _descend(tree, int64(0), layout, codes, walk, n_rows)
+        for position in range(n_rows):
+            outputs[at(first + position)] = tree.nodes[walk.leaves[position]]
 
 
 @kernel

@@ -35,6 +35,20 @@ class Trees(NamedTuple):
     ranks: Array  # [tree, level]
     bags: Array  # [tree]: the bag's key, and the first and past-the-last row that it drew from
 
+    @staticmethod
+    def skeleton(nodes: Array, ranks: Array) -> "Trees":
+        """One tree that can only route rows."""
+        return Trees(
+            starts=np.array([[0, 0, 0, 0], [len(nodes), 0, 0, 0]], np.int64),
+            nodes=nodes,
+            values=np.empty((0, 1)),
+            leaf_weights=np.empty(0, np.float32),
+            split_columns=np.empty(0, np.uint32),
+            column_shares=np.empty(0),
+            ranks=ranks[None],
+            bags=np.zeros((1, 3), np.int64),
+        )
+
     @property
     def n_trees(self) -> int:
         return len(self.starts) - 1

@@ -1,5 +1,4 @@
 import pickle
-import sys
 import tracemalloc
 
 import dask.dataframe as dd
@@ -15,22 +14,18 @@ from tests.support import (
     forest_for,
     ignoring_advice,
     labelled_table,
-    start_cluster,
+    workers_that_ran,
 )
 
 
-def workers_that_ran(name, stream):
-    return {task["worker"] for task in stream.data if name in str(task["key"])}
-
-
-def test_six_workers_all_grow_trees_from_one_partition():
+@pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "subtrees")])
+def test_six_workers_all_grow_trees_from_one_partition(workers, strategy, task):
     table = labelled_table()
-    expected = forest_for("two", 120).fit(table, "y")
-    with start_cluster(6) as client, client.as_current():
-        with get_task_stream(client) as stream:
-            forest = forest_for("two", 120).fit(dd.from_pandas(table, npartitions=1), "y")
-        assert len(workers_that_ran("build", stream)) == 6
-        assert not any(client.run(lambda: "sklearn" in sys.modules).values())
+    expected = forest_for("two", 40).fit(table, "y")
+    workers.fill_to(6)
+    with workers.client.as_current(), get_task_stream(workers.client) as stream:
+        forest = forest_for("two", 40, strategy=strategy).fit(cut_at(table, []), "y")
+    assert len(workers_that_ran(task, stream)) == 6
     assert_same_model(forest, expected)
 
 

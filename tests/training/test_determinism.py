@@ -12,22 +12,7 @@ from tests.support import (
     ignoring_advice,
     labelled_table,
     problems,
-    start_cluster,
 )
-
-
-@pytest.fixture(scope="module")
-def resizable():
-    with start_cluster(1) as client:
-        yield client
-
-
-@pytest.fixture(scope="module", params=[1, 2, 3])
-def workers(request, resizable):
-    resizable.cluster.scale(request.param)
-    resizable.wait_for_workers(request.param)
-    assert len(resizable.nthreads()) == request.param
-    return resizable
 
 
 @ignoring_advice
@@ -40,11 +25,13 @@ def test_threads_and_partitions_do_not_matter(problem):
 
 
 @ignoring_advice
+@pytest.mark.parametrize("n_workers", [1, 2, 3])
 @settings(max_examples=5)
 @given(problem=problems())
-def test_workers_and_partitions_do_not_matter(workers, problem):
+def test_workers_and_partitions_do_not_matter(workers, n_workers, problem):
+    workers.fill_to(n_workers)
     expected = problem.fit(problem.table, n_jobs=1)
-    with workers.as_current():
+    with workers.client.as_current():
         assert_same_model(problem.fit(cut_at(problem.table, problem.cuts)), expected)
         assert_same_model(problem.fit(problem.table), expected)
 

@@ -16,6 +16,7 @@ from dtrees.cli.files.pieces import Piece, split
 from dtrees.cli.files.spelling import Needs, Spelling
 from dtrees.cli.files.values import Texts, read_integers
 from dtrees.table.columns import Kind
+from dtrees.table.parts import Each
 from dtrees.training.runner import Runner
 
 _MOST_BYTES_TO_HOLD = 2**27  # a smaller table is parsed once, not for each pass of a fit
@@ -51,7 +52,7 @@ class TextFiles:
         kinds |= {name: Kind.TEXT for name in spelling.text if name in kinds}
         asked = {name: kind for name, kind in kinds.items() if kind not in (Kind.TEXT, Kind.EMPTY)}
         calls = [(_examine, piece, spelling, asked) for piece in pieces]
-        evidence = runner.total(calls, "Reading").by_column
+        evidence = dict(zip(asked, runner.total(calls, "Reading").items, strict=True))
 
         padding = {unnamed(position) for position in range(len(self.names))}
         readings: dict[str, Reading | None] = {}
@@ -70,24 +71,10 @@ class TextFiles:
         return table.persist() if is_small else table
 
 
-@dataclass(frozen=True)
-class _Examined:
-    by_column: dict[str, Evidence]
-
-    def __add__(self, other: "_Examined") -> "_Examined":
-        return _Examined(
-            {name: one + other.by_column[name] for name, one in self.by_column.items()}
-        )
-
-
-def _examine(piece: Piece, spelling: Spelling, kinds: dict[str, Kind | None]) -> _Examined:
+def _examine(piece: Piece, spelling: Spelling, kinds: dict[str, Kind | None]) -> Each:
     cells = piece.cells(list(kinds))
-    return _Examined(
-        {
-            name: Evidence.of(_with_gaps(cells[name], spelling.missing), piece, spelling, kind)
-            for name, kind in kinds.items()
-        }
-    )
+    texts = {name: _with_gaps(cells[name], spelling.missing) for name in kinds}
+    return Each([Evidence.of(texts[name], piece, spelling, kind) for name, kind in kinds.items()])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,159 @@
+"""dtrees on a `LocalCluster` with processes, beside other Dask forests: `make bench-cluster`."""
+
+import argparse
+import contextlib
+import math
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import wait
+
+import dtrees
+from benchmarks import measuring
+from benchmarks.cluster_gauges import Gauges, gauging, local_cluster
+from benchmarks.measuring import MIB, in_fresh_process, print_header, print_row
+from benchmarks.workloads import WORKLOADS, as_floats
+
+STRATEGIES = ["replicated", "sharded", "per_partition"]
+_PARTITIONS, _TREES = 8, {"covertype": 32, "flights": 16}
+_GENERATED_COLUMNS, _GENERATED_CHUNK_ROWS = 28, 250_000
+_COLUMNS = ["Fit (s)", "Worker peak (MiB)", "Client peak (MiB)", "Moved (MiB)", "Tasks"]
+
+
+def _cells(gauges: Gauges) -> list[str]:
+    sizes = (gauges.worker_peak, gauges.client_peak, gauges.bytes_moved)
+    return [
+        f"{gauges.seconds:.1f}",
+        *(f"{size / MIB:,.0f}" for size in sizes),
+        f"{gauges.n_tasks:,}",
+    ]
+
+
+def _stages(gauges: Gauges) -> str:
+    stages = gauges.stages.copy()
+    if "Growing tops" in stages:  # which, with its neighbours, makes up this one
+        del stages["Growing trees"]
+    return ", ".join(f"{name.lower()} {seconds:.1f}" for name, seconds in stages.items())
+
+
+def _fit(library: str, X: Any, y: Any, n_trees: int, classes: np.ndarray) -> Any:
+    """A function that predicts."""
+    if library in STRATEGIES:
+        forest = dtrees.RandomForestClassifier(n_trees, strategy=library, oob_score=False)
+        return forest.set_params(random_state=0, verbose=0).fit(X, y).predict
+    if library == "dask-ml":
+        from dask_ml.ensemble import BlockwiseVotingClassifier
+        from sklearn.ensemble import RandomForestClassifier
+
+        each = RandomForestClassifier(max(1, n_trees // X.numblocks[0]), random_state=0)
+        voting = BlockwiseVotingClassifier(each, classes=classes)
+        voting.fit(X, y)
+        return voting.predict
+    from xgboost.dask import DaskXGBRFClassifier
+
+    # As near to a fully grown random forest as its parameters go. Depth costs it memory.
+    forest = DaskXGBRFClassifier(
+        n_estimators=n_trees,
+        max_depth=20,
+        subsample=0.632,
+        colsample_bynode=math.isqrt(X.shape[1]) / X.shape[1],
+        random_state=0,
+    )
+    forest.fit(X, y)
+    return lambda rows: forest.predict(da.from_array(rows)).compute()
+
+
+def _compare(library: str, name: str, path: Path) -> None:
+    warnings.simplefilter("ignore")
+    X, y = (np.load(path / f"{part}.npy", mmap_mode="r") for part in "Xy")
+    held, classes = WORKLOADS[name].held_out(len(y)), np.unique(y)
+    with local_cluster(2, "8GiB") as client:
+        for rows in (np.flatnonzero(~held)[::200], ~held):  # a small fit loads the code first
+            chunk = -(-len(y[rows]) // _PARTITIONS)
+            lazy = dask.persist(da.from_array(X[rows], (chunk, -1)), da.from_array(y[rows], chunk))
+            wait(lazy)
+            with gauging(client) as gauges:
+                predict = _fit(library, *lazy, _TREES[name], classes)
+        accuracy = np.mean(predict(X[held]) == y[held])
+    print_row([name, library, f"{accuracy:.4f}", *_cells(gauges), _stages(gauges)])
+
+
+def peers() -> None:
+    """On 2 workers, with rows in file order."""
+    print_header("Data", "Forest", "Accuracy", *_COLUMNS, "Stages (s)")
+    for name in _TREES:
+        table, target = WORKLOADS[name].read()
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder, "X"), as_floats(table))
+            np.save(Path(folder, "y"), np.unique(target, return_inverse=True)[1])
+            for library in (*STRATEGIES, "dask-ml", "xgboost"):
+                in_fresh_process(_compare, library, name, Path(folder))
+
+
+def _label(X: np.ndarray) -> np.ndarray:
+    """The last column serves as noise on top of the first five."""
+    return X[:, 0] * X[:, 1] + np.abs(X[:, 2] - X[:, 3]) + X[:, 4] / 2 + X[:, -1] * 997 % 1 > 1.3
+
+
+def generated(n_rows: int) -> tuple[Any, Any]:
+    shape, chunks = (n_rows, _GENERATED_COLUMNS), (_GENERATED_CHUNK_ROWS, -1)
+    X = da.random.default_rng(0).random(shape, np.float32, chunks=chunks)
+    return X, X.map_blocks(_label, drop_axis=1, dtype=bool)
+
+
+def _scale(n_rows: int, n_workers: int, memory: str, strategy: str, n_trees: int) -> None:
+    warnings.simplefilter("ignore")
+    forest = dtrees.RandomForestClassifier(
+        n_trees, min_samples_leaf=100, strategy=strategy, random_state=0, n_jobs=2, verbose=0
+    )
+    with local_cluster(n_workers, memory) if n_workers else contextlib.nullcontext() as client:
+        with dask.config.set({"dtrees.subtree-rows": 10_000}):
+            forest.set_params(strategy="sharded").fit(*generated(100_000))
+        forest.set_params(strategy=strategy)
+        if client is None:
+            cells = [f"{measuring.seconds(forest.fit, *generated(n_rows)):.1f}", *[""] * 8]
+        else:
+            with gauging(client) as gauges:
+                forest.fit(*generated(n_rows))
+            graphs = [gauges.largest_graph(name) or "" for name in ("tally", "shuffle")]
+            cells = [*_cells(gauges), *graphs, gauges.n_restarts, _stages(gauges)]
+    where = f"{n_workers} workers of {memory}" if n_workers else "2 threads"
+    print_row([f"{n_rows:,}", n_trees, where, forest.strategy_, f"{forest.oob_score_:.6f}", *cells])
+
+
+def _scaling(*runs: tuple[int, int, str, str, int]) -> None:
+    more = ["Tasks of a round", "Tasks of a shuffle", "Restarts", "Stages (s)"]
+    print_header("Rows", "Trees", "On", "Strategy", "OOB score", *_COLUMNS, *more)
+    for run in runs:
+        in_fresh_process(_scale, *run)
+
+
+def overhead() -> None:
+    """What a cluster costs beside plain threads."""
+    ways = [(0, "replicated"), (2, "replicated"), (2, "sharded")]
+    _scaling(*((10_000_000, n_workers, "8GiB", strategy, 8) for n_workers, strategy in ways))
+
+
+def large() -> None:
+    """A table that fits no worker."""
+    _scaling((10_000_000, 4, "2GiB", "sharded", 4), (100_000_000, 4, "2GiB", "auto", 4))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (peers, overhead, large)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    chosen = parser.parse_args().parts
+    measuring.print_machine("dask-dtrees", "distributed", "dask-ml", "xgboost-cpu")
+    for name in chosen:
+        print(f"\n{parts[name].__doc__}\n")
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Finished trees in a folder, from which the same fit resumes.
+
+Each fit has a subfolder named by its data and the parameters that shape its trees, so that many can
+share one folder. A file there, `<seed>-<first tree>-<count>.trees`, holds a batch of trees.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from dtrees.errors import InputError, warn
+from dtrees.model import container
+from dtrees.model.container import FORMAT_VERSION, Contents
+from dtrees.model.format import unpack_trees
+from dtrees.model.storage import Location, check_writable, locate, shown
+from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION, Builder
+from dtrees.tree.trees import Trees
+
+_NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.trees")
+_VERSIONS = {"bag_version": BAG_VERSION, "kernel_version": KERNEL_VERSION}
+
+
+def prepare_folder(folder: Location) -> None:
+    """Fails before the fit, and not after its first trees."""
+    files, path = locate(folder)
+    try:
+        files.makedirs(path, exist_ok=True)
+        check_writable(_within(folder, "probe"))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write checkpoints to {shown(folder)}: {error.strerror or error}. "
+            "Set checkpoint to a folder that this process may write to."
+        ) from error
+
+
+class Checkpoint:
+    def __init__(self, folder: Location, identity: dict[str, Any]) -> None:
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        self._folder = _within(folder, digest[:20])
+        files, path = locate(self._folder)
+        files.makedirs(path, exist_ok=True)
+        files.invalidate_cache(path)
+        found = (_NAME.fullmatch(name.rpartition("/")[2]) for name in files.find(path))
+        self._batches = sorted(tuple(map(int, match.groups())) for match in found if match)
+
+    def stored_seed(self) -> int | None:
+        """The one with most trees."""
+        counts: Counter[int] = Counter()
+        for seed, _, count in self._batches:
+            counts[seed] += count
+        return max(counts, key=counts.__getitem__, default=None)
+
+    def read(self, builder: Builder, n_trees: int) -> Iterator[tuple[int, Trees]]:
+        """Each sound batch with the index of its first tree. A torn one is left to be grown."""
+        for seed, first, count in self._batches:
+            if seed != builder.seed or first >= n_trees:
+                continue
+            try:
+                metadata, arrays = container.read(self._path(seed, first, count))
+                trees = unpack_trees(arrays, builder.layout, builder.rules.n_classes)
+            except (ValueError, LookupError, FileNotFoundError):
+                continue
+            if not _VERSIONS.items() <= metadata.items():
+                warn(
+                    f"Another release of dtrees grew trees in {shown(self._folder)}. The forest "
+                    "keeps them, so it differs from a new fit. For a new fit, empty that folder."
+                )
+            yield first, trees
+
+    def write(self, seed: int, first: int, trees: Trees) -> None:
+        contents = Contents({"format_version": FORMAT_VERSION, **_VERSIONS}, trees._asdict())
+        container.write(self._path(seed, first, trees.n_trees), contents)
+
+    def _path(self, seed: int, first: int, count: int) -> str:
+        return _within(self._folder, f"{seed}-{first}-{count}.trees")
+
+
+def _within(folder: Location, name: str) -> str:
+    return f"{os.fspath(folder).rstrip('/')}/{name}"

@@ -1,0 +1,59 @@
+"""Start a fit from the trees of an earlier one: a warm start, or a checkpoint."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from dtrees.errors import InputError
+from dtrees.model.ensemble import Ensemble
+from dtrees.training.checkpoint import Checkpoint
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.harvest import Harvest
+from dtrees.training.settings import Settings
+from dtrees.tree.builder import BAG_VERSION, Builder
+
+
+def resume(
+    builder: Builder,
+    table: EncodedTable,
+    settings: Settings,
+    harvest: Harvest,
+    earlier: Ensemble | None,
+) -> Builder:
+    """Put the finished trees into the harvest. Returns the builder, with their seed."""
+    if earlier is not None:
+        _check_same_bags(earlier, builder, table)
+        harvest.restore(0, earlier.trees)
+        if settings.seed_is_drawn:
+            builder = replace(builder, seed=earlier.origin.seed)
+    if settings.checkpoint is None:
+        return builder
+
+    identity = builder.identity() | {"n_rows": table.n_rows, "checksum": table.totals.checksum}
+    if settings.strategy == "per_partition":
+        identity["partitions"] = table.lengths
+    checkpoint = Checkpoint(settings.checkpoint, identity)
+    stored_seed = checkpoint.stored_seed()
+    if settings.seed_is_drawn and earlier is None and stored_seed is not None:
+        builder = replace(builder, seed=stored_seed)
+    for first, trees in checkpoint.read(builder, harvest.n_trees):
+        harvest.restore(first, trees)
+    harvest.on_new = functools.partial(checkpoint.write, builder.seed)
+    return builder
+
+
+def _check_same_bags(earlier: Ensemble, builder: Builder, table: EncodedTable) -> None:
+    origin = earlier.origin
+    pairs = [
+        *zip(origin.sampling, builder.sampling, strict=True),
+        *zip(earlier.schema.layout, builder.layout, strict=True),
+        ((origin.n_rows, origin.checksum), (table.n_rows, table.totals.checksum)),
+        (origin.bag_version, BAG_VERSION),
+    ]
+    if not all(np.array_equal(*pair) for pair in pairs):
+        raise InputError(
+            "warm_start adds trees for the same rows, columns and weights, with the same max_bins, "
+            "bootstrap, max_samples and class_weight, and one of those has changed since the last "
+            "fit. Pass what that fit took, or set warm_start=False to start again."
+        )

@@ -1,0 +1,214 @@
+"""The `sharded` strategy: the codes stay spread over the cluster, and the model is the same.
+
+For a group of trees at once:
+
+0. One round sums each tree's bag.
+1. Rounds of summed histograms grow the tops, until each open node fits in one task.
+2. Those nodes' rows are shuffled into buckets, in which the usual kernel finishes the subtrees.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dtrees.table.parts import Additive, Each
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.harvest import Harvest
+from dtrees.training.runner import Handle, Runner
+from dtrees.training.shuffle import shuffle
+from dtrees.training.sizing import ShardSizes, shard_sizes
+from dtrees.tree.bag import SAMPLE, draw_bag
+from dtrees.tree.builder import Builder, TreePlan
+from dtrees.tree.compiled import Array
+from dtrees.tree.draft import Draft
+from dtrees.tree.grow import grow
+from dtrees.tree.levels import gather_ranked, level_sums
+from dtrees.tree.rules import Block
+from dtrees.tree.tally import Query, tally
+from dtrees.tree.top import Bud, Top
+from dtrees.tree.traverse import route
+from dtrees.tree.trees import Trees
+
+_MOST_TREES_IN_A_GROUP = 32
+_ROUND_BYTES = 2**24  # of the histograms that one block returns
+_BUCKETS_PER_THREAD = 8  # in one shuffle, so that little time is lost to its last ones
+
+_Piece = list[tuple[Array, Array]]  # for each bud of a bucket: some of its codes and samples
+
+
+def grow_sharded(builder: Builder, table: EncodedTable, harvest: Harvest, runner: Runner) -> None:
+    missing = [index for run in harvest.missing() for index in run]
+    coordinator = _Coordinator(builder, table.on(runner), harvest, runner)
+    # A small first group shows early progress, and a forest that is too large.
+    size = _MOST_TREES_IN_A_GROUP // 4
+    while missing:
+        coordinator.grow(missing[:size])
+        missing, size = missing[size:], _MOST_TREES_IN_A_GROUP
+
+
+@dataclass(frozen=True)
+class _Bag(Additive):
+    n_rows: int
+    sums: Array
+
+
+class _Coordinator:
+    def __init__(
+        self, builder: Builder, table: EncodedTable, harvest: Harvest, runner: Runner
+    ) -> None:
+        self._builder, self._table, self._harvest, self._runner = builder, table, harvest, runner
+        self._shared_builder = runner.share(builder)
+
+    def grow(self, indices: list[int]) -> None:
+        sizes, timed = (
+            shard_sizes(self._table, len(indices), self._runner),
+            self._runner.progress.timed,
+        )
+        with timed("Summing bags"):
+            tops = self._plan(indices, sizes.subtree_rows)
+        with timed("Growing tops"):
+            while asked := _next_round(tops):
+                self._grow_tops(asked)
+        with timed("Growing subtrees"):
+            while tops:
+                self._finish(_next_wave(tops, sizes, self._runner.n_threads), sizes)
+
+    def _on_blocks(self, function: Any, argument: Any) -> Each:
+        shared = self._shared_builder, self._runner.share(argument)
+        return self._runner.total([(function, block, *shared) for block in self._table.blocks])
+
+    def _plan(self, indices: list[int], subtree_rows: int) -> dict[int, Top]:
+        builder, code_type = self._builder, self._table.coding.schema.code_type
+        tops: dict[int, Top] = {}
+        for attempt in itertools.count():
+            keys = {
+                index: builder.bag_key(index, attempt) for index in indices if index not in tops
+            }
+            if not keys:
+                break
+            bags = self._on_blocks(_sum_bags, list(keys.values()))
+            for (index, key), bag in zip(keys.items(), bags.items, strict=True):
+                if bag.n_rows:
+                    plan = builder.plan(index, key, bag.n_rows, bag.sums)
+                    tops[index] = Top(plan, builder.layout, code_type, bag.n_rows, subtree_rows)
+        return tops
+
+    def _grow_tops(self, asked: dict[Top, list[Bud]]) -> None:
+        queries = [(top.plan, top.router(buds), top.query(buds)) for top, buds in asked.items()]
+        answers = self._on_blocks(_tally_nodes, queries)
+        for (top, buds), tallies in zip(asked.items(), answers.items, strict=True):
+            top.learn(buds, tallies)
+
+    def _finish(self, wave: dict[int, Top], sizes: ShardSizes) -> None:
+        runner, builder = self._runner, self._shared_builder
+        buckets: list[tuple[Top, list[Bud]]] = []
+        senders, receivers = [], []
+        for top in filter(lambda top: top.small, wave.values()):
+            packed = _pack(top.small, sizes.bucket_rows)
+            router = top.router([bud for buds in packed for bud in buds])
+            routing: Handle = runner.share((top.plan, router, list(map(len, packed)), len(buckets)))
+            senders += [(_sort_rows, block, builder, routing) for block in self._table.blocks]
+            receivers += [(_grow_subtrees, builder, routing, buds) for buds in packed]
+            buckets += [(top, buds) for buds in packed]
+
+        def on_result(bucket: int, drafts: list[Draft]) -> None:
+            top, buds = buckets[bucket]
+            top.subtrees |= {bud.node: draft for bud, draft in zip(buds, drafts, strict=True)}
+            self._foresee(top)
+
+        if receivers:
+            runner.run(shuffle(senders, receivers, runner), on_result)
+        for index, top in wave.items():
+            rows = range(self._table.n_rows)
+            self._harvest.add(index, self._builder.finish(top.assemble(), top.plan, rows))
+
+    def _foresee(self, top: Top) -> None:
+        """Even one tree may be too large for this process."""
+        n_grown = sum(bud.n_rows for bud in top.small if bud.node in top.subtrees)
+        share = n_grown / sum(bud.n_rows for bud in top.small)
+        self._harvest.check_room_for_draft(sum(one.nbytes for one in top.subtrees.values()) / share)
+
+
+def _next_round(tops: dict[int, Top]) -> dict[Top, list[Bud]]:
+    asked: dict[Top, list[Bud]] = {}
+    n_bytes = 0
+    for top in tops.values():
+        for bud in top.open:
+            n_bytes += top.tally_bytes(bud)
+            if asked and n_bytes > _ROUND_BYTES:
+                return asked
+            asked.setdefault(top, []).append(bud)
+    return asked
+
+
+def _next_wave(tops: dict[int, Top], sizes: ShardSizes, n_threads: int) -> dict[int, Top]:
+    """Takes the trees of one shuffle out of `tops`."""
+    wave, n_rows = {}, 0
+    while tops and n_rows < _BUCKETS_PER_THREAD * n_threads * sizes.bucket_rows:
+        index = min(tops)
+        wave[index] = tops.pop(index)
+        n_rows += sum(bud.n_rows for bud in wave[index].small)
+    return wave
+
+
+def _pack(buds: list[Bud], bucket_rows: int) -> list[list[Bud]]:
+    """Largest first, each into the first bucket with room."""
+    buckets: list[list[Bud]] = []
+    room = np.full(len(buds), bucket_rows)
+    for bud in sorted(buds, key=lambda bud: -bud.n_rows):
+        place = int(np.argmax(room >= bud.n_rows))
+        buckets += [[]] * (place == len(buckets))
+        buckets[place].append(bud)
+        room[place] -= bud.n_rows
+    return buckets
+
+
+def _sum_bags(block: Block, builder: Builder, keys: list[int]) -> Each:
+    bags = (draw_bag(block, builder.sampling, key) for key in keys)
+    return Each(
+        [
+            _Bag(len(bag), level_sums(block.codes, bag, builder.layout, builder.rules))
+            for bag in bags
+        ]
+    )
+
+
+def _tally_nodes(
+    block: Block, builder: Builder, queries: list[tuple[TreePlan, Trees, Query]]
+) -> Each:
+    answers = []
+    for plan, router, query in queries:
+        samples = builder.draw_again(block, plan)
+        slots = route(router, builder.layout, block.codes, samples)
+        answers.append(tally(block.codes, samples, slots, query, plan.rules))
+    return Each(answers)
+
+
+def _sort_rows(block: Block, builder: Builder, routing: Any) -> Iterator[tuple[int, _Piece]]:
+    plan, router, bucket_sizes, first_bucket = routing
+    samples, n_buds = builder.draw_again(block, plan), sum(bucket_sizes)
+    slots = route(router, builder.layout, block.codes, samples)
+    bounds = np.bincount(slots, minlength=n_buds + 1).cumsum()
+    order = slots.astype(np.min_scalar_type(n_buds)).argsort(kind="stable")
+    samples = samples.take(order[bounds[0] :])
+    codes = gather_ranked(block.codes, samples, builder.layout, plan.ranks)
+    by_bud = ((codes[a:b], samples[a:b]) for a, b in itertools.pairwise(bounds - bounds[0]))
+    for bucket, size in enumerate(bucket_sizes, first_bucket):
+        yield bucket, list(itertools.islice(by_bud, size))
+
+
+def _grow_subtrees(
+    builder: Builder, routing: Any, buds: list[Bud], pieces: list[_Piece]
+) -> list[Draft]:
+    drafts = []
+    for place, bud in enumerate(buds):
+        codes = np.concatenate([piece[place][0] for piece in pieces])
+        samples = np.concatenate([piece[place][1] for piece in pieces], dtype=SAMPLE)
+        assert len(samples) == bud.n_rows, "the shuffle lost or repeated rows"
+        samples["row"] = np.arange(len(samples))
+        draft = grow(codes, samples, builder.layout, routing[0].rules, bud.key, bud.depth)
+        drafts.append(Draft(*(array.copy() for array in draft)))
+    return drafts

@@ -1,0 +1,69 @@
+"""What fits in the workers' memory: the choice of a strategy, and the sizes of its pieces."""
+
+from typing import NamedTuple
+
+from dask.utils import format_bytes
+
+from dtrees.errors import InputError
+from dtrees.training import config
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.runner import Capacity, Runner
+
+_USABLE_SHARE = 0.7  # Dask pauses a worker at 80%
+_IDLE_BYTES = 300 * 2**20  # Python, Dask, pandas and Numba
+_COPIES = 3  # a worker's own blocks, their join, and one in transit
+_GROWER_BYTES_PER_ROW = 80  # the bag, its two working copies, and the nodes of a deep tree
+_IN_BAG_SHARE = 0.64
+_BUCKET_SHARE = 0.15  # of a worker's memory, for all its threads
+_BUCKET_ROWS = range(2**15, 2**21)  # smaller ones waste tasks, and larger ones the cache
+_BLOCK_BYTES = 2**25
+
+
+class ShardSizes(NamedTuple):
+    subtree_rows: int
+    bucket_rows: int
+
+
+def choose_strategy(wanted: str, table: EncodedTable, runner: Runner) -> str:
+    """Says why, where there is a choice."""
+    if runner is runner.local or wanted not in ("auto", "replicated"):
+        return "replicated" if wanted == "auto" else wanted
+    needed, worker = max(
+        ((_replicated_bytes(table, one), one) for one in runner.capacities()),
+        key=lambda pair: pair[0] / pair[1].memory,
+    )
+    reason = (
+        f"the encoded table has {format_bytes(table.nbytes)}, so a worker with all of it needs "
+        f"about {format_bytes(needed)}, and its limit is {format_bytes(worker.memory)}"
+    )
+    if wanted == "replicated":
+        if _IDLE_BYTES + 2 * table.nbytes > worker.memory:
+            raise InputError(f"Cannot replicate: {reason}. Use strategy='auto' or larger workers.")
+        return wanted
+    strategy = "replicated" if needed <= worker.memory else "sharded"
+    runner.progress.explain(f"strategy {strategy!r}: {reason}", is_news=strategy == "sharded")
+    return strategy
+
+
+def _replicated_bytes(table: EncodedTable, worker: Capacity) -> int:
+    has_categories = len(table.coding.schema.layout.category_columns) > 0
+    per_row = _GROWER_BYTES_PER_ROW + has_categories * table.row_bytes
+    growing = worker.threads * _IN_BAG_SHARE * table.n_rows * per_row
+    held = max(_COPIES * table.nbytes, (_COPIES - 1) * table.nbytes + growing)
+    return int((_IDLE_BYTES + held) / _USABLE_SHARE)
+
+
+def in_blocks_for_sharding(table: EncodedTable) -> EncodedTable:
+    most_rows = max(1, _BLOCK_BYTES // table.row_bytes)
+    return table.split(most_rows).joined(min(most_rows // 8, config.subtree_rows() or most_rows))
+
+
+def shard_sizes(table: EncodedTable, n_trees: int, runner: Runner) -> ShardSizes:
+    per_thread = min(worker.memory / worker.threads for worker in runner.capacities())
+    fitting = int(_BUCKET_SHARE * per_thread / (_GROWER_BYTES_PER_ROW + 3 * table.row_bytes))
+    if chosen := config.subtree_rows():
+        chosen = max(2, chosen)  # the grower has a shortcut of its own for two rows
+        return ShardSizes(chosen, max(chosen, min(fitting, 8 * chosen)))
+    even = int(_IN_BAG_SHARE * table.n_rows * n_trees / (4 * runner.n_threads))
+    n_rows = max(2, min(fitting, _BUCKET_ROWS.stop, max(even, _BUCKET_ROWS.start)))
+    return ShardSizes(n_rows, n_rows)

@@ -1,0 +1,149 @@
+import contextlib
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import pytest
+from distributed import get_task_stream
+
+from dtrees import ClusterError, InputError
+from tests.support import (
+    assert_same_model,
+    cut_at,
+    forest_for,
+    ignoring_advice,
+    labelled_table,
+    start_cluster,
+    tasks_on,
+    wait_until,
+    workers_that_ran,
+)
+from tests.workers import KillOnce
+
+pytestmark = ignoring_advice
+TABLE = labelled_table(n_rows=900)
+LAZY = cut_at(TABLE, [300, 600])
+READING = ["count_and_outline", "survey", "encode"]
+STAGES = {
+    "replicated": [*READING, "join", "build", "score"],
+    "per_partition": [*READING, "build", "score"],
+    "sharded": [*READING, "sum_bags", "tally_nodes", "shuffle-transfer", "grow_subtrees", "score"],
+}
+
+
+@pytest.fixture(autouse=True)
+def small_subtrees():
+    with dask.config.set({"dtrees.subtree-rows": 250}):
+        yield
+
+
+def fit(strategy, client=None, table=LAZY, n_trees=4):
+    with client.as_current() if client else contextlib.nullcontext():
+        return forest_for("two", n_trees, strategy=strategy).fit(table, "y")
+
+
+def has_task(client, name):
+    return any(name in str(key) for key in tasks_on(client))
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+@pytest.mark.parametrize(
+    ("strategy", "stage"), [(name, stage) for name, stages in STAGES.items() for stage in stages]
+)
+def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage, is_replaced):
+    """With a replacement, the killed worker is the only one, so all that it held is lost."""
+    client, flag = workers.client, tmp_path / "killed"
+    workers.fill_to(1 if is_replaced else 2)
+    client.register_plugin(KillOnce(stage, flag))
+    with workers.starting_one_when(flag.exists) if is_replaced else contextlib.nullcontext():
+        forest = fit(strategy, client)
+    assert flag.exists()
+    assert_same_model(forest, fit(strategy))
+    wait_until(lambda: not tasks_on(client))
+
+
+def test_rows_from_memory_outlive_their_worker(workers, tmp_path):
+    workers.fill_to(1)
+    workers.client.register_plugin(KillOnce("build", tmp_path / "killed", after=1))
+    with workers.starting_one_when((tmp_path / "killed").exists):
+        assert_same_model(fit("replicated", workers.client, TABLE), fit("replicated"))
+
+
+@pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "subtrees")])
+def test_one_worker_joins_late_and_another_retires(workers, strategy, task):
+    client, table = workers.client, labelled_table(n_rows=20_000)
+    workers.fill_to(1)
+    [first] = client.nthreads()
+    n_trees = 600 if strategy == "replicated" else 48
+
+    def fit_many():
+        with dask.config.set({"dtrees.subtree-rows": 8000}):
+            return fit(strategy, client, cut_at(table, [7000]), n_trees)
+
+    with ThreadPoolExecutor(1) as pool, get_task_stream(client) as stream:
+        running = pool.submit(fit_many)
+        wait_until(lambda: has_task(client, task))
+        workers.fill_to(2)
+        client.retire_workers([first])
+        forest = running.result()
+    assert workers_that_ran(task, stream) - {first}
+    assert_same_model(forest, fit("replicated", table=table, n_trees=n_trees))
+
+
+def test_an_adaptive_cluster_may_start_empty():
+    with start_cluster(0) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=30)
+        assert_same_model(fit("auto", client, TABLE), fit("auto"))
+
+
+def test_two_fits_share_a_cluster(cluster):
+    with ThreadPoolExecutor(2) as pool:
+        forests = list(pool.map(fit, ["replicated", "sharded"], [cluster] * 2))
+    assert_same_model(*forests)
+
+
+@pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "shuffle")])
+def test_an_interrupt_frees_the_cluster(cluster, strategy, task):
+    def interrupt():
+        wait_until(lambda: has_task(cluster, task))
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt).start()
+    with pytest.raises(KeyboardInterrupt) as held:
+        fit(strategy, cluster, n_trees=50_000)
+    wait_until(lambda: not tasks_on(cluster))
+    assert held.traceback  # as a notebook keeps it
+
+
+def test_a_partition_that_cannot_be_read(cluster):
+    def read(rows):
+        raise OSError("part 2 is gone")
+
+    with pytest.raises(InputError, match=r"(?s)part 2 is gone.*Mend or leave out its file"):
+        fit("sharded", cluster, LAZY.map_partitions(read, meta=TABLE[:0]))
+    wait_until(lambda: not tasks_on(cluster))
+
+
+def test_a_partition_that_kills_every_worker(workers):
+    def exhaust(rows):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    workers.fill_to(4)
+    with pytest.raises(ClusterError, match=r"Workers died.*smaller partitions"):
+        fit("auto", workers.client, cut_at(TABLE, []).map_partitions(exhaust, meta=TABLE[:0]))
+    wait_until(lambda: not tasks_on(workers.client))
+
+
+@pytest.mark.parametrize(("n_workers", "message"), [(0, "no worker for"), (1, "lack of memory")])
+def test_a_cluster_that_cannot_work_is_no_hang(workers, n_workers, message):
+    workers.fill_to(n_workers, memory_limit="50MiB")
+    time.sleep(0.3 * n_workers)  # until it pauses
+    with (
+        dask.config.set({"dtrees.worker-timeout": "1s"}),
+        pytest.raises(ClusterError, match=message),
+    ):
+        fit("auto", workers.client)
+    wait_until(lambda: not tasks_on(workers.client))

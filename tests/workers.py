@@ -1,0 +1,87 @@
+"""Real worker processes that start in a moment, since they fork from one that is warmed up."""
+
+import asyncio
+import contextlib
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from pathlib import Path
+
+from distributed import Worker, WorkerPlugin
+
+from tests.support import start_cluster, wait_until
+
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["tests.warm_up"])
+
+
+def _serve(address, options):
+    async def serve():
+        async with Worker(address, dashboard_address="127.0.0.1:0", **options) as worker:
+            await worker.finished()
+
+    logging.disable()
+    asyncio.run(serve())
+
+
+class Workers:
+    def __init__(self, client):
+        self.client, self.processes = client, []
+
+    def start(self, **options):
+        options = {"nthreads": 1, "memory_limit": "2GiB", "host": "127.0.0.1"} | options
+        process = _CONTEXT.Process(target=_serve, args=(self.client.scheduler.address, options))
+        process.start()
+        self.processes.append(process)
+
+    def fill_to(self, count, **options):
+        for _ in range(count - sum(process.is_alive() for process in self.processes)):
+            self.start(**options)
+        wait_until(lambda: len(self.client.nthreads()) == count)
+
+    def kill_all(self):
+        for process in self.processes:
+            process.kill()
+            process.join()
+        self.processes.clear()
+        wait_until(lambda: not self.client.nthreads())
+
+    @contextlib.contextmanager
+    def starting_one_when(self, condition):
+        def start():
+            wait_until(condition)
+            self.start()
+
+        thread = threading.Thread(target=start)
+        thread.start()
+        yield
+        thread.join()
+
+
+@contextlib.contextmanager
+def bare_cluster():
+    with start_cluster(0) as client:
+        workers = Workers(client)
+        try:
+            yield workers
+        finally:
+            workers.kill_all()
+
+
+class KillOnce(WorkerPlugin):
+    """Kills one worker as it ends such a task, before it can report. `after` spares the first."""
+
+    name = "kill-once"
+
+    def __init__(self, task_name, flag, after=0):
+        self.task_name, self.flag, self.after = task_name, Path(flag), after
+
+    def transition(self, key, start, finish, **_):
+        if start == "executing" and self.task_name in str(key):
+            self.after -= 1
+            if self.after < 0:
+                with contextlib.suppress(FileExistsError):
+                    self.flag.touch(exist_ok=False)
+                    os.kill(os.getpid(), signal.SIGKILL)
