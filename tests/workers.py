@@ -9,6 +9,7 @@ import signal
 import threading
 from pathlib import Path
 
+import dask
 from distributed import Worker, WorkerPlugin
 
 from tests.support import start_cluster, wait_until
@@ -23,6 +24,7 @@ def _serve(address, options):
             await worker.finished()
 
     logging.disable()
+    dask.config.set(options.pop("config", {}))
     asyncio.run(serve())
 
 

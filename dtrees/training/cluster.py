@@ -18,7 +18,7 @@ from dtrees.errors import ClusterError, InputError
 from dtrees.table.source import Call
 from dtrees.training.progress import Progress
 from dtrees.training.runner import Capacity, Graph, Handle, OnResult, Runner, Threads
-from dtrees.training.shipping import check_workers, ship
+from dtrees.training.shipping import Inspection, ship
 from dtrees.training.watch import Watch, workers_of
 
 
@@ -41,7 +41,7 @@ def equip_current_cluster() -> None:
     """Before a lazy result is handed out, which the user will compute there."""
     if (client := current_client()) is not None and not client.asynchronous:
         ship(client)
-        check_workers(client, list(client.nthreads()))
+        Inspection(client).check()
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -70,14 +70,14 @@ class Cluster(Runner):
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
         self._watch: Watch | None = None  # from the first task on
 
-    def __exit__(self, kind: object, *_: object) -> None:
+    def __exit__(self, *failure: object) -> None:
         # A traceback would otherwise keep them alive, and with them the cluster's memory.
         for future in list(self._futures):
             future.release()
         if self._watch is not None:
             self._watch.stop()
-            if kind is None:
-                self._watch.check_newcomers()
+            if failure[0] is None:
+                self._watch.inspection.check()
 
     def capacities(self) -> list[Capacity]:
         while not (workers := workers_of(self.client)):
@@ -165,7 +165,7 @@ class Cluster(Runner):
             if self._watch is not None and self._watch.fault is not None:
                 raise self._watch.fault from None
             if self._watch is not None and not isinstance(error, CancelledError):
-                self._watch.check_newcomers()
+                self._watch.inspection.check()
             if explanation := _explain(error):
                 raise ClusterError(explanation) from error
             raise

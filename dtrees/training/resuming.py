@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def resume(
 
 def _check_same_bags(earlier: Ensemble, builder: Builder, table: EncodedTable) -> None:
     origin = earlier.origin
-    pairs = [
+    pairs: list[tuple[Any, Any]] = [
         *zip(origin.sampling, builder.sampling, strict=True),
         *zip(earlier.schema.layout, builder.layout, strict=True),
         ((origin.n_rows, origin.checksum), (table.n_rows, table.totals.checksum)),

@@ -13,6 +13,7 @@ from typing import Any
 from dtrees.errors import ClusterError
 
 _PACKAGE = Path(__file__).parents[1]
+_TOPIC = "dtrees-workers"
 
 
 def ship(client: Any) -> None:
@@ -20,20 +21,33 @@ def ship(client: Any) -> None:
     from distributed import WorkerPlugin
 
     install = functools.partial(_installer(), _archive(), _own_findings()["digest"])
+    inspect, topic = _inspector(), _TOPIC
 
     class Shipment(WorkerPlugin):
-        def setup(self, worker: Any) -> None:
+        async def setup(self, worker: Any) -> None:
             install(worker.local_directory)
+            # Now, since an unfit worker dies of its first task, too soon to be asked.
+            await worker.scheduler.set_metadata(keys=[topic, worker.address], value=inspect())
 
     client.run_on_scheduler(install)
-    _check("The scheduler", client.run_on_scheduler(_inspector()))
+    _check("The scheduler", client.run_on_scheduler(inspect))
     client.register_plugin(Shipment(), name="dtrees")
 
 
-def check_workers(client: Any, addresses: list[str]) -> None:
-    findings = client.run(_inspector(), workers=addresses, on_error="ignore")
-    for address, found in findings.items():
-        _check(f"The worker {address}", found)
+class Inspection:
+    """Of the workers that a cluster has from now on."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._gone = self._findings().keys() - client.nthreads().keys()
+
+    def check(self) -> None:
+        for address, found in self._findings().items():
+            if address not in self._gone:
+                _check(f"The worker {address}", found)
+
+    def _findings(self) -> dict[str, Any]:
+        return self._client.get_metadata([_TOPIC], {})
 
 
 def _check(subject: str, found: dict[str, Any]) -> None:

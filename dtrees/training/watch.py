@@ -9,7 +9,7 @@ from typing import Any
 from dtrees.errors import ClusterError
 from dtrees.training import config
 from dtrees.training.progress import Progress
-from dtrees.training.shipping import check_workers
+from dtrees.training.shipping import Inspection
 
 _INTERVAL_SECONDS = 1.0
 _PAUSE_SECONDS = 60.0  # spilling to disk ends a pause sooner
@@ -26,20 +26,15 @@ class Watch:
         self.fault: ClusterError | None = None
         self._client, self._progress, self._abort = client, progress, abort
         self._timeout = config.worker_timeout()
-        self._checked: set[str] = set()
+        self.inspection = Inspection(client)
         self._stopped = threading.Event()
 
     def start(self) -> None:
-        self.check_newcomers()
+        self.inspection.check()
         threading.Thread(target=self._watch, name="dtrees-watch", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
-
-    def check_newcomers(self) -> None:
-        if new := list(self._client.nthreads().keys() - self._checked):
-            check_workers(self._client, new)
-            self._checked.update(new)
 
     def _watch(self) -> None:
         last_working, has_spoken = time.monotonic(), False
@@ -50,7 +45,7 @@ class Watch:
             # A closed client fails the call by itself.
             with contextlib.suppress(Exception):
                 try:
-                    self.check_newcomers()
+                    self.inspection.check()
                     statuses = {one["status"] for one in workers_of(self._client).values()}
                     if "running" in statuses:
                         last_working = time.monotonic()

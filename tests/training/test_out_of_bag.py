@@ -123,9 +123,9 @@ def test_rows_that_are_never_out_of_bag():
 @pytest.mark.parametrize("class_weight", ["balanced", "balanced_subsample"])
 def test_balancing_does_not_flatter_coin_flips(class_weight):
     random = np.random.default_rng(0)
-    X, y = random.normal(size=(5000, 5)), random.random(5000) < 0.1
+    X, y = random.normal(size=(20_000, 5)), random.random(20_000) < 0.1
     # A heavy row is out of one bag in seven, and the shares of a few trees are skewed.
-    forest = forest_for("two", 500, class_weight=class_weight).fit(X, y)
+    forest = forest_for("two", 300, class_weight=class_weight).fit(X, y)
     assert forest.oob_report_["roc_auc"] == pytest.approx(0.5, abs=0.04)
 
 

@@ -63,7 +63,7 @@ def test_auto_follows_the_workers_memory_and_says_why(workers, capsys):
 
 
 def test_replicating_what_cannot_fit_is_refused(workers):
-    workers.fill_to(1, memory_limit="290MiB", memory_pause_fraction=False)
+    workers.fill_to(1, memory_limit="290MiB", config={"distributed.worker.memory.pause": False})
     with workers.client.as_current(), pytest.raises(InputError, match="Use strategy='auto'"):
         forest_for("two", strategy="replicated").fit(labelled_table(), "y")
 
