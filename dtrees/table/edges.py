@@ -10,10 +10,10 @@ import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.hashing import mix
-from dtrees.tree.nodes import MISSING
 from dtrees.tree.vectors import at, int64, reinterpret
 
 _MOST_TAIL_EDGES = 8
+_TILE_ROWS = 256
 _FREE = -1  # the bits of a NaN, which no set holds
 
 
@@ -50,24 +50,37 @@ def find_edges(ordered: Array, max_bins: int) -> tuple[Array, Array]:
     return edges[: counts.sum()], counts
 
 
-@kernel
 def encode_numbers(
     numbers: Array, positions: Array, edges: Array, edge_starts: Array, codes: Array
 ) -> None:
     """Write the codes of `numbers[i]` to the column `positions[i]`."""
-    for index in range(len(positions)):
-        column = positions[index]
-        first, n_edges = edge_starts[column], edge_starts[column + 1] - edge_starts[column]
-        for row in range(numbers.shape[1]):
-            value = numbers[index, row]
-            below, remaining = 0, n_edges
-            while remaining > 1:  # a binary search whose only branch is the same for all rows
-                half = remaining >> 1
-                below += half * (edges[at(first + below + half - 1)] < value)
-                remaining -= half
-            if n_edges:
-                below += edges[at(first + below)] < value
-            codes[row, at(column)] = MISSING if value != value else below + 1
+    _encode_numbers(numbers, positions, edges, edge_starts, np.empty(_TILE_ROWS, np.int64), codes)
+
+
+@kernel
+def _encode_numbers(
+    numbers: Array, positions: Array, edges: Array, edge_starts: Array, below: Array, codes: Array
+) -> None:
+    for first_row in range(0, numbers.shape[1], _TILE_ROWS):
+        for index, column in enumerate(positions):
+            values = numbers[index, first_row : first_row + _TILE_ROWS]
+            _count_below(edges[edge_starts[column] : edge_starts[column + 1]], values, below)
+            for row in range(len(values)):
+                code = (below[row] + 1) * (values[row] == values[row])  # a gap is not itself
+                codes[at(first_row + row), at(column)] = code
+
+
+@helper
+def _count_below(edges: Array, values: Array, below: Array) -> None:
+    """A binary search in which all values take each step together, so that none needs a branch."""
+    for row in range(len(values)):
+        below[row] = 0
+    remaining = len(edges)
+    while remaining:
+        half = (remaining + 1) >> 1
+        for row in range(len(values)):
+            below[row] += half & -int64(edges[at(below[row] + half - 1)] < values[row])
+        remaining -= half
 
 
 @kernel

@@ -8,7 +8,6 @@ For a group of trees at once:
 """
 
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +16,7 @@ import numpy as np
 from dtrees.table.parts import Additive, Each
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.harvest import Harvest
-from dtrees.training.runner import Handle, Runner
+from dtrees.training.runner import Runner
 from dtrees.training.shuffle import shuffle
 from dtrees.training.sizing import ShardSizes, shard_sizes
 from dtrees.tree.bag import SAMPLE, draw_bag
@@ -26,7 +25,7 @@ from dtrees.tree.compiled import Array
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow import grow
 from dtrees.tree.levels import gather_ranked, level_sums
-from dtrees.tree.rules import Block
+from dtrees.tree.rules import Block, Rules
 from dtrees.tree.tally import Query, tally
 from dtrees.tree.top import Bud, Top
 from dtrees.tree.traverse import route
@@ -105,22 +104,23 @@ class _Coordinator:
     def _finish(self, wave: dict[int, Top], sizes: ShardSizes) -> None:
         runner, builder = self._runner, self._shared_builder
         buckets: list[tuple[Top, list[Bud]]] = []
-        senders, receivers = [], []
+        calls = []
         for top in filter(lambda top: top.small, wave.values()):
             packed = _pack(top.small, sizes.bucket_rows)
             router = top.router([bud for buds in packed for bud in buds])
-            routing: Handle = runner.share((top.plan, router, list(map(len, packed)), len(buckets)))
-            senders += [(_sort_rows, block, builder, routing) for block in self._table.blocks]
-            receivers += [(_grow_subtrees, builder, routing, buds) for buds in packed]
-            buckets += [(top, buds) for buds in packed]
+            routing = runner.share((top.plan, router, list(map(len, packed))))
+            senders = [(_sort_rows, block, builder, routing) for block in self._table.blocks]
+            for buds, pieces in zip(packed, shuffle(senders, len(packed), runner), strict=True):
+                calls.append((_grow_subtrees, builder, top.plan.rules, buds, pieces))
+                buckets.append((top, buds))
 
         def on_result(bucket: int, drafts: list[Draft]) -> None:
             top, buds = buckets[bucket]
             top.subtrees |= {bud.node: draft for bud, draft in zip(buds, drafts, strict=True)}
             self._foresee(top)
 
-        if receivers:
-            runner.run(shuffle(senders, receivers, runner), on_result)
+        if calls:
+            runner.run(calls, on_result)
         for index, top in wave.items():
             rows = range(self._table.n_rows)
             self._harvest.add(index, self._builder.finish(top.assemble(), top.plan, rows))
@@ -187,8 +187,10 @@ def _tally_nodes(
     return Each(answers)
 
 
-def _sort_rows(block: Block, builder: Builder, routing: Any) -> Iterator[tuple[int, _Piece]]:
-    plan, router, bucket_sizes, first_bucket = routing
+def _sort_rows(
+    block: Block, builder: Builder, routing: tuple[TreePlan, Trees, list[int]]
+) -> list[_Piece]:
+    plan, router, bucket_sizes = routing
     samples, n_buds = builder.draw_again(block, plan), sum(bucket_sizes)
     slots = route(router, builder.layout, block.codes, samples)
     bounds = np.bincount(slots, minlength=n_buds + 1).cumsum()
@@ -196,12 +198,11 @@ def _sort_rows(block: Block, builder: Builder, routing: Any) -> Iterator[tuple[i
     samples = samples.take(order[bounds[0] :])
     codes = gather_ranked(block.codes, samples, builder.layout, plan.ranks)
     by_bud = ((codes[a:b], samples[a:b]) for a, b in itertools.pairwise(bounds - bounds[0]))
-    for bucket, size in enumerate(bucket_sizes, first_bucket):
-        yield bucket, list(itertools.islice(by_bud, size))
+    return [list(itertools.islice(by_bud, size)) for size in bucket_sizes]
 
 
 def _grow_subtrees(
-    builder: Builder, routing: Any, buds: list[Bud], pieces: list[_Piece]
+    builder: Builder, rules: Rules, buds: list[Bud], pieces: list[_Piece]
 ) -> list[Draft]:
     drafts = []
     for place, bud in enumerate(buds):
@@ -209,6 +210,6 @@ def _grow_subtrees(
         samples = np.concatenate([piece[place][1] for piece in pieces], dtype=SAMPLE)
         assert len(samples) == bud.n_rows, "the shuffle lost or repeated rows"
         samples["row"] = np.arange(len(samples))
-        draft = grow(codes, samples, builder.layout, routing[0].rules, bud.key, bud.depth)
+        draft = grow(codes, samples, builder.layout, rules, bud.key, bud.depth)
         drafts.append(Draft(*(array.copy() for array in draft)))
     return drafts
