@@ -1,10 +1,12 @@
 """What dtrees raises and warns with."""
 
+import contextlib
 import difflib
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -23,8 +25,22 @@ class DataWarning(UserWarning):
     """The fit succeeded, but something in the data may make its result misleading."""
 
 
+_NOTED: ContextVar[list[str]] = ContextVar("warnings")
+
+
+@contextlib.contextmanager
+def noting_warnings() -> Iterator[list[str]]:
+    """The messages that this thread warns with meanwhile."""
+    token = _NOTED.set([])
+    try:
+        yield _NOTED.get()
+    finally:
+        _NOTED.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn at the line of the user's program that called dtrees."""
+    _NOTED.get([]).append(message)
     package, level, frame = os.path.dirname(__file__) + os.sep, 1, sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back

@@ -85,7 +85,7 @@ def _opened(
     arguments: Sequence[str], spelling: Any, scheduler: str | None, workers: int | None
 ) -> Iterator[tuple["Data", "Runner"]]:
     from dtrees.cli.files.data import Data
-    from dtrees.training.cluster import current_runner
+    from dtrees.training.current import current_runner
     from dtrees.training.progress import Progress
 
     with _client(scheduler, workers), current_runner(None, Progress(None)) as runner:

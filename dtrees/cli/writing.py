@@ -94,7 +94,7 @@ def _write_text(separator: str, file: IO[bytes], frames: Frames) -> int:
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    if column.dtype.kind != "O":
+    if column.dtype.kind not in "OU":
         return column
     distinct = pd.Series(column.dropna().astype(str).unique(), dtype=object)
     formulas = distinct[distinct.str.match(_FORMULA)]

@@ -1,7 +1,8 @@
 """What all estimators do once fitted, and how they take a table."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, noting_warnings
 from dtrees.estimators import saving
 from dtrees.model.container import Contents
 from dtrees.model.ensemble import Ensemble
@@ -20,8 +21,8 @@ from dtrees.model.storage import Location
 from dtrees.table.selection import declared_categories, select
 from dtrees.table.source import Source, as_table, is_column_name, is_lazy
 from dtrees.training import evaluation
-from dtrees.training.cluster import count_threads, current_runner, equip_current_cluster
-from dtrees.training.forest import Fit
+from dtrees.training.current import count_threads, current_runner, equip_current_cluster
+from dtrees.training.fit import Fit
 from dtrees.training.progress import Progress
 from dtrees.training.reading import Request
 from dtrees.training.runner import Runner
@@ -133,11 +134,17 @@ class TreeEstimator(BaseEstimator):
             equip_current_cluster()
         return predict(self._model, table, features, output, count_threads(self.n_jobs))
 
+    def _train(self, train: Callable[[Runner], Fit]) -> Self:
+        with noting_warnings() as warnings, self._runner() as runner:
+            fit = train(runner)
+        parameters = saving.plain_parameters(self, fit.model.origin.seed)
+        return self._adopt(replace(fit, parameters=parameters, warnings=warnings))
+
     def _adopt(self, fit: Fit) -> Self:
         """Set the fitted attributes, in place of those of an earlier fit."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
-        model, self._fit = fit.model, Fit(fit.model, fit.strategy, fit.report)
+        model, self._fit = fit.model, replace(fit, oob_outputs=None)
         self.strategy_, self.seed_ = fit.strategy, model.origin.seed
         self.n_features_in_ = len(model.schema.names)
         self.feature_importances_ = model.importances()

@@ -11,8 +11,10 @@ from dtrees.estimators.parameters import Allowed, check_parameters, draw_seed, o
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table.source import Source
-from dtrees.training.forest import Fit, fit_forest
+from dtrees.training.fit import Fit
+from dtrees.training.forest import fit_forest
 from dtrees.training.oob_prediction import OobPredictions, oob_outputs, predict_out_of_bag
+from dtrees.training.runner import Runner
 from dtrees.training.settings import Settings
 
 
@@ -47,11 +49,14 @@ class Forest(TreeEstimator):
                 "A function as oob_score needs all rows in memory. With Dask input, set "
                 "oob_score=True and read oob_report_, or score the result of oob_predict."
             )
-        with self._runner() as runner:
+
+        def train(runner: Runner) -> Fit:
             fit = fit_forest(request, settings, runner, earlier)
-        if callable(self.oob_score):
-            fit = _rescored(fit, request.source, self.oob_score)
-        return self._adopt(fit)
+            return (
+                _rescored(fit, request.source, self.oob_score) if callable(self.oob_score) else fit
+            )
+
+        return self._train(train)
 
     def oob_predict(self, X: Any, y: Any, sample_weight: Any = None, *, keep: Any = None) -> Any:
         """Predict each training row with the trees whose bags left it out; NaN if none did.

@@ -5,18 +5,15 @@ from typing import Any
 from dtrees.errors import InputTypeError
 from dtrees.estimators import saving
 from dtrees.estimators.base import TreeEstimator
-from dtrees.estimators.forests import RandomForestClassifier, RandomForestRegressor
 from dtrees.model.ensemble import Report
 from dtrees.model.scores import labelled
 from dtrees.model.storage import Location
 from dtrees.training import evaluation
 
-_FAMILIES = {kind.__name__: kind for kind in (RandomForestClassifier, RandomForestRegressor)}
-
 
 def load(path: Location) -> Any:
     """The estimator that `save` wrote to a path or an fsspec URL. No code in the file is run."""
-    estimator, fit = saving.load(path, _FAMILIES)
+    estimator, fit = saving.load(path)
     return estimator._adopt(fit)
 
 

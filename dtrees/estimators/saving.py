@@ -2,50 +2,57 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
 
 import dtrees
+from dtrees.errors import InputError
 from dtrees.model import container, format
 from dtrees.model.container import Contents
 from dtrees.model.storage import Location, shown
-from dtrees.training.forest import Fit
+from dtrees.training.fit import Fit
 
+_STORED = ("strategy", "report", "parameters", "warnings")
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
 def save(location: Location, estimator: Any, fit: Fit) -> None:
-    ours = next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("dtrees."))
     metadata, arrays = pack_fit(fit)
-    metadata["estimator"] = ours.__name__
-    metadata["parameters"] = plain_parameters(estimator)
-    container.write(location, Contents(metadata, arrays))
+    container.write(location, Contents(metadata | {"estimator": _ours(estimator).__name__}, arrays))
 
 
-def plain_parameters(estimator: Any) -> dict[str, Any]:
-    parameters = estimator.get_params(deep=False)
+def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
+    parameters = {field.name: getattr(estimator, field.name) for field in fields(_ours(estimator))}
     if not isinstance(parameters["random_state"], int | np.integer | None):
-        parameters["random_state"] = estimator.seed_
+        parameters["random_state"] = seed
     parameters.pop("checkpoint", None)  # a URL may hold a secret
-    return {name: _to_json(value) for name, value in parameters.items()}
+    return {name: _to_json(value) for name, value in sorted(parameters.items())}
 
 
-def load(location: Location, families: Mapping[str, Any]) -> tuple[Any, Fit]:
+def load(location: Location) -> tuple[Any, Fit]:
     """An estimator with the saved parameters, and its fit."""
     contents = container.read(location)
-    metadata, fit = contents.metadata, unpack_fit(contents, shown(location))
-    try:
-        estimator = families[metadata["estimator"]]()
-        given = {name: _from_json(value) for name, value in metadata["parameters"].items()}
-        return estimator.set_params(**given), fit
-    except _DAMAGE as error:
-        raise container.damaged(shown(location)) from error
+    fit, family = unpack_fit(contents, shown(location)), contents.metadata.get("estimator")
+    given = {name: _from_json(value) for name, value in fit.parameters.items()}
+    kind = getattr(dtrees, family) if family in dtrees.__all__ else None
+    if not is_dataclass(kind) or given.keys() - {field.name for field in fields(kind)}:
+        raise InputError(
+            f"{shown(location)} holds a {family} of dtrees {contents.metadata.get('saved_by')}, "
+            f"with features that {dtrees.__version__} lacks. Upgrade dtrees."
+        )
+    return kind(**given), fit  # type: ignore[operator]
+
+
+def _ours(estimator: Any) -> type:
+    """The class, or for a user's subclass the one that it extends."""
+    return next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("dtrees."))
 
 
 def pack_fit(fit: Fit) -> Contents:
     metadata, arrays = format.pack(fit.model)
-    metadata |= {"saved_by": dtrees.__version__, "strategy": fit.strategy, "report": fit.report}
+    metadata |= {"saved_by": dtrees.__version__} | {name: getattr(fit, name) for name in _STORED}
     return Contents(metadata, arrays)
 
 
@@ -53,8 +60,7 @@ def unpack_fit(contents: Contents, subject: str) -> Fit:
     metadata = contents.metadata
     container.check_version(metadata, subject)
     try:
-        model = format.unpack(contents)
-        return Fit(model, metadata["strategy"], metadata["report"])
+        return Fit(format.unpack(contents), **{name: metadata[name] for name in _STORED})
     except _DAMAGE as error:
         raise container.damaged(subject) from error
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from dtrees.estimators.saving import plain_parameters
 from dtrees.model.ensemble import Report
 
 _FIGURES = {
@@ -29,7 +28,7 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "trees": model.trees.n_trees,
         "strategy": estimator.strategy_,
         "seed": model.origin.seed,
-        "parameters": plain_parameters(estimator),
+        "parameters": estimator._fitted.parameters,
         "oob_score": report and report["score"],
         "oob_report": report,
         "importances": dict(zip(names, estimator.feature_importances_.tolist(), strict=True)),

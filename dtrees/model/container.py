@@ -13,6 +13,11 @@ from dtrees.tree.compiled import Array
 FORMAT_VERSION = 1
 _KEY = "dtrees"
 _HEADER_LENGTH_BYTES = 8
+_BULKY = ("schema", "report")  # go into an array, since safetensors limits its header to 100 MB
+
+
+class NewerFormatError(InputError):
+    pass
 
 
 class Contents(NamedTuple):
@@ -23,8 +28,13 @@ class Contents(NamedTuple):
 def write(location: Location, contents: Contents) -> None:
     import safetensors.numpy  # not at the top, since workers need not have it
 
-    text = json.dumps(contents.metadata, allow_nan=False)
+    metadata = dict(contents.metadata)
+    bulk = json.dumps(
+        {key: metadata.pop(key) for key in _BULKY if key in metadata}, allow_nan=False
+    )
+    text = json.dumps(metadata, allow_nan=False)
     arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
+    arrays["details"] = np.frombuffer(bulk.encode(), np.uint8)
     arrays["checksum"] = _checksum(text, arrays)
     with replacing(location) as file:
         file.write(safetensors.numpy.save(arrays, {_KEY: text}))
@@ -42,6 +52,7 @@ def read(location: Location) -> Contents:
         arrays = safetensors.numpy.load(data)
         if not np.array_equal(arrays.pop("checksum"), _checksum(text, arrays)):
             raise ValueError("its checksum does not match")
+        metadata |= json.loads(arrays.pop("details").tobytes())
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
@@ -51,7 +62,7 @@ def read(location: Location) -> Contents:
 
 def check_version(metadata: dict[str, Any], subject: str) -> None:
     if metadata["format_version"] > FORMAT_VERSION:
-        raise InputError(
+        raise NewerFormatError(
             f"{subject} has format version {metadata['format_version']}, and this dtrees reads up "
             f"to {FORMAT_VERSION}. Upgrade dtrees to the newer release that saved it."
         )

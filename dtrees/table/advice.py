@@ -47,7 +47,7 @@ def advise(
 
 
 def _lookalikes(levels: Iterable[object]) -> list[str]:
-    """Two words that differ in letter case, spaces around them, a last dot or their Unicode form."""
+    """Two words that differ in letter case, outer spaces, a last dot or their Unicode form."""
     seen: dict[str, str] = {}
     for name in sorted(level for level in levels if isinstance(level, str)):
         plain = unicodedata.normalize("NFKC", name).strip().removesuffix(".")

@@ -112,28 +112,6 @@ def kind_of(column: pd.Series, subject: str) -> Kind:
     return Kind.ZONED_DATE if is_zoned else _BY_INFERENCE[inferred]
 
 
-def numbers_of(chunk: Chunk, positions: Array, kinds: Array) -> Array:
-    """[column, row]: those columns as float64, with NaN for a gap."""
-    if isinstance(chunk, pd.DataFrame):
-        dtypes = chunk.dtypes.to_numpy()[positions].tolist()
-        plain = {dtype for dtype in set(dtypes) if is_plain(dtype)}
-        are_plain = np.array([dtype in plain for dtype in dtypes], bool)
-    else:
-        are_plain = np.full(len(positions), is_plain(chunk.dtype))
-
-    numbers = np.empty((len(positions), len(chunk)))
-    if are_plain.any():
-        if are_plain.sum() < chunk.shape[1]:
-            plain_columns = chunk.take(positions[are_plain], axis=1)
-        else:
-            plain_columns = chunk
-        numbers[slice(None) if are_plain.all() else are_plain] = np.asarray(plain_columns).T
-    for index in np.flatnonzero(~are_plain):
-        position = positions[index]
-        numbers[index] = as_numbers(column_at(chunk, position), Kind(kinds[position]))
-    return numbers
-
-
 def is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 

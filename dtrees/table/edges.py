@@ -1,19 +1,16 @@
-"""Where one code of a numeric column ends and the next begins.
-
-A value's code is one more than the number of edges below it.
-"""
+"""Where one code of a numeric column ends and the next begins."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from dtrees.table.numbers import Grid, number_at
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.hashing import mix
 from dtrees.tree.vectors import at, int64, reinterpret
 
 _MOST_TAIL_EDGES = 8
-_TILE_ROWS = 256
 _FREE = -1  # the bits of a NaN, which no set holds
 
 
@@ -26,16 +23,16 @@ class Distinct:
     limit: int
 
     @staticmethod
-    def of(numbers: Array, limit: int, has_more: Array | None = None) -> "Distinct":
-        n_columns, most = len(numbers), min(limit, numbers.shape[1])
-        has_more = np.zeros(n_columns, bool) if has_more is None else has_more
-        values, slots = np.empty((n_columns, most)), np.empty(4 << most.bit_length(), np.int64)
-        longest = _collect_distinct(numbers, slots, values, has_more)
-        return Distinct(values[:, :longest].copy(), has_more, limit)
+    def of(grids: list[tuple[Array, Grid]], has_more: Array, limit: int) -> "Distinct":
+        """Each grid comes with the places of its columns. `has_more` marks those to pass over."""
+        most = min(limit, max((grid.n_rows for _, grid in grids), default=0))
+        values, slots = np.empty((len(has_more), most)), np.empty(4 << most.bit_length(), np.int64)
+        lengths = [_collect_distinct(*pair, slots, values, has_more) for pair in grids]
+        return Distinct(values[:, : max(lengths, default=0)].copy(), has_more, limit)
 
     def __add__(self, other: "Distinct") -> "Distinct":
-        both = np.hstack([self.values, other.values])
-        return Distinct.of(both, self.limit, self.has_more | other.has_more)
+        both = np.arange(len(self.values)), Grid.of(np.hstack([self.values, other.values]).T)
+        return Distinct.of([both], self.has_more | other.has_more, self.limit)
 
 
 def find_edges(ordered: Array, max_bins: int) -> tuple[Array, Array]:
@@ -50,48 +47,17 @@ def find_edges(ordered: Array, max_bins: int) -> tuple[Array, Array]:
     return edges[: counts.sum()], counts
 
 
-def encode_numbers(
-    numbers: Array, positions: Array, edges: Array, edge_starts: Array, codes: Array
-) -> None:
-    """Write the codes of `numbers[i]` to the column `positions[i]`."""
-    _encode_numbers(numbers, positions, edges, edge_starts, np.empty(_TILE_ROWS, np.int64), codes)
-
-
 @kernel
-def _encode_numbers(
-    numbers: Array, positions: Array, edges: Array, edge_starts: Array, below: Array, codes: Array
-) -> None:
-    for first_row in range(0, numbers.shape[1], _TILE_ROWS):
-        for index, column in enumerate(positions):
-            values = numbers[index, first_row : first_row + _TILE_ROWS]
-            _count_below(edges[edge_starts[column] : edge_starts[column + 1]], values, below)
-            for row in range(len(values)):
-                code = (below[row] + 1) * (values[row] == values[row])  # a gap is not itself
-                codes[at(first_row + row), at(column)] = code
-
-
-@helper
-def _count_below(edges: Array, values: Array, below: Array) -> None:
-    """A binary search in which all values take each step together, so that none needs a branch."""
-    for row in range(len(values)):
-        below[row] = 0
-    remaining = len(edges)
-    while remaining:
-        half = (remaining + 1) >> 1
-        for row in range(len(values)):
-            below[row] += half & -int64(edges[at(below[row] + half - 1)] < values[row])
-        remaining -= half
-
-
-@kernel
-def _collect_distinct(numbers: Array, slots: Array, values: Array, has_more: Array) -> int:
+def _collect_distinct(
+    places: Array, grid: Grid, slots: Array, values: Array, has_more: Array
+) -> int:
     longest, mask = 0, len(slots) - 1
-    for column in range(len(numbers)):
+    for index, column in enumerate(places):
         for slot in range(len(slots)):
             slots[slot] = _FREE
         count = 0
-        for row in range(0 if has_more[column] else numbers.shape[1]):
-            value = numbers[column, row] + 0.0  # makes -0.0 and 0.0 one value
+        for row in range(0 if has_more[column] else grid.n_rows):
+            value = number_at(grid, row, index) + 0.0  # makes -0.0 and 0.0 one value
             if value != value:
                 continue
             bits = reinterpret(value)

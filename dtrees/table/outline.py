@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.table.columns import Kind, kinds_of, level_names
-from dtrees.table.parts import Part, is_sparse
+from dtrees.table.columns import Chunk, Kind, is_plain, kind_of_dtype, kinds_of, level_names
+from dtrees.table.parts import Part, chunk_rows, total
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,15 @@ class Outline:
 
     @staticmethod
     def of(table: Any, features: list[int], names: list[str]) -> "Outline":
+        if is_plain_array(table):
+            kinds = np.full(len(names), kind_of_dtype(table.dtype), np.int8)
+            return Outline(names, kinds, np.zeros(len(names), bool), {})
+        chunks = Part(0, table, features).chunks(16 * chunk_rows(len(names)))
+        return total(Outline._of_cells(chunk.cells(), names) for chunk in chunks)
+
+    @staticmethod
+    def _of_cells(cells: Chunk, names: list[str]) -> "Outline":
         is_categorical, orders = np.zeros(len(names), bool), {}
-        if is_sparse(table):
-            return Outline(names, np.full(len(names), Kind.NUMBER, np.int8), is_categorical, {})
-        cells = Part(0, table, features).cells()
         kinds = kinds_of(cells, names)
         for column, dtype in enumerate(cells.dtypes if isinstance(cells, pd.DataFrame) else []):
             if kinds[column] != Kind.EMPTY and _is_dictionary(dtype):
@@ -38,7 +43,7 @@ class Outline:
             first, second = Kind(kinds[column]), Kind(other.kinds[column])
             if not first.fits(second):
                 raise InputError(
-                    f"Column {self.names[column]!r} holds {first.plural} in some partitions and "
+                    f"Column {self.names[column]!r} holds {first.plural} in some rows and "
                     f"{second.plural} in others. Give it one type, for example with astype."
                 )
             kinds[column] = Kind.NUMBER
@@ -50,6 +55,11 @@ class Outline:
                 )
         is_categorical = self.is_categorical | other.is_categorical
         return Outline(self.names, kinds, is_categorical, self.orders | other.orders)
+
+
+def is_plain_array(table: Any) -> bool:
+    """Whether its type alone gives its outline."""
+    return not hasattr(table, "columns") and is_plain(table.dtype)
 
 
 def _is_dictionary(dtype: Any) -> bool:

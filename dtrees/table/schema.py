@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of, numbers_of
-from dtrees.table.edges import encode_numbers
+from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of
+from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
+from dtrees.table.search import encode_numbers
 from dtrees.table.selection import Selection
 from dtrees.tree.compiled import Array
 from dtrees.tree.nodes import MISSING
@@ -57,8 +58,8 @@ class Schema:
     def encode(self, chunk: Chunk, codes: Array) -> None:
         """Write the codes of some rows over zeros."""
         self.check_kinds(kinds_of(chunk, self.names))
-        numbers = numbers_of(chunk, self._numeric_columns, self.kinds)
-        encode_numbers(numbers, self._numeric_columns, self.edges, self.edge_starts, codes)
+        for places, grid in grids_of(chunk, self._numeric_columns, self.kinds):
+            encode_numbers(grid, self._numeric_columns[places], self.edges, self.edge_starts, codes)
         for column, levels in self.levels.items():
             indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
             by_index = [levels.codes.get(name, MISSING) for name in names]

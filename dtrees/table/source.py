@@ -84,6 +84,7 @@ class Column:
     role: str
     partitions: list[Any]
     position: int | None = None
+    stated_lengths: list[int] | None = None
 
     def calls(self, function: Callable[..., Any]) -> list[Call]:
         return [(_on_column, function, part, self.position) for part in self.partitions]
@@ -150,7 +151,8 @@ class Source:
             values = as_column(given[name], _ROLES[name])
             if is_lazy(values) and not is_lazy(table):
                 values = values.compute()
-            found[name] = Column(_ROLES[name], _partitions(values, keep_partitions))
+            pieces = _partitions(values, keep_partitions)
+            found[name] = Column(_ROLES[name], pieces, None, _stated_lengths(values))
         return Source(table, features, partitions, {name: found[name] for name in given})
 
     @property
@@ -172,6 +174,12 @@ class Source:
             for name, column in self.columns.items()
         }
         return replace(self, columns=columns, lengths=lengths)
+
+    def as_stated(self) -> "Source | None":
+        """Measured without a reading, if X and its columns know their partitions' lengths."""
+        lengths = _stated_lengths(self.table)
+        by_column = {name: column.stated_lengths for name, column in self.columns.items()}
+        return self.measured(lengths, by_column) if lengths and all(by_column.values()) else None
 
     def calls(self, function: Callable[..., Any], *arguments: Any) -> list[Call]:
         """`function(part, *arguments)` for each part, in order.
@@ -250,6 +258,13 @@ def _partitions(values: Any, keep_partitions: bool) -> list[Any]:
         return [values]
     delayed = values.to_delayed(optimize_graph=not keep_partitions)
     return delayed if isinstance(delayed, list) else list(delayed.flat)
+
+
+def _stated_lengths(values: Any) -> list[int] | None:
+    if not is_lazy(values):
+        return [values.shape[0]]
+    is_array = not hasattr(values, "divisions")
+    return list(values.chunks[0]) if is_array and not np.isnan(values.shape[0]) else None
 
 
 def _take(partition: Any, position: int | None) -> Any:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.table.columns import Kind, as_levels, column_at, numbers_of
+from dtrees.table.columns import Kind, as_levels, column_at
 from dtrees.table.edges import Distinct
+from dtrees.table.numbers import grids_of
 from dtrees.table.outline import Outline
 from dtrees.table.parts import Part
 from dtrees.table.target import merge_classes, read_labels, read_numbers, read_weights
@@ -99,16 +100,22 @@ def survey_chunk(chunk: Part, questions: Questions) -> Survey:
     counts = slice(None) if weights.all() else weights > 0
     is_whole = questions.sampled_share == 1
     lots = row_lots(_SAMPLE_KEY, chunk.first_row, len(chunk))[counts]
-    sampled = slice(None) if is_whole else np.flatnonzero(lots < questions.sampled_share)
+    sampled = np.flatnonzero(lots < questions.sampled_share)
 
-    cells = chunk.cells()
-    numbers = numbers_of(cells, questions.numeric_columns, questions.kinds)[:, counts]
-    distinct = None if is_whole else Distinct.of(np.ascontiguousarray(numbers), questions.max_bins)
+    cells, numeric = chunk.cells(), questions.numeric_columns
+    if isinstance(counts, np.ndarray):
+        cells = cells.take(np.flatnonzero(counts), axis=0)
+    grids = list(grids_of(cells, numeric, questions.kinds))
+    sample, distinct = np.empty((len(numeric), len(sampled))), None
+    for places, grid in grids:
+        sample[places] = grid.take(sampled)
+    if not is_whole:
+        distinct = Distinct.of(grids, np.zeros(len(numeric), bool), questions.max_bins)
     levels = []
     for column in questions.category_columns:
         indices, names = as_levels(column_at(cells, column), Kind(questions.kinds[column]))
-        present = set(_count(indices[counts], names))
-        in_sample = _count(indices[counts][sampled], names)
+        present = set(_count(indices, names))
+        in_sample = _count(indices[sampled], names)
         limit = questions.max_bins
         levels.append(LevelCounts(_within(present, limit), in_sample, limit))
 
@@ -117,7 +124,7 @@ def survey_chunk(chunk: Part, questions: Questions) -> Survey:
         classes = merge_classes(classes, read_labels(chunk.target, chunk.first_row)[1])
     else:
         target_samples = [read_numbers(chunk.target, chunk.first_row)[counts][sampled]]
-    return Survey([numbers[:, sampled]], distinct, levels, classes, target_samples)
+    return Survey([sample], distinct, levels, classes, target_samples)
 
 
 def _count(indices: Array, names: list[str]) -> Counter[str]:

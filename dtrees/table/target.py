@@ -44,6 +44,8 @@ def read_labels(values: Any, first_row: int) -> tuple[Array, Array]:
         raise InputError(f"Unknown label type: {kind.plural}. Convert the target with astype(str).")
     indices, distinct = pd.factorize(column)
     if kind == Kind.TEXT:
+        if isinstance(distinct[0], bytes):
+            raise InputError("Unknown label type: bytes. Decode the target, as with str.decode.")
         is_fixed_width = isinstance(values, np.ndarray) and values.dtype.kind == "U"
         names = [str(label) for label in distinct.tolist()]
         return indices, np.array(names, values.dtype if is_fixed_width else object)

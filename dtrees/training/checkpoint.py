@@ -14,7 +14,7 @@ from typing import Any
 
 from dtrees.errors import InputError, warn
 from dtrees.model import container
-from dtrees.model.container import FORMAT_VERSION, Contents
+from dtrees.model.container import FORMAT_VERSION, Contents, NewerFormatError
 from dtrees.model.format import unpack_trees
 from dtrees.model.storage import Location, check_writable, locate, shown
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION, Builder
@@ -62,9 +62,13 @@ class Checkpoint:
             try:
                 metadata, arrays = container.read(self._path(seed, first, count))
                 trees = unpack_trees(arrays, builder.layout, builder.rules.n_classes)
+            except NewerFormatError:
+                raise
             except (ValueError, LookupError, FileNotFoundError):
                 continue
-            if not _VERSIONS.items() <= metadata.items():
+            if metadata.get("bag_version") != BAG_VERSION:
+                continue  # its bags could not be drawn again for the out-of-bag score
+            if metadata.get("kernel_version") != KERNEL_VERSION:
                 warn(
                     f"Another release of dtrees grew trees in {shown(self._folder)}. The forest "
                     "keeps them, so it differs from a new fit. For a new fit, empty that folder."

@@ -4,7 +4,7 @@ Every task is a pure function with a recipe on the scheduler, so Dask recomputes
 worker held. That is why shared values go into the graph, and are not scattered.
 """
 
-import sys
+import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,53 +12,14 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
-import dask.system
 
 from dtrees.errors import ClusterError, InputError
 from dtrees.table.source import Call
-from dtrees.training.progress import Progress
 from dtrees.training.runner import Capacity, Graph, Handle, OnResult, Runner, Threads
-from dtrees.training.shipping import Inspection, ship
+from dtrees.training.shipping import ship
 from dtrees.training.watch import Watch, workers_of
 
-
-def current_runner(n_jobs: int | None, progress: Progress | None = None) -> Runner:
-    """The current client's cluster, or else threads. A call from inside a task stays there."""
-    local, client = Threads(count_threads(n_jobs), progress), current_client()
-    return local if client is None else Cluster(client, local)
-
-
-def current_client() -> Any:
-    if "distributed" not in sys.modules or _is_in_task():
-        return None
-    try:
-        return sys.modules["distributed"].Client.current()
-    except ValueError:
-        return None
-
-
-def equip_current_cluster() -> None:
-    """Before a lazy result is handed out, which the user will compute there."""
-    if (client := current_client()) is not None and not client.asynchronous:
-        ship(client)
-        Inspection(client).check()
-
-
-def count_threads(n_jobs: int | None) -> int:
-    """As in scikit-learn, but None means all cores, or one in a task that shares its worker."""
-    if n_jobs is None:
-        return 1 if _is_in_task() else dask.system.CPU_COUNT
-    return int(n_jobs) if n_jobs > 0 else max(1, dask.system.CPU_COUNT + 1 + int(n_jobs))
-
-
-def _is_in_task() -> bool:
-    if "distributed" not in sys.modules:
-        return False
-    try:
-        sys.modules["distributed"].get_worker()
-    except ValueError:
-        return False
-    return True
+_CONFIG_LOCK = threading.Lock()  # Dask's configuration is shared by all threads
 
 
 class Cluster(Runner):
@@ -107,7 +68,8 @@ class Cluster(Runner):
             self._watch.start()
         graph = Graph(calls)
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+        with _CONFIG_LOCK, dask.config.set(quiet):
             futures = self.client.get(graph.tasks, graph.keys, sync=False, **placement)
         self._futures.update(futures)
         return list(futures)
@@ -138,7 +100,12 @@ class Cluster(Runner):
 
     def _free_slots(self, busy: Counter[str | None], n_left: int) -> list[str | None]:
         """A worker's address for each further call that it should get, the idlest first."""
-        threads = self.client.nthreads() if n_left else {}
+        workers = workers_of(self.client) if n_left else {}
+        threads = {
+            address: one["nthreads"]
+            for address, one in workers.items()
+            if one["status"] == "running"
+        }
         if not threads:
             return [None] if n_left and not busy else []
         # A spare call hides the round trip. At the end, it would only wait behind a busy thread.

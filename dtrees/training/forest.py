@@ -1,7 +1,5 @@
 """The fit of a forest, stage by stage."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from dtrees.errors import listing, warn
@@ -9,6 +7,7 @@ from dtrees.model.ensemble import Ensemble, Origin, Report
 from dtrees.table.columns import Kind
 from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.encoded import EncodedTable
+from dtrees.training.fit import Fit
 from dtrees.training.harvest import Harvest
 from dtrees.training.out_of_bag import Judge, score_out_of_bag
 from dtrees.training.per_partition import grow_per_partition
@@ -29,14 +28,6 @@ STRATEGIES = {
     "per_partition": grow_per_partition,
 }
 _TOP_IMPORTANCES = 3
-
-
-@dataclass(frozen=True)
-class Fit:
-    model: Ensemble
-    strategy: str
-    report: Report | None = None
-    oob_outputs: Array | None = None  # for each row of a table in memory
 
 
 def fit_forest(

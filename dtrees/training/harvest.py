@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import psutil
 from dask.utils import format_bytes
 
@@ -29,14 +30,14 @@ class Harvest:
         self.n_trees, self._advance = n_trees, advance
         self.on_new: Callable[[int, Trees], None] = lambda first, trees: None
         self._batches: dict[int, _Batch] = {}  # by the index of the first tree
+        self._is_held = np.zeros(n_trees, bool)
         self._n_held = self._bytes_held = 0
         self._room = config.client_memory() or _free_memory()
 
-    def missing(self) -> list[range]:
+    def missing(self, start: int = 0, stop: int | None = None) -> list[range]:
         """The runs of trees that are still to be grown."""
-        starts = [0, *(first + self._batches[first].trees.n_trees for first in self._order())]
-        runs = map(range, starts, [*self._order(), self.n_trees])
-        return [run for run in runs if run]
+        bounds = np.flatnonzero(np.diff(self._is_held[start:stop], prepend=True, append=True))
+        return [range(*pair) for pair in (start + bounds).reshape(-1, 2).tolist()]
 
     def add(self, first: int, trees: Trees, handle: Handle | None = None) -> None:
         self.on_new(first, trees)
@@ -44,16 +45,15 @@ class Harvest:
 
     def restore(self, first: int, trees: Trees) -> None:
         """Take from an earlier fit those trees that are missing."""
-        for run in self.missing():
-            start, stop = max(run.start, first), min(run.stop, first + trees.n_trees)
-            if start < stop:
-                self._hold(start, _Batch(trees.cut(start - first, stop - first), None))
+        for run in self.missing(first, first + trees.n_trees):
+            self._hold(run.start, _Batch(trees.cut(run.start - first, run.stop - first), None))
 
     def check_room_for_draft(self, n_bytes: float) -> None:
         self._check_room(_DRAFT_COPIES * n_bytes, "Assembling one tree")
 
     def _hold(self, first: int, batch: _Batch) -> None:
         self._batches[first] = batch
+        self._is_held[first : first + batch.trees.n_trees] = True
         self._n_held += batch.trees.n_trees
         self._bytes_held += batch.trees.nbytes
         self._advance(batch.trees.n_trees)

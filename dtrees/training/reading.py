@@ -11,7 +11,7 @@ import numpy as np
 from dtrees.errors import ClusterError, InputError, warn
 from dtrees.table.binning import make_schema
 from dtrees.table.encode import blank_block, encode_part
-from dtrees.table.outline import Outline
+from dtrees.table.outline import Outline, is_plain_array
 from dtrees.table.parts import Additive, Part, total
 from dtrees.table.selection import Selection
 from dtrees.table.source import Call, Source, source_changed
@@ -62,6 +62,10 @@ def align(source: Source, runner: Runner) -> Source:
 
 def _outline(source: Source, names: list[str], runner: Runner) -> tuple[Source, Outline, int]:
     """As `align`, with the columns' outline and the number of rows that weigh anything."""
+    if is_plain_array(source.table) and "weights" not in source.columns:
+        stated = source.as_stated()
+        if stated is not None and stated.n_rows:  # which spares a reading
+            return stated, Outline.of(source.table, source.features, names), stated.n_rows
     shared = runner.share((source.features, names))
     calls = [(_count_and_outline, partition, shared) for partition in source.partitions]
     source, outlines, by_column = _measure(source, calls, runner)

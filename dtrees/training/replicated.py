@@ -1,6 +1,5 @@
 """The `replicated` strategy: each worker holds all the codes, and grows whole trees."""
 
-from dtrees.training.cluster import Cluster
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.harvest import Harvest
 from dtrees.training.runner import Runner
@@ -19,14 +18,7 @@ def grow_replicated(
     [block] = table.joined(table.n_rows).on(runner).blocks
     shared = runner.share(builder)
     calls = [(Builder.build_many, shared, block, batch) for batch in batches]
-
-    def on_result(index: int, *result: object) -> None:
-        harvest.add(batches[index].start, *result)  # type: ignore[arg-type]
-
-    if isinstance(runner, Cluster):
-        runner.spread(calls, on_result)
-    else:
-        runner.run(calls, on_result)
+    runner.spread(calls, lambda index, *result: harvest.add(batches[index].start, *result))
 
 
 def in_batches(runs: list[range], n_rows: int, n_threads: int) -> list[range]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, warn
 from dtrees.model.ensemble import Ensemble
 from dtrees.training.checkpoint import Checkpoint
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.harvest import Harvest
 from dtrees.training.settings import Settings
-from dtrees.tree.builder import BAG_VERSION, Builder
+from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION, Builder
 
 
 def resume(
@@ -25,6 +25,8 @@ def resume(
     """Put the finished trees into the harvest. Returns the builder, with their seed."""
     if earlier is not None:
         _check_same_bags(earlier, builder, table)
+        if earlier.origin.kernel_version != KERNEL_VERSION:
+            warn("Another release of dtrees grew the first trees, so a new fit would differ.")
         harvest.restore(0, earlier.trees)
         if settings.seed_is_drawn:
             builder = replace(builder, seed=earlier.origin.seed)

@@ -42,14 +42,15 @@ class Graph:
         self._token = uuid.uuid4().hex
         self._steps: dict[Step, TaskRef] = {}
         self._layers: set[int] = set()
+        self._unresolved: list[tuple[Any, Call]] = []  # a queue, as chains of steps may be long
         self.keys = [self._add(call) for call in calls]
+        for key, (function, *arguments) in self._unresolved:
+            self.tasks[key] = Task(key, function, *map(self._resolve, arguments))
 
     def _add(self, call: Call) -> Any:
-        function, *arguments = call
-        resolved = [self._resolve(argument) for argument in arguments]
-        name = getattr(function, "__name__", "task").strip("_")
-        key = f"dtrees-{name}-{self._token}", len(self.tasks)
-        self.tasks[key] = Task(key, function, *resolved)
+        name = getattr(call[0], "__name__", "task").strip("_")
+        key = f"dtrees-{name}-{self._token}", len(self._unresolved)
+        self._unresolved.append((key, call))
         return key
 
     def _resolve(self, argument: Any) -> Any:
@@ -113,6 +114,10 @@ class Runner(ABC):
     @abstractmethod
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
         """Pass each call's index and result to `on_result`, in any order."""
+
+    def spread(self, calls: Sequence[Call], on_result: Callable[[int, Any, Handle], None]) -> None:
+        """As `run`, for calls that share a large input. `on_result` also gets a handle."""
+        self.run(calls, lambda index, result: on_result(index, result, result))
 
     def gather(self, calls: Sequence[Call], stage: str = "") -> list[Any]:
         """The results, in order."""

@@ -1,6 +1,7 @@
-"""Send pieces from many tasks to many others, without a task for each pair."""
+"""Send pieces from many tasks to many others, in a number of tasks that grows like theirs."""
 
 from collections.abc import Callable, Sequence
+from operator import getitem
 from typing import Any
 
 import dask
@@ -10,15 +11,19 @@ from dtrees.table.source import Call
 from dtrees.training.runner import Many, Runner, Step
 from dtrees.tree.compiled import Array
 
+# With so few pairs, a task for each costs less than Dask's shuffle, which goes through the disk.
+_MOST_PAIRS_PER_TASK = 8
+
 
 def shuffle(senders: Sequence[Call], n_receivers: int, runner: Runner) -> list[Any]:
     """For each receiver, an argument for its call: the pieces that are meant for it.
 
     Each sender returns a list with one piece for each receiver.
     """
-    if runner is runner.local or n_receivers == 1:
-        sent = Many(Step(*sender) for sender in senders)
-        return [Step(_pick, receiver, sent) for receiver in range(n_receivers)]
+    n_pairs, n_ends = len(senders) * n_receivers, len(senders) + n_receivers
+    if runner is runner.local or n_pairs <= _MOST_PAIRS_PER_TASK * n_ends:
+        sent = [Step(*sender) for sender in senders]
+        return [Many(Step(getitem, one, place) for one in sent) for place in range(n_receivers)]
 
     import dask.array as da  # slow to import
 
@@ -29,10 +34,6 @@ def shuffle(senders: Sequence[Call], n_receivers: int, runner: Runner) -> list[A
     table = da.concatenate([da.from_delayed(row, (1, n_receivers), meta=meta) for row in rows])
     columns = table.rechunk((-1, 1), method="p2p").to_delayed(optimize_graph=False)
     return [Step(np.ravel, column) for column in columns.flat]
-
-
-def _pick(receiver: int, sent: list[list[Any]]) -> list[Any]:
-    return [pieces[receiver] for pieces in sent]
 
 
 def _as_row(function: Callable[..., list[Any]], *arguments: Any) -> Array:

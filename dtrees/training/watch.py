@@ -28,6 +28,8 @@ class Watch:
         self._timeout = config.worker_timeout()
         self.inspection = Inspection(client)
         self._stopped = threading.Event()
+        self._last_working, self._has_spoken = time.monotonic(), False
+        self._paused_since: dict[str, float] = {}
 
     def start(self) -> None:
         self.inspection.check()
@@ -37,7 +39,6 @@ class Watch:
         self._stopped.set()
 
     def _watch(self) -> None:
-        last_working, has_spoken = time.monotonic(), False
         while not self._stopped.wait(_INTERVAL_SECONDS):
             if self.fault is not None:
                 self._abort()  # again, in case a task was submitted meanwhile
@@ -46,25 +47,34 @@ class Watch:
             with contextlib.suppress(Exception):
                 try:
                     self.inspection.check()
-                    statuses = {one["status"] for one in workers_of(self._client).values()}
-                    if "running" in statuses:
-                        last_working = time.monotonic()
-                    elif not statuses and not has_spoken:
-                        has_spoken = True
-                        self._progress.say("waiting for a worker, as the cluster has none")
-                    self._check_patience(time.monotonic() - last_working, "paused" in statuses)
+                    self._check_patience(workers_of(self._client))
                 except ClusterError as error:
                     self.fault = error
                     self._abort()
 
-    def _check_patience(self, waited: float, are_paused: bool) -> None:
-        if are_paused and waited > min(_PAUSE_SECONDS, self._timeout):
+    def _check_patience(self, workers: dict[str, dict[str, Any]]) -> None:
+        now, since = time.monotonic(), self._paused_since
+        paused = [address for address, one in workers.items() if one["status"] == "paused"]
+        self._paused_since = since = {address: since.get(address, now) for address in paused}
+        stuck = [one for one in paused if now - since[one] > min(_PAUSE_SECONDS, self._timeout)]
+        # Other workers take over a paused one's tasks, but not its share of a shuffle.
+        if stuck and (len(stuck) == len(workers) or self._are_awaited(stuck)):
             raise ClusterError(
-                "Every worker has paused for lack of memory. Give each worker more memory or "
-                "fewer threads, or read the data in smaller partitions."
+                f"The worker {stuck[0]} has paused for lack of memory. Give each worker more "
+                "memory or fewer threads, or read the data in smaller partitions."
             )
-        if waited > self._timeout:
+        if workers:
+            self._last_working = now
+        elif now - self._last_working > self._timeout:
             raise ClusterError(
-                f"The cluster has had no worker for {waited:.0f} s. Start or scale up its "
-                "workers, or to wait longer, raise Dask's setting dtrees.worker-timeout."
+                f"The cluster has had no worker for {now - self._last_working:.0f} s. Start or "
+                "scale up its workers, or to wait longer, raise Dask's setting "
+                "dtrees.worker-timeout."
             )
+        elif not self._has_spoken:
+            self._has_spoken = True
+            self._progress.say("waiting for a worker, as the cluster has none")
+
+    def _are_awaited(self, addresses: list[str]) -> bool:
+        keys = str(self._client.processing(addresses).values())
+        return "dtrees-" in keys or "rechunk-p2p" in keys

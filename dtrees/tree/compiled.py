@@ -7,6 +7,7 @@ return they cannot allocate: their callers make every buffer with NumPy.
 import contextlib
 import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_COMPILED = re.compile(rb"^@(helper|kernel)|^(from|import) numba", re.MULTILINE)
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -28,7 +30,8 @@ def _cache_folder() -> Path | None:
     Numba notices a change only in a kernel's own file, not in the helpers that it inlines.
     """
     source = Path(__file__).parent
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(source.glob("*.py"))))
+    texts = (path.read_bytes() for path in sorted(source.parent.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(text for text in texts if _COMPILED.search(text)))
     # Numba's own key leaves out whether bounds are checked.
     digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())  # type: ignore[attr-defined]
     chosen = os.environ.get("NUMBA_CACHE_DIR")

@@ -253,6 +253,16 @@ def first_lane(_: Any, mask: Any) -> Any:
 
 
 @_intrinsic
+def lane_bits(_: Any, mask: Any) -> Any:
+    """An integer with a bit for each lane that is true."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), _INT64)
+
+    return types.int64(mask), emit
+
+
+@_intrinsic
 def largest(_: Any, floats: Any) -> Any:
     """The largest lane. None may be NaN."""
 

@@ -102,3 +102,21 @@ def test_a_failed_save_leaves_the_old_file_whole(saved, monkeypatch):
         other.save(saved)
     assert saved.read_bytes() == before
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_an_unknown_parameter_asks_for_an_upgrade(saved):
+    contents = container.read(saved)
+    contents.metadata["parameters"]["from_the_future"] = 1
+    container.write(saved, contents)
+    with pytest.raises(InputError, match="Upgrade dtrees"):
+        dtrees.load(saved)
+
+
+def test_a_file_has_the_parameters_of_the_fit_and_of_our_class(tmp_path):
+    class Mine(dtrees.RandomForestClassifier):
+        def __init__(self, colour="red", max_depth=3):
+            super().__init__(max_depth=max_depth)
+            self.colour = colour
+
+    Mine().fit(labelled_table(), "y").set_params(max_depth=9).save(tmp_path / "model")
+    assert dtrees.load(tmp_path / "model").max_depth == 3

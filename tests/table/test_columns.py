@@ -115,5 +115,5 @@ def test_a_misleading_column_draws_a_warning(column, advice):
 
 def test_a_column_may_not_change_its_kind_between_partitions():
     pieces = [pd.DataFrame({"x": values}) for values in (NUMBERS[:150], TEXT[150:])]
-    with pytest.raises(InputError, match="'x' holds numbers in some partitions and text in others"):
+    with pytest.raises(InputError, match="'x' holds numbers in some rows and text in others"):
         forest_for("two").fit(from_pieces(pieces), Y)

@@ -30,12 +30,15 @@ READING = ["count_and_outline", "survey", "encode"]
 STAGES = {
     "replicated": [*READING, "join", "build", "score"],
     "per_partition": [*READING, "build", "score"],
-    "sharded": [*READING, "sum_bags", "tally_nodes", "shuffle-transfer", "grow_subtrees", "score"],
+    "sharded": [*READING, "sum_bags", "tally_nodes", "as_row", "barrier", "grow_subtrees", "score"],
 }
 
 
 @pytest.fixture(autouse=True)
-def small_subtrees():
+def small_subtrees(monkeypatch):
+    """And the shuffle and the bundles of trees that a large fit would have."""
+    monkeypatch.setattr("dtrees.training.shuffle._MOST_PAIRS_PER_TASK", 0)
+    monkeypatch.setattr("dtrees.training.harvest._BUNDLE_BYTES", 5000)
     with dask.config.set({"dtrees.subtree-rows": 250}):
         yield
 
@@ -105,7 +108,7 @@ def test_two_fits_share_a_cluster(cluster):
     assert_same_model(*forests)
 
 
-@pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "shuffle")])
+@pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "as_row")])
 def test_an_interrupt_frees_the_cluster(cluster, strategy, task):
     def interrupt():
         wait_until(lambda: has_task(cluster, task))
@@ -115,7 +118,7 @@ def test_an_interrupt_frees_the_cluster(cluster, strategy, task):
     with pytest.raises(KeyboardInterrupt) as held:
         fit(strategy, cluster, n_trees=50_000)
     wait_until(lambda: not tasks_on(cluster))
-    assert held.traceback  # as a notebook keeps it
+    del held  # only now, since a notebook keeps the traceback
 
 
 def test_a_partition_that_cannot_be_read(cluster):

@@ -1,4 +1,5 @@
 import contextlib
+import operator
 
 import dask
 import dask.array as da
@@ -8,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dtrees import InputError
+from dtrees.training.runner import Step, Threads
 from tests.support import (
     assert_same_model,
     cut_at,
@@ -79,3 +81,22 @@ def test_a_wrong_setting_is_named():
     refusal = pytest.raises(InputError, match=r"dtrees\.subtree-rows is 'many'")
     with dask.config.set({"dtrees.subtree-rows": "many"}), refusal:
         forest_for("two", strategy="sharded").fit(labelled_table(), "y")
+
+
+def test_small_blocks_rounds_and_bundles_change_nothing(on_cluster, monkeypatch):
+    table = labelled_table("many")
+    expected = forest_for("many", 3).fit(table, "y")
+    monkeypatch.setattr("dtrees.training.sizing._BLOCK_BYTES", 1000)
+    monkeypatch.setattr("dtrees.training.sharded._ROUND_BYTES", 1)
+    monkeypatch.setattr("dtrees.training.harvest._BUNDLE_BYTES", 1)
+    monkeypatch.setattr("dtrees.training.shuffle._MOST_PAIRS_PER_TASK", 0)
+    with dask.config.set({"dtrees.subtree-rows": 100}):
+        forest = forest_for("many", 3, strategy="sharded").fit(cut_at(table, [400]), "y")
+    assert_same_model(forest, expected)
+
+
+def test_a_chain_of_steps_may_be_longer_than_the_stack():
+    step = 0
+    for _ in range(3000):
+        step = Step(operator.add, step, 1)
+    assert Threads(2).gather([(abs, step)]) == [3000]

@@ -1,0 +1,62 @@
+"""The numeric columns of a chunk, for kernels. Floats are read where they lie, without a copy."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import as_strided
+
+from dtrees.table.columns import Chunk, Kind, as_numbers, column_at, is_plain
+from dtrees.tree.compiled import Array, helper
+from dtrees.tree.vectors import at
+
+
+class Grid(NamedTuple):
+    """A table of floats in any layout, so that kernels are compiled once for all of them."""
+
+    cells: Array
+    starts: Array  # of each column
+    step: int  # from one row to the next
+    n_rows: int
+
+    @staticmethod
+    def of(table: Array, columns: Array | None = None) -> "Grid":
+        if table.dtype not in (np.float32, np.float64):
+            table = table.astype(np.float64)
+        if min(table.strides) < 0 or not table.flags.aligned:
+            table = table.copy()
+        steps = [stride // table.itemsize for stride in table.strides]
+        span = 1 + int(np.dot(steps, np.subtract(table.shape, 1))) if table.size else 0
+        cells = as_strided(table, (span,), (table.itemsize,), writeable=False)
+        columns = np.arange(table.shape[1]) if columns is None else columns
+        return Grid(cells, columns * steps[1], steps[0], len(table))
+
+    def take(self, rows: Array) -> Array:
+        """[column, row], as float64."""
+        return self.cells.take(self.starts[:, None] + rows * self.step).astype(
+            np.float64, copy=False
+        )
+
+
+@helper
+def number_at(grid: Grid, row: int, column: int) -> float:
+    return np.float64(grid.cells[at(grid.starts[at(column)] + row * grid.step)])
+
+
+def grids_of(chunk: Chunk, positions: Array, kinds: Array) -> Iterator[tuple[Array, Grid]]:
+    """Those columns in groups, each with its places in `positions`. A gap is NaN."""
+    if not isinstance(chunk, pd.DataFrame) and is_plain(chunk.dtype):
+        yield np.arange(len(positions)), Grid.of(chunk, positions)
+        return
+    is_left = np.ones(len(positions), bool)
+    if isinstance(chunk, pd.DataFrame):
+        groups, dtypes = pd.factorize(chunk.dtypes.to_numpy()[positions])
+        for group, dtype in enumerate(dtypes):
+            if is_plain(dtype):
+                places = np.flatnonzero(groups == group)
+                is_left[places] = False
+                yield places, Grid.of(chunk.take(positions[places], axis=1).to_numpy())
+    if len(places := np.flatnonzero(is_left)):
+        columns = [as_numbers(column_at(chunk, one), Kind(kinds[one])) for one in positions[places]]
+        yield places, Grid.of(np.stack(columns).T)
