@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python examples/adult.py
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
-from dtrees.errors import InputError, noting_warnings
+from dtrees.errors import InputError, noting_warnings, warn
 from dtrees.estimators import saving
 from dtrees.model.container import Contents
 from dtrees.model.ensemble import Ensemble
@@ -99,6 +99,11 @@ class TreeEstimator(BaseEstimator):
         taken = [values for values in columns.values() if is_column_name(values)]
         selection = select(table, taken, self.ignore)
         features = selection.find_in(table, type(self).__name__)
+        if selection.by_name and _name_of(y) in selection.names:
+            warn(
+                f"y is named {_name_of(y)!r}, and so is a feature in X. If that is the target, it "
+                f"gives the answer away: pass y={_name_of(y)!r}, which leaves it out of X."
+            )
         return Request(
             Source.of(table, features, **columns),
             selection,

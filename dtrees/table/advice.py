@@ -1,13 +1,12 @@
 """Warnings about columns that are likely to mislead."""
 
-import unicodedata
 from collections.abc import Iterable
 
 import pandas as pd
 
 from dtrees.errors import listing
 from dtrees.table.columns import Kind
-from dtrees.table.schema import Schema
+from dtrees.table.schema import Schema, plain_spelling
 from dtrees.table.survey import LevelCounts
 from dtrees.tree.compiled import Array
 
@@ -50,8 +49,7 @@ def _lookalikes(levels: Iterable[object]) -> list[str]:
     """Two words that differ in letter case, outer spaces, a last dot or their Unicode form."""
     seen: dict[str, str] = {}
     for name in sorted(level for level in levels if isinstance(level, str)):
-        plain = unicodedata.normalize("NFKC", name).strip().removesuffix(".")
-        plain = plain.casefold() if len(plain) > 2 else plain  # in short codes, case may matter
+        plain = plain_spelling(name) if len(name) > 2 else name.strip()  # case may matter in codes
         if seen.setdefault(plain, name) != name:
             return [seen[plain], name]
     return []

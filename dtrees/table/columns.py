@@ -105,8 +105,8 @@ def kind_of(column: pd.Series, subject: str) -> Kind:
             return Kind.NUMBER
         raise InputTypeError(
             f"{subject} holds values of the types {listing(sorted(t.__name__ for t in held))}. "
-            "As an argument must be a string, a number or a date throughout a column, "
-            "convert it with astype(str) or pandas.to_numeric, or leave it out."
+            "Each argument must be all strings, all numbers or all dates within a column. "
+            "Convert it with astype(str) or pandas.to_numeric, or leave it out."
         )
     is_zoned = inferred.startswith("datetime") and values.iloc[0:1].astype(object).iloc[0].tzinfo
     return Kind.ZONED_DATE if is_zoned else _BY_INFERENCE[inferred]

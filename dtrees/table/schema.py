@@ -1,12 +1,13 @@
 """The schema: what each feature is, and which code each of its values gets."""
 
+import unicodedata
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, warn
 from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of
 from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
@@ -23,6 +24,14 @@ class Levels:
 
     codes: dict[str, int]
     is_ordered: bool
+
+    @cached_property
+    def by_plain_spelling(self) -> dict[str, str]:
+        return {plain_spelling(name): name for name in self.codes}
+
+
+def plain_spelling(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().removesuffix(".").casefold()
 
 
 @dataclass(frozen=True)
@@ -55,8 +64,8 @@ class Schema:
         is_numeric[list(self.levels)] = False
         return np.flatnonzero(is_numeric)
 
-    def encode(self, chunk: Chunk, codes: Array) -> None:
-        """Write the codes of some rows over zeros."""
+    def encode(self, chunk: Chunk, codes: Array, are_new: bool = False) -> None:
+        """Write the codes of some rows over zeros. New rows are checked for misspelt levels."""
         self.check_kinds(kinds_of(chunk, self.names))
         for places, grid in grids_of(chunk, self._numeric_columns, self.kinds):
             encode_numbers(grid, self._numeric_columns[places], self.edges, self.edge_starts, codes)
@@ -64,12 +73,24 @@ class Schema:
             indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
             by_index = [levels.codes.get(name, MISSING) for name in names]
             codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
+            if are_new and MISSING in by_index:
+                self._warn_of_misspelling(column, names)
+
+    def _warn_of_misspelling(self, column: int, names: list[str]) -> None:
+        levels = self.levels[column]
+        for name in sorted(set(names) - levels.codes.keys()):
+            if known := levels.by_plain_spelling.get(plain_spelling(name)):
+                warn(
+                    f"Column {self.names[column]!r} has {name!r}, which counts as a gap, as the "
+                    f"fit had only {known!r}. If they mean the same, spell them alike."
+                )
+                return
 
     def encode_part(self, part: Part) -> Array:
         codes = np.zeros((len(part), len(self.names)), self.code_type)
         for chunk in part.chunks():
             start = chunk.first_row - part.first_row
-            self.encode(chunk.cells(), codes[start : start + len(chunk)])
+            self.encode(chunk.cells(), codes[start : start + len(chunk)], are_new=True)
         return codes
 
     def check_kinds(self, kinds: Array) -> None:

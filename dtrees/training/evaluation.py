@@ -10,7 +10,7 @@ from dtrees.errors import InputError, listing, warn
 from dtrees.model.ensemble import Ensemble, Report
 from dtrees.model.scores import ValueTally
 from dtrees.table.parts import Part, total
-from dtrees.table.source import Source
+from dtrees.table.source import Source, source_changed
 from dtrees.table.target import encode_labels, read_numbers, read_weights
 from dtrees.training.out_of_bag import Judge, Verdict
 from dtrees.training.reading import align, explaining_failures, no_rows
@@ -64,8 +64,13 @@ def _in_one_pass(
     shared = runner.share(model)
     with explaining_failures(source.is_lazy):
         measured = source if source.is_aligned else align(source, runner)
+        calls = measured.calls(_evaluate, shared, function)
+        if source.is_lazy and not source.is_aligned:
+            # Dask computes X and y apart, so rows that come in another order would pair wrongly.
+            fingerprints = runner.gather(measured.calls(Part.fingerprint), "Checking the rows")
+            calls = [(*call, one) for call, one in zip(calls, fingerprints, strict=True)]
         try:
-            found = runner.total(measured.calls(_evaluate, shared, function), "Scoring")
+            found = runner.total(calls, "Scoring")
         except InputError:
             if source.is_lazy and not measured.lengths:  # again, to name a row by its number
                 runner.total(align(source, runner).calls(_evaluate, shared, function))
@@ -75,7 +80,12 @@ def _in_one_pass(
     return found
 
 
-def _evaluate(part: Part, model: Ensemble, function: Callable[[Ensemble, Block], Any]) -> _Found:
+def _evaluate(
+    part: Part, model: Ensemble, function: Callable[[Ensemble, Block], Any], seen: int | None = None
+) -> _Found:
+    if seen is not None and part.fingerprint() != seen:
+        raise source_changed(part.first_row)
+
     def evaluate_chunk(chunk: Part) -> _Found:
         targets, unknown = _targets(chunk, model)
         weights = read_weights(chunk.weights, chunk.first_row)

@@ -127,3 +127,11 @@ def test_a_mistake_exits_with_2_and_leaves_no_file(run, command, message):
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
     assert set(Path().iterdir()) == before
+
+
+def test_a_kept_column_keeps_the_marks_of_gaps_and_blank_rows_are_counted(run):
+    text = TABLE[:2].assign(country=["NA", "7"]).to_csv(index=False)
+    Path("new.csv").write_text(text + "," * TABLE.shape[1] + "\n")
+    outcome = run("predict", "model", "new.csv", "--keep", "country", "--output", "out.parquet")
+    assert "skipped 1 row" in outcome.err
+    assert pd.read_parquet("out.parquet")["country"].tolist() == ["NA", "7"]

@@ -9,7 +9,14 @@ import pytest
 import scipy.sparse
 
 from dtrees import DataWarning, InputError
-from tests.support import assert_same_model, cut_at, forest_for, from_pieces, ignoring_advice
+from tests.support import (
+    assert_same_model,
+    cut_at,
+    forest_for,
+    from_pieces,
+    ignoring_advice,
+    labelled_table,
+)
 
 RANDOM = np.random.default_rng(0)
 NUMBERS = pd.Series(RANDOM.integers(30, size=300)).mask(RANDOM.random(300) < 0.1)
@@ -117,3 +124,16 @@ def test_a_column_may_not_change_its_kind_between_partitions():
     pieces = [pd.DataFrame({"x": values}) for values in (NUMBERS[:150], TEXT[150:])]
     with pytest.raises(InputError, match="'x' holds numbers in some rows and text in others"):
         forest_for("two").fit(from_pieces(pieces), Y)
+
+
+def test_a_level_in_another_spelling_draws_a_warning():
+    table = labelled_table()
+    forest = forest_for("two").fit(table, "y")
+    with pytest.warns(DataWarning, match="'TOWN 1', which counts as a gap.*only 'town 1'"):
+        forest.predict(table.assign(town=table["town"].str.upper()))
+
+
+def test_a_target_that_is_also_a_feature_draws_a_warning():
+    table = labelled_table()
+    with pytest.warns(DataWarning, match="gives the answer away"):
+        forest_for("two").fit(table, table["y"])

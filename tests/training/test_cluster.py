@@ -84,3 +84,12 @@ def test_many_trees_on_many_rows_take_no_trees_by_rows_mask(tmp_path):
     assert peak < n_rows * n_trees / 2
     forest.save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 500 * n_trees
+
+
+def test_scoring_refuses_an_x_and_y_that_change_between_readings():
+    table = labelled_table()
+    forest = forest_for("two").fit(table, "y")
+    shuffled = cut_at(table, [300]).map_partitions(lambda rows: rows.sample(frac=1))
+    assert forest.score(shuffled, "y") == forest.score(table, "y")
+    with pytest.raises(InputError, match="other rows when it was read again"):
+        forest.score(shuffled.drop(columns="y"), shuffled["y"])

@@ -39,7 +39,7 @@ def small_subtrees(monkeypatch):
     """And the shuffle and the bundles of trees that a large fit would have."""
     monkeypatch.setattr("dtrees.training.shuffle._MOST_PAIRS_PER_TASK", 0)
     monkeypatch.setattr("dtrees.training.harvest._BUNDLE_BYTES", 5000)
-    with dask.config.set({"dtrees.subtree-rows": 250}):
+    with dask.config.set({"dtrees.subtree-rows": 60}):
         yield
 
 

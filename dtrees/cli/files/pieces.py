@@ -27,8 +27,8 @@ class Piece:
     size: int = -1  # to the end
     first_line: int = 1
 
-    def cells(self, names: list[str]) -> dict[str, Any]:
-        """These columns, without the spaces around values and without blank rows."""
+    def cells(self, names: list[str]) -> tuple[dict[str, Any], int]:
+        """These columns without the spaces around values, and how many blank rows were skipped."""
         text, first_line = self._text()
         table = self._parse(text, first_line)
         columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
@@ -38,7 +38,8 @@ class Piece:
                 break
             is_filled = pc.or_(is_filled, pc.not_equal(column, ""))
         by_name = dict(zip(self.header.names, columns, strict=True))
-        return {name: by_name[name].filter(is_filled).combine_chunks() for name in names}
+        cells = {name: by_name[name].filter(is_filled).combine_chunks() for name in names}
+        return cells, len(table) - (pc.sum(is_filled).as_py() or 0)
 
     def place_of(self, value: str) -> str:
         """Where a cell first has this value, for a message."""

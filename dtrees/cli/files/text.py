@@ -51,8 +51,12 @@ class TextFiles:
         kinds = {**dict.fromkeys(needs.kept), **needs.kinds}
         kinds |= {name: Kind.TEXT for name in spelling.text if name in kinds}
         asked = {name: kind for name, kind in kinds.items() if kind not in (Kind.TEXT, Kind.EMPTY)}
-        calls = [(_examine, piece, spelling, asked) for piece in pieces]
-        evidence = dict(zip(asked, runner.total(calls, "Reading").items, strict=True))
+        only_kept = frozenset(needs.kept) - needs.kinds.keys()
+        calls = [(_examine, piece, spelling, asked, only_kept) for piece in pieces]
+        n_blank, *findings = runner.total(calls, "Reading").items
+        evidence = dict(zip(asked, findings, strict=True))
+        if n_blank:
+            runner.progress.say(f"skipped {n_blank:,} row(s) in which every cell is empty")
 
         padding = {unnamed(position) for position in range(len(self.names))}
         readings: dict[str, Reading | None] = {}
@@ -64,17 +68,23 @@ class TextFiles:
                 readings[name] = Reading(Kind.NUMBER, read_integers) if is_whole else None
             elif evidence[name].n_values or name not in padding or asked[name]:
                 readings[name] = evidence[name].verdict(name, asked[name])
-        convert = _Converter(spelling, readings, frozenset(needs.kept) - needs.kinds.keys())
+        convert = _Converter(spelling, readings, only_kept)
         meta = convert.frame(dict.fromkeys(readings, pa.array([], pa.large_string())))
         table = dd.from_map(convert, pieces, meta=meta, enforce_metadata=False, label="read-text")
         is_small = sum(file.size for file in self._files) <= _MOST_BYTES_TO_HOLD
         return table.persist() if is_small else table
 
 
-def _examine(piece: Piece, spelling: Spelling, kinds: dict[str, Kind | None]) -> Each:
-    cells = piece.cells(list(kinds))
-    texts = {name: _with_gaps(cells[name], spelling.missing) for name in kinds}
-    return Each([Evidence.of(texts[name], piece, spelling, kind) for name, kind in kinds.items()])
+def _examine(
+    piece: Piece, spelling: Spelling, kinds: dict[str, Kind | None], only_kept: frozenset[str]
+) -> Each:
+    """The number of blank rows, and then the evidence on each column."""
+    cells, n_blank = piece.cells(list(kinds))
+    findings: list[Any] = [n_blank]
+    for name, kind in kinds.items():
+        texts = _with_gaps(cells[name], () if name in only_kept else spelling.missing)
+        findings.append(Evidence.of(texts, piece, spelling, kind))
+    return Each(findings)
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,7 @@ class _Converter:
     only_kept: frozenset[str]
 
     def __call__(self, piece: Piece) -> pd.DataFrame:
-        return self.frame(piece.cells(list(self.readings)))
+        return self.frame(piece.cells(list(self.readings))[0])
 
     def frame(self, cells: dict[str, Texts]) -> pd.DataFrame:
         columns = {}
