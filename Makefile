@@ -3,10 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench bench-cluster
+.PHONY: demo examples test lint bench
+.PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/adult.py
+
+examples: $(VENV)/.has-test
+	$(BIN)/python examples/adult_study.py
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
@@ -20,8 +24,8 @@ lint: $(VENV)/.has-lint
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.forests $(ARGS)
 
-bench-cluster: $(VENV)/.has-bench
-	$(BIN)/python -m benchmarks.cluster $(ARGS)
+bench-%: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

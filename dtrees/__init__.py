@@ -8,26 +8,48 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dtrees import plot as plot
     from dtrees.errors import ClusterError as ClusterError
     from dtrees.errors import DataWarning as DataWarning
     from dtrees.errors import InputError as InputError
+    from dtrees.estimators.forests import BaggedTreesClassifier as BaggedTreesClassifier
+    from dtrees.estimators.forests import BaggedTreesRegressor as BaggedTreesRegressor
+    from dtrees.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from dtrees.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from dtrees.estimators.forests import RandomForestClassifier as RandomForestClassifier
     from dtrees.estimators.forests import RandomForestRegressor as RandomForestRegressor
     from dtrees.estimators.functions import evaluate as evaluate
     from dtrees.estimators.functions import load as load
+    from dtrees.estimators.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from dtrees.estimators.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from dtrees.estimators.tuning import tune as tune
+    from dtrees.explain.rules import export_graphviz as export_graphviz
+    from dtrees.explain.rules import export_text as export_text
 
 __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "errors": ["ClusterError", "DataWarning", "InputError"],
-    "estimators.forests": ["RandomForestClassifier", "RandomForestRegressor"],
+    "estimators.forests": [
+        "BaggedTreesClassifier",
+        "BaggedTreesRegressor",
+        "ExtraTreesClassifier",
+        "ExtraTreesRegressor",
+        "RandomForestClassifier",
+        "RandomForestRegressor",
+    ],
     "estimators.functions": ["evaluate", "load"],
+    "estimators.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
+    "estimators.tuning": ["tune"],
+    "explain.rules": ["export_graphviz", "export_text"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-__all__ = sorted(_MODULES)
+__all__ = sorted([*_MODULES, "plot"])
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return importlib.import_module("dtrees.plot")
     if name not in _MODULES:
         raise AttributeError(f"module 'dtrees' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dtrees.{_MODULES[name]}"), name)

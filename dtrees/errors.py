@@ -2,11 +2,13 @@
 
 import contextlib
 import difflib
+import importlib
 import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from typing import Any
 
 
 class InputError(ValueError):
@@ -15,6 +17,14 @@ class InputError(ValueError):
 
 class InputTypeError(InputError, TypeError):
     """The same for a value of the wrong type, for which scikit-learn expects a TypeError."""
+
+
+class InputAttributeError(InputError, AttributeError):
+    """The same for an attribute that a model lacks, so that `hasattr` works."""
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional dependency is not installed."""
 
 
 class ClusterError(RuntimeError):
@@ -45,6 +55,17 @@ def warn(message: str) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, DataWarning, stacklevel=level)
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A module of an optional dependency."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module.partition('.')[0]}, which comes with the extra {extra!r}. "
+            f"Install dask-dtrees[{extra}]."
+        ) from error
 
 
 def listing(values: Iterable[object], limit: int = 8) -> str:

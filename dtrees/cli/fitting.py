@@ -34,15 +34,18 @@ def fit(
     settings: Sequence[str],
     ignore: Sequence[str],
     weight: str | None,
+    groups: str | None,
     as_json: bool,
 ) -> None:
+    if trees is not None and family == "DecisionTree":
+        raise InputError("--model tree grows one tree. Leave out --trees, or choose another model.")
     flags = {"n_estimators": trees, "random_state": seed}
     parameters = {name: value for name, value in flags.items() if value is not None}
     parameters |= dict(map(_parse_setting, settings))
     if output is not None:
         check_writable(output)
     with opened() as (data, runner):
-        roles = {"--target": target, "--weight": weight}
+        roles = {"--target": target, "--weight": weight, "--groups": groups}
         for flag, name in roles.items():
             data.require([name] if name else [], f"{flag} names")
         data.require(ignore, "--ignore names")
@@ -54,7 +57,7 @@ def fit(
             task = _infer_task(table[target], runner)
             runner.progress.say(f"{task}, judging by {target!r}; --task chooses otherwise")
         model = _configured(getattr(dtrees, family + _SUFFIXES[task])(), parameters)
-        model.fit(table, target, weight)
+        model.fit(table, target, weight, groups=groups)
     if output is not None:
         model.save(output)
     printing.print_model(model, as_json)

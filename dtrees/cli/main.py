@@ -13,7 +13,12 @@ import dtrees
 from dtrees.cli.options import as_json, reads_data
 from dtrees.errors import ClusterError, InputError
 
-FAMILIES = {"forest": "RandomForest"}
+FAMILIES = {
+    "forest": "RandomForest",
+    "bagging": "BaggedTrees",
+    "extra-trees": "ExtraTrees",
+    "tree": "DecisionTree",
+}
 _USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
 
 
@@ -36,6 +41,7 @@ def commands() -> None:
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="No feature, such as an id.")
 @click.option("--weight", metavar="COLUMN", help="The weight of each row.")
+@click.option("--groups", metavar="COLUMN", help="Rows that stay together, as a customer's.")
 @as_json
 @reads_data
 def fit(family: str, **options: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dtrees.estimators.summary import figures_of, summarise
+from dtrees.estimators.summary import figures_of, headline, summarise
 from dtrees.model.ensemble import Report
 
 _MOST_ROWS = 30
@@ -17,12 +17,7 @@ def print_model(estimator: Any, as_json: bool, in_full: bool = False) -> None:
     if as_json:
         _print_json(summary)
         return
-    target = f" of {summary['target']!r}" if summary["target"] else ""
-    click.echo(
-        f"{summary['model']}{target}: {summary['trees']:,} trees, {summary['rows']:,} rows, "
-        f"{len(summary['features']):,} features, strategy {summary['strategy']}, "
-        f"seed {summary['seed']}"
-    )
+    click.echo(f"{summary['model']} {headline(summary)}")
     if in_full:
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
-from dtrees.errors import InputError, noting_warnings, warn
+from dtrees.errors import InputAttributeError, InputError, noting_warnings, warn
 from dtrees.estimators import saving
+from dtrees.estimators.notebook import summary_html
+from dtrees.estimators.parameters import Allowed, check_parameters, draw_seed
 from dtrees.model.container import Contents
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output, class_columns, predict
@@ -21,11 +24,34 @@ from dtrees.model.storage import Location
 from dtrees.table.selection import declared_categories, select
 from dtrees.table.source import Source, as_table, is_column_name, is_lazy
 from dtrees.training import evaluation
+from dtrees.training.compiling import announcing_compilation
 from dtrees.training.current import count_threads, current_runner, equip_current_cluster
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Fit
 from dtrees.training.progress import Progress
-from dtrees.training.reading import Request
+from dtrees.training.reading import Request, read_table
 from dtrees.training.runner import Runner
+
+Trainer = Callable[[EncodedTable, Runner], Fit]
+SettingsType = TypeVar("SettingsType")
+
+
+class _OnlyOutOfBag:
+    """Explains the lack of an attribute, where no subclass or fit has set it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: Any, owner: type) -> Any:
+        if estimator is None:
+            return self
+        raise InputAttributeError(
+            f"This {owner.__name__} has no {self._name}, which needs a forest that was fitted with "
+            "bootstrap=True and oob_score=True. Use dtrees.evaluate on held-out rows instead."
+        )
+
+
+_only_out_of_bag: Callable[[], Any] = _OnlyOutOfBag
 
 
 # scikit-learn reads the parameters from the signature of `__init__`, which a dataclass writes.
@@ -38,6 +64,21 @@ class TreeEstimator(BaseEstimator):
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int | None = None
+
+    _allowed: ClassVar[dict[str, Allowed]] = {}  # where this class differs from `ALLOWED`
+
+    oob_score_, oob_error_, oob_report_ = _only_out_of_bag(), _only_out_of_bag(), _only_out_of_bag()
+    oob_predict, oob_predict_proba = _only_out_of_bag(), _only_out_of_bag()
+    oob_permutation_importance = _only_out_of_bag()
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow the trees, on the current Dask client if there is one, else on threads.
+
+        X is a pandas or Dask DataFrame, a NumPy or Dask array, or a SciPy sparse matrix. The others
+        have a value for each row, or name a column of X, which is then no feature. Rows of one of
+        the `groups` stay together, in or out of a bag, a fold or a validation set.
+        """
+        return self._fit_with(X, y, sample_weight, groups)
 
     def predict(self, X: Any, *, keep: Any = None) -> Any:
         """The class or value for each row. Lazy for Dask input.
@@ -59,6 +100,15 @@ class TreeEstimator(BaseEstimator):
     def save(self, path: Location) -> None:
         """Write the model to one file, at a path or an fsspec URL. `dtrees.load` reads it."""
         saving.save(path, self, self._fitted)
+
+    def _repr_html_inner(self) -> str:
+        """Once fitted, a summary in place of scikit-learn's diagram."""
+        return summary_html(self) if self.__sklearn_is_fitted__() else super()._repr_html_inner()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not self.__sklearn_is_fitted__() or get_config()["display"] != "diagram":
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": summary_html(self)}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)
@@ -93,9 +143,32 @@ class TreeEstimator(BaseEstimator):
     def _runner(self) -> Runner:
         return current_runner(self.n_jobs, Progress(self.verbose))
 
-    def _request(self, X: Any, y: Any, sample_weight: Any) -> Request:
+    def _check_parameters(self) -> None:
+        check_parameters({one.name: getattr(self, one.name) for one in fields(self)}, self._allowed)
+
+    def _settings(self, kind: type[SettingsType], **changes: Any) -> SettingsType:
+        """The parameters that this dataclass takes, with a seed."""
+        given = {one.name: getattr(self, one.name) for one in fields(self)} | changes
+        given |= {"seed": draw_seed(self.random_state), "seed_is_drawn": self.random_state is None}
+        names = given.keys() & {one.name for one in fields(kind)}  # type: ignore[arg-type]
+        return kind(**{name: given[name] for name in names})
+
+    def _trainer(self, request: Request, **extras: Any) -> Trainer:
+        """What fits the table once it is encoded. It refuses early what cannot work."""
+        raise NotImplementedError
+
+    def _fit_with(self, X: Any, y: Any, sample_weight: Any, groups: Any, **extras: Any) -> Self:
+        self._check_parameters()
+        with noting_warnings() as warnings:
+            request = self._request(X, y, sample_weight, groups)
+            train = self._trainer(request, **extras)
+            with self._runner() as runner, announcing_compilation(runner):
+                fit = train(read_table(request, runner.beside(request.source)), runner)
+        return self._adopt_new(fit, warnings)
+
+    def _request(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Request:
         """The training data."""
-        table, columns = as_table(X), self._columns(y, sample_weight)
+        table, columns = as_table(X), self._columns(y, sample_weight, groups)
         taken = [values for values in columns.values() if is_column_name(values)]
         selection = select(table, taken, self.ignore)
         features = selection.find_in(table, type(self).__name__)
@@ -113,12 +186,14 @@ class TreeEstimator(BaseEstimator):
             _name_of(y),
         )
 
-    def _source(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> Source:
+    def _source(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **options: Any
+    ) -> Source:
         """Rows with a target, for a fitted model."""
         table, features = self._features_in(X)
-        return Source.of(table, features, **options, **self._columns(y, sample_weight))
+        return Source.of(table, features, **options, **self._columns(y, sample_weight, groups))
 
-    def _columns(self, y: Any, sample_weight: Any) -> dict[str, Any]:
+    def _columns(self, y: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
@@ -126,7 +201,7 @@ class TreeEstimator(BaseEstimator):
             )
         if not is_lazy(y) and getattr(y, "shape", ())[1:] == (1,) and isinstance(y, np.ndarray):
             y = column_or_1d(y, warn=True)
-        return {"target": y, "weights": sample_weight}
+        return {"target": y, "weights": sample_weight, "groups": groups}
 
     def _features_in(self, X: Any) -> tuple[Any, list[int]]:
         selection, table = self._model.schema.selection, as_table(X)
@@ -139,9 +214,7 @@ class TreeEstimator(BaseEstimator):
             equip_current_cluster()
         return predict(self._model, table, features, output, count_threads(self.n_jobs))
 
-    def _train(self, train: Callable[[Runner], Fit]) -> Self:
-        with noting_warnings() as warnings, self._runner() as runner:
-            fit = train(runner)
+    def _adopt_new(self, fit: Fit, warnings: list[str]) -> Self:
         parameters = saving.plain_parameters(self, fit.model.origin.seed)
         return self._adopt(replace(fit, parameters=parameters, warnings=warnings))
 
@@ -162,6 +235,8 @@ class TreeEstimator(BaseEstimator):
             score, error = fit.report["score"], fit.report["error_by_trees"][-1]
             self.oob_score_ = math.nan if score is None else score
             self.oob_error_ = math.nan if error is None else error
+        for name, value in fit.attributes.items():
+            setattr(self, name, np.array(value) if isinstance(value, list) else value)
         if fit.oob_outputs is not None and model.n_classes:
             self.oob_decision_function_ = fit.oob_outputs
         elif fit.oob_outputs is not None:

@@ -1,102 +1,89 @@
 """Forests. `docs/api.md` describes the parameters."""
 
-from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any, ClassVar, Self
+import functools
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
-from dtrees.errors import InputError, warn
-from dtrees.estimators.base import Classifier, Regressor, TreeEstimator
-from dtrees.estimators.parameters import Allowed, check_parameters, draw_seed, one_of
+from dtrees.errors import InputError
+from dtrees.estimators.base import Classifier, Regressor, Trainer
+from dtrees.estimators.parameters import FOR_CLASSES, FOR_VALUES
+from dtrees.estimators.resumable import Resumable
+from dtrees.estimators.single_trees import Limited
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table.source import Source
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Fit
 from dtrees.training.forest import fit_forest
 from dtrees.training.oob_prediction import OobPredictions, oob_outputs, predict_out_of_bag
+from dtrees.training.permutation import permutation_importance
+from dtrees.training.reading import Request
 from dtrees.training.runner import Runner
 from dtrees.training.settings import Settings
 
 
 @dataclass(eq=False, repr=False)
-class Forest(TreeEstimator):
-    n_estimators: int = 100
+class Forest(Resumable, Limited):
     _: KW_ONLY
-    max_depth: int | None = None
-    min_samples_split: float = 2
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: Any = "auto"
-    warm_start: bool = False
-    checkpoint: Any = None
 
-    _criteria: ClassVar[Allowed]
+    _random_cuts: ClassVar[bool] = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees, on the current Dask client if there is one, else on threads.
-
-        X is a pandas or Dask DataFrame, a NumPy or Dask array, or a SciPy sparse matrix. `y` and
-        `sample_weight` have a value for each row, or name a column of X, which is then no feature.
-        """
-        settings, earlier = self._settings(), self._earlier_model()
-        request = self._request(X, y, sample_weight)
-        if callable(self.oob_score) and request.source.is_lazy:
-            raise InputError(
-                "A function as oob_score needs all rows in memory. With Dask input, set "
-                "oob_score=True and read oob_report_, or score the result of oob_predict."
-            )
-
-        def train(runner: Runner) -> Fit:
-            fit = fit_forest(request, settings, runner, earlier)
-            return (
-                _rescored(fit, request.source, self.oob_score) if callable(self.oob_score) else fit
-            )
-
-        return self._train(train)
-
-    def oob_predict(self, X: Any, y: Any, sample_weight: Any = None, *, keep: Any = None) -> Any:
+    def oob_predict(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, keep: Any = None
+    ) -> Any:
         """Predict each training row with the trees whose bags left it out; NaN if none did.
 
         Takes the arguments that `fit` took, and refuses other data. Otherwise as `predict`.
         """
         report = self._fitted.report
         output = Output(OobPredictions(may_have_gaps=not report or report["rows_unscored"] > 0))
-        return self._predict_out_of_bag(X, y, sample_weight, output, keep)
+        return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
-    def _predict_out_of_bag(self, X: Any, y: Any, weights: Any, output: Output, keep: Any) -> Any:
-        source = self._source(X, y, weights, keep_partitions=True)
+    def oob_permutation_importance(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
+    ) -> pd.DataFrame:
+        """How much a tree's out-of-bag error rises when a feature is replaced at random.
+
+        Takes the arguments that `fit` took. Gives the `mean` and `std` over the trees.
+        """
+        source = self._source(X, y, sample_weight, groups)
+        with self._runner() as runner:
+            mean, std = permutation_importance(self._model, source, runner)
+        features = pd.Index(self._model.schema.names, name="feature")
+        return pd.DataFrame({"mean": mean, "std": std}, features)
+
+    def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
+        source = self._source(*arguments, keep_partitions=True)
         output = output.keeping(keep, source.table)
         with self._runner() as runner:
             return predict_out_of_bag(self._model, source, output, runner)
 
-    def _earlier_model(self) -> Ensemble | None:
-        if not (self.warm_start and self.__sklearn_is_fitted__()):
-            return None
-        n_trees = self._model.trees.n_trees
-        if self.n_estimators < n_trees:
-            raise InputError(
-                f"n_estimators={self.n_estimators} is below the {n_trees} trees that warm_start "
-                "keeps. Raise it, or set warm_start=False."
-            )
-        if self.n_estimators == n_trees:
-            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
-        return self._model
-
-    def _settings(self) -> Settings:
-        given = {field.name: getattr(self, field.name) for field in fields(self)}
-        check_parameters(given, self._criteria)
+    def _trainer(self, request: Request, **extras: Any) -> Trainer:
         oob_score = self.bootstrap if self.oob_score == "auto" else self.oob_score
         if not self.bootstrap and (oob_score or self.max_samples is not None):
             name = "oob_score" if oob_score else "max_samples"
             raise InputError(f"{name} needs bootstrap=True. Set that, or leave {name} unset.")
-        given |= {"seed": draw_seed(self.random_state), "oob_score": bool(oob_score)}
-        given["seed_is_drawn"] = self.random_state is None
-        names = given.keys() & {field.name for field in fields(Settings)}
-        return Settings(**{name: given[name] for name in names})
+        if callable(oob_score) and request.source.is_lazy:
+            raise InputError(
+                "A function as oob_score needs all rows in memory. With Dask input, set "
+                "oob_score=True and read oob_report_, or score the result of oob_predict."
+            )
+        settings = self._settings(
+            Settings, oob_score=bool(oob_score), random_cuts=self._random_cuts
+        )
+        earlier = self._prepare_to_resume()
+
+        def train(table: EncodedTable, runner: Runner) -> Fit:
+            fit = fit_forest(table, settings, runner, earlier)
+            return _rescored(fit, request.source, oob_score) if callable(oob_score) else fit
+
+        return train
 
 
 def _rescored(fit: Fit, source: Source, metric: Any) -> Fit:
@@ -113,30 +100,43 @@ def _rescored(fit: Fit, source: Source, metric: Any) -> Fit:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ForestClassifier(Classifier, Forest):
+class ForestClassifier(Forest, Classifier):
     criterion: str = "gini"
-    max_features: float | str | None = "sqrt"
     class_weight: Any = None
     voting: str = "soft"
 
-    _criteria = one_of("gini", "entropy", "log_loss", "misclassification")
+    _allowed = FOR_CLASSES
 
     def oob_predict_proba(
-        self, X: Any, y: Any, sample_weight: Any = None, *, keep: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, keep: Any = None
     ) -> Any:
         """As `oob_predict`, with the probability of each of `classes_`."""
         output = Output(oob_outputs, self._class_columns())
-        return self._predict_out_of_bag(X, y, sample_weight, output, keep)
+        return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ForestRegressor(Regressor, Forest):
+class ForestRegressor(Forest, Regressor):
     criterion: str = "squared_error"
-    max_features: float | str | None = 1 / 3
+    keep_quantiles: bool = False
 
-    _criteria = one_of("squared_error")
+    _allowed = FOR_VALUES
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """For each row, these quantiles of its target. It needs `keep_quantiles=True`."""
+        if self._model.leaf_targets is None:
+            raise InputError("This forest kept no quantiles. Fit it with keep_quantiles=True.")
+        levels = pd.to_numeric(np.ravel(quantiles), errors="coerce").astype(np.float64)
+        if not len(levels) or not ((levels >= 0) & (levels <= 1)).all():
+            raise InputError(
+                f"quantiles={quantiles!r} is not valid. Give numbers from 0 to 1, as in [0.1, 0.9]."
+            )
+        columns = [f"q{level:.15g}" for level in levels]
+        compute = functools.partial(Ensemble.quantiles, levels=levels)
+        return self._predict(X, Output.of_codes(compute, columns))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RandomForestClassifier(ForestClassifier):
     """Bootstrapped trees, with a random subset of the columns at each split (Breiman, 2001).
 
@@ -144,6 +144,46 @@ class RandomForestClassifier(ForestClassifier):
     scikit-learn's names and meanings. Text, dates and gaps need no preparation.
     """
 
+    max_features: float | str | None = "sqrt"
 
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class RandomForestRegressor(ForestRegressor):
     """As `RandomForestClassifier`, for a numeric target. A split tries a third of the columns."""
+
+    max_features: float | str | None = 1 / 3
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaggedTreesClassifier(ForestClassifier):
+    """As `RandomForestClassifier`, but each split tries every column (Breiman, 1996)."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaggedTreesRegressor(ForestRegressor):
+    """As `BaggedTreesClassifier`, for a numeric target."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExtraTreesClassifier(ForestClassifier):
+    """Trees on all rows, which try one random cut for each candidate column (Geurts et al., 2006).
+
+    Otherwise as `RandomForestClassifier`.
+    """
+
+    max_features: float | str | None = "sqrt"
+    bootstrap: bool = False
+    oob_score: Any = False
+
+    _random_cuts = True
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ExtraTreesRegressor(ForestRegressor):
+    """As `ExtraTreesClassifier`, for a numeric target. A split tries every column."""
+
+    max_features: float | str | None = 1.0
+    bootstrap: bool = False
+    oob_score: Any = False
+
+    _random_cuts = True

@@ -74,6 +74,8 @@ ALLOWED = {
     "max_features": _whole(1) | _SHARE | one_of("sqrt", "log2") | _NONE,
     "max_leaf_nodes": _whole(2) | _NONE,
     "min_impurity_decrease": _NOT_NEGATIVE,
+    "ccp_alpha": _NOT_NEGATIVE,
+    "keep_quantiles": _BOOLEAN,
     "bootstrap": _BOOLEAN,
     "max_samples": _whole(1, 2**48) | _fraction("a share above 0.0", lambda x: x > 0) | _NONE,
     "oob_score": one_of("auto") | _BOOLEAN | Allowed("a function of y and predictions", callable),
@@ -89,11 +91,14 @@ ALLOWED = {
     "n_jobs": _whole(1) | _whole(-4096, -1) | _NONE,
     "verbose": _whole(0) | _BOOLEAN | _NONE,
 }
+FOR_CLASSES = {"criterion": one_of("gini", "entropy", "log_loss", "misclassification")}
+FOR_VALUES = {"criterion": one_of("squared_error")}
+FOR_ALL_ROWS = {"strategy": one_of("auto", "replicated", "sharded")}
 
 
-def check_parameters(parameters: dict[str, Any], criteria: Allowed) -> None:
+def check_parameters(parameters: dict[str, Any], special: dict[str, Allowed]) -> None:
     for name, value in parameters.items():
-        allowed = criteria if name == "criterion" else ALLOWED[name]
+        allowed = special.get(name) or ALLOWED[name]
         if not allowed.test(value):
             raise InputError(f"{name}={value!r} is not valid. Set it to {allowed.description}.")
 

@@ -14,7 +14,7 @@ from dtrees.model.container import Contents
 from dtrees.model.storage import Location, shown
 from dtrees.training.fit import Fit
 
-_STORED = ("strategy", "report", "parameters", "warnings")
+_STORED = ("strategy", "report", "parameters", "attributes", "warnings")
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 

@@ -35,6 +35,14 @@ def summarise(estimator: Any) -> dict[str, Any]:
     }
 
 
+def headline(summary: dict[str, Any]) -> str:
+    """What follows the model's name."""
+    counts = {"tree": summary["trees"], "row": summary["rows"], "feature": len(summary["features"])}
+    sizes = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
+    target = f"of {summary['target']!r}" if summary["target"] else "of a target without a name"
+    return f"{target}: {sizes}, strategy {summary['strategy']}, seed {summary['seed']}"
+
+
 def figures_of(report: Report) -> dict[str, str]:
     """The single figures of a report, named and written for people."""
     has_classes = "confusion_matrix" in report

@@ -3,12 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from dtrees.model.anatomy import Anatomy
+from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Schema
 from dtrees.tree.bag import Sampling
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
 from dtrees.tree.compiled import Array
 from dtrees.tree.traverse import find_leaves, sum_outputs
-from dtrees.tree.trees import Trees
+from dtrees.tree.trees import NODES, Trees
 
 Report = dict[str, Any]
 
@@ -34,9 +38,14 @@ class Ensemble:
     votes_hard: bool
     trees: Trees
     origin: Origin
+    leaf_targets: LeafTargets | None = None
 
     def __sizeof__(self) -> int:
-        return self.trees.nbytes + self.schema.edges.nbytes
+        return (
+            self.trees.nbytes
+            + self.schema.edges.nbytes
+            + sum(one.nbytes for one in self.leaf_targets or ())
+        )
 
     @property
     def n_classes(self) -> int:
@@ -57,8 +66,19 @@ class Ensemble:
     def leaves(self, codes: Array) -> Array:
         return find_leaves(self.trees, self.schema.layout, codes)
 
+    def quantiles(self, codes: Array, levels: Array) -> Array:
+        assert self.leaf_targets is not None
+        # In runs, since the leaves of all rows in all trees could outgrow the table.
+        step, first_nodes = 1 + 2**21 // self.trees.n_trees, self.trees.starts[:-1, NODES]
+        runs = (codes[start : start + step] for start in range(0, max(len(codes), 1), step))
+        found = (self.leaves(run) + first_nodes for run in runs)
+        return np.vstack([self.leaf_targets.quantiles(leaves, levels) for leaves in found])
+
+    def anatomy(self, tree: int) -> Anatomy:
+        return Anatomy(self.trees.one(tree), self.n_classes)
+
     def without_trees(self) -> "Ensemble":
-        return replace(self, trees=self.trees.cut(0, 0))
+        return replace(self, trees=self.trees.cut(0, 0), leaf_targets=None)
 
     def importances(self) -> Array:
         return self.trees.importances(len(self.schema.names))

@@ -6,16 +6,19 @@ import numpy as np
 
 from dtrees.model.container import FORMAT_VERSION, Contents
 from dtrees.model.ensemble import Ensemble, Origin
+from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Schema
 from dtrees.tree.bag import Sampling
 from dtrees.tree.compiled import Array
-from dtrees.tree.nodes import column_of, left_child
+from dtrees.tree.nodes import column_of, has_set, left_child
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import UNEVEN, Trees
 
 _TYPES = {  # of each array, with its number of dimensions
     "starts": (np.int64, 2),
     "nodes": (np.int64, 1),
+    "sets": (np.int64, 2),
+    "gains": (np.float64, 2),
     "values": (np.float64, 2),
     "leaf_weights": (np.float32, 1),
     "split_columns": (np.uint32, 1),
@@ -25,6 +28,10 @@ _TYPES = {  # of each array, with its number of dimensions
     "edges": (np.float64, 1),
     "edge_starts": (np.int64, 1),
     "class_weights": (np.float64, 1),
+    "points": (np.float64, 1),
+    "first_entries": (np.int64, 1),
+    "places": (np.uint16, 1),
+    "shares": (np.float32, 1),
 }
 
 
@@ -42,6 +49,8 @@ def pack(model: Ensemble) -> Contents:
         "votes_hard": model.votes_hard,
         "origin": vars(model.origin) | {"sampling": sampling},
     }
+    if model.leaf_targets is not None:
+        arrays |= model.leaf_targets._asdict()
     return Contents(metadata, arrays | model.trees._asdict())
 
 
@@ -62,7 +71,17 @@ def unpack(contents: Contents) -> Ensemble:
         bool(metadata["votes_hard"]),
         unpack_trees(arrays, schema.layout, n_classes),
         Origin(**origin | {"sampling": sampling}),
+        _unpack_leaf_targets(arrays) if "points" in arrays else None,
     )
+
+
+def _unpack_leaf_targets(arrays: dict[str, Array]) -> LeafTargets:
+    targets = LeafTargets(*(arrays[name] for name in LeafTargets._fields))
+    starts = targets.first_entries
+    _require(len(starts) == len(arrays["nodes"]) + 1 and (np.diff(starts, prepend=0) >= 0).all())
+    _require(starts[-1] == len(targets.places) == len(targets.shares))
+    _require(targets.places.max() < len(targets.points))
+    return targets
 
 
 def unpack_trees(arrays: dict[str, Array], layout: Layout, n_classes: int) -> Trees:
@@ -74,7 +93,7 @@ def unpack_trees(arrays: dict[str, Array], layout: Layout, n_classes: int) -> Tr
     _require(trees.ranks.shape == (n_trees, layout.n_levels) and trees.bags.shape == (n_trees, 3))
     _require(trees.values.shape[1] == max(n_classes, 1) and (trees.split_columns < n_columns).all())
     for index in range(n_trees):
-        _check_tree(trees.cut(index, index + 1), n_columns, n_classes)
+        _check_tree(trees.one(index), n_columns, n_classes)
     return trees
 
 
@@ -104,6 +123,7 @@ def _check_tree(tree: Trees, n_columns: int, n_classes: int) -> None:
     _require((children[splits] > splits).all())
     _require((column_of(tree.nodes[splits]) < n_columns).all())
     _require((tree.nodes[children == 0] < n_classes + len(tree.values)).all())
+    _require(tree.sets.shape[1] or not has_set(tree.nodes).any())
 
 
 def _require(condition: Any) -> None:

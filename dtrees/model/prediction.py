@@ -27,8 +27,9 @@ class Output:
     """A result for each row."""
 
     compute: Callable[[Ensemble, Part], Array]
-    columns: list[str] | None = None  # None for a single value, which is named `prediction`
+    columns: list[str] | None = None  # None for a single value
     kept: tuple[int, ...] | None = None  # the positions of the table's columns that come first
+    name: str = "prediction"  # of a single value
 
     @staticmethod
     def of_codes(
@@ -42,7 +43,7 @@ class Output:
         if not has_labels(table):
             raise InputError("keep names columns, but X has no column names. Pass a DataFrame.")
         names = list(dict.fromkeys([keep] if np.isscalar(keep) else keep))
-        if taken := [name for name in names if name in (self.columns or ["prediction"])]:
+        if taken := [name for name in names if name in (self.columns or [self.name])]:
             raise InputError(f"keep has {listing(taken)}, the name of a result. Rename it in X.")
         return replace(self, kept=tuple(positions_of(names, table, "keep names")))
 
@@ -125,7 +126,7 @@ def _compute(model: Ensemble, part: Part, output: Output, threads: int) -> Array
 def as_pandas(values: Array, table: pd.DataFrame, output: Output) -> pd.Series | pd.DataFrame:
     result: Any
     if output.columns is None:
-        result = pd.Series(values, table.index, _column_type(values), "prediction")
+        result = pd.Series(values, table.index, _column_type(values), output.name)
     else:
         result = pd.DataFrame(values, table.index, output.columns, copy=False)
     return result if output.kept is None else _beside(table, output.kept, result)

@@ -4,7 +4,7 @@ import numpy as np
 
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
-from dtrees.table.target import encode_labels, read_numbers, read_weights
+from dtrees.table.target import encode_labels, read_groups, read_numbers, read_weights
 from dtrees.tree.compiled import Array
 from dtrees.tree.hashing import checksum, named_key
 from dtrees.tree.rules import Block
@@ -16,6 +16,7 @@ def blank_block(part: Part, schema: Schema, classes: Array | None) -> Block:
         targets=np.empty(len(part), np.float64 if classes is None else np.uint16),
         weights=np.empty(0 if part.weights is None else len(part)),
         first_row=part.first_row,
+        groups=np.empty(0 if part.groups is None else len(part), np.int64),
     )
 
 
@@ -32,13 +33,14 @@ def encode_part(
         else:
             block.targets[:] = encode_labels(chunk.target, chunk.first_row, classes)[0]
         block.weights[:] = read_weights(chunk.weights, chunk.first_row)
+        block.groups[:] = read_groups(chunk.groups, chunk.first_row)
     return _place_of(part, whole)
 
 
 def block_checksum(block: Block) -> int:
     """Those of a table's blocks XOR to one that does not depend on how it was cut."""
     result = 0
-    for role, values in enumerate((block.codes, block.targets, block.weights)):
+    for role, values in enumerate((block.codes, block.targets, block.weights, block.groups)):
         result ^= checksum(named_key("block", role), block.first_row, values)
     return result
 

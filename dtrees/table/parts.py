@@ -63,15 +63,15 @@ class Part:
     features: list[int]  # their positions in it
     target: Any = None
     weights: Any = None
+    groups: Any = None
 
     def __len__(self) -> int:
         return self.table.shape[0]
 
     def cut(self, start: int, stop: int) -> "Part":
-        table, target, weights = (
-            rows_of(values, start, stop) for values in (self.table, self.target, self.weights)
-        )
-        return Part(self.first_row + start, table, self.features, target, weights)
+        whole = (self.table, self.target, self.weights, self.groups)
+        table, *columns = (rows_of(values, start, stop) for values in whole)
+        return Part(self.first_row + start, table, self.features, *columns)
 
     def chunks(self, n_rows: int | None = None) -> "Iterator[Part]":
         """At least one, so that a part without rows still gives results of the right type."""
@@ -93,7 +93,7 @@ class Part:
         """Changes if the rows, or their order, do. It holds only for one cutting of the table."""
         result = 0
         for chunk in self.chunks():
-            for values in (chunk.cells(), chunk.target, chunk.weights):
+            for values in (chunk.cells(), chunk.target, chunk.weights, chunk.groups):
                 for array in [] if values is None else _as_plain_arrays(values):
                     result = zlib.crc32(np.ascontiguousarray(array).data, result)
         return result

@@ -64,6 +64,9 @@ class Schema:
         is_numeric[list(self.levels)] = False
         return np.flatnonzero(is_numeric)
 
+    def edges_of(self, column: int) -> Array:
+        return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
+
     def encode(self, chunk: Chunk, codes: Array, are_new: bool = False) -> None:
         """Write the codes of some rows over zeros. New rows are checked for misspelt levels."""
         self.check_kinds(kinds_of(chunk, self.names))

@@ -207,7 +207,7 @@ class Source:
         return Part(0, self.table, self.features, **columns)
 
 
-_ROLES = {"target": "y", "weights": "sample_weight"}
+_ROLES = {"target": "y", "weights": "sample_weight", "groups": "groups"}
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,10 @@ class Survey:
     classes: Array
     target_samples: list[Array]  # of a regression
 
+    @property
+    def target_sample(self) -> Array:
+        return np.concatenate([np.empty(0), *self.target_samples])
+
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
             self.samples + other.samples,

@@ -1,4 +1,4 @@
-"""Targets and weights: their checks, and classes as numbers."""
+"""Targets, weights and groups: their checks, and classes as numbers."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError, listing
-from dtrees.table.columns import Kind, as_numbers, kind_of
+from dtrees.table.columns import Kind, as_levels, as_numbers, kind_of
 from dtrees.tree.compiled import Array
 
 MAX_CLASSES = 4096
@@ -30,6 +30,17 @@ def read_weights(values: Any, first_row: int) -> Array:
             "Weights must be zero or more."
         )
     return weights
+
+
+def read_groups(values: Any, first_row: int) -> Array:
+    """A number for each row that depends on its group's value alone. Empty if there are none."""
+    if values is None or not len(values):
+        return np.empty(0, np.int64)
+    column = pd.Series(values, copy=False)
+    _refuse_gaps(column.isna().to_numpy(), first_row, "groups")
+    indices, names = as_levels(column, kind_of(column, "groups"))
+    _refuse_gaps(indices < 0, first_row, "groups")
+    return pd.util.hash_array(np.array(names, object), categorize=False).view(np.int64)[indices]
 
 
 def read_labels(values: Any, first_row: int) -> tuple[Array, Array]:

@@ -1,10 +1,13 @@
 """A table as blocks of codes, wherever they are held."""
 
 import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from dtrees.model.prediction import run_rows
 from dtrees.table.schema import Schema
 from dtrees.table.totals import Totals
 from dtrees.training.runner import Handle, Many, Runner
@@ -31,7 +34,10 @@ class EncodedTable:
     blocks: list[Handle]  # in order; one for each partition, or one for a table in memory
     lengths: list[int]
     totals: Totals
-    has_weights: bool
+    roles: list[str]  # of the columns beside the features, as named in `Part`
+    target: str | None  # its name
+    was_in_memory: bool
+    target_sample: Array  # of a regression
     runner: Runner  # which holds the blocks
 
     @property
@@ -41,11 +47,26 @@ class EncodedTable:
     @property
     def row_bytes(self) -> int:
         schema, target_bytes = self.coding.schema, 2 if self.coding.n_classes else 8
-        return len(schema.names) * schema.code_type.itemsize + target_bytes + 8 * self.has_weights
+        return (
+            len(schema.names) * schema.code_type.itemsize + target_bytes + 8 * (len(self.roles) - 1)
+        )
 
     @property
     def nbytes(self) -> int:
         return self.n_rows * self.row_bytes
+
+    def runs(self, width: int) -> Iterator[tuple[Handle, tuple[int, int]]]:
+        """Blocks with ranges of their rows, which fit in cache and keep all threads busy."""
+        threads_per_block = -(-self.runner.n_threads // len(self.blocks))
+        for block, length in zip(self.blocks, self.lengths, strict=True):
+            step = run_rows(length, width, threads_per_block)
+            yield from ((block, (start, start + step)) for start in range(0, length, step))
+
+    def total(self, function: Callable[..., Any], *arguments: Any, stage: str = "") -> Any:
+        """The sum of `function(block, *arguments)` over the runs."""
+        shared = self.runner.share(arguments)
+        runs = self.runs(len(self.coding.schema.names))
+        return self.runner.total([(_on_run, function, *run, shared) for run in runs], stage)
 
     def split(self, most_rows: int) -> "EncodedTable":
         """With the longer blocks cut up."""
@@ -83,3 +104,7 @@ class EncodedTable:
         blocks = [next(joins) if len(many) > 1 else many[0] for many in members]
         lengths = [sum(self.lengths[index] for index in group) for group in groups]
         return replace(self, blocks=blocks, lengths=lengths)
+
+
+def _on_run(function: Any, block: Block, rows: tuple[int, int], arguments: tuple[Any]) -> Any:
+    return function(block.cut(*rows), *arguments)

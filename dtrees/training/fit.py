@@ -14,4 +14,5 @@ class Fit:
     report: Report | None = None
     oob_outputs: Array | None = None  # for each row of a table in memory
     parameters: dict[str, Any] = field(default_factory=dict)  # as they were, in JSON's types
+    attributes: dict[str, Any] = field(default_factory=dict)  # more fitted ones, likewise
     warnings: list[str] = field(default_factory=list)

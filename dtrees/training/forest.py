@@ -5,13 +5,12 @@ import numpy as np
 from dtrees.errors import listing, warn
 from dtrees.model.ensemble import Ensemble, Origin, Report
 from dtrees.table.columns import Kind
-from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Fit
 from dtrees.training.harvest import Harvest
+from dtrees.training.leaf_targets import count_leaf_targets
 from dtrees.training.out_of_bag import Judge, score_out_of_bag
 from dtrees.training.per_partition import grow_per_partition
-from dtrees.training.reading import Request, read_table
 from dtrees.training.replicated import grow_replicated
 from dtrees.training.resuming import resume
 from dtrees.training.runner import Handle, Runner
@@ -20,7 +19,6 @@ from dtrees.training.sharded import grow_sharded
 from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
 from dtrees.tree.builder import Builder
 from dtrees.tree.compiled import Array
-from dtrees.tree.grow import grower_is_compiled
 
 STRATEGIES = {
     "replicated": grow_replicated,
@@ -31,48 +29,58 @@ _TOP_IMPORTANCES = 3
 
 
 def fit_forest(
-    request: Request, settings: Settings, runner: Runner, earlier: Ensemble | None = None
+    table: EncodedTable, settings: Settings, runner: Runner, earlier: Ensemble | None = None
 ) -> Fit:
     """With the trees of an `earlier` fit on the same rows, it grows only the rest."""
-    if settings.checkpoint is not None:
-        prepare_folder(settings.checkpoint)
-    announce_compiling(runner)
-    table = read_table(request, runner.beside(request.source))
     strategy = choose_strategy(settings.strategy, table, runner)
     if strategy == "sharded":
         table = in_blocks_for_sharding(table)
-    with runner.progress.stage("Growing trees", settings.n_estimators) as advance:
-        harvest = Harvest(settings.n_estimators, advance)
-        builder = resume(make_builder(settings, table), table, settings, harvest, earlier)
-        if harvest.missing():
-            STRATEGIES[strategy](builder, table, harvest, runner)
+    builder = make_builder(settings, table)
+    builder, harvest = grow_trees(builder, table, settings, strategy, runner, earlier)
     on_cluster = settings.oob_score and table.runner is not runner.local
     bundles = harvest.bundles(runner) if on_cluster else None
-    model = _gather(harvest, builder, table, settings, request.target)
-    _warn_of_dates(model)
+    model = _gather(harvest, builder, table, settings)
+    warn_of_dates(model)
     if not settings.oob_score:
         return Fit(model, strategy)
-    return Fit(model, strategy, *_score(model, table, bundles, not request.source.is_lazy))
+    return Fit(model, strategy, *_score(model, table, bundles))
 
 
-def announce_compiling(runner: Runner) -> None:
-    if not runner.gather([(grower_is_compiled,)])[0]:
-        runner.progress.say("compiling its kernels, which takes about 20 s, this time only")
+def grow_trees(
+    builder: Builder,
+    table: EncodedTable,
+    settings: Settings,
+    strategy: str,
+    runner: Runner,
+    earlier: Ensemble | None = None,
+) -> tuple[Builder, Harvest]:
+    """The builder comes back with the seed of any trees that were resumed from."""
+    with runner.progress.stage("Growing trees", settings.n_estimators) as advance:
+        harvest = Harvest(settings.n_estimators, advance)
+        builder = resume(builder, table, settings, harvest, earlier)
+        if harvest.missing():
+            STRATEGIES[strategy](builder, table, harvest, runner)
+    return builder, harvest
 
 
 def _gather(
-    harvest: Harvest, builder: Builder, table: EncodedTable, settings: Settings, target: str | None
+    harvest: Harvest, builder: Builder, table: EncodedTable, settings: Settings
 ) -> Ensemble:
     coding, votes_hard = table.coding, settings.voting == "hard"
-    origin = Origin(builder.seed, table.n_rows, table.totals.checksum, builder.sampling, target)
+    origin = Origin(
+        builder.seed, table.n_rows, table.totals.checksum, builder.sampling, table.target
+    )
     trees = harvest.take()
-    return Ensemble(coding.schema, coding.classes, coding.centre, votes_hard, trees, origin)
+    targets = count_leaf_targets(trees, table, harvest) if settings.keep_quantiles else None
+    return Ensemble(
+        coding.schema, coding.classes, coding.centre, votes_hard, trees, origin, targets
+    )
 
 
 def _score(
-    model: Ensemble, table: EncodedTable, bundles: list[Handle] | None, keeps_rows: bool
+    model: Ensemble, table: EncodedTable, bundles: list[Handle] | None
 ) -> tuple[Report, Array | None]:
-    by_row = np.empty((table.n_rows, max(model.n_classes, 1))) if keeps_rows else None
+    by_row = np.empty((table.n_rows, max(model.n_classes, 1))) if table.was_in_memory else None
     judge = Judge.of(model, model.origin.sampling)
     verdict = score_out_of_bag(judge, table, bundles or [model.trees], by_row)
     if verdict.n_never_left_out:
@@ -83,7 +91,7 @@ def _score(
     return verdict.report(), by_row
 
 
-def _warn_of_dates(model: Ensemble) -> None:
+def warn_of_dates(model: Ensemble) -> None:
     schema, importances = model.schema, model.importances()
     top = np.argsort(-importances, kind="stable")[:_TOP_IMPORTANCES]
     top = top[importances[top] >= importances.mean() / 2]

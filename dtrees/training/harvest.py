@@ -49,7 +49,7 @@ class Harvest:
             self._hold(run.start, _Batch(trees.cut(run.start - first, run.stop - first), None))
 
     def check_room_for_draft(self, n_bytes: float) -> None:
-        self._check_room(_DRAFT_COPIES * n_bytes, "Assembling one tree")
+        self.check_room(_DRAFT_COPIES * n_bytes, "Assembling one tree")
 
     def _hold(self, first: int, batch: _Batch) -> None:
         self._batches[first] = batch
@@ -59,9 +59,9 @@ class Harvest:
         self._advance(batch.trees.n_trees)
         if self._n_held < self.n_trees:
             forest_bytes = self._bytes_held / self._n_held * self.n_trees
-            self._check_room(forest_bytes, f"A forest of {self.n_trees:,} trees")
+            self.check_room(forest_bytes, f"A forest of {self.n_trees:,} trees")
 
-    def _check_room(self, n_bytes: float, subject: str) -> None:
+    def check_room(self, n_bytes: float, subject: str) -> None:
         if n_bytes > self._room:
             raise InputError(
                 f"{subject} would take about {format_bytes(int(n_bytes))}, but the client has "

@@ -77,7 +77,7 @@ def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, 
         calls = source.calls(_checksum, runner.share(model.without_trees()))
         checksums = runner.gather(calls, "Checking the rows")
     if np.bitwise_xor.reduce(checksums) != origin.checksum:
-        raise _other_data("its values, order, targets or weights differ")
+        raise _other_data("its values, order, targets, weights or groups differ")
     return source, checksums
 
 

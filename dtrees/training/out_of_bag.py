@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.model.ensemble import Ensemble, Report
-from dtrees.model.prediction import run_rows
 from dtrees.model.scores import ClassTally, ValueTally, error_curve, tally
 from dtrees.table.parts import Additive
 from dtrees.training.encoded import EncodedTable
@@ -58,15 +57,19 @@ class Judge:
     def of(model: Ensemble, sampling: Sampling | None) -> "Judge":
         return Judge(model.schema.layout, model.n_classes, model.centre, model.votes_hard, sampling)
 
+    def judging(self, block: Block) -> Judging:
+        if self.sampling is None:
+            chances = np.ones(len(block))
+        else:
+            chances = chances_to_be_left_out(block, self.sampling)
+        return Judging(block.first_row, block.groups, chances, _targets_to_score(block))
+
     def poll(self, block: Block, trees: Trees, earlier: Poll | None = None) -> Poll:
         """Ask some more trees. `earlier` stays as it is, since a task may run twice."""
         votes = Votes.blank(len(block), self.n_classes)
         if earlier is not None:
             votes = Votes(*(array.copy() for array in earlier.votes))
-        chances = np.ones(len(block))
-        if self.sampling is not None:
-            chances = chances_to_be_left_out(block, self.sampling)
-        judging = Judging(block.first_row, chances, _targets_to_score(block))
+        judging = self.judging(block)
         changes, newly_scored = add_votes(
             trees, self.layout, block.codes, self.n_classes, self.votes_hard, judging, votes
         )
@@ -93,15 +96,11 @@ def score_out_of_bag(
     """`bundles` are all the trees. For a table in memory, the outputs go to `by_row`."""
     runner, calls = table.runner, []
     shared = runner.share(judge)
-    width = max(len(judge.layout.n_codes), judge.n_classes)
-    threads_per_block = -(-runner.n_threads // len(table.blocks))
-    for block, length in zip(table.blocks, table.lengths, strict=True):
-        step = run_rows(length, width, threads_per_block)
-        for start in range(0, length, step):
-            rows, poll = (start, start + step), None
-            for trees in bundles[:-1]:
-                poll = Step(_poll, shared, block, rows, trees, poll)
-            calls.append((_score, shared, block, rows, bundles[-1], poll, by_row))
+    for block, rows in table.runs(max(len(judge.layout.n_codes), judge.n_classes)):
+        poll = None
+        for trees in bundles[:-1]:
+            poll = Step(_poll, shared, block, rows, trees, poll)
+        calls.append((_score, shared, block, rows, bundles[-1], poll, by_row))
     return runner.total(calls, "Scoring out of bag")
 
 

@@ -19,6 +19,9 @@ class Progress:
         self._speaks = verbose is None or verbose > 0
         self._quiet_until = time.monotonic() + (_QUIET_SECONDS if verbose is None else 0)
 
+    def hide_bars(self) -> None:
+        self._shows_bars = False
+
     def say(self, message: str) -> None:
         """Explain a wait, even where nobody watches."""
         if self._speaks:

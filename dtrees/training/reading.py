@@ -19,7 +19,7 @@ from dtrees.table.survey import Questions, Survey, survey_chunk
 from dtrees.table.target import read_weights
 from dtrees.table.totals import Totals
 from dtrees.training.encoded import Coding, EncodedTable
-from dtrees.training.runner import Runner
+from dtrees.training.runner import Handle, Runner
 from dtrees.tree.compiled import Array
 from dtrees.tree.rules import Block
 
@@ -50,9 +50,11 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
         calls = source.calls(_survey, runner.share(questions), source.is_lazy)
         surveyed = runner.total(calls, "Surveying")
         coding = _choose_coding(surveyed.survey, questions, selection, source.n_rows, runner)
-        fingerprints = surveyed.fingerprints
-        del surveyed  # its sample is no longer needed
-        return _encode(source, coding, fingerprints, runner)
+        fingerprints, targets = surveyed.fingerprints, surveyed.survey.target_sample
+        del surveyed  # its sample of the features is no longer needed
+        blocks, lengths, totals = _encode(source, coding, fingerprints, runner)
+    facts = [*source.columns], request.target, not source.is_lazy
+    return EncodedTable(coding, blocks, lengths, totals, *facts, targets, runner)
 
 
 def align(source: Source, runner: Runner) -> Source:
@@ -146,18 +148,16 @@ def _choose_coding(
         warn(message)
     if questions.has_classes:
         return Coding(schema, survey.classes, 0.0)
-    targets = np.concatenate(survey.target_samples)
-    return Coding(schema, None, float(np.quantile(targets, 0.5, method="lower")))
+    return Coding(schema, None, float(np.quantile(survey.target_sample, 0.5, method="lower")))
 
 
 def _encode(
     source: Source, coding: Coding, fingerprints: list[int], runner: Runner
-) -> EncodedTable:
-    has_weights = "weights" in source.columns
+) -> tuple[list[Handle], list[int], Totals]:
     if not source.is_lazy:
         whole = blank_block(source.whole(), coding.schema, coding.classes)
         totals = runner.total(source.calls(_encode_into, coding, whole), "Encoding")
-        return EncodedTable(coding, [whole], source.lengths, totals, has_weights, runner)
+        return [whole], source.lengths, totals
 
     calls = source.calls(_encode_checked, runner.share(coding))
     filled = [index for index, length in enumerate(source.lengths) if length]
@@ -165,7 +165,7 @@ def _encode(
     calls = [(Totals.of, block, coding.n_classes, coding.centre) for block in blocks]
     totals = runner.total(calls, "Encoding")
     lengths = [source.lengths[index] for index in filled]
-    return EncodedTable(coding, blocks, lengths, totals, has_weights, runner)
+    return blocks, lengths, totals
 
 
 def _encode_into(part: Part, coding: Coding, whole: Block) -> Totals:

@@ -56,7 +56,7 @@ def _check_same_bags(earlier: Ensemble, builder: Builder, table: EncodedTable) -
     ]
     if not all(np.array_equal(*pair) for pair in pairs):
         raise InputError(
-            "warm_start adds trees for the same rows, columns and weights, with the same max_bins, "
+            "warm_start adds trees for the same rows, columns, weights and groups, with the same max_bins, "
             "bootstrap, max_samples and class_weight, and one of those has changed since the last "
             "fit. Pass what that fit took, or set warm_start=False to start again."
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.hashing import uniform
+from dtrees.tree.hashing import below, uniform
 from dtrees.tree.portable_math import exp
 from dtrees.tree.rules import Block
 from dtrees.tree.vectors import at
@@ -20,6 +20,7 @@ SAMPLE = np.dtype([("row", np.uint32), ("weight", np.uint32), ("target", np.floa
 # A heavier row is drawn at this rate, and its draws weigh more. Else it would never be out of bag.
 MAX_RATE = 2.0
 MAX_COUNT = 15
+_FOLD_MASK = 7
 
 
 class Sampling(NamedTuple):
@@ -29,20 +30,39 @@ class Sampling(NamedTuple):
     rate: float  # the expected count of a row of weight one
     unit: float  # the integer weight of one draw
     class_weights: Array  # empty when classes weigh the same
+    group_rate: float = 0.0  # if not 0, whole groups are drawn at this rate, and weights only weigh
+    n_folds: int = 0  # if not 0, a bag lacks the fold that its key names
 
 
 def draw_bag(block: Block, sampling: Sampling, key: int) -> Array:
     """The samples of a block's rows in one bag."""
     samples = np.empty(len(block) + 1, SAMPLE)
-    count = _draw_bag(block.targets, block.weights, block.first_row, sampling, key, samples)
+    rows = block.targets, block.weights, block.groups, block.first_row
+    count = _draw_bag(*rows, sampling, key, samples)
     return samples[:count]
 
 
 def chances_to_be_left_out(block: Block, sampling: Sampling) -> Array:
-    """A row is out of a bag when its `uniform(key, position)` is below this."""
+    """A row is out of a bag when its `uniform(key, identity)` is below this."""
     chances = np.empty(len(block))
     _fill_chances(block.targets, block.weights, sampling, chances)
     return chances
+
+
+def fold_key(key: int, fold: int) -> int:
+    """The key of the bag that lacks a fold. Fold -1 is empty."""
+    return key & ~_FOLD_MASK | fold & _FOLD_MASK
+
+
+@helper
+def identity_of(groups: Array, first_row: int, row: int) -> int:
+    """What a row's lots are drawn from, so that a group stays together."""
+    return groups[at(row)] if len(groups) else first_row + row
+
+
+@helper
+def _rate(expected: float, sampling: Sampling) -> float:
+    return sampling.group_rate if sampling.group_rate else min(expected, MAX_RATE)
 
 
 @helper
@@ -70,22 +90,32 @@ def _poisson(lot: float, rate: float, chance_of_none: float) -> int:
 
 @kernel
 def _draw_bag(
-    targets: Array, weights: Array, first_row: int, sampling: Sampling, key: int, samples: Array
+    targets: Array,
+    weights: Array,
+    groups: Array,
+    first_row: int,
+    sampling: Sampling,
+    key: int,
+    samples: Array,
 ) -> int:
     is_weighted = len(weights) + len(sampling.class_weights) > 0
+    draws_by_weight = sampling.bootstrap and not sampling.group_rate
     n_samples = draw_weight = 0
     rate = chance_of_none = 0.0
     for row in range(len(targets)):
         if is_weighted or row == 0:
             expected = _expected_count(targets, weights, row, sampling)
-            rate = min(expected, MAX_RATE)
+            rate = _rate(expected, sampling) if expected else 0.0
             chance_of_none = exp(-rate)
-            share = max(1.0, expected / MAX_RATE) if sampling.bootstrap else expected
+            share = max(1.0, expected / MAX_RATE) if draws_by_weight else expected
             draw_weight = max(1, int(share * sampling.unit + 0.5))
+        identity = identity_of(groups, first_row, row)
         if sampling.bootstrap:
-            count = _poisson(uniform(key, first_row + row), rate, chance_of_none)
+            count = _poisson(uniform(key, identity), rate, chance_of_none)
         else:
             count = int(rate > 0)
+            if sampling.n_folds:
+                count &= below(key | _FOLD_MASK, identity, sampling.n_folds) != key & _FOLD_MASK
         sample = samples[at(n_samples)]
         sample.row = row
         sample.weight = count * draw_weight
@@ -97,4 +127,4 @@ def _draw_bag(
 @kernel
 def _fill_chances(targets: Array, weights: Array, sampling: Sampling, chances: Array) -> None:
     for row in range(len(targets)):
-        chances[row] = exp(-min(_expected_count(targets, weights, row, sampling), MAX_RATE))
+        chances[row] = exp(-_rate(_expected_count(targets, weights, row, sampling), sampling))

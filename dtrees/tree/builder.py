@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.tree.bag import Sampling, draw_bag
+from dtrees.tree.bag import Sampling, draw_bag, fold_key
 from dtrees.tree.compiled import Array
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow import grow
@@ -17,6 +17,7 @@ from dtrees.tree.levels import gather_ranked, level_sums, rank_levels
 from dtrees.tree.prune import best_first, prune
 from dtrees.tree.rules import UNLIMITED, Block, Layout, Rules
 from dtrees.tree.trees import Trees, finish
+from dtrees.tree.weakest_link import weakest_links
 
 # Raised whenever the same seed and rows would give other bags, or other trees from the same bags.
 BAG_VERSION = 1
@@ -42,6 +43,8 @@ class Builder:
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     balances_each_bag: bool = False
+    ccp_alpha: float = 0.0
+    keeps_gains: bool = False
 
     def build_many(self, block: Block, indices: Iterable[int]) -> Trees:
         return Trees.join([self.build(block, index) for index in indices])
@@ -77,7 +80,9 @@ class Builder:
         }
 
     def bag_key(self, index: int, attempt: int) -> int:
-        """An empty bag is drawn again, with the next attempt."""
+        """An empty bag is drawn again, with the next attempt. Tree 0 lacks no fold."""
+        if self.sampling.n_folds:
+            return fold_key(named_key(self.seed, "folds"), -1 if attempt else index - 1)
         return named_key(self.seed, "bag", index, attempt)
 
     def plan(self, index: int, bag_key: int, n_rows: int, sums: Array) -> TreePlan:
@@ -102,8 +107,13 @@ class Builder:
         rules = plan.rules
         if rules.max_leaves != UNLIMITED:
             draft = prune(draft, best_first(draft, rules.max_leaves), rules.n_classes)
+        unit_gain = rules.scale * rules.scale * draft.weights[0]
+        if self.ccp_alpha:
+            alphas = weakest_links(draft.nodes, draft.gains / unit_gain).alphas
+            draft = prune(draft, alphas > self.ccp_alpha, rules.n_classes)
         bag = plan.bag_key, rows.start, rows.stop
-        return finish(draft, rules, self.sampling.unit, len(self.layout.n_codes), plan.ranks, bag)
+        tree = finish(draft, rules, self.sampling.unit, len(self.layout.n_codes), plan.ranks, bag)
+        return tree._replace(gains=draft.gains[:, None] / unit_gain) if self.keeps_gains else tree
 
 
 def _balanced(samples: Array, plan: TreePlan) -> Array:

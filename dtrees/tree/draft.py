@@ -15,23 +15,29 @@ class Draft(NamedTuple):
     nodes: Array
     gains: Array  # for each node; zero for a leaf
     weights: Array  # for each node
+    sets: Array  # [node, word], with no words unless levels are ordered at each node
     sums: Array  # for each row of leaf values: the weight of each class, or the amount
     shared_targets: Array  # for each such row: the target if all its rows agree, else NaN
 
     @staticmethod
-    def allocate(n_nodes: int, n_values: int, n_classes: int) -> "Draft":
+    def allocate(n_nodes: int, n_values: int, n_classes: int, set_words: int) -> "Draft":
         return Draft(
             np.empty(n_nodes, np.int64),
             np.empty(n_nodes),
             np.empty(n_nodes, np.int64),
+            np.zeros((n_nodes, set_words), np.int64),
             np.empty((n_values, max(n_classes, 1)), np.int64),
             np.empty(n_values),
         )
 
     def first(self, n_nodes: int, n_values: int) -> "Draft":
         """A view of the part that was written."""
-        by_node = (array[:n_nodes] for array in (self.nodes, self.gains, self.weights))
+        by_node = (array[:n_nodes] for array in self.by_node)
         return Draft(*by_node, self.sums[:n_values], self.shared_targets[:n_values])  # type: ignore[call-arg]
+
+    @property
+    def by_node(self) -> tuple[Array, ...]:
+        return self.nodes, self.gains, self.weights, self.sets
 
     @property
     def nbytes(self) -> int:
@@ -56,7 +62,7 @@ def graft(top: Draft, subtrees: dict[int, Draft], n_classes: int) -> Draft:
         children = left_child(nodes)
         leaves = nodes + n_values * (nodes >= n_classes)
         nodes[:] = np.where(children, with_children(nodes, children + root), leaves)
-        for by_node in (whole.nodes, whole.gains, whole.weights):
+        for by_node in whole.by_node:
             by_node[leaf], by_node[root] = by_node[root], 0
         root, n_values = root + len(nodes), n_values + len(subtree.sums)
     return whole

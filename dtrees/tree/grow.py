@@ -20,11 +20,12 @@ from dtrees.tree.compiled import Array, helper, is_compiled, kernel
 from dtrees.tree.criteria import gain_of
 from dtrees.tree.draft import Draft, too_many_nodes
 from dtrees.tree.hashing import mix
-from dtrees.tree.histogram import PREFETCH_ROWS, Histogram, clear, fill
+from dtrees.tree.histogram import PREFETCH_ROWS, Histogram, fill
 from dtrees.tree.levels import gather_rows
-from dtrees.tree.nodes import MAX_NODES, column_of, goes_right, with_children
+from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
+from dtrees.tree.reshape import Reshaper, Searched, best_sends_right, keep_set, search
 from dtrees.tree.rules import UNLIMITED, Layout, Rules, amount_of
-from dtrees.tree.split import NO_SCORE, Split, better_split
+from dtrees.tree.split import NO_SCORE, Split
 from dtrees.tree.vectors import LANES, VECTOR_BYTES, at, int64, prefetch
 
 # Once a node's codes take no more than this, they are copied side by side to stay in cache.
@@ -69,7 +70,7 @@ def grow(
     n_cached = _CACHE_BYTES // codes.itemsize if width <= _WIDEST_ROW_TO_COPY else 0
     n_top_gains = rules.max_leaves - 1 if rules.max_leaves < n_leaves else 0
     while True:
-        draft = Draft.allocate(n_nodes, n_values, rules.n_classes)
+        draft = Draft.allocate(n_nodes, n_values, rules.n_classes, rules.set_words)
         workspace = _Workspace(
             samples=np.empty(2 * n_rows, SAMPLE),
             stack=np.empty(n_leaves + 1, _PENDING),
@@ -81,7 +82,8 @@ def grow(
         workspace.stack[0] = (0, 0, n_rows, depth, key, math.inf)
         histogram = Histogram.allocate(layout, rules.n_classes, codes.dtype)
         candidates = Candidates.allocate(width, codes.dtype)
-        used = _grow(codes.reshape(-1), layout, rules, workspace, histogram, candidates, draft)
+        scratch = workspace, histogram, candidates, Reshaper.allocate(rules)
+        used = _grow(codes.reshape(-1), layout, rules, *scratch, draft)
         if used[0] == _FULL:
             raise too_many_nodes()
         if used[1] != _FULL:
@@ -101,6 +103,7 @@ def _grow(
     workspace: _Workspace,
     histogram: Histogram,
     candidates: Candidates,
+    reshaper: Reshaper | None,
     draft: Draft,
 ) -> tuple[int, int]:
     """Returns how many nodes and rows of values it wrote, or _FULL for the one that ran out."""
@@ -125,7 +128,7 @@ def _grow(
         split, gain = int64(0), NO_SCORE
         if may_split(summary, depth, rules):
             split, gain = _find_split(
-                codes, samples, summary, key, layout, rules, histogram, candidates
+                codes, samples, summary, key, layout, rules, histogram, candidates, reshaper
             )
         least_gain = min(gain, pending.least_gain)
         if gain < rules.min_gain or not _may_be_kept(least_gain, workspace.top_gains):
@@ -140,7 +143,9 @@ def _grow(
             return _FULL, n_values
         draft.nodes[node], draft.gains[node] = with_children(split, n_nodes), gain
         start += half if start < half else -half
-        n_left = _partition(codes, width, samples, split, workspace.samples[start:])
+        if has_set(split):
+            keep_set(draft.sets[node], reshaper)
+        n_left = _partition(codes, width, samples, split, reshaper, workspace.samples[start:])
         for side in (1, 0):
             child = stack[at(n_pending)]
             child.node, child.depth, child.key = n_nodes + side, depth + 1, mix(key, side)
@@ -208,17 +213,17 @@ def _find_split(
     rules: Rules,
     histogram: Histogram,
     candidates: Candidates,
+    reshaper: Reshaper | None,
 ) -> tuple[int, float]:
     """The best split and its gain, which is NO_SCORE if there is none."""
     # Every column parts two rows alike, and the first candidate would win the tie.
     wanted = 1 if len(samples) == 2 else rules.max_features
     n_candidates = choose_candidates(codes, samples, key, wanted, candidates)
-    best = Split(NO_SCORE, int64(0))
+    best, node = Split(NO_SCORE, int64(0)), Searched(key, len(samples), summary.weight)
     for first in range(0, n_candidates, LANES):
         columns = candidates.columns[first : min(first + LANES, n_candidates)]
         shape = fill(histogram, codes, samples, columns, summary.n_sums, layout, rules)
-        best = better_split(best, histogram, shape, columns, len(samples), summary.weight, rules)
-        clear(histogram, shape)
+        best = search(best, histogram, shape, columns, node, layout, rules, reshaper)
     totals = histogram.totals[: summary.n_sums]
     return best.node, gain_of(best.score, totals, summary.weight, rules)
 
@@ -271,7 +276,14 @@ def write_leaf(
 
 
 @helper
-def _partition(codes: Array, width: int, samples: Array, split: int, destination: Array) -> int:
+def _partition(
+    codes: Array,
+    width: int,
+    samples: Array,
+    split: int,
+    reshaper: Reshaper | None,
+    destination: Array,
+) -> int:
     """Returns how many samples went left."""
     column, last = column_of(split), len(samples) - 1
     n_right = 0
@@ -280,5 +292,7 @@ def _partition(codes: Array, width: int, samples: Array, split: int, destination
         # Writing to both ends spares a branch. The wrong one is overwritten later.
         destination[at(position - n_right)] = samples[position]
         destination[at(last - n_right)] = samples[position]
-        n_right += goes_right(split, int64(codes[at(samples[position].row * width + column)]))
+        n_right += best_sends_right(
+            split, int64(codes[at(samples[position].row * width + column)]), reshaper
+        )
     return len(samples) - n_right

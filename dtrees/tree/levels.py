@@ -107,6 +107,11 @@ def _add_level_sums(
 
 @kernel
 def _fill_principal_scores(deviations: Array, weights: Array, axis: Array, scores: Array) -> None:
+    score_by_principal_axis(deviations, weights, axis, scores)
+
+
+@helper
+def score_by_principal_axis(deviations: Array, weights: Array, axis: Array, scores: Array) -> None:
     """Power iteration, in plain loops because BLAS rounds differently on each processor."""
     n_levels, n_classes = deviations.shape
     for level in range(n_levels):

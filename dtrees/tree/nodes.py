@@ -1,10 +1,11 @@
 """A node in one int64. The accessors serve kernels and, on arrays, NumPy code.
 
-    bit    63 ... 37 | 36    | 35 ... 17 | 16            | 15 ... 0
-    split  left child  unused  column      missing right   cut
-    leaf   0           its output, in bits 0 to 36
+    bit    63 ... 37 | 36      | 35 ... 17 | 16            | 15 ... 0
+    split  left child  has set   column      missing right   cut
+    leaf   0           0         its output, in bits 0 to 35
 
 The right child follows the left. A code above the cut goes right, and code 0 means missing.
+A split that has a set needs no cut: the set has a bit for each code that goes right.
 A leaf's output is a class if all its rows have that class, else `n_classes` plus a row of values.
 """
 
@@ -15,7 +16,7 @@ from numba.extending import register_jitable
 MISSING = 0
 MAX_COLUMNS = 2**19
 MAX_NODES = 2**27
-_CHILD_SHIFT = 37
+_CHILD_SHIFT, _SET_SHIFT = 37, 36
 
 _accessor: Any = register_jitable(_nrt=False, forceinline=True)
 
@@ -57,3 +58,23 @@ def goes_right(node: Any, code: Any) -> Any:
     # Taking one from every code wraps the missing code, and it alone, round to the top.
     shift = missing_goes_right(node)
     return ((code - shift) & 0xFFFF) > cut_of(node) - shift
+
+
+@_accessor
+def with_set(node: Any) -> Any:
+    return (node & ~0xFFFF) | (1 << _SET_SHIFT)
+
+
+@_accessor
+def has_set(node: Any) -> Any:
+    return (node >> _SET_SHIFT) & 1
+
+
+@_accessor
+def is_in_set(words: Any, code: Any) -> Any:
+    return (words[code >> 6] >> (code & 63)) & 1
+
+
+def sends_right(node: int, words: Any, codes: Any) -> Any:
+    """For NumPy code: which of these codes a split of either kind sends right."""
+    return is_in_set(words, codes) > 0 if has_set(node) else goes_right(node, codes)

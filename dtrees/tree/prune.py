@@ -28,7 +28,7 @@ def prune(draft: Draft, is_split: Array, n_classes: int) -> Draft:
     """The draft with only these splits, numbered as the grower would have numbered them."""
     n_leaves = int(is_split.sum()) + 1
     n_values = min(n_leaves, len(draft.sums) + len(draft.nodes) // 2 + 1 - n_leaves)
-    pruned = Draft.allocate(2 * n_leaves - 1, n_values, n_classes)
+    pruned = Draft.allocate(2 * n_leaves - 1, n_values, n_classes, draft.sets.shape[1])
     stack = np.empty((len(draft.nodes) // 2 + 2, 2), np.int64)
     return pruned.first(*_prune(draft, is_split, n_classes, stack, pruned))
 
@@ -47,6 +47,8 @@ def _prune(
         pruned.gains[new] = draft.gains[old] if is_split[old] else 0.0
         if is_split[old]:
             pruned.nodes[new] = with_children(node, n_nodes)
+            for word in range(draft.sets.shape[1]):
+                pruned.sets[new, word] = draft.sets[old, word]
             for side in (1, 0):
                 stack[n_pending, 0], stack[n_pending, 1] = left_child(node) + side, n_nodes + side
                 n_pending += 1

@@ -1,6 +1,6 @@
 """What a kernel is told about the table, and about the tree that it should grow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ CRITERIA = {
     "squared_error": SQUARED_ERROR,
 }
 UNLIMITED = 2**62
+MOST_CODES_IN_A_SET = 1024
 
 
 @dataclass(frozen=True)
@@ -26,18 +27,21 @@ class Block:
     targets: Array  # uint16 classes, or float64
     weights: Array  # float64, or empty when every row weighs one
     first_row: int  # the position of the first row in the whole table
+    groups: Array = field(default_factory=lambda: np.empty(0, np.int64))  # hashes, or empty
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __sizeof__(self) -> int:
-        return self.codes.nbytes + self.targets.nbytes + self.weights.nbytes
+        return self.codes.nbytes + self.targets.nbytes + self.weights.nbytes + self.groups.nbytes
 
     def cut(self, start: int, stop: int) -> "Block":
         """A view of some rows, counted from the start of the block."""
         rows = slice(start, stop)
         first_row = self.first_row + start
-        return Block(self.codes[rows], self.targets[rows], self.weights[rows], first_row)
+        return Block(
+            self.codes[rows], self.targets[rows], self.weights[rows], first_row, self.groups[rows]
+        )
 
     @staticmethod
     def join(blocks: "list[Block]") -> "Block":
@@ -48,6 +52,7 @@ class Block:
             np.concatenate([block.targets for block in blocks]),
             np.concatenate([block.weights for block in blocks]),
             blocks[0].first_row,
+            np.concatenate([block.groups for block in blocks]),
         )
 
 
@@ -69,6 +74,12 @@ class Layout(NamedTuple):
         starts = (1 + np.cumsum(sizes) - sizes) * is_category
         return Layout(n_codes, starts, np.flatnonzero(is_category), 1 + int(sizes.sum()))
 
+    @property
+    def set_words(self) -> int:
+        """The 64-bit words for a set of levels. A column with very many keeps one order a tree."""
+        sizes = self.n_codes[self.category_columns]
+        return -(-int(sizes[sizes <= MOST_CODES_IN_A_SET].max(initial=0)) // 64)
+
 
 class Rules(NamedTuple):
     """How one tree grows. Weights and gains are in the integer units of its samples."""
@@ -84,6 +95,9 @@ class Rules(NamedTuple):
     min_leaf_rows: int = 1
     min_leaf_weight: int = 1
     min_gain: float = 0.0
+    random_cuts: bool = False  # one for each candidate, as in extra trees
+    set_words: int = 0  # if not 0, levels are ordered at each node, and their sets take this many
+    l2: float = 0.0  # added to the weight of each side of a cut
 
 
 @helper

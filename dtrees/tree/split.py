@@ -53,7 +53,7 @@ def better_split(
     rules: Rules,
 ) -> Split:
     """The best split on these columns if it beats `best`, else `best`."""
-    has_missing = _bin_weights(histogram, shape, MISSING, rules) > 0
+    has_missing = bin_weights(histogram, shape, MISSING, rules) > 0
     cuts = _Cuts(spread(NO_SCORE), spread(0), spread(0))
     scores_with_missing_left = cuts.score
     # A scan that skips the missing bin leaves its rows on the right.
@@ -75,7 +75,7 @@ def better_split(
 
 
 @helper
-def _bin_weights(histogram: Histogram, shape: Shape, bin_: int, rules: Rules) -> Vector:
+def bin_weights(histogram: Histogram, shape: Shape, bin_: int, rules: Rules) -> Vector:
     weights = spread(0)
     for slot in range(shape.n_sums if rules.n_classes else 1):
         weights += load(histogram.cells, bin_ * shape.stride + slot * LANES)
@@ -90,7 +90,7 @@ def _middle_of_gap(
     last_left = code_of_bin(histogram, shape, last_left_bin, lane)
     if last_left != MISSING:
         for bin_ in range(last_left_bin + 1, shape.n_bins):
-            if lane_of(_bin_weights(histogram, shape, bin_, rules) > 0, lane):
+            if lane_of(bin_weights(histogram, shape, bin_, rules) > 0, lane):
                 return (last_left + code_of_bin(histogram, shape, bin_, lane) - 1) >> 1
     return last_left
 
@@ -127,7 +127,7 @@ def _scan(
         rest = total_weight - weight
         left, right = to_float(weight), to_float(rest)
         if by_means:
-            score = score_means(amount, totals[1], left, right)
+            score = score_means(amount, totals[1], left + rules.l2, right + rules.l2)
         else:
             score = score_classes(running, totals, left, right, total_weight, rules.criterion)
 

@@ -16,11 +16,12 @@ from dtrees.tree.criteria import gain_of
 from dtrees.tree.draft import Draft, graft
 from dtrees.tree.grow import Summary, may_split
 from dtrees.tree.hashing import mix
-from dtrees.tree.histogram import Histogram, Shape, clear, stride_of
-from dtrees.tree.nodes import column_of, goes_right, left_child, with_children
+from dtrees.tree.histogram import Histogram, Shape, stride_of
+from dtrees.tree.nodes import column_of, has_set, left_child, sends_right, with_children
 from dtrees.tree.prune import prune
+from dtrees.tree.reshape import Reshaper, Searched, search
 from dtrees.tree.rules import Layout, Rules
-from dtrees.tree.split import NO_SCORE, Split, better_split
+from dtrees.tree.split import NO_SCORE, Split
 from dtrees.tree.tally import Query, Tallies, n_statistics
 from dtrees.tree.trees import Trees
 from dtrees.tree.vectors import LANES, int64
@@ -44,6 +45,7 @@ class Top:
         self.small: list[Bud] = []
         self.subtrees: dict[int, Draft] = {}
         self._nodes, self._gains, self._weights = [0], [0.0], [0]
+        self._sets: dict[int, Array] = {}
         self._candidates = Candidates.allocate(len(layout.n_codes), code_type)
         self._candidates.varies[: len(layout.n_codes)] = layout.n_codes > 2
         self._add(Bud(0, plan.root_key, 0, n_rows))
@@ -52,7 +54,7 @@ class Top:
         """A tree that gives each row the place of its bud in this list, from 1, or else 0."""
         nodes = np.array(self._nodes, np.int64)
         nodes[[bud.node for bud in buds]] = np.arange(1, len(buds) + 1)
-        return Trees.skeleton(nodes, self.plan.ranks)
+        return Trees.skeleton(nodes, self._draft().sets, self.plan.ranks)
 
     def query(self, buds: list[Bud]) -> Query:
         return Query.of([self.open[bud] for bud in buds], self._layout)
@@ -80,11 +82,17 @@ class Top:
     def assemble(self) -> Draft:
         """The whole tree, once `subtrees` has one for each small bud."""
         n_classes = self.plan.rules.n_classes
-        top = Draft.allocate(len(self._nodes), 0, n_classes)
-        top.nodes[:], top.gains[:], top.weights[:] = self._nodes, self._gains, self._weights
-        whole = graft(top, self.subtrees, n_classes)
+        whole = graft(self._draft(), self.subtrees, n_classes)
         self.subtrees.clear()
         return prune(whole, left_child(whole.nodes) > 0, n_classes)
+
+    def _draft(self) -> Draft:
+        rules = self.plan.rules
+        top = Draft.allocate(len(self._nodes), 0, rules.n_classes, rules.set_words)
+        top.nodes[:], top.gains[:], top.weights[:] = self._nodes, self._gains, self._weights
+        for node, words in self._sets.items():
+            top.sets[node] = words
+        return top
 
     def _add(self, bud: Bud) -> None:
         """Guesses that the columns which varied in the parent still do."""
@@ -112,16 +120,23 @@ class Top:
                 self._layout, rules.n_classes, self._candidates.varies.dtype
             )
             histogram.totals[: len(present)] = totals[present]
-            split, gain = _best_split(cells, columns, summary, rules, histogram)
+            node, reshaper = Searched(bud.key, bud.n_rows, weight), Reshaper.allocate(rules)
+            scratch = histogram, reshaper
+            split, gain = _best_split(cells, columns, node, self._layout, rules, *scratch)
         if gain < rules.min_gain:
-            self.subtrees[bud.node] = _leaf(totals, summary, rules.n_classes)
+            self.subtrees[bud.node] = _leaf(totals, summary, rules)
             return
+        if has_set(split) and reshaper is not None:
+            self._sets[bud.node] = reshaper.best_set
 
         left = len(self._nodes)
         self._nodes[bud.node], self._gains[bud.node] = with_children(split, left), gain
         self._weights[bud.node] = weight
         rows_by_code = cells[columns.tolist().index(column_of(split)), :, -1]
-        n_right = int(rows_by_code[goes_right(split, np.arange(len(rows_by_code)))].sum())
+        codes = np.flatnonzero(rows_by_code)
+        n_right = int(
+            rows_by_code[codes[sends_right(split, self._sets.get(bud.node), codes)]].sum()
+        )
         for side, n_rows in enumerate((bud.n_rows - n_right, n_right)):
             for by_node in (self._nodes, self._gains, self._weights):
                 by_node.append(0)
@@ -141,9 +156,10 @@ class Top:
         return cells
 
 
-def _leaf(totals: Array, summary: Summary, n_classes: int) -> Draft:
+def _leaf(totals: Array, summary: Summary, rules: Rules) -> Draft:
+    n_classes = rules.n_classes
     is_one_class = bool(n_classes) and summary.n_sums == 1
-    leaf = Draft.allocate(1, int(not is_one_class), n_classes)
+    leaf = Draft.allocate(1, int(not is_one_class), n_classes, rules.set_words)
     leaf.nodes[0] = summary.shared_target if is_one_class else n_classes
     leaf.gains[0], leaf.weights[0] = 0.0, summary.weight
     leaf.sums[:] = totals[:-1] if n_classes else totals[1]
@@ -168,10 +184,17 @@ def _may_split(summary: Summary, depth: int, rules: Rules) -> bool:
 
 @kernel
 def _best_split(
-    cells: Array, candidates: Array, summary: Summary, rules: Rules, histogram: Histogram
+    cells: Array,
+    candidates: Array,
+    node: Searched,
+    layout: Layout,
+    rules: Rules,
+    histogram: Histogram,
+    reshaper: Reshaper | None,
 ) -> tuple[int, float]:
-    stride = stride_of(summary.n_sums, rules)
-    shape = Shape(cells.shape[1], summary.n_sums, stride, np.bool_(True))  # type: ignore[arg-type]
+    n_sums = cells.shape[2] - 1
+    stride = stride_of(n_sums, rules)
+    shape = Shape(cells.shape[1], n_sums, stride, np.bool_(True))  # type: ignore[arg-type]
     best = Split(NO_SCORE, int64(0))
     for first in range(0, len(candidates), LANES):
         columns = candidates[first : first + LANES]
@@ -180,6 +203,5 @@ def _best_split(
                 for statistic in range(stride // LANES):
                     cell = code * stride + statistic * LANES + lane
                     histogram.cells[cell] = cells[first + lane, code, statistic]
-        best = better_split(best, histogram, shape, columns, summary.n_rows, summary.weight, rules)
-        clear(histogram, shape)
-    return best.node, gain_of(best.score, histogram.totals[: summary.n_sums], summary.weight, rules)
+        best = search(best, histogram, shape, columns, node, layout, rules, reshaper)
+    return best.node, gain_of(best.score, histogram.totals[:n_sums], node.weight, rules)

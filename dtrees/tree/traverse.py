@@ -4,14 +4,15 @@ Many rows take each step together, and those that reach a leaf drop out. No step
 before it, so the processor overlaps their cache misses and has no branch to mispredict.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from dtrees.tree.bag import identity_of
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.exact import ExactSums, add_exactly
 from dtrees.tree.hashing import uniform
-from dtrees.tree.nodes import column_of, goes_right, left_child
+from dtrees.tree.nodes import column_of, goes_right, has_set, left_child
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import NODES, VALUES, Trees
 from dtrees.tree.vectors import at, int64, prefetch
@@ -40,8 +41,18 @@ class Judging(NamedTuple):
     """Which rows a tree has a say on, and what it should have said."""
 
     first_row: int
+    groups: Array
     chances_to_be_left_out: Array  # of a bag
     targets: Array  # float64; NaN for a row that is not scored
+
+
+class Tree(NamedTuple):
+    """What it takes to walk one tree. The arrays may run on past its end."""
+
+    nodes: Array
+    sets: Array
+    values: Array
+    ranks: Array
 
 
 class _Walk(NamedTuple):
@@ -96,26 +107,41 @@ def add_votes(
 
 
 @helper
+def tree_at(trees: Trees, tree: int) -> Tree:
+    first, values = trees.starts[tree, NODES], trees.values[trees.starts[tree, VALUES] :]
+    return Tree(trees.nodes[first:], trees.sets[first:], values, trees.ranks[tree])
+
+
+@helper
+def child_for(tree: Tree, index: Any, column: int, code: int, layout: Layout) -> int:
+    """Where a node sends this code of its column."""
+    node, rank = tree.nodes[index], int64(code)
+    if layout.n_levels > 1:
+        start = layout.level_starts[at(column)]
+        is_category = start > 0
+        rank = rank * (not is_category) + tree.ranks[at(start + rank * is_category)]
+    side = int64(goes_right(node, rank))
+    if n_words := tree.sets.shape[1]:
+        bit = (tree.sets[index, at(min(rank >> 6, n_words - 1))] >> (rank & 63)) & 1
+        side ^= (side ^ bit) & has_set(node)
+    return left_child(node) + side
+
+
+@helper
 def _descend(
     trees: Trees, tree: int, layout: Layout, codes: Array, walk: _Walk, n_rows: int
 ) -> None:
-    nodes, ranks = trees.nodes[trees.starts[tree, NODES] :], trees.ranks[tree]
+    one = tree_at(trees, tree)
     for position in range(n_rows):
         walk.active[position] = position
     while n_rows:
         n_going_on = 0
         for slot in range(n_rows):
             index, position = at(walk.active[slot] >> 32), walk.active[slot] & 0xFFFF
-            node = nodes[index]
-            is_split = left_child(node) > 0
-            column = column_of(node) * is_split
-            code = int64(codes[walk.rows[position], at(column)])
-            if layout.n_levels > 1:
-                start = layout.level_starts[at(column)]
-                is_category = start > 0
-                code = code * (not is_category) + ranks[at(start + code * is_category)]
-            child = left_child(node) + goes_right(node, code)
-            prefetch(nodes, child)
+            is_split = left_child(one.nodes[index]) > 0
+            column = column_of(one.nodes[index]) * is_split
+            child = child_for(one, index, column, codes[walk.rows[position], at(column)], layout)
+            prefetch(one.nodes, child)
             walk.leaves[position] = index
             walk.active[at(n_going_on)] = child << 32 | position
             n_going_on += is_split
@@ -134,8 +160,7 @@ def _take_rows(walk: _Walk, first: int, stop: int) -> int:
 def _add_leaves(
     trees: Trees, tree: int, n_classes: int, hard: bool, walk: _Walk, n_rows: int, sums: Array
 ) -> None:
-    nodes = trees.nodes[trees.starts[tree, NODES] :]
-    values = trees.values[trees.starts[tree, VALUES] :]
+    nodes, _, values, _ = tree_at(trees, tree)
     for position in range(n_rows):
         row, output = walk.rows[position], nodes[walk.leaves[position]]
         if not n_classes:
@@ -143,14 +168,14 @@ def _add_leaves(
         elif output < n_classes:
             sums[row, at(output)] += 1.0
         elif hard:
-            sums[row, at(_commonest(values, output - n_classes, 1.0))] += 1.0
+            sums[row, at(commonest(values, output - n_classes, 1.0))] += 1.0
         else:
             for label in range(n_classes):
                 sums[row, label] += values[at(output - n_classes), label]
 
 
 @helper
-def _commonest(sums: Array, row: int, count: float) -> int:
+def commonest(sums: Array, row: int, count: float) -> int:
     """The first class of the highest share."""
     best, best_share = 0, -1.0
     for label in range(sums.shape[1]):
@@ -195,13 +220,20 @@ def _sum_outputs(
 
 
 @helper
+def is_left_out(row: int, bag: Array, judging: Judging) -> bool:
+    """A row of another partition is, unless the bag drew its group."""
+    lot = uniform(bag[0], identity_of(judging.groups, judging.first_row, row))
+    position = judging.first_row + row
+    is_elsewhere = ((position < bag[1]) | (position >= bag[2])) & (len(judging.groups) == 0)
+    return is_elsewhere | (lot < judging.chances_to_be_left_out[at(row)])
+
+
+@helper
 def _take_rows_left_out(walk: _Walk, first: int, bag: Array, judging: Judging) -> int:
     n_rows = 0
     for row in range(first, min(first + _TILE_ROWS, len(judging.targets))):
-        position = judging.first_row + row
-        not_drawn = uniform(bag[0], position) < judging.chances_to_be_left_out[at(row)]
         walk.rows[at(n_rows)] = row
-        n_rows += not_drawn | (position < bag[1]) | (position >= bag[2])
+        n_rows += is_left_out(row, bag, judging)
     return n_rows
 
 
@@ -229,7 +261,7 @@ def _add_votes(
                 if target != target:
                     continue
                 if n_classes:
-                    loss = 1.0 * (_commonest(votes.sums, int64(row), count) != target)
+                    loss = 1.0 * (commonest(votes.sums, int64(row), count) != target)
                 else:
                     error = votes.sums[row, 0] / count - target
                     loss = error * error

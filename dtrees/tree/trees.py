@@ -15,6 +15,8 @@ from dtrees.tree.rules import Rules
 NODES, VALUES, LEAVES, COLUMNS = range(4)
 UNEVEN = {
     "nodes": NODES,
+    "sets": NODES,
+    "gains": NODES,
     "values": VALUES,
     "leaf_weights": LEAVES,
     "split_columns": COLUMNS,
@@ -28,6 +30,8 @@ class Trees(NamedTuple):
 
     starts: Array  # [tree, part]: where each tree starts in the uneven arrays, then their lengths
     nodes: Array
+    sets: Array  # [node, word]; forests have no words
+    gains: Array  # [node, 1]: the fall in the tree's impurity; no column unless asked for
     values: Array  # [row, output]: the shares of the classes, or the mean
     leaf_weights: Array  # in the order of the nodes; a row of average weight counts one
     split_columns: Array  # the columns that gained anything
@@ -36,11 +40,13 @@ class Trees(NamedTuple):
     bags: Array  # [tree]: the bag's key, and the first and past-the-last row that it drew from
 
     @staticmethod
-    def skeleton(nodes: Array, ranks: Array) -> "Trees":
+    def skeleton(nodes: Array, sets: Array, ranks: Array) -> "Trees":
         """One tree that can only route rows."""
         return Trees(
             starts=np.array([[0, 0, 0, 0], [len(nodes), 0, 0, 0]], np.int64),
             nodes=nodes,
+            sets=sets,
+            gains=np.empty((len(nodes), 0)),
             values=np.empty((0, 1)),
             leaf_weights=np.empty(0, np.float32),
             split_columns=np.empty(0, np.uint32),
@@ -64,6 +70,9 @@ class Trees(NamedTuple):
         for name, part in UNEVEN.items():
             arrays[name] = getattr(self, name)[starts[0, part] : starts[-1, part]]
         return Trees(starts=starts - starts[0], **arrays)
+
+    def one(self, index: int) -> "Trees":
+        return self.cut(index, index + 1)
 
     @staticmethod
     def join(pieces: "list[Trees]") -> "Trees":
@@ -102,6 +111,8 @@ def finish(
     return Trees(
         starts=np.array([[0] * len(sizes), sizes], np.int64),
         nodes=draft.nodes.copy(),
+        sets=draft.sets.copy(),
+        gains=np.empty((len(draft.nodes), 0)),
         values=values,
         leaf_weights=leaf_weights,
         split_columns=columns,

@@ -135,3 +135,15 @@ def test_a_kept_column_keeps_the_marks_of_gaps_and_blank_rows_are_counted(run):
     outcome = run("predict", "model", "new.csv", "--keep", "country", "--output", "out.parquet")
     assert "skipped 1 row" in outcome.err
     assert pd.read_parquet("out.parquet")["country"].tolist() == ["NA", "7"]
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [("tree", "DecisionTree"), ("bagging", "BaggedTrees"), ("extra-trees", "ExtraTrees")],
+)
+@pytest.mark.filterwarnings("ignore::dtrees.errors.DataWarning")
+def test_every_family_fits_with_groups(run, family, name):
+    flags = ["--model", family, "--groups", "count", "--seed", 0, "--output", "new"]
+    assert run("fit", "rows.csv", "--target", "y", *flags).status == 0
+    expected = getattr(dtrees, f"{name}Classifier")(random_state=0).fit(TABLE, "y", groups="count")
+    assert_same_model(dtrees.load("new"), expected)

@@ -1,0 +1,33 @@
+"""What the estimators of many trees share: they can go on from finished ones."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from dtrees.errors import InputError, warn
+from dtrees.estimators.base import TreeEstimator
+from dtrees.model.ensemble import Ensemble
+from dtrees.training.checkpoint import prepare_folder
+
+
+@dataclass(eq=False, repr=False)
+class Resumable(TreeEstimator):
+    n_estimators: int = 100
+    _: KW_ONLY
+    warm_start: bool = False
+    checkpoint: Any = None
+
+    def _prepare_to_resume(self) -> Ensemble | None:
+        """Returns the model of a warm start."""
+        if self.checkpoint is not None:
+            prepare_folder(self.checkpoint)
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        n_trees = self._model.trees.n_trees
+        if self.n_estimators < n_trees:
+            raise InputError(
+                f"n_estimators={self.n_estimators} is below the {n_trees} trees that warm_start "
+                "keeps. Raise it, or set warm_start=False."
+            )
+        if self.n_estimators == n_trees:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+        return self._model

@@ -1,0 +1,104 @@
+"""Single trees. `docs/api.md` describes the parameters."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from dtrees.estimators.base import Classifier, Regressor, Trainer, TreeEstimator
+from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, FOR_CLASSES, FOR_VALUES, one_of
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.prediction import Output
+from dtrees.training.compiling import announcing_compilation
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.fit import Fit
+from dtrees.training.forest import fit_forest
+from dtrees.training.pruning import choose_alpha, pruning_path
+from dtrees.training.reading import Request, read_table
+from dtrees.training.runner import Runner
+from dtrees.training.settings import Settings
+from dtrees.tree.compiled import Array
+
+_FOR_ONE_TREE = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Limited(TreeEstimator):
+    """The limits on growth that single trees and forests share."""
+
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float | str = 0.0
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DecisionTree(Limited):
+    max_bins: int = 65535
+
+    def apply(self, X: Any) -> Any:
+        """For each row, the number of the leaf that it reaches."""
+        return self._predict(X, replace(Output.of_codes(_leaves), name="tree_0"))
+
+    def get_depth(self) -> int:
+        """The most splits from the root to a leaf."""
+        return len(self._model.anatomy(0).splits_by_depth)
+
+    def get_n_leaves(self) -> int:
+        return len(self._model.trees.leaf_weights)
+
+    def cost_complexity_pruning_path(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
+    ) -> Bunch:
+        """The `ccp_alphas` at which the unpruned tree loses splits, and its `impurities` then."""
+        self._check_parameters()
+        request, settings = self._request(X, y, sample_weight, groups), self._tree_settings()
+        with self._runner() as runner, announcing_compilation(runner):
+            table = read_table(request, runner.beside(request.source))
+            alphas, impurities = pruning_path(table, settings, runner)
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    def _tree_settings(self) -> Settings:
+        return self._settings(Settings, orders_levels_at_each_node=True)
+
+    def _trainer(self, request: Request, **extras: Any) -> Trainer:
+        settings = self._tree_settings()
+
+        def train(table: EncodedTable, runner: Runner) -> Fit:
+            alpha = settings.ccp_alpha
+            alpha = choose_alpha(table, settings, runner) if alpha == "cv" else float(alpha)
+            fit = fit_forest(table, replace(settings, ccp_alpha=alpha), runner)
+            return replace(fit, attributes={"ccp_alpha_": alpha})
+
+        return train
+
+
+def _leaves(model: Ensemble, codes: Array) -> Array:
+    return np.ravel(model.leaves(codes))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DecisionTreeClassifier(DecisionTree, Classifier):
+    """One CART tree. Parameters keep scikit-learn's names and meanings.
+
+    Categories split into any two sets of levels. `ccp_alpha="cv"` prunes by cross-validation.
+    """
+
+    criterion: str = "gini"
+    class_weight: Any = None
+
+    _allowed = FOR_CLASSES | _FOR_ONE_TREE
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DecisionTreeRegressor(DecisionTree, Regressor):
+    """As `DecisionTreeClassifier`, for a numeric target."""
+
+    criterion: str = "squared_error"
+
+    _allowed = FOR_VALUES | _FOR_ONE_TREE

@@ -1,0 +1,158 @@
+"""A grid search that encodes the table once."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import ParameterGrid
+
+from dtrees.errors import InputError, noting_warnings, suggestion
+from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.functions import checked
+from dtrees.estimators.parameters import draw_seed
+from dtrees.training import evaluation
+from dtrees.training.compiling import announcing_compilation
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.progress import Progress
+from dtrees.training.reading import Request, read_table
+from dtrees.training.runner import Runner
+
+# For each figure, 1 if more is better.
+_CLASS_FIGURES = {
+    **dict.fromkeys(["score", "balanced_accuracy", "roc_auc", "average_precision"], 1),
+    "log_loss": -1,
+}
+_VALUE_FIGURES = {"score": 1, "rmse": -1, "mae": -1}
+_SCIKIT_LEARN_NAMES = {
+    **dict.fromkeys(["accuracy", "r2"], "score"),
+    **dict.fromkeys(["neg_root_mean_squared_error", "neg_mean_squared_error"], "rmse"),
+    "neg_mean_absolute_error": "mae",
+    "neg_log_loss": "log_loss",
+}
+_SHAPING_THE_TABLE = ("max_bins", "categorical_features", "ignore")
+
+
+@dataclass(frozen=True)
+class Search:
+    """What `tune` found."""
+
+    best_estimator_: Any
+    best_params_: dict[str, Any]
+    best_score_: float
+    results_: pd.DataFrame  # a row for each candidate, the best first
+
+
+def tune(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    grid: Any,
+    scoring: str = "score",
+    validation: tuple[Any, Any] | None = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> Search:
+    """Fit each combination in `grid`, a dict of lists or a list of those, with one seed.
+
+    They are ranked by a figure of the report: out of bag, or on `validation=(X, y)`.
+    """
+    signs = _CLASS_FIGURES if is_classifier(checked(estimator)) else _VALUE_FIGURES
+    if (figure := _SCIKIT_LEARN_NAMES.get(scoring, scoring)) not in signs:
+        raise InputError(f"scoring={scoring!r} is no figure. {suggestion(scoring, signs)}")
+    if validation is not None and not (
+        isinstance(validation, tuple | list) and len(validation) == 2
+    ):
+        raise InputError("validation should be a pair: pass validation=(X, y).")
+    choices = _choices(grid, estimator)
+    seed = draw_seed(estimator.random_state)
+    candidates = [_candidate(estimator, seed, choice, validation is None) for choice in choices]
+
+    rows, best, progress = {}, None, Progress(estimator.verbose)
+    with estimator._runner() as runner, announcing_compilation(runner):
+        runner.progress.hide_bars()
+        reader = _Reader((X, y, sample_weight, groups), runner)
+        with progress.stage("Tuning", len(choices)) as advance:
+            for index in sorted(range(len(choices)), key=lambda at: _table_key(candidates[at])):
+                model = clone(candidates[index])
+                seconds, report = reader.fit(model), model._fitted.report
+                if validation is not None:
+                    report = evaluation.evaluate(model._model, model._source(*validation), runner)
+                figures = {name: report[name] for name in signs}
+                rows[index] = choices[index] | figures | {"fit_seconds": seconds}
+                if figures[figure] is not None:
+                    standing = signs[figure] * figures[figure], -index
+                    if best is None or standing > best[0]:
+                        best = standing, model
+                advance(1)
+    if best is None:
+        raise InputError(f"The rows define no {figure}, as when they hold one class. Score others.")
+    results = pd.DataFrame([rows[index] for index in range(len(rows))])
+    ranks = (-signs[figure] * results[figure].astype(float)).rank(method="min", na_option="bottom")
+    results = results.assign(rank=ranks.astype(int)).sort_values("rank", kind="stable")
+    winner = -best[0][1]
+    return Search(best[1], choices[winner], rows[winner][figure], results)
+
+
+def _choices(grid: Any, estimator: TreeEstimator) -> list[dict[str, Any]]:
+    known = estimator.get_params()
+    grids = grid if isinstance(grid, list | tuple) else [grid]
+    if not grids or not all(isinstance(one, Mapping) for one in grids):
+        raise InputError("grid should be a dict of lists, as in {'min_samples_leaf': [1, 5]}.")
+    for name, values in (item for one in grids for item in one.items()):
+        if name not in known:
+            raise InputError(
+                f"The grid has {name!r}, which is no parameter of {type(estimator).__name__}. "
+                f"{suggestion(name, known)}"
+            )
+        if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+            raise InputError(f"The grid has {values!r} for {name!r}. Give a list of its values.")
+    return list(ParameterGrid(grids))
+
+
+def _candidate(
+    estimator: Any, seed: int, choice: dict[str, Any], is_scored_out_of_bag: bool
+) -> Any:
+    candidate = clone(estimator).set_params(**{"random_state": seed} | choice)
+    candidate._check_parameters()
+    if is_scored_out_of_bag:
+        if not getattr(candidate, "bootstrap", False):
+            raise InputError(
+                f"No row is out of bag for this {type(candidate).__name__}. Pass "
+                "validation=(X, y), or tune a forest with bootstrap=True."
+            )
+        candidate.oob_score = candidate.oob_score or True
+    return candidate
+
+
+def _table_key(estimator: TreeEstimator) -> list[str]:
+    given = (getattr(estimator, name) for name in _SHAPING_THE_TABLE)
+    return [repr(value if np.isscalar(value) or value is None else list(value)) for value in given]
+
+
+class _Reader:
+    """Holds one encoded table, for as long as the candidates can share it."""
+
+    _request: Request
+    _table: EncodedTable
+
+    def __init__(self, arguments: tuple[Any, ...], runner: Runner) -> None:
+        self._arguments, self._runner = arguments, runner
+        self._key: list[str] = []
+        self._warnings: list[str] = []
+
+    def fit(self, model: TreeEstimator) -> float:
+        """Returns the seconds that it took, without the encoding."""
+        if self._key != _table_key(model):
+            with noting_warnings() as self._warnings:
+                self._key, self._request = _table_key(model), model._request(*self._arguments)
+                self._table = read_table(self._request, self._runner.beside(self._request.source))
+        start = time.perf_counter()
+        with noting_warnings() as warnings:
+            fit = model._trainer(self._request)(self._table, self._runner)
+        model._adopt_new(fit, self._warnings + warnings)
+        return time.perf_counter() - start

@@ -1,0 +1,1 @@
+"""A fitted model for people: rules, pictures, attributions and the report."""

@@ -1,0 +1,103 @@
+"""Charts of a fit's figures."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtrees.errors import InputError
+from dtrees.estimators.functions import checked, evaluate
+from dtrees.explain.drawing import BLUE, GREY, ORANGE, axes, name_ticks, whole_ticks
+
+_MOST_CLASSES, _MOST_CLASSES_WITH_COUNTS = 40, 12
+
+
+def importances(model: Any, *, top: int = 20, ax: Any = None) -> Any:
+    """The most important features of a model, or in the result of `oob_permutation_importance`."""
+    if isinstance(model, pd.DataFrame):
+        table, measure = model, "rise in out-of-bag error when replaced (mean and std over trees)"
+    else:
+        fitted = checked(model)._model
+        table = pd.DataFrame({"mean": fitted.importances()}, fitted.schema.names)
+        measure = "share of the gain"
+    shown = table.sort_values("mean", ascending=False, kind="stable")[: max(top, 1)]
+    ax = axes(ax, 7.5, 1.0 + 0.26 * len(shown))
+    ax.barh(range(len(shown)), shown["mean"], xerr=shown.get("std"), color=BLUE, ecolor=GREY)
+    name_ticks(ax.yaxis, shown.index)
+    ax.set(xlabel=measure, ylim=(len(shown) - 0.4, -0.6))
+    if len(shown) < len(table):
+        ax.set_title(f"{len(shown)} of {len(table):,} features", loc="left", fontsize="medium")
+    return ax
+
+
+def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
+    """Out of bag, on X and y, or from a report. The shade is the share of the true class."""
+    if isinstance(model, Mapping):
+        report = model
+    else:
+        report = _oob_report(model, " Or pass X and y.") if X is None else evaluate(model, X, y)
+    if "confusion_matrix" not in report:
+        raise InputError("A regressor has no confusion matrix. Pass a classifier.")
+    counts, labels = np.array(report["confusion_matrix"]), list(report["rows_by_class"])
+    totals = counts.sum(axis=1)
+    shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES])
+    counts = counts[np.ix_(shown, shown)]
+    shares = counts / np.maximum(totals[shown], 1)[:, None]
+    names = [str(labels[index]) for index in shown]
+    longest = min(max(map(len, names)), 30)
+    side = min(2.6 + 0.45 * len(shown), 9.0) + 0.07 * longest
+    ax = axes(ax, side + 1, side)
+    image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    ax.figure.colorbar(image, ax=ax, shrink=0.7, label="share of the true class")
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    name_ticks(ax.xaxis, names, **(slant if longest * len(shown) > 24 + len(shown) else {}))
+    name_ticks(ax.yaxis, names)
+    ax.set(xlabel="predicted", ylabel="true")
+    if len(shown) < len(labels):
+        ax.set_title(f"The {len(shown)} commonest of {len(labels):,} classes", fontsize="medium")
+    for cell in np.ndindex(counts.shape) if len(shown) <= _MOST_CLASSES_WITH_COUNTS else []:
+        colour = "white" if shares[cell] > 0.55 else "black"
+        ax.text(*cell[::-1], f"{counts[cell]:,}", ha="center", va="center", color=colour, size=8)
+    return ax
+
+
+def oob_curve(model: Any, *, ax: Any = None) -> Any:
+    """The out-of-bag error as trees are added. Once it is flat, more trees gain nothing."""
+    report = _oob_report(model)
+    errors, ax = np.array(report["error_by_trees"], float), axes(ax)
+    ax.plot(np.arange(1, len(errors) + 1), errors, marker="o" if len(errors) < 10 else None)
+    measure = "error rate" if "confusion_matrix" in report else "mean squared error"
+    ax.set(xlabel="trees", ylabel=f"out-of-bag {measure}")
+    whole_ticks(ax.xaxis)
+    return ax
+
+
+def pruning_path(path: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
+    """The result of `cost_complexity_pruning_path`, or that of a single tree on X and y."""
+    chosen = getattr(path, "ccp_alpha_", 0.0)
+    if hasattr(path, "cost_complexity_pruning_path") and X is not None:
+        path = path.cost_complexity_pruning_path(X, y)
+    if not isinstance(path, Mapping):
+        raise InputError(
+            "Pass the result of a single tree's cost_complexity_pruning_path, or the tree, X and y."
+        )
+    alphas, ax = path["ccp_alphas"], axes(ax)
+    ax.step(alphas, path["impurities"], where="post", marker="o" if len(alphas) < 30 else None)
+    if len(positive := alphas[alphas > 0]) > 1:
+        ax.set_xscale("log")
+        ax.set_xlim(max(positive[0], positive[-1] / 1e7) / 2, positive[-1] * 2)
+    if chosen:
+        ax.axvline(chosen, color=ORANGE, linestyle="--", label=f"ccp_alpha = {chosen:.3g}")
+        ax.legend(frameon=False)
+    ax.set(xlabel="ccp_alpha", ylabel="total impurity of the leaves")
+    return ax
+
+
+def _oob_report(model: Any, advice: str = "") -> Mapping[str, Any]:
+    if checked(model)._fitted.report is None:
+        raise InputError(
+            "This model has no out-of-bag figures. Fit a forest with bootstrap=True and "
+            f"oob_score=True.{advice}"
+        )
+    return model.oob_report_
