@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from dtrees.errors import ClusterError as ClusterError
     from dtrees.errors import DataWarning as DataWarning
     from dtrees.errors import InputError as InputError
+    from dtrees.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
+    from dtrees.estimators.boosting import GradientBoostingRegressor as GradientBoostingRegressor
     from dtrees.estimators.forests import BaggedTreesClassifier as BaggedTreesClassifier
     from dtrees.estimators.forests import BaggedTreesRegressor as BaggedTreesRegressor
     from dtrees.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
@@ -30,6 +32,7 @@ __version__ = "0.1.0"
 
 _NAMES_BY_MODULE = {
     "errors": ["ClusterError", "DataWarning", "InputError"],
+    "estimators.boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
     "estimators.forests": [
         "BaggedTreesClassifier",
         "BaggedTreesRegressor",

@@ -64,7 +64,7 @@ def import_extra(module: str, extra: str) -> Any:
     except ImportError as error:
         raise MissingExtraError(
             f"This needs {module.partition('.')[0]}, which comes with the extra {extra!r}. "
-            f"Install dask-dtrees[{extra}]."
+            f'In a clone of dask-dtrees, run: pip install ".[{extra}]"'
         ) from error
 
 

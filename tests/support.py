@@ -14,6 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 from hypothesis import strategies as st
 
+import dtrees
 from dtrees import RandomForestClassifier, RandomForestRegressor
 
 ignoring_advice = pytest.mark.filterwarnings("ignore::dtrees.errors.DataWarning")
@@ -85,6 +86,21 @@ def forest_for(target, n_estimators=30, **parameters):
     return family(n_estimators, **{"random_state": 0} | parameters)
 
 
+LOSSES = {  # with a target for each
+    "two": "two",
+    "many": "many",
+    "poisson": "many",
+    **dict.fromkeys(["squared_error", "absolute_error", "quantile"], "value"),
+}
+
+
+def booster_for(name, n_estimators=10, **parameters):
+    if name in ("two", "many"):
+        return dtrees.GradientBoostingClassifier(n_estimators, random_state=0, **parameters)
+    parameters |= {"loss": name, "quantile": 0.8, "random_state": 0}
+    return dtrees.GradientBoostingRegressor(n_estimators, **parameters)
+
+
 def cut_at(table, cuts):
     """A Dask DataFrame whose partitions end at these rows. Some may be empty."""
     bounds = [0, *sorted(cuts), len(table)]
@@ -103,6 +119,7 @@ def assert_same_model(first, second):
     assert one.schema.levels == other.schema.levels
     np.testing.assert_array_equal(one.classes, other.classes)
     np.testing.assert_array_equal(first.feature_importances_, second.feature_importances_)
+    assert first._fitted.attributes == second._fitted.attributes
     assert getattr(first, "oob_report_", None) == getattr(second, "oob_report_", None)
 
 

@@ -18,6 +18,7 @@ FAMILIES = {
     "bagging": "BaggedTrees",
     "extra-trees": "ExtraTrees",
     "tree": "DecisionTree",
+    "boosting": "GradientBoosting",
 }
 _USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
 

@@ -80,6 +80,15 @@ ALLOWED = {
     "max_samples": _whole(1, 2**48) | _fraction("a share above 0.0", lambda x: x > 0) | _NONE,
     "oob_score": one_of("auto") | _BOOLEAN | Allowed("a function of y and predictions", callable),
     "class_weight": one_of("balanced", "balanced_subsample") | _CLASS_WEIGHTS | _NONE,
+    "learning_rate": _number("a number above 0", lambda value: value > 0),
+    "quantile": _number("a number between 0 and 1", lambda value: 0 < value < 1) | _NONE,
+    "subsample": _number("a share above 0 and up to 1", lambda value: 0 < value <= 1),
+    "l2_regularization": _NOT_NEGATIVE,
+    "min_child_weight": _NOT_NEGATIVE,
+    "early_stopping": one_of("auto") | _BOOLEAN,
+    "validation_fraction": _fraction("a share between 0 and 1", lambda x: 0 < x < 1) | _NONE,
+    "n_iter_no_change": _whole(1),
+    "tol": _NOT_NEGATIVE,
     "warm_start": _BOOLEAN,
     "checkpoint": _FOLDER | _NONE,
     "voting": one_of("soft", "hard"),
@@ -93,6 +102,11 @@ ALLOWED = {
 }
 FOR_CLASSES = {"criterion": one_of("gini", "entropy", "log_loss", "misclassification")}
 FOR_VALUES = {"criterion": one_of("squared_error")}
+FOR_BOOSTED_CLASSES = {
+    "loss": one_of("log_loss"),
+    "class_weight": one_of("balanced") | _CLASS_WEIGHTS | _NONE,
+}
+FOR_BOOSTED_VALUES = {"loss": one_of("squared_error", "absolute_error", "quantile", "poisson")}
 FOR_ALL_ROWS = {"strategy": one_of("auto", "replicated", "sharded")}
 
 

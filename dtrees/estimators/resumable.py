@@ -22,7 +22,7 @@ class Resumable(TreeEstimator):
             prepare_folder(self.checkpoint)
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return None
-        n_trees = self._model.trees.n_trees
+        n_trees = self._model.n_rounds
         if self.n_estimators < n_trees:
             raise InputError(
                 f"n_estimators={self.n_estimators} is below the {n_trees} trees that warm_start "

@@ -29,6 +29,12 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "strategy": estimator.strategy_,
         "seed": model.origin.seed,
         "parameters": estimator._fitted.parameters,
+        "rounds": model.n_rounds,
+        "losses": {
+            name: -float(scores[-1])
+            for name in ("train", "validation")
+            if len(scores := getattr(estimator, f"{name}_score_", []))
+        },
         "oob_score": report and report["score"],
         "oob_report": report,
         "importances": dict(zip(names, estimator.feature_importances_.tolist(), strict=True)),

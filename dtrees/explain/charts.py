@@ -73,6 +73,20 @@ def oob_curve(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+def loss_curve(model: Any, *, ax: Any = None) -> Any:
+    """A booster's loss after each round, on its training and validation rows."""
+    if checked(model)._model.booster is None:
+        raise InputError("Only a booster has a loss curve. For a forest, use plot.oob_curve.")
+    ax = axes(ax)
+    for name, scores in (("training", model.train_score_), ("validation", model.validation_score_)):
+        if len(scores):
+            ax.plot(-scores, label=name)
+    ax.legend(frameon=False)
+    ax.set(xlabel="rounds", ylabel=f"loss ({model._model.booster.loss})")
+    whole_ticks(ax.xaxis)
+    return ax
+
+
 def pruning_path(path: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
     """The result of `cost_complexity_pruning_path`, or that of a single tree on X and y."""
     chosen = getattr(path, "ccp_alpha_", 0.0)

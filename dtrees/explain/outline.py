@@ -72,6 +72,8 @@ class TreeOutline:
 
     def size(self, caption: Caption) -> str:
         rows = f"{wording.amount(caption.weight)} row{'s' * (round(caption.weight, 3) != 1)}"
+        if self._model.booster:
+            rows = f"weight {wording.amount(caption.weight)}"
         return f"{rows}, {caption.n_hidden:,} leaves" if caption.n_hidden else rows
 
     def _conditions(

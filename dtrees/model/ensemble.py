@@ -1,17 +1,19 @@
 """A fitted ensemble: all that prediction needs, and where it came from."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dtrees.model.anatomy import Anatomy
+from dtrees.model.booster import Booster
 from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Schema
 from dtrees.tree.bag import Sampling
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
 from dtrees.tree.compiled import Array
-from dtrees.tree.traverse import find_leaves, sum_outputs
+from dtrees.tree.traverse import add_outputs, find_leaves
 from dtrees.tree.trees import NODES, Trees
 
 Report = dict[str, Any]
@@ -39,6 +41,7 @@ class Ensemble:
     trees: Trees
     origin: Origin
     leaf_targets: LeafTargets | None = None
+    booster: Booster | None = None
 
     def __sizeof__(self) -> int:
         return (
@@ -51,11 +54,46 @@ class Ensemble:
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 
+    @property
+    def n_leaf_classes(self) -> int:
+        """0 if the leaves hold numbers."""
+        return 0 if self.booster else self.n_classes
+
+    @property
+    def trees_per_round(self) -> int:
+        return len(self.booster.baseline) if self.booster else 1
+
+    @property
+    def n_rounds(self) -> int:
+        return self.trees.n_trees // self.trees_per_round
+
     def outputs(self, codes: Array) -> Array:
         """[row, output]: the probability of each class, or the one predicted value."""
-        sums = sum_outputs(self.trees, self.schema.layout, codes, self.n_classes, self.votes_hard)
-        sums /= self.trees.n_trees
+        raw = self.raw_scores(codes)
+        return self.booster.outputs(raw, self.n_classes) if self.booster else raw
+
+    def raw_scores(self, codes: Array) -> Array:
+        """The mean of a forest's trees, or the sum of a booster's."""
+        sums = self._before_any_tree(len(codes))
+        self._add(self.trees, codes, sums)
+        if not self.booster:
+            sums /= self.trees.n_trees
         return sums
+
+    def staged_raw_scores(self, codes: Array) -> Iterator[Array]:
+        """A booster's, after each round."""
+        sums, step = self._before_any_tree(len(codes)), self.trees_per_round
+        for first in range(0, self.trees.n_trees, step):
+            self._add(self.trees.cut(first, first + step), codes, sums)
+            yield sums.copy()
+
+    def _before_any_tree(self, n_rows: int) -> Array:
+        if self.booster:
+            return np.tile(self.booster.baseline, (n_rows, 1))
+        return np.zeros((n_rows, max(self.n_classes, 1)))
+
+    def _add(self, trees: Trees, codes: Array, sums: Array) -> None:
+        add_outputs(trees, self.schema.layout, codes, self.n_leaf_classes, self.votes_hard, sums)
 
     def predictions(self, codes: Array) -> Array:
         return self.decide(self.outputs(codes))
@@ -75,7 +113,7 @@ class Ensemble:
         return np.vstack([self.leaf_targets.quantiles(leaves, levels) for leaves in found])
 
     def anatomy(self, tree: int) -> Anatomy:
-        return Anatomy(self.trees.one(tree), self.n_classes)
+        return Anatomy(self.trees.one(tree), self.n_leaf_classes)
 
     def without_trees(self) -> "Ensemble":
         return replace(self, trees=self.trees.cut(0, 0), leaf_targets=None)

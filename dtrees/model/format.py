@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from dtrees.model.booster import LOSSES, Booster, count_outputs
 from dtrees.model.container import FORMAT_VERSION, Contents
 from dtrees.model.ensemble import Ensemble, Origin
 from dtrees.model.quantiles import LeafTargets
@@ -28,6 +29,7 @@ _TYPES = {  # of each array, with its number of dimensions
     "edges": (np.float64, 1),
     "edge_starts": (np.int64, 1),
     "class_weights": (np.float64, 1),
+    "baseline": (np.float64, 1),
     "points": (np.float64, 1),
     "first_entries": (np.int64, 1),
     "places": (np.uint16, 1),
@@ -51,6 +53,8 @@ def pack(model: Ensemble) -> Contents:
     }
     if model.leaf_targets is not None:
         arrays |= model.leaf_targets._asdict()
+    if model.booster is not None:
+        metadata["loss"], arrays["baseline"] = model.booster
     return Contents(metadata, arrays | model.trees._asdict())
 
 
@@ -64,14 +68,18 @@ def unpack(contents: Contents) -> Ensemble:
     n_classes = 0 if classes is None else len(classes)
     sampling = Sampling(**origin["sampling"], class_weights=arrays["class_weights"])
     _require(len(sampling.class_weights) in (0, n_classes))
+    booster = Booster(metadata["loss"], arrays["baseline"]) if "loss" in metadata else None
+    if booster:
+        _require(booster.loss in LOSSES and len(booster.baseline) == count_outputs(n_classes))
     return Ensemble(
         schema,
         classes,
         float(metadata["centre"]),
         bool(metadata["votes_hard"]),
-        unpack_trees(arrays, schema.layout, n_classes),
+        unpack_trees(arrays, schema.layout, 0 if booster else n_classes),
         Origin(**origin | {"sampling": sampling}),
         _unpack_leaf_targets(arrays) if "points" in arrays else None,
+        booster,
     )
 
 

@@ -18,10 +18,12 @@ class Selection:
     n_columns: int  # of that table
     by_name: bool
 
-    def find_in(self, table: Any, expecting: str = "the model") -> list[int]:
+    def find_in(
+        self, table: Any, expecting: str = "the model", purpose: str = "The model needs"
+    ) -> list[int]:
         """Where the features are in another table."""
         if self.by_name and has_labels(table):
-            return positions_of(self.names, table, "The model needs")
+            return positions_of(self.names, table, purpose)
         width = table.shape[1]
         if width == self.n_columns:
             return self.positions

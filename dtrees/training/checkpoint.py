@@ -17,7 +17,8 @@ from dtrees.model import container
 from dtrees.model.container import FORMAT_VERSION, Contents, NewerFormatError
 from dtrees.model.format import unpack_trees
 from dtrees.model.storage import Location, check_writable, locate, shown
-from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION, Builder
+from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
+from dtrees.tree.rules import Layout
 from dtrees.tree.trees import Trees
 
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.trees")
@@ -39,7 +40,8 @@ def prepare_folder(folder: Location) -> None:
 
 class Checkpoint:
     def __init__(self, folder: Location, identity: dict[str, Any]) -> None:
-        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        text = json.dumps(identity, sort_keys=True, default=lambda numbers: numbers.tolist())
+        digest = hashlib.sha256(text.encode()).hexdigest()
         self._folder = _within(folder, digest[:20])
         files, path = locate(self._folder)
         files.makedirs(path, exist_ok=True)
@@ -54,14 +56,16 @@ class Checkpoint:
             counts[seed] += count
         return max(counts, key=counts.__getitem__, default=None)
 
-    def read(self, builder: Builder, n_trees: int) -> Iterator[tuple[int, Trees]]:
+    def read(
+        self, wanted_seed: int, layout: Layout, n_classes: int, n_trees: int
+    ) -> Iterator[tuple[int, Trees]]:
         """Each sound batch with the index of its first tree. A torn one is left to be grown."""
         for seed, first, count in self._batches:
-            if seed != builder.seed or first >= n_trees:
+            if seed != wanted_seed or first >= n_trees:
                 continue
             try:
                 metadata, arrays = container.read(self._path(seed, first, count))
-                trees = unpack_trees(arrays, builder.layout, builder.rules.n_classes)
+                trees = unpack_trees(arrays, layout, n_classes)
             except NewerFormatError:
                 raise
             except (ValueError, LookupError, FileNotFoundError):
@@ -70,7 +74,7 @@ class Checkpoint:
                 continue  # its bags could not be drawn again for the out-of-bag score
             if metadata.get("kernel_version") != KERNEL_VERSION:
                 warn(
-                    f"Another release of dtrees grew trees in {shown(self._folder)}. The forest "
+                    f"Another release of dtrees grew trees in {shown(self._folder)}. The model "
                     "keeps them, so it differs from a new fit. For a new fit, empty that folder."
                 )
             yield first, trees

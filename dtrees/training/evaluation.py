@@ -8,7 +8,7 @@ import numpy as np
 
 from dtrees.errors import InputError, listing, warn
 from dtrees.model.ensemble import Ensemble, Report
-from dtrees.model.scores import ValueTally
+from dtrees.model.scores import ValueTally, tally
 from dtrees.table.parts import Part, total
 from dtrees.table.source import Source, source_changed
 from dtrees.table.target import encode_labels, read_numbers, read_weights
@@ -16,6 +16,7 @@ from dtrees.training.out_of_bag import Judge, Verdict
 from dtrees.training.reading import align, explaining_failures, no_rows
 from dtrees.training.runner import Runner
 from dtrees.tree.compiled import Array
+from dtrees.tree.exact import ExactSums
 from dtrees.tree.rules import Block
 
 _EXAMPLES = 8
@@ -103,8 +104,25 @@ def _targets(part: Part, model: Ensemble) -> tuple[Array, list[Any]]:
 
 
 def _verdict(model: Ensemble, block: Block) -> Verdict:
-    judge = Judge.of(model, sampling=None)
-    return judge.conclude(block, judge.poll(block, model.trees))
+    if model.booster is None:
+        judge = Judge.of(model, sampling=None)
+        return judge.conclude(block, judge.poll(block, model.trees))
+    losses, targets = [], block.targets.astype(np.float64)
+    for raw in model.staged_raw_scores(block.codes):
+        if model.n_classes:
+            highest = raw.argmax(axis=1) if model.n_classes > 2 else raw[:, 0] > 0
+            errors = np.array([np.count_nonzero(highest != targets)])
+        else:
+            errors = np.square(model.booster.outputs(raw, 0)[:, 0] - targets)
+        losses.append(ExactSums.of(errors).limbs[0])
+    newly_scored = np.zeros(len(losses), np.int64)
+    newly_scored[0] = len(block)
+    final = tally(
+        model.booster.outputs(raw, model.n_classes), targets, model.n_classes, model.centre
+    )
+    return Verdict(
+        final, ExactSums(np.diff(losses, axis=0, prepend=0)), newly_scored, len(block), 0
+    )
 
 
 def _weighted_tally(model: Ensemble, block: Block) -> ValueTally:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-Advance = Callable[[int], object]
+Advance = Callable[..., object]  # takes a number of steps, and may take a note to show
 _QUIET_SECONDS = 1.0
 _LOG = logging.getLogger("dtrees")
 
@@ -48,11 +48,16 @@ class Progress:
     @contextlib.contextmanager
     def _bar(self, name: str, total: int) -> Iterator[Advance]:
         if not (self._shows_bars and name):
-            yield lambda steps: None
+            yield lambda *steps: None
             return
         from tqdm import tqdm  # not at the top, since workers need not have it
 
         delay = max(0.0, self._quiet_until - time.monotonic())
-        layout = "{desc:<20}{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}]"
+        layout = "{desc:<20}{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
         with tqdm(desc=name, total=total, delay=delay, bar_format=layout) as bar:
-            yield bar.update
+
+            def advance(steps: int, note: str = "") -> None:
+                bar.set_postfix_str(note, refresh=False)
+                bar.update(steps)
+
+            yield advance

@@ -3,12 +3,12 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.errors import ClusterError, InputError, warn
+from dtrees.errors import ClusterError, InputError, listing, warn
 from dtrees.table.binning import make_schema
 from dtrees.table.encode import blank_block, encode_part
 from dtrees.table.outline import Outline, is_plain_array
@@ -16,7 +16,7 @@ from dtrees.table.parts import Additive, Part, total
 from dtrees.table.selection import Selection
 from dtrees.table.source import Call, Source, source_changed
 from dtrees.table.survey import Questions, Survey, survey_chunk
-from dtrees.table.target import read_weights
+from dtrees.table.target import encode_labels, read_weights
 from dtrees.table.totals import Totals
 from dtrees.training.encoded import Coding, EncodedTable
 from dtrees.training.runner import Handle, Runner
@@ -55,6 +55,16 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
         blocks, lengths, totals = _encode(source, coding, fingerprints, runner)
     facts = [*source.columns], request.target, not source.is_lazy
     return EncodedTable(coding, blocks, lengths, totals, *facts, targets, runner)
+
+
+def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTable:
+    """Other rows, with the same coding."""
+    with explaining_failures(source.is_lazy):
+        source = align(source, runner)
+        fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.coding)))
+        blocks, lengths, totals = _encode(source, table.coding, fingerprints, runner)
+    own = {"roles": [*source.columns], "was_in_memory": not source.is_lazy, "runner": runner}
+    return replace(table, blocks=blocks, lengths=lengths, totals=totals, **own)  # type: ignore[arg-type]
 
 
 def align(source: Source, runner: Runner) -> Source:
@@ -138,6 +148,18 @@ def _count_weighty(weights: Any) -> tuple[int, int]:
 def _survey(part: Part, questions: Questions, may_change: bool) -> _Surveyed:
     fingerprints = [part.fingerprint()] if may_change else []
     return _Surveyed(part.map_chunks(survey_chunk, questions), fingerprints)
+
+
+def _check_labels(part: Part, coding: Coding) -> int:
+    """Returns the part's fingerprint."""
+    if coding.classes is not None and (
+        unknown := encode_labels(part.target, part.first_row, coding.classes)[1]
+    ):
+        raise InputError(
+            f"The validation rows have the labels {listing(unknown)}, but the classes are "
+            f"{listing(coding.classes.tolist())}. Drop those rows, or spell the labels alike."
+        )
+    return part.fingerprint()
 
 
 def _choose_coding(

@@ -40,7 +40,8 @@ def resume(
     stored_seed = checkpoint.stored_seed()
     if settings.seed_is_drawn and earlier is None and stored_seed is not None:
         builder = replace(builder, seed=stored_seed)
-    for first, trees in checkpoint.read(builder, harvest.n_trees):
+    n_classes = builder.rules.n_classes
+    for first, trees in checkpoint.read(builder.seed, builder.layout, n_classes, harvest.n_trees):
         harvest.restore(first, trees)
     harvest.on_new = functools.partial(checkpoint.write, builder.seed)
     return builder

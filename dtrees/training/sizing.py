@@ -24,12 +24,14 @@ class ShardSizes(NamedTuple):
     bucket_rows: int
 
 
-def choose_strategy(wanted: str, table: EncodedTable, runner: Runner) -> str:
-    """Says why, where there is a choice."""
+def choose_strategy(
+    wanted: str, table: EncodedTable, runner: Runner, state_per_row: int | None = None
+) -> str:
+    """Says why, where there is a choice. Boosting keeps some bytes of state for each row."""
     if runner is runner.local or wanted not in ("auto", "replicated"):
         return "replicated" if wanted == "auto" else wanted
     needed, worker = max(
-        ((_replicated_bytes(table, one), one) for one in runner.capacities()),
+        ((_replicated_bytes(table, one, state_per_row), one) for one in runner.capacities()),
         key=lambda pair: pair[0] / pair[1].memory,
     )
     reason = (
@@ -45,10 +47,12 @@ def choose_strategy(wanted: str, table: EncodedTable, runner: Runner) -> str:
     return strategy
 
 
-def _replicated_bytes(table: EncodedTable, worker: Capacity) -> int:
+def _replicated_bytes(table: EncodedTable, worker: Capacity, state_per_row: int | None) -> int:
     has_categories = len(table.coding.schema.layout.category_columns) > 0
     per_row = _GROWER_BYTES_PER_ROW + has_categories * table.row_bytes
     growing = worker.threads * _IN_BAG_SHARE * table.n_rows * per_row
+    if state_per_row is not None:
+        growing = state_per_row * table.n_rows
     held = max(_COPIES * table.nbytes, (_COPIES - 1) * table.nbytes + growing)
     return int((_IDLE_BYTES + held) / _USABLE_SHARE)
 

@@ -49,6 +49,13 @@ def chances_to_be_left_out(block: Block, sampling: Sampling) -> Array:
     return chances
 
 
+def choose_rows(block: Block, key: int, share: float) -> Array:
+    """A mask of about this share of the rows, in whole groups."""
+    chosen = np.empty(len(block), bool)
+    _choose_rows(block.groups, block.first_row, key, share, chosen)
+    return chosen
+
+
 def fold_key(key: int, fold: int) -> int:
     """The key of the bag that lacks a fold. Fold -1 is empty."""
     return key & ~_FOLD_MASK | fold & _FOLD_MASK
@@ -128,3 +135,9 @@ def _draw_bag(
 def _fill_chances(targets: Array, weights: Array, sampling: Sampling, chances: Array) -> None:
     for row in range(len(targets)):
         chances[row] = exp(-_rate(_expected_count(targets, weights, row, sampling), sampling))
+
+
+@kernel
+def _choose_rows(groups: Array, first_row: int, key: int, share: float, chosen: Array) -> None:
+    for row in range(len(chosen)):
+        chosen[row] = uniform(key, identity_of(groups, first_row, row)) < share

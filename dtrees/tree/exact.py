@@ -4,6 +4,7 @@ A sum is one long fixed-point number that spans the range of float64, in limbs o
 is an int64, which leaves room for 2**31 additions before a carry.
 """
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -15,6 +16,7 @@ from dtrees.tree.vectors import at, reinterpret
 _N_LIMBS = 68
 _LIMB_MASK = 2**32 - 1
 _SMALLEST_EXPONENT = 1074
+_COARSE_BITS = 27  # which leaves room for 2**35 terms
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,28 @@ class ExactSums:
 
     def floats(self) -> Array:
         return np.array([float(total) for total in self.fractions()])
+
+
+def blank_coarse_sums(n_sums: int) -> Array:
+    """For `add_coarsely`: each has a counter for every exponent of a float64."""
+    return np.zeros((n_sums, 2048), np.int64)
+
+
+def coarse_total(counters: Array) -> float:
+    """Infinite if a term was not finite."""
+    exponents = np.flatnonzero(counters)
+    with np.errstate(over="ignore"):
+        terms = np.ldexp(counters[exponents].astype(np.float64), exponents - 1023 - _COARSE_BITS)
+    return math.fsum(terms) if terms.max(initial=0) < 1e300 else math.inf
+
+
+@helper
+def add_coarsely(sums: Array, index: int, value: float) -> None:
+    """Add the leading bits of a magnitude. That is quicker, and as free of order."""
+    bits = reinterpret(value)
+    exponent = (bits >> 52) & 0x7FF
+    leading = (bits >> (52 - _COARSE_BITS)) & (2**_COARSE_BITS - 1) | 2**_COARSE_BITS
+    sums[at(index), at(exponent)] += leading * (exponent > 0)
 
 
 @helper

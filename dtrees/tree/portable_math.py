@@ -5,10 +5,20 @@ import math
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.vectors import LANES, Vector, load_padded, reinterpret, spread, store, to_float
+from dtrees.tree.vectors import (
+    LANES,
+    Vector,
+    load_padded,
+    reinterpret,
+    spread,
+    store,
+    to_float,
+    where,
+)
 
 LN_2 = 0.6931471805599453
 _LOG2_E = 1.4426950408889634
+_ROUNDER = 1.5 * 2**52
 _BITS_OF_SQRT_HALF = 0x3FE6A09E667F3BCD
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
 _ATANH_SERIES = tuple(1 / power for power in range(19, 0, -2))
@@ -23,6 +33,19 @@ def exp(value: float) -> float:
     for coefficient in _EXP_SERIES:
         total = total * rest + coefficient
     return total * reinterpret((twos + 1023) << 52)
+
+
+@helper
+def exp_of_lanes(values: Vector) -> Vector:
+    """e ** value, with values past ±700 taken as that."""
+    values = where(values > 700.0, 700.0, where(values > -700.0, values, spread(-700.0)))
+    # The addition rounds to a whole number, and leaves that in the lowest bits.
+    shifted = values * _LOG2_E + _ROUNDER
+    rest = values - (shifted - _ROUNDER) * LN_2
+    total = spread(0.0)
+    for coefficient in _EXP_SERIES:
+        total = total * rest + coefficient
+    return total * reinterpret((reinterpret(shifted) + 1023) << 52)
 
 
 @helper
@@ -51,3 +74,16 @@ def logarithms(values: Array) -> Array:
 def _fill_logarithms(values: Array, results: Array) -> None:
     for start in range(0, len(values), LANES):
         store(results, start, log2(load_padded(values, start)) * LN_2)
+
+
+def exponentials(values: Array) -> Array:
+    """e to the power of each number."""
+    results = np.empty(values.size + LANES)
+    _fill_exponentials(np.array(values, np.float64).ravel(), results)
+    return results[: values.size].reshape(values.shape)
+
+
+@kernel
+def _fill_exponentials(values: Array, results: Array) -> None:
+    for start in range(0, len(values), LANES):
+        store(results, start, exp_of_lanes(load_padded(values, start)))

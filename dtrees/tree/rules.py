@@ -74,6 +74,11 @@ class Layout(NamedTuple):
         starts = (1 + np.cumsum(sizes) - sizes) * is_category
         return Layout(n_codes, starts, np.flatnonzero(is_category), 1 + int(sizes.sum()))
 
+    def unchanged_ranks(self) -> Array:
+        """Ranks that leave each level its code."""
+        by_column = map(np.arange, self.n_codes[self.category_columns])
+        return np.concatenate([[0], *by_column]).astype(np.uint16)
+
     @property
     def set_words(self) -> int:
         """The 64-bit words for a set of levels. A column with very many keeps one order a tree."""

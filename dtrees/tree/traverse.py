@@ -80,11 +80,14 @@ def route(tree: Trees, layout: Layout, codes: Array, samples: Array) -> Array:
     return outputs
 
 
-def sum_outputs(trees: Trees, layout: Layout, codes: Array, n_classes: int, hard: bool) -> Array:
-    """[row, output]: the sum over all trees, in their order."""
-    sums = np.zeros((len(codes), max(n_classes, 1)))
-    _sum_outputs(trees, layout, codes, n_classes, hard, _Walk.allocate(), sums)
-    return sums
+def add_outputs(
+    trees: Trees, layout: Layout, codes: Array, n_classes: int, hard: bool, sums: Array
+) -> None:
+    """Add all trees, in their order, to `sums[row, output]`.
+
+    Trees whose leaves hold numbers take turns among the outputs.
+    """
+    _add_outputs(trees, layout, codes, n_classes, hard, _Walk.allocate(), sums)
 
 
 def add_votes(
@@ -161,10 +164,11 @@ def _add_leaves(
     trees: Trees, tree: int, n_classes: int, hard: bool, walk: _Walk, n_rows: int, sums: Array
 ) -> None:
     nodes, _, values, _ = tree_at(trees, tree)
+    turn = at(tree % sums.shape[1])
     for position in range(n_rows):
         row, output = walk.rows[position], nodes[walk.leaves[position]]
         if not n_classes:
-            sums[row, 0] += values[at(output), 0]
+            sums[row, turn] += values[at(output), 0]
         elif output < n_classes:
             sums[row, at(output)] += 1.0
         elif hard:
@@ -209,7 +213,7 @@ def _route(
 
 
 @kernel
-def _sum_outputs(
+def _add_outputs(
     trees: Trees, layout: Layout, codes: Array, n_classes: int, hard: bool, walk: _Walk, sums: Array
 ) -> None:
     for tree in range(len(trees.bags)):

@@ -35,7 +35,7 @@ class Trees(NamedTuple):
     values: Array  # [row, output]: the shares of the classes, or the mean
     leaf_weights: Array  # in the order of the nodes; a row of average weight counts one
     split_columns: Array  # the columns that gained anything
-    column_shares: Array  # each one's share of its tree's gain
+    column_shares: Array  # each one's share of its tree's gain; for a booster, the gain itself
     ranks: Array  # [tree, level]
     bags: Array  # [tree]: the bag's key, and the first and past-the-last row that it drew from
 

@@ -159,6 +159,23 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def add_pair(_: Any, array: Any, offset: Any, first: Any, second: Any) -> Any:
+    """Add to `array.flat[offset]` and to the next int64, in one instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, remaining = _address(context, builder, signature, values)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, _INT64(1), remaining)
+        pair = ir.VectorType(_INT64, 2)(None)
+        for lane, value in enumerate(values[2:]):
+            pair = builder.insert_element(pair, value, _INT32(lane))
+        address = builder.bitcast(address, pair.type.as_pointer())
+        builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
+
+    return types.void(array, offset, types.int64, types.int64), emit
+
+
+@_intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Start to fetch `array.flat[offset]` into the cache. Any offset is safe."""
 

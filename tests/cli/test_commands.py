@@ -139,7 +139,12 @@ def test_a_kept_column_keeps_the_marks_of_gaps_and_blank_rows_are_counted(run):
 
 @pytest.mark.parametrize(
     ("family", "name"),
-    [("tree", "DecisionTree"), ("bagging", "BaggedTrees"), ("extra-trees", "ExtraTrees")],
+    [
+        ("tree", "DecisionTree"),
+        ("bagging", "BaggedTrees"),
+        ("extra-trees", "ExtraTrees"),
+        ("boosting", "GradientBoosting"),
+    ],
 )
 @pytest.mark.filterwarnings("ignore::dtrees.errors.DataWarning")
 def test_every_family_fits_with_groups(run, family, name):

@@ -106,5 +106,5 @@ def test_what_cannot_be_drawn_names_the_fix(hostile, monkeypatch):
     with pytest.raises(InputError, match="from 0 to 29"):
         dtrees.plot.tree(hostile, 30)
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    with pytest.raises(ImportError, match=r"dask-dtrees\[plot\]"):
+    with pytest.raises(ImportError, match=r"pip install .\.\[plot\]"):
         dtrees.plot.importances(hostile)

@@ -1,0 +1,142 @@
+"""Gradient boosting. `docs/boosting.md` describes the parameters."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+from dtrees.errors import InputError
+from dtrees.estimators.base import Classifier, Regressor, Trainer
+from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, FOR_BOOSTED_VALUES
+from dtrees.estimators.resumable import Resumable
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.prediction import Output
+from dtrees.table.parts import Part
+from dtrees.table.source import Source, as_table, is_lazy
+from dtrees.training.boosting.fit import fit_booster
+from dtrees.training.boosting.plan import BoostSettings
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.fit import Fit
+from dtrees.training.reading import Request, read_like
+from dtrees.training.runner import Runner
+from dtrees.tree.compiled import Array
+
+
+@dataclass(eq=False, repr=False)
+class GradientBoosting(Resumable):
+    _: KW_ONLY
+    learning_rate: float = 0.1
+    max_depth: int | None = 6
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: float = 1
+    min_child_weight: float = 1
+    max_features: float | str | None = None
+    l2_regularization: float = 1
+    subsample: float = 1.0
+    early_stopping: bool | str = False
+    validation_fraction: float | None = 0.1
+    n_iter_no_change: int = 10
+    tol: float = 1e-7
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """As a forest's `fit`. Rows in `X_val` give `validation_score_`, and decide early stops."""
+        if X_val is not None and y_val is None and isinstance(y, str):
+            y_val = y
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise InputError("X_val and y_val come together. Pass both, or neither.")
+        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
+        return self._fit_with(X, y, sample_weight, groups, validation=validation)
+
+    def staged_predict(self, X: Any) -> Iterator[Any]:
+        """What `predict` gives after each round."""
+        return self._staged(X, "predict", lambda raw: self._model.decide(self._outputs(raw)))
+
+    def _outputs(self, raw: Array) -> Array:
+        assert self._model.booster is not None
+        return self._model.booster.outputs(raw, self._model.n_classes)
+
+    def _staged(self, X: Any, method: str, of_raw: Callable[[Array], Array]) -> Iterator[Any]:
+        model, (table, features) = self._model, self._features_in(X)
+        if not is_lazy(table):
+            codes = model.schema.encode_part(Part(0, table, features))
+            return map(of_raw, model.staged_raw_scores(codes))
+        return (getattr(self._first(n + 1), method)(table) for n in range(model.n_rounds))
+
+    def _first(self, n_rounds: int) -> Self:
+        shorter, model = type(self).__new__(type(self)), self._model
+        trees = model.trees.cut(0, n_rounds * model.trees_per_round)
+        vars(shorter).update(vars(self), _fit=replace(self._fit, model=replace(model, trees=trees)))
+        return shorter
+
+    def _trainer(self, request: Request, **extras: Any) -> Trainer:
+        settings, earlier = self._settings(BoostSettings), self._prepare_to_resume()
+        if settings.loss == "quantile" and settings.quantile is None:
+            raise InputError("loss='quantile' needs a quantile. Set one, as in quantile=0.9.")
+        held_out = None
+        if validation := extras.get("validation"):
+            rows = as_table(validation[0])
+            features = request.selection.find_in(
+                rows, "for X_val the fit", "For X_val, the fit needs"
+            )
+            held_out = Source.of(rows, features, **self._columns(*validation[1:], groups=None))
+
+        def train(table: EncodedTable, runner: Runner) -> Fit:
+            others = held_out and read_like(table, held_out, runner.beside(held_out))
+            return fit_booster(table, others, settings, runner, earlier)
+
+        return train
+
+
+def _decisions(raw: Array) -> Array:
+    return raw[:, 0] if raw.shape[1] == 1 else raw
+
+
+def _decisions_of(model: Ensemble, codes: Array) -> Array:
+    return _decisions(model.raw_scores(codes))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class GradientBoostingClassifier(GradientBoosting, Classifier):
+    """Trees that are fitted in turn to the gradient of the log loss (Friedman, 2001).
+
+    Splits have second-order gains, as in XGBoost (Chen and Guestrin, 2016). One seed gives one
+    model, bit for bit, on threads and on any Dask cluster.
+    """
+
+    loss: str = "log_loss"
+    class_weight: Any = None
+
+    _allowed = FOR_BOOSTED_CLASSES | FOR_ALL_ROWS
+
+    def decision_function(self, X: Any) -> Any:
+        """The raw scores: the log odds of the second class, or a column for each of more."""
+        labels = self.classes_.tolist() if self._model.n_classes > 2 else []
+        output = Output.of_codes(_decisions_of, [f"decision_{label}" for label in labels] or None)
+        return self._predict(X, replace(output, name="decision"))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Any]:
+        """What `predict_proba` gives after each round."""
+        return self._staged(X, "predict_proba", self._outputs)
+
+    def staged_decision_function(self, X: Any) -> Iterator[Any]:
+        """What `decision_function` gives after each round."""
+        return self._staged(X, "decision_function", _decisions)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class GradientBoostingRegressor(GradientBoosting, Regressor):
+    """As `GradientBoostingClassifier`, for squared, absolute, quantile or Poisson loss."""
+
+    loss: str = "squared_error"
+    quantile: float | None = None
+
+    _allowed = FOR_BOOSTED_VALUES | FOR_ALL_ROWS

@@ -1,0 +1,63 @@
+import contextlib
+import pickle
+
+import dask
+import pytest
+
+from dtrees.training.boosting.crews import LocalCrew
+from tests.support import (
+    LOSSES,
+    assert_same_model,
+    booster_for,
+    cut_at,
+    labelled_table,
+    tasks_on,
+    wait_until,
+)
+from tests.workers import KillOnce
+
+
+def fit(name, strategy="auto", client=None, n_rounds=3):
+    table, new = (labelled_table(LOSSES[name], seed=seed) for seed in (0, 1))
+    booster = booster_for(name, n_rounds, max_depth=2, subsample=0.8, strategy=strategy)
+    where = client.as_current() if client else contextlib.nullcontext()
+    with where, dask.config.set({"dtrees.subtree-rows": 2}):
+        return booster.fit(cut_at(table, [250]), "y", X_val=new, y_val="y")
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_every_place_gives_one_model(cluster, name):
+    for strategy in ("replicated", "sharded"):
+        assert_same_model(fit(name, strategy, cluster), fit(name))
+    wait_until(lambda: not tasks_on(cluster))
+
+
+@pytest.mark.parametrize(
+    ("name", "n_workers", "after"), [("many", 2, 13), ("many", 1, 40), ("quantile", 1, 30)]
+)
+def test_a_worker_killed_amid_sharded_rounds(workers, tmp_path, name, n_workers, after):
+    flag = tmp_path / "killed"
+    workers.fill_to(n_workers)
+    workers.client.register_plugin(KillOnce("answer", flag, after))
+    with workers.starting_one_when(flag.exists):
+        assert_same_model(fit(name, "sharded", workers.client), fit(name))
+
+
+def test_the_one_worker_is_killed(workers, tmp_path):
+    flag = tmp_path / "killed"
+    workers.fill_to(1)
+    workers.client.register_plugin(KillOnce("boost", flag, after=1))
+    with workers.starting_one_when(flag.exists):
+        booster = fit("many", "replicated", workers.client, n_rounds=500)
+    assert_same_model(booster, fit("many", n_rounds=500))
+
+
+def test_shards_may_be_moved_at_any_time(monkeypatch):
+    expected, ask = fit("many"), LocalCrew.ask
+
+    def ask_a_copy(crew, *question):
+        crew._shards = pickle.loads(pickle.dumps(crew))._shards
+        return ask(crew, *question)
+
+    monkeypatch.setattr(LocalCrew, "ask", ask_a_copy)
+    assert_same_model(fit("many"), expected)
