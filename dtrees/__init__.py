@@ -22,9 +22,14 @@ if TYPE_CHECKING:
     from dtrees.estimators.forests import RandomForestRegressor as RandomForestRegressor
     from dtrees.estimators.functions import evaluate as evaluate
     from dtrees.estimators.functions import load as load
+    from dtrees.estimators.functions import to_onnx as to_onnx
+    from dtrees.estimators.functions import to_treelite as to_treelite
     from dtrees.estimators.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from dtrees.estimators.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
     from dtrees.estimators.tuning import tune as tune
+    from dtrees.explain.effects import partial_dependence as partial_dependence
+    from dtrees.explain.effects import shap_values as shap_values
+    from dtrees.explain.report import report as report
     from dtrees.explain.rules import export_graphviz as export_graphviz
     from dtrees.explain.rules import export_text as export_text
 
@@ -41,9 +46,11 @@ _NAMES_BY_MODULE = {
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
-    "estimators.functions": ["evaluate", "load"],
+    "estimators.functions": ["evaluate", "load", "to_onnx", "to_treelite"],
     "estimators.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "estimators.tuning": ["tune"],
+    "explain.effects": ["partial_dependence", "shap_values"],
+    "explain.report": ["report"],
     "explain.rules": ["export_graphviz", "export_text"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

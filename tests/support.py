@@ -4,7 +4,9 @@ import contextlib
 import itertools
 import json
 import logging
+import re
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import dask.dataframe as dd
@@ -38,6 +40,12 @@ def start_cluster(n_workers, **options):
     )
     with local, Client(local, set_as_default=False) as client:
         yield client
+
+
+def code_in(page):
+    """The Python of a page of the manual."""
+    text = (Path(__file__).parents[1] / page).read_text("utf-8")
+    return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
 
 
 def wait_until(condition, seconds=30):

@@ -13,7 +13,8 @@ from dtrees.cli import printing
 from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
 from dtrees.errors import InputError, suggestion
-from dtrees.model.storage import check_writable, shown
+from dtrees.explain.report import check_report, write_report
+from dtrees.model.storage import check_writable, locate, shown
 from dtrees.table.columns import Kind, as_numbers, kind_of
 from dtrees.training.reading import explaining_failures
 from dtrees.training.runner import Runner
@@ -35,6 +36,7 @@ def fit(
     ignore: Sequence[str],
     weight: str | None,
     groups: str | None,
+    report: str | None,
     as_json: bool,
 ) -> None:
     if trees is not None and family == "DecisionTree":
@@ -44,13 +46,17 @@ def fit(
     parameters |= dict(map(_parse_setting, settings))
     if output is not None:
         check_writable(output)
+    if report is not None:
+        if output is not None and locate(report) == locate(output):
+            raise InputError("--report and --output name the same file. Give each its own.")
+        check_report(report)
     with opened() as (data, runner):
         roles = {"--target": target, "--weight": weight, "--groups": groups}
         for flag, name in roles.items():
             data.require([name] if name else [], f"{flag} names")
         data.require(ignore, "--ignore names")
-        if output is not None:
-            data.refuse_to_overwrite(output)
+        for path in filter(None, (output, report)):
+            data.refuse_to_overwrite(path)
         features = [name for name in data.features if name not in set(ignore)]
         table = data.read(Needs(dict.fromkeys([*features, *filter(None, roles.values())])))
         if task is None:
@@ -58,8 +64,10 @@ def fit(
             runner.progress.say(f"{task}, judging by {target!r}; --task chooses otherwise")
         model = _configured(getattr(dtrees, family + _SUFFIXES[task])(), parameters)
         model.fit(table, target, weight, groups=groups)
-    if output is not None:
-        model.save(output)
+        if output is not None:
+            model.save(output)
+        if report is not None:
+            write_report(model, report, table, (target, weight, groups))
     printing.print_model(model, as_json)
     runner.progress.say(f"saved {shown(output)}" if output else "not saved; --output does that")
 

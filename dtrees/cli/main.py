@@ -43,6 +43,7 @@ def commands() -> None:
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="No feature, such as an id.")
 @click.option("--weight", metavar="COLUMN", help="The weight of each row.")
 @click.option("--groups", metavar="COLUMN", help="Rows that stay together, as a customer's.")
+@click.option("--report", metavar="PAGE.html", help="Write a page about the model.")
 @as_json
 @reads_data
 def fit(family: str, **options: Any) -> None:
@@ -85,6 +86,17 @@ def describe(**options: Any) -> None:
     from dtrees.cli import using
 
     using.describe(**options)
+
+
+@commands.command()
+@click.argument("model")
+@click.option("--to", required=True, type=click.Choice(["onnx", "treelite"], case_sensitive=False))
+@click.option("--output", required=True, metavar="FILE")
+def export(**options: Any) -> None:
+    """Write a model for another runtime."""
+    from dtrees.cli import using
+
+    using.export(**options)
 
 
 def main() -> None:

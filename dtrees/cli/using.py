@@ -14,6 +14,7 @@ from dtrees.cli.options import Opener
 from dtrees.errors import InputError
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output, as_pandas, class_columns
+from dtrees.model.storage import locate, replacing, shown
 from dtrees.table.columns import Kind, kind_of
 from dtrees.table.parts import Part
 from dtrees.table.source import Source
@@ -23,6 +24,17 @@ from dtrees.training.runner import Runner
 
 def describe(model: str, as_json: bool) -> None:
     printing.print_model(dtrees.load(model), as_json, in_full=True)
+
+
+def export(model: str, to: str, output: str) -> None:
+    estimator = dtrees.load(model)
+    if locate(output) == locate(model):
+        raise InputError(f"{shown(output)} is the model. Write the output to another file.")
+    with replacing(output) as file:
+        if to == "onnx":
+            file.write(dtrees.to_onnx(estimator).SerializeToString())
+        else:
+            file.write(dtrees.to_treelite(estimator).serialize_bytes())
 
 
 def evaluate(model: str, opened: Opener, target: str | None, as_json: bool) -> None:

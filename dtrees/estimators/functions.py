@@ -6,6 +6,7 @@ from dtrees.errors import InputTypeError
 from dtrees.estimators import saving
 from dtrees.estimators.base import TreeEstimator
 from dtrees.model.ensemble import Report
+from dtrees.model.exports import onnx_export, treelite_export
 from dtrees.model.scores import labelled
 from dtrees.model.storage import Location
 from dtrees.training import evaluation
@@ -23,6 +24,16 @@ def evaluate(model: Any, X: Any, y: Any) -> Report:
     with estimator._runner() as runner:
         report = evaluation.evaluate(estimator._model, estimator._source(X, y), runner)
     return labelled(report, estimator._model.classes)
+
+
+def to_treelite(model: Any) -> Any:
+    """The model as a `treelite.Model`. `docs/export.md` describes its input."""
+    return treelite_export.build(checked(model)._model)
+
+
+def to_onnx(model: Any) -> Any:
+    """The model as an `onnx.ModelProto`. `docs/export.md` describes its input."""
+    return onnx_export.build(checked(model)._model)
 
 
 def checked(model: Any) -> TreeEstimator:

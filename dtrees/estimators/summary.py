@@ -54,13 +54,15 @@ def figures_of(report: Report) -> dict[str, str]:
     has_classes = "confusion_matrix" in report
     names = {
         "score": "accuracy" if has_classes else "R\N{SUPERSCRIPT TWO}",
-        "baseline": "accuracy of the commonest class" if has_classes else None,
+        "baseline": "accuracy of the commonest class"
+        if has_classes
+        else "R\N{SUPERSCRIPT TWO} of the mean",
         **_FIGURES,
     }
     figures = {
         name: f"{report[key]:,.0f}" if abs(report[key]) >= 1000 else f"{report[key]:#.4g}"
         for key, name in names.items()
-        if name and report.get(key) is not None
+        if report.get(key) is not None
     }
     figures["rows scored"] = f"{report['rows_scored']:,}"
     if report["rows_unscored"]:

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, import_extra
 from dtrees.estimators.functions import checked, evaluate
-from dtrees.explain.drawing import BLUE, GREY, ORANGE, axes, name_ticks, whole_ticks
+from dtrees.explain import effects
+from dtrees.explain.drawing import BLUE, GREY, ORANGE, PLAIN, axes, name_ticks, whole_ticks
+from dtrees.explain.wording import one_line
+from dtrees.tree.compiled import Array
 
 _MOST_CLASSES, _MOST_CLASSES_WITH_COUNTS = 40, 12
+_MOST_LINES = 8
 
 
 def importances(model: Any, *, top: int = 20, ax: Any = None) -> Any:
@@ -105,6 +109,52 @@ def pruning_path(path: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> 
         ax.axvline(chosen, color=ORANGE, linestyle="--", label=f"ccp_alpha = {chosen:.3g}")
         ax.legend(frameon=False)
     ax.set(xlabel="ccp_alpha", ylabel="total impurity of the leaves")
+    return ax
+
+
+def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: Any = None) -> Any:
+    """The result of `dtrees.partial_dependence`, or that of a model on X for a feature."""
+    if not isinstance(model, pd.DataFrame) and (X is None or feature is None):
+        raise InputError("Pass a model with X and a feature, or a result of partial_dependence.")
+    means = model if X is None else effects.partial_dependence(model, X, feature)
+    n_classes, name = means.shape[1], one_line(means.index.name, 50)
+    if n_classes == 2:
+        means = means.iloc[:, 1:]
+    elif n_classes > _MOST_LINES:
+        means = means[(means.max() - means.min()).nlargest(_MOST_LINES).index]
+    labels = [one_line(column.removeprefix("proba_"), 30) for column in means.columns]
+    measure = "mean probability" + (f" of {labels[0]}" if len(labels) == 1 else "")
+    measure = measure if means.columns[0].startswith("proba_") else "mean prediction"
+    if means.index.dtype.kind in "fiuM":
+        ax = axes(ax)
+        lines = ax.plot(means.index, means.to_numpy(), marker=".")
+        if means.index.dtype.kind == "M":
+            dates = import_extra("matplotlib.dates", "plot")
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        titles = name, measure
+    else:
+        ax = axes(ax, 6.4, max(2.0, 1.0 + 0.22 * len(means)))
+        lines = ax.plot(means.to_numpy(), range(len(means)), "o")
+        name_ticks(ax.yaxis, means.index)
+        ax.set_ylim(len(means) - 0.5, -0.5)
+        ax.grid(axis="y", alpha=0.3)
+        titles = measure, name
+    ax.set_xlabel(titles[0], **PLAIN)
+    ax.set_ylabel(titles[1], **PLAIN)
+    if len(labels) > 1:
+        title = f"{len(labels)} of {n_classes} classes" if len(labels) < n_classes else None
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        legend = ax.legend(lines, [f" {label}" for label in labels], title=title, **place)
+        for text in legend.get_texts():
+            text.set(**PLAIN)
+    return ax
+
+
+def residuals(targets: Array, predictions: Array, ax: Any) -> Any:
+    ax = axes(ax)
+    ax.plot(predictions, targets - predictions, ".", markersize=3, alpha=0.4)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.set(xlabel="prediction", ylabel="target less prediction")
     return ax
 
 

@@ -12,10 +12,12 @@ _LABEL_WIDTH = 30
 
 
 def axes(ax: Any, width: float = 6.4, height: float = 4.0) -> Any:
-    """The user's, or those of a new figure of this size."""
+    """The user's, or those of a new or blank figure, which gets this size."""
     if ax is None:
-        pyplot = import_extra("matplotlib.pyplot", "plot")
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+        ax = import_extra("matplotlib.pyplot", "plot").figure(layout="constrained")
+    if hasattr(ax, "set_size_inches"):
+        ax.set_size_inches(width, height)
+        ax = ax.add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

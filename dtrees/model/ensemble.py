@@ -115,6 +115,13 @@ class Ensemble:
     def anatomy(self, tree: int) -> Anatomy:
         return Anatomy(self.trees.one(tree), self.n_leaf_classes)
 
+    def leaf_outputs(self, anatomy: Anatomy) -> Array:
+        """[leaf, output]: what each adds to the raw scores."""
+        values = anatomy.leaf_values
+        if not self.votes_hard:
+            return values
+        return 1.0 * (np.arange(self.n_classes) == values.argmax(axis=1)[:, None])
+
     def without_trees(self) -> "Ensemble":
         return replace(self, trees=self.trees.cut(0, 0), leaf_targets=None)
 

@@ -70,7 +70,8 @@ def predict(model: Ensemble, table: Any, features: list[int], output: Output, th
             _predict_partition, shared, features, output, meta=meta, enforce_metadata=False
         )
     meta = _predict_partition(empty_like(table), model, features, output)
-    shape = {"chunks": (table.chunks[0], meta.shape[1:])} if meta.ndim == 2 else {"drop_axis": 1}
+    shape = {"chunks": (table.chunks[0], *meta.shape[1:]), "new_axis": list(range(2, meta.ndim))}
+    shape = shape if meta.ndim > 1 else {"drop_axis": 1}
     return table.map_blocks(
         _predict_partition, shared, features, output, meta=meta, dtype=meta.dtype, **shape
     )
@@ -128,6 +129,8 @@ def as_pandas(values: Array, table: pd.DataFrame, output: Output) -> pd.Series |
     if output.columns is None:
         result = pd.Series(values, table.index, _column_type(values), output.name)
     else:
+        if values.ndim == 3:  # the columns of each class together
+            values = values.transpose(0, 2, 1).reshape(len(values), len(output.columns))
         result = pd.DataFrame(values, table.index, output.columns, copy=False)
     return result if output.kept is None else _beside(table, output.kept, result)
 

@@ -74,11 +74,28 @@ def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, 
         source = align(source, runner)
         if source.n_rows != origin.n_rows:
             raise _other_data(f"it has {source.n_rows:,} rows, and the fit had {origin.n_rows:,}")
-        calls = source.calls(_checksum, runner.share(model.without_trees()))
-        checksums = runner.gather(calls, "Checking the rows")
-    if np.bitwise_xor.reduce(checksums) != origin.checksum:
+        checksums = _checksums(model, source, runner)
+    if not _are_known(model, checksums):
         raise _other_data("its values, order, targets, weights or groups differ")
     return source, checksums
+
+
+def is_training_data(model: Ensemble, source: Source, runner: Runner) -> bool:
+    runner = runner.beside(source)
+    with explaining_failures(source.is_lazy):
+        source = align(source, runner)
+        return source.n_rows == model.origin.n_rows and _are_known(
+            model, _checksums(model, source, runner)
+        )
+
+
+def _checksums(model: Ensemble, source: Source, runner: Runner) -> list[int]:
+    calls = source.calls(_checksum, runner.share(model.without_trees()))
+    return runner.gather(calls, "Checking the rows")
+
+
+def _are_known(model: Ensemble, checksums: list[int]) -> bool:
+    return bool(np.bitwise_xor.reduce(checksums) == model.origin.checksum)
 
 
 def _other_data(reason: str) -> InputError:

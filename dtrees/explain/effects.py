@@ -1,0 +1,94 @@
+"""What each feature does to the predictions: for each row, and on average."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtrees.errors import InputError, suggestion
+from dtrees.estimators.functions import checked
+from dtrees.explain import wording
+from dtrees.model.attribution import attributions
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.prediction import Output, class_columns
+from dtrees.table.columns import Kind, as_numbers
+from dtrees.table.source import Source
+from dtrees.training.sampling import Sample, sample_rows
+from dtrees.tree.compiled import Array
+from dtrees.tree.nodes import MISSING
+
+
+def shap_values(model: Any, X: Any) -> Any:
+    """Exact TreeSHAP values as [row, feature], and [class] for a classifier. Lazy for Dask input.
+
+    The last feature is the base value. They sum to the prediction, or to a booster's raw score.
+    """
+    fitted = checked(model)._model
+    names = fitted.schema.names
+    columns = [*names, "base_" if "base" in names else "base"]
+    if fitted.classes is not None:
+        columns = [f"{label}_{name}" for label in fitted.classes.tolist() for name in columns]
+    return model._predict(X, Output.of_codes(attributions, columns))
+
+
+def partial_dependence(
+    model: Any, X: Any, feature: Any, *, n_points: int = 30, max_rows: int = 10_000
+) -> pd.DataFrame:
+    """The mean prediction if all rows had each of some values of a feature (Friedman, 2001).
+
+    The values are its quantiles or commonest levels. A longer X is sampled to about `max_rows`.
+    """
+    return dependences(model, X, [feature], n_points, max_rows)[0]
+
+
+def dependences(
+    model: Any, X: Any, features: list[Any], n_points: int, max_rows: int
+) -> list[pd.DataFrame]:
+    fitted = checked(model)._model
+    if not all(isinstance(count, Integral) and count > 1 for count in (n_points, max_rows)):
+        raise InputError("n_points and max_rows should be whole numbers of at least 2.")
+    columns = [_column_of(feature, fitted.schema.names) for feature in features]
+    with model._runner() as runner:
+        sample = sample_rows(fitted, Source.of(*model._features_in(X)), columns, max_rows, runner)
+        frames = []
+        for column in columns:
+            values, codes = _grid(fitted, sample, column, n_points)
+            calls = [(_mean_output, fitted, sample.codes, column, code) for code in codes]
+            names = ["prediction"] if fitted.classes is None else class_columns(fitted.classes)
+            index = pd.Index(values, name=fitted.schema.names[column])
+            frames.append(pd.DataFrame(runner.local.gather(calls), index, names))
+    return frames
+
+
+def _column_of(feature: Any, names: list[str]) -> int:
+    if str(feature) in names:
+        return names.index(str(feature))
+    if isinstance(feature, Integral) and 0 <= int(feature) < len(names):
+        return int(feature)
+    raise InputError(f"The model has no feature {feature!r}. {suggestion(feature, names)}")
+
+
+def _grid(model: Ensemble, sample: Sample, column: int, n_points: int) -> tuple[Any, Array]:
+    """Values of a column, and their codes."""
+    is_present = sample.codes[:, column] != MISSING
+    codes, kind = sample.codes[is_present, column], Kind(model.schema.kinds[column])
+    if not len(codes):
+        raise InputError(f"Column {model.schema.names[column]!r} has only gaps. Pass other rows.")
+    if column in model.schema.levels:
+        distinct, counts = np.unique(codes, return_counts=True)
+        codes = np.sort(distinct[np.argsort(-counts, kind="stable")[:n_points]])
+        by_code = wording.levels_by_code(model.schema, column)
+        return [by_code[code][0] + " and others" * bool(by_code[code][1:]) for code in codes], codes
+    numbers = as_numbers(sample.values[column][is_present], kind)
+    distinct, rows = np.unique(numbers, return_index=True)
+    if len(distinct) > n_points:
+        quantiles = np.quantile(numbers, np.linspace(0.01, 0.99, n_points), method="lower")
+        rows = rows[np.isin(distinct, quantiles)]
+    return [wording.as_typed(number, kind) for number in numbers[rows]], codes[rows]
+
+
+def _mean_output(model: Ensemble, codes: Array, column: int, code: int) -> Array:
+    codes = codes.copy()
+    codes[:, column] = code
+    return model.outputs(codes).mean(axis=0)

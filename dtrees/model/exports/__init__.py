@@ -1,0 +1,1 @@
+"""A model for other runtimes. They take a float64 matrix: see `docs/export.md`."""

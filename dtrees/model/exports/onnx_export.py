@@ -1,0 +1,120 @@
+"""A model for ONNX, as one `TreeEnsemble` operator and a few steps after it."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from dtrees.errors import InputError, import_extra
+from dtrees.model.anatomy import Anatomy
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
+from dtrees.tree.compiled import Array
+
+_AT_MOST, _MEMBER = 0, 6
+_MOST_BYTES, _BYTES_PER_LEAF = 2**31, 40  # the limit is that of Protocol Buffers
+_TENSORS = ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights")
+
+
+def build(model: Ensemble) -> Any:
+    onnx = import_extra("onnx", "export")
+    if len(model.trees.leaf_weights) * (_BYTES_PER_LEAF + 8 * model.n_leaf_classes) > _MOST_BYTES:
+        raise InputError("ONNX holds at most 2 GiB. Use Treelite, or raise min_samples_leaf.")
+    helper, constants = onnx.helper, {}
+    attributes, leaf_values = _describe_trees(model)
+    attributes |= {
+        name: onnx.numpy_helper.from_array(attributes[name])
+        for name in _TENSORS
+        if name in attributes
+    }
+    steps = [helper.make_node("TreeEnsemble", ["X"], ["sums"], domain="ai.onnx.ml", **attributes)]
+
+    def then(operator: str, *others: Any, first: Any = None, **options: Any) -> None:
+        """Apply an operator to the result so far, and to constants before or after it."""
+        inputs = [steps[-1].output[0], *others]
+        for place, value in enumerate(inputs := inputs if first is None else [first, *inputs]):
+            if not isinstance(value, str):
+                inputs[place] = f"constant{len(constants)}"
+                constants[inputs[place]] = np.asarray(value)
+        steps.append(helper.make_node(operator, inputs, [f"step{len(steps)}"], **options))
+
+    if model.n_leaf_classes:
+        then("Cast", to=onnx.TensorProto.INT64)
+        then("Gather", first=leaf_values)
+        then("ReduceMean", [1], keepdims=0)
+    elif model.booster is None:
+        then("Div", float(model.trees.n_trees))
+    else:
+        then("Add", model.booster.baseline)
+        if model.n_classes == 2:
+            then("Mul", [0.0, 1.0])
+        if model.n_classes:
+            then("Softmax")
+        elif model.booster.loss == "poisson":
+            then("Exp")
+    steps[-1].output[0] = result = "probabilities" if model.n_classes else "prediction"
+
+    def matrix(name: str, width: int) -> Any:
+        return helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, ["rows", width])
+
+    ends = [matrix("X", len(model.schema.names))], [matrix(result, max(model.n_classes, 1))]
+    values = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 5)]
+    graph = helper.make_graph(steps, "dtrees", *ends, values)
+    exported = helper.make_model(graph, opset_imports=opsets, ir_version=10, producer_name="dtrees")
+    helper.set_model_props(exported, {METADATA_KEY: description(model.schema, model.classes)})
+    return exported
+
+
+def _describe_trees(model: Ensemble) -> tuple[dict[str, Any], Array]:
+    """The operator's attributes, and [leaf, output].
+
+    A leaf can hold only one number. For class shares, that is the leaf's row in the second result.
+    """
+    pieces, leaf_values, roots = defaultdict[str, list[Any]](list), [], []
+    n_splits = n_leaves = 0
+    n_targets = model.trees.n_trees if model.n_leaf_classes else model.trees_per_round
+    for index in range(model.trees.n_trees):
+        anatomy = model.anatomy(index)
+        tests = tests_of(anatomy, model.schema) if anatomy.children[0] else _NO_TEST
+        for name, values in _describe_splits(anatomy, tests, n_splits, n_leaves).items():
+            pieces[name].append(values)
+        pieces["leaf_targetids"].append(np.full(len(anatomy.leaves), index % n_targets))
+        leaf_values.append(model.leaf_outputs(anatomy))
+        roots.append(n_splits)
+        n_splits, n_leaves = n_splits + len(tests.nodes), n_leaves + len(anatomy.leaves)
+    values = np.vstack(leaf_values)
+    arrays = {name: np.concatenate(parts) for name, parts in pieces.items()}
+    arrays["leaf_weights"] = np.arange(float(n_leaves)) if model.n_leaf_classes else values[:, 0]
+    attributes = {
+        name: array if name in _TENSORS else array.astype(np.int64).tolist()
+        for name, array in arrays.items()
+        if len(array)
+    }
+    return attributes | {"n_targets": n_targets, "tree_roots": roots}, values
+
+
+def _describe_splits(
+    anatomy: Anatomy, tests: Tests, n_splits: int, n_leaves: int
+) -> dict[str, Any]:
+    is_leaf = anatomy.children == 0
+    numbers = np.where(is_leaf, n_leaves + is_leaf.cumsum(), n_splits + (~is_leaf).cumsum()) - 1
+    modes = np.full(len(tests.nodes), _AT_MOST, np.uint8)
+    modes[list(tests.members)] = _MEMBER
+    members = [number for levels in tests.members.values() for number in (*levels, np.nan)]
+    return {
+        "nodes_modes": modes,
+        "nodes_featureids": tests.columns,
+        "nodes_splits": tests.thresholds,
+        "membership_values": np.array(members, np.float64),
+        "nodes_missing_value_tracks_true": tests.passes_gaps,
+        "nodes_trueleafs": is_leaf[tests.if_passed],
+        "nodes_truenodeids": numbers[tests.if_passed],
+        "nodes_falseleafs": is_leaf[tests.if_failed],
+        "nodes_falsenodeids": numbers[tests.if_failed],
+    }
+
+
+# A tree must start with a test. Both ways out of this one lead to the only leaf.
+_ZERO = np.zeros(1, np.int64)
+_NO_TEST = Tests(_ZERO, _ZERO, np.zeros(1), {}, _ZERO, _ZERO, _ZERO)

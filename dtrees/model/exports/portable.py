@@ -1,0 +1,63 @@
+"""Splits on the numbers that a server can compute, in place of our codes."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.model.anatomy import Anatomy
+from dtrees.table.columns import Kind
+from dtrees.table.schema import Schema
+from dtrees.tree.compiled import Array
+from dtrees.tree.nodes import MISSING, column_of, cut_of, missing_goes_right
+
+METADATA_KEY = "dtrees"
+
+
+class Tests(NamedTuple):
+    """A test for each split of a tree. A gap passes only if `passes_gaps`."""
+
+    nodes: Array
+    columns: Array
+    thresholds: Array  # passed by a number that is at most this
+    members: dict[int, list[int]]  # or else, by the place of the split, by one of these
+    passes_gaps: Array
+    if_passed: Array  # the next node
+    if_failed: Array
+
+
+def tests_of(anatomy: Anatomy, schema: Schema) -> Tests:
+    nodes, layout = np.flatnonzero(anatomy.children), schema.layout
+    splits, lefts = anatomy.tree.nodes[nodes], anatomy.children[nodes]
+    columns, cuts = column_of(splits), cut_of(splits)
+    gaps_go_right = missing_goes_right(splits) > 0
+
+    has_edge = (cuts > 0) & (cuts <= np.diff(schema.edge_starts)[columns])
+    thresholds = np.full(len(nodes), np.inf)
+    thresholds[has_edge] = schema.edges[(schema.edge_starts[columns] + cuts - 1)[has_edge]]
+    has_levels = np.isin(columns, list(schema.levels))
+    thresholds[has_levels] = cuts[has_levels] + 0.5
+    # Only gaps go left of cut 0. So every number passes that test, and goes right.
+    passing_goes_right = (cuts == 0) & ~has_levels
+
+    members = {}
+    for place in np.flatnonzero(layout.level_starts[columns]).tolist():
+        sides = anatomy.sides(nodes[place], layout)
+        # Failing leads where gaps go, and so does a number that is no level.
+        members[place] = np.flatnonzero(sides != sides[MISSING]).tolist()
+        passing_goes_right[place] = not sides[MISSING]
+    passes_gaps = gaps_go_right == passing_goes_right
+    following = lefts + passing_goes_right, lefts + ~passing_goes_right
+    return Tests(nodes, columns, thresholds, members, passes_gaps, *following)
+
+
+def description(schema: Schema, classes: Array | None) -> str:
+    """What a server needs to make the matrix and to read the result, as JSON."""
+    features = [
+        {"name": name, "kind": Kind(schema.kinds[column]).name.lower()}
+        | ({"levels": schema.levels[column].codes} if column in schema.levels else {})
+        for column, name in enumerate(schema.names)
+    ]
+    return json.dumps(
+        {"features": features, "classes": None if classes is None else classes.tolist()}
+    )

@@ -1,0 +1,77 @@
+"""A model for Treelite."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from dtrees.errors import import_extra
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
+
+
+def build(model: Ensemble) -> Any:
+    builder = _start(model)
+    for index in range(model.trees.n_trees):
+        anatomy = model.anatomy(index)
+        builder.start_tree()
+        # The first node that it is given becomes the root.
+        _add_splits(builder, tests_of(anatomy, model.schema))
+        outputs = model.leaf_outputs(anatomy).tolist()
+        for node, values in zip(anatomy.leaves.tolist(), outputs, strict=True):
+            builder.start_node(node)
+            builder.leaf(values if len(values) > 1 else values[0])
+            builder.sum_hess(anatomy.weights[node])
+            builder.end_node()
+        builder.end_tree()
+    return builder.commit()
+
+
+def _start(model: Ensemble) -> Any:
+    library = import_extra("treelite.model_builder", "export")
+    n_trees, booster = model.trees.n_trees, model.booster
+    n_outputs = model.trees_per_round if booster else max(model.n_classes, 1)
+    width = max(model.n_leaf_classes, 1)  # of a leaf
+    task, link = "kMultiClf" if n_outputs > 1 else "kRegressor", "identity"
+    if booster and booster.loss == "poisson":
+        link = "exponential"
+    elif booster and model.n_classes:
+        task, link = (task, "softmax") if n_outputs > 1 else ("kBinaryClf", "sigmoid")
+    elif n_outputs > 1:
+        link = "identity_multiclass"
+    turns = [-1] * n_trees if width > 1 else (np.arange(n_trees) % n_outputs).tolist()
+    metadata = library.Metadata(
+        num_feature=len(model.schema.names),
+        task_type=task,
+        average_tree_output=not booster,
+        num_target=1,
+        num_class=[n_outputs],
+        leaf_vector_shape=(1, width),
+    )
+    return library.ModelBuilder(
+        threshold_type="float64",
+        leaf_output_type="float64",
+        metadata=metadata,
+        tree_annotation=library.TreeAnnotation(n_trees, [0] * n_trees, turns),
+        postprocessor=library.PostProcessorFunc(link),
+        base_scores=booster.baseline.tolist() if booster else [0.0] * n_outputs,
+        attributes={METADATA_KEY: json.loads(description(model.schema, model.classes))},
+    )
+
+
+def _add_splits(builder: Any, tests: Tests) -> None:
+    for place, node in enumerate(tests.nodes.tolist()):
+        shared = {
+            "default_left": bool(tests.passes_gaps[place]),
+            "left_child_key": tests.if_passed[place],
+            "right_child_key": tests.if_failed[place],
+        }
+        builder.start_node(node)
+        if place in tests.members:
+            levels = {"category_list": tests.members[place], "category_list_right_child": False}
+            builder.categorical_test(tests.columns[place], **levels, **shared)
+        else:
+            builder.numerical_test(
+                tests.columns[place], tests.thresholds[place], opname="<=", **shared
+            )
+        builder.end_node()

@@ -1,0 +1,57 @@
+import json
+
+import numpy as np
+import onnx
+import pandas as pd
+import pytest
+import treelite
+
+from tests.explain.models import MODELS, fitted
+from tests.support import code_in, forest_for, ignoring_advice, mixed_table
+
+exec(code_in("docs/export.md"), SERVER := {})
+
+
+def assert_both_runtimes_agree(run, model, rows):
+    model.save("model")
+    for runtime in ("onnx", "treelite"):
+        assert run("export", "model", "--to", runtime, "--output", runtime).status == 0
+    expected = getattr(model, "predict_proba", model.predict)(rows).reshape(len(rows), -1)
+    onnx.checker.check_model("onnx")
+    np.testing.assert_allclose(SERVER["predict"]("onnx", rows), expected, atol=1e-9)
+    exported = treelite.Model.deserialize("treelite")
+    description = json.loads(json.loads(exported.dump_as_json())["attributes"])["dtrees"]
+    found = treelite.gtil.predict(exported, SERVER["encode"](rows, description["features"]))[:, 0]
+    np.testing.assert_allclose(found, expected[:, -found.shape[1] :], atol=1e-9)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_gaps_levels_and_values_on_a_threshold(run, name):
+    model, rows, random = fitted(name), mixed_table(3000, seed=1)[0], np.random.default_rng(0)
+    for column, feature in enumerate(rows):
+        if feature in ("size", "count", "noise"):
+            edges = model._model.schema.edges_of(column)
+            values = [*edges, *np.nextafter(edges, np.inf), *[np.inf, -np.inf, np.nan] * 5]
+            rows[feature] = random.choice(values, len(rows))
+    rows.loc[::17, "town"] = "unheard of"
+    assert_both_runtimes_agree(run, model, rows)
+
+
+@ignoring_advice
+def test_dates_many_levels_and_splits_on_gaps_alone(run):
+    random = np.random.default_rng(0)
+    when = pd.Series(
+        pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(1e7, size=900), "s")
+    )
+    rows = pd.DataFrame(
+        {
+            "date": when.mask(random.random(900) < 0.2),
+            "zoned": when.dt.tz_localize("Asia/Tokyo"),
+            "time": when.dt.time,
+            "span": when - when.min(),
+            "code": random.integers(400, size=900),
+            "flag": np.where(random.random(900) < 0.5, 1, np.nan),
+        }
+    )
+    model = forest_for("value", 5, categorical_features=["code"]).fit(rows, random.random(900))
+    assert_both_runtimes_agree(run, model, rows)
