@@ -3,6 +3,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import dask
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -14,6 +15,13 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_configuration():
+    """`Client.as_current` on two threads at once leaves its setting behind."""
+    with dask.config.set(scheduler=None):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -74,7 +74,9 @@ class GradientBoosting(Resumable):
     def _first(self, n_rounds: int) -> Self:
         shorter, model = type(self).__new__(type(self)), self._model
         trees = model.trees.cut(0, n_rounds * model.trees_per_round)
-        vars(shorter).update(vars(self), _fit=replace(self._fit, model=replace(model, trees=trees)))
+        shorter.__dict__.update(
+            vars(self), _fit=replace(self._fit, model=replace(model, trees=trees))
+        )
         return shorter
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
@@ -87,10 +89,12 @@ class GradientBoosting(Resumable):
             features = request.selection.find_in(
                 rows, "for X_val the fit", "For X_val, the fit needs"
             )
-            held_out = Source.of(rows, features, **self._columns(*validation[1:], groups=None))
+            held_out = Source.of(
+                rows, features, **self._columns(validation[1], validation[2], None)
+            )
 
         def train(table: EncodedTable, runner: Runner) -> Fit:
-            others = held_out and read_like(table, held_out, runner.beside(held_out))
+            others = read_like(table, held_out, runner.beside(held_out)) if held_out else None
             return fit_booster(table, others, settings, runner, earlier)
 
         return train

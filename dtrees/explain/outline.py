@@ -1,7 +1,7 @@
 """One tree as a list of captioned nodes, from which its text and its pictures are made."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.estimators.functions import checked
 from dtrees.explain import wording
+from dtrees.model.anatomy import Anatomy
 from dtrees.tree.compiled import Array
 from dtrees.tree.nodes import MISSING, column_of
 
@@ -28,6 +29,10 @@ class Caption:
 
 
 class TreeOutline:
+    anatomy: Anatomy
+    classes: Array | None  # None if the leaves hold numbers
+    _levels: Callable[[int], dict[int, list[str]]]
+
     def __init__(self, model: Any, tree: int) -> None:
         self._model = checked(model)._model
         n_trees = self._model.trees.n_trees
@@ -82,8 +87,10 @@ class TreeOutline:
         if column in self._model.schema.levels:
             by_code = self._levels(column)
             codes = (np.flatnonzero(reaching & (sides == side)).tolist() for side in (0, 1))
-            names = ([name for code in some for name in by_code.get(code, [])] for some in codes)
-            conditions = list(wording.level_conditions(*names, most_levels))  # type: ignore[call-arg]
+            first, second = (
+                [name for code in some for name in by_code.get(code, [])] for some in codes
+            )
+            conditions = list(wording.level_conditions(first, second, most_levels))
         else:
             n_left = int((~sides[MISSING + 1 :]).sum())
             conditions = list(wording.numeric_conditions(self._model.schema, column, n_left))

@@ -25,4 +25,4 @@ class Booster(NamedTuple):
             return raw.copy()
         raw = np.hstack([np.zeros_like(raw), raw])[:, -n_classes:]
         odds = exponentials(raw - raw.max(axis=1, keepdims=True))
-        return odds / sum(odds.T)[:, None]  # a sum in a fixed order
+        return odds / odds.cumsum(axis=1)[:, -1:]  # a sum in a fixed order

@@ -70,7 +70,10 @@ def predict(model: Ensemble, table: Any, features: list[int], output: Output, th
             _predict_partition, shared, features, output, meta=meta, enforce_metadata=False
         )
     meta = _predict_partition(empty_like(table), model, features, output)
-    shape = {"chunks": (table.chunks[0], *meta.shape[1:]), "new_axis": list(range(2, meta.ndim))}
+    shape: Any = {
+        "chunks": (table.chunks[0], *meta.shape[1:]),
+        "new_axis": list(range(2, meta.ndim)),
+    }
     shape = shape if meta.ndim > 1 else {"drop_axis": 1}
     return table.map_blocks(
         _predict_partition, shared, features, output, meta=meta, dtype=meta.dtype, **shape

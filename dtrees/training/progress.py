@@ -53,7 +53,7 @@ class Progress:
         from tqdm import tqdm  # not at the top, since workers need not have it
 
         delay = max(0.0, self._quiet_until - time.monotonic())
-        layout = "{desc:<20}{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
+        layout = "{desc:<20}{percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}<{remaining}{postfix}]"
         with tqdm(desc=name, total=total, delay=delay, bar_format=layout) as bar:
 
             def advance(steps: int, note: str = "") -> None:

@@ -1,5 +1,6 @@
 """A single tree's pruning path, and the choice of a step on it by cross-validation."""
 
+import itertools
 import math
 from dataclasses import replace
 
@@ -51,8 +52,8 @@ def choose_alpha(table: EncodedTable, settings: Settings, runner: Runner) -> flo
         firsts = np.searchsorted(candidates, _links(tree).alphas)
         pruned = anatomy.parents, predictions, firsts, len(candidates) + 1
         changes += table.total(_loss_changes, tree, builder.layout, builder.sampling, *pruned)
-    losses = np.cumsum(changes.fractions()[:-1])  # type: ignore[arg-type]
-    return float(candidates[::-1][losses[::-1].argmin()])
+    losses = list(itertools.accumulate(changes.fractions()[:-1]))
+    return float(max(zip((-loss for loss in losses), candidates, strict=True))[1])
 
 
 def _grow_whole(

@@ -51,13 +51,13 @@ def _check_same_bags(earlier: Ensemble, builder: Builder, table: EncodedTable) -
     origin = earlier.origin
     pairs: list[tuple[Any, Any]] = [
         *zip(origin.sampling, builder.sampling, strict=True),
-        *zip(earlier.schema.layout, builder.layout, strict=True),
         ((origin.n_rows, origin.checksum), (table.n_rows, table.totals.checksum)),
         (origin.bag_version, BAG_VERSION),
     ]
-    if not all(np.array_equal(*pair) for pair in pairs):
+    is_same = all(np.array_equal(*pair) for pair in pairs)
+    if not (is_same and earlier.schema.layout.equals(builder.layout)):
         raise InputError(
-            "warm_start adds trees for the same rows, columns, weights and groups, with the same max_bins, "
-            "bootstrap, max_samples and class_weight, and one of those has changed since the last "
-            "fit. Pass what that fit took, or set warm_start=False to start again."
+            "warm_start adds trees for the same rows, columns, weights and groups, with the same "
+            "max_bins, bootstrap, max_samples and class_weight, and one of those has changed. "
+            "Pass what the last fit took, or set warm_start=False to start again."
         )

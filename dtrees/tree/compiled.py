@@ -5,6 +5,7 @@ return they cannot allocate: their callers make every buffer with NumPy.
 """
 
 import contextlib
+import functools
 import hashlib
 import os
 import re
@@ -20,24 +21,17 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMPILED = re.compile(rb"^@(helper|kernel)|^(from|import) numba", re.MULTILINE)
+_PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def _cache_folder() -> Path | None:
-    """A writable folder named by the kernels' source, or None if there is none.
-
-    Numba notices a change only in a kernel's own file, not in the helpers that it inlines.
-    """
-    source = Path(__file__).parent
-    texts = (path.read_bytes() for path in sorted(source.parent.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(text for text in texts if _COMPILED.search(text)))
-    # Numba's own key leaves out whether bounds are checked.
-    digest.update(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())  # type: ignore[attr-defined]
+@functools.cache
+def _cache_root() -> Path | None:
+    """A writable folder, or None if there is none."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     personal = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for parent in [chosen] if chosen else [personal, str(source / "__pycache__")]:
-        folder = Path(parent, "dtrees", digest.hexdigest()[:16])
+    for parent in [chosen] if chosen else [personal, str(_PACKAGE / "__pycache__")]:
+        folder = Path(parent, "dtrees")
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
@@ -45,7 +39,18 @@ def _cache_folder() -> Path | None:
     return None
 
 
-_CACHE = _cache_folder()
+@functools.cache
+def _digest(module: str) -> str:
+    """Of a module's source and of all that it imports from this package.
+
+    Numba notices a change only in a kernel's own file, not in the helpers that it inlines.
+    """
+    source = _PACKAGE.joinpath(*module.split(".")[1:]).with_suffix(".py").read_text("utf-8")
+    imported = re.findall(r"^from (dtrees\.\S+) import", source, re.MULTILINE)
+    # Numba's own key leaves out whether bounds are checked.
+    settings = f"{numba.__version__} {numba.config.BOUNDSCHECK}"  # type: ignore[attr-defined]
+    text = "".join([source, settings, *map(_digest, imported)])
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def helper(function: Function) -> Function:
@@ -57,8 +62,8 @@ def helper(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Compile a function that only Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    if _CACHE is not None:
-        _cache_in(_CACHE, dispatcher)
+    if (root := _cache_root()) is not None:
+        _cache_in(root / _digest(function.__module__), dispatcher)
     return cast(Function, dispatcher)
 
 

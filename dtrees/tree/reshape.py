@@ -168,7 +168,8 @@ def _sort_levels(
     """Move a lane's occupied bins to the front, in the order of their scores."""
     cells, n_levels = histogram.cells, int64(0)
     for bin_ in range(1, shape.n_bins):
-        if level_weight := lane_of(bin_weights(histogram, shape, bin_, rules), lane):
+        level_weight = lane_of(bin_weights(histogram, shape, bin_, rules), lane)
+        if level_weight:
             reshaper.codes[n_levels] = code_of_bin(histogram, shape, bin_, lane)
             reshaper.weights[n_levels] = level_weight
             for statistic in range(shape.stride // LANES):

@@ -74,6 +74,11 @@ class Layout(NamedTuple):
         starts = (1 + np.cumsum(sizes) - sizes) * is_category
         return Layout(n_codes, starts, np.flatnonzero(is_category), 1 + int(sizes.sum()))
 
+    def equals(self, other: "Layout") -> bool:
+        return np.array_equal(
+            [self.n_codes, self.level_starts], [other.n_codes, other.level_starts]
+        )
+
     def unchanged_ranks(self) -> Array:
         """Ranks that leave each level its code."""
         by_column = map(np.arange, self.n_codes[self.category_columns])

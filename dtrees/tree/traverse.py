@@ -124,7 +124,8 @@ def child_for(tree: Tree, index: Any, column: int, code: int, layout: Layout) ->
         is_category = start > 0
         rank = rank * (not is_category) + tree.ranks[at(start + rank * is_category)]
     side = int64(goes_right(node, rank))
-    if n_words := tree.sets.shape[1]:
+    n_words = tree.sets.shape[1]
+    if n_words > 0:
         bit = (tree.sets[index, at(min(rank >> 6, n_words - 1))] >> (rank & 63)) & 1
         side ^= (side ^ bit) & has_set(node)
     return left_child(node) + side

@@ -39,7 +39,8 @@ def weakest_links(nodes: Array, gains: Array) -> Links:
 def _find_links(nodes: Array, links: Links, heap: Array) -> None:
     alphas, gains, sizes = links
     for node in range(len(nodes) - 1, -1, -1):
-        if not (left := left_child(nodes[node])):
+        left = left_child(nodes[node])
+        if not left:
             continue
         sizes[node] = 1
         right = left + 1 if sizes[left + 1] else _NONE
@@ -51,7 +52,8 @@ def _find_links(nodes: Array, links: Links, heap: Array) -> None:
             top = _meld(heap[top, 0], heap[top, 1], alphas, heap)
         alphas[node], heap[node, 0] = gains[node] / sizes[node], top
     for node in range(len(nodes)):
-        if left := left_child(nodes[node]):
+        left = left_child(nodes[node])
+        if left:
             for child in (left, left + 1):
                 alphas[child] = min(alphas[child], alphas[node])
 

@@ -93,7 +93,7 @@ def test_each_leaf_takes_its_residuals_weighted_quantile():
     leaves, predictions = booster.apply(table)[:, 0], booster.predict(table)
     for rows in (leaves == leaf for leaf in set(leaves)):
         expected = np.quantile(table["y"][rows], 0.8, weights=weights[rows], method="inverted_cdf")
-        assert predictions[rows] == pytest.approx(expected)
+        np.testing.assert_allclose(predictions[rows], expected)
 
 
 CHOICES = {

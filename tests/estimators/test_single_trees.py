@@ -17,7 +17,10 @@ pytestmark = ignoring_advice
 @pytest.mark.parametrize("limits", [{"min_samples_leaf": 5}, {"max_leaf_nodes": 20}])
 def test_a_tree_and_its_pruning_path_are_scikit_learns(criterion, limits):
     random = np.random.default_rng(0)
-    X, weights = random.normal(size=(700, 4)).astype(np.float32), random.uniform(0.5, 2, 700)
+    X, weights = (
+        random.normal(size=(700, 4)).astype(np.float32),
+        random.integers(512, 2048, 700) / 1024,
+    )
     y = X[:, 0] * X[:, 1] + X[:, 2] + random.normal(size=700)
     name, method = "DecisionTreeRegressor", "predict"
     if criterion != "squared_error":
@@ -26,14 +29,22 @@ def test_a_tree_and_its_pruning_path_are_scikit_learns(criterion, limits):
     ours, theirs = (tree.cost_complexity_pruning_path(X, y, weights) for tree in trees)
     for key in ("ccp_alphas", "impurities"):
         np.testing.assert_allclose(ours[key], theirs[key], atol=1e-7 * theirs[key].max())
-    for step in (0, 5, len(ours.ccp_alphas) - 3, -1):
-        for tree, path in zip(trees, (ours, theirs), strict=True):
-            tree.set_params(ccp_alpha=path.ccp_alphas[step]).fit(X, y, weights)
+    for step in (0, 5, len(ours.ccp_alphas) - 3):
+        for tree in trees:
+            tree.set_params(ccp_alpha=ours.ccp_alphas[step : step + 2].mean()).fit(X, y, weights)
         np.testing.assert_allclose(*(getattr(tree, method)(X) for tree in trees), atol=1e-6)
         assert (
             len({(tree.get_depth(), tree.get_n_leaves(), tree.apply(X).ndim) for tree in trees})
             == 1
         )
+
+
+def test_each_alpha_of_the_path_prunes_one_step_more():
+    table, tree = labelled_table("value"), DecisionTreeRegressor(max_depth=4, random_state=0)
+    path = tree.cost_complexity_pruning_path(table, "y")
+    for alpha, impurity in zip(path.ccp_alphas, path.impurities, strict=True):
+        errors = tree.set_params(ccp_alpha=alpha).fit(table, "y").predict(table) - table["y"]
+        assert (errors**2).mean() == pytest.approx(impurity)
 
 
 def test_the_textbook_tree_of_hitters(public_data):

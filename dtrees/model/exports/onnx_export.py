@@ -20,7 +20,7 @@ def build(model: Ensemble) -> Any:
     onnx = import_extra("onnx", "export")
     if len(model.trees.leaf_weights) * (_BYTES_PER_LEAF + 8 * model.n_leaf_classes) > _MOST_BYTES:
         raise InputError("ONNX holds at most 2 GiB. Use Treelite, or raise min_samples_leaf.")
-    helper, constants = onnx.helper, {}
+    helper, constants = onnx.helper, dict[str, Array]()
     attributes, leaf_values = _describe_trees(model)
     attributes |= {
         name: onnx.numpy_helper.from_array(attributes[name])

@@ -65,7 +65,7 @@ def resume(
 
 def _trees_of(earlier: Ensemble, plan: Plan, table: EncodedTable, loss: str) -> list[Trees]:
     assert earlier.booster is not None
-    is_same = all(map(np.array_equal, earlier.schema.layout, plan.layout))
+    is_same = earlier.schema.layout.equals(plan.layout)
     if not is_same or (earlier.origin.checksum, earlier.booster.loss) != (
         table.totals.checksum,
         loss,

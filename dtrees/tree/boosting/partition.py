@@ -88,8 +88,8 @@ def key_of(bits: Array) -> Array:
 
 
 @helper
-def _rows_of(tiles: _Tiles, tile: int, node: int) -> Array:
-    return tiles.rows[tile, tiles.spans[node, tile, 0] : tiles.spans[node, tile, 1]]
+def _span(tiles: _Tiles, tile: int, node: int) -> slice:
+    return slice(int64(tiles.spans[node, tile, 0]), int64(tiles.spans[node, tile, 1]))
 
 
 @kernel
@@ -106,7 +106,11 @@ def _start(chosen: Array, tiles: _Tiles) -> None:
 def _follow(codes: Array, growth: Growth, tiles: _Tiles, tile: int) -> None:
     spans, spare = tiles.spans, tiles.spare
     for node in growth.splits:
-        split, words, rows = growth.nodes[node], growth.sets[node], _rows_of(tiles, tile, node)
+        split, words, rows = (
+            growth.nodes[node],
+            growth.sets[node],
+            tiles.rows[tile, _span(tiles, tile, node)],
+        )
         column, n_right = column_of(split), 0
         for place in range(len(rows)):
             row = rows[place]
@@ -159,7 +163,7 @@ def _add_leaves(codes: Array, growth: Growth, tiles: _Tiles, values: Array, raw:
         for index, node in enumerate(growth.nodes):
             if not left_child(node):
                 value = values[node, 0]
-                for row in _rows_of(tiles, tile, index):
+                for row in tiles.rows[tile, _span(tiles, tile, index)]:
                     tile_raw[row] += value
 
 
@@ -171,7 +175,7 @@ def _bin_residuals(tiles: _Tiles, rows: Scored, pairs: Array, ranges: Array, bin
         while shift and (highest >> (shift - 1)) - (lowest >> (shift - 1)) < QUANTILE_BINS:
             shift -= 1
         for tile in range(len(tiles.rows)):
-            for place in _rows_of(tiles, tile, leaf):
+            for place in tiles.rows[tile, _span(tiles, tile, leaf)]:
                 row = at(tile * _TILE_ROWS + place)
                 bits = reinterpret(rows.targets[row] - rows.raw[0, row] + 0.0)
                 key = bits ^ ((bits >> 63) & _TOP)
