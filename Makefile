@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+PYTEST = $(BIN)/python -m pytest
 
-.PHONY: demo examples test lint bench
+.PHONY: demo examples test test-slow test-kube lint bench
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.installed
@@ -11,9 +12,18 @@ demo: $(VENV)/.installed
 
 examples: $(VENV)/.has-test
 	$(BIN)/python examples/adult_study.py
+	$(BIN)/jupyter-execute examples/*.ipynb
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) --numprocesses 2 --dist loadfile -m "not slow and not kube"
+
+test-slow: $(VENV)/.has-test
+	$(PYTEST) --numprocesses 2 --dist loadfile -m slow
+
+# On the cluster in KUBECONFIG. IMAGE is from deploy/Dockerfile, S3_IMAGE from tests/deploy/s3.Dockerfile.
+S3_IMAGE ?= dtrees-s3:test
+test-kube: $(VENV)/.has-test
+	IMAGE=$(or $(IMAGE),$(error Set IMAGE, as in IMAGE=dtrees:test)) S3_IMAGE=$(S3_IMAGE) $(PYTEST) -m kube
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from dtrees.estimators.functions import to_treelite as to_treelite
     from dtrees.estimators.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from dtrees.estimators.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from dtrees.estimators.submission import attach as attach
+    from dtrees.estimators.submission import jobs as jobs
+    from dtrees.estimators.submission import submit as submit
     from dtrees.estimators.tuning import tune as tune
     from dtrees.explain.effects import partial_dependence as partial_dependence
     from dtrees.explain.effects import shap_values as shap_values
@@ -48,6 +51,7 @@ _NAMES_BY_MODULE = {
     ],
     "estimators.functions": ["evaluate", "load", "to_onnx", "to_treelite"],
     "estimators.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
+    "estimators.submission": ["attach", "jobs", "submit"],
     "estimators.tuning": ["tune"],
     "explain.effects": ["partial_dependence", "shap_values"],
     "explain.report": ["report"],

@@ -113,8 +113,8 @@ def _client(scheduler: str | None, workers: int | None) -> Any:
             )
     try:
         return Client(address, timeout=_CONNECT_SECONDS)
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"Cannot reach the scheduler at {address}: {error}. Check --scheduler or "
-            "DASK_SCHEDULER_ADDRESS, and that the scheduler runs."
+            "DASK_SCHEDULER_ADDRESS, that the scheduler runs, and for tls:// the certificates."
         ) from error

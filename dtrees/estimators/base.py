@@ -24,15 +24,12 @@ from dtrees.model.storage import Location
 from dtrees.table.selection import declared_categories, select
 from dtrees.table.source import Source, as_table, is_column_name, is_lazy
 from dtrees.training import evaluation
-from dtrees.training.compiling import announcing_compilation
 from dtrees.training.current import count_threads, current_runner, equip_current_cluster
-from dtrees.training.encoded import EncodedTable
-from dtrees.training.fit import Fit
+from dtrees.training.fit import Fit, Trainer, run_fit
 from dtrees.training.progress import Progress
-from dtrees.training.reading import Request, read_table
+from dtrees.training.reading import Request
 from dtrees.training.runner import Runner
 
-Trainer = Callable[[EncodedTable, Runner], Fit]
 SettingsType = TypeVar("SettingsType")
 
 
@@ -157,14 +154,17 @@ class TreeEstimator(BaseEstimator):
         """What fits the table once it is encoded. It refuses early what cannot work."""
         raise NotImplementedError
 
-    def _fit_with(self, X: Any, y: Any, sample_weight: Any, groups: Any, **extras: Any) -> Self:
+    def _fit_with(self, *columns: Any, **extras: Any) -> Self:
+        request, train, warnings = self._prepare(*columns, **extras)
+        with self._runner() as runner:
+            return self._adopt_new(run_fit(request, train, runner), warnings)
+
+    def _prepare(self, *columns: Any, **extras: Any) -> tuple[Request, Trainer, list[str]]:
+        """All of a fit that needs this class, and what that warned of. It reads no data."""
         self._check_parameters()
         with noting_warnings() as warnings:
-            request = self._request(X, y, sample_weight, groups)
-            train = self._trainer(request, **extras)
-            with self._runner() as runner, announcing_compilation(runner):
-                fit = train(read_table(request, runner.beside(request.source)), runner)
-        return self._adopt_new(fit, warnings)
+            request = self._request(*columns)
+            return request, self._trainer(request, **extras), warnings
 
     def _request(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Request:
         """The training data."""
@@ -216,7 +216,7 @@ class TreeEstimator(BaseEstimator):
 
     def _adopt_new(self, fit: Fit, warnings: list[str]) -> Self:
         parameters = saving.plain_parameters(self, fit.model.origin.seed)
-        return self._adopt(replace(fit, parameters=parameters, warnings=warnings))
+        return self._adopt(replace(fit, parameters=parameters, warnings=warnings + fit.warnings))
 
     def _adopt(self, fit: Fit) -> Self:
         """Set the fitted attributes, in place of those of an earlier fit."""

@@ -1,11 +1,12 @@
 """Gradient boosting. `docs/boosting.md` describes the parameters."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 from dtrees.errors import InputError
-from dtrees.estimators.base import Classifier, Regressor, Trainer
+from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, FOR_BOOSTED_VALUES
 from dtrees.estimators.resumable import Resumable
 from dtrees.model.ensemble import Ensemble
@@ -14,10 +15,8 @@ from dtrees.table.parts import Part
 from dtrees.table.source import Source, as_table, is_lazy
 from dtrees.training.boosting.fit import fit_booster
 from dtrees.training.boosting.plan import BoostSettings
-from dtrees.training.encoded import EncodedTable
-from dtrees.training.fit import Fit
-from dtrees.training.reading import Request, read_like
-from dtrees.training.runner import Runner
+from dtrees.training.fit import Trainer
+from dtrees.training.reading import Request
 from dtrees.tree.compiled import Array
 
 
@@ -49,12 +48,8 @@ class GradientBoosting(Resumable):
         sample_weight_val: Any = None,
     ) -> Self:
         """As a forest's `fit`. Rows in `X_val` give `validation_score_`, and decide early stops."""
-        if X_val is not None and y_val is None and isinstance(y, str):
-            y_val = y
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
-            raise InputError("X_val and y_val come together. Pass both, or neither.")
-        validation = None if X_val is None else (X_val, y_val, sample_weight_val)
-        return self._fit_with(X, y, sample_weight, groups, validation=validation)
+        held_out = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
+        return self._fit_with(X, y, sample_weight, groups, **held_out)
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """What `predict` gives after each round."""
@@ -83,21 +78,21 @@ class GradientBoosting(Resumable):
         settings, earlier = self._settings(BoostSettings), self._prepare_to_resume()
         if settings.loss == "quantile" and settings.quantile is None:
             raise InputError("loss='quantile' needs a quantile. Set one, as in quantile=0.9.")
-        held_out = None
-        if validation := extras.get("validation"):
-            rows = as_table(validation[0])
-            features = request.selection.find_in(
-                rows, "for X_val the fit", "For X_val, the fit needs"
-            )
-            held_out = Source.of(
-                rows, features, **self._columns(validation[1], validation[2], None)
-            )
+        held_out = self._held_out(request, **extras)
+        return functools.partial(fit_booster, settings=settings, held_out=held_out, earlier=earlier)
 
-        def train(table: EncodedTable, runner: Runner) -> Fit:
-            others = read_like(table, held_out, runner.beside(held_out)) if held_out else None
-            return fit_booster(table, others, settings, runner, earlier)
-
-        return train
+    def _held_out(
+        self, request: Request, X_val: Any = None, y_val: Any = None, sample_weight_val: Any = None
+    ) -> Source | None:
+        if X_val is None and y_val is None and sample_weight_val is None:
+            return None
+        if y_val is None and request.source.columns["target"].position is not None:
+            y_val = request.target
+        if X_val is None or y_val is None:
+            raise InputError("X_val and y_val come together. Pass both, or neither.")
+        rows = as_table(X_val)
+        features = request.selection.find_in(rows, "for X_val the fit", "For X_val, the fit needs")
+        return Source.of(rows, features, **self._columns(y_val, sample_weight_val, None))
 
 
 def _decisions(raw: Array) -> Array:

@@ -8,20 +8,18 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.estimators.base import Classifier, Regressor, Trainer
+from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.parameters import FOR_CLASSES, FOR_VALUES
 from dtrees.estimators.resumable import Resumable
 from dtrees.estimators.single_trees import Limited
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table.source import Source
-from dtrees.training.encoded import EncodedTable
-from dtrees.training.fit import Fit
+from dtrees.training.fit import Fit, Trainer
 from dtrees.training.forest import fit_forest
 from dtrees.training.oob_prediction import OobPredictions, oob_outputs, predict_out_of_bag
 from dtrees.training.permutation import permutation_importance
 from dtrees.training.reading import Request
-from dtrees.training.runner import Runner
 from dtrees.training.settings import Settings
 
 
@@ -77,12 +75,9 @@ class Forest(Resumable, Limited):
         settings = self._settings(
             Settings, oob_score=bool(oob_score), random_cuts=self._random_cuts
         )
-        earlier = self._prepare_to_resume()
-
-        def train(table: EncodedTable, runner: Runner) -> Fit:
-            fit = fit_forest(table, settings, runner, earlier)
-            return _rescored(fit, request.source, oob_score) if callable(oob_score) else fit
-
+        train = functools.partial(fit_forest, settings=settings, earlier=self._prepare_to_resume())
+        if callable(oob_score):
+            return lambda *where: _rescored(train(*where), request.source, oob_score)
         return train
 
 

@@ -1,22 +1,20 @@
 """Single trees. `docs/api.md` describes the parameters."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from dtrees.estimators.base import Classifier, Regressor, Trainer, TreeEstimator
+from dtrees.estimators.base import Classifier, Regressor, TreeEstimator
 from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, FOR_CLASSES, FOR_VALUES, one_of
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.training.compiling import announcing_compilation
-from dtrees.training.encoded import EncodedTable
-from dtrees.training.fit import Fit
-from dtrees.training.forest import fit_forest
-from dtrees.training.pruning import choose_alpha, pruning_path
+from dtrees.training.fit import Trainer
+from dtrees.training.pruning import fit_tree, pruning_path
 from dtrees.training.reading import Request, read_table
-from dtrees.training.runner import Runner
 from dtrees.training.settings import Settings
 from dtrees.tree.compiled import Array
 
@@ -67,15 +65,7 @@ class DecisionTree(Limited):
         return self._settings(Settings, orders_levels_at_each_node=True)
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
-        settings = self._tree_settings()
-
-        def train(table: EncodedTable, runner: Runner) -> Fit:
-            alpha = settings.ccp_alpha
-            alpha = choose_alpha(table, settings, runner) if alpha == "cv" else float(alpha)
-            fit = fit_forest(table, replace(settings, ccp_alpha=alpha), runner)
-            return replace(fit, attributes={"ccp_alpha_": alpha})
-
-        return train
+        return functools.partial(fit_tree, settings=self._tree_settings())
 
 
 def _leaves(model: Ensemble, codes: Array) -> Array:

@@ -10,9 +10,10 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, import_extra
 
 Location = str | os.PathLike[str]
+_REMOTE_ERRORS = ("botocore", "aiobotocore", "aiohttp")
 
 
 def shown(location: Location) -> str:
@@ -25,12 +26,44 @@ def locate(location: Location) -> tuple[Any, str]:
     try:
         return fsspec.url_to_fs(os.fspath(location))
     except (ImportError, ValueError) as error:
-        raise InputError(f"Cannot use {shown(location)}: {error}") from error
+        if re.search(r"(^|::)s3a?://", os.fspath(location)):
+            import_extra("s3fs", "s3")
+        raise InputError(f"Cannot use {shown(location)}: {error}") from None
+
+
+@contextlib.contextmanager
+def reaching(location: Location) -> Iterator[tuple[Any, str]]:
+    """As `locate`. A remote store's failures get a message that holds no secret."""
+    files, path = locate(location)
+    try:
+        yield files, path
+    except Exception as error:
+        is_remote = files.async_impl and type(error).__module__.startswith(_REMOTE_ERRORS)
+        if not (is_remote or (files.async_impl and isinstance(error, OSError))):
+            raise
+        raise InputError(f"Cannot use {shown(location)}: {_diagnosis(error)}") from None
+
+
+def _diagnosis(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "no such bucket or object exists. Check its spelling, or create the bucket."
+    cause = type(error).__name__
+    if isinstance(error, PermissionError) or re.search(
+        "Credential|AccessKey|Signature|Forbidden", f"{cause} {error}"
+    ):
+        return (
+            "the store refused the credentials, or there are none. Check them and their rights; "
+            "for S3, in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    return (
+        f"the store did not answer as it should ({cause}). Check the network and the store's "
+        "address; for S3, in AWS_ENDPOINT_URL."
+    )
 
 
 def read_bytes(location: Location) -> bytes:
-    files, path = locate(location)
-    return files.cat_file(path)
+    with reaching(location) as (files, path):
+        return files.cat_file(path)
 
 
 @contextlib.contextmanager
@@ -52,17 +85,25 @@ def check_writable(location: Location) -> None:
 
 @contextlib.contextmanager
 def _draft_beside(location: Location) -> Iterator[tuple[Any, str, str]]:
-    files, path = locate(location)
-    if files.isdir(path):
-        raise InputError(f"{shown(location)} is a folder. Give the name of a file.")
-    folder, separator, _ = path.rpartition("/")
-    draft = f"{folder}{separator}.{uuid.uuid4().hex}.part"
+    with reaching(location) as (files, path):
+        if is_folder(files, path):
+            raise InputError(f"{shown(location)} is a folder. Give the name of a file.")
+        folder, separator, _ = path.rpartition("/")
+        draft = f"{folder}{separator}.{uuid.uuid4().hex}.part"
+        try:
+            yield files, draft, path
+        except OSError as error:
+            if str(error.filename).endswith(draft):
+                error.filename = os.fspath(location)
+            raise
+        finally:
+            with contextlib.suppress(OSError):
+                files.rm_file(draft)
+
+
+def is_folder(files: Any, path: str) -> bool:
+    """Unlike `isdir`, this hides no refusal."""
     try:
-        yield files, draft, path
-    except OSError as error:
-        if str(error.filename).endswith(draft):
-            error.filename = os.fspath(location)
-        raise
-    finally:
-        with contextlib.suppress(OSError):
-            files.rm_file(draft)
+        return files.info(path)["type"] == "directory"
+    except (FileNotFoundError, NotADirectoryError):
+        return False

@@ -27,9 +27,8 @@ _VERSIONS = {"bag_version": BAG_VERSION, "kernel_version": KERNEL_VERSION}
 
 def prepare_folder(folder: Location) -> None:
     """Fails before the fit, and not after its first trees."""
-    files, path = locate(folder)
     try:
-        files.makedirs(path, exist_ok=True)
+        _make_folder(folder)
         check_writable(_within(folder, "probe"))
     except OSError as error:
         raise InputError(
@@ -43,8 +42,7 @@ class Checkpoint:
         text = json.dumps(identity, sort_keys=True, default=lambda numbers: numbers.tolist())
         digest = hashlib.sha256(text.encode()).hexdigest()
         self._folder = _within(folder, digest[:20])
-        files, path = locate(self._folder)
-        files.makedirs(path, exist_ok=True)
+        files, path = _make_folder(self._folder)
         files.invalidate_cache(path)
         found = (_NAME.fullmatch(name.rpartition("/")[2]) for name in files.find(path))
         self._batches = sorted(tuple(map(int, match.groups())) for match in found if match)
@@ -85,6 +83,13 @@ class Checkpoint:
 
     def _path(self, seed: int, first: int, count: int) -> str:
         return _within(self._folder, f"{seed}-{first}-{count}.trees")
+
+
+def _make_folder(folder: Location) -> tuple[Any, str]:
+    files, path = locate(folder)
+    if not files.async_impl:  # an object store has no folders, and would make a misspelt bucket
+        files.makedirs(path, exist_ok=True)
+    return files, path
 
 
 def _within(folder: Location, name: str) -> str:

@@ -22,6 +22,13 @@ from dtrees.training.watch import Watch, workers_of
 _CONFIG_LOCK = threading.Lock()  # Dask's configuration is shared by all threads
 
 
+def send(client: Any, calls: Sequence[Call], **options: Any) -> list[Any]:
+    """Their futures."""
+    graph, quiet = Graph(calls), {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+    with _CONFIG_LOCK, dask.config.set(quiet):
+        return list(client.get(graph.tasks, graph.keys, sync=False, **options))
+
+
 class Cluster(Runner):
     def __init__(self, client: Any, local: Threads) -> None:
         super().__init__(local.progress)
@@ -39,6 +46,12 @@ class Cluster(Runner):
             self._watch.stop()
             if failure[0] is None:
                 self._watch.inspection.check()
+
+    def abort(self, fault: ClusterError) -> None:
+        """From another thread: end the call that waits, with this error."""
+        if self._watch is not None:
+            self._watch.fault = fault
+            self._cancel()
 
     def capacities(self) -> list[Capacity]:
         while not (workers := workers_of(self.client)):
@@ -66,13 +79,10 @@ class Cluster(Runner):
             ship(self.client)
             self._watch = Watch(self.client, self.progress, self._cancel)
             self._watch.start()
-        graph = Graph(calls)
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
-        with _CONFIG_LOCK, dask.config.set(quiet):
-            futures = self.client.get(graph.tasks, graph.keys, sync=False, **placement)
+        futures = send(self.client, calls, **placement)
         self._futures.update(futures)
-        return list(futures)
+        return futures
 
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
         indices = {future: index for index, future in enumerate(self.keep(calls))}
@@ -133,12 +143,12 @@ class Cluster(Runner):
                 raise self._watch.fault from None
             if self._watch is not None and not isinstance(error, CancelledError):
                 self._watch.inspection.check()
-            if explanation := _explain(error):
+            if explanation := explain_failure(error):
                 raise ClusterError(explanation) from error
             raise
 
 
-def _explain(error: BaseException) -> str | None:
+def explain_failure(error: BaseException) -> str | None:
     from distributed import KilledWorker
 
     if isinstance(error, KilledWorker):

@@ -1,12 +1,20 @@
 """Settings that never change a model. They live in Dask's configuration, under `dtrees.`."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import dask.config
 from dask.utils import parse_bytes, parse_timedelta
 
 from dtrees.errors import InputError
+
+# A job brings its submitter's settings, which must not reach the worker's other threads.
+OF_JOB: ContextVar[dict[str, Any]] = ContextVar("settings")
+
+
+def current() -> dict[str, Any]:
+    return OF_JOB.get(dask.config.get("dtrees", {}))
 
 
 def subtree_rows() -> int | None:
@@ -22,7 +30,7 @@ def worker_timeout() -> float:
 
 
 def _read(name: str, parse: Callable[[Any], Any], description: str) -> Any:
-    if (given := dask.config.get(f"dtrees.{name}", None)) is None:
+    if (given := dask.config.get(name, None, config=current())) is None:
         return None
     try:
         if (value := parse(given)) > 0:

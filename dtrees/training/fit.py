@@ -1,9 +1,15 @@
-"""The outcome of a fit."""
+"""A fit of any family, and its outcome."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dtrees.errors import noting_warnings
 from dtrees.model.ensemble import Ensemble, Report
+from dtrees.training.compiling import announcing_compilation
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.reading import Request, read_table
+from dtrees.training.runner import Runner
 from dtrees.tree.compiled import Array
 
 
@@ -16,3 +22,13 @@ class Fit:
     parameters: dict[str, Any] = field(default_factory=dict)  # as they were, in JSON's types
     attributes: dict[str, Any] = field(default_factory=dict)  # more fitted ones, likewise
     warnings: list[str] = field(default_factory=list)
+
+
+Trainer = Callable[[EncodedTable, Runner], Fit]
+
+
+def run_fit(request: Request, train: Trainer, runner: Runner) -> Fit:
+    """Survey and encode the table, and then grow, gather and score as `train` does."""
+    with noting_warnings() as warnings, announcing_compilation(runner):
+        table = read_table(request, runner.beside(request.source))
+        return replace(train(table, runner), warnings=warnings)

@@ -29,7 +29,7 @@ _TOP_IMPORTANCES = 3
 
 
 def fit_forest(
-    table: EncodedTable, settings: Settings, runner: Runner, earlier: Ensemble | None = None
+    table: EncodedTable, runner: Runner, settings: Settings, earlier: Ensemble | None = None
 ) -> Fit:
     """With the trees of an `earlier` fit on the same rows, it grows only the rest."""
     strategy = choose_strategy(settings.strategy, table, runner)

@@ -19,6 +19,8 @@ class Progress:
         self._speaks = verbose is None or verbose > 0
         self._quiet_until = time.monotonic() + (_QUIET_SECONDS if verbose is None else 0)
 
+        self.step: tuple[str, int, int] = ("", 0, 1)  # the stage, its steps so far, and all
+
     def hide_bars(self) -> None:
         self._shows_bars = False
 
@@ -42,7 +44,17 @@ class Progress:
 
     @contextlib.contextmanager
     def stage(self, name: str, total: int) -> Iterator[Advance]:
-        with self.timed(name), self._bar(name, total) as advance:
+        def advance(steps: int, *note: str) -> None:
+            nonlocal n_done
+            advance_bar(steps, *note)
+            n_done += steps
+            if name:
+                self.step = name, n_done, total
+
+        n_done = 0
+        if name:
+            self.step = name, 0, total
+        with self.timed(name), self._bar(name, total) as advance_bar:
             yield advance
 
     @contextlib.contextmanager

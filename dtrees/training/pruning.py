@@ -8,7 +8,8 @@ import numpy as np
 
 from dtrees.model.anatomy import Anatomy
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.forest import grow_trees
+from dtrees.training.fit import Fit
+from dtrees.training.forest import fit_forest, grow_trees
 from dtrees.training.runner import Runner
 from dtrees.training.settings import Settings, make_builder
 from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
@@ -33,7 +34,14 @@ def pruning_path(table: EncodedTable, settings: Settings, runner: Runner) -> tup
     return alphas, np.maximum(_root_impurity(table, builder) - gains_left, 0)
 
 
-def choose_alpha(table: EncodedTable, settings: Settings, runner: Runner) -> float:
+def fit_tree(table: EncodedTable, runner: Runner, settings: Settings) -> Fit:
+    alpha = settings.ccp_alpha
+    alpha = _choose_alpha(table, settings, runner) if alpha == "cv" else float(alpha)
+    fit = fit_forest(table, runner, replace(settings, ccp_alpha=alpha))
+    return replace(fit, attributes={"ccp_alpha_": alpha})
+
+
+def _choose_alpha(table: EncodedTable, settings: Settings, runner: Runner) -> float:
     """The one with the least error rate or squared error; of equals, the largest."""
     builder, trees = _grow_whole(table, settings, _FOLDS, runner)
     steps = np.unique(_links(trees.one(0)).path()[0])

@@ -9,7 +9,7 @@ import fsspec
 from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError
-from dtrees.model.storage import locate, shown
+from dtrees.model.storage import is_folder, reaching, shown
 
 
 @dataclass(frozen=True)
@@ -42,17 +42,22 @@ def find_files(arguments: Sequence[str]) -> list[File]:
 
 
 def _expand(argument: str) -> list[File]:
-    files, path = locate(argument)
-    if files.isfile(path):
-        return [File(files.unstrip_protocol(path), files.size(path))]
-    found = files.find(path, detail=True) if files.isdir(path) else files.glob(path, detail=True)
+    with reaching(argument) as (files, path):
+        if is_folder(files, path):
+            found = files.find(path, detail=True)
+        elif files.isfile(path):
+            return [File(files.unstrip_protocol(path), files.size(path))]
+        else:
+            found = files.glob(path, detail=True)
     names = [
         name
         for name, details in found.items()
         if details["type"] != "directory" and not _is_hidden(name.removeprefix(path))
     ]
     if not names:
-        raise InputError(f"No file is at {shown(argument)}. Check the path's spelling.")
+        raise InputError(
+            f"No file is at {shown(argument)}. Check the spelling of the path or bucket."
+        )
     names.sort(key=_natural_order)
     return [File(files.unstrip_protocol(name), found[name]["size"]) for name in names]
 

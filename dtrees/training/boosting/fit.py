@@ -5,6 +5,7 @@ import numpy as np
 from dtrees.errors import warn
 from dtrees.model.booster import Booster
 from dtrees.model.ensemble import Ensemble, Origin
+from dtrees.table.source import Source
 from dtrees.training.boosting.places import run_rounds
 from dtrees.training.boosting.plan import BoostSettings, Plan
 from dtrees.training.boosting.resuming import resume
@@ -13,6 +14,7 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Fit
 from dtrees.training.forest import warn_of_dates
 from dtrees.training.harvest import Harvest
+from dtrees.training.reading import read_like
 from dtrees.training.runner import Runner
 from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
 from dtrees.tree.bag import Sampling
@@ -24,11 +26,12 @@ _DIVERGED = 1e6  # times the baseline's loss
 
 def fit_booster(
     table: EncodedTable,
-    validation: EncodedTable | None,
-    settings: BoostSettings,
     runner: Runner,
+    settings: BoostSettings,
+    held_out: Source | None,
     earlier: Ensemble | None,
 ) -> Fit:
+    validation = read_like(table, held_out, runner.beside(held_out)) if held_out else None
     stops_early = bool(settings.early_stopping)
     if settings.early_stopping == "auto":
         stops_early = validation is not None or table.n_rows >= _FEWEST_ROWS_TO_STOP_EARLY

@@ -4,8 +4,6 @@ import math
 import time
 from dataclasses import replace
 
-import numpy as np
-
 from dtrees.errors import InputError
 from dtrees.model.ensemble import Ensemble
 from dtrees.training.boosting.plan import BoostSettings, Plan

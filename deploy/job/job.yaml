@@ -1,0 +1,55 @@
+apiVersion: kubernetes.dask.org/v1
+kind: DaskJob
+metadata:
+  name: dtrees-fit
+spec:
+  job:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: scratch, emptyDir: {}}
+      initContainers:
+        - name: wait  # the command gives up on a scheduler sooner than a pod may take to start
+          image: dtrees
+          imagePullPolicy: IfNotPresent
+          args: [python, -c, "import distributed; distributed.Client('dtrees-fit-scheduler:8786', timeout=600).close()"]
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+            limits: {cpu: "1", memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+      containers:
+        - name: job
+          image: dtrees
+          imagePullPolicy: IfNotPresent
+          args:
+            - dtrees
+            - fit
+            - $(DATA)
+            - --target=$(TARGET)
+            - --trees=$(TREES)
+            - --seed=0
+            - --set=checkpoint=$(CHECKPOINT)
+            - --output=$(MODEL)
+          envFrom:
+            - configMapRef: {name: dtrees-fit}
+            - secretRef: {name: dtrees-storage}
+          resources:  # this pod holds the model
+            requests: {cpu: "1", memory: 4Gi}
+            limits: {cpu: "1", memory: 4Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+  cluster:
+    spec: {}  # that of ../cluster

@@ -1,0 +1,200 @@
+"""Fits that live on the cluster, and outlive the process that submitted them."""
+
+import contextlib
+import html
+import inspect
+import threading
+import time
+import uuid
+from concurrent.futures import CancelledError
+from typing import Any
+
+import cloudpickle
+from sklearn.base import clone
+
+from dtrees.errors import ClusterError, InputError, suggestion, warn
+from dtrees.estimators.functions import checked
+from dtrees.table.source import is_lazy
+from dtrees.training.cluster import explain_failure, send
+from dtrees.training.coordinator import Assignment, Board, coordinate
+from dtrees.training.current import current_client, equip_current_cluster
+
+_PREFIX = "dtrees-job-"
+_REFRESH_SECONDS = 0.5
+_STAGES_BEFORE_TREES = ("", "Counting rows", "Surveying", "Encoding")
+
+
+def submit(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    name: str | None = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    **others: Any,
+) -> "Job":
+    """Start `estimator.fit(X, y, ...)` on the current client's cluster, and return at once."""
+    from distributed import futures_of
+
+    client, name = _client(), f"fit-{uuid.uuid4().hex[:8]}" if name is None else name
+    if not (isinstance(name, str) and name):
+        raise InputError(f"name={name!r} is not valid. Give the job a name as text.")
+    if name in _names(client):
+        raise _taken(name)
+    arguments = (X, y, sample_weight, groups)
+    inspect.signature(checked(estimator).fit).bind(X, y, **others)
+    request, train, warnings = estimator._prepare(*arguments, **others)
+    equip_current_cluster()
+    assignment = Assignment(request, train)
+    [future] = send(client, [(coordinate, assignment)])
+    record = {
+        "id": assignment.job_id,
+        "future": future,
+        "persisted": futures_of(list(filter(is_lazy, (*arguments, *others.values())))),
+        "estimator": cloudpickle.dumps((clone(estimator), warnings)),
+    }
+    try:
+        client.publish_dataset(record, name=_PREFIX + name)
+    except KeyError:
+        Board(client, assignment.job_id).post("is_cancelled", True)
+        raise _taken(name) from None
+    return attach(name)
+
+
+def attach(name: str) -> "Job":
+    """The job of this name on the current client's cluster."""
+    client = _client()
+    if name not in (names := _names(client)):
+        advice = suggestion(name, names) or "It has none: check its address, or submit the job."
+        raise InputError(f"The cluster has no job named {name!r}. {advice}")
+    return Job(name, client, client.get_dataset(_PREFIX + name))
+
+
+def jobs() -> list["Job"]:
+    """All jobs on the current client's cluster that are not released, by name."""
+    return [attach(name) for name in _names(_client())]
+
+
+class Job:
+    """A fit on the cluster. In a notebook, it shows its progress as it runs."""
+
+    def __init__(self, name: str, client: Any, record: dict[str, Any]) -> None:
+        self.name, self._client, self._record = name, client, record
+        self._board = Board(client, record["id"])
+
+    @property
+    def status(self) -> str:
+        """One of pending, running, finished, error and cancelled."""
+        return self._look()[0]
+
+    @property
+    def progress(self) -> float:
+        """The share of the trees that is grown, from 0 to 1."""
+        status, (stage, n_done, n_steps) = self._look()
+        if status == "finished" or stage == "Scoring out of bag":
+            return 1.0
+        return 0.0 if stage in _STAGES_BEFORE_TREES else n_done / n_steps
+
+    def result(self, timeout: float | None = None) -> Any:
+        """The fitted estimator, once there is one. Raises the job's error, or TimeoutError."""
+        if self.status == "cancelled":
+            raise self._cancelled()
+        with self._client.as_current():
+            equip_current_cluster()
+        try:
+            fit = self._record["future"].result(timeout)
+        except (Exception, CancelledError) as error:
+            if self.status == "cancelled":
+                raise self._cancelled() from None
+            if explanation := explain_failure(error):
+                raise ClusterError(explanation) from error
+            raise
+        for message in fit.warnings:
+            warn(message)
+        estimator, warnings = cloudpickle.loads(self._record["estimator"])
+        return estimator._adopt_new(fit, warnings)
+
+    def cancel(self) -> None:
+        """Stop the fit, if it has not ended. The job keeps its name until it is released."""
+        if self.status in ("pending", "running"):
+            self._board.post("is_cancelled", True)
+            self._client.cancel([self._record["future"]], force=True)
+
+    def release(self) -> None:
+        """Cancel the job, and free its name and its model on the cluster."""
+        published = self._client.get_dataset(_PREFIX + self.name, default={})
+        self._board.post("is_cancelled", True)
+        self._client.cancel([self._record["future"]], force=True)
+        if published.get("id") == self._record["id"]:
+            self._client.unpublish_dataset(_PREFIX + self.name)
+        self._record["persisted"] = []
+
+    def __repr__(self) -> str:
+        return f"<Job {self.name!r}: {self.status}, {self.progress:.0%}>"
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        def refresh() -> None:
+            is_live = True
+            while is_live and self._client.status == "running":
+                time.sleep(_REFRESH_SECONDS)
+                with contextlib.suppress(Exception):  # the client may close at any moment
+                    is_live = self.status in ("pending", "running")
+                    shown.update(self._picture(), raw=True)
+
+        shown = display(self._picture(), raw=True, display_id=True)
+        threading.Thread(target=refresh, name="dtrees-job-display", daemon=True).start()
+
+    def _picture(self) -> dict[str, str]:
+        status, (stage, n_done, n_steps) = self._look()
+        doing = f": {stage.lower()}, {n_done:,} of {n_steps:,}" * (
+            status == "running" and stage > ""
+        )
+        bar = f'<progress value="{self.progress}"></progress>'
+        text = f"Job <b>{html.escape(self.name)}</b> {bar} {status}{doing}"
+        return {"text/plain": repr(self), "text/html": f'<div class="mathjax_ignore">{text}</div>'}
+
+    def _look(self) -> tuple[str, tuple[str, int, int]]:
+        # An answer of the scheduler is current, where a new future's status would lag.
+        key, posted = self._record["future"].key, self._board.read()
+        state, worker = self._client.run_on_scheduler(_task_finder(), key)
+        step = posted.get("step", ("", 0, 1))
+        if posted.get("is_cancelled") or state is None:
+            return "cancelled", step
+        if state in ("memory", "erred"):
+            return "finished" if state == "memory" else "error", step
+        is_running = worker is not None and worker == posted.get("worker")
+        return ("running", step) if is_running else ("pending", ("", 0, 1))
+
+    def _cancelled(self) -> ClusterError:
+        return ClusterError(f"The job {self.name!r} was cancelled or released. Submit it again.")
+
+
+def _task_finder() -> Any:
+    """A function that is pickled by value, since the scheduler need not have scikit-learn."""
+
+    def find(key: Any, dask_scheduler: Any) -> tuple[str | None, str | None]:
+        task = dask_scheduler.tasks.get(key)
+        return task and task.state, task and task.processing_on and task.processing_on.address
+
+    return find
+
+
+def _client() -> Any:
+    if (client := current_client()) is None:
+        raise InputError("Jobs live on a cluster. Connect to one first, with Client(address).")
+    return client
+
+
+def _names(client: Any) -> list[str]:
+    published = (name for name in client.list_datasets() if isinstance(name, str))
+    return [name.removeprefix(_PREFIX) for name in published if name.startswith(_PREFIX)]
+
+
+def _taken(name: str) -> InputError:
+    return InputError(
+        f"The cluster already has a job named {name!r}. Choose another name, or free this one "
+        f"with dtrees.attach({name!r}).release()."
+    )
