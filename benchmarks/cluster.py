@@ -2,15 +2,21 @@
 
 import argparse
 import contextlib
+import itertools
 import math
+import os
+import signal
 import tempfile
+import time
 import warnings
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import dask
 import dask.array as da
 import numpy as np
+import psutil
 from distributed import wait
 
 import dtrees
@@ -18,6 +24,7 @@ from benchmarks import measuring
 from benchmarks.cluster_gauges import Gauges, gauging, local_cluster
 from benchmarks.measuring import MIB, in_fresh_process, print_header, print_row
 from benchmarks.workloads import WORKLOADS, as_floats
+from dtrees.training.boosting.rounds import Trainer
 
 STRATEGIES = ["replicated", "sharded", "per_partition"]
 _PARTITIONS, _TREES = 8, {"covertype": 32, "flights": 16}
@@ -46,6 +53,10 @@ def _fit(library: str, X: Any, y: Any, n_trees: int, classes: np.ndarray) -> Any
     if library in STRATEGIES:
         forest = dtrees.RandomForestClassifier(n_trees, strategy=library, oob_score=False)
         return forest.set_params(random_state=0, verbose=0).fit(X, y).predict
+    if library.startswith("boosting"):
+        strategy = library.rpartition(" ")[2]
+        booster = dtrees.GradientBoostingClassifier(n_trees, strategy=strategy, verbose=0)
+        return booster.fit(X, y).predict
     if library == "dask-ml":
         from dask_ml.ensemble import BlockwiseVotingClassifier
         from sklearn.ensemble import RandomForestClassifier
@@ -54,18 +65,15 @@ def _fit(library: str, X: Any, y: Any, n_trees: int, classes: np.ndarray) -> Any
         voting = BlockwiseVotingClassifier(each, classes=classes)
         voting.fit(X, y)
         return voting.predict
-    from xgboost.dask import DaskXGBRFClassifier
+    from xgboost.dask import DaskXGBClassifier, DaskXGBRFClassifier
 
     # As near to a fully grown random forest as its parameters go. Depth costs it memory.
-    forest = DaskXGBRFClassifier(
-        n_estimators=n_trees,
-        max_depth=20,
-        subsample=0.632,
-        colsample_bynode=math.isqrt(X.shape[1]) / X.shape[1],
-        random_state=0,
-    )
-    forest.fit(X, y)
-    return lambda rows: forest.predict(da.from_array(rows)).compute()
+    share = math.isqrt(X.shape[1]) / X.shape[1]
+    model = DaskXGBRFClassifier(max_depth=20, subsample=0.632, colsample_bynode=share)
+    if library == "xgboost boosting":
+        model = DaskXGBClassifier(max_depth=6, learning_rate=0.1)
+    model.set_params(n_estimators=n_trees, random_state=0).fit(X, y)
+    return lambda rows: model.predict(da.from_array(rows)).compute()
 
 
 def _compare(library: str, name: str, path: Path) -> None:
@@ -73,26 +81,64 @@ def _compare(library: str, name: str, path: Path) -> None:
     X, y = (np.load(path / f"{part}.npy", mmap_mode="r") for part in "Xy")
     held, classes = WORKLOADS[name].held_out(len(y)), np.unique(y)
     with local_cluster(2, "8GiB") as client:
-        for rows in (np.flatnonzero(~held)[::200], ~held):  # a small fit loads the code first
+        for rows, n_trees in (
+            (np.flatnonzero(~held)[::50], 2),
+            (~held, _TREES[name]),
+        ):  # to warm up
             chunk = -(-len(y[rows]) // _PARTITIONS)
             lazy = dask.persist(da.from_array(X[rows], (chunk, -1)), da.from_array(y[rows], chunk))
             wait(lazy)
             with gauging(client) as gauges:
-                predict = _fit(library, *lazy, _TREES[name], classes)
+                predict = _fit(library, *lazy, n_trees, classes)
         accuracy = np.mean(predict(X[held]) == y[held])
     print_row([name, library, f"{accuracy:.4f}", *_cells(gauges), _stages(gauges)])
 
 
-def peers() -> None:
-    """On 2 workers, with rows in file order."""
-    print_header("Data", "Forest", "Accuracy", *_COLUMNS, "Stages (s)")
+def _side_by_side(*libraries: str) -> None:
+    print_header("Data", "Model", "Accuracy", *_COLUMNS, "Stages (s)")
     for name in _TREES:
         table, target = WORKLOADS[name].read()
         with tempfile.TemporaryDirectory() as folder:
             np.save(Path(folder, "X"), as_floats(table))
             np.save(Path(folder, "y"), np.unique(target, return_inverse=True)[1])
-            for library in (*STRATEGIES, "dask-ml", "xgboost"):
+            for library in libraries:
                 in_fresh_process(_compare, library, name, Path(folder))
+
+
+def peers() -> None:
+    """Forests on 2 workers, with rows in file order."""
+    _side_by_side(*STRATEGIES, "dask-ml", "xgboost")
+
+
+def boosting() -> None:
+    """Boosters on 2 workers."""
+    _side_by_side("boosting, replicated", "boosting, sharded", "xgboost boosting")
+
+
+def _resident_mib() -> int:
+    return psutil.Process().memory_info().rss // MIB
+
+
+def endurance() -> None:
+    """1,000 sharded rounds on 2 workers, one of which is killed in the last."""
+    print_header("Round", "Time (s)", "Scheduler and client (MiB)", "Workers (MiB)")
+    next_round, rounds = Trainer.next_round, itertools.count()
+    with local_cluster(2, "2GiB") as client:
+
+        def watched(*arguments: Any) -> Any:
+            if (number := next(rounds)) % 250 == 0:
+                sizes = _resident_mib(), list(client.run(_resident_mib).values())
+                print_row([number, f"{time.perf_counter() - start:.1f}", *sizes])
+            if number == 1000:
+                os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+            return next_round(*arguments)
+
+        booster = dtrees.GradientBoostingClassifier(2, max_depth=4, strategy="sharded", verbose=0)
+        booster.fit(*generated(500_000))
+        start = time.perf_counter()
+        with mock.patch.object(Trainer, "next_round", watched):
+            booster.set_params(n_estimators=1000).fit(*generated(500_000))
+        print_row(["end", f"{time.perf_counter() - start:.1f}", _resident_mib(), ""])
 
 
 def _label(X: np.ndarray) -> np.ndarray:
@@ -145,7 +191,7 @@ def large() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, overhead, large)}
+    parts = {part.__name__: part for part in (peers, overhead, large, boosting, endurance)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     chosen = parser.parse_args().parts

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 
 import dtrees
 from benchmarks import measuring
-from benchmarks.forests import THREADS
+from benchmarks.comparing import THREADS
 from benchmarks.workloads import as_floats, data_file
 
 GRID = {"min_samples_leaf": [1, 5, 20, 50], "max_features": [1, 2, 4]}

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import make_classification, make_friedman1
 
+from examples.adult_data import read_adult
+
 DATA = Path(os.environ.get("DTREES_DATA", Path(__file__).parents[2] / "shared" / "data"))
 Table = tuple[pd.DataFrame, pd.Series]
 
@@ -29,6 +31,11 @@ def data_file(name: str) -> Path:
     if not (DATA / name).exists():
         raise SystemExit(f"{DATA} lacks {name}. Set DTREES_DATA: see docs/performance.md.")
     return DATA / name
+
+
+def adult() -> Table:
+    table = read_adult("data")
+    return table, table.pop("income")
 
 
 def covertype() -> Table:
@@ -66,6 +73,7 @@ def wide() -> Table:
 
 
 WORKLOADS = {
+    "adult": Workload(adult, 100, has_classes=True),
     "covertype": Workload(covertype, 24, has_classes=True),
     "flights": Workload(flights, 10, has_classes=True),
     "california": Workload(california, 200, has_classes=False),

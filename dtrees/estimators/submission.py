@@ -118,16 +118,21 @@ class Job:
     def cancel(self) -> None:
         """Stop the fit, if it has not ended. The job keeps its name until it is released."""
         if self.status in ("pending", "running"):
-            self._board.post("is_cancelled", True)
-            self._client.cancel([self._record["future"]], force=True)
+            remains = {"id": self._record["id"], "future": None}
+            self._client.publish_dataset(remains, name=_PREFIX + self.name, override=True)
+            self._stop()
 
     def release(self) -> None:
         """Cancel the job, and free its name and its model on the cluster."""
-        published = self._client.get_dataset(_PREFIX + self.name, default={})
-        self._board.post("is_cancelled", True)
-        self._client.cancel([self._record["future"]], force=True)
-        if published.get("id") == self._record["id"]:
+        if not self._board.read().get("is_released"):  # else the name may be another job's by now
+            self._board.post("is_released", True)
             self._client.unpublish_dataset(_PREFIX + self.name)
+            self._stop()
+
+    def _stop(self) -> None:
+        self._board.post("is_cancelled", True)
+        if self._record["future"] is not None:
+            self._client.cancel([self._record["future"]], force=True)
         self._record["persisted"] = []
 
     def __repr__(self) -> str:
@@ -157,11 +162,13 @@ class Job:
         return {"text/plain": repr(self), "text/html": f'<div class="mathjax_ignore">{text}</div>'}
 
     def _look(self) -> tuple[str, tuple[str, int, int]]:
-        # An answer of the scheduler is current, where a new future's status would lag.
-        key, posted = self._record["future"].key, self._board.read()
-        state, worker = self._client.run_on_scheduler(_task_finder(), key)
+        posted = self._board.read()
         step = posted.get("step", ("", 0, 1))
-        if posted.get("is_cancelled") or state is None:
+        if posted.get("is_cancelled") or self._record["future"] is None:
+            return "cancelled", step
+        # An answer of the scheduler is current, where a new future's status would lag.
+        state, worker = self._client.run_on_scheduler(_task_finder(), self._record["future"].key)
+        if state is None:
             return "cancelled", step
         if state in ("memory", "erred"):
             return "finished" if state == "memory" else "error", step

@@ -76,7 +76,7 @@ class TreeOutline:
         return f"{label} ({caption.values.max():.0%})"
 
     def size(self, caption: Caption) -> str:
-        rows = f"{wording.amount(caption.weight)} row{'s' * (round(caption.weight, 3) != 1)}"
+        rows = f"{wording.amount(caption.weight)} row{'s' * (round(float(caption.weight), 3) != 1)}"
         if self._model.booster:
             rows = f"weight {wording.amount(caption.weight)}"
         return f"{rows}, {caption.n_hidden:,} leaves" if caption.n_hidden else rows

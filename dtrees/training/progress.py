@@ -44,6 +44,8 @@ class Progress:
 
     @contextlib.contextmanager
     def stage(self, name: str, total: int) -> Iterator[Advance]:
+        n_done = 0
+
         def advance(steps: int, *note: str) -> None:
             nonlocal n_done
             advance_bar(steps, *note)
@@ -51,7 +53,6 @@ class Progress:
             if name:
                 self.step = name, n_done, total
 
-        n_done = 0
         if name:
             self.step = name, 0, total
         with self.timed(name), self._bar(name, total) as advance_bar:

@@ -5,11 +5,10 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-import shap
 
 import dtrees
+from benchmarks.shap_values import shap_explainer
 from dtrees import InputError
-from dtrees.model.exports.portable import tests_of as splits_of
 from dtrees.table.parts import Part
 from dtrees.tree.nodes import column_of
 from tests.explain.models import MODELS, fitted
@@ -65,21 +64,7 @@ def test_shap_values_are_shapleys_and_sum_to_the_raw_score(name):
 def test_shap_values_are_the_shap_packages_on_a_deep_tree():
     X = np.random.default_rng(0).integers(50, size=(3000, 30)).astype(float)
     tree = dtrees.DecisionTreeRegressor(random_state=0).fit(X, np.sin(X).sum(axis=1))
-    anatomy = tree._model.anatomy(0)
-    tests = splits_of(anatomy, tree._model.schema)
-    columns, thresholds = np.full((2, len(anatomy.children)), -2.0)
-    columns[tests.nodes], thresholds[tests.nodes] = tests.columns, tests.thresholds
-    left = np.where(anatomy.children, anatomy.children, -1)
-    described = {
-        "children_left": left,
-        "children_right": left + (left > 0),
-        "children_default": left,
-        "features": columns,
-        "thresholds": thresholds,
-        "values": anatomy.values,
-        "node_sample_weight": anatomy.weights,
-    }
-    expected = shap.TreeExplainer({"trees": [described]}).shap_values(X[:50])
+    expected = shap_explainer(tree).shap_values(X[:50])
     assert tree.get_depth() > 18
     np.testing.assert_allclose(dtrees.shap_values(tree, X[:50])[:, :-1], expected, atol=1e-7)
 

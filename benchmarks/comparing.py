@@ -1,0 +1,130 @@
+"""Libraries side by side on threads, each measured in a fresh process."""
+
+import argparse
+import pickle
+import statistics
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import measuring
+from benchmarks.measuring import MIB, print_row, seconds
+from benchmarks.workloads import WORKLOADS, Workload, as_floats
+
+THREADS = 2
+OURS, RAW = "dtrees", "dtrees, raw table"
+_FEWEST_ROWS_FOR_MEMORY = 250_000
+_WARM_UP_ROWS, _WARM_UP_TREES = 3000, 4
+
+
+class Result(NamedTuple):
+    fit_seconds: float
+    predict_seconds: float
+    one_row_seconds: float
+    peak_bytes: int
+    model_bytes: int
+    score: float
+
+
+class Contest:
+    """A family of models. Subclasses say how each library makes one, and how it is scored."""
+
+    workloads: tuple[str, ...]
+    peers: tuple[str, ...]
+    more_peers: tuple[str, ...] = ()  # only on request
+    score_name = "Score"
+
+    def make(self, library: str, workload: Workload, n_trees: int | None, seed: int) -> Any:
+        raise NotImplementedError
+
+    def score(self, library: str, workload: Workload, model: Any, X: Any, y: Any) -> float:
+        raise NotImplementedError
+
+    def run(self) -> None:
+        parser = argparse.ArgumentParser(description=self.__doc__)
+        parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=self.workloads)
+        choices = [RAW, *self.peers, *self.more_peers]
+        parser.add_argument("--beside", nargs="*", choices=choices, default=[RAW, *self.peers])
+        parser.add_argument("--repeats", type=int, default=3)
+        options = parser.parse_args()
+
+        peers = [library for library in options.beside if library != RAW]
+        measuring.print_machine("dask-dtrees", "numba", *peers)
+        measuring.print_header(
+            *("Workload", "Library", "Fit (s)", "Times ours", "Predict (s)", "One row (ms)"),
+            *("Peak (MiB)", "Model (MiB)", self.score_name),
+        )
+        results = [
+            self._compare(name, [OURS, *options.beside], options.repeats)
+            for name in options.workloads
+        ]
+        counted = [
+            one
+            for name, one in zip(options.workloads, results, strict=True)
+            if WORKLOADS[name].is_tall
+        ]
+        for peer in peers if counted else []:
+            ratios = [result[peer].fit_seconds / result[OURS].fit_seconds for result in counted]
+            mean = statistics.geometric_mean(ratios)
+            print(
+                f"\nOver {len(counted)} tall workloads, fits are {mean:.2f} times as fast as {peer}'s."
+            )
+
+    def _compare(self, name: str, libraries: list[str], repeats: int) -> dict[str, Result]:
+        """The median of each figure. Libraries take turns, so that a slow spell hits them alike."""
+        workload = WORKLOADS[name]
+        table, target = workload.read()
+        held = workload.held_out(len(table))
+        y = np.unique(target, return_inverse=True)[1] if workload.has_classes else target.to_numpy()
+        runs: dict[str, list[Result]] = {library: [] for library in libraries}
+        with tempfile.TemporaryDirectory() as folder:
+            floats, raw = Path(folder, "floats"), Path(folder, "raw")
+            for path, X in ((floats, as_floats(table)), (raw, table)):
+                path.write_bytes(pickle.dumps((X[~held], y[~held], X[held], y[held]), protocol=5))
+            for seed in range(repeats):
+                for library in libraries:
+                    arguments = library, name, raw if library == RAW else floats, seed
+                    runs[library].append(measuring.in_fresh_process(self._measure, *arguments))
+        results = {
+            library: Result(*map(statistics.median, zip(*measured, strict=True)))
+            for library, measured in runs.items()
+        }
+        for library, result in results.items():
+            is_large = (~held).sum() >= _FEWEST_ROWS_FOR_MEMORY
+            print_row(
+                [
+                    name,
+                    library,
+                    f"{result.fit_seconds:.2f}",
+                    f"{result.fit_seconds / results[OURS].fit_seconds:.2f}",
+                    f"{result.predict_seconds:.3f}",
+                    f"{1000 * result.one_row_seconds:.2f}",
+                    f"{result.peak_bytes / MIB:.0f}" if is_large else "",
+                    f"{result.model_bytes / MIB:.1f}",
+                    f"{result.score:.5g}",
+                ]
+            )
+        return results
+
+    def _measure(self, library: str, name: str, path: Path, seed: int) -> Result:
+        warnings.simplefilter("ignore", UserWarning)
+        workload = WORKLOADS[name]
+        with path.open("rb") as file:
+            X, y, X_test, y_test = pickle.load(file)
+        some = np.append(
+            np.arange(min(len(y), _WARM_UP_ROWS)), np.unique(y, return_index=True)[1][:99]
+        )
+        small = self.make(library, workload, _WARM_UP_TREES, seed)
+        small.fit(getattr(X, "iloc", X)[some], y[some]).predict(X_test[:100])
+
+        model = self.make(library, workload, None, seed)
+        before = measuring.reset_peak_memory()
+        fit_seconds = seconds(model.fit, X, y)
+        peak_bytes = measuring.peak_memory() - before
+        batch = min(seconds(model.predict, X_test) for _ in range(2))
+        one_row = statistics.median(seconds(model.predict, X_test[at : at + 1]) for at in range(21))
+        score = self.score(library, workload, model, X_test, y_test)
+        return Result(fit_seconds, batch, one_row, peak_bytes, len(pickle.dumps(model)), score)
