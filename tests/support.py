@@ -4,7 +4,9 @@ import contextlib
 import itertools
 import json
 import logging
+import os
 import re
+import shutil
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +42,13 @@ def start_cluster(n_workers, **options):
     )
     with local, Client(local, set_as_default=False) as client:
         yield client
+
+
+def program(name):
+    """Its path. Without it, a test skips, or in CI fails."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on the PATH")
+    return path
 
 
 def code_in(page):

@@ -31,6 +31,7 @@ def one_thread(workers):
     wait_until(lambda: not tasks_on(workers.client))
 
 
+@pytest.mark.slow
 def test_jobs_outlive_the_process_that_submitted_them(workers):
     script = f"""
 import dtrees
@@ -59,6 +60,7 @@ dtrees.submit(booster_for("two"), lazy.persist(), "y", name="persisted", X_val=t
 
 
 @pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.slow
 def test_the_coordinating_worker_is_killed(one_thread, is_lazy):
     table = labelled_table(n_rows=20_000)
     forest = forest_for("two", 200, random_state=None, min_samples_leaf=20)

@@ -101,6 +101,7 @@ def test_a_single_tree_needs_all_rows_and_has_no_bag():
         DecisionTreeClassifier().fit(labelled_table(), "y").oob_predict(labelled_table(), "y")
 
 
+@pytest.mark.slow
 def test_the_published_results_on_adult():
     both = pd.concat([read_adult("data"), read_adult("test")], keys=["data", "test"]).fillna("?")
     X, y = both.drop(columns=["fnlwgt", "native-country", "education", "income"]), both["income"]

@@ -40,8 +40,9 @@ def brute_force(model, codes):
     n_columns, n_turns = codes.shape[1], model.trees_per_round
     values = np.zeros((len(codes), n_columns, n_turns, max(model.n_leaf_classes, 1)))
     for index, size in itertools.product(range(model.trees.n_trees), range(n_columns + 1)):
+        anatomy = model.anatomy(index)
         for known in itertools.combinations(range(n_columns), size):
-            worth = expectation(model, model.anatomy(index), codes, known)
+            worth = expectation(model, anatomy, codes, known)
             for column in range(n_columns):
                 others, sign = (size - 1, 1) if column in known else (size, -1)
                 values[:, column, index % n_turns] += (

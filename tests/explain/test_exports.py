@@ -20,7 +20,7 @@ def assert_both_runtimes_agree(run, model, rows):
     onnx.checker.check_model("onnx")
     np.testing.assert_allclose(SERVER["predict"]("onnx", rows), expected, atol=1e-9)
     exported = treelite.Model.deserialize("treelite")
-    description = json.loads(json.loads(exported.dump_as_json())["attributes"])["dtrees"]
+    description = json.loads(exported.get_header_accessor().get_field("attributes"))["dtrees"]
     found = treelite.gtil.predict(exported, SERVER["encode"](rows, description["features"]))[:, 0]
     np.testing.assert_allclose(found, expected[:, -found.shape[1] :], atol=1e-9)
 

@@ -1,7 +1,6 @@
 import html
 import io
 import re
-import shutil
 import subprocess
 import sys
 
@@ -12,7 +11,7 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from tests.support import forest_for, ignoring_advice, labelled_table
+from tests.support import forest_for, ignoring_advice, labelled_table, program
 
 pytestmark = ignoring_advice
 HOSTILE = '<b>"a\\N" &amp; $\\x$'
@@ -67,10 +66,11 @@ def test_the_rules_of_a_forests_tree_give_its_predictions():
     assert n_checked == len(table)
 
 
-@pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
 def test_markup_stays_text_in_graphviz(hostile):
     source = dtrees.export_graphviz(hostile)
-    svg = subprocess.run(["dot", "-Tsvg"], input=source, capture_output=True, text=True, check=True)
+    svg = subprocess.run(
+        [program("dot"), "-Tsvg"], input=source, capture_output=True, text=True, check=True
+    )
     assert HOSTILE in map(html.unescape, re.findall(r">([^<]*)</text>", svg.stdout))
 
 

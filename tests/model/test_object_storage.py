@@ -1,5 +1,4 @@
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import s3fs
 import dtrees
 from dtrees import InputError
 from dtrees.tree.builder import Builder
-from tests.support import assert_same_model, forest_for, labelled_table, wait_until
+from tests.support import assert_same_model, forest_for, labelled_table, program, wait_until
 
 TABLE = labelled_table().astype({"grade": "string"})
 SECRET = "very-secret-key"
@@ -31,8 +30,6 @@ def is_open(port):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     """The address of a real S3 server, with the bucket `bucket`."""
-    if not shutil.which("rclone"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("rclone is not on the PATH")
     folder, port = tmp_path_factory.mktemp("s3"), free_port()
     (folder / "bucket" / "rows").mkdir(parents=True)
     for part in range(2):
@@ -45,7 +42,7 @@ def server(tmp_path_factory):
         "--config",
         os.devnull,
     ]
-    with subprocess.Popen(["rclone", "serve", "s3", folder, *flags]) as process:
+    with subprocess.Popen([program("rclone"), "serve", "s3", folder, *flags]) as process:
         wait_until(lambda: is_open(port))
         yield f"http://127.0.0.1:{port}"
         process.kill()

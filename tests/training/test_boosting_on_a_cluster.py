@@ -35,6 +35,7 @@ def test_every_place_gives_one_model(cluster, name):
 @pytest.mark.parametrize(
     ("name", "n_workers", "after"), [("many", 2, 13), ("many", 1, 40), ("quantile", 1, 30)]
 )
+@pytest.mark.slow
 def test_a_worker_killed_amid_sharded_rounds(workers, tmp_path, name, n_workers, after):
     flag = tmp_path / "killed"
     workers.fill_to(n_workers)
@@ -43,6 +44,7 @@ def test_a_worker_killed_amid_sharded_rounds(workers, tmp_path, name, n_workers,
         assert_same_model(fit(name, "sharded", workers.client), fit(name))
 
 
+@pytest.mark.slow
 def test_the_one_worker_is_killed(workers, tmp_path):
     flag = tmp_path / "killed"
     workers.fill_to(1)

@@ -23,7 +23,7 @@ from tests.support import (
 )
 from tests.workers import KillOnce
 
-pytestmark = ignoring_advice
+pytestmark = [ignoring_advice, pytest.mark.slow]
 TABLE = labelled_table(n_rows=900)
 LAZY = cut_at(TABLE, [300, 600])
 READING = ["count_and_outline", "survey", "encode"]

@@ -46,6 +46,7 @@ def test_a_warm_start_refuses_other_rows_and_fewer_trees():
         forest.set_params(n_estimators=40).fit(TABLE[1:], "y")
 
 
+@pytest.mark.slow
 def test_a_killed_client_resumes(tmp_path, cluster, grown):
     script = f"""
 from distributed import Client

@@ -54,6 +54,7 @@ def test_empty_bags_whole_bags_and_wide_tables_from_memory(parameters):
     assert_same_model(forest, forest_for("many", 12, **parameters).fit(X, y))
 
 
+@pytest.mark.slow
 def test_auto_follows_the_workers_memory_and_says_why(workers, capsys):
     X = da.random.default_rng(0).integers(9, size=(1_500_000, 60), chunks=(100_000, 60), dtype="u1")
     forest = forest_for("two", 1, max_depth=2, verbose=None)

@@ -18,6 +18,8 @@ from tests.support import assert_same_model, cut_at, forest_for, labelled_table,
 
 TABLE = labelled_table()[["size", "count", "y"]]
 
+pytestmark = pytest.mark.slow
+
 
 def environment_without(folder, *names):
     folder.mkdir()

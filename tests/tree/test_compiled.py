@@ -6,8 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support import assert_same_model, forest_for, labelled_table
 
+pytestmark = pytest.mark.slow
 _FITS = """
 import pickle, sys
 from numba.core import event
