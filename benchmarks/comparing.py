@@ -70,7 +70,7 @@ class Contest:
             ratios = [result[peer].fit_seconds / result[OURS].fit_seconds for result in counted]
             mean = statistics.geometric_mean(ratios)
             print(
-                f"\nOver {len(counted)} tall workloads, fits are {mean:.2f} times as fast as {peer}'s."
+                f"\nOn {len(counted)} tall workloads, dtrees fits {mean:.2f} times as fast as {peer}."
             )
 
     def _compare(self, name: str, libraries: list[str], repeats: int) -> dict[str, Result]:
