@@ -69,9 +69,7 @@ class Contest:
         for peer in peers if counted else []:
             ratios = [result[peer].fit_seconds / result[OURS].fit_seconds for result in counted]
             mean = statistics.geometric_mean(ratios)
-            print(
-                f"\nOn {len(counted)} tall workloads, dtrees fits {mean:.2f} times as fast as {peer}."
-            )
+            print(f"\nFit speed over {peer}: {mean:.2f}, the geometric mean of {len(counted)}.")
 
     def _compare(self, name: str, libraries: list[str], repeats: int) -> dict[str, Result]:
         """The median of each figure. Libraries take turns, so that a slow spell hits them alike."""

@@ -6,7 +6,7 @@ import logging
 import multiprocessing
 import os
 import signal
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
@@ -53,13 +53,13 @@ class Workers:
     @contextlib.contextmanager
     def starting_one_when(self, condition):
         def start():
-            wait_until(condition)
+            wait_until(condition, 200)
             self.start()
 
-        thread = threading.Thread(target=start)
-        thread.start()
-        yield
-        thread.join()
+        with ThreadPoolExecutor(1) as pool:
+            starting = pool.submit(start)
+            yield
+            starting.result()  # which fails if the condition never held
 
 
 @contextlib.contextmanager

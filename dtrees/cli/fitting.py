@@ -13,7 +13,7 @@ from dtrees.cli import printing
 from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
 from dtrees.errors import InputError, suggestion
-from dtrees.explain.report import check_report, write_report
+from dtrees.explain.report import check_report
 from dtrees.model.storage import check_writable, locate, shown
 from dtrees.table.columns import Kind, as_numbers, kind_of
 from dtrees.training.reading import explaining_failures
@@ -67,7 +67,7 @@ def fit(
         if output is not None:
             model.save(output)
         if report is not None:
-            write_report(model, report, table, (target, weight, groups))
+            dtrees.report(model, report, table, target, sample_weight=weight, groups=groups)
     printing.print_model(model, as_json)
     runner.progress.say(f"saved {shown(output)}" if output else "not saved; --output does that")
 

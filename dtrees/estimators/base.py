@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -30,6 +31,7 @@ from dtrees.training.progress import Progress
 from dtrees.training.reading import Request
 from dtrees.training.runner import Runner
 
+_MORE_ATTRIBUTES = {"ccp_alpha_", "n_iter_", "train_score_", "validation_score_"}
 SettingsType = TypeVar("SettingsType")
 
 
@@ -146,7 +148,8 @@ class TreeEstimator(BaseEstimator):
     def _settings(self, kind: type[SettingsType], **changes: Any) -> SettingsType:
         """The parameters that this dataclass takes, with a seed."""
         given = {one.name: getattr(self, one.name) for one in fields(self)} | changes
-        given |= {"seed": draw_seed(self.random_state), "seed_is_drawn": self.random_state is None}
+        is_drawn = not isinstance(self.random_state, Integral)
+        given |= {"seed": draw_seed(self.random_state), "seed_is_drawn": is_drawn}
         names = given.keys() & {one.name for one in fields(kind)}  # type: ignore[arg-type]
         return kind(**{name: given[name] for name in names})
 
@@ -184,6 +187,7 @@ class TreeEstimator(BaseEstimator):
             is_classifier(self),
             int(self.max_bins),
             _name_of(y),
+            getattr(self, "checkpoint", None),
         )
 
     def _source(
@@ -235,7 +239,8 @@ class TreeEstimator(BaseEstimator):
             score, error = fit.report["score"], fit.report["error_by_trees"][-1]
             self.oob_score_ = math.nan if score is None else score
             self.oob_error_ = math.nan if error is None else error
-        for name, value in fit.attributes.items():
+        for name in fit.attributes.keys() & _MORE_ATTRIBUTES:
+            value = fit.attributes[name]
             setattr(self, name, np.array(value) if isinstance(value, list) else value)
         if fit.oob_outputs is not None and model.n_classes:
             self.oob_decision_function_ = fit.oob_outputs

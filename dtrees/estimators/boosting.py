@@ -75,7 +75,9 @@ class GradientBoosting(Resumable):
         return shorter
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
-        settings, earlier = self._settings(BoostSettings), self._prepare_to_resume()
+        settings, earlier = self._settings(BoostSettings), self._earlier_model()
+        if earlier is not None and self._fitted.parameters.get("quantile") != settings.quantile:
+            raise InputError("warm_start cannot change the quantile. Set warm_start=False.")
         if settings.loss == "quantile" and settings.quantile is None:
             raise InputError("loss='quantile' needs a quantile. Set one, as in quantile=0.9.")
         held_out = self._held_out(request, **extras)

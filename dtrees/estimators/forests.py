@@ -9,9 +9,9 @@ import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.estimators.base import Classifier, Regressor
+from dtrees.estimators.limited import Limited
 from dtrees.estimators.parameters import FOR_CLASSES, FOR_VALUES
 from dtrees.estimators.resumable import Resumable
-from dtrees.estimators.single_trees import Limited
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table.source import Source
@@ -75,7 +75,7 @@ class Forest(Resumable, Limited):
         settings = self._settings(
             Settings, oob_score=bool(oob_score), random_cuts=self._random_cuts
         )
-        train = functools.partial(fit_forest, settings=settings, earlier=self._prepare_to_resume())
+        train = functools.partial(fit_forest, settings=settings, earlier=self._earlier_model())
         if callable(oob_score):
             return lambda *where: _rescored(train(*where), request.source, oob_score)
         return train

@@ -6,7 +6,6 @@ from typing import Any
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import TreeEstimator
 from dtrees.model.ensemble import Ensemble
-from dtrees.training.checkpoint import prepare_folder
 
 
 @dataclass(eq=False, repr=False)
@@ -16,10 +15,8 @@ class Resumable(TreeEstimator):
     warm_start: bool = False
     checkpoint: Any = None
 
-    def _prepare_to_resume(self) -> Ensemble | None:
-        """Returns the model of a warm start."""
-        if self.checkpoint is not None:
-            prepare_folder(self.checkpoint)
+    def _earlier_model(self) -> Ensemble | None:
+        """That of a warm start."""
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return None
         n_trees = self._model.n_rounds

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from dtrees.estimators.base import Classifier, Regressor, TreeEstimator
+from dtrees.estimators.base import Classifier, Regressor
+from dtrees.estimators.limited import Limited
 from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, FOR_CLASSES, FOR_VALUES, one_of
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
@@ -19,20 +20,6 @@ from dtrees.training.settings import Settings
 from dtrees.tree.compiled import Array
 
 _FOR_ONE_TREE = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class Limited(TreeEstimator):
-    """The limits on growth that single trees and forests share."""
-
-    max_depth: int | None = None
-    min_samples_split: float = 2
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = None
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
-    ccp_alpha: float | str = 0.0
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -18,10 +18,10 @@ from dtrees.table.source import is_lazy
 from dtrees.training.cluster import explain_failure, send
 from dtrees.training.coordinator import Assignment, Board, coordinate
 from dtrees.training.current import current_client, equip_current_cluster
+from dtrees.training.runner import Graph
 
 _PREFIX = "dtrees-job-"
 _REFRESH_SECONDS = 0.5
-_STAGES_BEFORE_TREES = ("", "Counting rows", "Surveying", "Encoding")
 
 
 def submit(
@@ -47,7 +47,7 @@ def submit(
     request, train, warnings = estimator._prepare(*arguments, **others)
     equip_current_cluster()
     assignment = Assignment(request, train)
-    [future] = send(client, [(coordinate, assignment)])
+    [future] = send(client, Graph([(coordinate, assignment)]))
     record = {
         "id": assignment.job_id,
         "future": future,
@@ -91,10 +91,10 @@ class Job:
     @property
     def progress(self) -> float:
         """The share of the trees that is grown, from 0 to 1."""
-        status, (stage, n_done, n_steps) = self._look()
-        if status == "finished" or stage == "Scoring out of bag":
-            return 1.0
-        return 0.0 if stage in _STAGES_BEFORE_TREES else n_done / n_steps
+        status = self.status
+        return float(status == "finished") or self._board.read().get("share", 0.0) * (
+            status != "pending"
+        )
 
     def result(self, timeout: float | None = None) -> Any:
         """The fitted estimator, once there is one. Raises the job's error, or TimeoutError."""
@@ -125,8 +125,8 @@ class Job:
     def release(self) -> None:
         """Cancel the job, and free its name and its model on the cluster."""
         if not self._board.read().get("is_released"):  # else the name may be another job's by now
-            self._board.post("is_released", True)
             self._client.unpublish_dataset(_PREFIX + self.name)
+            self._board.post("is_released", True)
             self._stop()
 
     def _stop(self) -> None:

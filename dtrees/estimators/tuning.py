@@ -17,6 +17,7 @@ from dtrees.estimators.parameters import draw_seed
 from dtrees.training import evaluation
 from dtrees.training.compiling import announcing_compilation
 from dtrees.training.encoded import EncodedTable
+from dtrees.training.fit import warn_of_dates
 from dtrees.training.progress import Progress
 from dtrees.training.reading import Request, read_table
 from dtrees.training.runner import Runner
@@ -27,12 +28,7 @@ _CLASS_FIGURES = {
     "log_loss": -1,
 }
 _VALUE_FIGURES = {"score": 1, "rmse": -1, "mae": -1}
-_SCIKIT_LEARN_NAMES = {
-    **dict.fromkeys(["accuracy", "r2"], "score"),
-    **dict.fromkeys(["neg_root_mean_squared_error", "neg_mean_squared_error"], "rmse"),
-    "neg_mean_absolute_error": "mae",
-    "neg_log_loss": "log_loss",
-}
+_OTHER_NAMES = {"accuracy": "score", "r2": "score"}
 _SHAPING_THE_TABLE = ("max_bins", "categorical_features", "ignore")
 
 
@@ -62,7 +58,7 @@ def tune(
     They are ranked by a figure of the report: out of bag, or on `validation=(X, y)`.
     """
     signs = _CLASS_FIGURES if is_classifier(checked(estimator)) else _VALUE_FIGURES
-    if (figure := _SCIKIT_LEARN_NAMES.get(scoring, scoring)) not in signs:
+    if (figure := _OTHER_NAMES.get(scoring, scoring)) not in signs:
         raise InputError(f"scoring={scoring!r} is no figure. {suggestion(scoring, signs)}")
     if validation is not None and not (
         isinstance(validation, tuple | list) and len(validation) == 2
@@ -154,5 +150,6 @@ class _Reader:
         start = time.perf_counter()
         with noting_warnings() as warnings:
             fit = model._trainer(self._request)(self._table, self._runner)
+            warn_of_dates(fit.model)
         model._adopt_new(fit, self._warnings + warnings)
         return time.perf_counter() - start

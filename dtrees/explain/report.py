@@ -16,20 +16,30 @@ from dtrees.explain import charts, effects
 from dtrees.model.ensemble import Report
 from dtrees.model.storage import Location, check_writable, replacing
 from dtrees.training.oob_prediction import is_training_data
+from dtrees.training.reading import align
 from dtrees.training.sampling import sample_predictions
 
 _TOP_FEATURES, _POINTS, _SAMPLED_ROWS = 6, 20, 2000
 _MOST_TABLE_ROWS = 500
 
 
-def report(model: Any, path: Location, X: Any = None, y: Any = None) -> None:
+def report(
+    model: Any,
+    path: Location,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+) -> None:
     """Write an HTML page with the scores, importances, columns and warnings of a fit.
 
-    X adds the partial dependence of the top features. X and y add the scores on those rows.
+    X adds the partial dependence of the top features. X and y add the scores on those rows. If they
+    are the training rows, pass the fit's `sample_weight` and `groups` too.
     """
     if X is None and y is not None:
         raise InputError("y needs its rows. Pass X too, or leave y out.")
-    write_report(checked(model), path, X, None if y is None else (y,))
+    _write(checked(model), path, X, None if y is None else (y, sample_weight, groups))
 
 
 def check_report(path: Location) -> None:
@@ -37,7 +47,7 @@ def check_report(path: Location) -> None:
     check_writable(path)
 
 
-def write_report(model: Any, path: Location, X: Any, columns: tuple[Any, ...] | None) -> None:
+def _write(model: Any, path: Location, X: Any, columns: tuple[Any, ...] | None) -> None:
     """`columns` are y, and any weights and groups of the fit."""
     summary = summarise(model)
     check_report(path)
@@ -76,9 +86,12 @@ def _scores(
     if columns is not None:
         source = model._source(X, *columns)
         with model._runner() as runner:
+            source = align(source, runner.beside(source))
             is_known = is_training_data(fitted, source, runner)
             if not (is_out_of_bag := is_known and bool(oob_report)):
                 rows = "on the training rows, which flatters" if is_known else "on the given rows"
+                if not is_known and source.n_rows == fitted.origin.n_rows:
+                    rows += ", which may be the training rows"
                 reports[rows] = evaluate(model, X, columns[0])
             if not fitted.n_classes:
                 pairs = sample_predictions(fitted, source, _SAMPLED_ROWS, is_out_of_bag, runner)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from dtrees.table.schema import Schema
 from dtrees.tree.bag import Sampling
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
 from dtrees.tree.compiled import Array
+from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.traverse import add_outputs, find_leaves
 from dtrees.tree.trees import NODES, Trees
 
@@ -66,6 +68,14 @@ class Ensemble:
     @property
     def n_rounds(self) -> int:
         return self.trees.n_trees // self.trees_per_round
+
+    @cached_property
+    def may_use_column(self) -> Array:
+        """Of a wide table, trees use few. Many nodes are not worth searching."""
+        nodes, n_columns = self.trees.nodes, len(self.schema.names)
+        if len(nodes) > 64 * n_columns:
+            return np.ones(n_columns, bool)
+        return np.bincount(column_of(nodes[left_child(nodes) > 0]), minlength=n_columns) > 0
 
     def outputs(self, codes: Array) -> Array:
         """[row, output]: the probability of each class, or the one predicted value."""

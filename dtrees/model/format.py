@@ -15,11 +15,11 @@ from dtrees.tree.nodes import column_of, has_set, left_child
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import UNEVEN, Trees
 
+_OF_TREES = [name for name in Trees._fields if name != "gains"]  # those serve only a fit
 _TYPES = {  # of each array, with its number of dimensions
     "starts": (np.int64, 2),
     "nodes": (np.int64, 1),
     "sets": (np.int64, 2),
-    "gains": (np.float64, 2),
     "values": (np.float64, 2),
     "leaf_weights": (np.float32, 1),
     "split_columns": (np.uint32, 1),
@@ -55,7 +55,11 @@ def pack(model: Ensemble) -> Contents:
         arrays |= model.leaf_targets._asdict()
     if model.booster is not None:
         metadata["loss"], arrays["baseline"] = model.booster
-    return Contents(metadata, arrays | model.trees._asdict())
+    return Contents(metadata, arrays | pack_trees(model.trees))
+
+
+def pack_trees(trees: Trees) -> dict[str, Array]:
+    return {name: getattr(trees, name) for name in _OF_TREES}
 
 
 def unpack(contents: Contents) -> Ensemble:
@@ -93,7 +97,8 @@ def _unpack_leaf_targets(arrays: dict[str, Array]) -> LeafTargets:
 
 
 def unpack_trees(arrays: dict[str, Array], layout: Layout, n_classes: int) -> Trees:
-    trees = Trees(**_typed({name: arrays[name] for name in Trees._fields}))
+    stored = _typed({name: arrays[name] for name in _OF_TREES})
+    trees = Trees(**stored, gains=np.empty((len(stored["nodes"]), 0)))
     n_trees, n_columns = trees.n_trees, len(layout.n_codes)
     _require(n_trees > 0 and not trees.starts[0].any() and (np.diff(trees.starts.T) >= 0).all())
     for name, part in UNEVEN.items():

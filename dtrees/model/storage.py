@@ -18,11 +18,17 @@ _REMOTE_ERRORS = ("botocore", "aiobotocore", "aiohttp")
 
 def shown(location: Location) -> str:
     """The location for a message, without the credentials that a URL may hold."""
-    return repr(re.sub(r"(?<=://)[^/]*@|(?<=\w)\?\w+=.*", "", os.fspath(location)))
+    secrets = r"(?<=://)([^/@]*:.*|[^/]*)@|(?<=\w)\?\w+=.*"
+    return repr(re.sub(secrets, "", os.fspath(location)))
 
 
 def locate(location: Location) -> tuple[Any, str]:
     """The file system, and the path in it."""
+    if re.search(r"s3a?://[^/@]*:.*@", os.fspath(location)):
+        raise InputError(
+            f"The URL of {shown(location)} holds credentials, which could reach logs. "
+            "Put them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
+        )
     try:
         return fsspec.url_to_fs(os.fspath(location))
     except (ImportError, ValueError) as error:

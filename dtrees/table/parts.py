@@ -68,6 +68,16 @@ class Part:
     def __len__(self) -> int:
         return self.table.shape[0]
 
+    @property
+    def is_read_in_place(self) -> bool:
+        """Whether its features need no copy, and so no chunks."""
+        is_array = isinstance(self.table, np.ndarray)
+        return is_array and self.table.dtype.char in "fd" and self._has_features_only
+
+    @property
+    def _has_features_only(self) -> bool:
+        return self.features == _all_positions(self.table.shape[1])
+
     def cut(self, start: int, stop: int) -> "Part":
         whole = (self.table, self.target, self.weights, self.groups)
         table, *columns = (rows_of(values, start, stop) for values in whole)
@@ -85,9 +95,7 @@ class Part:
     def cells(self) -> Chunk:
         """The features."""
         table = self.table.toarray() if is_sparse(self.table) else self.table
-        if self.features == list(range(table.shape[1])):
-            return table
-        return table.take(self.features, axis=1)
+        return table if self._has_features_only else table.take(self.features, axis=1)
 
     def fingerprint(self) -> int:
         """Changes if the rows, or their order, do. It holds only for one cutting of the table."""
@@ -97,6 +105,11 @@ class Part:
                 for array in [] if values is None else _as_plain_arrays(values):
                     result = zlib.crc32(np.ascontiguousarray(array).data, result)
         return result
+
+
+@functools.lru_cache(1)
+def _all_positions(n_columns: int) -> list[int]:
+    return list(range(n_columns))
 
 
 def is_sparse(table: Any) -> bool:

@@ -67,16 +67,21 @@ class Schema:
     def edges_of(self, column: int) -> Array:
         return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
 
-    def encode(self, chunk: Chunk, codes: Array, are_new: bool = False) -> None:
-        """Write the codes of some rows over zeros. New rows are checked for misspelt levels."""
+    def encode(self, chunk: Chunk, codes: Array, is_wanted: Array | None = None) -> None:
+        """Write the codes of some rows over zeros.
+
+        `is_wanted` marks new rows, whose levels may be misspelt, and the columns that they need.
+        """
         self.check_kinds(kinds_of(chunk, self.names))
-        for places, grid in grids_of(chunk, self._numeric_columns, self.kinds):
-            encode_numbers(grid, self._numeric_columns[places], self.edges, self.edge_starts, codes)
+        numeric = self._numeric_columns
+        numeric = numeric if is_wanted is None else numeric[is_wanted[numeric]]
+        for places, grid in grids_of(chunk, numeric, self.kinds):
+            encode_numbers(grid, numeric[places], self.edges, self.edge_starts, codes)
         for column, levels in self.levels.items():
             indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
             by_index = [levels.codes.get(name, MISSING) for name in names]
             codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
-            if are_new and MISSING in by_index:
+            if is_wanted is not None and MISSING in by_index:
                 self._warn_of_misspelling(column, names)
 
     def _warn_of_misspelling(self, column: int, names: list[str]) -> None:
@@ -89,11 +94,13 @@ class Schema:
                 )
                 return
 
-    def encode_part(self, part: Part) -> Array:
+    def encode_part(self, part: Part, is_wanted: Array | None = None) -> Array:
+        """For new rows. Columns that are not wanted may stay missing."""
         codes = np.zeros((len(part), len(self.names)), self.code_type)
-        for chunk in part.chunks():
+        is_wanted = np.ones(len(self.names), bool) if is_wanted is None else is_wanted
+        for chunk in [part] if part.is_read_in_place else part.chunks():
             start = chunk.first_row - part.first_row
-            self.encode(chunk.cells(), codes[start : start + len(chunk)], are_new=True)
+            self.encode(chunk.cells(), codes[start : start + len(chunk)], is_wanted)
         return codes
 
     def check_kinds(self, kinds: Array) -> None:

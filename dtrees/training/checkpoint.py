@@ -15,7 +15,7 @@ from typing import Any
 from dtrees.errors import InputError, warn
 from dtrees.model import container
 from dtrees.model.container import FORMAT_VERSION, Contents, NewerFormatError
-from dtrees.model.format import unpack_trees
+from dtrees.model.format import pack_trees, unpack_trees
 from dtrees.model.storage import Location, check_writable, locate, shown
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
 from dtrees.tree.rules import Layout
@@ -78,7 +78,7 @@ class Checkpoint:
             yield first, trees
 
     def write(self, seed: int, first: int, trees: Trees) -> None:
-        contents = Contents({"format_version": FORMAT_VERSION, **_VERSIONS}, trees._asdict())
+        contents = Contents({"format_version": FORMAT_VERSION, **_VERSIONS}, pack_trees(trees))
         container.write(self._path(seed, first, trees.n_trees), contents)
 
     def _path(self, seed: int, first: int, count: int) -> str:

@@ -4,7 +4,9 @@ Every task is a pure function with a recipe on the scheduler, so Dask recomputes
 worker held. That is why shared values go into the graph, and are not scattered.
 """
 
+import itertools
 import threading
+import uuid
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,12 +21,13 @@ from dtrees.training.runner import Capacity, Graph, Handle, OnResult, Runner, Th
 from dtrees.training.shipping import ship
 from dtrees.training.watch import Watch, workers_of
 
+_USES_TO_ANCHOR = 100
 _CONFIG_LOCK = threading.Lock()  # Dask's configuration is shared by all threads
 
 
-def send(client: Any, calls: Sequence[Call], **options: Any) -> list[Any]:
-    """Their futures."""
-    graph, quiet = Graph(calls), {"distributed.admin.large-graph-warning-threshold": "1 PB"}
+def send(client: Any, graph: Graph, **options: Any) -> list[Any]:
+    """The futures of its calls."""
+    quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
     with _CONFIG_LOCK, dask.config.set(quiet):
         return list(client.get(graph.tasks, graph.keys, sync=False, **options))
 
@@ -36,6 +39,9 @@ class Cluster(Runner):
             raise InputError("dtrees waits for its tasks. Use a Client without asynchronous=True.")
         self.client, self._local = client, local
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._token, self._numbers = uuid.uuid4().hex, itertools.count()
+        self._uses: Counter[str] = Counter()  # of each group of tasks
+        self._anchors: list[Any] = []
         self._watch: Watch | None = None  # from the first task on
 
     def __exit__(self, *failure: object) -> None:
@@ -80,7 +86,9 @@ class Cluster(Runner):
             self._watch = Watch(self.client, self.progress, self._cancel)
             self._watch.start()
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        futures = send(self.client, calls, **placement)
+        graph = Graph(calls, self._token, next(self._numbers))
+        self._anchor_groups(graph)
+        futures = send(self.client, graph, **placement)
         self._futures.update(futures)
         return futures
 
@@ -107,6 +115,14 @@ class Cluster(Runner):
             batch = completed.next_batch()
             for future, result in zip(batch, self._results(batch), strict=True):
                 on_result(running.pop(future)[0], result, future)
+
+    def _anchor_groups(self, graph: Graph) -> None:
+        """The scheduler never frees a group that has emptied, so keep a task in the busy ones."""
+        for group in {key[0] for key in graph.tasks if self._token in str(key[0])}:
+            self._uses[group] += 1
+            if self._uses[group] == _USES_TO_ANCHOR:
+                self._anchors.append(self.client.submit(int, key=(group, -1)))
+                self._futures.add(self._anchors[-1])
 
     def _free_slots(self, busy: Counter[str | None], n_left: int) -> list[str | None]:
         """A worker's address for each further call that it should get, the idlest first."""

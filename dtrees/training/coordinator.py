@@ -58,6 +58,7 @@ def coordinate(assignment: Assignment) -> Fit:
         board, has_ended = Board(client, assignment.job_id), threading.Event()
         runner = Cluster(client, Threads(1, Progress()))
         poster = threading.Thread(target=_keep_posting, args=(board, runner, has_ended))
+        board.post("share", 0.0)
         board.post("worker", worker.address)
         poster.start()
         token = config.OF_JOB.set(settings)
@@ -74,5 +75,6 @@ def _keep_posting(board: Board, runner: Cluster, has_ended: threading.Event) -> 
     while not has_ended.wait(_POST_SECONDS):
         with contextlib.suppress(OSError):  # a lost scheduler ends the fit by itself
             board.post("step", runner.progress.step)
+            board.post("share", runner.progress.share_grown)
             if board.read().get("is_cancelled"):
                 runner.abort(ClusterError("The job was cancelled."))

@@ -1,14 +1,15 @@
 """The fit of a forest, stage by stage."""
 
+import functools
+
 import numpy as np
 
-from dtrees.errors import listing, warn
+from dtrees.errors import warn
 from dtrees.model.ensemble import Ensemble, Origin, Report
-from dtrees.table.columns import Kind
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Fit
 from dtrees.training.harvest import Harvest
-from dtrees.training.leaf_targets import count_leaf_targets
+from dtrees.training.leaf_targets import bytes_of_leaf_targets, count_leaf_targets
 from dtrees.training.out_of_bag import Judge, score_out_of_bag
 from dtrees.training.per_partition import grow_per_partition
 from dtrees.training.replicated import grow_replicated
@@ -25,7 +26,6 @@ STRATEGIES = {
     "sharded": grow_sharded,
     "per_partition": grow_per_partition,
 }
-_TOP_IMPORTANCES = 3
 
 
 def fit_forest(
@@ -40,7 +40,6 @@ def fit_forest(
     on_cluster = settings.oob_score and table.runner is not runner.local
     bundles = harvest.bundles(runner) if on_cluster else None
     model = _gather(harvest, builder, table, settings)
-    warn_of_dates(model)
     if not settings.oob_score:
         return Fit(model, strategy)
     return Fit(model, strategy, *_score(model, table, bundles))
@@ -55,8 +54,10 @@ def grow_trees(
     earlier: Ensemble | None = None,
 ) -> tuple[Builder, Harvest]:
     """The builder comes back with the seed of any trees that were resumed from."""
-    with runner.progress.stage("Growing trees", settings.n_estimators) as advance:
+    with runner.progress.stage("Growing trees", settings.n_estimators, grows_trees=True) as advance:
         harvest = Harvest(settings.n_estimators, advance)
+        if settings.keep_quantiles:
+            harvest.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
         builder = resume(builder, table, settings, harvest, earlier)
         if harvest.missing():
             STRATEGIES[strategy](builder, table, harvest, runner)
@@ -71,7 +72,7 @@ def _gather(
         builder.seed, table.n_rows, table.totals.checksum, builder.sampling, table.target
     )
     trees = harvest.take()
-    targets = count_leaf_targets(trees, table, harvest) if settings.keep_quantiles else None
+    targets = count_leaf_targets(trees, table) if settings.keep_quantiles else None
     return Ensemble(
         coding.schema, coding.classes, coding.centre, votes_hard, trees, origin, targets
     )
@@ -89,17 +90,3 @@ def _score(
             "have no out-of-bag (OOB) prediction and are left out of the score. Grow more trees."
         )
     return verdict.report(), by_row
-
-
-def warn_of_dates(model: Ensemble) -> None:
-    schema, importances = model.schema, model.importances()
-    top = np.argsort(-importances, kind="stable")[:_TOP_IMPORTANCES]
-    top = top[importances[top] >= importances.mean() / 2]
-    is_date = np.isin(schema.kinds[top], (Kind.DATE, Kind.ZONED_DATE)) & (importances[top] > 0)
-    if is_date.any():
-        warn(
-            f"The date in {listing(schema.names[column] for column in top[is_date])} is among the "
-            "most important columns. Trees cannot extrapolate, and an out-of-bag score does not "
-            "measure forecasting. To forecast, use parts such as the hour and the weekday in its "
-            "place, and test on a later period."
-        )

@@ -29,6 +29,7 @@ class Harvest:
     def __init__(self, n_trees: int, advance: Advance) -> None:
         self.n_trees, self._advance = n_trees, advance
         self.on_new: Callable[[int, Trees], None] = lambda first, trees: None
+        self.bytes_to_come: Callable[[Trees], int] = lambda trees: 0  # besides their own
         self._batches: dict[int, _Batch] = {}  # by the index of the first tree
         self._is_held = np.zeros(n_trees, bool)
         self._n_held = self._bytes_held = 0
@@ -49,24 +50,24 @@ class Harvest:
             self._hold(run.start, _Batch(trees.cut(run.start - first, run.stop - first), None))
 
     def check_room_for_draft(self, n_bytes: float) -> None:
-        self.check_room(_DRAFT_COPIES * n_bytes, "Assembling one tree")
+        self._check_room(_DRAFT_COPIES * n_bytes, "Assembling one tree")
 
     def _hold(self, first: int, batch: _Batch) -> None:
         self._batches[first] = batch
         self._is_held[first : first + batch.trees.n_trees] = True
         self._n_held += batch.trees.n_trees
-        self._bytes_held += batch.trees.nbytes
+        self._bytes_held += batch.trees.nbytes + self.bytes_to_come(batch.trees)
         self._advance(batch.trees.n_trees)
         if self._n_held < self.n_trees:
             forest_bytes = self._bytes_held / self._n_held * self.n_trees
-            self.check_room(forest_bytes, f"A forest of {self.n_trees:,} trees")
+            self._check_room(forest_bytes, f"A model of {self.n_trees:,} trees")
 
-    def check_room(self, n_bytes: float, subject: str) -> None:
+    def _check_room(self, n_bytes: float, subject: str) -> None:
         if n_bytes > self._room:
             raise InputError(
                 f"{subject} would take about {format_bytes(int(n_bytes))}, but the client has "
-                f"{format_bytes(self._room)} for it. Raise min_samples_leaf, set max_depth, "
-                "max_leaf_nodes or max_samples, or lower n_estimators. If the client has more "
+                f"{format_bytes(self._room)} for it. Raise min_samples_leaf, set max_depth or "
+                "max_leaf_nodes, or lower n_estimators. If the client has more "
                 "room than that, say so in Dask's setting dtrees.client-memory."
             )
 

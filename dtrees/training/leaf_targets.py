@@ -7,7 +7,6 @@ import numpy as np
 from dtrees.model.quantiles import MAX_POINTS, LeafTargets
 from dtrees.table.parts import Each
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.harvest import Harvest
 from dtrees.tree.compiled import Array
 from dtrees.tree.rules import Block, Layout
 from dtrees.tree.traverse import find_leaves
@@ -32,12 +31,15 @@ class _Counts:
         return _Counts.of(np.append(self.keys, other.keys), np.append(self.weights, other.weights))
 
 
-def count_leaf_targets(trees: Trees, table: EncodedTable, harvest: Harvest) -> LeafTargets:
+def bytes_of_leaf_targets(n_rows: int, trees: Trees) -> int:
+    """At most."""
+    n_entries = min(n_rows * trees.n_trees, len(trees.leaf_weights) * MAX_POINTS)
+    return _ENTRY_BYTES * n_entries + 2 * trees.nodes.nbytes
+
+
+def count_leaf_targets(trees: Trees, table: EncodedTable) -> LeafTargets:
     points = np.unique(table.target_sample)
     points = points[np.unique(np.linspace(0, len(points) - 1, MAX_POINTS).astype(int))]
-    n_entries = min(table.n_rows * trees.n_trees, len(trees.leaf_weights) * len(points))
-    harvest.check_room(trees.nbytes + _ENTRY_BYTES * n_entries, "A forest with keep_quantiles=True")
-
     arguments = table.coding.schema.layout, points, float(table.totals.heaviest[0])
     sizes, places, shares = [np.zeros(1, np.int64)], [], []
     step = max(1, _ROUND_VISITS // table.n_rows)

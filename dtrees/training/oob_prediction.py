@@ -81,9 +81,9 @@ def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, 
 
 
 def is_training_data(model: Ensemble, source: Source, runner: Runner) -> bool:
+    """Of a source that is aligned."""
     runner = runner.beside(source)
     with explaining_failures(source.is_lazy):
-        source = align(source, runner)
         return source.n_rows == model.origin.n_rows and _are_known(
             model, _checksums(model, source, runner)
         )

@@ -21,6 +21,8 @@ class Progress:
 
         self.step: tuple[str, int, int] = ("", 0, 1)  # the stage, its steps so far, and all
 
+        self.share_grown = 0.0
+
     def hide_bars(self) -> None:
         self._shows_bars = False
 
@@ -43,7 +45,7 @@ class Progress:
             _LOG.debug("%s took %.3f s", name, time.perf_counter() - start)
 
     @contextlib.contextmanager
-    def stage(self, name: str, total: int) -> Iterator[Advance]:
+    def stage(self, name: str, total: int, grows_trees: bool = False) -> Iterator[Advance]:
         n_done = 0
 
         def advance(steps: int, *note: str) -> None:
@@ -52,6 +54,8 @@ class Progress:
             n_done += steps
             if name:
                 self.step = name, n_done, total
+            if grows_trees:
+                self.share_grown = max(self.share_grown, n_done / total)
 
         if name:
             self.step = name, 0, total

@@ -33,6 +33,7 @@ class Request(NamedTuple):
     has_classes: bool
     max_bins: int
     target: str | None  # its name
+    checkpoint: Any  # where the trees will go
 
 
 @dataclass(frozen=True)

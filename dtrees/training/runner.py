@@ -37,9 +37,10 @@ class Step:
 class Graph:
     """The Dask graph of some calls."""
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[Call], token: str = "", number: int = 0) -> None:
+        """Graphs may share a token if their numbers differ. Then so do their groups of tasks."""
         self.tasks: dict[Any, Any] = {}
-        self._token = uuid.uuid4().hex
+        self._token, self._number = token or uuid.uuid4().hex, number
         self._steps: dict[Step, TaskRef] = {}
         self._layers: set[int] = set()
         self._unresolved: list[tuple[Any, Call]] = []  # a queue, as chains of steps may be long
@@ -49,7 +50,7 @@ class Graph:
 
     def _add(self, call: Call) -> Any:
         name = getattr(call[0], "__name__", "task").strip("_")
-        key = f"dtrees-{name}-{self._token}", len(self._unresolved)
+        key = f"dtrees-{name}-{self._token}", self._number, len(self._unresolved)
         self._unresolved.append((key, call))
         return key
 

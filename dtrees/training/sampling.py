@@ -45,7 +45,7 @@ def sample_predictions(
 def _sampled(function: Any, source: Source, n_rows: int, runner: Runner, *arguments: Any) -> Any:
     runner = runner.beside(source)
     with explaining_failures(source.is_lazy):
-        source = align(source, runner)
+        source = source if source.lengths else align(source, runner)
         calls = source.calls(function, n_rows / source.n_rows, *map(runner.share, arguments))
         return runner.total(calls, "Sampling")
 

@@ -57,8 +57,10 @@ def _replicated_bytes(table: EncodedTable, worker: Capacity, state_per_row: int 
     return int((_IDLE_BYTES + held) / _USABLE_SHARE)
 
 
-def in_blocks_for_sharding(table: EncodedTable) -> EncodedTable:
-    most_rows = max(1, _BLOCK_BYTES // table.row_bytes)
+def in_blocks_for_sharding(table: EncodedTable, state_per_row: int = 0) -> EncodedTable:
+    most_rows = max(
+        1, min(_BLOCK_BYTES // table.row_bytes, 2 * _BLOCK_BYTES // (state_per_row + 1))
+    )
     return table.split(most_rows).joined(min(most_rows // 8, config.subtree_rows() or most_rows))
 
 

@@ -190,7 +190,7 @@ def summarise_classes(n_rows: int, class_weights: Array, histogram: Histogram) -
         weight += class_weights[label]
         n_present += class_weights[label] > 0
         last_present = label if class_weights[label] > 0 else last_present
-    return Summary(n_rows, weight, n_present, last_present if n_present == 1 else math.nan)
+    return Summary(n_rows, weight, n_present, float(last_present) if n_present == 1 else math.nan)
 
 
 @helper

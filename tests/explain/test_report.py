@@ -35,7 +35,7 @@ def test_the_page_loads_offline_and_runs_nothing_of_the_users(run):
 @pytest.mark.parametrize(
     ("name", "target", "seed", "expected"),
     [
-        ("booster of many", "many", 1, "Confusion on the given rows"),
+        ("booster of many", "many", 1, "Confusion on the given rows, which may be the training"),
         ("extra trees", "value", 0, "Residuals on the training rows, which flatters"),
         ("forest of stumps", "value", 0, "Residuals out of bag"),
         ("single tree", None, 0, "give the report held-out X and y"),

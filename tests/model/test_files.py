@@ -120,3 +120,10 @@ def test_a_file_has_the_parameters_of_the_fit_and_of_our_class(tmp_path):
 
     Mine().fit(labelled_table(), "y").set_params(max_depth=9).save(tmp_path / "model")
     assert dtrees.load(tmp_path / "model").max_depth == 3
+
+
+@pytest.mark.parametrize("url", ["s3://me:se/cret@bucket/m", "nosuch://me:se/cret@host/m?key=cret"])
+def test_a_message_holds_no_secret(url):
+    with pytest.raises(InputError) as refusal:
+        dtrees.load(url)
+    assert "cret" not in str(refusal.value)

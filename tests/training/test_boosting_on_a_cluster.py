@@ -48,10 +48,11 @@ def test_a_worker_killed_amid_sharded_rounds(workers, tmp_path, name, n_workers,
 def test_the_one_worker_is_killed(workers, tmp_path):
     flag = tmp_path / "killed"
     workers.fill_to(1)
-    workers.client.register_plugin(KillOnce("boost", flag, after=1))
+    workers.client.run(exec, "import dtrees.training.boosting.places as p; p._TASK_SECONDS = 0", {})
+    workers.client.register_plugin(KillOnce("boost", flag, after=3))
     with workers.starting_one_when(flag.exists):
-        booster = fit("many", "replicated", workers.client, n_rounds=500)
-    assert_same_model(booster, fit("many", n_rounds=500))
+        booster = fit("many", "replicated", workers.client, n_rounds=5)
+    assert_same_model(booster, fit("many", n_rounds=5))
 
 
 def test_shards_may_be_moved_at_any_time(monkeypatch):
@@ -63,3 +64,13 @@ def test_shards_may_be_moved_at_any_time(monkeypatch):
 
     monkeypatch.setattr(LocalCrew, "ask", ask_a_copy)
     assert_same_model(fit("many"), expected)
+
+
+@pytest.mark.slow
+def test_sharded_rounds_leave_nothing_behind_on_the_scheduler(cluster):
+    def count_groups(dask_scheduler):
+        return sum(len(span.groups) for span in dask_scheduler.extensions["spans"].spans.values())
+
+    before = cluster.run_on_scheduler(count_groups)
+    fit("two", "sharded", cluster, n_rounds=100)
+    assert cluster.run_on_scheduler(count_groups) - before < 150

@@ -12,7 +12,6 @@ from dtrees.training.boosting.resuming import resume
 from dtrees.training.boosting.rounds import Round, diverged
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Fit
-from dtrees.training.forest import warn_of_dates
 from dtrees.training.harvest import Harvest
 from dtrees.training.reading import read_like
 from dtrees.training.runner import Runner
@@ -37,16 +36,17 @@ def fit_booster(
         stops_early = validation is not None or table.n_rows >= _FEWEST_ROWS_TO_STOP_EARLY
     share = settings.validation_fraction if stops_early and validation is None else None
     plan = Plan.of(settings, table, float(share or 0))
-    strategy = choose_strategy(settings.strategy, table, runner, 8 * plan.n_outputs + 40)
     tables = [table] if validation is None else [table, validation]
+    both = replace(table, lengths=[length for one in tables for length in one.lengths])
+    strategy = choose_strategy(settings.strategy, both, runner, plan.state_per_row)
     if strategy == "sharded":
-        tables = list(map(in_blocks_for_sharding, tables))
+        tables = [in_blocks_for_sharding(one, plan.state_per_row) for one in tables]
     plan, given, journal = resume(plan, table, settings, earlier)
 
     rounds: list[Round] = []
     n_rounds, n_kept = settings.n_estimators, earlier.n_rounds if earlier else 0
     harvest = Harvest(n_rounds * plan.n_outputs, lambda steps: None)
-    with runner.progress.stage("Boosting", n_rounds) as advance:
+    with runner.progress.stage("Boosting", n_rounds, grows_trees=True) as advance:
         for one in run_rounds(plan, tables, given, 1 + n_rounds, strategy == "sharded", runner):
             rounds.append(one)
             if one.train_loss > _DIVERGED * rounds[0].train_loss + 1e-9:
@@ -89,7 +89,6 @@ def _gather(
     model = Ensemble(
         coding.schema, coding.classes, coding.centre, False, trees, origin, None, booster
     )
-    warn_of_dates(model)
     train, *validation = _scores(rounds, settings)
     curves = {"train_score_": train, "validation_score_": validation[0] if validation else []}
     return Fit(model, strategy, attributes={"n_iter_": model.n_rounds, **curves})

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Iterator
 
+from dtrees.errors import InputError
 from dtrees.training.boosting.crews import Crew, LocalCrew, SpreadCrew
 from dtrees.training.boosting.plan import Plan
-from dtrees.training.boosting.rounds import Round, Trainer
+from dtrees.training.boosting.rounds import Foreman, Round
 from dtrees.training.boosting.shard import History
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.runner import Many, Runner
@@ -41,9 +42,9 @@ def run_rounds(
 
 
 def _rounds(plan: Plan, crew: Crew, given: list[list[Trees]], n_rounds: int) -> Iterator[Round]:
-    trainer = Trainer(plan, crew)
+    foreman = Foreman(plan, crew)
     for index in range(n_rounds):
-        yield trainer.next_round(given[index] if index < len(given) else None)
+        yield foreman.next_round(given[index] if index < len(given) else None)
 
 
 def _rounds_on_a_worker(
@@ -74,9 +75,13 @@ def _boost(
             return []
         crew.trees[history.first_known :] = history.recent
         rounds, deadline = [], 0.0
-        for one in _rounds(plan, crew, given, n_rounds):
-            rounds.append(one)
-            deadline = deadline or time.monotonic() + _TASK_SECONDS
-            if time.monotonic() >= deadline:
-                break
+        try:
+            for one in _rounds(plan, crew, given, n_rounds):
+                rounds.append(one)
+                deadline = deadline or time.monotonic() + _TASK_SECONDS
+                if time.monotonic() >= deadline:
+                    break
+        except InputError:
+            if not rounds:  # else the fit may stop early, before the round that diverged
+                raise
         return rounds

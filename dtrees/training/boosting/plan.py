@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dtrees.errors import listing, warn
 from dtrees.model.booster import count_outputs
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import (
@@ -19,7 +20,7 @@ from dtrees.tree.boosting import losses
 from dtrees.tree.boosting.losses import TRAINING, UNUSED, VALIDATION, Objective
 from dtrees.tree.compiled import Array
 from dtrees.tree.hashing import named_key
-from dtrees.tree.rules import SQUARED_ERROR, Block, Layout, Rules
+from dtrees.tree.rules import MOST_CODES_IN_A_SET, SQUARED_ERROR, Block, Layout, Rules
 
 _LOSSES = {
     "squared_error": losses.SQUARED,
@@ -77,6 +78,16 @@ class Plan:
         schema, n_classes = table.coding.schema, table.coding.n_classes
         by_class = class_weights(settings.class_weight, table.coding.classes, table.totals)
         total_weight(table.totals, by_class)  # which refuses a total of zero
+        crowded = [
+            column
+            for column in schema.layout.category_columns
+            if schema.layout.n_codes[column] > MOST_CODES_IN_A_SET
+        ]
+        if crowded:
+            warn(
+                f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
+                f"so many levels, and cuts them in sorted order. Set max_bins={MOST_CODES_IN_A_SET - 1}."
+            )
         loss = _LOSSES.get(settings.loss, losses.SOFTMAX if n_classes > 2 else losses.LOGISTIC)
         quantile = settings.quantile if settings.loss == "quantile" else None
         rules = Rules(
@@ -108,6 +119,11 @@ class Plan:
     @property
     def n_outputs(self) -> int:
         return count_outputs(self.n_classes)
+
+    @property
+    def state_per_row(self) -> int:
+        """In bytes: the raw scores, the derivatives and the row's place in the tree."""
+        return 8 * self.n_outputs + 40
 
     def weights(self, block: Block) -> Array:
         """With those of the classes. Empty when every row weighs one."""

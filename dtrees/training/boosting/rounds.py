@@ -23,7 +23,8 @@ from dtrees.tree.portable_math import logarithms
 from dtrees.tree.trees import Trees
 
 _RAREST_SHARE = 1e-15
-_TINY = 1e-250
+_TINY, _UNDERFLOW = 1e-250, 1e-300
+_LEAVES_AT_ONCE = 2048
 
 
 class Round(NamedTuple):
@@ -32,7 +33,7 @@ class Round(NamedTuple):
     validation_loss: float | None
 
 
-class Trainer:
+class Foreman:
     def __init__(self, plan: Plan, crew: Crew) -> None:
         self._plan, self._crew = plan, crew
         self._nursery = Nursery(plan.layout, plan.code_type)
@@ -99,7 +100,8 @@ class Trainer:
         """The largest at which no sum can overflow."""
         residuals = hessians = self._weight
         if self._plan.objective.loss == losses.SQUARED:  # by Cauchy and Schwarz
-            residuals = math.sqrt(2 * sums[TRAINING]) * math.sqrt(self._weight)
+            squares = 2 * sums[TRAINING] + _UNDERFLOW * max(self._weight, 1e10)
+            residuals = math.sqrt(squares) * math.sqrt(self._weight)
         elif self._plan.objective.loss == losses.POISSON:
             residuals = hessians = sums[EXTENT]
         bounds = (max(bound, _TINY) for bound in (residuals, hessians))
@@ -122,7 +124,10 @@ class Trainer:
             / (np.maximum(sums[:, HESSIAN] + l2, 1) / scales.hessian)
         )
         if plan.objective.loss == losses.PINBALL and sums[0, HESSIAN]:
-            steps = self._leaf_quantiles(scales, sapling.growth, leaves)
+            batches = np.array_split(leaves, 1 + len(leaves) // _LEAVES_AT_ONCE)
+            steps = np.hstack(
+                [self._leaf_quantiles(scales, sapling.growth, one) for one in batches]
+            )
         elif plan.objective.loss == losses.POISSON:  # the exact step, where Newton's overshoots
             steps = np.where(steps > 0, logarithms(1 + np.abs(steps)), steps)
         return _finish(sapling, plan.learning_rate * steps, scales, self._ranks)

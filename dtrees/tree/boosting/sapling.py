@@ -29,6 +29,7 @@ class _Found(NamedTuple):
     """The best split of each of some nodes."""
 
     nodes: Array
+    keys: Array  # their parents', until they are searched
     splits: Array
     sets: Array
     gains: Array
@@ -70,7 +71,7 @@ class Nursery:
         """`ask` gives the histograms of some nodes of the tree so far."""
         growth, root = Growth.root(rules), np.zeros(1, np.int64)
         cells = ask(growth, root)
-        found = self._search(root, cells, rules, key)
+        found = self._search(root, np.array([key]), cells, rules)
         gains, sums = [np.empty(0)], [found.sums.sum(axis=1)]
         frontier = _batches(found, cells, 0, rules)
         while frontier and len(growth.splits) + 1 < rules.max_leaves:
@@ -83,23 +84,23 @@ class Nursery:
             if depth + 1 < rules.max_depth and len(growth.splits) + 1 < rules.max_leaves:
                 lighter = found.sums[:, 1, HESSIAN] < found.sums[:, 0, HESSIAN]
                 cells = _with_siblings(ask(growth, lefts + lighter), cells, chosen)
-                found = self._search(
-                    np.append(lefts + lighter, lefts + ~lighter), cells, rules, key
-                )
+                children = np.append(lefts + lighter, lefts + ~lighter)
+                found = self._search(children, np.append(found.keys, found.keys), cells, rules)
                 for batch in _batches(found, cells, depth + 1, rules):
                     heapq.heappush(frontier, batch)
         return Sapling(growth, np.concatenate(gains), np.concatenate(sums))
 
-    def _search(self, nodes: Array, cells: Array, rules: Rules, key: int) -> _Found:
+    def _search(self, nodes: Array, keys: Array, cells: Array, rules: Rules) -> _Found:
         found = _Found(
             nodes,
+            keys,
             np.zeros(len(nodes), np.int64),
             np.zeros((len(nodes), rules.set_words), np.int64),
             np.zeros(len(nodes)),
             np.zeros((len(nodes), 2, 2), np.int64),
         )
         columns = self._first_cells, self._all_columns, self._candidates
-        _search(cells, *columns, key, self._layout, rules, self._histogram, self._reshaper, found)
+        _search(cells, *columns, self._layout, rules, self._histogram, self._reshaper, found)
         return found
 
 
@@ -143,7 +144,6 @@ def _search(
     first_cells: Array,
     all_columns: Array,
     candidates: Candidates,
-    key: int,
     layout: Layout,
     rules: Rules,
     histogram: Histogram,
@@ -156,7 +156,8 @@ def _search(
             residual += planes[0, cell + RESIDUAL]
             hessian += planes[0, cell + HESSIAN]
             n_rows += planes[-1, cell + HESSIAN]
-        sums, node = found.sums[slot], Searched(mix(key, found.nodes[slot]), n_rows, hessian)
+        found.keys[slot] = mix(found.keys[slot], found.nodes[slot] & 1)
+        sums, node = found.sums[slot], Searched(found.keys[slot], n_rows, hessian)
         sums[0, RESIDUAL], sums[0, HESSIAN] = residual, hessian
         histogram.totals[0], histogram.totals[1] = hessian, residual
         columns = all_columns[: len(all_columns) * (hessian >> 1 >= rules.min_leaf_weight)]
