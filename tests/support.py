@@ -114,7 +114,7 @@ LOSSES = {  # with a target for each
 def booster_for(name, n_estimators=10, **parameters):
     if name in ("two", "many"):
         return dtrees.GradientBoostingClassifier(n_estimators, random_state=0, **parameters)
-    parameters |= {"loss": name, "quantile": 0.8, "random_state": 0}
+    parameters |= {"loss": name, "quantile": 0.8 if name == "quantile" else None, "random_state": 0}
     return dtrees.GradientBoostingRegressor(n_estimators, **parameters)
 
 

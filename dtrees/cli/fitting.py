@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,7 @@ def fit(
             runner.progress.say(f"{task}, judging by {target!r}; --task chooses otherwise")
         model = _configured(getattr(dtrees, family + _SUFFIXES[task])(), parameters)
         model.fit(table, target, weight, groups=groups)
+        model._fit = replace(model._fit, gap_marks=data.gap_marks)
         if output is not None:
             model.save(output)
         if report is not None:

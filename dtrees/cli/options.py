@@ -73,7 +73,7 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError("Give --scheduler or --workers, not both.")
         said = {field.name: given.pop(field.name) for field in fields(Spelling)}
         spelling = Spelling(**{name: value for name, value in said.items() if value})
-        if spelling.decimal == spelling.thousands:
+        if (spelling.decimal or ".") == spelling.thousands:
             raise click.UsageError("--thousands is the decimal mark too. Set --decimal as well.")
         command(opened=functools.partial(_opened, data, spelling, scheduler, workers), **given)
 

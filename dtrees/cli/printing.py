@@ -22,8 +22,12 @@ def print_model(estimator: Any, as_json: bool, in_full: bool = False) -> None:
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:
         _print_report("Out of bag", summary["oob_report"])
+    else:
+        click.echo("It has no out-of-bag score. For a score, run dtrees evaluate on other rows.")
+    if summary["ccp_alpha"] is not None:
+        _print_table(["Leaves", "ccp_alpha"], [(summary["leaves"], f"{summary['ccp_alpha']:.4g}")])
     if losses := [(name, f"{loss:.6g}") for name, loss in summary["losses"].items()]:
-        _print_table([f"After {summary['rounds']:,} rounds", "Loss"], losses)
+        _print_table([f"After {summary['rounds']:,} rounds", summary["parameters"]["loss"]], losses)
     ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
     rows = [(name, summary["columns"][name], f"{share:.4f}") for name, share in ranked]
     _print_table(["Feature", "Read as", "Importance"], rows, None if in_full else _MOST_ROWS)

@@ -46,19 +46,22 @@ def evaluate(model: str, opened: Opener, target: str | None, as_json: bool) -> N
         data.require([target], "The target is")
         labels = pd.Series([0] if ensemble.classes is None else ensemble.classes)
         kinds = _feature_kinds(ensemble, data) | {target: kind_of(labels, "The target")}
-        report = dtrees.evaluate(estimator, data.read(Needs(kinds)), target)
+        report = dtrees.evaluate(
+            estimator, data.read(Needs(kinds, (), estimator._fitted.gap_marks)), target
+        )
     printing.print_evaluation(report, as_json)
 
 
 def predict(model: str, opened: Opener, output: str, proba: bool, keep: Sequence[str]) -> None:
-    ensemble = dtrees.load(model)._model
+    fit = dtrees.load(model)._fitted
+    ensemble = fit.model
     if proba and ensemble.classes is None:
         raise InputError("--proba needs a classifier, and this model is a regressor. Leave it out.")
     write = writing.writer_for(output)
     with opened() as (data, runner):
         data.refuse_to_overwrite(output)
         data.require(keep, "--keep names")
-        table = data.read(Needs(_feature_kinds(ensemble, data), keep))
+        table = data.read(Needs(_feature_kinds(ensemble, data), keep, fit.gap_marks))
         columns = ["prediction", *(class_columns(ensemble.classes) if proba else [])]
         result = Output.of_codes(Ensemble.outputs, columns).keeping(keep, table)
         n_rows = write(_in_order(ensemble, table, result, runner))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, warn
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, FOR_BOOSTED_VALUES
 from dtrees.estimators.resumable import Resumable
@@ -76,10 +76,16 @@ class GradientBoosting(Resumable):
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         settings, earlier = self._settings(BoostSettings), self._earlier_model()
-        if earlier is not None and self._fitted.parameters.get("quantile") != settings.quantile:
+        if (
+            earlier
+            and earlier.booster
+            and earlier.booster.quantile not in (None, settings.quantile)
+        ):
             raise InputError("warm_start cannot change the quantile. Set warm_start=False.")
         if settings.loss == "quantile" and settings.quantile is None:
             raise InputError("loss='quantile' needs a quantile. Set one, as in quantile=0.9.")
+        if settings.loss != "quantile" and settings.quantile is not None:
+            warn(f"quantile has no effect with loss={settings.loss!r}. Set loss='quantile'.")
         held_out = self._held_out(request, **extras)
         return functools.partial(fit_booster, settings=settings, held_out=held_out, earlier=earlier)
 

@@ -14,7 +14,7 @@ from dtrees.model.container import Contents
 from dtrees.model.storage import Location, shown
 from dtrees.training.fit import Fit
 
-_STORED = ("strategy", "report", "parameters", "attributes", "warnings")
+_STORED = ("strategy", "report", "parameters", "attributes", "warnings", "gap_marks")
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 

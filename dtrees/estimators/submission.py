@@ -105,6 +105,8 @@ class Job:
         try:
             fit = self._record["future"].result(timeout)
         except (Exception, CancelledError) as error:
+            if isinstance(error, TimeoutError) and self.status in ("pending", "running"):
+                raise TimeoutError(f"{self!r} has not ended after {timeout} s.") from None
             if self.status == "cancelled":
                 raise self._cancelled() from None
             if explanation := explain_failure(error):

@@ -11,6 +11,7 @@ _FIGURES = {
     "log_loss": "log loss",
     "rmse": "root mean squared error",
     "mae": "mean absolute error",
+    "pinball_loss": "pinball loss",
 }
 
 
@@ -29,6 +30,8 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "strategy": estimator.strategy_,
         "seed": model.origin.seed,
         "parameters": estimator._fitted.parameters,
+        "leaves": len(model.trees.leaf_weights),
+        "ccp_alpha": getattr(estimator, "ccp_alpha_", None),
         "rounds": model.n_rounds,
         "losses": {
             name: -float(scores[-1])

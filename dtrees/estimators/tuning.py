@@ -47,7 +47,7 @@ def tune(
     X: Any,
     y: Any,
     grid: Any,
-    scoring: str = "score",
+    scoring: str | None = None,
     validation: tuple[Any, Any] | None = None,
     *,
     sample_weight: Any = None,
@@ -58,6 +58,9 @@ def tune(
     They are ranked by a figure of the report: out of bag, or on `validation=(X, y)`.
     """
     signs = _CLASS_FIGURES if is_classifier(checked(estimator)) else _VALUE_FIGURES
+    if estimator.get_params().get("loss") == "quantile":
+        signs = {"pinball_loss": -1} | signs
+    scoring = scoring or next(iter(signs))
     if (figure := _OTHER_NAMES.get(scoring, scoring)) not in signs:
         raise InputError(f"scoring={scoring!r} is no figure. {suggestion(scoring, signs)}")
     if validation is not None and not (
@@ -78,8 +81,8 @@ def tune(
                 seconds, report = reader.fit(model), model._fitted.report
                 if validation is not None:
                     report = evaluation.evaluate(model._model, model._source(*validation), runner)
-                figures = {name: report[name] for name in signs}
-                rows[index] = choices[index] | figures | {"fit_seconds": seconds}
+                figures = {name: report.get(name) for name in signs}
+                rows[index] = figures | {"fit_seconds": seconds}
                 if figures[figure] is not None:
                     standing = signs[figure] * figures[figure], -index
                     if best is None or standing > best[0]:
@@ -88,6 +91,7 @@ def tune(
     if best is None:
         raise InputError(f"The rows define no {figure}, as when they hold one class. Score others.")
     results = pd.DataFrame([rows[index] for index in range(len(rows))])
+    results = pd.DataFrame(choices, dtype=object).join(results)
     ranks = (-signs[figure] * results[figure].astype(float)).rank(method="min", na_option="bottom")
     results = results.assign(rank=ranks.astype(int)).sort_values("rank", kind="stable")
     winner = -best[0][1]

@@ -125,15 +125,16 @@ def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: An
     labels = [one_line(column.removeprefix("proba_"), 30) for column in means.columns]
     measure = "mean probability" + (f" of {labels[0]}" if len(labels) == 1 else "")
     measure = measure if means.columns[0].startswith("proba_") else "mean prediction"
+    width = 6.4 + 0.085 * max(map(len, labels)) * (len(labels) > 1)  # with the legend
     if means.index.dtype.kind in "fiuM":
-        ax = axes(ax)
+        ax = axes(ax, width)
         lines = ax.plot(means.index, means.to_numpy(), marker=".")
         if means.index.dtype.kind == "M":
             dates = import_extra("matplotlib.dates", "plot")
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
         titles = name, measure
     else:
-        ax = axes(ax, 6.4, max(2.0, 1.0 + 0.22 * len(means)))
+        ax = axes(ax, width + 1, max(2.0, 1.0 + 0.22 * max(len(means), len(labels))))
         lines = ax.plot(means.to_numpy(), range(len(means)), "o")
         name_ticks(ax.yaxis, means.index)
         ax.set_ylim(len(means) - 0.5, -0.5)

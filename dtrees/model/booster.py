@@ -17,6 +17,7 @@ def count_outputs(n_classes: int) -> int:
 class Booster(NamedTuple):
     loss: str
     baseline: Array  # the raw scores before any tree: one for each of three or more classes
+    quantile: float | None = None
 
     def outputs(self, raw: Array, n_classes: int) -> Array:
         if self.loss == "poisson":

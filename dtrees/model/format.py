@@ -54,7 +54,7 @@ def pack(model: Ensemble) -> Contents:
     if model.leaf_targets is not None:
         arrays |= model.leaf_targets._asdict()
     if model.booster is not None:
-        metadata["loss"], arrays["baseline"] = model.booster
+        metadata["loss"], arrays["baseline"], metadata["quantile"] = model.booster
     return Contents(metadata, arrays | pack_trees(model.trees))
 
 
@@ -72,8 +72,9 @@ def unpack(contents: Contents) -> Ensemble:
     n_classes = 0 if classes is None else len(classes)
     sampling = Sampling(**origin["sampling"], class_weights=arrays["class_weights"])
     _require(len(sampling.class_weights) in (0, n_classes))
-    booster = Booster(metadata["loss"], arrays["baseline"]) if "loss" in metadata else None
-    if booster:
+    booster = None
+    if "loss" in metadata:
+        booster = Booster(metadata["loss"], arrays["baseline"], metadata["quantile"])
         _require(booster.loss in LOSSES and len(booster.baseline) == count_outputs(n_classes))
     return Ensemble(
         schema,

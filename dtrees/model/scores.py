@@ -20,7 +20,7 @@ _BY_CLASS = ("rows_by_class", "precision", "recall")
 
 @dataclass(frozen=True)
 class ValueTally(Additive):
-    """Of a regression: the sums of weights, squared and absolute errors, targets and squares."""
+    """A regression's sums: weights, squared and absolute errors, targets, squares, errors."""
 
     sums: ExactSums
 
@@ -30,11 +30,11 @@ class ValueTally(Additive):
     ) -> "ValueTally":
         weights = np.ones(len(targets)) if weights is None else weights
         errors, deviations = outputs[:, 0] - targets, targets - centre
-        terms = (errors * errors, np.abs(errors), deviations, deviations * deviations)
+        terms = (errors * errors, np.abs(errors), deviations, deviations * deviations, errors)
         return ValueTally(ExactSums.of(weights, *(weights * term for term in terms)))
 
     def figures(self) -> Report:
-        weight, squared, absolute, amount, squares = self.sums.fractions()
+        weight, squared, absolute, amount, squares, _ = self.sums.fractions()
         if not weight:
             return dict.fromkeys(("score", "baseline", "rmse", "mae"))
         spread = squares - amount * amount / weight
@@ -45,6 +45,10 @@ class ValueTally(Additive):
             "rmse": math.sqrt(squared / weight),
             "mae": float(absolute / weight),
         }
+
+    def pinball_loss(self, quantile: float) -> float:
+        weight, _, absolute, _, _, signed = self.sums.fractions()
+        return float((absolute / 2 - (Fraction(quantile) - Fraction(1, 2)) * signed) / weight)
 
 
 @dataclass(frozen=True)

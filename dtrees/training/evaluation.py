@@ -44,7 +44,10 @@ def evaluate(model: Ensemble, source: Source, runner: Runner) -> Report:
         raise InputError(_unknown_labels(found, model))
     if found.n_unknown:
         warn(_unknown_labels(found, model))
-    return found.result.report()
+    report = found.result.report()
+    if model.booster and model.booster.quantile:
+        report["pinball_loss"] = found.result.tally.pinball_loss(model.booster.quantile)
+    return report
 
 
 def score(model: Ensemble, source: Source, runner: Runner) -> float:

@@ -152,3 +152,20 @@ def test_every_family_fits_with_groups(run, family, name):
     assert run("fit", "rows.csv", "--target", "y", *flags).status == 0
     expected = getattr(dtrees, f"{name}Classifier")(random_state=0).fit(TABLE, "y", groups="count")
     assert_same_model(dtrees.load("new"), expected)
+
+
+def test_a_model_remembers_the_marks_of_gaps(run):
+    regions = pd.DataFrame({"region": ["NA", "EU", "", "-"] * 20})
+    regions.assign(y=regions["region"] == "NA").to_csv("regions.csv", index=False)
+    assert run("fit", "regions.csv", *FIT, "--missing", "-", "--output", "new").status == 0
+    assert run("evaluate", "new", "regions.csv", "--json").json()["score"] == 1
+
+
+def test_totals_and_doubtful_points_are_refused(run):
+    numbers = TABLE[["count", "noise"]].assign(y=TABLE["y"])
+    pd.concat([numbers, numbers.iloc[:, :2].sum().to_frame().T]).to_csv("totals.csv", index=False)
+    assert "seems to be a footer" in run("fit", "totals.csv", *FIT).err
+    grouped = [f"{number:,}".replace(",", ".") for number in range(10, 6001, 10)]
+    numbers.assign(noise=grouped).to_csv("points.csv", sep=";", index=False)
+    assert "pass --decimal , --thousands ." in run("fit", "points.csv", *FIT).err
+    assert run("fit", "points.csv", *FIT, "--decimal", ".").status == 0

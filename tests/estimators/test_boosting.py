@@ -184,3 +184,18 @@ def test_unknown_classes_and_out_of_bag_methods_are_refused():
         booster_for("two").fit(table, "y", X_val=table, y_val=pd.Series(["maybe"] * 600))
     with pytest.raises(InputError, match=r"needs a forest.*dtrees\.evaluate"):
         booster_for("two").fit(table, "y").oob_predict(table, "y")
+
+
+def test_quantile_boosters_are_tuned_by_their_own_loss():
+    new = labelled_table("value", seed=1)
+    grid = {"max_depth": [2, None]}
+    search = dtrees.tune(booster_for("quantile"), TABLE, "y", grid, validation=(new, "y"))
+    assert set(search.results_["max_depth"]) == {2, None}
+    assert search.best_score_ == pytest.approx(
+        mean_loss("quantile", search.best_estimator_, new, new["y"])
+    )
+
+
+def test_weights_too_small_to_split_draw_a_warning():
+    with pytest.warns(dtrees.DataWarning, match="lower min_child_weight"):
+        booster_for("two").fit(labelled_table(), "y", np.full(600, 1 / 600))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dtrees.cli.files.finding import find_files
 from dtrees.cli.files.parquet import ParquetFiles
-from dtrees.cli.files.spelling import Needs, Spelling
+from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
 from dtrees.cli.files.text import TextFiles
 from dtrees.errors import InputError
 from dtrees.model.storage import Location, locate, shown
@@ -21,6 +21,7 @@ class Data:
     def __init__(self, arguments: Sequence[str], spelling: Spelling, runner: Runner) -> None:
         self._files, self._runner = find_files(arguments), runner
         self._hint = ""
+        self.gap_marks = None if spelling.missing == MISSING_MARKS else list(spelling.missing)
         by_format = {file.is_parquet(): file for file in self._files}
         if len(by_format) > 1:
             raise InputError(

@@ -1,5 +1,6 @@
 """What a column of text holds, judged from every row, so that a late surprise is no misread."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from dtrees.table.columns import Kind
 _FEW_STRAYS = 3
 _NEARLY_ALL = 0.9
 _CODE = r"^0\d+$"
+_GROUPED = r"^-?([1-9]\d{0,2}\.\d{3}|\d{1,3})$"
 _DRESSED_NUMBER = (  # with a currency, a percent sign, grouped digits or a decimal comma
     r"^[(+\-\x{2212}]?\p{Sc}? ?[\-\x{2212}]?(\d{1,3}([,.'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?"
     r"([eE][+-]?\d+)?\pZ?[%\p{Sc}]?\)?$"
@@ -55,6 +57,7 @@ class Evidence:
     n_like_numbers: int
     n_like_dates: int
     has_codes: bool  # digits with a leading zero
+    n_like_grouped: int  # such as 725 or 7.128, in a file whose decimal mark may be a comma
 
     @staticmethod
     def of(texts: Texts, piece: Piece, spelling: Spelling, expected: Kind | None) -> "Evidence":
@@ -78,6 +81,9 @@ class Evidence:
             len(texts) if are_numbers else _count(texts, _DRESSED_NUMBER),
             0 if are_numbers else _count(texts, values.LOOKS_LIKE_A_DATE),
             _count(texts.filter(pc.starts_with(texts, "0")), _CODE) > 0,
+            _count(texts, _GROUPED)
+            if piece.header.separator == ";" and not spelling.decimal
+            else 0,
         )
 
     def __add__(self, other: "Evidence") -> "Evidence":
@@ -87,6 +93,7 @@ class Evidence:
             self.n_like_numbers + other.n_like_numbers,
             self.n_like_dates + other.n_like_dates,
             self.has_codes or other.has_codes,
+            self.n_like_grouped + other.n_like_grouped,
         )
 
     @property
@@ -103,6 +110,8 @@ class Evidence:
             rivals = [one for one in others if one.date_order and not self.misses[one].count]
             if best.date_order and rivals:
                 raise self._ambiguous_dates(name)
+            if expected is None and best == _FLOATS and self.n_like_grouped == self.n_values:
+                raise self._ambiguous_points(name)
             return best
         if expected is None:
             if self.n_like_dates > _NEARLY_ALL * self.n_values:
@@ -118,6 +127,16 @@ class Evidence:
     def _has_few_strays(self, misses: _Misses) -> bool:
         share = 1 - misses.count / self.n_values
         return share > _NEARLY_ALL or (share >= 0.2 and len(misses.examples) == 1)
+
+    def _ambiguous_points(self, name: str) -> InputError:
+        examples = self.misses[_INTEGERS].examples
+        value = max(examples, key=len)
+        piece = examples[value]
+        return InputError(
+            f"In column {name!r}, as in {value!r} at {piece.place_of(value)}, every point has "
+            "three digits after it. If it marks thousands, pass --decimal , --thousands . "
+            "If it is the decimal mark, pass --decimal ."
+        )
 
     def _ambiguous_dates(self, name: str) -> InputError:
         value, piece = next(iter(self.misses[_PLAIN_DATES].examples.items()))
@@ -152,11 +171,15 @@ def _count(texts: Texts, pattern: str) -> int:
 def _stray(name: str, kind: Kind, misses: _Misses, is_for_a_model: bool) -> InputError:
     value, piece = next(iter(misses.examples.items()))
     fixes = ["correct it, or remove a footer or repeated header", "name it with --missing"]
-    if kind == Kind.NUMBER and any(mark in value for mark in ",.' \xa0"):
+    if kind == Kind.NUMBER and re.search(r"[^\w,.' \xa0+-]", value) and re.search(r"\d", value):
+        fixes = ["save the column as plain numbers, without units or signs such as $ and %"]
+    elif kind == Kind.NUMBER and re.fullmatch(r"[+-]?\d+,\d+", value):
+        fixes.insert(0, "pass --decimal , or --thousands ,")
+    elif kind == Kind.NUMBER and any(mark in value for mark in ",.' \xa0"):
         fixes.insert(0, "set --decimal or --thousands")
     if not is_for_a_model:
         fixes.append("read the column as categories with --text")
-    holds = "held" if is_for_a_model else "mostly holds"
+    holds = "held" if is_for_a_model else "seems to hold"
     return InputError(
         f"Column {name!r} {holds} {kind.plural}{' in the fit' * is_for_a_model}, but has "
         f"{value[:60]!r} at {piece.place_of(value)}. As the case may be: {'; '.join(fixes)}."

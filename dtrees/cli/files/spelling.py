@@ -13,7 +13,7 @@ class Spelling:
     names: Sequence[str] | None = None
     separator: str | None = None
     encoding: str = "utf-8"
-    decimal: str = "."
+    decimal: str | None = None  # a point, unless the file casts doubt on that
     thousands: str | None = None
     date_order: str | None = None
     missing: Sequence[str] = MISSING_MARKS
@@ -26,3 +26,4 @@ class Needs:
 
     kinds: Mapping[str, Kind | None] = field(default_factory=dict)  # None: as the values suggest
     kept: Sequence[str] = ()  # copied to the output, so they stay as written
+    gap_marks: Sequence[str] | None = None  # of the fit, which serve unless others are given

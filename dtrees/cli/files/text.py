@@ -1,7 +1,7 @@
 """Delimited text as a table: one pass finds each column's type, and later ones convert it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import dask.dataframe as dd
@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from dtrees.cli.files.evidence import Evidence, Reading
 from dtrees.cli.files.finding import File, check_same_columns
+from dtrees.cli.files.footers import Footers
 from dtrees.cli.files.header import read_header, respelled, unnamed
 from dtrees.cli.files.pieces import Piece, split
-from dtrees.cli.files.spelling import Needs, Spelling
+from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
 from dtrees.cli.files.values import Texts, read_integers
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Each
@@ -42,6 +43,8 @@ class TextFiles:
 
     def read(self, needs: Needs, runner: Runner) -> Any:
         spelling = self._spelling
+        if needs.gap_marks is not None and spelling.missing == MISSING_MARKS:
+            spelling = replace(spelling, missing=needs.gap_marks)
         for file, header in self._headers.items():
             if header.titles:
                 runner.progress.say(f"skipped the title of {file}: {header.titles[0][:60]!r}")
@@ -53,8 +56,9 @@ class TextFiles:
         asked = {name: kind for name, kind in kinds.items() if kind not in (Kind.TEXT, Kind.EMPTY)}
         only_kept = frozenset(needs.kept) - needs.kinds.keys()
         calls = [(_examine, piece, spelling, asked, only_kept) for piece in pieces]
-        n_blank, *findings = runner.total(calls, "Reading").items
+        n_blank, footers, *findings = runner.total(calls, "Reading").items
         evidence = dict(zip(asked, findings, strict=True))
+        footers.refuse_any(list(asked))
         if n_blank:
             runner.progress.say(f"skipped {n_blank:,} row(s) in which every cell is empty")
 
@@ -78,13 +82,15 @@ class TextFiles:
 def _examine(
     piece: Piece, spelling: Spelling, kinds: dict[str, Kind | None], only_kept: frozenset[str]
 ) -> Each:
-    """The number of blank rows, and then the evidence on each column."""
+    """The number of blank rows, any footer, and then the evidence on each column."""
     cells, n_blank = piece.cells(list(kinds))
-    findings: list[Any] = [n_blank]
-    for name, kind in kinds.items():
-        texts = _with_gaps(cells[name], () if name in only_kept else spelling.missing)
-        findings.append(Evidence.of(texts, piece, spelling, kind))
-    return Each(findings)
+    texts = {
+        name: _with_gaps(cells[name], () if name in only_kept else spelling.missing)
+        for name in kinds
+    }
+    footers = Footers.of(piece.file, list(texts.values()), spelling)
+    evidence = (Evidence.of(texts[name], piece, spelling, kind) for name, kind in kinds.items())
+    return Each([n_blank, footers, *evidence])
 
 
 @dataclass(frozen=True)

@@ -17,15 +17,17 @@ Reader = Callable[[Texts, Spelling], Any]
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d)"
-_ZONE = r":\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?)$"
+_ZONE = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
 LOOKS_LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|"
-    r"\d\d\.\d\d\.\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?|[A-Za-z]{3,9} \d\d?,? \d{4})"
+    r"\d\d\.\d\d\.\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?|\d\d[A-Za-z]{3}\d{4}|"
+    r"([A-Z][a-z]+day, )?[A-Za-z]{3,9} \d\d?,? \d{4})"
     r"($|,?[ T]\d\d?:)"
 )
 _PLAIN_DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y"),
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
+    *("%d%b%Y", "%A, %B %d, %Y"),
 )
 _ORDERED_DAYS = {
     "day-first": ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"),
@@ -56,12 +58,13 @@ def read_integers(texts: Texts, spelling: Spelling) -> Any:
 
 
 def _with_plain_marks(texts: Texts, spelling: Spelling) -> Texts:
+    decimal = spelling.decimal or "."
     if mark := spelling.thousands:
-        grouped = rf"^[+-]?\d{{1,3}}({re.escape(mark)}\d{{3}})+($|\{spelling.decimal}\d*$)"
+        grouped = rf"^[+-]?\d{{1,3}}({re.escape(mark)}\d{{3}})+($|\{decimal}\d*$)"
         plain = pc.replace_substring(texts, mark, "")
         texts = pc.if_else(pc.match_substring_regex(texts, grouped), plain, texts)
-    if spelling.decimal != ".":  # a point is then no part of a number
-        texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), spelling.decimal, ".")
+    if decimal != ".":  # a point is then no part of a number
+        texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), decimal, ".")
     return texts
 
 
@@ -85,7 +88,7 @@ def read_dates(texts: Texts, spelling: Spelling) -> Any:
 
 
 def read_zoned_dates(texts: Texts, spelling: Spelling) -> Any:
-    return _parse_iso(matching(texts, _ZONE), utc=True)
+    return _parse_iso(pc.replace_substring(matching(texts, _ZONE), "UTC", "+00:00"), utc=True)
 
 
 def read_times(texts: Texts, spelling: Spelling) -> Any:

@@ -1,5 +1,7 @@
 """The fit of a booster, stage by stage."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dtrees.errors import warn
@@ -83,9 +85,16 @@ def _gather(
 ) -> Fit:
     if rounds[-1].train_loss > 1.01 * rounds[0].train_loss + 1e-9:
         warn("Boosting diverged: the training loss ended above its start. Lower learning_rate.")
+    if len(trees.nodes) == trees.n_trees and rounds[-1].train_loss > 1e-9:
+        warn(
+            "No tree found a split, so every row gets the same prediction. If the weights are "
+            "small, as when they sum to 1, scale them up or lower min_child_weight."
+        )
     coding, sampling = table.coding, Sampling(False, 1.0, 1.0, plan.class_weights)
     origin = Origin(plan.seed, table.n_rows, table.totals.checksum, sampling, table.target)
-    booster = Booster(settings.loss, np.array([tree.values[0, 0] for tree in rounds[0].trees]))
+    baseline = np.array([tree.values[0, 0] for tree in rounds[0].trees])
+    quantile = plan.objective.quantile if settings.loss == "quantile" else None
+    booster = Booster(settings.loss, baseline, quantile)
     model = Ensemble(
         coding.schema, coding.classes, coding.centre, False, trees, origin, None, booster
     )

@@ -86,7 +86,7 @@ class Plan:
         if crowded:
             warn(
                 f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
-                f"so many levels, and cuts them in sorted order. Set max_bins={MOST_CODES_IN_A_SET - 1}."
+                "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
             )
         loss = _LOSSES.get(settings.loss, losses.SOFTMAX if n_classes > 2 else losses.LOGISTIC)
         quantile = settings.quantile if settings.loss == "quantile" else None
