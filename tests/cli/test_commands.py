@@ -60,6 +60,7 @@ def test_the_task(run, target, flags, task):
     assert run("fit", "rows.csv", "--target", target, *flags, "--json").json()["task"] == task
 
 
+@pytest.mark.slow
 def test_the_installed_command_on_a_cluster_of_its_own():
     command = [Path(sys.executable).with_name("dtrees"), "fit", "rows.parquet", *map(str, FIT)]
     done = subprocess.run([*command, "--workers=2", "--output=new"], capture_output=True, text=True)

@@ -34,6 +34,8 @@ def namespace(tmp_path_factory):
         wait_until(lambda: not space.kubectl("get", "sa", "default", check=False).returncode)
         storage = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": uuid.uuid4().hex}
         storage |= {"AWS_ENDPOINT_URL": "http://s3:9000", "AWS_EC2_METADATA_DISABLED": "true"}
+        # rclone sends the whole object's checksum with a range of it.
+        storage["AWS_RESPONSE_CHECKSUM_VALIDATION"] = "when_required"
         space.secret("dtrees-storage", storage)
         space.start_pod("s3", os.environ["S3_IMAGE"], {"app": "s3"})
         space.kubectl("expose", "pod", "s3", "--port=9000")

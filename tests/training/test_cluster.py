@@ -29,6 +29,7 @@ def test_six_workers_all_grow_trees_from_one_partition(workers, strategy, task):
     assert_same_model(forest, expected)
 
 
+@pytest.mark.slow
 def test_a_model_travels_once_to_each_worker(on_cluster):
     table = labelled_table("value", 2000)[["size", "count", "y"]]
     forest = forest_for("value", 60).fit(table, "y")

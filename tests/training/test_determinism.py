@@ -37,6 +37,7 @@ def test_workers_and_partitions_do_not_matter(workers, n_workers, problem):
 
 
 @pytest.mark.parametrize("n_partitions", [1, 2, 7, 200])
+@pytest.mark.slow
 def test_rows_sorted_by_label_in_any_number_of_partitions(on_cluster, n_partitions):
     table = labelled_table("many").sort_values("y", ignore_index=True)
     lazy = dd.from_pandas(table, npartitions=n_partitions)

@@ -143,6 +143,7 @@ def test_out_of_bag_predicts_held_out_accuracy_on_adult():
 
 
 @ignoring_advice
+@pytest.mark.slow
 def test_out_of_bag_predicts_held_out_accuracy_on_covertype(public_data):
     table = pd.read_parquet(public_data / "covertype.parquet")
     is_held_out = np.random.default_rng(0).random(len(table)) < 1 / 6

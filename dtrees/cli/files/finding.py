@@ -1,11 +1,11 @@
 """From the arguments of a command to a list of files."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import fsspec
 from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError
@@ -24,10 +24,14 @@ class File:
     def is_compressed(self) -> bool:
         return infer_compression(self.url) is not None
 
-    def open(self) -> Any:
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Any]:
         # Unlike `fsspec.open`, this takes no [ or * in a name for a pattern.
-        files, path = fsspec.url_to_fs(self.url)
-        return files.open(path, "rb", compression="infer")
+        with (
+            reaching(self.url) as (files, path),
+            files.open(path, "rb", compression="infer") as file,
+        ):
+            yield file
 
     def is_parquet(self) -> bool:
         if self.is_compressed:

@@ -91,7 +91,8 @@ def line_too_long(file: File) -> InputError:
 
 def _first_lines(file: File, encoding: str) -> list[str]:
     lines: list[str] = []
-    with explaining_bytes(file, encoding), io.TextIOWrapper(file.open(), encoding) as text:
+    with explaining_bytes(file, encoding), file.open() as opened:
+        text = io.TextIOWrapper(opened, encoding)
         while len(lines) < _SAMPLE_LINES and sum(map(len, lines[2:])) < _SAMPLE_CHARACTERS:
             if not (line := text.readline(MAX_LINE_BYTES)):
                 break

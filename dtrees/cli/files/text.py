@@ -58,7 +58,6 @@ class TextFiles:
         calls = [(_examine, piece, spelling, asked, only_kept) for piece in pieces]
         n_blank, footers, *findings = runner.total(calls, "Reading").items
         evidence = dict(zip(asked, findings, strict=True))
-        footers.refuse_any(list(asked))
         if n_blank:
             runner.progress.say(f"skipped {n_blank:,} row(s) in which every cell is empty")
 
@@ -72,6 +71,7 @@ class TextFiles:
                 readings[name] = Reading(Kind.NUMBER, read_integers) if is_whole else None
             elif evidence[name].n_values or name not in padding or asked[name]:
                 readings[name] = evidence[name].verdict(name, asked[name])
+        footers.refuse_any(list(asked))
         convert = _Converter(spelling, readings, only_kept)
         meta = convert.frame(dict.fromkeys(readings, pa.array([], pa.large_string())))
         table = dd.from_map(convert, pieces, meta=meta, enforce_metadata=False, label="read-text")
