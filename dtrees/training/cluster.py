@@ -6,6 +6,7 @@ worker held. That is why shared values go into the graph, and are not scattered.
 
 import itertools
 import threading
+import time
 import uuid
 import weakref
 from collections import Counter
@@ -22,6 +23,7 @@ from dtrees.training.shipping import ship
 from dtrees.training.watch import Watch, workers_of
 
 _USES_TO_ANCHOR = 100
+_BACKLOG_SECONDS = 10  # twice what Dask's adaptive scaling aims at
 _CONFIG_LOCK = threading.Lock()  # Dask's configuration is shared by all threads
 
 
@@ -104,10 +106,11 @@ class Cluster(Runner):
         Left to itself, the scheduler would keep them all beside the large input that they share.
         """
         running: dict[Any, tuple[int, str | None]] = {}
-        completed, n_sent = self._as_completed([]), 0
+        completed, n_sent, start = self._as_completed([]), 0, time.monotonic()
         while n_sent < len(calls) or running:
             busy = Counter(worker for _, worker in running.values())
-            for worker in self._free_slots(busy, len(calls) - n_sent):
+            pace = (n_sent - len(running)) / (time.monotonic() - start + 1e-3)
+            for worker in self._free_slots(busy, len(calls) - n_sent, pace):
                 [future] = self.keep([calls[n_sent]], worker=worker)
                 running[future] = n_sent, worker
                 completed.add(future)
@@ -124,8 +127,11 @@ class Cluster(Runner):
                 self._anchors.append(self.client.submit(int, key=(group, -1)))
                 self._futures.add(self._anchors[-1])
 
-    def _free_slots(self, busy: Counter[str | None], n_left: int) -> list[str | None]:
-        """A worker's address for each further call that it should get, the idlest first."""
+    def _free_slots(self, busy: Counter[str | None], n_left: int, pace: float) -> list[str | None]:
+        """A worker's address for each further call that it should get, the idlest first.
+
+        `pace` is the calls that the cluster has finished per second.
+        """
         workers = workers_of(self.client) if n_left else {}
         threads = {
             address: one["nthreads"]
@@ -134,12 +140,14 @@ class Cluster(Runner):
         }
         if not threads:
             return [None] if n_left and not busy else []
-        # A spare call hides the round trip. At the end, it would only wait behind a busy thread.
-        spare = n_left > sum(threads.values())
+        # Spare calls hide the round trip, and show an adaptive cluster that it should grow.
+        # At the end, they would only wait behind a busy thread.
+        n_threads = sum(threads.values())
+        backlog = min(_BACKLOG_SECONDS * pace, n_left / 4) / n_threads  # for each thread
         slots = [
             (load / count, worker)
             for worker, count in threads.items()
-            for load in range(busy[worker], count + spare)
+            for load in range(busy[worker], count + max(n_left > n_threads, int(count * backlog)))
         ]
         return [worker for _, worker in sorted(slots)[:n_left]]
 

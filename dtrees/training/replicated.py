@@ -5,9 +5,7 @@ from dtrees.training.harvest import Harvest
 from dtrees.training.runner import Runner
 from dtrees.tree.builder import Builder
 
-# A batch of trees visits at most this many rows. That takes a few seconds, which an adaptive
-# cluster counts as a reason to grow.
-_BATCH_ROWS = 2**23
+_BATCH_ROWS = 2**23  # the most that a batch of trees visits, which takes a few seconds
 _BATCHES_PER_THREAD = 16
 
 

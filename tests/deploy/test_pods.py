@@ -74,7 +74,7 @@ for strategy in ("replicated", "sharded"):
     forest.fit(table, "y").save(f"s3://example/{strategy}")
 workers = client.scheduler_info()["workers"].values()
 assert [(one["nthreads"], one["memory_limit"]) for one in workers] == [(1, 2**31)] * 2
-forest = dtrees.RandomForestClassifier(1500, min_samples_leaf=200, random_state=0)
+forest = dtrees.RandomForestClassifier(1000, min_samples_leaf=200, random_state=0)
 job = dtrees.submit(forest, table, "y", name="long")
 while job.progress < 0.02:
     assert job.status != "error", job.result()
@@ -94,7 +94,7 @@ assert len(counts) == 3 and all(counts.values()), counts
     expected = forest_for("many").fit(TABLE, "y")
     for name in ("replicated", "sharded"):
         assert_same_model(fetch(kube, f"example/{name}"), expected)
-    expected = forest_for("many", 1500, min_samples_leaf=200).fit(TABLE, "y")
+    expected = forest_for("many", 1000, min_samples_leaf=200).fit(TABLE, "y")
     assert_same_model(fetch(kube, "example/long"), expected)
 
 

@@ -9,6 +9,7 @@ import dask
 import pytest
 from distributed import get_task_stream
 
+import dtrees
 from dtrees import ClusterError, InputError
 from tests.support import (
     assert_same_model,
@@ -100,6 +101,16 @@ def test_an_adaptive_cluster_may_start_empty():
     with start_cluster(0) as client:
         client.cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=30)
         assert_same_model(fit("auto", client, TABLE), fit("auto"))
+
+
+def test_a_long_fit_asks_an_adaptive_cluster_to_grow(workers):
+    workers.fill_to(1)
+    with workers.client.as_current():
+        forest = forest_for("two", 500_000, max_depth=1)
+        job = dtrees.submit(forest, labelled_table(n_rows=100_000), "y")
+    wait_until(lambda: workers.client.cluster.scheduler.adaptive_target() > 1, 60)
+    job.release()
+    wait_until(lambda: not tasks_on(workers.client))
 
 
 def test_two_fits_share_a_cluster(cluster):
