@@ -27,7 +27,7 @@ from benchmarks.workloads import WORKLOADS, as_floats
 from dtrees.training.boosting.rounds import Foreman
 
 STRATEGIES = ["replicated", "sharded", "per_partition"]
-_PARTITIONS, _TREES = 8, {"covertype": 32, "flights": 16}
+_PARTITIONS, _TREES = 8, {"covertype": 16, "flights": 8}
 _GENERATED_COLUMNS, _GENERATED_CHUNK_ROWS = 28, 250_000
 _COLUMNS = ["Fit (s)", "Worker peak (MiB)", "Client peak (MiB)", "Moved (MiB)", "Tasks"]
 

@@ -14,7 +14,7 @@ from benchmarks.comparing import THREADS
 from benchmarks.workloads import as_floats, data_file
 
 GRID = {"min_samples_leaf": [1, 5, 20, 50], "max_features": [1, 2, 4]}
-SETTINGS = {"n_estimators": 100, "n_jobs": THREADS, "random_state": 0}
+SETTINGS = {"n_estimators": 50, "n_jobs": THREADS, "random_state": 0}
 
 
 def ours(X: Any, y: Any) -> Any:

@@ -21,7 +21,8 @@ _LOG2_E = 1.4426950408889634
 _ROUNDER = 1.5 * 2**52
 _BITS_OF_SQRT_HALF = 0x3FE6A09E667F3BCD
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
-_ATANH_SERIES = tuple(1 / power for power in range(19, 0, -2))
+_EXP_FOURS = tuple(_EXP_SERIES[start : start + 4] for start in (2, 6, 10))
+_ATANH_PAIRS = tuple((1 / power, 1 / (power - 2)) for power in range(19, 0, -4))
 
 
 @helper
@@ -42,9 +43,11 @@ def exp_of_lanes(values: Vector) -> Vector:
     # The addition rounds to a whole number, and leaves that in the lowest bits.
     shifted = values * _LOG2_E + _ROUNDER
     rest = values - (shifted - _ROUNDER) * LN_2
-    total = spread(0.0)
-    for coefficient in _EXP_SERIES:
-        total = total * rest + coefficient
+    square, total = rest * rest, spread(0.0)
+    for third, second, first, constant in _EXP_FOURS:  # four at a time, which need not wait
+        total = total * (square * square) + (
+            (third * rest + second) * square + (first * rest + constant)
+        )
     return total * reinterpret((reinterpret(shifted) + 1023) << 52)
 
 
@@ -58,8 +61,8 @@ def log2(values: Vector) -> Vector:
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
     square = ratio * ratio
     total = spread(0.0)
-    for coefficient in _ATANH_SERIES:
-        total = total * square + coefficient
+    for higher, lower in _ATANH_PAIRS:
+        total = total * (square * square) + (higher * square + lower)
     return to_float(twos) + total * ratio * (2 * _LOG2_E)
 
 

@@ -55,7 +55,10 @@ def fit_booster(
                 raise diverged(len(rounds) - 1)
             journal.note(rounds)
             if len(rounds) > 1:
-                harvest.add((len(rounds) - 2) * plan.n_outputs, Trees.join(list(one.trees)))
+                harvest.add(
+                    (len(rounds) - 2) * plan.n_outputs,
+                    Trees.join([*one.trees]) if one.trees[1:] else one.trees[0],
+                )
                 advance(1, f"loss {-_scores([one], settings)[-1][0]:.4g}")
             if stops_early and len(rounds) > n_kept and _has_stalled(rounds, settings):
                 break

@@ -164,7 +164,7 @@ def _finish(sapling: Sapling, values: Array, scales: Scales, ranks: Array) -> Tr
     by_column = np.bincount(column_of(nodes[splits]), gains).astype(np.float64)
     columns = np.flatnonzero(by_column).astype(np.uint32)
     hessians = (sapling.sums[is_leaf, HESSIAN] / scales.hessian).clip(1e-30, 1e30)
-    return Trees.skeleton(nodes, sets, ranks)._replace(
+    return Trees.skeleton(nodes, sets.copy(), ranks)._replace(
         starts=np.array([[0, 0, 0, 0], [len(nodes), len(values), len(values), len(columns)]]),
         values=values.reshape(-1, 1),
         leaf_weights=hessians.astype(np.float32),

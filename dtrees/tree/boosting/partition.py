@@ -40,10 +40,20 @@ class _Tiles(NamedTuple):
     spare: Array
 
 
+class _Rows(NamedTuple):
+    """Those of one node in one tile."""
+
+    places: Array
+    stop: int
+    codes: Array
+    pairs: Array
+    are_counted: bool  # in place of summed
+
+
 class Partition:
     def __init__(self, codes: Array) -> None:
         self._codes, n_tiles = codes, -(-len(codes) // _TILE_ROWS)
-        rows = np.zeros((n_tiles, _TILE_ROWS + _PREFETCH_ROWS), np.uint16)
+        rows = np.zeros((n_tiles, _TILE_ROWS + 2 * _PREFETCH_ROWS), np.uint16)
         self._tiles = _Tiles(rows, np.zeros((1, n_tiles, 2), np.uint16), np.empty_like(rows[0]))
         self._n_splits = 0
 
@@ -135,24 +145,41 @@ def _fill(
     first_cells: Array,
     cells: Array,
 ) -> None:
-    width = codes.shape[1]
     for tile in range(len(tiles.rows)):
         tile_codes, tile_pairs = codes[tile * _TILE_ROWS :], pairs[tile * _TILE_ROWS :]
-        rows = tiles.rows[tile]
         _follow(tile_codes, growth, tiles, tile)
         for slot, node in enumerate(nodes):
+            span = _span(tiles, tile, node)
             for plane, sums in enumerate(cells[slot]):
-                for place in range(tiles.spans[node, tile, 0], tiles.spans[node, tile, 1]):
-                    row, ahead = rows[at(place)], rows[at(place + _PREFETCH_ROWS)]
-                    prefetch(tile_pairs, 2 * ahead)
-                    prefetch(tile_codes, width * ahead)
-                    first, second = (
-                        0 if plane else tile_pairs[row, 0],
-                        1 if plane else tile_pairs[row, 1],
-                    )
-                    for column in range(width):
-                        cell = first_cells[column] + 2 * tile_codes[row, column]
-                        add_pair(sums, cell, first, second)
+                rows = _Rows(tiles.rows[tile], span.stop, tile_codes, tile_pairs, plane > 0)
+                for place in range(span.start, span.stop, 4):
+                    _add_four_rows(rows, place, first_cells, sums)
+
+
+@helper
+def _add_four_rows(rows: _Rows, place: int, first_cells: Array, sums: Array) -> None:
+    """Together, so that they share the loop over the columns."""
+    four = (
+        _take(rows, place),
+        _take(rows, place + 1),
+        _take(rows, place + 2),
+        _take(rows, place + 3),
+    )
+    for column in range(rows.codes.shape[1]):
+        first_cell = int64(first_cells[column])
+        for row, residual, hessian in four:
+            add_pair(sums, first_cell + 2 * rows.codes[row, column], residual, hessian)
+
+
+@helper
+def _take(rows: _Rows, place: int) -> tuple[int, int, int]:
+    """A row and its pair, which is zero past the node's end."""
+    row, ahead = rows.places[at(place)], rows.places[at(place + _PREFETCH_ROWS)]
+    prefetch(rows.pairs, 2 * ahead)
+    prefetch(rows.codes, rows.codes.shape[1] * ahead)
+    if place >= rows.stop or rows.are_counted:
+        return at(row), int64(0), int64(place < rows.stop)
+    return at(row), rows.pairs[row, 0], rows.pairs[row, 1]
 
 
 @kernel

@@ -23,27 +23,53 @@ from dtrees.tree.vectors import LANES, at, int64
 
 RESIDUAL, HESSIAN = range(2)
 _BATCH_BYTES = 2**24
+_FIRST_ROOM = 127  # nodes
 
 
-class _Found(NamedTuple):
-    """The best split of each of some nodes."""
+class _Nodes(NamedTuple):
+    """For each node of the growing tree, with room for more."""
 
     nodes: Array
-    keys: Array  # their parents', until they are searched
-    splits: Array
     sets: Array
+    splits: Array  # as in `Growth`
+    keys: Array
+    slots: Array  # among the histograms that it was searched with
+    best: Array  # the split that it would make, whose set is in `best_sets`
+    best_sets: Array
     gains: Array
-    sums: Array  # [node, side, statistic]; all on the left if there is no split
+    sums: Array  # [statistic]
+    right_sums: Array  # of that split's right side
+
+    @staticmethod
+    def allocate(n_nodes: int, set_words: int) -> "_Nodes":
+        nodes, splits, keys, slots, best = np.zeros((5, n_nodes), np.int64)
+        sets, best_sets = np.zeros((2, n_nodes, set_words), np.int64)
+        sums, right_sums = np.zeros((2, n_nodes, 2), np.int64)
+        gains = np.zeros(n_nodes)
+        return _Nodes(nodes, sets, splits, keys, slots, best, best_sets, gains, sums, right_sums)
+
+    def with_room(self, n_nodes: int) -> "_Nodes":
+        if n_nodes > MAX_NODES:
+            raise too_many_nodes()
+        if n_nodes <= len(self.nodes):
+            return self
+        roomy = _Nodes.allocate(2 * n_nodes, self.sets.shape[1])
+        for new, old in zip(roomy, self, strict=True):
+            new[: len(old)] = old
+        return roomy
+
+    def growth(self, n_splits: int) -> Growth:
+        n_nodes = 2 * n_splits + 1
+        return Growth(self.nodes[:n_nodes], self.sets[:n_nodes], self.splits[:n_splits])
 
 
 class _Batch(NamedTuple):
-    """Some of the nodes that were searched together."""
+    """Nodes to be split together. The lowest priority goes first."""
 
     priority: float
     first_node: int
     depth: int
-    chosen: Array
-    found: _Found
+    nodes: Array
     cells: Array
 
 
@@ -57,51 +83,60 @@ class Nursery:
     """The scratch space for one tree at a time."""
 
     def __init__(self, layout: Layout, code_type: np.dtype) -> None:
-        self._layout = layout
-        self._histogram = Histogram.allocate(layout, 0, code_type)
-        self._candidates = Candidates.allocate(len(layout.n_codes), code_type)
-        self._candidates.varies[: len(layout.n_codes)] = layout.n_codes > 2
+        candidates = Candidates.allocate(len(layout.n_codes), code_type)
+        candidates.varies[: len(layout.n_codes)] = layout.n_codes > 2
         # Columns of a like number of codes share a scan.
         by_size = np.argsort(-layout.n_codes, kind="stable").astype(np.uint32)
-        self._all_columns = by_size[layout.n_codes[by_size] > 2]
-        self._first_cells = first_cells(layout)
-        self._reshaper = Reshaper.allocate(Rules(0, 0, 0, 0, 0, set_words=layout.set_words))
+        columns = first_cells(layout), by_size[layout.n_codes[by_size] > 2], candidates, layout
+        reshaper = Reshaper.allocate(Rules(0, 0, 0, 0, 0, set_words=layout.set_words))
+        self._for_search = *columns, Histogram.allocate(layout, 0, code_type), reshaper
+        self._cells_by_depth: dict[int, Array] = {}
 
     def grow(self, rules: Rules, key: int, ask: Callable[[Growth, Array], Array]) -> Sapling:
         """`ask` gives the histograms of some nodes of the tree so far."""
-        growth, root = Growth.root(rules), np.zeros(1, np.int64)
-        cells = ask(growth, root)
-        found = self._search(root, np.array([key]), cells, rules)
-        gains, sums = [np.empty(0)], [found.sums.sum(axis=1)]
-        frontier = _batches(found, cells, 0, rules)
-        while frontier and len(growth.splits) + 1 < rules.max_leaves:
-            _, _, depth, chosen, found, cells = heapq.heappop(frontier)
-            found = _Found(*(array[chosen] for array in found))
-            lefts = len(growth.nodes) + 2 * np.arange(len(chosen))
-            growth = _with_splits(growth, found, lefts)
-            gains.append(found.gains)
-            sums.append(found.sums.reshape(-1, 2))
-            if depth + 1 < rules.max_depth and len(growth.splits) + 1 < rules.max_leaves:
-                lighter = found.sums[:, 1, HESSIAN] < found.sums[:, 0, HESSIAN]
-                cells = _with_siblings(ask(growth, lefts + lighter), cells, chosen)
-                children = np.append(lefts + lighter, lefts + ~lighter)
-                found = self._search(children, np.append(found.keys, found.keys), cells, rules)
-                for batch in _batches(found, cells, depth + 1, rules):
-                    heapq.heappush(frontier, batch)
-        return Sapling(growth, np.concatenate(gains), np.concatenate(sums))
-
-    def _search(self, nodes: Array, keys: Array, cells: Array, rules: Rules) -> _Found:
-        found = _Found(
-            nodes,
-            keys,
-            np.zeros(len(nodes), np.int64),
-            np.zeros((len(nodes), rules.set_words), np.int64),
-            np.zeros(len(nodes)),
-            np.zeros((len(nodes), 2, 2), np.int64),
+        tree, root, n_splits = (
+            _Nodes.allocate(_FIRST_ROOM, rules.set_words),
+            np.zeros(1, np.int64),
+            0,
         )
-        columns = self._first_cells, self._all_columns, self._candidates
-        _search(cells, *columns, self._layout, rules, self._histogram, self._reshaper, found)
-        return found
+        tree.keys[0], frontier = key, list[_Batch]()
+        self._queue(frontier, tree, root, ask(tree.growth(0), root), 0, rules)
+        while frontier and n_splits + 1 < rules.max_leaves:
+            _, _, depth, parents, parents_cells = heapq.heappop(frontier)
+            children = np.empty(2 * len(parents), np.int64)
+            tree = tree.with_room(2 * n_splits + 1 + len(children))
+            n_splits = _split(tree, n_splits, parents, children)
+            if depth + 1 < rules.max_depth and n_splits + 1 < rules.max_leaves:
+                lighter = ask(tree.growth(n_splits), children[: len(parents)])
+                cells = self._room_for(len(children), depth, lighter, rules)
+                _add_siblings(lighter, parents_cells, tree.slots[parents], cells)
+                self._queue(frontier, tree, children, cells, depth + 1, rules)
+        growth = tree.growth(n_splits)
+        return Sapling(growth, tree.gains[growth.splits], tree.sums[: len(growth.nodes)])
+
+    def _room_for(self, n_nodes: int, depth: int, like: Array, rules: Rules) -> Array:
+        """Fresh memory is slow. Deepest first, only one batch of each depth is in use at a time."""
+        if rules.max_leaves != UNLIMITED or len(self._cells_by_depth.get(depth, ())) < n_nodes:
+            self._cells_by_depth[depth] = np.empty((n_nodes, *like.shape[1:]), np.int64)
+        return self._cells_by_depth[depth][:n_nodes]
+
+    def _queue(
+        self,
+        frontier: list[_Batch],
+        tree: _Nodes,
+        nodes: Array,
+        cells: Array,
+        depth: int,
+        rules: Rules,
+    ) -> None:
+        """The best split goes first if leaves are limited, else the deepest, to bound memory."""
+        n_worthy = _search(tree, nodes, cells, rules, *self._for_search)
+        is_best_first = rules.max_leaves != UNLIMITED
+        size = 1 if is_best_first else max(1, _BATCH_BYTES * len(cells) // cells.nbytes)
+        for start in range(0, n_worthy, size):
+            some = nodes[start : min(start + size, n_worthy)]
+            priority = -tree.gains[some[0]] if is_best_first else -depth
+            heapq.heappush(frontier, _Batch(priority, some[0], depth, some, cells))
 
 
 def first_cells(layout: Layout) -> Array:
@@ -109,81 +144,86 @@ def first_cells(layout: Layout) -> Array:
     return np.append(0, np.cumsum(2 * layout.n_codes)).astype(np.uint32)
 
 
-def _batches(found: _Found, cells: Array, depth: int, rules: Rules) -> list[_Batch]:
-    """The best split first if leaves are limited. Else the deepest, which bounds the memory."""
-    chosen, batches = np.flatnonzero(found.gains > 0), []
-    is_best_first = rules.max_leaves != UNLIMITED
-    size = 1 if is_best_first else max(1, _BATCH_BYTES // cells[0].nbytes)
-    for start in range(0, len(chosen), size):
-        first, some = chosen[start], chosen[start : start + size]
-        priority = -found.gains[first] if is_best_first else -depth
-        batches.append(_Batch(priority, found.nodes[first], depth, some, found, cells))
-    return sorted(batches)
+@kernel
+def _split(tree: _Nodes, n_splits: int, parents: Array, children: Array) -> int:
+    """Fill `children` with the lighter ones and then their siblings. Returns the new count."""
+    for place, parent in enumerate(parents):
+        left = 2 * n_splits + 1
+        tree.nodes[parent], tree.splits[n_splits] = with_children(tree.best[parent], left), parent
+        for word in range(tree.sets.shape[1]):
+            tree.sets[parent, word] = tree.best_sets[parent, word]
+        for statistic in range(2):
+            tree.sums[left + 1, statistic] = tree.right_sums[parent, statistic]
+            tree.sums[left, statistic] = (
+                tree.sums[parent, statistic] - tree.sums[left + 1, statistic]
+            )
+        for side in range(2):
+            tree.keys[left + side] = mix(tree.keys[parent], side)
+        lighter = int64(tree.sums[left + 1, HESSIAN] < tree.sums[left, HESSIAN])
+        children[place], children[len(parents) + place] = left + lighter, left + 1 - lighter
+        n_splits += 1
+    return n_splits
 
 
-def _with_splits(growth: Growth, found: _Found, lefts: Array) -> Growth:
-    if lefts[-1] + 2 > MAX_NODES:
-        raise too_many_nodes()
-    nodes = np.concatenate([growth.nodes, np.zeros(2 * len(lefts), np.int64)])
-    sets = np.concatenate([growth.sets, np.zeros((2 * len(lefts), found.sets.shape[1]), np.int64)])
-    nodes[found.nodes], sets[found.nodes] = with_children(found.splits, lefts), found.sets
-    return Growth(nodes, sets, np.concatenate([growth.splits, found.nodes]))
-
-
-def _with_siblings(children: Array, parents: Array, chosen: Array) -> Array:
-    cells = np.empty((2 * len(children), *children.shape[1:]), np.int64)
-    cells[: len(children)] = children
-    for child, parent, sibling in zip(children, chosen, cells[len(children) :], strict=True):
-        np.subtract(parents[parent], child, out=sibling)
-    return cells
+@kernel
+def _add_siblings(children: Array, parents: Array, slots: Array, cells: Array) -> None:
+    """Fill `cells` with the children, and then with their siblings."""
+    for slot, parent in enumerate(slots):
+        for plane in range(cells.shape[1]):
+            for cell in range(cells.shape[2]):
+                cells[slot, plane, cell] = child = children[slot, plane, cell]
+                cells[at(len(slots) + slot), plane, cell] = parents[at(parent), plane, cell] - child
 
 
 @kernel
 def _search(
+    tree: _Nodes,
+    nodes: Array,
     cells: Array,
+    rules: Rules,
     first_cells: Array,
     all_columns: Array,
     candidates: Candidates,
     layout: Layout,
-    rules: Rules,
     histogram: Histogram,
     reshaper: Reshaper | None,
-    found: _Found,
-) -> None:
+) -> int:
+    """Moves the nodes that are worth a split to the front, and returns how many they are."""
+    n_worthy = 0
     for slot, planes in enumerate(cells):
-        residual = hessian = n_rows = 0
+        node, residual, hessian, n_rows = nodes[slot], 0, 0, 0
         for cell in range(0, first_cells[1], 2):
             residual += planes[0, cell + RESIDUAL]
             hessian += planes[0, cell + HESSIAN]
             n_rows += planes[-1, cell + HESSIAN]
-        found.keys[slot] = mix(found.keys[slot], found.nodes[slot] & 1)
-        sums, node = found.sums[slot], Searched(found.keys[slot], n_rows, hessian)
-        sums[0, RESIDUAL], sums[0, HESSIAN] = residual, hessian
+        tree.sums[node, RESIDUAL], tree.sums[node, HESSIAN] = residual, hessian
         histogram.totals[0], histogram.totals[1] = hessian, residual
         columns = all_columns[: len(all_columns) * (hessian >> 1 >= rules.min_leaf_weight)]
         if rules.max_features < len(columns):
-            columns = candidates.columns[
-                : draw_candidates(node.key, rules.max_features, candidates)[0]
-            ]
+            n_drawn, _ = draw_candidates(tree.keys[node], rules.max_features, candidates)
+            columns = candidates.columns[:n_drawn]
 
-        best = Split(NO_SCORE, int64(0))
+        best, searched = Split(NO_SCORE, int64(0)), Searched(tree.keys[node], n_rows, hessian)
         for first in range(0, len(columns), LANES):
             some = columns[first : first + LANES]
             shape = _lay_out(planes, first_cells, some, layout, rules, histogram)
-            best = search(best, histogram, shape, some, node, layout, rules, reshaper)
+            best = search(best, histogram, shape, some, searched, layout, rules, reshaper)
         # With both sides' weights raised by l2, the score lacks this part of the parent's term.
         lost = float(residual) * residual * rules.l2 / (hessian + rules.l2)
         gain = (best.score - lost) / (hessian + 2 * rules.l2)
         if gain > 0:
-            found.splits[slot], found.gains[slot] = best.node, gain
+            tree.best[node], tree.gains[node], tree.slots[node] = best.node, gain, slot
+            nodes[n_worthy] = node
+            n_worthy += 1
             if has_set(best.node):
-                keep_set(found.sets[slot], reshaper)
+                keep_set(tree.best_sets[node], reshaper)
             column = column_of(best.node)
-            for code in range(layout.n_codes[column]):
-                for statistic in range(2 * best_sends_right(best.node, code, reshaper)):
-                    moved = planes[0, first_cells[column] + 2 * code + statistic]
-                    sums[0, statistic] -= moved
-                    sums[1, statistic] += moved
+            sums = planes[0, first_cells[column] : first_cells[column + 1]]
+            for code in range(len(sums) // 2):
+                if best_sends_right(best.node, code, reshaper):
+                    tree.right_sums[node, RESIDUAL] += sums[at(2 * code + RESIDUAL)]
+                    tree.right_sums[node, HESSIAN] += sums[at(2 * code + HESSIAN)]
+    return n_worthy
 
 
 @helper
@@ -199,10 +239,10 @@ def _lay_out(
     cells, stride, n_bins = histogram.cells, stride_of(int64(2), rules), 0
     for lane, column in enumerate(columns):
         n_bins = max(n_bins, layout.n_codes[column])
+        sums, counts = planes[0, first_cells[column] :], planes[-1, first_cells[column] :]
         for code in range(layout.n_codes[column]):
-            source, cell = first_cells[column] + 2 * code, code * stride + lane
-            cells[at(cell)] = planes[0, at(source + HESSIAN)]
-            cells[at(cell + LANES)] = planes[0, at(source + RESIDUAL)]
-            if len(planes) > 1:
-                cells[at(cell + 2 * LANES)] = planes[1, at(source + HESSIAN)]
+            cells[at(code * stride + lane)] = sums[at(2 * code + HESSIAN)]
+            cells[at(code * stride + lane + LANES)] = sums[at(2 * code + RESIDUAL)]
+        for code in range(layout.n_codes[column] * (len(planes) - 1)):
+            cells[at(code * stride + lane + 2 * LANES)] = counts[at(2 * code + HESSIAN)]
     return Shape(n_bins, int64(2), stride, np.bool_(True))  # type: ignore[arg-type]
