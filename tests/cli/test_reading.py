@@ -161,3 +161,30 @@ def test_adult_as_published(run):
     assert outcome.status == 2
     assert "match no class" in outcome.err
     assert "end in a dot" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [("titanic.csv", "Survived"), ("california-housing.csv", "median_house_value")],
+)
+def test_public_files_as_people_save_them(run, public_data, name, target):
+    cells = pd.read_csv(public_data / name, dtype=str)
+    plain, flags = text(cells), ["--target", target, "--trees", 1, "--seed", 0, "--output", "model"]
+    forms = [
+        plain,
+        "\ufeff" + text(cells, sep=";", lineterminator="\r\n", na_rep="NA"),
+        "Exported today\n\n" + text(cells, sep="\t", na_rep="?") + "\t" * (cells.shape[1] - 1),
+        text(cells, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+    ]
+    files = [[public_data / name], ["rows.csv.gz"], ["first.csv", "second.csv"]]
+    Path("rows.csv.gz").write_bytes(gzip.compress(plain.encode()))
+    cells[:300].to_csv("first.csv", index=False)
+    cells.iloc[300:, ::-1].to_csv("second.csv", index=False)
+    for number, form in enumerate(forms):
+        Path(f"{number}.csv").write_bytes(form.encode())
+        files.append([f"{number}.csv"])
+    models = set()
+    for data in files:
+        assert run("fit", *data, *flags).status == 0
+        models.add(Path("model").read_bytes())
+    assert len(models) == 1

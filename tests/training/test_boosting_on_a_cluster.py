@@ -33,7 +33,8 @@ def test_every_place_gives_one_model(cluster, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "n_workers", "after"), [("many", 2, 13), ("many", 1, 40), ("quantile", 1, 30)]
+    ("name", "n_workers", "after"),
+    [("many", 1, 40), ("quantile", 1, 30), *((name, 2, 5) for name in LOSSES)],
 )
 @pytest.mark.slow
 def test_a_worker_killed_amid_sharded_rounds(workers, tmp_path, name, n_workers, after):
