@@ -56,7 +56,7 @@ class _TaskCounter(SchedulerPlugin):
     def update_graph(self, scheduler: Any, *, tasks: list[Any], **_: Any) -> None:
         new = set(tasks) - self._seen
         self._seen |= new
-        self._graphs.append(Counter(scheduler.tasks[key].prefix.name for key in new))
+        self._graphs.append(Counter(str(key[0] if isinstance(key, tuple) else key) for key in new))
 
 
 class _StageClock(logging.Handler):
