@@ -119,7 +119,12 @@ class _Coordinator:
             top.subtrees |= {bud.node: draft for bud, draft in zip(buds, drafts, strict=True)}
             self._foresee(top)
 
-        if calls:
+        if len(self._table.blocks) < len(runner.capacities()):
+            # The scheduler may leave idle a worker that holds no block.
+            kept = runner.keep([(list, call[-1]) for call in calls])
+            calls = [(*call[:-1], pieces) for call, pieces in zip(calls, kept, strict=True)]
+            runner.spread(calls, lambda bucket, drafts, _: on_result(bucket, drafts))
+        elif calls:
             runner.run(calls, on_result)
         for index, top in wave.items():
             rows = range(self._table.n_rows)
