@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.table.numbers import Grid, number_at
+from dtrees.table.numbers import TILE_ROWS, Grid, number_at
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.hashing import mix
-from dtrees.tree.vectors import at, int64, reinterpret
+from dtrees.tree.vectors import at, reinterpret
 
 _MOST_TAIL_EDGES = 8
 _FREE = -1  # the bits of a NaN, which no set holds
+_SCRAMBLER = 0x2545F4914F6CDD1D
+_COLUMNS_AT_ONCE = 16  # a cache line of a row
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,12 @@ class Distinct:
     def of(grids: list[tuple[Array, Grid]], has_more: Array, limit: int) -> "Distinct":
         """Each grid comes with the places of its columns. `has_more` marks those to pass over."""
         most = min(limit, max((grid.n_rows for _, grid in grids), default=0))
-        values, slots = np.empty((len(has_more), most)), np.empty(4 << most.bit_length(), np.int64)
-        lengths = [_collect_distinct(*pair, slots, values, has_more) for pair in grids]
-        return Distinct(values[:, : max(lengths, default=0)].copy(), has_more, limit)
+        values, counts = np.full((len(has_more), most), np.nan), np.zeros(len(has_more), np.int64)
+        slots = np.empty((_COLUMNS_AT_ONCE, 4 << most.bit_length()), np.int64)
+        for places, grid in grids:
+            _collect_distinct(places, grid, slots, values, counts, has_more)
+        values[has_more] = np.nan
+        return Distinct(values[:, : counts[~has_more].max(initial=0)].copy(), has_more, limit)
 
     def __add__(self, other: "Distinct") -> "Distinct":
         both = np.arange(len(self.values)), Grid.of(np.hstack([self.values, other.values]).T)
@@ -49,31 +53,40 @@ def find_edges(ordered: Array, max_bins: int) -> tuple[Array, Array]:
 
 @kernel
 def _collect_distinct(
-    places: Array, grid: Grid, slots: Array, values: Array, has_more: Array
+    places: Array, grid: Grid, slots: Array, values: Array, counts: Array, has_more: Array
+) -> None:
+    for first in range(0, len(places), len(slots)):
+        for slot in range(slots.size):
+            slots.flat[slot] = _FREE
+        for first_row in range(0, grid.n_rows, TILE_ROWS):
+            for index, column in enumerate(places[first : first + len(slots)]):
+                if not has_more[column]:
+                    start, found = grid.starts[first + index], values[column]
+                    count = _add_tile(grid, start, first_row, slots[index], found, counts[column])
+                    counts[column], has_more[column] = count, count > len(found)
+
+
+@helper
+def _add_tile(
+    grid: Grid, start: int, first_row: int, slots: Array, found: Array, count: int
 ) -> int:
-    longest, mask = 0, len(slots) - 1
-    for index, column in enumerate(places):
-        for slot in range(len(slots)):
-            slots[slot] = _FREE
-        count = 0
-        for row in range(0 if has_more[column] else grid.n_rows):
-            value = number_at(grid, row, index) + 0.0  # makes -0.0 and 0.0 one value
-            if value != value:
-                continue
-            bits = reinterpret(value)
-            slot = mix(bits, int64(0)) & mask
-            while (slots[at(slot)] != bits) & (slots[at(slot)] != _FREE):
+    """Add to a hash set and its list. Returns the new count, which is too high if they are full."""
+    mask = len(slots) - 1
+    for row in range(first_row, min(first_row + TILE_ROWS, grid.n_rows)):
+        value = number_at(grid, start, row) + 0.0  # makes -0.0 and 0.0 one value
+        if value != value:
+            continue
+        bits = reinterpret(value)
+        slot = ((bits ^ (bits >> 32)) * _SCRAMBLER >> 40) & mask
+        while slots[at(slot)] != bits:
+            if slots[at(slot)] != _FREE:
                 slot = (slot + 1) & mask
-            if slots[at(slot)] == _FREE:
-                if count == values.shape[1]:
-                    has_more[column], count = True, 0
-                    break
-                slots[at(slot)], values[column, count] = bits, value
+            elif count == len(found):
+                return count + 1
+            else:
+                slots[at(slot)], found[at(count)] = bits, value
                 count += 1
-        for rest in range(count, values.shape[1]):
-            values[column, rest] = math.nan
-        longest = max(longest, count)
-    return longest
+    return count
 
 
 @kernel

@@ -8,8 +8,11 @@ import pandas as pd
 from numpy.lib.stride_tricks import as_strided
 
 from dtrees.table.columns import Chunk, Kind, as_numbers, column_at, is_plain
-from dtrees.tree.compiled import Array, helper
+from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.vectors import at
+
+# Kernels visit all columns of so many rows before the next, which then stay in cache.
+TILE_ROWS = 256
 
 
 class Grid(NamedTuple):
@@ -34,14 +37,22 @@ class Grid(NamedTuple):
 
     def take(self, rows: Array) -> Array:
         """[column, row], as float64."""
-        return self.cells.take(self.starts[:, None] + rows * self.step).astype(
-            np.float64, copy=False
-        )
+        taken = np.empty((len(self.starts), len(rows)))
+        _take(self, rows, taken)
+        return taken
 
 
 @helper
-def number_at(grid: Grid, row: int, column: int) -> float:
-    return np.float64(grid.cells[at(grid.starts[at(column)] + row * grid.step)])
+def number_at(grid: Grid, column_start: int, row: int) -> float:
+    return np.float64(grid.cells[at(column_start + row * grid.step)])
+
+
+@kernel
+def _take(grid: Grid, rows: Array, taken: Array) -> None:
+    for first in range(0, len(rows), TILE_ROWS):
+        for column, start in enumerate(grid.starts):
+            for place in range(first, min(first + TILE_ROWS, len(rows))):
+                taken[at(column), at(place)] = number_at(grid, start, rows[at(place)])
 
 
 def grids_of(chunk: Chunk, positions: Array, kinds: Array) -> Iterator[tuple[Array, Grid]]:

@@ -8,12 +8,11 @@ import math
 
 import numpy as np
 
-from dtrees.table.numbers import Grid, number_at
+from dtrees.table.numbers import TILE_ROWS, Grid, number_at
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.vectors import LANES, at, count_bits, int64, lane_bits, load, load_padded
+from dtrees.tree.vectors import LANES, Vector, at, count_bits, int64, lane_bits, load
 
 _FAN_OUT = 2 * LANES
-_TILE_ROWS = 256
 
 
 def encode_numbers(
@@ -27,30 +26,33 @@ def encode_numbers(
 def _encode_numbers(
     grid: Grid, positions: Array, edges: Array, edge_starts: Array, pivots: Array, codes: Array
 ) -> None:
-    for first_row in range(0, grid.n_rows, _TILE_ROWS):
+    for first_row in range(0, grid.n_rows, TILE_ROWS):
         for index, column in enumerate(positions):
-            start, stop = edge_starts[column], edge_starts[column + 1]
-            spacing = (stop - start) // _FAN_OUT + 1
+            own = edges[edge_starts[column] : edge_starts[column + 1]]
+            spacing = len(own) // _FAN_OUT + 1
             for pivot in range(_FAN_OUT):
-                place = start + (pivot + 1) * spacing - 1
-                pivots[pivot] = edges[at(place)] if place < stop else math.inf
-            low, high = load(pivots, 0), load(pivots, LANES)
-            for row in range(first_row, min(first_row + _TILE_ROWS, grid.n_rows)):
-                value = number_at(grid, row, index)
-                below = spacing * count_bits(lane_bits(value > low) | lane_bits(value > high) << 8)
+                place = (pivot + 1) * spacing - 1
+                pivots[pivot] = own[at(place)] if place < len(own) else math.inf
+            low, high, start = load(pivots, 0), load(pivots, LANES), grid.starts[index]
+            for row in range(first_row, min(first_row + TILE_ROWS, grid.n_rows)):
+                value = number_at(grid, start, row)
+                below = _count_below(low, high, value)
                 if spacing > 1:
-                    rest = min(spacing - 1, stop - start - below)
-                    below += _count_below(edges, start + below, rest, value)
+                    below = _refine(own, below * spacing, spacing - 1, value)
                 codes[at(row), at(column)] = (below + 1) * (value == value)  # a gap is not itself
 
 
 @helper
-def _count_below(edges: Array, start: int, n_edges: int, value: float) -> int:
-    below = 0
-    while n_edges > _FAN_OUT:
-        half = n_edges >> 1
-        below += half & -int64(edges[at(start + below + half - 1)] < value)
-        n_edges -= half
-    low = lane_bits(value > load_padded(edges, start + below))
-    high = lane_bits(value > load_padded(edges, min(start + below + LANES, len(edges))))
-    return below + count_bits((low | high << 8) & ~(-1 << n_edges))
+def _count_below(low: Vector, high: Vector, value: float) -> int:
+    return count_bits(lane_bits(value > low)) + count_bits(lane_bits(value > high))
+
+
+@helper
+def _refine(edges: Array, below: int, n_open: int, value: float) -> int:
+    """The count, if it is at most `n_open` above `below`. A window is slid back inside the edges."""
+    while n_open > _FAN_OUT:
+        below, half = min(below, len(edges) - n_open), n_open >> 1
+        below += half & -int64(edges[at(below + half - 1)] < value)
+        n_open -= half
+    below = min(below, len(edges) - _FAN_OUT)
+    return below + _count_below(load(edges, below), load(edges, below + LANES), value)

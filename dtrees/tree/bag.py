@@ -12,7 +12,7 @@ from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.hashing import below, uniform
 from dtrees.tree.portable_math import exp
 from dtrees.tree.rules import Block
-from dtrees.tree.vectors import at
+from dtrees.tree.vectors import at, int64
 
 # A row in a bag. It carries its weight and target, so that growing reads them in sequence.
 SAMPLE = np.dtype([("row", np.uint32), ("weight", np.uint32), ("target", np.float64)], align=True)
@@ -32,6 +32,14 @@ class Sampling(NamedTuple):
     class_weights: Array  # empty when classes weigh the same
     group_rate: float = 0.0  # if not 0, whole groups are drawn at this rate, and weights only weigh
     n_folds: int = 0  # if not 0, a bag lacks the fold that its key names
+
+
+class _Odds(NamedTuple):
+    """Of the common counts, which then need no branch."""
+
+    rate: float
+    at_most: tuple[float, float, float, float]
+    of_four: float
 
 
 def draw_bag(block: Block, sampling: Sampling, key: int) -> Array:
@@ -81,16 +89,24 @@ def _expected_count(targets: Array, weights: Array, row: int, sampling: Sampling
 
 
 @helper
-def _poisson(lot: float, rate: float, chance_of_none: float) -> int:
-    chance = cumulative = chance_of_none
-    count = 0
-    for outcome in range(1, 5):  # the common counts, without a branch
-        count += lot >= cumulative
-        chance *= rate * (1.0 / outcome)
-        cumulative += chance
+def _poisson_odds(rate: float) -> _Odds:
+    none = exp(-rate)
+    one = none * rate
+    two = one * (rate * (1.0 / 2))
+    three = two * (rate * (1.0 / 3))
+    at_most = none, none + one, none + one + two, none + one + two + three
+    return _Odds(rate, at_most, three * (rate * (1.0 / 4)))
+
+
+@helper
+def _poisson(lot: float, odds: _Odds) -> int:
+    at_most, chance = odds.at_most, odds.of_four
+    count = int64(lot >= at_most[0]) + (lot >= at_most[1]) + (lot >= at_most[2])
+    count += lot >= at_most[3]
+    cumulative = at_most[3] + chance
     while lot >= cumulative and count < MAX_COUNT:
         count += 1
-        chance *= rate / count
+        chance *= odds.rate / count
         cumulative += chance
     return count
 
@@ -108,19 +124,18 @@ def _draw_bag(
     is_weighted = len(weights) + len(sampling.class_weights) > 0
     draws_by_weight = sampling.bootstrap and not sampling.group_rate
     n_samples = draw_weight = 0
-    rate = chance_of_none = 0.0
+    odds = _Odds(0.0, (1.0, 1.0, 1.0, 1.0), 0.0)
     for row in range(len(targets)):
         if is_weighted or row == 0:
             expected = _expected_count(targets, weights, row, sampling)
-            rate = _rate(expected, sampling) if expected else 0.0
-            chance_of_none = exp(-rate)
+            odds = _poisson_odds(_rate(expected, sampling) if expected else 0.0)
             share = max(1.0, expected / MAX_RATE) if draws_by_weight else expected
             draw_weight = max(1, int(share * sampling.unit + 0.5))
         identity = identity_of(groups, first_row, row)
         if sampling.bootstrap:
-            count = _poisson(uniform(key, identity), rate, chance_of_none)
+            count = _poisson(uniform(key, identity), odds)
         else:
-            count = int(rate > 0)
+            count = int(odds.rate > 0)
             if sampling.n_folds:
                 count &= below(key | _FOLD_MASK, identity, sampling.n_folds) != key & _FOLD_MASK
         sample = samples[at(n_samples)]

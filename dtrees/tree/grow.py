@@ -1,32 +1,24 @@
-"""Grow a tree, or a subtree, depth first in one call.
-
-The samples live in a buffer of two halves. A split writes its node's samples to the same place in
-the other half, the left child's from the front and the right child's from the back:
-
-    this half    | . . . [ a b c d e f ] . . . |
-    other half   | . . . [ a d e|f c b ] . . . |
-
-So each child still visits the table's rows in order, up or down, and nothing is copied back.
-"""
+"""Grow a tree, or a subtree, depth first in one call. Each node's samples lie side by side."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.tree.bag import SAMPLE
 from dtrees.tree.candidates import Candidates, choose_candidates
 from dtrees.tree.compiled import Array, helper, is_compiled, kernel
-from dtrees.tree.criteria import gain_of
+from dtrees.tree.criteria import compares_means, gain_of
 from dtrees.tree.draft import Draft, too_many_nodes
 from dtrees.tree.hashing import mix
-from dtrees.tree.histogram import PREFETCH_ROWS, Histogram, fill
-from dtrees.tree.levels import gather_rows
+from dtrees.tree.histogram import Histogram, copy_codes, fill
 from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
-from dtrees.tree.reshape import Reshaper, Searched, best_sends_right, keep_set, search
-from dtrees.tree.rules import UNLIMITED, Layout, Rules, amount_of
-from dtrees.tree.split import NO_SCORE, Split
-from dtrees.tree.vectors import LANES, VECTOR_BYTES, at, int64, prefetch
+from dtrees.tree.partition import partition
+from dtrees.tree.reshape import Reshaper, Searched, keep_set, search
+from dtrees.tree.rows import Rows, gather_rows, rows_in_table
+from dtrees.tree.rules import UNLIMITED, Layout, Rules
+from dtrees.tree.split import NO_SCORE, Split, split_two_rows
+from dtrees.tree.summary import Summary, may_split, sum_rows, summarise
+from dtrees.tree.vectors import LANES, VECTOR_BYTES, at, int64, view
 
 # Once a node's codes take no more than this, they are copied side by side to stay in cache.
 _CACHE_BYTES = 2**18
@@ -36,22 +28,15 @@ _FULL = -1
 
 _PENDING = np.dtype(
     [(name, np.int64) for name in ("node", "start", "n_rows", "depth", "key")]
+    + [("weight", np.int64), ("amount", np.int64)]  # from `sum_rows`
     + [("least_gain", np.float64)],  # on the path from the root
     align=True,
 )
 
 
-class Summary(NamedTuple):
-    """A node's rows. The sums themselves are in the histogram's `totals`."""
-
-    n_rows: int
-    weight: int
-    n_sums: int
-    shared_target: float  # NaN unless all rows agree
-
-
 class _Workspace(NamedTuple):
     samples: Array
+    sides: Array  # a bit for each sample of the node that is being split
     stack: Array
     cached_codes: Array
     class_weights: Array  # of the current node
@@ -61,7 +46,7 @@ class _Workspace(NamedTuple):
 def grow(
     codes: Array, samples: Array, layout: Layout, rules: Rules, key: int, depth: int = 0
 ) -> Draft:
-    """The subtree of a node with these samples, key and depth."""
+    """The subtree of a node with these samples, key and depth. The samples are used up."""
     n_rows, width = len(samples), codes.shape[1]
     n_leaves = max(1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth - depth, 62)))
     n_nodes = min(2 * n_leaves, MAX_NODES)
@@ -72,15 +57,15 @@ def grow(
     while True:
         draft = Draft.allocate(n_nodes, n_values, rules.n_classes, rules.set_words)
         workspace = _Workspace(
-            samples=np.empty(2 * n_rows, SAMPLE),
+            samples=samples if n_values == n_leaves else samples.copy(),
+            sides=np.empty(n_rows // 64 + 1, np.int64),
             stack=np.empty(n_leaves + 1, _PENDING),
             cached_codes=np.empty(n_cached + VECTOR_BYTES, codes.dtype),
             class_weights=np.zeros(rules.n_classes, np.int64),
             top_gains=np.zeros(n_top_gains),
         )
-        workspace.samples[:n_rows].view(np.int64)[:] = samples.view(np.int64)
-        workspace.stack[0] = (0, 0, n_rows, depth, key, math.inf)
-        histogram = Histogram.allocate(layout, rules.n_classes, codes.dtype)
+        workspace.stack[0] = (0, 0, n_rows, depth, key, 0, 0, math.inf)
+        histogram = Histogram.allocate(layout, rules.n_classes, codes.dtype, n_rows)
         candidates = Candidates.allocate(width, codes.dtype)
         scratch = workspace, histogram, candidates, Reshaper.allocate(rules)
         used = _grow(codes.reshape(-1), layout, rules, *scratch, draft)
@@ -107,32 +92,36 @@ def _grow(
     draft: Draft,
 ) -> tuple[int, int]:
     """Returns how many nodes and rows of values it wrote, or _FULL for the one that ran out."""
-    stack, half, width = workspace.stack, len(workspace.samples) // 2, len(layout.n_codes)
+    stack, width = workspace.stack, len(layout.n_codes)
     n_pending, n_nodes, n_values = int64(1), int64(1), int64(0)
     cached_from = UNLIMITED  # nodes from this height of the stack on have their codes cached
+    stack[0].weight, stack[0].amount = sum_rows(workspace.samples, rules)
     while n_pending:
         n_pending -= 1
         pending = stack[at(n_pending)]
         node, start, depth, key = at(pending.node), pending.start, pending.depth, pending.key
-        samples = workspace.samples[start : start + pending.n_rows]
-        summary = _summarise(samples, workspace.class_weights, histogram, rules)
+        samples = view(workspace.samples, start, pending.n_rows)
+        sums = pending.weight, pending.amount
+        summary = summarise(samples, sums, workspace.class_weights, histogram, rules)
         draft.weights[node] = summary.weight
 
+        rows = rows_in_table(samples, table, width)
         if n_pending < cached_from:
             cached_from = UNLIMITED
             if len(samples) * width + VECTOR_BYTES <= len(workspace.cached_codes):
-                gather_rows(table, width, samples, workspace.cached_codes)
+                gather_rows(rows, workspace.cached_codes)
                 cached_from = n_pending
-        codes = table if cached_from == UNLIMITED else workspace.cached_codes
+        if cached_from != UNLIMITED:
+            rows = Rows(samples, workspace.cached_codes, width, int64(0))
 
-        split, gain = int64(0), NO_SCORE
+        split, gain, lane = int64(0), NO_SCORE, int64(0)
         if may_split(summary, depth, rules):
-            split, gain = _find_split(
-                codes, samples, summary, key, layout, rules, histogram, candidates, reshaper
+            split, gain, lane = _find_split(
+                rows, summary, key, layout, rules, histogram, candidates, reshaper
             )
         least_gain = min(gain, pending.least_gain)
         if gain < rules.min_gain or not _may_be_kept(least_gain, workspace.top_gains):
-            n_values = write_leaf(
+            n_values = _write_leaf(
                 draft, node, n_values, summary, workspace.class_weights, histogram
             )
             if n_values == _FULL:
@@ -142,15 +131,17 @@ def _grow(
         if n_nodes + 2 > len(draft.nodes):
             return _FULL, n_values
         draft.nodes[node], draft.gains[node] = with_children(split, n_nodes), gain
-        start += half if start < half else -half
         if has_set(split):
             keep_set(draft.sets[node], reshaper)
-        n_left = _partition(codes, width, samples, split, reshaper, workspace.samples[start:])
+        n_left = partition(samples, histogram.row_codes, lane, split, reshaper, workspace.sides)
+        left_sums = _sum_left(samples, n_left, sums, rules)
         for side in (1, 0):
             child = stack[at(n_pending)]
             child.node, child.depth, child.key = n_nodes + side, depth + 1, mix(key, side)
             child.start = start + side * n_left
             child.n_rows = len(samples) - n_left if side else n_left
+            child.weight = sums[0] - left_sums[0] if side else left_sums[0]
+            child.amount = sums[1] - left_sums[1] if side else left_sums[1]
             child.least_gain = least_gain
             n_pending += 1
         n_nodes += 2
@@ -158,55 +149,8 @@ def _grow(
 
 
 @helper
-def _summarise(samples: Array, class_weights: Array, histogram: Histogram, rules: Rules) -> Summary:
-    if rules.n_classes > 2:
-        for label in range(rules.n_classes):
-            class_weights[label] = 0
-        for sample in samples:
-            class_weights[at(int(sample.target))] += sample.weight
-        return summarise_classes(len(samples), class_weights, histogram)
-
-    weight = amount = 0
-    first, differs = samples[0].target, False
-    for sample in samples:
-        weight += sample.weight
-        amount += amount_of(sample.target, sample.weight, rules)
-        differs |= sample.target != first
-    if rules.n_classes:  # classes are neither centred nor scaled: the amount is the second's weight
-        class_weights[-1] = amount
-        class_weights[0] = weight - amount
-        return summarise_classes(len(samples), class_weights, histogram)
-    histogram.totals[0], histogram.totals[1] = weight, amount
-    return Summary(len(samples), weight, int64(2), math.nan if differs else first)
-
-
-@helper
-def summarise_classes(n_rows: int, class_weights: Array, histogram: Histogram) -> Summary:
-    """Give a statistic only to the classes that the node holds. Deep nodes hold few."""
-    n_present = weight = last_present = 0
-    for label in range(len(class_weights)):
-        histogram.slots[label] = n_present
-        histogram.totals[at(n_present)] = class_weights[label]
-        weight += class_weights[label]
-        n_present += class_weights[label] > 0
-        last_present = label if class_weights[label] > 0 else last_present
-    return Summary(n_rows, weight, n_present, float(last_present) if n_present == 1 else math.nan)
-
-
-@helper
-def may_split(summary: Summary, depth: int, rules: Rules) -> bool:
-    return (
-        math.isnan(summary.shared_target)
-        & (depth < rules.max_depth)
-        & (summary.n_rows >= max(rules.min_split_rows, 2 * rules.min_leaf_rows))
-        & (summary.weight >= 2 * rules.min_leaf_weight)
-    )
-
-
-@helper
 def _find_split(
-    codes: Array,
-    samples: Array,
+    rows: Rows,
     summary: Summary,
     key: int,
     layout: Layout,
@@ -214,18 +158,34 @@ def _find_split(
     histogram: Histogram,
     candidates: Candidates,
     reshaper: Reshaper | None,
-) -> tuple[int, float]:
-    """The best split and its gain, which is NO_SCORE if there is none."""
+) -> tuple[int, float, int]:
+    """The best split, its gain or else NO_SCORE, and its lane of the histogram's `row_codes`."""
     # Every column parts two rows alike, and the first candidate would win the tie.
-    wanted = 1 if len(samples) == 2 else rules.max_features
-    n_candidates = choose_candidates(codes, samples, key, wanted, candidates)
-    best, node = Split(NO_SCORE, int64(0)), Searched(key, len(samples), summary.weight)
+    is_pair = summary.n_rows == 2
+    n_candidates = choose_candidates(rows, key, 1 if is_pair else rules.max_features, candidates)
+    best, node = Split(NO_SCORE, int64(0)), Searched(key, summary.n_rows, summary.weight)
+    columns = view(candidates.columns, 0, 1)
+    if is_pair & (n_candidates > 0) & compares_means(summary.n_sums, rules) & (reshaper is None):
+        copy_codes(histogram, rows, columns)
+        best, n_candidates = split_two_rows(rows.samples, int64(columns[0]), histogram, rules), 0
     for first in range(0, n_candidates, LANES):
-        columns = candidates.columns[first : min(first + LANES, n_candidates)]
-        shape = fill(histogram, codes, samples, columns, summary.n_sums, layout, rules)
+        columns = view(candidates.columns, first, min(LANES, n_candidates - first))
+        shape = fill(histogram, rows, columns, summary.n_sums, layout, rules)
         best = search(best, histogram, shape, columns, node, layout, rules, reshaper)
-    totals = histogram.totals[: summary.n_sums]
-    return best.node, gain_of(best.score, totals, summary.weight, rules)
+    gain = gain_of(best.score, view(histogram.totals, 0, summary.n_sums), summary.weight, rules)
+    return best.node, gain, _lane_of_column(column_of(best.node), columns, rows, histogram)
+
+
+@helper
+def _lane_of_column(column: int, last_columns: Array, rows: Rows, histogram: Histogram) -> int:
+    """Only the codes of the last eight candidates are at hand. Another column's are copied."""
+    found = -1
+    for lane in range(len(last_columns)):
+        found = lane if last_columns[lane] == column else found
+    if found < 0:
+        last_columns[0] = column
+        copy_codes(histogram, rows, view(last_columns, 0, 1))
+    return max(found, 0)
 
 
 @helper
@@ -251,7 +211,7 @@ def _may_be_kept(least_gain: float, top_gains: Array) -> bool:
 
 
 @helper
-def write_leaf(
+def _write_leaf(
     draft: Draft,
     node: Any,
     n_values: int,
@@ -276,23 +236,9 @@ def write_leaf(
 
 
 @helper
-def _partition(
-    codes: Array,
-    width: int,
-    samples: Array,
-    split: int,
-    reshaper: Reshaper | None,
-    destination: Array,
-) -> int:
-    """Returns how many samples went left."""
-    column, last = column_of(split), len(samples) - 1
-    n_right = 0
-    for position in range(len(samples)):
-        prefetch(codes, samples[at(min(position + 2 * PREFETCH_ROWS, last))].row * width + column)
-        # Writing to both ends spares a branch. The wrong one is overwritten later.
-        destination[at(position - n_right)] = samples[position]
-        destination[at(last - n_right)] = samples[position]
-        n_right += best_sends_right(
-            split, int64(codes[at(samples[position].row * width + column)]), reshaper
-        )
-    return len(samples) - n_right
+def _sum_left(parted: Array, n_left: int, sums: tuple[int, int], rules: Rules) -> tuple[int, int]:
+    """The left child's share of its parent's sums. Only the smaller child is read."""
+    is_larger = 2 * n_left > len(parted)
+    smaller = view(parted, n_left * is_larger, min(n_left, len(parted) - n_left))
+    weight, amount = sum_rows(smaller, rules)
+    return (sums[0] - weight if is_larger else weight), (sums[1] - amount if is_larger else amount)

@@ -66,10 +66,17 @@ def _checksum(key: int, first_row: int, rows: Array) -> int:
     total, width = 0, rows.shape[1]
     for row in range(len(rows)):
         state = mix(key, first_row + row)
-        for start in range(0, width, 8):
-            word = 0
-            for byte in range(min(8, width - start)):
-                word |= int64(rows[row, at(start + byte)]) << (8 * byte)
-            state = mix(state, word)
+        for start in range(0, width - 7, 8):  # a fixed count of bytes is read in one piece
+            state = mix(state, _word(rows[row], start, int64(8)))
+        if width & 7:
+            state = mix(state, _word(rows[row], width & ~7, width & 7))
         total ^= state
     return total
+
+
+@helper
+def _word(row: Array, start: int, n_bytes: int) -> int:
+    word = 0
+    for byte in range(n_bytes):
+        word |= int64(row[at(start + byte)]) << (8 * byte)
+    return word

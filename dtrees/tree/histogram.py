@@ -15,45 +15,52 @@ import numpy as np
 
 from dtrees.tree.compiled import Array, helper
 from dtrees.tree.nodes import MISSING
+from dtrees.tree.rows import Rows, fetch_row_ahead
 from dtrees.tree.rules import Layout, Rules, amount_of
 from dtrees.tree.vectors import (
     LANES,
     VECTOR_BYTES,
+    add_pair,
     at,
     count_bits,
     int64,
     load,
-    prefetch,
+    load_repeated,
     store,
+    unzip,
+    view,
     where,
 )
 
-PREFETCH_ROWS = 16
+_MOST_ROWS_TO_COMPARE = 64
+_YES, _NO = np.True_, np.False_  # Numba would compile a helper anew for each of Python's
 
 
 class Histogram(NamedTuple):
     cells: Array  # all zero between uses
     totals: Array  # the node's sum of each statistic
-    slots: Array  # for each class that the node holds, its statistic
+    offsets: Array  # for each class that the node holds, where its statistic lies in a bin
     running: Array  # [statistic, lane]: the scan's sums so far
     bin_codes: Array  # [bin, lane]: the code that a small node's bin stands for
-    row_codes: Array  # [lane, row]: a small node's codes
-    row_bins: Array  # [lane, row]: their bins
+    row_codes: Array  # [row, lane]: the node's codes, which then serve to part its rows
+    row_bins: Array  # [row, lane]: their bins in a small node
     occupied: Array  # a bit for each code
     bins_before: Array  # for each word of those bits
 
     @staticmethod
-    def allocate(layout: Layout, n_classes: int, code_type: np.dtype) -> "Histogram":
-        n_bins = max(int(layout.n_codes.max()), VECTOR_BYTES + 1)
+    def allocate(
+        layout: Layout, n_classes: int, code_type: np.dtype, n_rows: int = 0
+    ) -> "Histogram":
+        n_bins = max(int(layout.n_codes.max()), _MOST_ROWS_TO_COMPARE + 1)
         n_statistics = max(n_classes, 2) + 1
         return Histogram(
             cells=_aligned_zeros(n_bins * n_statistics * LANES),
             totals=np.zeros(n_statistics, np.int64),
-            slots=np.zeros(n_statistics, np.uint32),
+            offsets=np.zeros(n_statistics, np.uint32),
             running=_aligned_zeros(n_statistics * LANES),
             bin_codes=np.zeros(n_bins * LANES, code_type),
-            row_codes=np.zeros((LANES, n_bins), code_type),
-            row_bins=np.zeros((LANES, n_bins), code_type),
+            row_codes=np.zeros((n_rows + 2 * LANES) * LANES, code_type),
+            row_bins=np.zeros(n_bins * LANES, code_type),
             occupied=np.zeros(n_bins // 64 + 1, np.int64),
             bins_before=np.zeros(n_bins // 64 + 1, np.int64),
         )
@@ -65,7 +72,8 @@ class Shape(NamedTuple):
     n_bins: int
     n_sums: int  # statistics, without the number of rows
     stride: int  # cells from one bin to the next
-    bins_are_codes: bool
+    bins_are_codes: Any
+    n_rows_to_note: int  # whose codes `bin_codes` lacks: only the best lane's are needed
 
 
 def _aligned_zeros(size: int) -> Array:
@@ -75,44 +83,46 @@ def _aligned_zeros(size: int) -> Array:
 
 
 @helper
-def stride_of(n_sums: int, rules: Rules) -> int:
-    return (n_sums + (rules.min_leaf_rows > 1)) * LANES
+def shape_by_code(n_codes: int, n_sums: int, rules: Rules) -> Shape:
+    return Shape(n_codes, n_sums, (n_sums + (rules.min_leaf_rows > 1)) * LANES, _YES, int64(0))
 
 
 @helper
 def fill(
-    histogram: Histogram,
-    codes: Array,
-    samples: Array,
-    columns: Array,
-    n_sums: int,
-    layout: Layout,
-    rules: Rules,
+    histogram: Histogram, rows: Rows, columns: Array, n_sums: int, layout: Layout, rules: Rules
 ) -> Shape:
-    """Add a node's samples to the histogram, in the way that suits their number."""
-    width, stride = len(layout.n_codes), stride_of(n_sums, rules)
-    n_codes = 0
+    """Add a node's rows to the histogram, in the way that suits their number."""
+    n_rows, n_codes = len(rows.samples), int64(0)
     for column in columns:
         n_codes = max(n_codes, layout.n_codes[column])
-    fits_a_vector = len(samples) <= VECTOR_BYTES // codes.itemsize
-    if len(samples) >= (n_codes if fits_a_vector else n_codes // 4):
-        fill_by_code(histogram, codes, width, samples, columns, stride, rules)
-        return Shape(n_codes, n_sums, stride, np.bool_(True))  # type: ignore[arg-type]
+    shape = shape_by_code(n_codes, n_sums, rules)
+    if n_rows >= (n_codes if n_rows <= _MOST_ROWS_TO_COMPARE else n_codes // 4):
+        _add_rows(histogram, shape, rows, columns, rules)
+        return shape
 
-    _copy_codes(histogram, codes, width, samples, columns)
-    for lane in range(len(columns)):
-        if fits_a_vector:
-            _bin_by_comparing(histogram, lane, len(samples))
-        else:
-            _bin_by_counting_bits(histogram, lane, len(samples), n_codes)
-    _fill_by_bin(histogram, samples, len(columns), stride, rules)
-    return Shape(len(samples) + 1, n_sums, stride, np.bool_(False))  # type: ignore[arg-type]
+    copy_codes(histogram, rows, columns)
+    if n_rows <= _MOST_ROWS_TO_COMPARE:
+        _bin_by_comparing(histogram, n_rows)
+    else:
+        for lane in range(len(columns)):
+            _bin_by_counting_bits(histogram, lane, n_rows, n_codes)
+    shape = Shape(n_rows + 1, n_sums, shape.stride, _NO, n_rows)
+    _add_rows(histogram, shape, rows, columns, rules)
+    return shape
 
 
 @helper
 def clear(histogram: Histogram, shape: Shape) -> None:
     for cell in range(0, shape.n_bins * shape.stride, LANES):
         store(histogram.cells, cell, 0)
+
+
+@helper
+def note_codes(histogram: Histogram, shape: Shape, lane: int) -> None:
+    """Make a lane ready for `code_of_bin`."""
+    for row in range(shape.n_rows_to_note):
+        cell = at(row * LANES + lane)
+        histogram.bin_codes[at(histogram.row_bins[cell] * LANES + lane)] = histogram.row_codes[cell]
 
 
 @helper
@@ -123,84 +133,79 @@ def code_of_bin(histogram: Histogram, shape: Shape, bin_: int, lane: int) -> int
 
 
 @helper
-def _contribution(histogram: Histogram, sample: Any, rules: Rules) -> tuple[int, int]:
-    """Where in a bin a sample's weight goes, and its amount."""
-    if rules.n_classes:
-        return histogram.slots[at(int(sample.target))] * LANES, 0
-    return 0, amount_of(sample.target, sample.weight, rules)
+def copy_codes(histogram: Histogram, rows: Rows, columns: Array) -> None:
+    for position in range(len(rows.samples)):
+        fetch_row_ahead(rows, position)
+        codes = view(rows.codes, rows.samples[position].row * rows.width, rows.width)
+        for lane in range(LANES):
+            histogram.row_codes[at(position * LANES + lane)] = codes[columns[lane]]
+            if lane + 1 == len(columns):
+                break
 
 
 @helper
-def fill_by_code(
+def _add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules) -> None:
+    """With constants for its switches, the loop is compiled without them."""
+    if rules.min_leaf_rows > 1:
+        _add_each(histogram, shape, rows, columns, rules, not rules.n_classes, _YES)
+    elif rules.n_classes:
+        _add_each(histogram, shape, rows, columns, rules, _NO, _NO)
+    else:
+        _add_each(histogram, shape, rows, columns, rules, _YES, _NO)
+    for cell in range(0, 0 if rules.n_classes else shape.n_bins * shape.stride, shape.stride):
+        weights, amounts = unzip(load(histogram.cells, cell), load(histogram.cells, cell + LANES))
+        store(histogram.cells, cell, weights)
+        store(histogram.cells, cell + LANES, amounts)
+
+
+@helper
+def _add_each(
     histogram: Histogram,
-    codes: Array,
-    width: int,
-    samples: Array,
+    shape: Shape,
+    rows: Rows,
     columns: Array,
-    stride: int,
     rules: Rules,
+    has_amounts: Any,
+    counts_rows: Any,
 ) -> None:
-    cells, last = histogram.cells, len(samples) - 1
-    for position in range(len(samples)):
-        ahead = samples[at(min(position + PREFETCH_ROWS, last))].row * width
-        prefetch(codes, ahead)
-        prefetch(codes, ahead + width - 1)
-        sample = samples[position]
-        row, weight = sample.row * width, sample.weight
-        offset, amount = _contribution(histogram, sample, rules)
+    for position in range(len(rows.samples)):
+        if shape.bins_are_codes:
+            fetch_row_ahead(rows, position)
+        sample = rows.samples[position]
+        codes = view(rows.codes, sample.row * rows.width, rows.width)
+        weight, amount, offset = int64(sample.weight), int64(0), int64(0)
+        if has_amounts:
+            amount = amount_of(sample.target, weight, rules)
+        else:
+            offset = int64(histogram.offsets[at(int(sample.target))])
+        cells = view(histogram.cells, offset, len(histogram.cells) - offset)
         for lane in range(LANES):  # a fixed count, so that the loop is unrolled
-            if lane == len(columns):
+            place = at(position * LANES + lane)
+            if shape.bins_are_codes:
+                histogram.row_codes[place] = bin_ = codes[columns[lane]]
+            else:
+                bin_ = histogram.row_bins[place]
+            cell = bin_ * shape.stride + lane
+            if has_amounts:  # side by side for now, in one cache line
+                add_pair(cells, cell + lane, weight, amount)
+            else:
+                cells[at(cell)] += weight
+            if counts_rows:
+                cells[at(cell + shape.stride - LANES - offset)] += 1
+            if lane + 1 == len(columns):
                 break
-            cell = codes[at(row + columns[lane])] * stride + lane
-            cells[at(cell + offset)] += weight
-            if not rules.n_classes:
-                cells[at(cell + LANES)] += amount
-            if rules.min_leaf_rows > 1:
-                cells[at(cell + stride - LANES)] += 1
 
 
 @helper
-def _fill_by_bin(
-    histogram: Histogram, samples: Array, n_lanes: int, stride: int, rules: Rules
-) -> None:
-    cells = histogram.cells
-    for position in range(len(samples)):
-        weight = samples[position].weight
-        offset, amount = _contribution(histogram, samples[position], rules)
-        for lane in range(LANES):
-            if lane == n_lanes:
-                break
-            bin_ = histogram.row_bins[lane, position]
-            histogram.bin_codes[at(bin_ * LANES + lane)] = histogram.row_codes[lane, position]
-            cell = bin_ * stride + lane
-            cells[at(cell + offset)] += weight
-            if not rules.n_classes:
-                cells[at(cell + LANES)] += amount
-            if rules.min_leaf_rows > 1:
-                cells[at(cell + stride - LANES)] += 1
-
-
-@helper
-def _copy_codes(
-    histogram: Histogram, codes: Array, width: int, samples: Array, columns: Array
-) -> None:
-    for position in range(len(samples)):
-        row = samples[position].row * width
-        for lane in range(LANES):
-            if lane == len(columns):
-                break
-            histogram.row_codes[lane, position] = codes[at(row + columns[lane])]
-
-
-@helper
-def _bin_by_comparing(histogram: Histogram, lane: int, n_rows: int) -> None:
+def _bin_by_comparing(histogram: Histogram, n_rows: int) -> None:
     """A row's bin is one more than the number of smaller codes: a sort without a branch."""
-    start = lane * histogram.row_codes.shape[1]
-    codes = load(histogram.row_codes, start)
-    bins = (codes ^ codes) + 1
-    for position in range(n_rows):
-        bins = where(codes > histogram.row_codes[at(lane), position], bins + 1, bins)
-    store(histogram.row_bins, start, where(codes == MISSING, codes, bins))
+    row_codes = histogram.row_codes
+    for start in range(0, n_rows * LANES, VECTOR_BYTES // row_codes.itemsize):
+        codes = load(row_codes, start)
+        bins = (codes ^ codes) + 1
+        for other in range(n_rows):
+            bins = where(codes > load_repeated(row_codes, other * LANES), bins + 1, bins)
+        store(histogram.row_bins, start, where(codes == MISSING, codes, bins))
 
 
 @helper
@@ -210,14 +215,14 @@ def _bin_by_counting_bits(histogram: Histogram, lane: int, n_rows: int, n_codes:
     n_words = (n_codes + 63) // 64
     for word in range(n_words):
         occupied[word] = word == 0
-    for position in range(n_rows):
-        code = int64(histogram.row_codes[at(lane), position])
+    for row in range(n_rows):
+        code = int64(histogram.row_codes[at(row * LANES + lane)])
         occupied[code >> 6] |= 1 << (code & 63)
     n_bins = 0
     for word in range(n_words):
         bins_before[word] = n_bins
         n_bins += count_bits(occupied[word])
-    for position in range(n_rows):
-        code = int64(histogram.row_codes[at(lane), position])
+    for row in range(n_rows):
+        code = int64(histogram.row_codes[at(row * LANES + lane)])
         smaller = occupied[code >> 6] & ~(-1 << (code & 63))
-        histogram.row_bins[at(lane), position] = bins_before[code >> 6] + count_bits(smaller)
+        histogram.row_bins[at(row * LANES + lane)] = bins_before[code >> 6] + count_bits(smaller)

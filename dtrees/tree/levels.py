@@ -9,8 +9,9 @@ import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.nodes import MISSING
+from dtrees.tree.rows import gather_rows, rows_in_table
 from dtrees.tree.rules import Layout, Rules, amount_of
-from dtrees.tree.vectors import VECTOR_BYTES, at, int64, load_padded, store
+from dtrees.tree.vectors import VECTOR_BYTES, at, int64
 
 # A level's mean is pulled to the bag's by this many rows, which keeps rare levels off the extremes.
 _SMOOTHING_ROWS = 20
@@ -62,23 +63,12 @@ def gather_ranked(codes: Array, samples: Array, layout: Layout, ranks: Array) ->
     return gathered[:n_cells].reshape(len(samples), codes.shape[1])
 
 
-@helper
-def gather_rows(codes: Array, width: int, samples: Array, gathered: Array) -> None:
-    """Copy the samples' rows to `gathered`, which has a vector to spare, and point them there."""
-    for position in range(len(samples)):
-        sample = samples[position]
-        for column in range(0, width, VECTOR_BYTES // codes.itemsize):
-            row = load_padded(codes, sample.row * width + column)
-            store(gathered, position * width + column, row)
-        sample.row = position
-
-
 @kernel
 def _gather_ranked(
     codes: Array, samples: Array, layout: Layout, ranks: Array, gathered: Array
 ) -> None:
     width = len(layout.n_codes)
-    gather_rows(codes, width, samples, gathered)
+    gather_rows(rows_in_table(samples, codes, width), gathered)
     for row in range(len(samples)):
         for column in layout.category_columns:
             cell = at(row * width + column)

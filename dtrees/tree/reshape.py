@@ -13,7 +13,7 @@ import numpy as np
 
 from dtrees.tree.compiled import Array, helper
 from dtrees.tree.hashing import below
-from dtrees.tree.histogram import Histogram, Shape, clear, code_of_bin
+from dtrees.tree.histogram import Histogram, Shape, clear, code_of_bin, note_codes
 from dtrees.tree.levels import score_by_principal_axis
 from dtrees.tree.nodes import (
     column_of,
@@ -111,14 +111,15 @@ def _reshape(
     reshaper: Reshaper,
 ) -> Shape:
     for lane, column in enumerate(columns):
+        note_codes(histogram, shape, lane)
         if rules.random_cuts:
             reshaper.by_lane[lane] = _draw_cut(histogram, shape, lane, column, node.key, rules)
         elif _takes_sets(column, layout, rules):
             _sort_levels(histogram, shape, lane, node.weight, rules, reshaper)
     if not rules.random_cuts:
-        return shape
+        return Shape(shape.n_bins, shape.n_sums, shape.stride, shape.bins_are_codes, int64(0))
     _merge_sides(histogram, shape, reshaper.by_lane)
-    return Shape(int64(3), shape.n_sums, shape.stride, np.bool_(False))  # type: ignore[arg-type]
+    return Shape(int64(3), shape.n_sums, shape.stride, np.False_, int64(0))
 
 
 @helper

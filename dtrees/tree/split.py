@@ -9,20 +9,23 @@ from typing import NamedTuple
 
 from dtrees.tree.compiled import Array, helper
 from dtrees.tree.criteria import compares_means, score_classes, score_means
-from dtrees.tree.histogram import Histogram, Shape, code_of_bin
+from dtrees.tree.histogram import Histogram, Shape, code_of_bin, note_codes
 from dtrees.tree.nodes import MISSING, split_node
-from dtrees.tree.rules import Rules
+from dtrees.tree.rules import Rules, amount_of
 from dtrees.tree.vectors import (
     LANES,
     Vector,
     at,
     first_lane,
+    int64,
+    lane_bits,
     lane_of,
     largest,
     load,
     spread,
     store,
     to_float,
+    view,
     where,
 )
 
@@ -75,6 +78,23 @@ def better_split(
 
 
 @helper
+def split_two_rows(samples: Array, column: int, histogram: Histogram, rules: Rules) -> Split:
+    """What `better_split` would find, from the codes alone. For a score that compares means."""
+    first, second = int64(histogram.row_codes[0]), int64(histogram.row_codes[LANES])
+    left, right = samples[at(first > second)], samples[at(first < second)]
+    if min(left.weight, right.weight) < rules.min_leaf_weight:
+        return Split(NO_SCORE, int64(0))
+    amount = amount_of(left.target, left.weight, rules)
+    if rules.n_classes:
+        amount = left.weight * (left.target > right.target)
+    weights = spread(float(left.weight)), spread(float(right.weight))
+    score = lane_of(score_means(spread(amount), histogram.totals[1], *weights), 0)
+    has_no_gap = min(first, second) != MISSING
+    cut, missing_right = (first + second - 1) >> 1, left.weight < right.weight
+    return Split(score, split_node(column + 0, cut * has_no_gap, (missing_right & has_no_gap) + 0))
+
+
+@helper
 def bin_weights(histogram: Histogram, shape: Shape, bin_: int, rules: Rules) -> Vector:
     weights = spread(0)
     for slot in range(shape.n_sums if rules.n_classes else 1):
@@ -87,6 +107,7 @@ def _middle_of_gap(
     histogram: Histogram, shape: Shape, last_left_bin: int, lane: int, rules: Rules
 ) -> int:
     """The code halfway from the left side's last to the right side's first."""
+    note_codes(histogram, shape, lane)
     last_left = code_of_bin(histogram, shape, last_left_bin, lane)
     if last_left != MISSING:
         for bin_ in range(last_left_bin + 1, shape.n_bins):
@@ -106,7 +127,8 @@ def _scan(
     rules: Rules,
 ) -> _Cuts:
     """Move the bins to the left side one by one, and score each cut on the way."""
-    cells, running, totals = histogram.cells, histogram.running, histogram.totals[: shape.n_sums]
+    cells, running = histogram.cells, histogram.running
+    totals = view(histogram.totals, 0, shape.n_sums)
     by_means = compares_means(shape.n_sums, rules)
     if not by_means:
         for slot in range(shape.n_sums):
@@ -116,14 +138,18 @@ def _scan(
         cell = bin_ * shape.stride
         if by_means:
             second = load(cells, cell + LANES)
-            weight += load(cells, cell) + second if rules.n_classes else load(cells, cell)
+            added = load(cells, cell) + second if rules.n_classes else load(cells, cell)
             amount += second
         else:
+            added = spread(0)
             for slot in range(shape.n_sums):
-                added = load(cells, cell + slot * LANES)
-                store(running, slot * LANES, load(running, slot * LANES) + added)
-                weight += added
+                of_class = load(cells, cell + slot * LANES)
+                store(running, slot * LANES, load(running, slot * LANES) + of_class)
+                added += of_class
+        if shape.bins_are_codes and not lane_bits(added > 0):
+            continue
 
+        weight += added
         rest = total_weight - weight
         left, right = to_float(weight), to_float(rest)
         if by_means:

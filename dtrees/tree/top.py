@@ -14,14 +14,14 @@ from dtrees.tree.candidates import Candidates, draw_candidates
 from dtrees.tree.compiled import Array, kernel
 from dtrees.tree.criteria import gain_of
 from dtrees.tree.draft import Draft, graft
-from dtrees.tree.grow import Summary, may_split
 from dtrees.tree.hashing import mix
-from dtrees.tree.histogram import Histogram, Shape, stride_of
+from dtrees.tree.histogram import Histogram, shape_by_code
 from dtrees.tree.nodes import column_of, has_set, left_child, sends_right, with_children
 from dtrees.tree.prune import prune
 from dtrees.tree.reshape import Reshaper, Searched, search
 from dtrees.tree.rules import Layout, Rules
 from dtrees.tree.split import NO_SCORE, Split
+from dtrees.tree.summary import Summary, may_split
 from dtrees.tree.tally import Query, Tallies, n_statistics
 from dtrees.tree.trees import Trees
 from dtrees.tree.vectors import LANES, int64
@@ -193,15 +193,14 @@ def _best_split(
     reshaper: Reshaper | None,
 ) -> tuple[int, float]:
     n_sums = cells.shape[2] - 1
-    stride = stride_of(n_sums, rules)
-    shape = Shape(cells.shape[1], n_sums, stride, np.bool_(True))  # type: ignore[arg-type]
+    shape = shape_by_code(cells.shape[1], n_sums, rules)
     best = Split(NO_SCORE, int64(0))
     for first in range(0, len(candidates), LANES):
         columns = candidates[first : first + LANES]
         for lane in range(len(columns)):
             for code in range(shape.n_bins):
-                for statistic in range(stride // LANES):
-                    cell = code * stride + statistic * LANES + lane
+                for statistic in range(shape.stride // LANES):
+                    cell = code * shape.stride + statistic * LANES + lane
                     histogram.cells[cell] = cells[first + lane, code, statistic]
         best = search(best, histogram, shape, columns, node, layout, rules, reshaper)
     return best.node, gain_of(best.score, histogram.totals[:n_sums], node.weight, rules)

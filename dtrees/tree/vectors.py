@@ -148,6 +148,74 @@ def load_padded(_: Any, array: Any, offset: Any) -> Any:
 
 
 @_intrinsic
+def load_repeated(_: Any, array: Any, offset: Any) -> Any:
+    """The `LANES` items from `array.flat[offset]` on, over and over to fill a vector."""
+    vector = _VectorType(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, remaining = _address(context, builder, signature, values)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, _INT64(LANES - 1), remaining)
+        layout = ir.VectorType(address.type.pointee, LANES)
+        items = builder.load(builder.bitcast(address, layout.as_pointer()), align=1)
+        order = [lane % LANES for lane in range(vector.count)]
+        return builder.shuffle_vector(items, items, ir.VectorType(_INT32, vector.count)(order))
+
+    return vector(array, offset), emit
+
+
+@_intrinsic
+def load_spaced(_: Any, array: Any, offset: Any) -> Any:
+    """Every eighth unsigned item from `array.flat[offset]` on, as a vector of int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, remaining = _address(context, builder, signature, values)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, _INT64(LANES * LANES - 1), remaining)
+        layout = ir.VectorType(ir.IntType(LANES * array.dtype.bitwidth), LANES)
+        groups = builder.load(builder.bitcast(address, layout.as_pointer()), align=1)
+        firsts = builder.trunc(groups, ir.VectorType(address.type.pointee, LANES))
+        return builder.zext(firsts, ir.VectorType(_INT64, LANES))
+
+    return _VectorType(types.int64)(array, offset), emit
+
+
+@_intrinsic
+def swap(_: Any, array: Any, first: Any, second: Any) -> Any:
+    """Exchange two items, each in one piece even if it is a record."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        item = ir.VectorType(_BYTE, context.get_abi_sizeof(context.get_data_type(array.dtype)))
+        places = []
+        for offset in values[1:]:
+            address, remaining = _address(context, builder, signature, [values[0], offset])
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, _INT64(0), remaining)
+            places.append(builder.bitcast(address, item.as_pointer()))
+        items = [builder.load(place, align=1) for place in places]
+        for one, place in zip(items, places[::-1], strict=True):
+            builder.store(one, place, align=1)
+
+    return types.void(array, types.int64, types.int64), emit
+
+
+@_intrinsic
+def view(_: Any, array: Any, start: Any, length: Any) -> Any:
+    """`array[start : start + length]`, without the cost of clipping it to the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, remaining = _address(context, builder, signature, values)
+        if context.enable_boundscheck:
+            cgutils.do_boundscheck(context, builder, values[2], builder.add(remaining, _INT64(1)))
+        part = context.make_array(array)(context, builder, values[0])
+        part.data, part.nitems = address, values[2]
+        part.shape = cgutils.pack_array(builder, [values[2]])
+        return part._getvalue()
+
+    return array(array, start, types.int64), emit
+
+
+@_intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector from `array.flat[offset]` on."""
 
@@ -212,6 +280,18 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
         return builder.select(values[0], first, second)
 
     return vector(mask, chosen, otherwise), emit
+
+
+@_intrinsic
+def unzip(_: Any, first: Any, second: Any) -> Any:
+    """The even lanes of two vectors, and their odd lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        orders = (list(range(start, 2 * LANES, 2)) for start in range(2))
+        halves = [builder.shuffle_vector(*values, ir.VectorType(_INT32, LANES)(o)) for o in orders]
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(first, 2)(first, second), emit
 
 
 @_intrinsic
@@ -300,6 +380,16 @@ def count_bits(_: Any, word: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.ctpop(values[0])
+
+    return types.int64(types.int64), emit
+
+
+@_intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set in an int64, which may not be zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
 
     return types.int64(types.int64), emit
 

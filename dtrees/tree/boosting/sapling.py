@@ -14,7 +14,7 @@ from dtrees.tree.candidates import Candidates, draw_candidates
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.draft import too_many_nodes
 from dtrees.tree.hashing import mix
-from dtrees.tree.histogram import Histogram, Shape, stride_of
+from dtrees.tree.histogram import Histogram, Shape, shape_by_code
 from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
 from dtrees.tree.reshape import Reshaper, Searched, best_sends_right, keep_set, search
 from dtrees.tree.rules import UNLIMITED, Layout, Rules
@@ -236,7 +236,11 @@ def _lay_out(
     histogram: Histogram,
 ) -> Shape:
     """As the scan wants it: a column to a lane, with hessians for weights."""
-    cells, stride, n_bins = histogram.cells, stride_of(int64(2), rules), 0
+    cells, stride, n_bins = (
+        histogram.cells,
+        shape_by_code(int64(0), int64(2), rules).stride,
+        int64(0),
+    )
     for lane, column in enumerate(columns):
         n_bins = max(n_bins, layout.n_codes[column])
         sums, counts = planes[0, first_cells[column] :], planes[-1, first_cells[column] :]
@@ -245,4 +249,4 @@ def _lay_out(
             cells[at(code * stride + lane + LANES)] = sums[at(2 * code + RESIDUAL)]
         for code in range(layout.n_codes[column] * (len(planes) - 1)):
             cells[at(code * stride + lane + 2 * LANES)] = counts[at(2 * code + HESSIAN)]
-    return Shape(n_bins, int64(2), stride, np.bool_(True))  # type: ignore[arg-type]
+    return shape_by_code(n_bins, int64(2), rules)

@@ -1,0 +1,79 @@
+"""What a node's rows add up to, and whether that allows a split."""
+
+import math
+from typing import NamedTuple
+
+from dtrees.tree.compiled import Array, helper
+from dtrees.tree.histogram import Histogram
+from dtrees.tree.rules import Rules, amount_of
+from dtrees.tree.vectors import LANES, at, int64
+
+
+class Summary(NamedTuple):
+    """The sums themselves are in the histogram's `totals`."""
+
+    n_rows: int
+    weight: int
+    n_sums: int
+    shared_target: float  # NaN unless all rows agree
+
+
+@helper
+def sum_rows(samples: Array, rules: Rules) -> tuple[int, int]:
+    """The weight and amount. Of two classes, that is the second's weight; more have no such sums."""
+    weight = amount = 0
+    for position in range(len(samples) if rules.n_classes <= 2 else 0):
+        weight += samples[position].weight
+        amount += amount_of(samples[position].target, samples[position].weight, rules)
+    return weight, amount
+
+
+@helper
+def summarise(
+    samples: Array, sums: tuple[int, int], class_weights: Array, histogram: Histogram, rules: Rules
+) -> Summary:
+    """Also sets `class_weights`, and the histogram's totals. `sums` are those of `sum_rows`."""
+    weight, amount = sums
+    if not rules.n_classes:
+        histogram.totals[0], histogram.totals[1] = weight, amount
+        return Summary(len(samples), weight, int64(2), _shared_target(samples))
+    if rules.n_classes <= 2:
+        class_weights[at(rules.n_classes - 1)] = amount
+        class_weights[0] = weight - amount
+    else:
+        for label in range(rules.n_classes):
+            class_weights[label] = 0
+        for position in range(len(samples)):
+            class_weights[at(int(samples[position].target))] += samples[position].weight
+    return _summarise_classes(len(samples), class_weights, histogram)
+
+
+@helper
+def may_split(summary: Summary, depth: int, rules: Rules) -> bool:
+    return (
+        math.isnan(summary.shared_target)
+        & (depth < rules.max_depth)
+        & (summary.n_rows >= max(rules.min_split_rows, 2 * rules.min_leaf_rows))
+        & (summary.weight >= 2 * rules.min_leaf_weight)
+    )
+
+
+@helper
+def _shared_target(samples: Array) -> float:
+    for position in range(1, len(samples)):
+        if samples[at(position)].target != samples[0].target:
+            return math.nan
+    return samples[0].target
+
+
+@helper
+def _summarise_classes(n_rows: int, class_weights: Array, histogram: Histogram) -> Summary:
+    """Give a statistic only to the classes that the node holds. Deep nodes hold few."""
+    n_present = weight = last_present = 0
+    for label in range(len(class_weights)):
+        histogram.offsets[label] = n_present * LANES
+        histogram.totals[at(n_present)] = class_weights[label]
+        weight += class_weights[label]
+        n_present += class_weights[label] > 0
+        last_present = label if class_weights[label] > 0 else last_present
+    return Summary(n_rows, weight, n_present, float(last_present) if n_present == 1 else math.nan)
