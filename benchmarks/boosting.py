@@ -15,7 +15,7 @@ XGBOOST, LIGHTGBM, PLAIN = "xgboost-cpu", "lightgbm", "scikit-learn"
 class Boosters(Contest):
     """dtrees beside XGBoost, LightGBM and scikit-learn's HistGradientBoosting."""
 
-    workloads = ("adult", "covertype", "california", "flights")
+    workloads = headline = ("adult", "covertype", "california", "flights")
     peers = (XGBOOST, LIGHTGBM, PLAIN)
     score_name = "Log loss or RMSE"
 

@@ -33,8 +33,8 @@ class Contest:
     """A family of models. Subclasses say how each library makes one, and how it is scored."""
 
     workloads: tuple[str, ...]
+    headline: tuple[str, ...]  # those in the geometric mean
     peers: tuple[str, ...]
-    more_peers: tuple[str, ...] = ()  # only on request
     score_name = "Score"
 
     def make(self, library: str, workload: Workload, n_trees: int | None, seed: int) -> Any:
@@ -46,8 +46,8 @@ class Contest:
     def run(self) -> None:
         parser = argparse.ArgumentParser(description=self.__doc__)
         parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=self.workloads)
-        choices = [RAW, *self.peers, *self.more_peers]
-        parser.add_argument("--beside", nargs="*", choices=choices, default=[RAW, *self.peers])
+        choices = [RAW, *self.peers]
+        parser.add_argument("--beside", nargs="*", choices=choices, default=choices)
         parser.add_argument("--repeats", type=int, default=3)
         options = parser.parse_args()
 
@@ -64,7 +64,7 @@ class Contest:
         counted = [
             one
             for name, one in zip(options.workloads, results, strict=True)
-            if WORKLOADS[name].is_tall
+            if name in self.headline
         ]
         for peer in peers if counted else []:
             ratios = [result[peer].fit_seconds / result[OURS].fit_seconds for result in counted]

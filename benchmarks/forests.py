@@ -5,26 +5,34 @@ import logging
 import logging.handlers
 from typing import Any
 
+from sklearn.metrics import accuracy_score, r2_score
+
 from benchmarks.comparing import OURS, RAW, THREADS, Contest
+from benchmarks.other_forests import LightgbmForest, YdfForest
 from benchmarks.workloads import Workload
 
 INTEL, PLAIN = "scikit-learn-intelex", "scikit-learn"
 _MODULES = {OURS: "dtrees", RAW: "dtrees", INTEL: "sklearnex.ensemble", PLAIN: "sklearn.ensemble"}
+_OTHERS = {"ydf": YdfForest, "lightgbm": LightgbmForest}
 _INTELS_LOG = logging.handlers.BufferingHandler(10_000)
 
 
 class Forests(Contest):
-    """dtrees beside scikit-learn and Intel's extension of it."""
+    """dtrees beside scikit-learn, Intel's extension of it, YDF and LightGBM's forest mode."""
 
-    workloads = ("covertype", "flights", "california", "two-classes", "regression", "wide")
-    peers = (INTEL, PLAIN)
+    headline = ("covertype", "flights", "california", "two-classes", "regression")
+    workloads = (*headline, "wide", "26-classes", "categories", "ten-million")
+    peers = (INTEL, PLAIN, *_OTHERS)
 
     def make(self, library: str, workload: Workload, n_trees: int | None, seed: int) -> Any:
+        n_trees = n_trees or workload.n_trees
+        if library in _OTHERS:
+            return _OTHERS[library](workload.has_classes, n_trees, THREADS, seed)
         name = "RandomForestClassifier" if workload.has_classes else "RandomForestRegressor"
         family = getattr(importlib.import_module(_MODULES[library]), name)
         _listen_to_intel()
         return family(
-            n_estimators=n_trees or workload.n_trees,
+            n_estimators=n_trees,
             max_features="sqrt" if workload.has_classes else 1 / 3,
             oob_score=False,
             n_jobs=THREADS,
@@ -34,7 +42,7 @@ class Forests(Contest):
     def score(self, library: str, workload: Workload, model: Any, X: Any, y: Any) -> float:
         if library == INTEL:
             _assert_accelerated([record.getMessage() for record in _INTELS_LOG.buffer])
-        return model.score(X, y)
+        return (accuracy_score if workload.has_classes else r2_score)(y, model.predict(X))
 
 
 def _listen_to_intel() -> None:

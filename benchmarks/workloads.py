@@ -54,9 +54,22 @@ def california() -> Table:
     return table, table.pop("median_house_value")
 
 
-def generated_classes(n_rows: int, n_columns: int, n_informative: int) -> Table:
-    X, y = make_classification(n_rows, n_columns, n_informative=n_informative, random_state=0)
+def generated_classes(n_rows: int, n_columns: int, n_informative: int, n_classes: int = 2) -> Table:
+    X, y = make_classification(
+        n_rows, n_columns, n_informative=n_informative, n_classes=n_classes, random_state=0
+    )
     return pd.DataFrame(X), pd.Series(y)
+
+
+def generated_categories(n_rows: int) -> Table:
+    """Twelve columns of 4 to 250 levels. Each level shifts the log odds by its own amount."""
+    random = np.random.default_rng(0)
+    table, log_odds = pd.DataFrame(), random.logistic(size=n_rows)
+    for column, n_levels in enumerate(np.geomspace(4, 250, 12).astype(int)):
+        levels = random.integers(n_levels, size=n_rows)
+        table[f"c{column}"] = pd.Categorical(levels)
+        log_odds += random.normal(size=n_levels)[levels]
+    return table, pd.Series(log_odds > np.median(log_odds))
 
 
 def generated_values(n_rows: int, n_columns: int) -> Table:
@@ -80,6 +93,9 @@ WORKLOADS = {
     "two-classes": Workload(lambda: generated_classes(600_000, 28, 14), 24, has_classes=True),
     "regression": Workload(lambda: generated_values(300_000, 20), 24, has_classes=False),
     "wide": Workload(wide, 200, has_classes=True, is_tall=False),
+    "26-classes": Workload(lambda: generated_classes(300_000, 16, 12, 26), 12, has_classes=True),
+    "categories": Workload(lambda: generated_categories(360_000), 24, has_classes=True),
+    "ten-million": Workload(lambda: generated_classes(12_000_000, 10, 6), 4, has_classes=True),
 }
 
 

@@ -11,14 +11,16 @@ from dtrees.model.anatomy import Anatomy
 from dtrees.model.booster import Booster
 from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Schema
+from dtrees.table.search import Cuts
 from dtrees.tree.bag import Sampling
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
 from dtrees.tree.compiled import Array
-from dtrees.tree.nodes import column_of, left_child
+from dtrees.tree.nodes import column_of, cut_of, left_child
 from dtrees.tree.traverse import add_outputs, find_leaves
 from dtrees.tree.trees import NODES, Trees
 
 Report = dict[str, Any]
+_NODES_WORTH_A_COLUMN = 8
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,13 @@ class Ensemble:
         return self.trees.n_trees // self.trees_per_round
 
     @cached_property
-    def may_use_column(self) -> Array:
-        """Of a wide table, trees use few. Many nodes are not worth searching."""
-        nodes, n_columns = self.trees.nodes, len(self.schema.names)
-        if len(nodes) > 64 * n_columns:
-            return np.ones(n_columns, bool)
-        return np.bincount(column_of(nodes[left_child(nodes) > 0]), minlength=n_columns) > 0
+    def few_cuts(self) -> Cuts | None:
+        """On a wide table, it is quicker to test each split than to encode each column."""
+        nodes = self.trees.nodes
+        if len(nodes) > _NODES_WORTH_A_COLUMN * len(self.schema.names):
+            return None
+        splits = nodes[left_child(nodes) > 0]
+        return self.schema.cuts_at(column_of(splits), cut_of(splits))
 
     def outputs(self, codes: Array) -> Array:
         """[row, output]: the probability of each class, or the one predicted value."""

@@ -53,7 +53,7 @@ class _FromCodes:
     compute: Callable[[Ensemble, Array], Array]
 
     def __call__(self, model: Ensemble, part: Part) -> Array:
-        return self.compute(model, model.schema.encode_part(part, model.may_use_column))
+        return self.compute(model, model.schema.encode_part(part, model.few_cuts))
 
 
 def class_columns(classes: Array) -> list[str]:

@@ -74,11 +74,13 @@ class Part:
         is_array = isinstance(self.table, np.ndarray)
         return is_array and self.table.dtype.char in "fd" and self._has_features_only
 
-    @property
+    @functools.cached_property
     def _has_features_only(self) -> bool:
         return self.features == _all_positions(self.table.shape[1])
 
     def cut(self, start: int, stop: int) -> "Part":
+        if start == 0 and stop >= len(self):
+            return self
         whole = (self.table, self.target, self.weights, self.groups)
         table, *columns = (rows_of(values, start, stop) for values in whole)
         return Part(self.first_row + start, table, self.features, *columns)

@@ -11,7 +11,7 @@ from dtrees.errors import InputError, warn
 from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of
 from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
-from dtrees.table.search import encode_numbers
+from dtrees.table.search import Cuts, encode_by_cuts, encode_numbers
 from dtrees.table.selection import Selection
 from dtrees.tree.compiled import Array
 from dtrees.tree.nodes import MISSING
@@ -67,21 +67,32 @@ class Schema:
     def edges_of(self, column: int) -> Array:
         return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
 
-    def encode(self, chunk: Chunk, codes: Array, is_wanted: Array | None = None) -> None:
-        """Write the codes of some rows over zeros.
+    def cuts_at(self, columns: Array, cuts: Array) -> Cuts:
+        """Of some splits, those that are on numbers."""
+        is_numeric = np.isin(columns, self._numeric_columns)
+        columns, cuts = np.unique([columns[is_numeric], cuts[is_numeric]], axis=1)
+        places = self.edge_starts[columns] + cuts - 1
+        has_edge = (cuts > 0) & (places < self.edge_starts[columns + 1])
+        edges = np.full(len(cuts), np.inf)
+        edges[has_edge] = self.edges[places[has_edge]]
+        return Cuts(columns.copy(), cuts.copy(), edges)
 
-        `is_wanted` marks new rows, whose levels may be misspelt, and the columns that they need.
-        """
+    def encode(
+        self, chunk: Chunk, codes: Array, are_new: bool = False, cuts: Cuts | None = None
+    ) -> None:
+        """Write the codes of some rows over zeros. The levels of new rows may be misspelt."""
         self.check_kinds(kinds_of(chunk, self.names))
-        numeric = self._numeric_columns
-        numeric = numeric if is_wanted is None else numeric[is_wanted[numeric]]
+        numeric = self._numeric_columns if cuts is None else cuts.columns
         for places, grid in grids_of(chunk, numeric, self.kinds):
-            encode_numbers(grid, numeric[places], self.edges, self.edge_starts, codes)
+            if cuts is None:
+                encode_numbers(grid, numeric[places], self.edges, self.edge_starts, codes)
+            else:
+                encode_by_cuts(grid, Cuts(*(array[places] for array in cuts)), codes)
         for column, levels in self.levels.items():
             indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
             by_index = [levels.codes.get(name, MISSING) for name in names]
             codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
-            if is_wanted is not None and MISSING in by_index:
+            if are_new and MISSING in by_index:
                 self._warn_of_misspelling(column, names)
 
     def _warn_of_misspelling(self, column: int, names: list[str]) -> None:
@@ -94,13 +105,12 @@ class Schema:
                 )
                 return
 
-    def encode_part(self, part: Part, is_wanted: Array | None = None) -> Array:
-        """For new rows. Columns that are not wanted may stay missing."""
+    def encode_part(self, part: Part, cuts: Cuts | None = None) -> Array:
+        """For new rows. With `cuts`, a number's code is only as exact as they need it."""
         codes = np.zeros((len(part), len(self.names)), self.code_type)
-        is_wanted = np.ones(len(self.names), bool) if is_wanted is None else is_wanted
         for chunk in [part] if part.is_read_in_place else part.chunks():
             start = chunk.first_row - part.first_row
-            self.encode(chunk.cells(), codes[start : start + len(chunk)], is_wanted)
+            self.encode(chunk.cells(), codes[start : start + len(chunk)], True, cuts)
         return codes
 
     def check_kinds(self, kinds: Array) -> None:

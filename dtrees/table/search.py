@@ -5,6 +5,7 @@ with those that follow the last pivot below it.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,20 @@ from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.vectors import LANES, Vector, at, count_bits, int64, lane_bits, load
 
 _FAN_OUT = 2 * LANES
+_FEW_ROWS = 16  # which suits a wide table by rows and by columns
+
+
+class Cuts(NamedTuple):
+    """All that some trees ask of the numeric columns."""
+
+    columns: Array
+    cuts: Array
+    edges: Array  # a number above this has a code above the cut
+
+
+def encode_by_cuts(grid: Grid, cuts: Cuts, codes: Array) -> None:
+    """Write codes that fall on the right side of each cut. The grid has a column for each."""
+    _encode_by_cuts(grid, cuts, codes)
 
 
 def encode_numbers(
@@ -20,6 +35,16 @@ def encode_numbers(
 ) -> None:
     """Write the codes of the grid's columns to these columns of `codes`."""
     _encode_numbers(grid, positions, edges, edge_starts, np.empty(_FAN_OUT), codes)
+
+
+@kernel
+def _encode_by_cuts(grid: Grid, cuts: Cuts, codes: Array) -> None:
+    for first_row in range(0, grid.n_rows, _FEW_ROWS):
+        for index, column in enumerate(cuts.columns):
+            start, cut, edge = grid.starts[index], cuts.cuts[index], cuts.edges[index]
+            for row in range(first_row, min(first_row + _FEW_ROWS, grid.n_rows)):
+                value, cell = number_at(grid, start, row), (at(row), at(column))
+                codes[cell] = max(codes[cell], (cut * (value > edge) + 1) * (value == value))
 
 
 @kernel
@@ -49,7 +74,7 @@ def _count_below(low: Vector, high: Vector, value: float) -> int:
 
 @helper
 def _refine(edges: Array, below: int, n_open: int, value: float) -> int:
-    """The count, if it is at most `n_open` above `below`. A window is slid back inside the edges."""
+    """The count, if it is at most `n_open` above `below`. Windows stay inside the edges."""
     while n_open > _FAN_OUT:
         below, half = min(below, len(edges) - n_open), n_open >> 1
         below += half & -int64(edges[at(below + half - 1)] < value)

@@ -18,9 +18,9 @@ import numpy as np
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.rules import Layout
-from dtrees.tree.traverse import child_for, tree_at
 from dtrees.tree.trees import Trees
 from dtrees.tree.vectors import LANES, at, int64, load, spread, store, where
+from dtrees.tree.walk import child_for, tree_at
 
 TILE_ROWS = 4 * LANES
 

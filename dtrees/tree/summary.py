@@ -20,7 +20,7 @@ class Summary(NamedTuple):
 
 @helper
 def sum_rows(samples: Array, rules: Rules) -> tuple[int, int]:
-    """The weight and amount. Of two classes, that is the second's weight; more have no such sums."""
+    """The weight and amount. Of two classes, that is the second's weight. Unused for more."""
     weight = amount = 0
     for position in range(len(samples) if rules.n_classes <= 2 else 0):
         weight += samples[position].weight

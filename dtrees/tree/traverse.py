@@ -1,10 +1,6 @@
-"""Send rows down trees.
+"""What trees say of rows: their leaves, their outputs, and their votes out of bag."""
 
-Many rows take each step together, and those that reach a leaf drop out. No step waits for the one
-before it, so the processor overlaps their cache misses and has no branch to mispredict.
-"""
-
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +8,10 @@ from dtrees.tree.bag import identity_of
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.exact import ExactSums, add_exactly
 from dtrees.tree.hashing import uniform
-from dtrees.tree.nodes import column_of, goes_right, has_set, left_child
 from dtrees.tree.rules import Layout
-from dtrees.tree.trees import NODES, VALUES, Trees
-from dtrees.tree.vectors import at, int64, prefetch
-
-_TILE_ROWS = 256
+from dtrees.tree.trees import Trees
+from dtrees.tree.vectors import at, int64
+from dtrees.tree.walk import TILE_ROWS, Walk, descend, take_rows, tree_at
 
 
 class Votes(NamedTuple):
@@ -46,37 +40,17 @@ class Judging(NamedTuple):
     targets: Array  # float64; NaN for a row that is not scored
 
 
-class Tree(NamedTuple):
-    """What it takes to walk one tree. The arrays may run on past its end."""
-
-    nodes: Array
-    sets: Array
-    values: Array
-    ranks: Array
-
-
-class _Walk(NamedTuple):
-    rows: Array  # those that take part, counted from the first of the codes
-    leaves: Array  # for each of those, the node where it ends
-    active: Array  # those still on their way: node << 32 | position in `rows`
-
-    @staticmethod
-    def allocate() -> "_Walk":
-        rows, leaves = np.empty((2, _TILE_ROWS), np.uint32)
-        return _Walk(rows, leaves, np.empty(_TILE_ROWS, np.int64))
-
-
 def find_leaves(trees: Trees, layout: Layout, codes: Array) -> Array:
     """[row, tree]: the node in which each row ends."""
     leaves = np.empty((len(codes), trees.n_trees), np.int64)
-    _find_leaves(trees, layout, codes, _Walk.allocate(), leaves)
+    _find_leaves(trees, layout, codes, Walk.allocate(), leaves)
     return leaves
 
 
 def route(tree: Trees, layout: Layout, codes: Array, samples: Array) -> Array:
     """For each sample, the output of the leaf that it reaches in one tree."""
     outputs = np.empty(len(samples), np.uint32)
-    _route(tree, layout, codes, samples, _Walk.allocate(), outputs)
+    _route(tree, layout, codes, samples, Walk.allocate(), outputs)
     return outputs
 
 
@@ -87,7 +61,7 @@ def add_outputs(
 
     Trees whose leaves hold numbers take turns among the outputs.
     """
-    _add_outputs(trees, layout, codes, n_classes, hard, _Walk.allocate(), sums)
+    _add_outputs(trees, layout, codes, n_classes, hard, Walk.allocate(), sums)
 
 
 def add_votes(
@@ -104,65 +78,14 @@ def add_votes(
     Returns, for each tree, the change in the total loss and the number of rows scored at last.
     """
     changes, newly_scored = ExactSums.zeros(trees.n_trees), np.zeros(trees.n_trees, np.int64)
-    walk, limbs = _Walk.allocate(), changes.limbs
+    walk, limbs = Walk.allocate(), changes.limbs
     _add_votes(trees, layout, codes, n_classes, hard, judging, walk, votes, limbs, newly_scored)
     return changes, newly_scored
 
 
 @helper
-def tree_at(trees: Trees, tree: int) -> Tree:
-    first, values = trees.starts[tree, NODES], trees.values[trees.starts[tree, VALUES] :]
-    return Tree(trees.nodes[first:], trees.sets[first:], values, trees.ranks[tree])
-
-
-@helper
-def child_for(tree: Tree, index: Any, column: int, code: int, layout: Layout) -> int:
-    """Where a node sends this code of its column."""
-    node, rank = tree.nodes[index], int64(code)
-    if layout.n_levels > 1:
-        start = layout.level_starts[at(column)]
-        is_category = start > 0
-        rank = rank * (not is_category) + tree.ranks[at(start + rank * is_category)]
-    side = int64(goes_right(node, rank))
-    n_words = tree.sets.shape[1]
-    if n_words > 0:
-        bit = (tree.sets[index, at(min(rank >> 6, n_words - 1))] >> (rank & 63)) & 1
-        side ^= (side ^ bit) & has_set(node)
-    return left_child(node) + side
-
-
-@helper
-def _descend(
-    trees: Trees, tree: int, layout: Layout, codes: Array, walk: _Walk, n_rows: int
-) -> None:
-    one = tree_at(trees, tree)
-    for position in range(n_rows):
-        walk.active[position] = position
-    while n_rows:
-        n_going_on = 0
-        for slot in range(n_rows):
-            index, position = at(walk.active[slot] >> 32), walk.active[slot] & 0xFFFF
-            is_split = left_child(one.nodes[index]) > 0
-            column = column_of(one.nodes[index]) * is_split
-            child = child_for(one, index, column, codes[walk.rows[position], at(column)], layout)
-            prefetch(one.nodes, child)
-            walk.leaves[position] = index
-            walk.active[at(n_going_on)] = child << 32 | position
-            n_going_on += is_split
-        n_rows = n_going_on
-
-
-@helper
-def _take_rows(walk: _Walk, first: int, stop: int) -> int:
-    n_rows = min(stop - first, _TILE_ROWS)
-    for position in range(n_rows):
-        walk.rows[position] = first + position
-    return n_rows
-
-
-@helper
 def _add_leaves(
-    trees: Trees, tree: int, n_classes: int, hard: bool, walk: _Walk, n_rows: int, sums: Array
+    trees: Trees, tree: int, n_classes: int, hard: bool, walk: Walk, n_rows: int, sums: Array
 ) -> None:
     nodes, _, values, _ = tree_at(trees, tree)
     turn = at(tree % sums.shape[1])
@@ -191,36 +114,36 @@ def commonest(sums: Array, row: int, count: float) -> int:
 
 
 @kernel
-def _find_leaves(trees: Trees, layout: Layout, codes: Array, walk: _Walk, leaves: Array) -> None:
+def _find_leaves(trees: Trees, layout: Layout, codes: Array, walk: Walk, leaves: Array) -> None:
     for tree in range(len(trees.bags)):
-        for first in range(0, len(codes), _TILE_ROWS):
-            n_rows = _take_rows(walk, first, len(codes))
-            _descend(trees, tree, layout, codes, walk, n_rows)
+        for first in range(0, len(codes), TILE_ROWS):
+            n_rows = take_rows(walk, first, len(codes))
+            descend(trees, tree, layout, codes, walk, n_rows)
             for position in range(n_rows):
                 leaves[first + position, tree] = walk.leaves[position]
 
 
 @kernel
 def _route(
-    tree: Trees, layout: Layout, codes: Array, samples: Array, walk: _Walk, outputs: Array
+    tree: Trees, layout: Layout, codes: Array, samples: Array, walk: Walk, outputs: Array
 ) -> None:
-    for first in range(0, len(samples), _TILE_ROWS):
-        n_rows = min(len(samples) - first, _TILE_ROWS)
+    for first in range(0, len(samples), TILE_ROWS):
+        n_rows = min(len(samples) - first, TILE_ROWS)
         for position in range(n_rows):
             walk.rows[position] = samples[at(first + position)].row
-        _descend(tree, int64(0), layout, codes, walk, n_rows)
+        descend(tree, int64(0), layout, codes, walk, n_rows)
         for position in range(n_rows):
             outputs[at(first + position)] = tree.nodes[walk.leaves[position]]
 
 
 @kernel
 def _add_outputs(
-    trees: Trees, layout: Layout, codes: Array, n_classes: int, hard: bool, walk: _Walk, sums: Array
+    trees: Trees, layout: Layout, codes: Array, n_classes: int, hard: bool, walk: Walk, sums: Array
 ) -> None:
     for tree in range(len(trees.bags)):
-        for first in range(0, len(codes), _TILE_ROWS):
-            n_rows = _take_rows(walk, first, len(codes))
-            _descend(trees, tree, layout, codes, walk, n_rows)
+        for first in range(0, len(codes), TILE_ROWS):
+            n_rows = take_rows(walk, first, len(codes))
+            descend(trees, tree, layout, codes, walk, n_rows)
             _add_leaves(trees, tree, n_classes, hard, walk, n_rows, sums)
 
 
@@ -234,9 +157,9 @@ def is_left_out(row: int, bag: Array, judging: Judging) -> bool:
 
 
 @helper
-def _take_rows_left_out(walk: _Walk, first: int, bag: Array, judging: Judging) -> int:
+def _take_rows_left_out(walk: Walk, first: int, bag: Array, judging: Judging) -> int:
     n_rows = 0
-    for row in range(first, min(first + _TILE_ROWS, len(judging.targets))):
+    for row in range(first, min(first + TILE_ROWS, len(judging.targets))):
         walk.rows[at(n_rows)] = row
         n_rows += is_left_out(row, bag, judging)
     return n_rows
@@ -250,15 +173,15 @@ def _add_votes(
     n_classes: int,
     hard: bool,
     judging: Judging,
-    walk: _Walk,
+    walk: Walk,
     votes: Votes,
     loss_changes: Array,
     newly_scored: Array,
 ) -> None:
     for tree in range(len(trees.bags)):
-        for first in range(0, len(codes), _TILE_ROWS):
+        for first in range(0, len(codes), TILE_ROWS):
             n_rows = _take_rows_left_out(walk, first, trees.bags[tree], judging)
-            _descend(trees, tree, layout, codes, walk, n_rows)
+            descend(trees, tree, layout, codes, walk, n_rows)
             _add_leaves(trees, tree, n_classes, hard, walk, n_rows, votes.sums)
             for row in walk.rows[:n_rows]:
                 votes.counts[row] += 1
