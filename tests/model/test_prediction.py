@@ -6,7 +6,14 @@ import pytest
 
 from dtrees import InputError
 from tests import twins
-from tests.support import assert_same_model, cut_at, forest_for, labelled_table, mixed_table
+from tests.support import (
+    assert_same_model,
+    cut_at,
+    forest_for,
+    ignoring_advice,
+    labelled_table,
+    mixed_table,
+)
 
 TABLE = labelled_table()
 
@@ -101,3 +108,19 @@ def test_prediction_is_lazy(forest):
 def test_unfit_columns_are_refused(forest, table, message):
     with pytest.raises(InputError, match=message):
         forest.predict(table)
+
+
+@ignoring_advice
+@pytest.mark.parametrize("layout", [np.asarray, np.asfortranarray, pd.DataFrame])
+def test_a_wide_table_is_predicted_from_its_few_cuts(layout):
+    random = np.random.default_rng(0)
+    X, new = random.integers(9, size=(2, 70, 900)).astype(float)
+    new += random.choice([0, 0.5, -20, 20], new.shape)  # a half lies on an edge
+    for table in (X, new):
+        table[random.random(X.shape) < 0.3] = np.nan
+    X[:, :40] = np.where(np.isnan(X[:, :40]), np.nan, 1)  # these split only on their gaps
+    forest = forest_for("value", 20, oob_score=False, categorical_features=range(880, 900))
+    forest.fit(X, random.normal(size=70))
+    assert forest._model.few_cuts is not None
+    expected = np.mean([twins.tree_outputs(forest, tree, new) for tree in range(20)], axis=0)
+    np.testing.assert_allclose(forest.predict(layout(new)), expected[:, 0])

@@ -54,6 +54,16 @@ def test_empty_bags_whole_bags_and_wide_tables_from_memory(parameters):
     assert_same_model(forest, forest_for("many", 12, **parameters).fit(X, y))
 
 
+def test_lazy_candidates_of_a_wide_table_are_those_of_a_full_pass():
+    """Tops find the varying columns from all rows, and here they make nearly every split."""
+    random = np.random.default_rng(0)
+    X, y = random.integers(6, size=(120, 400)), random.normal(size=120)
+    X[:, ::40] = 0
+    with dask.config.set({"dtrees.subtree-rows": 2}):
+        forest = forest_for("value", 4, strategy="sharded", max_features=10).fit(X, y)
+    assert_same_model(forest, forest_for("value", 4, max_features=10).fit(X, y))
+
+
 @pytest.mark.slow
 def test_auto_follows_the_workers_memory_and_says_why(workers, capsys):
     X = da.random.default_rng(0).integers(9, size=(1_500_000, 60), chunks=(100_000, 60), dtype="u1")

@@ -22,13 +22,13 @@ pickle.dump((forests, len(recorder.buffer)), sys.stdout.buffer)
 
 
 def fit_all():
-    tasks = {"two": "gini", "many": "entropy"}
-    return [
-        forest_for(target, criterion=criterion, class_weight="balanced", max_leaf_nodes=90).fit(
-            labelled_table(target), "y"
-        )
-        for target, criterion in tasks.items()
-    ]
+    tasks = {"two": "gini", "many": "entropy", "value": "squared_error"}
+    forests = []
+    for target, criterion in tasks.items():
+        limits = {} if target == "value" else {"class_weight": "balanced", "max_leaf_nodes": 90}
+        forest = forest_for(target, criterion=criterion, **limits)
+        forests.append(forest.fit(labelled_table(target), "y"))
+    return forests
 
 
 def fit_elsewhere(**environment):
