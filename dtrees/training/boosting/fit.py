@@ -32,38 +32,54 @@ def fit_booster(
     held_out: Source | None,
     earlier: Ensemble | None,
 ) -> Fit:
-    validation = read_like(table, held_out, runner.beside(held_out)) if held_out else None
-    stops_early = bool(settings.early_stopping)
-    if settings.early_stopping == "auto":
-        stops_early = validation is not None or table.n_rows >= _FEWEST_ROWS_TO_STOP_EARLY
-    share = settings.validation_fraction if stops_early and validation is None else None
-    plan = Plan.of(settings, table, float(share or 0))
-    tables = [table] if validation is None else [table, validation]
+    """With the trees of an `earlier` fit on the same rows, it boosts on from them."""
+    tables = [table, read_like(table, held_out, runner.beside(held_out))] if held_out else [table]
+    holds_out = _stops_early(settings, tables) and not held_out
+    plan = Plan.of(settings, table, float(settings.validation_fraction or 0) if holds_out else 0.0)
     both = replace(table, lengths=[length for one in tables for length in one.lengths])
     strategy = choose_strategy(settings.strategy, both, runner, plan.state_per_row)
-    if strategy == "sharded":
-        tables = [in_blocks_for_sharding(one, plan.state_per_row) for one in tables]
-    plan, given, journal = resume(plan, table, settings, earlier)
+    plan, rounds, trees = _grow_rounds(plan, tables, settings, strategy, runner, earlier)
+    return _gather(rounds, trees, plan, table, settings, strategy)
 
-    rounds: list[Round] = []
+
+def _stops_early(settings: BoostSettings, tables: list[EncodedTable]) -> bool:
+    if settings.early_stopping == "auto":
+        return len(tables) > 1 or tables[0].n_rows >= _FEWEST_ROWS_TO_STOP_EARLY
+    return bool(settings.early_stopping)
+
+
+def _grow_rounds(
+    plan: Plan,
+    tables: list[EncodedTable],
+    settings: BoostSettings,
+    strategy: str,
+    runner: Runner,
+    earlier: Ensemble | None,
+) -> tuple[Plan, list[Round], Trees]:
+    """Round 0 is the baseline. The plan comes back with the seed of any rounds resumed from."""
+    plan, given, journal = resume(plan, tables[0], settings, earlier)
+    if is_sharded := strategy == "sharded":
+        tables = [in_blocks_for_sharding(one, plan.state_per_row) for one in tables]
     n_rounds, n_kept = settings.n_estimators, earlier.n_rounds if earlier else 0
+    rounds: list[Round] = []
     harvest = Harvest(n_rounds * plan.n_outputs, lambda steps: None)
     with runner.progress.stage("Boosting", n_rounds, grows_trees=True) as advance:
-        for one in run_rounds(plan, tables, given, 1 + n_rounds, strategy == "sharded", runner):
+        for number, one in enumerate(
+            run_rounds(plan, tables, given, 1 + n_rounds, is_sharded, runner)
+        ):
             rounds.append(one)
             if one.train_loss > _DIVERGED * rounds[0].train_loss + 1e-9:
-                raise diverged(len(rounds) - 1)
+                raise diverged(number)
             journal.note(rounds)
-            if len(rounds) > 1:
-                harvest.add(
-                    (len(rounds) - 2) * plan.n_outputs,
-                    Trees.join([*one.trees]) if one.trees[1:] else one.trees[0],
-                )
+            if number:
+                trees = Trees.join([*one.trees]) if one.trees[1:] else one.trees[0]
+                harvest.add((number - 1) * plan.n_outputs, trees)
                 advance(1, f"loss {-_scores([one], settings)[-1][0]:.4g}")
-            if stops_early and len(rounds) > n_kept and _has_stalled(rounds, settings):
+            may_stop = number >= n_kept and _stops_early(settings, tables)
+            if may_stop and _has_stalled(rounds, settings):
                 break
     journal.note(rounds, is_last=True)
-    return _gather(rounds, harvest.take(), plan, table, settings, strategy)
+    return plan, rounds, harvest.take()
 
 
 def _scores(rounds: list[Round], settings: BoostSettings) -> list[list[float]]:
