@@ -59,17 +59,6 @@ class _TaskCounter(SchedulerPlugin):
         self._graphs.append(Counter(str(key[0] if isinstance(key, tuple) else key) for key in new))
 
 
-class _StageClock(logging.Handler):
-    def __init__(self, stages: Counter[str]) -> None:
-        super().__init__()
-        self._stages = stages
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if "took" in record.msg:
-            name, seconds = record.args
-            self._stages[name] += seconds
-
-
 def _loopback_bytes() -> int:
     """All traffic between the processes, whether Dask's or a library's own."""
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
@@ -77,9 +66,7 @@ def _loopback_bytes() -> int:
 
 @contextlib.contextmanager
 def gauging(client: Client) -> Iterator[Gauges]:
-    gauges, logger = Gauges(), logging.getLogger("dtrees")
-    logger.handlers = [_StageClock(gauges.stages)]
-    logger.setLevel(logging.DEBUG)
+    gauges = Gauges(stages=measuring.clock_stages())
     client.cluster.scheduler.add_plugin(_TaskCounter(gauges.graphs))
     workers = client.run(measuring.reset_peak_memory)
     measuring.reset_peak_memory()

@@ -1,9 +1,11 @@
 """Clocks, memory gauges and tables of results."""
 
+import logging
 import multiprocessing
 import platform
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
@@ -24,6 +26,25 @@ def seconds(function: Callable[..., Any], *arguments: Any) -> float:
     start = time.perf_counter()
     function(*arguments)
     return time.perf_counter() - start
+
+
+class _StageClock(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.stages: Counter[str] = Counter()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if "took" in record.msg:
+            name, duration = record.args
+            self.stages[name] += duration
+
+
+def clock_stages() -> Counter[str]:
+    """The seconds in each stage of dtrees, from now until the next call."""
+    logger, clock = logging.getLogger("dtrees"), _StageClock()
+    logger.handlers = [clock]
+    logger.setLevel(logging.DEBUG)
+    return clock.stages
 
 
 def reset_peak_memory() -> int:
