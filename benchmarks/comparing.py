@@ -2,9 +2,12 @@
 
 import argparse
 import pickle
+import signal
 import statistics
 import tempfile
+import time
 import warnings
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,6 +52,7 @@ class Contest:
         choices = [RAW, *self.peers]
         parser.add_argument("--beside", nargs="*", choices=choices, default=choices)
         parser.add_argument("--repeats", type=int, default=3)
+        parser.add_argument("--limit", type=int, default=120, help="seconds for a peer's fit")
         options = parser.parse_args()
 
         peers = [library for library in options.beside if library != RAW]
@@ -58,7 +62,7 @@ class Contest:
             *("Peak (MiB)", "Model (MiB)", self.score_name),
         )
         results = [
-            self._compare(name, [OURS, *options.beside], options.repeats)
+            self._compare(name, [OURS, *options.beside], options.repeats, options.limit)
             for name in options.workloads
         ]
         counted = [
@@ -67,11 +71,16 @@ class Contest:
             if name in self.headline
         ]
         for peer in peers if counted else []:
-            ratios = [result[peer].fit_seconds / result[OURS].fit_seconds for result in counted]
-            mean = statistics.geometric_mean(ratios)
-            print(f"\nFit speed over {peer}: {mean:.2f}, the geometric mean of {len(counted)}.")
+            ratios = [
+                one[peer].fit_seconds / one[OURS].fit_seconds for one in counted if peer in one
+            ]
+            if ratios:
+                mean = statistics.geometric_mean(ratios)
+                print(f"\nFit speed over {peer}: {mean:.2f}, the geometric mean of {len(ratios)}.")
 
-    def _compare(self, name: str, libraries: list[str], repeats: int) -> dict[str, Result]:
+    def _compare(
+        self, name: str, libraries: list[str], repeats: int, limit: int
+    ) -> dict[str, Result]:
         """The median of each figure. Libraries take turns, so that a slow spell hits them alike."""
         workload = WORKLOADS[name]
         table, target = workload.read()
@@ -83,9 +92,17 @@ class Contest:
             for path, X in ((floats, as_floats(table)), (raw, table)):
                 path.write_bytes(pickle.dumps((X[~held], y[~held], X[held], y[held]), protocol=5))
             for seed in range(repeats):
-                for library in libraries:
-                    arguments = library, name, raw if library == RAW else floats, seed
-                    runs[library].append(measuring.in_fresh_process(self._measure, *arguments))
+                for library in list(runs):
+                    path, is_ours = raw if library == RAW else floats, library in (OURS, RAW)
+                    arguments = library, name, path, seed, 0 if is_ours else limit
+                    start = time.perf_counter()
+                    try:
+                        runs[library].append(measuring.in_fresh_process(self._measure, *arguments))
+                    except BrokenProcessPool:
+                        if is_ours or time.perf_counter() - start < limit:
+                            raise
+                        print_row([name, library, f"over {limit}"])
+                        del runs[library]
         results = {
             library: Result(*map(statistics.median, zip(*measured, strict=True)))
             for library, measured in runs.items()
@@ -107,7 +124,7 @@ class Contest:
             )
         return results
 
-    def _measure(self, library: str, name: str, path: Path, seed: int) -> Result:
+    def _measure(self, library: str, name: str, path: Path, seed: int, limit: int) -> Result:
         warnings.simplefilter("ignore", UserWarning)
         workload = WORKLOADS[name]
         with path.open("rb") as file:
@@ -120,7 +137,9 @@ class Contest:
 
         model = self.make(library, workload, None, seed)
         before = measuring.reset_peak_memory()
+        signal.alarm(limit)  # ends the process, even inside a library's own code
         fit_seconds = seconds(model.fit, X, y)
+        signal.alarm(0)
         peak_bytes = measuring.peak_memory() - before
         batch = min(seconds(model.predict, X_test) for _ in range(2))
         one_row = statistics.median(seconds(model.predict, X_test[at : at + 1]) for at in range(21))

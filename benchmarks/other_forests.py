@@ -60,6 +60,7 @@ class LightgbmForest(_Forest):
             boosting_type="rf",
             n_estimators=self.n_trees,
             num_leaves=min(LIGHTGBM_LEAVES, len(X)),
+            histogram_pool_size=1024,  # MB; on a wide table it would take all memory
             min_child_samples=1,
             subsample=0.632,
             subsample_freq=1,
