@@ -16,9 +16,10 @@ from dtrees.training.settings import count_candidates
 from dtrees.tree.bag import SAMPLE
 from dtrees.tree.compiled import Array
 from dtrees.tree.histogram import Histogram, clear, fill
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.rows import Rows
 from dtrees.tree.rules import GINI, Layout, Rules
-from dtrees.tree.vectors import LANES, at, int64
+from dtrees.tree.vectors import LANES
 
 _REPEATS = 3
 _STAGES = ["Surveying", "Encoding", "Growing trees"]

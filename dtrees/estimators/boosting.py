@@ -62,7 +62,7 @@ class GradientBoosting(Resumable):
     def _staged(self, X: Any, method: str, of_raw: Callable[[Array], Array]) -> Iterator[Any]:
         model, (table, features) = self._model, self._features_in(X)
         if not is_lazy(table):
-            codes = model.schema.encode_part(Part(0, table, features))
+            codes = model.schema.encode_new_rows(Part(0, table, features))
             return map(of_raw, model.staged_raw_scores(codes))
         return (getattr(self._first(n + 1), method)(table) for n in range(model.n_rounds))
 

@@ -14,9 +14,9 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.training.compiling import announcing_compilation
 from dtrees.training.fit import Trainer
-from dtrees.training.pruning import fit_tree, pruning_path
 from dtrees.training.reading import Request, read_table
 from dtrees.training.settings import Settings
+from dtrees.training.single_tree import fit_tree, pruning_path
 from dtrees.tree.compiled import Array
 
 _FOR_ONE_TREE = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}

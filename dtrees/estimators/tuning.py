@@ -15,9 +15,9 @@ from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.functions import checked
 from dtrees.estimators.parameters import draw_seed
 from dtrees.training import evaluation
+from dtrees.training.advice import warn_of_dates
 from dtrees.training.compiling import announcing_compilation
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.fit import warn_of_dates
 from dtrees.training.progress import Progress
 from dtrees.training.reading import Request, read_table
 from dtrees.training.runner import Runner

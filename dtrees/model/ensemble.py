@@ -73,7 +73,7 @@ class Ensemble:
 
     @cached_property
     def few_cuts(self) -> Cuts | None:
-        """On a wide table, it is quicker to test each split than to encode each column."""
+        """With few splits to a column, it is quicker to test each than to encode each column."""
         nodes = self.trees.nodes
         if len(nodes) > _NODES_WORTH_A_COLUMN * len(self.schema.names):
             return None

@@ -35,6 +35,7 @@ class Output:
     def of_codes(
         compute: Callable[[Ensemble, Array], Array], columns: list[str] | None = None
     ) -> "Output":
+        """The codes may serve only to walk this model's trees: see `Ensemble.few_cuts`."""
         return Output(_FromCodes(compute), columns)
 
     def keeping(self, keep: Any, table: Any) -> "Output":
@@ -53,7 +54,7 @@ class _FromCodes:
     compute: Callable[[Ensemble, Array], Array]
 
     def __call__(self, model: Ensemble, part: Part) -> Array:
-        return self.compute(model, model.schema.encode_part(part, model.few_cuts))
+        return self.compute(model, model.schema.encode_new_rows(part, model.few_cuts))
 
 
 def class_columns(classes: Array) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.vectors import at
+from dtrees.tree.intrinsics import at
 
 MAX_POINTS = 2**16
 _COARSE_SHIFT = 8

@@ -7,7 +7,8 @@ import numpy as np
 
 from dtrees.table.numbers import TILE_ROWS, Grid, number_at
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.vectors import at, reinterpret
+from dtrees.tree.intrinsics import at
+from dtrees.tree.vectors import reinterpret
 
 _MOST_TAIL_EDGES = 8
 _FREE = -1  # the bits of a NaN, which no set holds

@@ -75,7 +75,8 @@ class Schema:
         has_edge = (cuts > 0) & (places < self.edge_starts[columns + 1])
         edges = np.full(len(cuts), np.inf)
         edges[has_edge] = self.edges[places[has_edge]]
-        return Cuts(columns.copy(), cuts.copy(), edges)
+        columns, starts = np.unique(columns, return_index=True)
+        return Cuts(columns, np.append(starts, len(cuts)), cuts.copy(), edges)
 
     def encode(
         self, chunk: Chunk, codes: Array, are_new: bool = False, cuts: Cuts | None = None
@@ -87,7 +88,7 @@ class Schema:
             if cuts is None:
                 encode_numbers(grid, numeric[places], self.edges, self.edge_starts, codes)
             else:
-                encode_by_cuts(grid, Cuts(*(array[places] for array in cuts)), codes)
+                encode_by_cuts(grid, places, cuts, codes)
         for column, levels in self.levels.items():
             indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
             by_index = [levels.codes.get(name, MISSING) for name in names]
@@ -105,8 +106,8 @@ class Schema:
                 )
                 return
 
-    def encode_part(self, part: Part, cuts: Cuts | None = None) -> Array:
-        """For new rows. With `cuts`, a number's code is only as exact as they need it."""
+    def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Array:
+        """With `cuts`, a number's code is only as exact as they need it."""
         codes = np.zeros((len(part), len(self.names)), self.code_type)
         for chunk in [part] if part.is_read_in_place else part.chunks():
             start = chunk.first_row - part.first_row

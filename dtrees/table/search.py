@@ -11,7 +11,8 @@ import numpy as np
 
 from dtrees.table.numbers import TILE_ROWS, Grid, number_at
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.vectors import LANES, Vector, at, count_bits, int64, lane_bits, load
+from dtrees.tree.intrinsics import at, count_bits, int64
+from dtrees.tree.vectors import LANES, Vector, lane_bits, load
 
 _FAN_OUT = 2 * LANES
 _FEW_ROWS = 16  # which suits a wide table by rows and by columns
@@ -21,13 +22,9 @@ class Cuts(NamedTuple):
     """All that some trees ask of the numeric columns."""
 
     columns: Array
+    starts: Array  # of each column's cuts, and one more
     cuts: Array
     edges: Array  # a number above this has a code above the cut
-
-
-def encode_by_cuts(grid: Grid, cuts: Cuts, codes: Array) -> None:
-    """Write codes that fall on the right side of each cut. The grid has a column for each."""
-    _encode_by_cuts(grid, cuts, codes)
 
 
 def encode_numbers(
@@ -38,13 +35,16 @@ def encode_numbers(
 
 
 @kernel
-def _encode_by_cuts(grid: Grid, cuts: Cuts, codes: Array) -> None:
+def encode_by_cuts(grid: Grid, places: Array, cuts: Cuts, codes: Array) -> None:
+    """Write codes that fall on the correct side of each cut. The grid has these of its columns."""
     for first_row in range(0, grid.n_rows, _FEW_ROWS):
-        for index, column in enumerate(cuts.columns):
-            start, cut, edge = grid.starts[index], cuts.cuts[index], cuts.edges[index]
-            for row in range(first_row, min(first_row + _FEW_ROWS, grid.n_rows)):
-                value, cell = number_at(grid, start, row), (at(row), at(column))
-                codes[cell] = max(codes[cell], (cut * (value > edge) + 1) * (value == value))
+        for index, place in enumerate(places):
+            start, column = grid.starts[index], cuts.columns[place]
+            for one in range(cuts.starts[place], cuts.starts[place + 1]):
+                cut, edge = cuts.cuts[at(one)], cuts.edges[at(one)]
+                for row in range(first_row, min(first_row + _FEW_ROWS, grid.n_rows)):
+                    value, cell = number_at(grid, start, row), (at(row), at(column))
+                    codes[cell] = max(codes[cell], (cut * (value > edge) + 1) * (value == value))
 
 
 @kernel

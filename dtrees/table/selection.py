@@ -39,7 +39,7 @@ def has_labels(table: Any) -> bool:
     return hasattr(table, "columns")
 
 
-def labels_of(table: Any) -> list[str]:
+def _labels_of(table: Any) -> list[str]:
     if has_labels(table):
         return [str(label) for label in table.columns]
     return [f"x{position}" for position in range(table.shape[1])]
@@ -47,7 +47,7 @@ def labels_of(table: Any) -> list[str]:
 
 def positions_of(names: Sequence[Any], table: Any, purpose: str) -> list[int]:
     """Where the columns of these names are. `purpose` starts the sentence of an error."""
-    labels = labels_of(table)
+    labels = _labels_of(table)
     places = {label: position for position, label in enumerate(labels)}
     wanted = [str(name) for name in names]
     if missing := [name for name in wanted if name not in places]:
@@ -67,7 +67,7 @@ def positions_of(names: Sequence[Any], table: Any, purpose: str) -> list[int]:
 
 def select(table: Any, taken: Iterable[Any], ignore: Any) -> Selection:
     """All columns but those taken for a target or weights, and those to ignore."""
-    labels = labels_of(table)
+    labels = _labels_of(table)
     taken_labels = {str(name) for name in taken}
     columns = [position for position, label in enumerate(labels) if label not in taken_labels]
     ignored = _resolve(ignore, table, "ignore", labels_first=True)
@@ -90,7 +90,7 @@ def declared_categories(table: Any, selection: Selection, chosen: Any) -> np.nda
         chosen = None
     if _is_mask(chosen) and len(chosen) == len(selection.names):
         return np.array(chosen, bool)
-    labels = labels_of(table)
+    labels = _labels_of(table)
     names = {labels[position] for position in _resolve(chosen, table, "categorical_features")}
     return np.array([name in names for name in selection.names], bool)
 

@@ -60,7 +60,7 @@ def is_column_name(values: Any) -> bool:
     return isinstance(values, str | int | np.integer)
 
 
-def as_column(values: Any, role: str) -> Any:
+def _as_column(values: Any, role: str) -> Any:
     """A Series or an array of one dimension, in memory or on Dask."""
     if is_sparse(values):
         raise InputError(f"{role} is a sparse matrix. Pass a dense array of one dimension.")
@@ -99,14 +99,14 @@ class Column:
         if list(lengths) == list(wanted):
             return self
         partitions = []
-        for pieces in recut(lengths, wanted):
+        for pieces in _recut(lengths, wanted):
             sources = [self.partitions[index] for index, _ in pieces]
             join = dask.delayed(_join_pieces) if is_lazy(sources[0]) else _join_pieces
             partitions.append(join([rows for _, rows in pieces], *sources))
         return replace(self, partitions=partitions)
 
 
-def recut(lengths: Sequence[int], wanted: Sequence[int]) -> list[list[tuple[int, range]]]:
+def _recut(lengths: Sequence[int], wanted: Sequence[int]) -> list[list[tuple[int, range]]]:
     """For each wanted length, the old partitions and the rows of them that make it up."""
     result, index, used = [], 0, 0
     for needed in wanted:
@@ -148,7 +148,7 @@ class Source:
         partitions = _partitions(table, keep_partitions)
         found = {name: Column(_ROLES[name], partitions, at) for name, at in positions.items()}
         for name in given.keys() - named.keys():
-            values = as_column(given[name], _ROLES[name])
+            values = _as_column(given[name], _ROLES[name])
             if is_lazy(values) and not is_lazy(table):
                 values = values.compute()
             pieces = _partitions(values, keep_partitions)

@@ -9,7 +9,7 @@ from dtrees.errors import InputError, listing
 from dtrees.table.columns import Kind, as_levels, as_numbers, kind_of
 from dtrees.tree.compiled import Array
 
-MAX_CLASSES = 4096
+_MAX_CLASSES = 4096
 _LARGEST = 1e100  # squares and sums of anything smaller stay finite
 
 
@@ -82,9 +82,9 @@ def merge_classes(first: Array, second: Array) -> Array:
         raise InputError(f"The target mixes text and numbers: {examples}. Convert it to one type.")
     else:
         classes = np.union1d(first, second)
-    if len(classes) > MAX_CLASSES:
+    if len(classes) > _MAX_CLASSES:
         raise InputError(
-            f"The target has more than {MAX_CLASSES:,} distinct values, the limit for classes. "
+            f"The target has more than {_MAX_CLASSES:,} distinct values, the limit for classes. "
             "If it is continuous, use a regressor; else join the rare classes."
         )
     return classes

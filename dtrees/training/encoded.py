@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from dtrees.model.ensemble import Ensemble, Origin
 from dtrees.model.prediction import run_rows
 from dtrees.table.schema import Schema
 from dtrees.table.totals import Totals
 from dtrees.training.runner import Handle, Many, Runner
+from dtrees.tree.bag import Sampling
 from dtrees.tree.compiled import Array
 from dtrees.tree.rules import Block
+from dtrees.tree.trees import Trees
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,12 @@ class EncodedTable:
     @property
     def nbytes(self) -> int:
         return self.n_rows * self.row_bytes
+
+    def model_of(self, trees: Trees, seed: int, sampling: Sampling) -> Ensemble:
+        """Trees that grew on this table, as a model that takes their mean."""
+        schema, classes, centre = self.coding.schema, self.coding.classes, self.coding.centre
+        origin = Origin(seed, self.n_rows, self.totals.checksum, sampling, self.target)
+        return Ensemble(schema, classes, centre, votes_hard=False, trees=trees, origin=origin)
 
     def runs(self, width: int) -> Iterator[tuple[Handle, tuple[int, int]]]:
         """Blocks with ranges of their rows, which fit in cache and keep all threads busy."""

@@ -93,7 +93,7 @@ def _evaluate(
     def evaluate_chunk(chunk: Part) -> _Found:
         targets, unknown = _targets(chunk, model)
         weights = read_weights(chunk.weights, chunk.first_row)
-        block = Block(model.schema.encode_part(chunk), targets, weights, chunk.first_row)
+        block = Block(model.schema.encode_new_rows(chunk), targets, weights, chunk.first_row)
         n_unknown = int((targets == model.n_classes).sum()) if unknown else 0
         return _Found(function(model, block), len(chunk), n_unknown, unknown[:_EXAMPLES])
 

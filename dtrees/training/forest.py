@@ -1,11 +1,12 @@
 """The fit of a forest, stage by stage."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
 from dtrees.errors import warn
-from dtrees.model.ensemble import Ensemble, Origin, Report
+from dtrees.model.ensemble import Ensemble, Report
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Fit
 from dtrees.training.harvest import Harvest
@@ -17,7 +18,7 @@ from dtrees.training.resuming import resume
 from dtrees.training.runner import Handle, Runner
 from dtrees.training.settings import Settings, make_builder
 from dtrees.training.sharded import grow_sharded
-from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
+from dtrees.training.sizing import arrange
 from dtrees.tree.builder import Builder
 from dtrees.tree.compiled import Array
 
@@ -32,11 +33,10 @@ def fit_forest(
     table: EncodedTable, runner: Runner, settings: Settings, earlier: Ensemble | None = None
 ) -> Fit:
     """With the trees of an `earlier` fit on the same rows, it grows only the rest."""
-    strategy = choose_strategy(settings.strategy, table, runner)
-    if strategy == "sharded":
-        table = in_blocks_for_sharding(table)
+    strategy, table = arrange(settings.strategy, table, runner)
     builder = make_builder(settings, table)
     builder, harvest = grow_trees(builder, table, settings, strategy, runner, earlier)
+    # Gathering empties the harvest, so the trees that workers will score are set aside first.
     on_cluster = settings.oob_score and table.runner is not runner.local
     bundles = harvest.bundles(runner) if on_cluster else None
     model = _gather(harvest, builder, table, settings)
@@ -67,15 +67,9 @@ def grow_trees(
 def _gather(
     harvest: Harvest, builder: Builder, table: EncodedTable, settings: Settings
 ) -> Ensemble:
-    coding, votes_hard = table.coding, settings.voting == "hard"
-    origin = Origin(
-        builder.seed, table.n_rows, table.totals.checksum, builder.sampling, table.target
-    )
-    trees = harvest.take()
-    targets = count_leaf_targets(trees, table) if settings.keep_quantiles else None
-    return Ensemble(
-        coding.schema, coding.classes, coding.centre, votes_hard, trees, origin, targets
-    )
+    model = table.model_of(harvest.take(), builder.seed, builder.sampling)
+    targets = count_leaf_targets(model.trees, table) if settings.keep_quantiles else None
+    return replace(model, votes_hard=settings.voting == "hard", leaf_targets=targets)
 
 
 def _score(

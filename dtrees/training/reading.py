@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,20 +42,46 @@ class _Surveyed(Additive):
     fingerprints: list[int]
 
 
+class _Reading(NamedTuple):
+    """What the survey hands on to the encoding."""
+
+    source: Source  # with its lengths known
+    coding: Coding
+    fingerprints: list[int]  # of each lazy partition
+    target_sample: Array
+
+
 def read_table(request: Request, runner: Runner) -> EncodedTable:
-    source, selection = request.source, request.selection
-    asked = request.declared_categories, request.has_classes, request.max_bins
-    with explaining_failures(source.is_lazy):
-        source, outline, n_weighty = _outline(source, selection.names, runner)
-        questions = Questions.of(outline, n_weighty, *asked)
-        calls = source.calls(_survey, runner.share(questions), source.is_lazy)
-        surveyed = runner.total(calls, "Surveying")
-        coding = _choose_coding(surveyed.survey, questions, selection, source.n_rows, runner)
-        fingerprints, targets = surveyed.fingerprints, surveyed.survey.target_sample
-        del surveyed  # its sample of the features is no longer needed
-        blocks, lengths, totals = _encode(source, coding, fingerprints, runner)
-    facts = [*source.columns], request.target, not source.is_lazy
-    return EncodedTable(coding, blocks, lengths, totals, *facts, targets, runner)
+    with explaining_failures(request.source.is_lazy):
+        reading = _survey_table(request, runner)
+        return _encode_table(reading, request.target, runner)
+
+
+def _survey_table(request: Request, runner: Runner) -> _Reading:
+    source, outline, n_weighty = _outline(request.source, request.selection.names, runner)
+    questions = Questions.of(
+        outline, n_weighty, request.declared_categories, request.has_classes, request.max_bins
+    )
+    calls = source.calls(_survey, runner.share(questions), source.is_lazy)
+    surveyed = runner.total(calls, "Surveying")
+    coding = _choose_coding(surveyed.survey, questions, request.selection, source.n_rows, runner)
+    return _Reading(source, coding, surveyed.fingerprints, surveyed.survey.target_sample)
+
+
+def _encode_table(reading: _Reading, target: str | None, runner: Runner) -> EncodedTable:
+    source, coding, fingerprints, target_sample = reading
+    blocks, lengths, totals = _encode(source, coding, fingerprints, runner)
+    return EncodedTable(
+        coding,
+        blocks,
+        lengths,
+        totals,
+        roles=[*source.columns],
+        target=target,
+        was_in_memory=not source.is_lazy,
+        target_sample=target_sample,
+        runner=runner,
+    )
 
 
 def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTable:
@@ -63,9 +89,8 @@ def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTab
     with explaining_failures(source.is_lazy):
         source = align(source, runner)
         fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.coding)))
-        blocks, lengths, totals = _encode(source, table.coding, fingerprints, runner)
-    own = {"roles": [*source.columns], "was_in_memory": not source.is_lazy, "runner": runner}
-    return replace(table, blocks=blocks, lengths=lengths, totals=totals, **own)  # type: ignore[arg-type]
+        reading = _Reading(source, table.coding, fingerprints, table.target_sample)
+        return _encode_table(reading, table.target, runner)
 
 
 def align(source: Source, runner: Runner) -> Source:

@@ -12,14 +12,14 @@ _BATCHES_PER_THREAD = 16
 def grow_replicated(
     builder: Builder, table: EncodedTable, harvest: Harvest, runner: Runner
 ) -> None:
-    batches = in_batches(harvest.missing(), table.n_rows, runner.n_threads)
+    batches = _in_batches(harvest.missing(), table.n_rows, runner.n_threads)
     [block] = table.joined(table.n_rows).on(runner).blocks
     shared = runner.share(builder)
     calls = [(Builder.build_many, shared, block, batch) for batch in batches]
     runner.spread(calls, lambda index, *result: harvest.add(batches[index].start, *result))
 
 
-def in_batches(runs: list[range], n_rows: int, n_threads: int) -> list[range]:
+def _in_batches(runs: list[range], n_rows: int, n_threads: int) -> list[range]:
     n_trees = sum(map(len, runs))
     size = max(1, min(_BATCH_ROWS // n_rows, n_trees // (_BATCHES_PER_THREAD * n_threads)))
     return [run[start : start + size] for run in runs for start in range(0, len(run), size)]

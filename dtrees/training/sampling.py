@@ -57,7 +57,7 @@ def _choose(part: Part, share: float) -> Array:
 def _features(part: Part, share: float, model: Ensemble, columns: list[int]) -> Sample:
     rows = _rows_of(part, _choose(part, share))
     values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
-    return Sample(model.schema.encode_part(rows), values)
+    return Sample(model.schema.encode_new_rows(rows), values)
 
 
 def _predictions(part: Part, share: float, model: Ensemble, out_of_bag: bool) -> list[Array]:
@@ -65,7 +65,7 @@ def _predictions(part: Part, share: float, model: Ensemble, out_of_bag: bool) ->
     if out_of_bag:
         outputs = oob_outputs(model, part)[chosen]
     else:
-        outputs = model.outputs(model.schema.encode_part(_rows_of(part, chosen)))
+        outputs = model.outputs(model.schema.encode_new_rows(_rows_of(part, chosen)))
     return [np.column_stack([read_numbers(part.target, part.first_row)[chosen], outputs])]
 
 

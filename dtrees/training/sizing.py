@@ -12,7 +12,7 @@ from dtrees.training.runner import Capacity, Runner
 _USABLE_SHARE = 0.7  # Dask pauses a worker at 80%
 _IDLE_BYTES = 300 * 2**20  # Python, Dask, pandas and Numba
 _COPIES = 3  # a worker's own blocks, their join, and one in transit
-_GROWER_BYTES_PER_ROW = 80  # the bag, its two working copies, and the nodes of a deep tree
+_GROWER_BYTES_PER_ROW = 80  # the bag, its candidates' codes, and the nodes of a deep tree
 _IN_BAG_SHARE = 0.64
 _BUCKET_SHARE = 0.15  # of a worker's memory, for all its threads
 _BUCKET_ROWS = range(2**15, 2**21)  # smaller ones waste tasks, and larger ones the cache
@@ -22,6 +22,12 @@ _BLOCK_BYTES = 2**25
 class ShardSizes(NamedTuple):
     subtree_rows: int
     bucket_rows: int
+
+
+def arrange(wanted: str, table: EncodedTable, runner: Runner) -> tuple[str, EncodedTable]:
+    """A forest's strategy, and the table in the blocks that suit it."""
+    strategy = choose_strategy(wanted, table, runner)
+    return strategy, in_blocks_for_sharding(table) if strategy == "sharded" else table
 
 
 def choose_strategy(
@@ -68,7 +74,6 @@ def shard_sizes(table: EncodedTable, n_trees: int, runner: Runner) -> ShardSizes
     per_thread = min(worker.memory / worker.threads for worker in runner.capacities())
     fitting = int(_BUCKET_SHARE * per_thread / (_GROWER_BYTES_PER_ROW + 3 * table.row_bytes))
     if chosen := config.subtree_rows():
-        chosen = max(2, chosen)  # the grower has a shortcut of its own for two rows
         return ShardSizes(chosen, max(chosen, min(fitting, 8 * chosen)))
     even = int(_IN_BAG_SHARE * table.n_rows * n_trees / (4 * runner.n_threads))
     n_rows = max(2, min(fitting, _BUCKET_ROWS.stop, max(even, _BUCKET_ROWS.start)))

@@ -10,9 +10,9 @@ import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.hashing import below, uniform
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.portable_math import exp
 from dtrees.tree.rules import Block
-from dtrees.tree.vectors import at, int64
 
 # A row in a bag. It carries its weight and target, so that growing reads them in sequence.
 SAMPLE = np.dtype([("row", np.uint32), ("weight", np.uint32), ("target", np.float64)], align=True)

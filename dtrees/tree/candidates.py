@@ -6,8 +6,9 @@ import numpy as np
 
 from dtrees.tree.compiled import Array, helper
 from dtrees.tree.hashing import below
+from dtrees.tree.intrinsics import at
 from dtrees.tree.rows import Rows, fetch_row_ahead
-from dtrees.tree.vectors import VECTOR_BYTES, at, load_padded, store
+from dtrees.tree.vectors import VECTOR_BYTES, load_padded, store
 
 # So few rows usually show that the drawn columns vary, and spare a pass over the rest.
 _ROWS_TO_GLANCE_AT = 12
@@ -51,6 +52,7 @@ def choose_candidates(rows: Rows, key: int, wanted: int, candidates: Candidates)
 
 @helper
 def _do_all_vary(rows: Rows, columns: Array) -> bool:
+    """For two rows or more."""
     samples, codes, width, _ = rows
     for column in columns:
         first, position = codes[at(samples[0].row * width + column)], 1

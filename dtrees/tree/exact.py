@@ -11,7 +11,8 @@ from fractions import Fraction
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.vectors import at, reinterpret
+from dtrees.tree.intrinsics import at
+from dtrees.tree.vectors import reinterpret
 
 _N_LIMBS = 68
 _LIMB_MASK = 2**32 - 1

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.vectors import at, int64
+from dtrees.tree.intrinsics import at, int64
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)

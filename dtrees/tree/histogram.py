@@ -14,23 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper
+from dtrees.tree.intrinsics import add_pair, at, count_bits, int64, view
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rows import Rows, fetch_row_ahead
 from dtrees.tree.rules import Layout, Rules, amount_of
-from dtrees.tree.vectors import (
-    LANES,
-    VECTOR_BYTES,
-    add_pair,
-    at,
-    count_bits,
-    int64,
-    load,
-    load_repeated,
-    store,
-    unzip,
-    view,
-    where,
-)
+from dtrees.tree.vectors import LANES, VECTOR_BYTES, load, load_repeated, store, unzip, where
 
 _MOST_ROWS_TO_COMPARE = 64
 _YES, _NO = np.True_, np.False_  # Numba would compile a helper anew for each of Python's
@@ -59,6 +47,7 @@ class Histogram(NamedTuple):
             offsets=np.zeros(n_statistics, np.uint32),
             running=_aligned_zeros(n_statistics * LANES),
             bin_codes=np.zeros(n_bins * LANES, code_type),
+            # Vectors that start at the last row read on past it.
             row_codes=np.zeros((n_rows + 2 * LANES) * LANES, code_type),
             row_bins=np.zeros(n_bins * LANES, code_type),
             occupied=np.zeros(n_bins // 64 + 1, np.int64),

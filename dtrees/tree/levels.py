@@ -8,10 +8,11 @@ import math
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rows import gather_rows, rows_in_table
 from dtrees.tree.rules import Layout, Rules, amount_of
-from dtrees.tree.vectors import VECTOR_BYTES, at, int64
+from dtrees.tree.vectors import VECTOR_BYTES
 
 # A level's mean is pulled to the bag's by this many rows, which keeps rare levels off the extremes.
 _SMOOTHING_ROWS = 20
@@ -38,12 +39,12 @@ def rank_levels(sums: Array, n_rows: int, layout: Layout, rules: Rules) -> Array
     for column in layout.category_columns:
         start = layout.level_starts[column] + 1
         present = start + np.flatnonzero(weights[start : start + layout.n_codes[column] - 1])
-        scores = principal_scores(deviations[present], weights[present])
+        scores = _principal_scores(deviations[present], weights[present])
         ranks[present[np.argsort(scores, kind="stable")]] = np.arange(1, len(present) + 1)
     return ranks
 
 
-def principal_scores(deviations: Array, weights: Array) -> Array:
+def _principal_scores(deviations: Array, weights: Array) -> Array:
     """Each level's place on the first principal component of the levels' mean targets.
 
     That is the order of Coppersmith, Hong and Hosking (1999) for many classes.

@@ -9,18 +9,10 @@ Sums are exact, so the order within a child does not matter.
 """
 
 from dtrees.tree.compiled import Array, helper
+from dtrees.tree.intrinsics import at, count_bits, int64, lowest_bit, swap
 from dtrees.tree.nodes import goes_right, has_set
 from dtrees.tree.reshape import Reshaper, best_sends_right
-from dtrees.tree.vectors import (
-    LANES,
-    at,
-    count_bits,
-    int64,
-    lane_bits,
-    load_spaced,
-    lowest_bit,
-    swap,
-)
+from dtrees.tree.vectors import LANES, lane_bits, load_spaced
 
 
 @helper
@@ -28,14 +20,28 @@ def partition(
     samples: Array, row_codes: Array, lane: int, split: int, reshaper: Reshaper | None, sides: Array
 ) -> int:
     """`row_codes[row, lane]` has the split's column. Returns how many samples went left."""
-    n_left = len(samples)
-    for first in range(0, len(samples), 64):
-        n_rows, bits = min(64, len(samples) - first), 0
+    n_left = _mark_sides(len(samples), row_codes, lane, split, reshaper, sides)
+    _swap_misplaced(samples, n_left, sides)
+    return n_left
+
+
+@helper
+def _mark_sides(
+    n_samples: int, row_codes: Array, lane: int, split: int, reshaper: Reshaper | None, sides: Array
+) -> int:
+    n_left = n_samples
+    for first in range(0, n_samples, 64):
+        n_rows, bits = min(64, n_samples - first), 0
         for row in range(0, n_rows, LANES):
             bits |= _eight_sides(row_codes, (first + row) * LANES + lane, split, reshaper) << row
         sides[at(first >> 6)] = bits = _lowest(bits, n_rows)
         n_left -= count_bits(bits)
+    return n_left
 
+
+@helper
+def _swap_misplaced(samples: Array, n_left: int, sides: Array) -> None:
+    """Each part has as many misplaced samples, so the bits past the last are never reached."""
     word = n_left >> 6
     lefts = ~sides[at(word)] & (-1 << (n_left & 63))
     for first in range(0, n_left, 64):
@@ -46,7 +52,6 @@ def partition(
                 lefts = ~sides[at(word)]
             swap(samples, first + lowest_bit(rights), 64 * word + lowest_bit(lefts))
             rights, lefts = rights & (rights - 1), lefts & (lefts - 1)
-    return n_left
 
 
 @helper

@@ -9,11 +9,11 @@ import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.hashing import below, mix
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.rules import Layout
 from dtrees.tree.traverse import Judging, commonest, is_left_out
 from dtrees.tree.trees import Trees
-from dtrees.tree.vectors import at, int64
 from dtrees.tree.walk import Tree, child_for, tree_at
 
 

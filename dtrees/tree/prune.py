@@ -24,6 +24,28 @@ def best_first(draft: Draft, max_leaves: int) -> Array:
     return is_split
 
 
+@helper
+def may_be_kept(least_gain: float, top_gains: Array) -> bool:
+    """Whether best-first growth to `max_leaves` could reach this split.
+
+    It reaches splits in the order of the least gain on their path, so the largest of those so far
+    give a bound. What passes it is a superset, which pruning then cuts to size.
+    """
+    if not len(top_gains):
+        return True
+    if least_gain < top_gains[0]:
+        return False
+    parent, child = 0, 1
+    while child < len(top_gains):
+        child += child + 1 < len(top_gains) and top_gains[child + 1] < top_gains[child]
+        if top_gains[child] >= least_gain:
+            break
+        top_gains[parent] = top_gains[child]
+        parent, child = child, 2 * child + 1
+    top_gains[parent] = least_gain
+    return True
+
+
 def prune(draft: Draft, is_split: Array, n_classes: int) -> Draft:
     """The draft with only these splits, numbered as the grower would have numbered them."""
     n_leaves = int(is_split.sum()) + 1

@@ -14,6 +14,7 @@ import numpy as np
 from dtrees.tree.compiled import Array, helper
 from dtrees.tree.hashing import below
 from dtrees.tree.histogram import Histogram, Shape, clear, code_of_bin, note_codes
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.levels import score_by_principal_axis
 from dtrees.tree.nodes import (
     column_of,
@@ -26,7 +27,7 @@ from dtrees.tree.nodes import (
 )
 from dtrees.tree.rules import Layout, Rules
 from dtrees.tree.split import Split, better_split, bin_weights
-from dtrees.tree.vectors import LANES, at, int64, lane_of, load, spread, store, where
+from dtrees.tree.vectors import LANES, lane_of, load, spread, store, where
 
 _FIRST_CUT_DRAW = 2**32  # past the positions of a node's key that draw its candidates
 _SORT_GAPS = (301, 132, 57, 23, 10, 4, 1)  # Ciura's, for Shell's sort

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from dtrees.tree.compiled import Array, helper
-from dtrees.tree.vectors import VECTOR_BYTES, at, load_padded, prefetch, store
+from dtrees.tree.intrinsics import at, int64, prefetch
+from dtrees.tree.vectors import VECTOR_BYTES, load_padded, store
 
 _ROWS_AHEAD = 24
 
@@ -18,6 +19,11 @@ class Rows(NamedTuple):
 @helper
 def rows_in_table(samples: Array, codes: Array, width: int) -> Rows:
     return Rows(samples, codes, width, len(samples) - _ROWS_AHEAD)
+
+
+@helper
+def rows_in_cache(samples: Array, codes: Array, width: int) -> Rows:
+    return Rows(samples, codes, width, int64(0))
 
 
 @helper

@@ -16,10 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import Trees
-from dtrees.tree.vectors import LANES, at, int64, load, spread, store, where
+from dtrees.tree.vectors import LANES, load, spread, store, where
 from dtrees.tree.walk import child_for, tree_at
 
 TILE_ROWS = 4 * LANES

@@ -10,14 +10,13 @@ from typing import NamedTuple
 from dtrees.tree.compiled import Array, helper
 from dtrees.tree.criteria import compares_means, score_classes, score_means
 from dtrees.tree.histogram import Histogram, Shape, code_of_bin, note_codes
+from dtrees.tree.intrinsics import at, int64, view
 from dtrees.tree.nodes import MISSING, split_node
 from dtrees.tree.rules import Rules, amount_of
 from dtrees.tree.vectors import (
     LANES,
     Vector,
-    at,
     first_lane,
-    int64,
     lane_bits,
     lane_of,
     largest,
@@ -25,7 +24,6 @@ from dtrees.tree.vectors import (
     spread,
     store,
     to_float,
-    view,
     where,
 )
 
@@ -74,14 +72,15 @@ def better_split(
     else:
         missing_right = lane_of(cuts.left_weight, lane) < weight - lane_of(cuts.left_weight, lane)
     cut = _middle_of_gap(histogram, shape, lane_of(cuts.last_left_bin, lane), lane, rules)
-    return Split(score, split_node(int(columns[at(lane)]) + 0, cut, missing_right + 0))
+    return Split(score, split_node(int64(columns[at(lane)]), cut, int64(missing_right)))
 
 
 @helper
 def split_two_rows(samples: Array, column: int, histogram: Histogram, rules: Rules) -> Split:
     """What `better_split` would find, from the codes alone. For a score that compares means."""
     first, second = int64(histogram.row_codes[0]), int64(histogram.row_codes[LANES])
-    left, right = samples[at(first > second)], samples[at(first < second)]
+    is_swapped = first > second
+    left, right = samples[at(is_swapped)], samples[at(not is_swapped)]
     if min(left.weight, right.weight) < rules.min_leaf_weight:
         return Split(NO_SCORE, int64(0))
     amount = amount_of(left.target, left.weight, rules)
@@ -89,9 +88,10 @@ def split_two_rows(samples: Array, column: int, histogram: Histogram, rules: Rul
         amount = left.weight * (left.target > right.target)
     weights = spread(float(left.weight)), spread(float(right.weight))
     score = lane_of(score_means(spread(amount), histogram.totals[1], *weights), 0)
-    has_no_gap = min(first, second) != MISSING
-    cut, missing_right = (first + second - 1) >> 1, left.weight < right.weight
-    return Split(score, split_node(column + 0, cut * has_no_gap, (missing_right & has_no_gap) + 0))
+    if min(first, second) == MISSING:
+        return Split(score, split_node(column, int64(MISSING), int64(0)))
+    middle, right_is_heavier = (first + second - 1) >> 1, int64(left.weight < right.weight)
+    return Split(score, split_node(column, middle, right_is_heavier))
 
 
 @helper

@@ -5,8 +5,14 @@ from typing import NamedTuple
 
 from dtrees.tree.compiled import Array, helper
 from dtrees.tree.histogram import Histogram
+from dtrees.tree.intrinsics import at, int64, view
 from dtrees.tree.rules import Rules, amount_of
-from dtrees.tree.vectors import LANES, at, int64
+from dtrees.tree.vectors import LANES
+
+
+class Sums(NamedTuple):
+    weight: int
+    amount: int  # of two classes, the second's weight, as classes are neither centred nor scaled
 
 
 class Summary(NamedTuple):
@@ -19,20 +25,31 @@ class Summary(NamedTuple):
 
 
 @helper
-def sum_rows(samples: Array, rules: Rules) -> tuple[int, int]:
-    """The weight and amount. Of two classes, that is the second's weight. Unused for more."""
+def sum_rows(samples: Array, rules: Rules) -> Sums:
+    """Zeros for over two classes, which `summarise` counts itself."""
     weight = amount = 0
     for position in range(len(samples) if rules.n_classes <= 2 else 0):
         weight += samples[position].weight
         amount += amount_of(samples[position].target, samples[position].weight, rules)
-    return weight, amount
+    return Sums(weight, amount)
+
+
+@helper
+def sum_children(parted: Array, n_left: int, parent: Sums, rules: Rules) -> tuple[Sums, Sums]:
+    """Only the smaller child is read."""
+    left_is_larger = 2 * n_left > len(parted)
+    smaller = sum_rows(
+        view(parted, n_left * left_is_larger, min(n_left, len(parted) - n_left)), rules
+    )
+    larger = Sums(parent.weight - smaller.weight, parent.amount - smaller.amount)
+    return (larger, smaller) if left_is_larger else (smaller, larger)
 
 
 @helper
 def summarise(
-    samples: Array, sums: tuple[int, int], class_weights: Array, histogram: Histogram, rules: Rules
+    samples: Array, sums: Sums, class_weights: Array, histogram: Histogram, rules: Rules
 ) -> Summary:
-    """Also sets `class_weights`, and the histogram's totals. `sums` are those of `sum_rows`."""
+    """Also sets `class_weights`, and the histogram's totals."""
     weight, amount = sums
     if not rules.n_classes:
         histogram.totals[0], histogram.totals[1] = weight, amount

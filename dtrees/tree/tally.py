@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.tree.compiled import Array, kernel
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.levels import add_sample
 from dtrees.tree.rules import Layout, Rules
-from dtrees.tree.vectors import VECTOR_BYTES, at, int64, load, load_padded, store
+from dtrees.tree.vectors import VECTOR_BYTES, load, load_padded, store
 
 
 class Query(NamedTuple):

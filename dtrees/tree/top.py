@@ -16,6 +16,7 @@ from dtrees.tree.criteria import gain_of
 from dtrees.tree.draft import Draft, graft
 from dtrees.tree.hashing import mix
 from dtrees.tree.histogram import Histogram, shape_by_code
+from dtrees.tree.intrinsics import int64
 from dtrees.tree.nodes import column_of, has_set, left_child, sends_right, with_children
 from dtrees.tree.prune import prune
 from dtrees.tree.reshape import Reshaper, Searched, search
@@ -24,7 +25,7 @@ from dtrees.tree.split import NO_SCORE, Split
 from dtrees.tree.summary import Summary, may_split
 from dtrees.tree.tally import Query, Tallies, n_statistics
 from dtrees.tree.trees import Trees
-from dtrees.tree.vectors import LANES, int64
+from dtrees.tree.vectors import LANES
 
 
 class Bud(NamedTuple):

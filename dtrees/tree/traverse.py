@@ -8,9 +8,9 @@ from dtrees.tree.bag import identity_of
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.exact import ExactSums, add_exactly
 from dtrees.tree.hashing import uniform
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import Trees
-from dtrees.tree.vectors import at, int64
 from dtrees.tree.walk import TILE_ROWS, Walk, descend, take_rows, tree_at
 
 

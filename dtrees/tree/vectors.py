@@ -9,20 +9,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from dtrees.tree.intrinsics import INT32, INT64, address_of, checked_address, typed_intrinsic
 
 Vector = Any
 VECTOR_BYTES = 64
 LANES = 8  # of a vector of 64-bit numbers
-# Widens a narrow integer, or keeps Numba from compiling a helper again for a constant argument.
-int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-
-_BYTE, _INT32, _INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 class _VectorType(types.Type):
@@ -44,8 +40,8 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: _VectorT
         return value
     blank = ir.Constant(context.get_value_type(wanted), None)
     lane = context.cast(builder, value, given, wanted.dtype)
-    first = builder.insert_element(blank, lane, _INT32(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(_INT32, wanted.count)(None))
+    first = builder.insert_element(blank, lane, INT32(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(INT32, wanted.count)(None))
 
 
 def _vector_among(*operands: Any) -> Any:
@@ -101,22 +97,13 @@ _define_comparison(operator.ge, ">=")
 _define_comparison(operator.eq, "==")
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
-    """Where `array[offset]` lies, and how many items start there."""
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    offset = context.cast(builder, values[1], signature.args[1], types.int64)
-    return builder.gep(array.data, [offset]), builder.sub(array.nitems, offset)
-
-
 def _vector_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     vector = _VectorType(signature.args[0].dtype)
-    address, remaining = _address(context, builder, signature, values)
-    if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, _INT64(vector.count - 1), remaining)
+    address = checked_address(context, builder, signature, values, vector.count)
     return builder.bitcast(address, context.get_value_type(vector).as_pointer())
 
 
-@_intrinsic
+@typed_intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The vector that starts at `array.flat[offset]`."""
 
@@ -126,16 +113,16 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     return _VectorType(array.dtype)(array, offset), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def load_padded(_: Any, array: Any, offset: Any) -> Any:
     """Like `load`, with zeros in the lanes that lie past the end of the array."""
     vector = _VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, remaining = _address(context, builder, signature, values)
+        address, remaining = address_of(context, builder, signature, values)
         layout = context.get_value_type(vector)
         spare, before = cgutils.alloca_once(builder, layout), builder.block
-        with builder.if_then(builder.icmp_signed("<", remaining, _INT64(vector.count)), False):
+        with builder.if_then(builder.icmp_signed("<", remaining, INT64(vector.count)), False):
             builder.store(layout(None), spare)
             cgutils.raw_memcpy(builder, spare, address, remaining, array.dtype.bitwidth // 8)
             copy, copied = builder.bitcast(spare, address.type), builder.block
@@ -147,75 +134,36 @@ def load_padded(_: Any, array: Any, offset: Any) -> Any:
     return vector(array, offset), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def load_repeated(_: Any, array: Any, offset: Any) -> Any:
     """The `LANES` items from `array.flat[offset]` on, over and over to fill a vector."""
     vector = _VectorType(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, remaining = _address(context, builder, signature, values)
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, _INT64(LANES - 1), remaining)
+        address = checked_address(context, builder, signature, values, LANES)
         layout = ir.VectorType(address.type.pointee, LANES)
         items = builder.load(builder.bitcast(address, layout.as_pointer()), align=1)
         order = [lane % LANES for lane in range(vector.count)]
-        return builder.shuffle_vector(items, items, ir.VectorType(_INT32, vector.count)(order))
+        return builder.shuffle_vector(items, items, ir.VectorType(INT32, vector.count)(order))
 
     return vector(array, offset), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def load_spaced(_: Any, array: Any, offset: Any) -> Any:
     """Every eighth unsigned item from `array.flat[offset]` on, as a vector of int64."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, remaining = _address(context, builder, signature, values)
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, _INT64(LANES * LANES - 1), remaining)
+        address = checked_address(context, builder, signature, values, LANES * LANES)
         layout = ir.VectorType(ir.IntType(LANES * array.dtype.bitwidth), LANES)
         groups = builder.load(builder.bitcast(address, layout.as_pointer()), align=1)
         firsts = builder.trunc(groups, ir.VectorType(address.type.pointee, LANES))
-        return builder.zext(firsts, ir.VectorType(_INT64, LANES))
+        return builder.zext(firsts, ir.VectorType(INT64, LANES))
 
     return _VectorType(types.int64)(array, offset), emit
 
 
-@_intrinsic
-def swap(_: Any, array: Any, first: Any, second: Any) -> Any:
-    """Exchange two items, each in one piece even if it is a record."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        item = ir.VectorType(_BYTE, context.get_abi_sizeof(context.get_data_type(array.dtype)))
-        places = []
-        for offset in values[1:]:
-            address, remaining = _address(context, builder, signature, [values[0], offset])
-            if context.enable_boundscheck:
-                cgutils.do_boundscheck(context, builder, _INT64(0), remaining)
-            places.append(builder.bitcast(address, item.as_pointer()))
-        items = [builder.load(place, align=1) for place in places]
-        for one, place in zip(items, places[::-1], strict=True):
-            builder.store(one, place, align=1)
-
-    return types.void(array, types.int64, types.int64), emit
-
-
-@_intrinsic
-def view(_: Any, array: Any, start: Any, length: Any) -> Any:
-    """`array[start : start + length]`, without the cost of clipping it to the array."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, remaining = _address(context, builder, signature, values)
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, values[2], builder.add(remaining, _INT64(1)))
-        part = context.make_array(array)(context, builder, values[0])
-        part.data, part.nitems = address, values[2]
-        part.shape = cgutils.pack_array(builder, [values[2]])
-        return part._getvalue()
-
-    return array(array, start, types.int64), emit
-
-
-@_intrinsic
+@typed_intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     """Write a vector from `array.flat[offset]` on."""
 
@@ -226,39 +174,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, offset, vector), emit
 
 
-@_intrinsic
-def add_pair(_: Any, array: Any, offset: Any, first: Any, second: Any) -> Any:
-    """Add to `array.flat[offset]` and to the next int64, in one instruction."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, remaining = _address(context, builder, signature, values)
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, _INT64(1), remaining)
-        pair = ir.VectorType(_INT64, 2)(None)
-        for lane, value in enumerate(values[2:]):
-            pair = builder.insert_element(pair, value, _INT32(lane))
-        address = builder.bitcast(address, pair.type.as_pointer())
-        builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
-
-    return types.void(array, offset, types.int64, types.int64), emit
-
-
-@_intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Start to fetch `array.flat[offset]` into the cache. Any offset is safe."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, _ = _address(context, builder, signature, values)
-        shape = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        for_reading, every_level, data = _INT32(0), _INT32(3), _INT32(1)
-        pointer = builder.bitcast(address, _BYTE.as_pointer())
-        builder.call(function, [pointer, for_reading, every_level, data])
-
-    return types.void(array, offset), emit
-
-
-@_intrinsic
+@typed_intrinsic
 def spread(_: Any, value: Any) -> Any:
     """A vector with this value in every lane."""
     vector = _VectorType(types.unliteral(value))
@@ -269,7 +185,7 @@ def spread(_: Any, value: Any) -> Any:
     return vector(value), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """As `numpy.where`."""
     vector = _vector_among(chosen, otherwise)
@@ -282,19 +198,19 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return vector(mask, chosen, otherwise), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def unzip(_: Any, first: Any, second: Any) -> Any:
     """The even lanes of two vectors, and their odd lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         orders = (list(range(start, 2 * LANES, 2)) for start in range(2))
-        halves = [builder.shuffle_vector(*values, ir.VectorType(_INT32, LANES)(o)) for o in orders]
+        halves = [builder.shuffle_vector(*values, ir.VectorType(INT32, LANES)(o)) for o in orders]
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(first, 2)(first, second), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def to_float(_: Any, integers: Any) -> Any:
     """Each int64 as the nearest float64."""
     floats = ir.VectorType(ir.DoubleType(), LANES)
@@ -314,7 +230,7 @@ def to_float(_: Any, integers: Any) -> Any:
     return _VectorType(types.float64)(integers), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def reinterpret(_: Any, value: Any) -> Any:
     """The bits of float64 as int64, or the reverse, for a vector or a scalar."""
     is_vector = isinstance(value, _VectorType)
@@ -328,7 +244,7 @@ def reinterpret(_: Any, value: Any) -> Any:
     return result(value), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def lane_of(_: Any, vector: Any, lane: Any) -> Any:
     """The value in one lane."""
 
@@ -338,67 +254,37 @@ def lane_of(_: Any, vector: Any, lane: Any) -> Any:
     return vector.dtype(vector, lane), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def first_lane(_: Any, mask: Any) -> Any:
     """The first lane that is true, or the number of lanes if none is."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = builder.bitcast(values[0], ir.IntType(mask.count))
-        return builder.zext(builder.cttz(bits, cgutils.false_bit), _INT64)
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), INT64)
 
     return types.int64(mask), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def lane_bits(_: Any, mask: Any) -> Any:
     """An integer with a bit for each lane that is true."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), _INT64)
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), INT64)
 
     return types.int64(mask), emit
 
 
-@_intrinsic
+@typed_intrinsic
 def largest(_: Any, floats: Any) -> Any:
     """The largest lane. None may be NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         best = values[0]
         for distance in (4, 2, 1):
-            partners = ir.VectorType(_INT32, LANES)([lane ^ distance for lane in range(LANES)])
+            partners = ir.VectorType(INT32, LANES)([lane ^ distance for lane in range(LANES)])
             other = builder.shuffle_vector(best, best, partners)
             best = builder.select(builder.fcmp_ordered(">", best, other), best, other)
-        return builder.extract_element(best, _INT32(0))
+        return builder.extract_element(best, INT32(0))
 
     return types.float64(floats), emit
-
-
-@_intrinsic
-def count_bits(_: Any, word: Any) -> Any:
-    """How many bits of an int64 are set."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ctpop(values[0])
-
-    return types.int64(types.int64), emit
-
-
-@_intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
-    """The place of the lowest bit that is set in an int64, which may not be zero."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
-
-
-@_intrinsic
-def at(_: Any, index: Any) -> Any:
-    """An index that is not negative, which spares `array[at(index)]` the test for it."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.cast(builder, values[0], index, types.int64)
-
-    return types.uint64(index), emit

@@ -2,7 +2,7 @@
 
 All take each step together, and those that reach a leaf drop out. A step alternates between plain
 fetching and arithmetic on vectors. Nothing in a loop waits for the turn before it, so the processor
-overlaps the cache misses and has no branch to mispredict.
+overlaps the cache misses, and no branch depends on a row's side.
 """
 
 from typing import Any, NamedTuple
@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.tree.compiled import Array, helper
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.nodes import column_of, goes_right, has_set, left_child
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import NODES, VALUES, Trees
-from dtrees.tree.vectors import LANES, at, int64, load, store, where
+from dtrees.tree.vectors import LANES, load, store, where
 
 TILE_ROWS = 256
 _STEPS_BETWEEN_SWEEPS = 3  # until then, a row waits in its leaf

@@ -54,7 +54,7 @@ def brute_force(model, codes):
 @pytest.mark.parametrize("name", MODELS)
 def test_shap_values_are_shapleys_and_sum_to_the_raw_score(name):
     estimator, model = fitted(name), fitted(name)._model
-    codes = model.schema.encode_part(Part(0, ROWS, list(range(6))))
+    codes = model.schema.encode_new_rows(Part(0, ROWS, list(range(6))))
     values, raw = dtrees.shap_values(estimator, ROWS), model.raw_scores(codes)
     assert values.shape == (40, 7, model.n_classes)[: 3 if model.n_classes else 2]
     values = np.atleast_3d(values)[:, :, -raw.shape[1] :]

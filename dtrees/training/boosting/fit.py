@@ -6,7 +6,7 @@ import numpy as np
 
 from dtrees.errors import warn
 from dtrees.model.booster import Booster
-from dtrees.model.ensemble import Ensemble, Origin
+from dtrees.model.ensemble import Ensemble
 from dtrees.table.source import Source
 from dtrees.training.boosting.places import run_rounds
 from dtrees.training.boosting.plan import BoostSettings, Plan
@@ -109,14 +109,11 @@ def _gather(
             "No tree found a split, so every row gets the same prediction. If the weights are "
             "small, as when they sum to 1, scale them up or lower min_child_weight."
         )
-    coding, sampling = table.coding, Sampling(False, 1.0, 1.0, plan.class_weights)
-    origin = Origin(plan.seed, table.n_rows, table.totals.checksum, sampling, table.target)
+    sampling = Sampling(False, 1.0, 1.0, plan.class_weights)
     baseline = np.array([tree.values[0, 0] for tree in rounds[0].trees])
     quantile = plan.objective.quantile if settings.loss == "quantile" else None
     booster = Booster(settings.loss, baseline, quantile)
-    model = Ensemble(
-        coding.schema, coding.classes, coding.centre, False, trees, origin, None, booster
-    )
+    model = replace(table.model_of(trees, plan.seed, sampling), booster=booster)
     train, *validation = _scores(rounds, settings)
     curves = {"train_score_": train, "validation_score_": validation[0] if validation else []}
     return Fit(model, strategy, attributes={"n_iter_": model.n_rounds, **curves})

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.exact import add_coarsely
+from dtrees.tree.intrinsics import at
 from dtrees.tree.portable_math import LN_2, exp_of_lanes, log2
-from dtrees.tree.vectors import LANES, Vector, at, load, spread, store, where
+from dtrees.tree.vectors import LANES, Vector, load, spread, store, where
 
 SQUARED, PINBALL, POISSON, LOGISTIC, SOFTMAX = range(5)
 # A row's role, which is also the sum that its loss goes to. EXTENT bounds Poisson's derivatives.
@@ -46,7 +47,7 @@ def add_losses(objective: Objective, rows: Scored, strip: Array, sums: Array) ->
             store(strip[0], offset, loss)
             store(strip[1], offset, extent)
         for offset in range(size):
-            weight, role = weight_of(rows, start + offset), rows.roles[at(start + offset)]
+            weight, role = _weight_of(rows, start + offset), rows.roles[at(start + offset)]
             add_coarsely(sums, role, weight * strip[0, offset])
             if objective.loss == POISSON and role == TRAINING:
                 add_coarsely(sums, EXTENT, weight * strip[1, offset])
@@ -65,13 +66,13 @@ def fill_derivatives(
             store(strip[0], offset, residuals * scales.residual)
             store(strip[1], offset, hessians * scales.hessian)
         for offset in range(size):
-            weight = weight_of(rows, start + offset)
+            weight = _weight_of(rows, start + offset)
             pairs[at(start + offset), 0] = int(weight * strip[0, offset])
             pairs[at(start + offset), 1] = max(1, math.ceil(weight * strip[1, offset]))
 
 
 @helper
-def weight_of(rows: Scored, row: int) -> float:
+def _weight_of(rows: Scored, row: int) -> float:
     return rows.weights[at(row)] if len(rows.weights) else 1.0
 
 

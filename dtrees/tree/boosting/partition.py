@@ -10,13 +10,14 @@ import numpy as np
 
 from dtrees.tree.boosting.losses import Scored
 from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.tree.intrinsics import add_pair, at, int64, prefetch
 from dtrees.tree.nodes import column_of, goes_right, has_set, is_in_set, left_child
 from dtrees.tree.rules import Rules
-from dtrees.tree.vectors import add_pair, at, int64, prefetch, reinterpret
+from dtrees.tree.vectors import reinterpret
 
 _TILE_ROWS = 2**14
 _PREFETCH_ROWS = 12
-QUANTILE_BINS = 256
+_QUANTILE_BINS = 256
 WEIGHT, LOWEST, NEGATED_HIGHEST = range(3)
 _TOP = np.iinfo(np.int64).max
 
@@ -75,7 +76,7 @@ class Partition:
     def residual_bins(self, growth: Growth, rows: Scored, pairs: Array, ranges: Array) -> Array:
         """[range, statistic, bin], for `ranges` of a leaf, and its lowest and highest key."""
         self.histograms(growth, np.empty(0, np.int64), pairs, np.zeros(1, np.uint32), 1)
-        bins = np.full((len(ranges), 3, QUANTILE_BINS), _TOP)
+        bins = np.full((len(ranges), 3, _QUANTILE_BINS), _TOP)
         bins[:, WEIGHT] = 0
         _bin_residuals(self._tiles, rows, pairs, ranges, bins)
         return bins
@@ -199,7 +200,7 @@ def _bin_residuals(tiles: _Tiles, rows: Scored, pairs: Array, ranges: Array, bin
     for slot in range(len(ranges)):
         leaf, lowest, highest = ranges[slot, 0], ranges[slot, 1], ranges[slot, 2]
         shift = 57
-        while shift and (highest >> (shift - 1)) - (lowest >> (shift - 1)) < QUANTILE_BINS:
+        while shift and (highest >> (shift - 1)) - (lowest >> (shift - 1)) < _QUANTILE_BINS:
             shift -= 1
         for tile in range(len(tiles.rows)):
             for place in tiles.rows[tile, _span(tiles, tile, leaf)]:

@@ -15,11 +15,12 @@ from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.draft import too_many_nodes
 from dtrees.tree.hashing import mix
 from dtrees.tree.histogram import Histogram, Shape, shape_by_code
+from dtrees.tree.intrinsics import at, int64
 from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
 from dtrees.tree.reshape import Reshaper, Searched, best_sends_right, keep_set, search
 from dtrees.tree.rules import UNLIMITED, Layout, Rules
 from dtrees.tree.split import NO_SCORE, Split
-from dtrees.tree.vectors import LANES, at, int64
+from dtrees.tree.vectors import LANES
 
 RESIDUAL, HESSIAN = range(2)
 _BATCH_BYTES = 2**24

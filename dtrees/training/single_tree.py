@@ -1,4 +1,4 @@
-"""A single tree's pruning path, and the choice of a step on it by cross-validation."""
+"""The fit of a single tree, which may choose a step on its pruning path by cross-validation."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from dtrees.training.fit import Fit
 from dtrees.training.forest import fit_forest, grow_trees
 from dtrees.training.runner import Runner
 from dtrees.training.settings import Settings, make_builder
-from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
+from dtrees.training.sizing import arrange
 from dtrees.tree.bag import Sampling, draw_bag
 from dtrees.tree.builder import Builder
 from dtrees.tree.compiled import Array
@@ -27,18 +27,18 @@ _FOLDS = 5
 _MOST_CANDIDATES = 1000
 
 
-def pruning_path(table: EncodedTable, settings: Settings, runner: Runner) -> tuple[Array, Array]:
-    """Each step's alpha, and the total impurity of the leaves after it."""
-    builder, tree = _grow_whole(table, settings, 0, runner)
-    alphas, gains_left = _links(tree).path()
-    return alphas, np.maximum(_root_impurity(table, builder) - gains_left, 0)
-
-
 def fit_tree(table: EncodedTable, runner: Runner, settings: Settings) -> Fit:
     alpha = settings.ccp_alpha
     alpha = _choose_alpha(table, settings, runner) if alpha == "cv" else float(alpha)
     fit = fit_forest(table, runner, replace(settings, ccp_alpha=alpha))
     return replace(fit, attributes={"ccp_alpha_": alpha})
+
+
+def pruning_path(table: EncodedTable, settings: Settings, runner: Runner) -> tuple[Array, Array]:
+    """Each step's alpha, and the total impurity of the leaves after it."""
+    builder, tree = _grow_whole(table, settings, 0, runner)
+    alphas, gains_left = _links(tree).path()
+    return alphas, np.maximum(_root_impurity(table, builder) - gains_left, 0)
 
 
 def _choose_alpha(table: EncodedTable, settings: Settings, runner: Runner) -> float:
@@ -72,8 +72,7 @@ def _grow_whole(
     builder = make_builder(settings, table)
     sampling = builder.sampling._replace(n_folds=n_folds)
     builder = replace(builder, sampling=sampling, keeps_gains=True)
-    strategy = choose_strategy(settings.strategy, table, runner)
-    table = in_blocks_for_sharding(table) if strategy == "sharded" else table
+    strategy, table = arrange(settings.strategy, table, runner)
     return builder, grow_trees(builder, table, settings, strategy, runner)[1].take()
 
 

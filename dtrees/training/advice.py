@@ -1,0 +1,23 @@
+"""Advice that follows from a fitted model."""
+
+import numpy as np
+
+from dtrees.errors import listing, warn
+from dtrees.model.ensemble import Ensemble
+from dtrees.table.columns import Kind
+
+_TOP_IMPORTANCES = 3
+
+
+def warn_of_dates(model: Ensemble) -> None:
+    schema, importances = model.schema, model.importances()
+    top = np.argsort(-importances, kind="stable")[:_TOP_IMPORTANCES]
+    top = top[importances[top] >= importances.mean() / 2]
+    is_date = np.isin(schema.kinds[top], (Kind.DATE, Kind.ZONED_DATE)) & (importances[top] > 0)
+    if is_date.any():
+        warn(
+            f"The date in {listing(schema.names[column] for column in top[is_date])} is among the "
+            "most important columns. Trees cannot extrapolate, and an out-of-bag score does not "
+            "measure forecasting. To forecast, use parts such as the hour and the weekday in its "
+            "place, and test on a later period."
+        )
