@@ -78,7 +78,7 @@ def listing(values: Iterable[object], limit: int = 8) -> str:
 def suggestion(name: object, choices: Iterable[object]) -> str:
     """A sentence that names the nearest choice, or else the choices."""
     by_text = {str(choice).lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).lower(), by_text, n=1)
+    nearest = difflib.get_close_matches(str(name).lower(), by_text, n=1, cutoff=0.65)
     if nearest:
         return f"Did you mean {by_text[nearest[0]]!r}?"
     return f"There are: {listing(by_text.values())}." if by_text else ""

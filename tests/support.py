@@ -51,10 +51,10 @@ def program(name):
     return path
 
 
-def code_in(page):
-    """The Python of a page of the manual."""
+def code_in(page, language="python"):
+    """The code of a page of the manual."""
     text = (Path(__file__).parents[1] / page).read_text("utf-8")
-    return "\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
 
 
 def wait_until(condition, seconds=30):

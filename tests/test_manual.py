@@ -1,5 +1,9 @@
+import os
+import subprocess
+import sysconfig
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.support import code_in, labelled_table
@@ -22,3 +26,19 @@ def test_the_readme_runs(tmp_path, monkeypatch, on_cluster):
     labelled_table().rename(columns={"y": "late"}).to_parquet("flights/0.parquet")
     exec(code_in("README.md"), {})
     assert Path("late.dtrees").exists()
+
+
+def test_the_manuals_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    flights = labelled_table().rename(columns={"y": "late", "count": "flight"})
+    Path("flights").mkdir()
+    flights.to_parquet("flights/0.parquet")
+    flights.drop(columns="late")[:50].to_csv("tomorrow.csv", index=False)
+    for page in ("README.md", "docs/export.md"):
+        for line in code_in(page, "sh").splitlines():
+            if line.startswith("dtrees "):
+                subprocess.run(line, shell=True, check=True)
+    assert pd.read_csv("predictions.csv")["flight"].tolist() == flights["flight"][:50].tolist()
+    assert Path("late.html").exists()
+    assert Path("late.onnx").exists()

@@ -228,7 +228,7 @@ class TreeEstimator(BaseEstimator):
             delattr(self, name)
         model, self._fit = fit.model, replace(fit, oob_outputs=None)
         self.strategy_, self.seed_ = fit.strategy, model.origin.seed
-        self.n_features_in_ = len(model.schema.names)
+        self.n_features_in_, self.n_outputs_ = len(model.schema.names), 1
         self.feature_importances_ = model.importances()
         if model.schema.selection.by_name:
             self.feature_names_in_ = np.array(model.schema.names, object)
@@ -261,6 +261,11 @@ class Classifier(ClassifierMixin, TreeEstimator):
     def predict_proba(self, X: Any, *, keep: Any = None) -> Any:
         """For each row, the probability of each of `classes_`. Otherwise as `predict`."""
         return self._predict(X, Output.of_codes(Ensemble.outputs, self._class_columns()), keep)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`, which is minus infinity where that is 0."""
+        columns = [f"log_{name}" for name in self._class_columns()]
+        return self._predict(X, Output.of_codes(Ensemble.log_outputs, columns))
 
     def _class_columns(self) -> list[str]:
         assert self._model.classes is not None

@@ -85,6 +85,10 @@ class Ensemble:
         raw = self.raw_scores(codes)
         return self.booster.outputs(raw, self.n_classes) if self.booster else raw
 
+    def log_outputs(self, codes: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.outputs(codes))
+
     def raw_scores(self, codes: Array) -> Array:
         """The mean of a forest's trees, or the sum of a booster's."""
         sums = self._before_any_tree(len(codes))

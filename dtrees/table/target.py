@@ -24,10 +24,9 @@ def read_weights(values: Any, first_row: int) -> Array:
         return np.empty(0)
     weights = _finite_numbers(values, first_row, "sample_weight", "")
     if (weights < 0).any():
-        row = int(np.argmax(weights < 0))
         raise InputError(
-            f"sample_weight is negative ({weights[row]:g}) at row {first_row + row:,}. "
-            "Weights must be zero or more."
+            f"sample_weight is negative ({weights[weights < 0][0]:g}) at "
+            f"{_first_of(weights < 0, first_row)}. Weights must be zero or more."
         )
     return weights
 
@@ -111,8 +110,8 @@ def _finite_numbers(values: Any, first_row: int, subject: str, advice: str) -> A
 def _refuse_gaps(is_gap: Array, first_row: int, subject: str) -> None:
     if is_gap.any():
         raise InputError(
-            f"{subject} has missing values (NaN), the first at row "
-            f"{first_row + int(is_gap.argmax()):,}. Drop those rows, or fill the gaps."
+            f"{subject} has missing values (NaN), the first at "
+            f"{_first_of(is_gap, first_row)}. Drop those rows, or fill the gaps."
         )
 
 
@@ -120,6 +119,10 @@ def _refuse_extremes(numbers: Array, first_row: int, subject: str) -> None:
     _refuse_gaps(np.isnan(numbers), first_row, subject)
     if (is_extreme := np.abs(numbers) > np.float64(_LARGEST)).any():
         raise InputError(
-            f"{subject} contains infinity or a value past {_LARGEST:g}, the first at row "
-            f"{first_row + int(is_extreme.argmax()):,}. Drop those rows, or clip the values."
+            f"{subject} contains infinity or a value past {_LARGEST:g}, the first at "
+            f"{_first_of(is_extreme, first_row)}. Drop those rows, or clip the values."
         )
+
+
+def _first_of(is_bad: Array, first_row: int) -> str:
+    return f"row {first_row + int(is_bad.argmax()):,}, counting the rows of data from 0"

@@ -16,7 +16,9 @@ class _Announcer(event.Listener):
     def announce(self) -> None:
         if not self._has_spoken:
             self._has_spoken = True
-            self._progress.say("compiling its kernels, which can take 30 s, this time only")
+            self._progress.say(
+                "compiling its kernels, which can take 30 s, once for each kind of model"
+            )
 
     def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("dtrees."):

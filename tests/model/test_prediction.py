@@ -41,6 +41,16 @@ def test_prediction_agrees_with_a_plain_walk(target):
         assert right is not None or (leaves[rows, 7] == index).all()
 
 
+def test_log_probabilities_reach_minus_infinity_quietly():
+    forest = forest_for("many", 3, oob_score=False).fit(labelled_table("many"), "y")
+    logs = forest.predict_log_proba(TABLE)
+    assert np.isneginf(logs).any()
+    np.testing.assert_allclose(np.exp(logs), forest.predict_proba(TABLE))
+    lazy = forest.predict_log_proba(dd.from_pandas(TABLE, npartitions=3))
+    assert list(lazy.columns) == [f"log_proba_{label}" for label in forest.classes_]
+    np.testing.assert_array_equal(lazy.compute(), logs)
+
+
 def test_columns_are_matched_by_name(forest):
     shuffled = TABLE[TABLE.columns[::-1]].assign(extra="x")
     np.testing.assert_array_equal(forest.predict_proba(shuffled), forest.predict_proba(TABLE))

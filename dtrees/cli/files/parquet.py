@@ -74,7 +74,10 @@ class _Reader:
         with piece.file.open() as opened:
             file = pq.ParquetFile(opened)
             stored = [name for name in self.columns if name in set(file.schema_arrow.names)]
-            table = file.read_row_groups(piece.groups, stored, use_threads=False)
+            if piece.groups:
+                table = file.read_row_groups(piece.groups, stored, use_threads=False)
+            else:  # PyArrow 18 cannot read an empty list of groups
+                table = file.schema_arrow.empty_table().select(stored)
         for name in piece.constants.keys() & set(self.columns) - set(stored):
             table = table.append_column(name, pa.repeat(piece.constants[name], len(table)))
         frame = table.select(self.columns).to_pandas(ignore_metadata=True, use_threads=False)
