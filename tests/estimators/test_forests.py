@@ -23,7 +23,7 @@ def with_value(value):
         ("many", "y", "noice", {}, "Did you mean 'noise'"),
         ("many", "y", None, {"ignore": ["twon"]}, "Did you mean 'town'"),
         ("many", "y", None, {"categorical_features": ["cont"]}, "Did you mean 'count'"),
-        ("many", with_value(np.nan), None, {}, "missing values.*row 450. Drop those rows"),
+        ("many", with_value(np.nan), None, {}, "missing values.*row 450, counting.*from 0. Drop"),
         ("value", with_value(np.nan), None, {}, "missing values.*row 450"),
         ("many", with_value(np.inf), None, {}, "infinity.*row 450"),
         ("value", with_value(-np.inf), None, {}, "infinity.*row 450"),
