@@ -1,8 +1,9 @@
 """Libraries side by side on threads, each measured in a fresh process."""
 
 import argparse
+import faulthandler
+import os
 import pickle
-import signal
 import statistics
 import tempfile
 import time
@@ -137,9 +138,11 @@ class Contest:
 
         model = self.make(library, workload, None, seed)
         before = measuring.reset_peak_memory()
-        signal.alarm(limit)  # ends the process, even inside a library's own code
-        fit_seconds = seconds(model.fit, X, y)
-        signal.alarm(0)
+        with open(os.devnull, "w") as nowhere:
+            if limit:  # it needs neither the GIL nor a signal, which a library may hold or catch
+                faulthandler.dump_traceback_later(limit, file=nowhere, exit=True)
+            fit_seconds = seconds(model.fit, X, y)
+            faulthandler.cancel_dump_traceback_later()
         peak_bytes = measuring.peak_memory() - before
         batch = min(seconds(model.predict, X_test) for _ in range(2))
         one_row = statistics.median(seconds(model.predict, X_test[at : at + 1]) for at in range(21))
