@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import logging
 import multiprocessing
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 import dask
 from distributed import Worker, WorkerPlugin
 
+from dtrees.training.watch import workers_of
 from tests.support import start_cluster, wait_until
 
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -24,6 +26,7 @@ def _serve(address, options):
             await worker.finished()
 
     logging.disable()
+    faulthandler.enable()  # a fit recovers from a crash, which would otherwise leave no trace
     dask.config.set(options.pop("config", {}))
     asyncio.run(serve())
 
@@ -41,7 +44,11 @@ class Workers:
     def fill_to(self, count, **options):
         for _ in range(count - sum(process.is_alive() for process in self.processes)):
             self.start(**options)
-        wait_until(lambda: len(self.client.nthreads()) == count)
+        # The scheduler lists a worker before it may be given tasks.
+        wait_until(lambda: sum(one != "init" for one in self.statuses().values()) == count)
+
+    def statuses(self):
+        return {address: one["status"] for address, one in workers_of(self.client).items()}
 
     def kill_all(self):
         for process in self.processes:

@@ -25,6 +25,8 @@ def test_six_workers_all_grow_trees_from_one_partition(workers, strategy, task):
     workers.fill_to(6)
     with workers.client.as_current(), get_task_stream(workers.client) as stream:
         forest = forest_for("two", 40, strategy=strategy).fit(cut_at(table, []), "y")
+    assert [process.exitcode for process in workers.processes] == [None] * 6
+    assert workers.statuses() == dict.fromkeys(workers_that_ran(task, stream), "running")
     assert len(workers_that_ran(task, stream)) == 6
     assert_same_model(forest, expected)
 
