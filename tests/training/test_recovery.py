@@ -119,6 +119,15 @@ def test_two_fits_share_a_cluster(cluster):
     assert_same_model(*forests)
 
 
+@pytest.fixture
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "as_row")])
 def test_an_interrupt_frees_the_cluster(cluster, strategy, task):
     def interrupt():
