@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from dtrees.model.class_counts import THRESHOLDS, count_classes
 from dtrees.model.ensemble import Report
 from dtrees.table.parts import Additive
 from dtrees.tree.compiled import Array
 from dtrees.tree.exact import ExactSums
-from dtrees.tree.portable_math import logarithms
 
-_THRESHOLDS = np.arange(1, 100) / 100
-_SMALLEST_PROBABILITY = np.finfo(np.float64).eps
 _BY_CLASS = ("rows_by_class", "precision", "recall")
 
 
@@ -60,21 +58,8 @@ class ClassTally(Additive):
 
     @staticmethod
     def of(outputs: Array, targets: Array) -> "ClassTally":
-        n_rows, n_classes = outputs.shape
-        targets = targets.astype(np.intp)
-        n_bins = max(2**8, min(2**14, 2**18 // n_classes))
-        histograms = [
-            _count(targets == label, _bins_of(outputs[:, label], n_bins), 2, n_bins)
-            for label in range(n_classes)
-        ]
-        reached = np.searchsorted(_THRESHOLDS, outputs[:, -1], side="right")
-        of_truth = outputs[np.arange(n_rows), targets % n_classes] * (targets < n_classes)
-        return ClassTally(
-            _count(targets, outputs.argmax(axis=1), n_classes + 1, n_classes),
-            np.stack(histograms),
-            _count(targets == n_classes - 1, reached, 2, len(_THRESHOLDS) + 1),
-            ExactSums.of(-logarithms(np.maximum(of_truth, _SMALLEST_PROBABILITY))),
-        )
+        confusion, histograms, by_threshold, log_loss = count_classes(outputs, targets)
+        return ClassTally(confusion, histograms, by_threshold, ExactSums(log_loss))
 
     def figures(self) -> Report:
         """A figure that the rows do not define is None. Those by class are lists."""
@@ -98,7 +83,7 @@ class ClassTally(Additive):
         if n_classes == 2:
             others, positives = _at_least(self.by_threshold)
             figures["thresholds"] = {
-                "threshold": _THRESHOLDS.tolist(),
+                "threshold": THRESHOLDS.tolist(),
                 "precision": _ratios(positives[1:], positives[1:] + others[1:]),
                 "recall": [_ratio(found, positives[0]) for found in positives[1:]],
             }
@@ -125,18 +110,6 @@ def labelled(report: Report, classes: Array | None) -> Report:
         name: dict(zip(labels, value, strict=True)) if name in _BY_CLASS else value
         for name, value in report.items()
     }
-
-
-def _bins_of(probabilities: Array, n_bins: int) -> Array:
-    # Bins narrow towards 0 and 1, where a rare class and its complement crowd.
-    probabilities = np.minimum(probabilities, 1)
-    place = (1 + np.sqrt(probabilities) - np.sqrt(1 - probabilities)) / 2
-    return (place * (n_bins - 1)).astype(np.intp)
-
-
-def _count(rows: Array, columns: Array, n_rows: int, n_columns: int) -> Array:
-    cells = np.bincount(rows * n_columns + columns, minlength=n_rows * n_columns)
-    return cells.reshape(n_rows, n_columns)
 
 
 def _at_least(counts: Array) -> Array:

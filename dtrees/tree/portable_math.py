@@ -8,6 +8,7 @@ from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.vectors import (
     LANES,
     Vector,
+    lane_of,
     load_padded,
     reinterpret,
     spread,
@@ -64,6 +65,12 @@ def log2(values: Vector) -> Vector:
     for higher, lower in _ATANH_PAIRS:
         total = total * (square * square) + (higher * square + lower)
     return to_float(twos) + total * ratio * (2 * _LOG2_E)
+
+
+@helper
+def log(value: float) -> float:
+    """The natural logarithm of a positive number."""
+    return lane_of(log2(spread(value)), 0) * LN_2
 
 
 def logarithms(values: Array) -> Array:

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+
+from dtrees.model.class_counts import THRESHOLDS, count_classes
+from dtrees.tree.exact import ExactSums
+from dtrees.tree.portable_math import logarithms
+
+
+def crosstab(rows, columns, shape):
+    counts = np.zeros(shape, np.int64)
+    np.add.at(counts, (rows.astype(int), columns.astype(int)), 1)
+    return counts
+
+
+@pytest.mark.parametrize("n_classes", [1, 2, 3, 40])
+def test_the_counts_equal_a_plain_twins(n_classes):
+    random = np.random.default_rng(n_classes)
+    on_a_threshold = np.arange(101) / 100  # with ties, certainty, and a rounding past 1
+    last = np.r_[on_a_threshold, np.nextafter(on_a_threshold, 0), np.nextafter(on_a_threshold, 2)]
+    outputs = random.dirichlet(np.ones(n_classes), 1000)
+    outputs[: len(last)] = np.maximum(1 - last, 0)[:, None] / max(n_classes - 1, 1)
+    outputs[: len(last), -1] = last
+    targets = random.integers(0, n_classes + 1, len(outputs))  # some unknown to the model
+
+    confusion, histograms, by_threshold, log_loss = count_classes(outputs, targets)
+
+    assert np.array_equal(confusion, crosstab(targets, outputs.argmax(axis=1), confusion.shape))
+    reached = (outputs[:, -1:] >= THRESHOLDS).sum(axis=1)
+    assert np.array_equal(by_threshold, crosstab(targets == n_classes - 1, reached, (2, 100)))
+    for label, shares in enumerate(np.minimum(outputs, 1).T):
+        bins = (1 + np.sqrt(shares) - np.sqrt(1 - shares)) / 2 * (histograms.shape[2] - 1)
+        expected = crosstab(targets == label, bins, histograms.shape[1:])
+        assert np.array_equal(histograms[label], expected)
+    of_truth = np.c_[outputs, np.zeros(len(outputs))][np.arange(len(outputs)), targets]
+    losses = -logarithms(np.maximum(of_truth, np.finfo(float).eps))
+    assert ExactSums(log_loss).fractions() == ExactSums.of(losses).fractions()
+
+
+def test_no_rows_count_nothing():
+    assert not any(counts.any() for counts in count_classes(np.empty((0, 3)), np.empty(0)))
