@@ -19,13 +19,14 @@ from dtrees.training.harvest import Harvest
 from dtrees.training.runner import Runner
 from dtrees.training.shuffle import shuffle
 from dtrees.training.sizing import ShardSizes, shard_sizes
-from dtrees.tree.bag import SAMPLE, draw_bag
+from dtrees.tree.bag import SAMPLE, draw_bag, room_for_a_bag
 from dtrees.tree.builder import Builder, TreePlan
 from dtrees.tree.compiled import Array
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow import grow
 from dtrees.tree.levels import gather_ranked, level_sums
 from dtrees.tree.rules import Block, Rules
+from dtrees.tree.sorting import sort_by_slot
 from dtrees.tree.tally import Query, tally
 from dtrees.tree.top import Bud, Top
 from dtrees.tree.traverse import route
@@ -172,7 +173,8 @@ def _pack(buds: list[Bud], bucket_rows: int) -> list[list[Bud]]:
 
 
 def _sum_bags(block: Block, builder: Builder, keys: list[int]) -> Each:
-    bags = (draw_bag(block, builder.sampling, key) for key in keys)
+    room = room_for_a_bag(block)
+    bags = (draw_bag(block, builder.sampling, key, room) for key in keys)
     return Each(
         [
             _Bag(len(bag), level_sums(block.codes, bag, builder.layout, builder.rules))
@@ -184,9 +186,9 @@ def _sum_bags(block: Block, builder: Builder, keys: list[int]) -> Each:
 def _tally_nodes(
     block: Block, builder: Builder, queries: list[tuple[TreePlan, Trees, Query]]
 ) -> Each:
-    answers = []
+    answers, room = [], room_for_a_bag(block)
     for plan, router, query in queries:
-        samples = builder.draw_again(block, plan)
+        samples = builder.draw_again(block, plan, room)
         slots = route(router, builder.layout, block.codes, samples)
         answers.append(tally(block.codes, samples, slots, query, plan.rules))
     return Each(answers)
@@ -196,13 +198,11 @@ def _sort_rows(
     block: Block, builder: Builder, routing: tuple[TreePlan, Trees, list[int]]
 ) -> list[_Piece]:
     plan, router, bucket_sizes = routing
-    samples, n_buds = builder.draw_again(block, plan), sum(bucket_sizes)
+    samples = builder.draw_again(block, plan)
     slots = route(router, builder.layout, block.codes, samples)
-    bounds = np.bincount(slots, minlength=n_buds + 1).cumsum()
-    order = slots.astype(np.min_scalar_type(n_buds)).argsort(kind="stable")
-    samples = samples.take(order[bounds[0] :])
+    samples, bounds = sort_by_slot(samples, slots, sum(bucket_sizes))
     codes = gather_ranked(block.codes, samples, builder.layout, plan.ranks)
-    by_bud = ((codes[a:b], samples[a:b]) for a, b in itertools.pairwise(bounds - bounds[0]))
+    by_bud = ((codes[a:b], samples[a:b]) for a, b in itertools.pairwise(bounds))
     return [list(itertools.islice(by_bud, size)) for size in bucket_sizes]
 
 

@@ -42,9 +42,16 @@ class _Odds(NamedTuple):
     of_four: float
 
 
-def draw_bag(block: Block, sampling: Sampling, key: int) -> Array:
-    """The samples of a block's rows in one bag."""
-    samples = np.empty(len(block) + 1, SAMPLE)
+def room_for_a_bag(block: Block) -> Array:
+    return np.empty(len(block) + 1, SAMPLE)
+
+
+def draw_bag(block: Block, sampling: Sampling, key: int, room: Array | None = None) -> Array:
+    """The samples of a block's rows in one bag.
+
+    Bags that are used in turn can share their `room`, which spares paging in a new one for each.
+    """
+    samples = room_for_a_bag(block) if room is None else room
     rows = block.targets, block.weights, block.groups, block.first_row
     count = _draw_bag(*rows, sampling, key, samples)
     return samples[:count]
