@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dtrees.errors import InputError
 from dtrees.tree.compiled import Array, helper, kernel
 from dtrees.tree.exact import ExactSums, add_exactly
 from dtrees.tree.intrinsics import at, int64
@@ -31,6 +32,8 @@ class ClassCounts(NamedTuple):
 
 def count_classes(outputs: Array, targets: Array) -> ClassCounts:
     """A target is a class's index, or the number of classes for a label that the model lacks."""
+    if not outputs.min(initial=0) >= 0:  # the kernel makes indices of them
+        raise InputError("The model gives probabilities below 0 or NaN. Fit it again.")
     n_classes = outputs.shape[1]
     n_bins = max(2**8, min(2**14, 2**18 // n_classes))
     counts = ClassCounts(
@@ -44,12 +47,6 @@ def count_classes(outputs: Array, targets: Array) -> ClassCounts:
 
 
 @helper
-def _bounded(probability: float) -> float:
-    """Also NaN gives an index that exists."""
-    return min(probability, 1.0) if probability > 0 else 0.0
-
-
-@helper
 def _bin_of(probability: float, n_bins: int) -> int:
     # Bins narrow towards 0 and 1, where a rare class and its complement crowd.
     place = (1 + math.sqrt(probability) - math.sqrt(1 - probability)) / 2
@@ -58,6 +55,7 @@ def _bin_of(probability: float, n_bins: int) -> int:
 
 @helper
 def _thresholds_reached(probability: float) -> int:
+    # The product may round across a threshold, so the nearest one is compared exactly.
     nearest = min(int(probability * _STEPS + 0.5), _STEPS - 1)
     return nearest - (nearest / _STEPS > probability)
 
@@ -69,9 +67,9 @@ def _count_classes(outputs: Array, targets: Array, counts: ClassCounts) -> None:
         target = int(targets[row])
         counts.confusion[at(target), at(commonest(outputs, row, 1.0))] += 1
         for label in range(n_classes):
-            place = _bin_of(_bounded(outputs[row, label]), n_bins)
+            place = _bin_of(min(outputs[row, label], 1.0), n_bins)
             counts.histograms[label, at(int64(target == label)), at(place)] += 1
-        reached = _thresholds_reached(_bounded(outputs[row, -1]))
+        reached = _thresholds_reached(min(outputs[row, -1], 1.0))
         counts.by_threshold[at(int64(target == n_classes - 1)), at(reached)] += 1
         of_truth = outputs[row, at(target)] if target < n_classes else 0.0
         add_exactly(counts.log_loss, int64(0), -log(max(of_truth, _SMALLEST_PROBABILITY)))

@@ -76,6 +76,7 @@ def unpack(contents: Contents) -> Ensemble:
     if "loss" in metadata:
         booster = Booster(metadata["loss"], arrays["baseline"], metadata["quantile"])
         _require(booster.loss in LOSSES and len(booster.baseline) == count_outputs(n_classes))
+        _require((booster.loss == "log_loss") == bool(n_classes))
     return Ensemble(
         schema,
         classes,

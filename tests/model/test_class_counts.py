@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from dtrees import InputError
 from dtrees.model.class_counts import THRESHOLDS, count_classes
 from dtrees.tree.exact import ExactSums
 from dtrees.tree.portable_math import logarithms
@@ -34,6 +35,12 @@ def test_the_counts_equal_a_plain_twins(n_classes):
     of_truth = np.c_[outputs, np.zeros(len(outputs))][np.arange(len(outputs)), targets]
     losses = -logarithms(np.maximum(of_truth, np.finfo(float).eps))
     assert ExactSums(log_loss).fractions() == ExactSums.of(losses).fractions()
+
+
+@pytest.mark.parametrize("probability", [np.nan, -0.5])
+def test_what_is_no_probability_is_refused(probability):
+    with pytest.raises(InputError, match="below 0 or NaN"):
+        count_classes(np.array([[0.5, 0.5], [1.0, probability]]), np.zeros(2))
 
 
 def test_no_rows_count_nothing():

@@ -84,6 +84,16 @@ def test_an_index_out_of_range_is_noticed_despite_a_right_checksum(saved, name, 
         dtrees.load(saved)
 
 
+def test_a_loss_that_does_not_suit_the_classes_is_noticed(tmp_path):
+    path = tmp_path / "model"
+    dtrees.GradientBoostingClassifier(2, verbose=0).fit(labelled_table(), "y").save(path)
+    contents = container.read(path)
+    contents.metadata["loss"] = "poisson"
+    container.write(path, contents)
+    with pytest.raises(InputError, match="is damaged"):
+        dtrees.load(path)
+
+
 def test_a_newer_format_asks_for_an_upgrade(saved):
     contents = container.read(saved)
     contents.metadata["format_version"] += 1

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import pytest
 
+import dtrees
 from tests.support import assert_same_model, forest_for, labelled_table
 
 pytestmark = pytest.mark.slow
@@ -28,6 +30,11 @@ def fit_all():
         limits = {} if target == "value" else {"class_weight": "balanced", "max_leaf_nodes": 90}
         forest = forest_for(target, criterion=criterion, **limits)
         forests.append(forest.fit(labelled_table(target), "y"))
+    table = labelled_table("many")
+    with dask.config.set({"dtrees.subtree-rows": 100}):
+        forests.append(forest_for("many", strategy="sharded").fit(table, "y"))
+    with pytest.warns(UserWarning, match="match no class"):
+        dtrees.evaluate(forests[-1], table.assign(y=table["y"].mask(table.index < 9, 99)), "y")
     return forests
 
 
