@@ -81,7 +81,7 @@ class Judge:
     def conclude(self, block: Block, poll: Poll) -> Verdict:
         targets, has_votes = _targets_to_score(block), poll.votes.counts > 0
         is_scored = has_votes & ~np.isnan(targets)
-        outputs = poll.votes.means().compress(is_scored, axis=0)
+        outputs = poll.votes.means().compress(is_scored, axis=0)  # faster than indexing
         return Verdict(
             tally(outputs, targets[is_scored], self.n_classes, self.centre),
             ExactSums(poll.loss_changes),

@@ -19,7 +19,7 @@ from dtrees.training.harvest import Harvest
 from dtrees.training.runner import Runner
 from dtrees.training.shuffle import shuffle
 from dtrees.training.sizing import ShardSizes, shard_sizes
-from dtrees.tree.bag import SAMPLE, draw_bag, room_for_a_bag
+from dtrees.tree.bag import SAMPLE, bag_buffer, draw_bag
 from dtrees.tree.builder import Builder, TreePlan
 from dtrees.tree.compiled import Array
 from dtrees.tree.draft import Draft
@@ -173,22 +173,20 @@ def _pack(buds: list[Bud], bucket_rows: int) -> list[list[Bud]]:
 
 
 def _sum_bags(block: Block, builder: Builder, keys: list[int]) -> Each:
-    room = room_for_a_bag(block)
-    bags = (draw_bag(block, builder.sampling, key, room) for key in keys)
-    return Each(
-        [
-            _Bag(len(bag), level_sums(block.codes, bag, builder.layout, builder.rules))
-            for bag in bags
-        ]
-    )
+    bags, buffer = [], bag_buffer(block)
+    for key in keys:
+        samples = draw_bag(block, builder.sampling, key, buffer)
+        sums = level_sums(block.codes, samples, builder.layout, builder.rules)
+        bags.append(_Bag(len(samples), sums))
+    return Each(bags)
 
 
 def _tally_nodes(
     block: Block, builder: Builder, queries: list[tuple[TreePlan, Trees, Query]]
 ) -> Each:
-    answers, room = [], room_for_a_bag(block)
+    answers, buffer = [], bag_buffer(block)
     for plan, router, query in queries:
-        samples = builder.draw_again(block, plan, room)
+        samples = builder.draw_again(block, plan, buffer)
         slots = route(router, builder.layout, block.codes, samples)
         answers.append(tally(block.codes, samples, slots, query, plan.rules))
     return Each(answers)

@@ -42,16 +42,17 @@ class _Odds(NamedTuple):
     of_four: float
 
 
-def room_for_a_bag(block: Block) -> Array:
+def bag_buffer(block: Block) -> Array:
+    """With one sample to spare, since a row is written before it is known to be in the bag."""
     return np.empty(len(block) + 1, SAMPLE)
 
 
-def draw_bag(block: Block, sampling: Sampling, key: int, room: Array | None = None) -> Array:
+def draw_bag(block: Block, sampling: Sampling, key: int, buffer: Array | None = None) -> Array:
     """The samples of a block's rows in one bag.
 
-    Bags that are used in turn can share their `room`, which spares paging in a new one for each.
+    Sharing this block's `bag_buffer` spares paging in a new one. Each bag then overwrites the last.
     """
-    samples = room_for_a_bag(block) if room is None else room
+    samples = bag_buffer(block) if buffer is None else buffer
     rows = block.targets, block.weights, block.groups, block.first_row
     count = _draw_bag(*rows, sampling, key, samples)
     return samples[:count]

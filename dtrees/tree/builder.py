@@ -99,9 +99,9 @@ class Builder:
         ranks = rank_levels(sums, n_rows, self.layout, rules)
         return TreePlan(named_key(self.seed, "root", index), bag_key, rules, ranks, factors)
 
-    def draw_again(self, block: Block, plan: TreePlan, room: Array | None = None) -> Array:
+    def draw_again(self, block: Block, plan: TreePlan, buffer: Array | None = None) -> Array:
         """A block's share of a planned tree's samples."""
-        return _balanced(draw_bag(block, self.sampling, plan.bag_key, room), plan)
+        return _balanced(draw_bag(block, self.sampling, plan.bag_key, buffer), plan)
 
     def finish(self, draft: Draft, plan: TreePlan, rows: range) -> Trees:
         rules = plan.rules

@@ -7,13 +7,13 @@ from dtrees.tree.intrinsics import at
 
 
 def sort_by_slot(samples: Array, slots: Array, n_nodes: int) -> tuple[Array, Array]:
-    """The samples node by node, and where each node's start, with one more for the end.
+    """The samples in the order of their nodes, and the bounds between the nodes.
 
     `slots` has each sample's node, counted from 1, or 0 to leave it out.
     """
-    bounds = np.zeros(n_nodes + 1, np.int64)
-    _count_slots(slots, bounds)
-    bounds = bounds.cumsum() - bounds[0]
+    counts = np.zeros(n_nodes + 1, np.int64)
+    _count_slots(slots, counts)
+    bounds = counts.cumsum() - counts[0]
     in_order = np.empty(bounds[-1], samples.dtype)
     _place(samples, slots, bounds.copy(), in_order)
     return in_order, bounds
