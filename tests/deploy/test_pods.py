@@ -23,6 +23,18 @@ import dask.dataframe as dd, dtrees
 from distributed import Client
 client = Client("dtrees-scheduler:8786", timeout=120)
 """
+# Takes each worker's one thread. Else a fit may end before a pod or a client has started.
+HOLD = """
+import threading
+from distributed import WorkerPlugin
+class Hold(WorkerPlugin):
+    def setup(self, worker):
+        self.released = threading.Event()
+        worker.executor.submit(self.released.wait)
+    def teardown(self, worker):
+        self.released.set()
+client.register_plugin(Hold(), name="hold")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -79,13 +91,15 @@ job = dtrees.submit(forest, table, "y", name="long")
 while job.progress < 0.02:
     assert job.status != "error", job.result()
 """
-    assert "compiling" not in kube.python("client", CONNECT + fitting).stderr
+    assert "compiling" not in kube.python("client", CONNECT + fitting + HOLD).stderr
     before = kube.workers()
     kube.kubectl("delete", before[0], "--grace-period=0", "--force")
     kube.kubectl("scale", "daskworkergroup", "dtrees-default", "--replicas=3")
     collecting = """
+client.wait_for_workers(3, timeout=180)
 job = dtrees.attach("long")
-assert job.status in ("pending", "running")
+assert job.status in ("pending", "running"), job
+client.unregister_worker_plugin("hold")
 job.result().save("s3://example/long")
 counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
 assert len(counts) == 3 and all(counts.values()), counts
