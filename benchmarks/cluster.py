@@ -24,7 +24,7 @@ from benchmarks import measuring
 from benchmarks.cluster_gauges import Gauges, gauging, local_cluster
 from benchmarks.measuring import MIB, in_fresh_process, print_header, print_row
 from benchmarks.workloads import WORKLOADS, as_floats
-from dtrees.training.boosting.rounds import Foreman
+from dtrees.training.boosting.rounds import Rounds
 
 STRATEGIES = ["replicated", "sharded", "per_partition"]
 _PARTITIONS, _TREES = 8, {"covertype": 16, "flights": 8}
@@ -122,7 +122,7 @@ def _resident_mib() -> int:
 def endurance() -> None:
     """1,000 sharded rounds on 2 workers, one of which is killed in the last."""
     print_header("Round", "Time (s)", "Scheduler and client (MiB)", "Workers (MiB)")
-    next_round, rounds = Foreman.next_round, itertools.count()
+    next_round, rounds = Rounds.next_round, itertools.count()
     with local_cluster(2, "2GiB") as client:
 
         def watched(*arguments: Any) -> Any:
@@ -136,7 +136,7 @@ def endurance() -> None:
         booster = dtrees.GradientBoostingClassifier(2, max_depth=4, strategy="sharded", verbose=0)
         booster.fit(*generated(500_000))
         start = time.perf_counter()
-        with mock.patch.object(Foreman, "next_round", watched):
+        with mock.patch.object(Rounds, "next_round", watched):
             booster.set_params(n_estimators=1000).fit(*generated(500_000))
         print_row(["end", f"{time.perf_counter() - start:.1f}", _resident_mib(), ""])
 

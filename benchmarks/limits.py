@@ -12,14 +12,13 @@ from benchmarks import measuring
 from benchmarks.forests import Forests
 from benchmarks.measuring import print_header, print_row, seconds
 from benchmarks.workloads import WORKLOADS, Workload, as_floats
-from dtrees.training.settings import count_candidates
+from dtrees.kernels import Array, at, int64
+from dtrees.kernels.vectors import LANES
+from dtrees.training.forest.settings import count_candidates
 from dtrees.tree.bag import SAMPLE
-from dtrees.tree.compiled import Array
-from dtrees.tree.histogram import Histogram, clear, fill
-from dtrees.tree.intrinsics import at, int64
-from dtrees.tree.rows import Rows
 from dtrees.tree.rules import GINI, Layout, Rules
-from dtrees.tree.vectors import LANES
+from dtrees.tree.split.histogram import Histogram, clear, fill
+from dtrees.tree.split.rows import Rows
 
 _REPEATS = 3
 _STAGES = ["Surveying", "Encoding", "Growing trees"]
@@ -90,7 +89,7 @@ def _forest(workload: Workload, **changes: Any) -> Any:
 def _visits_a_second(workload: Workload, X: np.ndarray, y: np.ndarray) -> float:
     stages = measuring.clock_stages()
     forest = _forest(workload, n_estimators=1, n_jobs=1, bootstrap=False).fit(X, y)
-    tree = forest._model.anatomy(0)
+    tree = forest._model.view(0)
     n_rows = sum(tree.weights[splits].sum() for splits in tree.splits_by_depth)
     return n_rows * count_candidates(forest.max_features, X.shape[1]) / stages["Growing trees"]
 

@@ -15,11 +15,11 @@ from dtrees.model.exports.portable import tests_of
 def shap_explainer(estimator: Any) -> Any:
     """The shap package's, for a regressor on numbers without gaps."""
     model, trees = estimator._model, []
-    for anatomy in map(model.anatomy, range(model.trees.n_trees)):
-        tests = tests_of(anatomy, model.schema)
-        columns, thresholds = np.full((2, len(anatomy.children)), -2.0)
+    for view in map(model.view, range(model.trees.n_trees)):
+        tests = tests_of(view, model.schema)
+        columns, thresholds = np.full((2, len(view.children)), -2.0)
         columns[tests.nodes], thresholds[tests.nodes] = tests.columns, tests.thresholds
-        left = np.where(anatomy.children, anatomy.children, -1)
+        left = np.where(view.children, view.children, -1)
         trees.append(
             {
                 "children_left": left,
@@ -27,8 +27,8 @@ def shap_explainer(estimator: Any) -> Any:
                 "children_default": left,
                 "features": columns,
                 "thresholds": thresholds,
-                "values": anatomy.values / (1 if model.booster else model.trees.n_trees),
-                "node_sample_weight": anatomy.weights,
+                "values": view.values / (1 if model.booster else model.trees.n_trees),
+                "node_sample_weight": view.weights,
             }
         )
     return shap.TreeExplainer({"trees": trees})

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     from dtrees.explain.effects import partial_dependence as partial_dependence
     from dtrees.explain.effects import shap_values as shap_values
     from dtrees.explain.report import report as report
-    from dtrees.explain.rules import export_graphviz as export_graphviz
-    from dtrees.explain.rules import export_text as export_text
+    from dtrees.explain.tree_text import export_graphviz as export_graphviz
+    from dtrees.explain.tree_text import export_text as export_text
 
 __version__ = "0.1.0"
 
@@ -55,7 +55,7 @@ _NAMES_BY_MODULE = {
     "estimators.tuning": ["tune"],
     "explain.effects": ["partial_dependence", "shap_values"],
     "explain.report": ["report"],
-    "explain.rules": ["export_graphviz", "export_text"],
+    "explain.tree_text": ["export_graphviz", "export_text"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted([*_MODULES, "plot"])

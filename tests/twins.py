@@ -18,9 +18,9 @@ def bag_weights(forest, tree, weights):
     if not forest._model.origin.sampling.bootstrap:
         return weights
     key = int(forest._model.trees.bags[tree, 0])
-    lots = np.array([splitmix(key, row) >> 11 for row in range(len(weights))]) / 2**53
+    uniforms = np.array([splitmix(key, row) >> 11 for row in range(len(weights))]) / 2**53
     expected = weights * np.count_nonzero(weights) / weights.sum()
-    counts = np.where(weights > 0, scipy.stats.poisson.ppf(lots, np.minimum(expected, 2)), 0)
+    counts = np.where(weights > 0, scipy.stats.poisson.ppf(uniforms, np.minimum(expected, 2)), 0)
     return counts * np.maximum(1, expected / 2)
 
 

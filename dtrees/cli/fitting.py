@@ -14,10 +14,10 @@ from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
 from dtrees.errors import InputError, suggestion
 from dtrees.explain.report import check_report
-from dtrees.model.storage import check_writable, locate, shown
+from dtrees.model.io.storage import check_writable, locate, shown
+from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_numbers, kind_of
 from dtrees.training.reading import explaining_failures
-from dtrees.training.runner import Runner
 
 _SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
 # Between these counts of whole numbers, a target could be either.

@@ -15,7 +15,7 @@ from dtrees.errors import InputError
 
 if TYPE_CHECKING:
     from dtrees.cli.files.data import Data
-    from dtrees.training.runner import Runner
+    from dtrees.runtime.runner import Runner
 
 Opener = Callable[[], "contextlib.AbstractContextManager[tuple[Data, Runner]]"]
 _CONNECT_SECONDS = 10
@@ -85,8 +85,8 @@ def _opened(
     arguments: Sequence[str], spelling: Any, scheduler: str | None, workers: int | None
 ) -> Iterator[tuple["Data", "Runner"]]:
     from dtrees.cli.files.data import Data
-    from dtrees.training.current import current_runner
-    from dtrees.training.progress import Progress
+    from dtrees.runtime.current import current_runner
+    from dtrees.runtime.progress import Progress
 
     with _client(scheduler, workers), current_runner(None, Progress(None)) as runner:
         yield Data(arguments, spelling, runner), runner

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dtrees.estimators.summary import figures_of, headline, summarise
-from dtrees.model.ensemble import Report
+from dtrees.targets.scores import Report
 
 _MOST_ROWS = 30
 

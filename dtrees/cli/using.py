@@ -13,13 +13,13 @@ from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
 from dtrees.errors import InputError
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.io.storage import locate, replacing, shown
 from dtrees.model.prediction import Output, as_pandas, class_columns
-from dtrees.model.storage import locate, replacing, shown
+from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, kind_of
 from dtrees.table.parts import Part
 from dtrees.table.source import Source
 from dtrees.training.reading import explaining_failures
-from dtrees.training.runner import Runner
 
 
 def describe(model: str, as_json: bool) -> None:

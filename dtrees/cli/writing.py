@@ -12,7 +12,7 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError, warn
-from dtrees.model.storage import check_writable, replacing, shown
+from dtrees.model.io.storage import check_writable, replacing, shown
 
 Frames = Iterable[pd.DataFrame]
 # What a spreadsheet would run. A signed number is harmless.

@@ -17,19 +17,19 @@ from dtrees.errors import InputAttributeError, InputError, noting_warnings, warn
 from dtrees.estimators import saving
 from dtrees.estimators.notebook import summary_html
 from dtrees.estimators.parameters import Allowed, check_parameters, draw_seed
-from dtrees.model.container import Contents
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.io.container import Contents
+from dtrees.model.io.storage import Location
 from dtrees.model.prediction import Output, class_columns, predict
-from dtrees.model.scores import labelled
-from dtrees.model.storage import Location
+from dtrees.runtime.current import count_threads, current_runner, equip_current_cluster
+from dtrees.runtime.progress import Progress
+from dtrees.runtime.runner import Runner
 from dtrees.table.selection import declared_categories, select
 from dtrees.table.source import Source, as_table, is_column_name, is_lazy
-from dtrees.training import evaluation
-from dtrees.training.current import count_threads, current_runner, equip_current_cluster
+from dtrees.targets.scores import labelled
 from dtrees.training.fit import Fit, Trainer, run_fit
-from dtrees.training.progress import Progress
 from dtrees.training.reading import Request
-from dtrees.training.runner import Runner
+from dtrees.training.scoring import evaluation
 
 _MORE_ATTRIBUTES = {"ccp_alpha_", "n_iter_", "train_score_", "validation_score_"}
 SettingsType = TypeVar("SettingsType")

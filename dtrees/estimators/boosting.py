@@ -7,17 +7,17 @@ from typing import Any, Self
 
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import Classifier, Regressor
+from dtrees.estimators.families import Resumable
 from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, FOR_BOOSTED_VALUES
-from dtrees.estimators.resumable import Resumable
+from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, as_table, is_lazy
-from dtrees.training.boosting.fit import fit_booster
+from dtrees.training.boosting.fit_booster import fit_booster
 from dtrees.training.boosting.plan import BoostSettings
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request
-from dtrees.tree.compiled import Array
 
 
 @dataclass(eq=False, repr=False)

@@ -9,18 +9,17 @@ import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.estimators.base import Classifier, Regressor
-from dtrees.estimators.limited import Limited
+from dtrees.estimators.families import Limited, Resumable
 from dtrees.estimators.parameters import FOR_CLASSES, FOR_VALUES
-from dtrees.estimators.resumable import Resumable
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table.source import Source
 from dtrees.training.fit import Fit, Trainer
-from dtrees.training.forest import fit_forest
-from dtrees.training.oob_prediction import OobPredictions, oob_outputs, predict_out_of_bag
-from dtrees.training.permutation import permutation_importance
+from dtrees.training.forest.fit_forest import fit_forest
+from dtrees.training.forest.settings import Settings
 from dtrees.training.reading import Request
-from dtrees.training.settings import Settings
+from dtrees.training.scoring.importance import permutation_importance
+from dtrees.training.scoring.oob_prediction import OobPredictions, oob_outputs, predict_out_of_bag
 
 
 @dataclass(eq=False, repr=False)

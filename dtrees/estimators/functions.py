@@ -5,11 +5,10 @@ from typing import Any
 from dtrees.errors import InputTypeError
 from dtrees.estimators import saving
 from dtrees.estimators.base import TreeEstimator
-from dtrees.model.ensemble import Report
 from dtrees.model.exports import onnx_export, treelite_export
-from dtrees.model.scores import labelled
-from dtrees.model.storage import Location
-from dtrees.training import evaluation
+from dtrees.model.io.storage import Location
+from dtrees.targets.scores import Report, labelled
+from dtrees.training.scoring import evaluation
 
 
 def load(path: Location) -> Any:

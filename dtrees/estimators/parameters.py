@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.training.forest import STRATEGIES
+from dtrees.training.forest.fit_forest import STRATEGIES
 
 
 class Allowed(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 
 import dtrees
 from dtrees.errors import InputError
-from dtrees.model import container, format
-from dtrees.model.container import Contents
-from dtrees.model.storage import Location, shown
+from dtrees.model.io import container, format
+from dtrees.model.io.container import Contents
+from dtrees.model.io.storage import Location, shown
 from dtrees.training.fit import Fit
 
 _STORED = ("strategy", "report", "parameters", "attributes", "warnings", "gap_marks")

@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from dtrees.estimators.base import Classifier, Regressor
-from dtrees.estimators.limited import Limited
+from dtrees.estimators.families import Limited
 from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, FOR_CLASSES, FOR_VALUES, one_of
+from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
-from dtrees.training.compiling import announcing_compilation
+from dtrees.training.announcing import announcing_compilation
 from dtrees.training.fit import Trainer
+from dtrees.training.forest.settings import Settings
 from dtrees.training.reading import Request, read_table
-from dtrees.training.settings import Settings
-from dtrees.training.single_tree import fit_tree, pruning_path
-from dtrees.tree.compiled import Array
+from dtrees.training.single.fit_tree import fit_tree, pruning_path
 
 _FOR_ONE_TREE = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}
 
@@ -32,7 +32,7 @@ class DecisionTree(Limited):
 
     def get_depth(self) -> int:
         """The most splits from the root to a leaf."""
-        return len(self._model.anatomy(0).splits_by_depth)
+        return len(self._model.view(0).splits_by_depth)
 
     def get_n_leaves(self) -> int:
         return len(self._model.trees.leaf_weights)

@@ -14,11 +14,11 @@ from sklearn.base import clone
 
 from dtrees.errors import ClusterError, InputError, suggestion, warn
 from dtrees.estimators.functions import checked
+from dtrees.runtime.cluster import explain_failure, send
+from dtrees.runtime.current import current_client, equip_current_cluster
+from dtrees.runtime.runner import Graph
 from dtrees.table.source import is_lazy
-from dtrees.training.cluster import explain_failure, send
 from dtrees.training.coordinator import Assignment, Board, coordinate
-from dtrees.training.current import current_client, equip_current_cluster
-from dtrees.training.runner import Graph
 
 _PREFIX = "dtrees-job-"
 _REFRESH_SECONDS = 0.5

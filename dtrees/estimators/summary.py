@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dtrees.model.ensemble import Report
+from dtrees.targets.scores import Report
 
 _FIGURES = {
     "balanced_accuracy": "balanced accuracy",

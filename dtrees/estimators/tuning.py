@@ -14,13 +14,13 @@ from dtrees.errors import InputError, noting_warnings, suggestion
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.functions import checked
 from dtrees.estimators.parameters import draw_seed
-from dtrees.training import evaluation
-from dtrees.training.advice import warn_of_dates
-from dtrees.training.compiling import announcing_compilation
+from dtrees.runtime.progress import Progress
+from dtrees.runtime.runner import Runner
+from dtrees.training.announcing import announcing_compilation
+from dtrees.training.dates import warn_of_dates
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.progress import Progress
 from dtrees.training.reading import Request, read_table
-from dtrees.training.runner import Runner
+from dtrees.training.scoring import evaluation
 
 # For each figure, 1 if more is better.
 _CLASS_FIGURES = {

@@ -11,7 +11,7 @@ from dtrees.estimators.functions import checked, evaluate
 from dtrees.explain import effects
 from dtrees.explain.drawing import BLUE, GREY, ORANGE, PLAIN, axes, name_ticks, whole_ticks
 from dtrees.explain.wording import one_line
-from dtrees.tree.compiled import Array
+from dtrees.kernels import Array
 
 _MOST_CLASSES, _MOST_CLASSES_WITH_COUNTS = 40, 12
 _MOST_LINES = 8

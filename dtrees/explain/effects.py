@@ -9,13 +9,13 @@ import pandas as pd
 from dtrees.errors import InputError, suggestion
 from dtrees.estimators.functions import checked
 from dtrees.explain import wording
+from dtrees.kernels import Array
 from dtrees.model.attribution import attributions
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output, class_columns
 from dtrees.table.columns import Kind, as_numbers
 from dtrees.table.source import Source
-from dtrees.training.sampling import Sample, sample_rows
-from dtrees.tree.compiled import Array
+from dtrees.training.scoring.sampling import Sample, sample_rows
 from dtrees.tree.nodes import MISSING
 
 

@@ -13,11 +13,11 @@ from dtrees.errors import InputError, import_extra
 from dtrees.estimators.functions import checked, evaluate
 from dtrees.estimators.summary import figures_of, headline, summarise
 from dtrees.explain import charts, effects
-from dtrees.model.ensemble import Report
-from dtrees.model.storage import Location, check_writable, replacing
-from dtrees.training.oob_prediction import is_training_data
+from dtrees.model.io.storage import Location, check_writable, replacing
+from dtrees.targets.scores import Report
 from dtrees.training.reading import align
-from dtrees.training.sampling import sample_predictions
+from dtrees.training.scoring.oob_prediction import is_training_data
+from dtrees.training.scoring.sampling import sample_predictions
 
 _TOP_FEATURES, _POINTS, _SAMPLED_ROWS = 6, 20, 2000
 _MOST_TABLE_ROWS = 500

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError, import_extra
+from dtrees.explain.captions import Caption, TreeOutline
 from dtrees.explain.drawing import GREY, PLAIN, axes
-from dtrees.explain.outline import Caption, TreeOutline
 from dtrees.explain.wording import one_line
 
 _MOST_LEAVES = 256
@@ -25,7 +25,7 @@ def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
                 f"A picture has room for {_MOST_LEAVES} leaves, and this tree has more. "
                 "Set max_depth to 8 or less, or use export_graphviz."
             )
-    rows = _rows(captions, outline.anatomy.children)
+    rows = _rows(captions, outline.view.children)
     n_rows, n_columns = (len(captions) + 1) // 2, 1 + max(one.depth for one in captions)
     ax = axes(ax, _COLUMN_INCHES * n_columns, _ROW_INCHES * n_rows + 0.2)
     ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, -0.5))
@@ -44,7 +44,7 @@ def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
             rule = textwrap.wrap(text, _LINE_WIDTH, max_lines=3, placeholder=" ...")
         lines = [
             *rule,
-            f"\N{RIGHTWARDS ARROW} {outline.verdict(caption, 22)}",
+            f"\N{RIGHTWARDS ARROW} {outline.prediction(caption, 22)}",
             outline.size(caption),
         ]
         box = {"boxstyle": "round,pad=0.35", "fc": colour, "ec": GREY, "lw": 0.6}

@@ -6,9 +6,9 @@ import math
 import numpy as np
 import pandas as pd
 
+from dtrees.kernels import Array
 from dtrees.table.columns import Kind
 from dtrees.table.schema import Schema
-from dtrees.tree.compiled import Array
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 
@@ -21,7 +21,7 @@ def one_line(text: object, width: int | None = None) -> str:
     return plain[: width - 1 - width // 3] + "\N{HORIZONTAL ELLIPSIS}" + plain[-(width // 3) :]
 
 
-def amount(value: float) -> str:
+def quantity(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
-from dtrees.tree.compiled import Array
-from dtrees.tree.shapley import TILE_ROWS, add_attributions
+from dtrees.tree.predict.shapley import TILE_ROWS, add_attributions
 
 
 def attributions(model: Ensemble, codes: Array) -> Array:
@@ -15,15 +15,13 @@ def attributions(model: Ensemble, codes: Array) -> Array:
     sums = np.zeros((n_turns, -(-n_rows // TILE_ROWS), n_columns + 1, n_outputs, TILE_ROWS))
     base = np.zeros((n_turns, n_outputs))
     for index in range(model.trees.n_trees if n_rows else 0):
-        anatomy, turn = model.anatomy(index), index % n_turns
-        leaf_values = model.leaf_outputs(anatomy)[:, -n_outputs:]
-        values = np.zeros((len(anatomy.children), n_outputs))
-        values[anatomy.leaves] = leaf_values
-        depth, weights = len(anatomy.splits_by_depth), anatomy.weights
+        view, turn = model.view(index), index % n_turns
+        leaf_values = model.leaf_outputs(view)[:, -n_outputs:]
+        values = np.zeros((len(view.children), n_outputs))
+        values[view.leaves] = leaf_values
+        depth, weights = len(view.splits_by_depth), view.weights
         base[turn] += (values * weights[:, None]).sum(axis=0) / weights[0]
-        add_attributions(
-            anatomy.tree, depth, weights, values, model.schema.layout, codes, sums[turn]
-        )
+        add_attributions(view.tree, depth, weights, values, model.schema.layout, codes, sums[turn])
 
     shape = sums.shape[1] * TILE_ROWS, n_columns + 1, base.size
     result = sums.transpose(1, 4, 2, 0, 3).reshape(shape)[:n_rows]

@@ -3,23 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from dtrees.model.anatomy import Anatomy
-from dtrees.model.booster import Booster
+from dtrees.kernels import Array
+from dtrees.model.boosted import Booster
 from dtrees.model.quantiles import LeafTargets
+from dtrees.model.tree_view import TreeView
 from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
 from dtrees.tree.bag import Sampling
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
-from dtrees.tree.compiled import Array
 from dtrees.tree.nodes import column_of, cut_of, left_child
-from dtrees.tree.traverse import add_outputs, find_leaves
+from dtrees.tree.predict.traverse import add_outputs, find_leaves
 from dtrees.tree.trees import NODES, Trees
 
-Report = dict[str, Any]
 _NODES_WORTH_A_COLUMN = 8
 
 
@@ -129,12 +127,12 @@ class Ensemble:
         found = (self.leaves(run) + first_nodes for run in runs)
         return np.vstack([self.leaf_targets.quantiles(leaves, levels) for leaves in found])
 
-    def anatomy(self, tree: int) -> Anatomy:
-        return Anatomy(self.trees.one(tree), self.n_leaf_classes)
+    def view(self, tree: int) -> TreeView:
+        return TreeView(self.trees.one(tree), self.n_leaf_classes)
 
-    def leaf_outputs(self, anatomy: Anatomy) -> Array:
+    def leaf_outputs(self, view: TreeView) -> Array:
         """[leaf, output]: what each adds to the raw scores."""
-        values = anatomy.leaf_values
+        values = view.leaf_values
         if not self.votes_hard:
             return values
         return 1.0 * (np.arange(self.n_classes) == values.argmax(axis=1)[:, None])

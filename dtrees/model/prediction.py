@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError, listing
+from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels, positions_of
 from dtrees.table.source import is_lazy
-from dtrees.tree.compiled import Array
 
 # A tree that is in cache serves all rows of a run, so runs are long. Their codes fit in cache too.
 _RUN_CELLS = 2**22

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.intrinsics import at
+from dtrees.kernels import Array, at, helper, kernel
 
 MAX_POINTS = 2**16
 _COARSE_SHIFT = 8

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from dtrees.errors import InputError, InputTypeError, listing
-from dtrees.tree.compiled import Array
+from dtrees.kernels import Array
 
 Chunk: TypeAlias = pd.DataFrame | Array  # rows in memory, with the features for columns
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from dtrees.kernels import Array
+from dtrees.kernels.hashing import checksum, named_key
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.target import encode_labels, read_groups, read_numbers, read_weights
-from dtrees.tree.compiled import Array
-from dtrees.tree.hashing import checksum, named_key
 from dtrees.tree.rules import Block
 
 

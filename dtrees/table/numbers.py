@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import as_strided
 
+from dtrees.kernels import Array, at, helper, kernel
 from dtrees.table.columns import Chunk, Kind, as_numbers, column_at, is_plain
-from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.intrinsics import at
 
 # Kernels visit all columns of so many rows before the next, which then stay in cache.
 TILE_ROWS = 256

@@ -1,48 +1,20 @@
 """A part: consecutive rows of the user's table, in memory, with their targets and weights."""
 
 import functools
-import operator
-import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dtrees.runtime.adding import Result, total
 from dtrees.table.columns import Chunk, is_plain
 
 # Rows are worked on in chunks of about this many cells, which bounds the copies as float64.
 _CHUNK_CELLS = 2**19
 _FEWEST_CHUNK_ROWS = 32
-
-Result = TypeVar("Result")
-
-
-class Additive:
-    """For dataclasses that sum up rows: `+` merges two of them field by field."""
-
-    def __add__(self, other: Self) -> Self:
-        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
-        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
-
-
-@dataclass(frozen=True)
-class Each:
-    """Several results that add up side by side."""
-
-    items: list[Any]
-
-    def __add__(self, other: "Each") -> "Each":
-        return Each([mine + theirs for mine, theirs in zip(self.items, other.items, strict=True)])
-
-    def __sizeof__(self) -> int:
-        return sum(map(sys.getsizeof, self.items))
-
-
-def total(results: Iterable[Result]) -> Result:
-    return functools.reduce(operator.add, results)
 
 
 def chunk_rows(n_columns: int) -> int:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError, warn
+from dtrees.kernels import Array
 from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of
 from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
 from dtrees.table.search import Cuts, encode_by_cuts, encode_numbers
 from dtrees.table.selection import Selection
-from dtrees.tree.compiled import Array
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Layout
 

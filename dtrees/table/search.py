@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.kernels.intrinsics import count_bits
+from dtrees.kernels.vectors import LANES, Vector, lane_bits, load
 from dtrees.table.numbers import TILE_ROWS, Grid, number_at
-from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.intrinsics import at, count_bits, int64
-from dtrees.tree.vectors import LANES, Vector, lane_bits, load
 
 _FAN_OUT = 2 * LANES
 _FEW_ROWS = 16  # which suits a wide table by rows and by columns

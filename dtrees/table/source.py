@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
+from dtrees.runtime.runner import Call
 from dtrees.table.parts import Part, is_sparse, rows_of
 from dtrees.table.selection import has_labels, positions_of
-
-Call = tuple[Any, ...]  # a function, then its arguments
 
 
 def is_lazy(values: Any) -> bool:

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError, listing
+from dtrees.kernels import Array
 from dtrees.table.columns import Kind, as_levels, as_numbers, kind_of
-from dtrees.tree.compiled import Array
 
 _MAX_CLASSES = 4096
 _LARGEST = 1e100  # squares and sums of anything smaller stay finite

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dtrees.kernels import Array
+from dtrees.kernels.exact import ExactSums
 from dtrees.table.encode import block_checksum
-from dtrees.tree.compiled import Array
-from dtrees.tree.exact import ExactSums
 from dtrees.tree.rules import Block
 
 

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from dtrees.errors import InputError, warn
-from dtrees.model import container
-from dtrees.model.container import FORMAT_VERSION, Contents, NewerFormatError
-from dtrees.model.format import pack_trees, unpack_trees
-from dtrees.model.storage import Location, check_writable, locate, shown
+from dtrees.model.io import container
+from dtrees.model.io.container import FORMAT_VERSION, Contents, NewerFormatError
+from dtrees.model.io.format import pack_trees, unpack_trees
+from dtrees.model.io.storage import Location, check_writable, locate, shown
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import Trees

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dtrees.errors import ClusterError
-from dtrees.training import config
-from dtrees.training.cluster import Cluster
+from dtrees.runtime import config
+from dtrees.runtime.cluster import Cluster
+from dtrees.runtime.progress import Progress
+from dtrees.runtime.runner import Threads
 from dtrees.training.fit import Fit, Trainer, run_fit
-from dtrees.training.progress import Progress
 from dtrees.training.reading import Request
-from dtrees.training.runner import Threads
 
 _TOPIC = "dtrees-jobs"
 _POST_SECONDS = 0.25

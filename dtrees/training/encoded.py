@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble, Origin
 from dtrees.model.prediction import run_rows
+from dtrees.runtime.runner import Handle, Many, Runner
 from dtrees.table.schema import Schema
 from dtrees.table.totals import Totals
-from dtrees.training.runner import Handle, Many, Runner
 from dtrees.tree.bag import Sampling
-from dtrees.tree.compiled import Array
 from dtrees.tree.rules import Block
 from dtrees.tree.trees import Trees
 

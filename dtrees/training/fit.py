@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dtrees.errors import noting_warnings
-from dtrees.model.ensemble import Ensemble, Report
-from dtrees.training.advice import warn_of_dates
+from dtrees.kernels import Array
+from dtrees.model.ensemble import Ensemble
+from dtrees.runtime.runner import Runner
+from dtrees.targets.scores import Report
+from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder
-from dtrees.training.compiling import announcing_compilation
+from dtrees.training.dates import warn_of_dates
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import Request, read_table
-from dtrees.training.runner import Runner
-from dtrees.tree.compiled import Array
 
 
 @dataclass(frozen=True)

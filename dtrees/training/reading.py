@@ -9,18 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import ClusterError, InputError, listing, warn
-from dtrees.table.binning import make_schema
+from dtrees.kernels import Array
+from dtrees.runtime.adding import Additive, total
+from dtrees.runtime.runner import Call, Handle, Runner
 from dtrees.table.encode import blank_block, encode_part
-from dtrees.table.outline import Outline, is_plain_array
-from dtrees.table.parts import Additive, Part, total
+from dtrees.table.parts import Part
 from dtrees.table.selection import Selection
-from dtrees.table.source import Call, Source, source_changed
-from dtrees.table.survey import Questions, Survey, survey_chunk
+from dtrees.table.source import Source, source_changed
+from dtrees.table.survey.binning import make_schema
+from dtrees.table.survey.findings import Questions, Survey, survey_chunk
+from dtrees.table.survey.outline import Outline, is_plain_array
 from dtrees.table.target import encode_labels, read_weights
 from dtrees.table.totals import Totals
 from dtrees.training.encoded import Coding, EncodedTable
-from dtrees.training.runner import Handle, Runner
-from dtrees.tree.compiled import Array
 from dtrees.tree.rules import Block
 
 

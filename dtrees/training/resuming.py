@@ -10,8 +10,8 @@ from dtrees.errors import InputError, warn
 from dtrees.model.ensemble import Ensemble
 from dtrees.training.checkpoint import Checkpoint
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.harvest import Harvest
-from dtrees.training.settings import Settings
+from dtrees.training.finished import FinishedTrees
+from dtrees.training.forest.settings import Settings
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION, Builder
 
 
@@ -19,15 +19,15 @@ def resume(
     builder: Builder,
     table: EncodedTable,
     settings: Settings,
-    harvest: Harvest,
+    finished: FinishedTrees,
     earlier: Ensemble | None,
 ) -> Builder:
-    """Put the finished trees into the harvest. Returns the builder, with their seed."""
+    """Put the finished trees into the finished. Returns the builder, with their seed."""
     if earlier is not None:
         _check_same_bags(earlier, builder, table)
         if earlier.origin.kernel_version != KERNEL_VERSION:
             warn("Another release of dtrees grew the first trees, so a new fit would differ.")
-        harvest.restore(0, earlier.trees)
+        finished.restore(0, earlier.trees)
         if settings.seed_is_drawn:
             builder = replace(builder, seed=earlier.origin.seed)
     if settings.checkpoint is None:
@@ -41,9 +41,9 @@ def resume(
     if settings.seed_is_drawn and earlier is None and stored_seed is not None:
         builder = replace(builder, seed=stored_seed)
     n_classes = builder.rules.n_classes
-    for first, trees in checkpoint.read(builder.seed, builder.layout, n_classes, harvest.n_trees):
-        harvest.restore(first, trees)
-    harvest.on_new = functools.partial(checkpoint.write, builder.seed)
+    for first, trees in checkpoint.read(builder.seed, builder.layout, n_classes, finished.n_trees):
+        finished.restore(first, trees)
+    finished.on_new = functools.partial(checkpoint.write, builder.seed)
     return builder
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from dask.utils import format_bytes
 
 from dtrees.errors import InputError
-from dtrees.training import config
+from dtrees.runtime import config
+from dtrees.runtime.runner import Capacity, Runner
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.runner import Capacity, Runner
 
 _USABLE_SHARE = 0.7  # Dask pauses a worker at 80%
 _IDLE_BYTES = 300 * 2**20  # Python, Dask, pandas and Numba

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.hashing import below, uniform
-from dtrees.tree.intrinsics import at, int64
-from dtrees.tree.portable_math import exp
+from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.kernels.hashing import below, uniform
+from dtrees.kernels.portable_math import exp
 from dtrees.tree.rules import Block
 
 # A row in a bag. It carries its weight and target, so that growing reads them in sequence.
@@ -79,7 +78,7 @@ def fold_key(key: int, fold: int) -> int:
 
 @helper
 def identity_of(groups: Array, first_row: int, row: int) -> int:
-    """What a row's lots are drawn from, so that a group stays together."""
+    """What a row's uniforms are drawn from, so that a group stays together."""
     return groups[at(row)] if len(groups) else first_row + row
 
 
@@ -107,12 +106,12 @@ def _poisson_odds(rate: float) -> _Odds:
 
 
 @helper
-def _poisson(lot: float, odds: _Odds) -> int:
+def _poisson(draw: float, odds: _Odds) -> int:
     at_most, chance = odds.at_most, odds.of_four
-    count = int64(lot >= at_most[0]) + (lot >= at_most[1]) + (lot >= at_most[2])
-    count += lot >= at_most[3]
+    count = int64(draw >= at_most[0]) + (draw >= at_most[1]) + (draw >= at_most[2])
+    count += draw >= at_most[3]
     cumulative = at_most[3] + chance
-    while lot >= cumulative and count < MAX_COUNT:
+    while draw >= cumulative and count < MAX_COUNT:
         count += 1
         chance *= odds.rate / count
         cumulative += chance

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dtrees.kernels import Array
+from dtrees.kernels.hashing import named_key
 from dtrees.tree.bag import Sampling, draw_bag, fold_key
-from dtrees.tree.compiled import Array
 from dtrees.tree.draft import Draft
-from dtrees.tree.grow import grow
-from dtrees.tree.hashing import named_key
+from dtrees.tree.grow.depth_first import grow
 from dtrees.tree.levels import gather_ranked, level_sums, rank_levels
 from dtrees.tree.prune import best_first, prune
 from dtrees.tree.rules import UNLIMITED, Block, Layout, Rules

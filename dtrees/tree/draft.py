@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.tree.compiled import Array
+from dtrees.kernels import Array
 from dtrees.tree.nodes import MAX_NODES, left_child, with_children
 
 
@@ -16,7 +16,7 @@ class Draft(NamedTuple):
     gains: Array  # for each node; zero for a leaf
     weights: Array  # for each node
     sets: Array  # [node, word], with no words unless levels are ordered at each node
-    sums: Array  # for each row of leaf values: the weight of each class, or the amount
+    sums: Array  # for each row of leaf values: the weight of each class, or the target_sum
     shared_targets: Array  # for each such row: the target if all its rows agree, else NaN
 
     @staticmethod

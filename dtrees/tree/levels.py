@@ -7,12 +7,11 @@ import math
 
 import numpy as np
 
-from dtrees.tree.compiled import Array, helper, kernel
-from dtrees.tree.intrinsics import at, int64
+from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.kernels.vectors import VECTOR_BYTES
 from dtrees.tree.nodes import MISSING
-from dtrees.tree.rows import gather_rows, rows_in_table
-from dtrees.tree.rules import Layout, Rules, amount_of
-from dtrees.tree.vectors import VECTOR_BYTES
+from dtrees.tree.rules import Layout, Rules, weighted_target
+from dtrees.tree.split.rows import gather_rows, rows_in_table
 
 # A level's mean is pulled to the bag's by this many rows, which keeps rare levels off the extremes.
 _SMOOTHING_ROWS = 20
@@ -20,7 +19,7 @@ _POWER_ITERATIONS = 16
 
 
 def level_sums(codes: Array, samples: Array, layout: Layout, rules: Rules) -> Array:
-    """For each level, its weight by class, or its weight and amount. Row 0 is the whole bag."""
+    """For each level, its weight by class, or its weight and target sum. Row 0 is the whole bag."""
     sums = np.zeros((layout.n_levels, rules.n_classes or 2), np.int64)
     _add_level_sums(codes, samples, layout, rules, sums)
     return sums
@@ -82,7 +81,7 @@ def add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules
         sums[at(level), at(int(target))] += weight
     else:
         sums[at(level), 0] += weight
-        sums[at(level), 1] += amount_of(target, weight, rules)
+        sums[at(level), 1] += weighted_target(target, weight, rules)
 
 
 @kernel

@@ -11,66 +11,64 @@ A leaf's output is a class if all its rows have that class, else `n_classes` plu
 
 from typing import Any
 
-from numba.extending import register_jitable
+from dtrees.kernels import plain_helper
 
 MISSING = 0
 MAX_COLUMNS = 2**19
 MAX_NODES = 2**27
 _CHILD_SHIFT, _SET_SHIFT = 37, 36
 
-_accessor: Any = register_jitable(_nrt=False, forceinline=True)
 
-
-@_accessor
+@plain_helper
 def split_node(column: Any, cut: Any, missing_right: Any) -> Any:
     """A split that has no children yet."""
     return (column << 17) | (missing_right << 16) | cut
 
 
-@_accessor
+@plain_helper
 def with_children(node: Any, left_child: Any) -> Any:
     return (node & (2**_CHILD_SHIFT - 1)) | (left_child << _CHILD_SHIFT)
 
 
-@_accessor
+@plain_helper
 def left_child(node: Any) -> Any:
     """Zero for a leaf, since the root is nobody's child."""
     return (node >> _CHILD_SHIFT) & (MAX_NODES - 1)
 
 
-@_accessor
+@plain_helper
 def column_of(node: Any) -> Any:
     return (node >> 17) & (MAX_COLUMNS - 1)
 
 
-@_accessor
+@plain_helper
 def cut_of(node: Any) -> Any:
     return node & 0xFFFF
 
 
-@_accessor
+@plain_helper
 def missing_goes_right(node: Any) -> Any:
     return (node >> 16) & 1
 
 
-@_accessor
+@plain_helper
 def goes_right(node: Any, code: Any) -> Any:
     # Taking one from every code wraps the missing code, and it alone, round to the top.
     shift = missing_goes_right(node)
     return ((code - shift) & 0xFFFF) > cut_of(node) - shift
 
 
-@_accessor
+@plain_helper
 def with_set(node: Any) -> Any:
     return (node & ~0xFFFF) | (1 << _SET_SHIFT)
 
 
-@_accessor
+@plain_helper
 def has_set(node: Any) -> Any:
     return (node >> _SET_SHIFT) & 1
 
 
-@_accessor
+@plain_helper
 def is_in_set(words: Any, code: Any) -> Any:
     return (words[code >> 6] >> (code & 63)) & 1
 

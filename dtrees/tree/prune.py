@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.kernels import Array, helper, kernel
 from dtrees.tree.draft import Draft
 from dtrees.tree.nodes import left_child, with_children
 

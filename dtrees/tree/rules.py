@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.tree.compiled import Array, helper
+from dtrees.kernels import Array, helper
 
 GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
 CRITERIA = {
@@ -111,6 +111,6 @@ class Rules(NamedTuple):
 
 
 @helper
-def amount_of(target: float, weight: int, rules: Rules) -> int:
+def weighted_target(target: float, weight: int, rules: Rules) -> int:
     """A row's weighted regression target, as an integer."""
     return int((target - rules.centre) * rules.scale * weight)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.tree.compiled import Array, kernel
+from dtrees.kernels import Array, kernel
 from dtrees.tree.draft import Draft
 from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.rules import Rules

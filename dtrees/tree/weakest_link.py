@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.tree.compiled import Array, helper, kernel
+from dtrees.kernels import Array, helper, kernel
 from dtrees.tree.nodes import left_child
 
 _NONE = -1

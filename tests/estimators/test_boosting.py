@@ -8,7 +8,7 @@ from sklearn import metrics
 
 import dtrees
 from dtrees import InputError
-from dtrees.tree.boosting.sapling import Nursery
+from dtrees.tree.grow.by_level import Nursery
 from tests.support import (
     LOSSES,
     assert_same_model,

@@ -18,19 +18,19 @@ pytestmark = ignoring_advice
 ROWS = mixed_table(40, seed=1)[0]
 
 
-def expectation(model, anatomy, codes, known):
+def expectation(model, view, codes, known):
     """Of one tree, if only some columns are known: Algorithm 1 of Lundberg et al."""
-    values = dict(zip(anatomy.leaves, model.leaf_outputs(anatomy), strict=True))
+    values = dict(zip(view.leaves, model.leaf_outputs(view), strict=True))
 
     def below(node):
-        if not (left := anatomy.children[node]):
+        if not (left := view.children[node]):
             return np.tile(values[node], (len(codes), 1))
         column, right = (
-            column_of(anatomy.tree.nodes[node]),
-            anatomy.weights[left + 1] / anatomy.weights[node],
+            column_of(view.tree.nodes[node]),
+            view.weights[left + 1] / view.weights[node],
         )
         if column in known:
-            right = anatomy.sides(node, model.schema.layout)[codes[:, column], None]
+            right = view.sides(node, model.schema.layout)[codes[:, column], None]
         return below(left) * (1 - right) + below(left + 1) * right
 
     return below(0)
@@ -40,9 +40,9 @@ def brute_force(model, codes):
     n_columns, n_turns = codes.shape[1], model.trees_per_round
     values = np.zeros((len(codes), n_columns, n_turns, max(model.n_leaf_classes, 1)))
     for index, size in itertools.product(range(model.trees.n_trees), range(n_columns + 1)):
-        anatomy = model.anatomy(index)
+        view = model.view(index)
         for known in itertools.combinations(range(n_columns), size):
-            worth = expectation(model, anatomy, codes, known)
+            worth = expectation(model, view, codes, known)
             for column in range(n_columns):
                 others, sign = (size - 1, 1) if column in known else (size, -1)
                 values[:, column, index % n_turns] += (

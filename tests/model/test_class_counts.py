@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from dtrees import InputError
-from dtrees.model.class_counts import THRESHOLDS, count_classes
-from dtrees.tree.exact import ExactSums
-from dtrees.tree.portable_math import logarithms
+from dtrees.kernels.exact import ExactSums
+from dtrees.kernels.portable_math import logarithms
+from dtrees.targets.class_counts import THRESHOLDS, count_classes
 
 
 def crosstab(rows, columns, shape):

@@ -8,7 +8,7 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.model import container
+from dtrees.model.io import container
 from tests.support import assert_same_model, forest_for, labelled_table
 
 STORED = Path(__file__).parent / "stored"

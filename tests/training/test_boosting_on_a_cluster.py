@@ -4,7 +4,7 @@ import pickle
 import dask
 import pytest
 
-from dtrees.training.boosting.crews import LocalCrew
+from dtrees.training.boosting.shards import LocalShards
 from tests.support import (
     LOSSES,
     assert_same_model,
@@ -57,13 +57,13 @@ def test_the_one_worker_is_killed(workers, tmp_path):
 
 
 def test_shards_may_be_moved_at_any_time(monkeypatch):
-    expected, ask = fit("many"), LocalCrew.ask
+    expected, ask = fit("many"), LocalShards.ask
 
-    def ask_a_copy(crew, *question):
-        crew._shards = pickle.loads(pickle.dumps(crew))._shards
-        return ask(crew, *question)
+    def ask_a_copy(shards, *question):
+        shards._shards = pickle.loads(pickle.dumps(shards))._shards
+        return ask(shards, *question)
 
-    monkeypatch.setattr(LocalCrew, "ask", ask_a_copy)
+    monkeypatch.setattr(LocalShards, "ask", ask_a_copy)
     assert_same_model(fit("many"), expected)
 
 

@@ -38,8 +38,8 @@ STAGES = {
 @pytest.fixture(autouse=True)
 def small_subtrees(monkeypatch):
     """And the shuffle and the bundles of trees that a large fit would have."""
-    monkeypatch.setattr("dtrees.training.shuffle._MOST_PAIRS_PER_TASK", 0)
-    monkeypatch.setattr("dtrees.training.harvest._BUNDLE_BYTES", 5000)
+    monkeypatch.setattr("dtrees.runtime.shuffle._MOST_PAIRS_PER_TASK", 0)
+    monkeypatch.setattr("dtrees.training.finished._BUNDLE_BYTES", 5000)
     with dask.config.set({"dtrees.subtree-rows": 60}):
         yield
 

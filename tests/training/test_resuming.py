@@ -8,7 +8,7 @@ import pytest
 
 import dtrees
 from dtrees import DataWarning, InputError
-from dtrees.model import container
+from dtrees.model.io import container
 from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, cut_at, forest_for, labelled_table, wait_until
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dtrees import InputError
-from dtrees.training.runner import Step, Threads
+from dtrees.runtime.runner import Step, Threads
 from tests.support import (
     assert_same_model,
     cut_at,
@@ -98,9 +98,9 @@ def test_small_blocks_rounds_and_bundles_change_nothing(on_cluster, monkeypatch)
     table = labelled_table("many")
     expected = forest_for("many", 3).fit(table, "y")
     monkeypatch.setattr("dtrees.training.sizing._BLOCK_BYTES", 1000)
-    monkeypatch.setattr("dtrees.training.sharded._ROUND_BYTES", 1)
-    monkeypatch.setattr("dtrees.training.harvest._BUNDLE_BYTES", 1)
-    monkeypatch.setattr("dtrees.training.shuffle._MOST_PAIRS_PER_TASK", 0)
+    monkeypatch.setattr("dtrees.training.forest.sharded._ROUND_BYTES", 1)
+    monkeypatch.setattr("dtrees.training.finished._BUNDLE_BYTES", 1)
+    monkeypatch.setattr("dtrees.runtime.shuffle._MOST_PAIRS_PER_TASK", 0)
     with dask.config.set({"dtrees.subtree-rows": 100}):
         forest = forest_for("many", 3, strategy="sharded").fit(cut_at(table, [400]), "y")
     assert_same_model(forest, expected)

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dtrees.kernels.exact import ExactSums
+from dtrees.kernels.hashing import checksum, row_uniforms
+from dtrees.kernels.portable_math import logarithms
 from dtrees.tree.bag import Sampling, chances_to_be_left_out, draw_bag
-from dtrees.tree.exact import ExactSums
-from dtrees.tree.hashing import checksum, row_lots
-from dtrees.tree.portable_math import logarithms
 from dtrees.tree.rules import Block
 from tests.twins import splitmix
 
@@ -24,8 +24,8 @@ def test_logarithms_are_accurate():
     np.testing.assert_allclose(logarithms(values), np.log(values), rtol=1e-14, atol=1e-15)
 
 
-def test_lots_are_splitmix():
-    assert row_lots(7, 5, 3).tolist() == [(splitmix(7, row) >> 11) / 2**53 for row in (5, 6, 7)]
+def test_uniforms_are_splitmix():
+    assert row_uniforms(7, 5, 3).tolist() == [(splitmix(7, row) >> 11) / 2**53 for row in (5, 6, 7)]
 
 
 def test_checksums_ignore_the_cutting_but_not_the_order():

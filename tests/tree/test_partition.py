@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dtrees.tree.bag import SAMPLE
+from dtrees.tree.grow.partition import partition
 from dtrees.tree.nodes import split_node
-from dtrees.tree.partition import partition
 
 
 @numba.njit(_nrt=False)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dtrees.tree.bag import SAMPLE
-from dtrees.tree.sorting import sort_by_slot
+from dtrees.tree.grow.sorting import sort_by_slot
 
 
 @given(st.lists(st.integers(0, 5)))

@@ -12,9 +12,9 @@ from dtrees.cli.files.parquet import ParquetFiles
 from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
 from dtrees.cli.files.text import TextFiles
 from dtrees.errors import InputError
-from dtrees.model.storage import Location, locate, shown
+from dtrees.model.io.storage import Location, locate, shown
+from dtrees.runtime.runner import Runner
 from dtrees.table.selection import positions_of
-from dtrees.training.runner import Runner
 
 
 class Data:

@@ -100,7 +100,7 @@ class Evidence:
     def are_plain_integers(self) -> bool:
         return not (self.misses[_INTEGERS].count or self.has_codes)
 
-    def verdict(self, name: str, expected: Kind | None) -> Reading | None:
+    def best_reading(self, name: str, expected: Kind | None) -> Reading | None:
         """How to read the column; None for text."""
         if expected is None and self.has_codes and not self.misses[_INTEGERS].count:
             return None

@@ -9,7 +9,7 @@ from typing import Any
 from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError
-from dtrees.model.storage import is_folder, reaching, shown
+from dtrees.model.io.storage import is_folder, reaching, shown
 
 
 @dataclass(frozen=True)

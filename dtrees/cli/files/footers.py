@@ -9,7 +9,7 @@ from dtrees.cli.files.finding import File
 from dtrees.cli.files.spelling import Spelling
 from dtrees.cli.files.values import Texts, read_floats
 from dtrees.errors import InputError
-from dtrees.tree.compiled import Array
+from dtrees.kernels import Array
 
 _FEWEST_TERMS = 8  # that are not zero; with fewer, a row may be their sum by chance
 

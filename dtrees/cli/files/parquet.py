@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from dtrees.cli.files.finding import File, check_same_columns
 from dtrees.cli.files.spelling import Needs
 from dtrees.errors import InputError
-from dtrees.training.runner import Runner
+from dtrees.runtime.runner import Runner
 
 _PARTITION_CELLS = 2**23
 _HIVE_FOLDER = re.compile(r"/([^/=]+)=([^/]*)(?=/)")

@@ -16,9 +16,9 @@ from dtrees.cli.files.header import read_header, respelled, unnamed
 from dtrees.cli.files.pieces import Piece, split
 from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
 from dtrees.cli.files.values import Texts, read_integers
+from dtrees.runtime.adding import Each
+from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
-from dtrees.table.parts import Each
-from dtrees.training.runner import Runner
 
 _MOST_BYTES_TO_HOLD = 2**27  # a smaller table is parsed once, not for each pass of a fit
 _NULLABLE = {
@@ -70,7 +70,7 @@ class TextFiles:
                 is_whole = evidence[name].are_plain_integers
                 readings[name] = Reading(Kind.NUMBER, read_integers) if is_whole else None
             elif evidence[name].n_values or name not in padding or asked[name]:
-                readings[name] = evidence[name].verdict(name, asked[name])
+                readings[name] = evidence[name].best_reading(name, asked[name])
         footers.refuse_any(list(asked))
         convert = _Converter(spelling, readings, only_kept)
         meta = convert.frame(dict.fromkeys(readings, pa.array([], pa.large_string())))

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError, import_extra
-from dtrees.model.anatomy import Anatomy
+from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
-from dtrees.tree.compiled import Array
+from dtrees.model.tree_view import TreeView
 
 _AT_MOST, _MEMBER = 0, 6
 _MOST_BYTES, _BYTES_PER_LEAF = 2**31, 40  # the limit is that of Protocol Buffers
@@ -75,14 +75,14 @@ def _describe_trees(model: Ensemble) -> tuple[dict[str, Any], Array]:
     n_splits = n_leaves = 0
     n_targets = model.trees.n_trees if model.n_leaf_classes else model.trees_per_round
     for index in range(model.trees.n_trees):
-        anatomy = model.anatomy(index)
-        tests = tests_of(anatomy, model.schema) if anatomy.children[0] else _NO_TEST
-        for name, values in _describe_splits(anatomy, tests, n_splits, n_leaves).items():
+        view = model.view(index)
+        tests = tests_of(view, model.schema) if view.children[0] else _NO_TEST
+        for name, values in _describe_splits(view, tests, n_splits, n_leaves).items():
             pieces[name].append(values)
-        pieces["leaf_targetids"].append(np.full(len(anatomy.leaves), index % n_targets))
-        leaf_values.append(model.leaf_outputs(anatomy))
+        pieces["leaf_targetids"].append(np.full(len(view.leaves), index % n_targets))
+        leaf_values.append(model.leaf_outputs(view))
         roots.append(n_splits)
-        n_splits, n_leaves = n_splits + len(tests.nodes), n_leaves + len(anatomy.leaves)
+        n_splits, n_leaves = n_splits + len(tests.nodes), n_leaves + len(view.leaves)
     values = np.vstack(leaf_values)
     arrays = {name: np.concatenate(parts) for name, parts in pieces.items()}
     arrays["leaf_weights"] = np.arange(float(n_leaves)) if model.n_leaf_classes else values[:, 0]
@@ -94,10 +94,8 @@ def _describe_trees(model: Ensemble) -> tuple[dict[str, Any], Array]:
     return attributes | {"n_targets": n_targets, "tree_roots": roots}, values
 
 
-def _describe_splits(
-    anatomy: Anatomy, tests: Tests, n_splits: int, n_leaves: int
-) -> dict[str, Any]:
-    is_leaf = anatomy.children == 0
+def _describe_splits(view: TreeView, tests: Tests, n_splits: int, n_leaves: int) -> dict[str, Any]:
+    is_leaf = view.children == 0
     numbers = np.where(is_leaf, n_leaves + is_leaf.cumsum(), n_splits + (~is_leaf).cumsum()) - 1
     modes = np.full(len(tests.nodes), _AT_MOST, np.uint8)
     modes[list(tests.members)] = _MEMBER

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.model.anatomy import Anatomy
+from dtrees.kernels import Array
+from dtrees.model.tree_view import TreeView
 from dtrees.table.columns import Kind
 from dtrees.table.schema import Schema
-from dtrees.tree.compiled import Array
 from dtrees.tree.nodes import MISSING, column_of, cut_of, missing_goes_right
 
 METADATA_KEY = "dtrees"
@@ -26,9 +26,9 @@ class Tests(NamedTuple):
     if_failed: Array
 
 
-def tests_of(anatomy: Anatomy, schema: Schema) -> Tests:
-    nodes, layout = np.flatnonzero(anatomy.children), schema.layout
-    splits, lefts = anatomy.tree.nodes[nodes], anatomy.children[nodes]
+def tests_of(view: TreeView, schema: Schema) -> Tests:
+    nodes, layout = np.flatnonzero(view.children), schema.layout
+    splits, lefts = view.tree.nodes[nodes], view.children[nodes]
     columns, cuts = column_of(splits), cut_of(splits)
     gaps_go_right = missing_goes_right(splits) > 0
 
@@ -42,7 +42,7 @@ def tests_of(anatomy: Anatomy, schema: Schema) -> Tests:
 
     members = {}
     for place in np.flatnonzero(layout.level_starts[columns]).tolist():
-        sides = anatomy.sides(nodes[place], layout)
+        sides = view.sides(nodes[place], layout)
         # Failing leads where gaps go, and so does a number that is no level.
         members[place] = np.flatnonzero(sides != sides[MISSING]).tolist()
         passing_goes_right[place] = not sides[MISSING]

@@ -13,15 +13,15 @@ from dtrees.model.exports.portable import METADATA_KEY, Tests, description, test
 def build(model: Ensemble) -> Any:
     builder = _start(model)
     for index in range(model.trees.n_trees):
-        anatomy = model.anatomy(index)
+        view = model.view(index)
         builder.start_tree()
         # The first node that it is given becomes the root.
-        _add_splits(builder, tests_of(anatomy, model.schema))
-        outputs = model.leaf_outputs(anatomy).tolist()
-        for node, values in zip(anatomy.leaves.tolist(), outputs, strict=True):
+        _add_splits(builder, tests_of(view, model.schema))
+        outputs = model.leaf_outputs(view).tolist()
+        for node, values in zip(view.leaves.tolist(), outputs, strict=True):
             builder.start_node(node)
             builder.leaf(values if len(values) > 1 else values[0])
-            builder.sum_hess(anatomy.weights[node])
+            builder.sum_hess(view.weights[node])
             builder.end_node()
         builder.end_tree()
     return builder.commit()

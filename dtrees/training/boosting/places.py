@@ -4,12 +4,12 @@ import time
 from collections.abc import Iterator
 
 from dtrees.errors import InputError
-from dtrees.training.boosting.crews import Crew, LocalCrew, SpreadCrew
+from dtrees.runtime.runner import Many, Runner
 from dtrees.training.boosting.plan import Plan
-from dtrees.training.boosting.rounds import Foreman, Round
+from dtrees.training.boosting.rounds import Round, Rounds
 from dtrees.training.boosting.shard import History
+from dtrees.training.boosting.shards import LocalShards, Shards, SpreadShards
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.runner import Many, Runner
 from dtrees.tree.rules import Block
 from dtrees.tree.trees import Trees
 
@@ -33,50 +33,52 @@ def run_rounds(
     blocks = [block for table in tables for block in table.on(runner).blocks]
     are_held_out = [table is not tables[0] for table in tables for _ in table.blocks]
     if is_sharded:
-        return _rounds(plan, SpreadCrew(plan, blocks, are_held_out, runner), given, n_rounds)
+        return _rounds(plan, SpreadShards(plan, blocks, are_held_out, runner), given, n_rounds)
     if runner is runner.local:
-        crew = LocalCrew.of(plan, blocks, are_held_out, runner.n_threads)
-        return _rounds(plan, crew, given, n_rounds)
-    [kept] = runner.keep([(_hire, plan, Many(blocks), are_held_out)])
+        shards = LocalShards.of(plan, blocks, are_held_out, runner.n_threads)
+        return _rounds(plan, shards, given, n_rounds)
+    [kept] = runner.keep([(_make_shards, plan, Many(blocks), are_held_out)])
     return _rounds_on_a_worker(plan, kept, given, n_rounds, runner)
 
 
-def _rounds(plan: Plan, crew: Crew, given: list[list[Trees]], n_rounds: int) -> Iterator[Round]:
-    foreman = Foreman(plan, crew)
+def _rounds(plan: Plan, shards: Shards, given: list[list[Trees]], n_rounds: int) -> Iterator[Round]:
+    rounds = Rounds(plan, shards)
     for index in range(n_rounds):
-        yield foreman.next_round(given[index] if index < len(given) else None)
+        yield rounds.next_round(given[index] if index < len(given) else None)
 
 
 def _rounds_on_a_worker(
-    plan: Plan, crew: object, given: list[list[Trees]], n_rounds: int, runner: Runner
+    plan: Plan, shards: object, given: list[list[Trees]], n_rounds: int, runner: Runner
 ) -> Iterator[Round]:
     trees: list[Trees] = []
-    n_known = 0  # to the crew
+    n_known = 0  # to the shards
     while (n_done := len(trees) // plan.n_outputs) < n_rounds:
         history = History(len(trees), trees[n_known:])
-        [rounds] = runner.gather([(_boost, plan, crew, history, given[n_done:], n_rounds - n_done)])
+        [rounds] = runner.gather(
+            [(_boost, plan, shards, history, given[n_done:], n_rounds - n_done)]
+        )
         trees += [tree for one in rounds for tree in one.trees]
         n_known = len(trees) if rounds else 0
         yield from rounds
 
 
-def _hire(plan: Plan, blocks: list[Block], are_held_out: list[bool]) -> LocalCrew:
+def _make_shards(plan: Plan, blocks: list[Block], are_held_out: list[bool]) -> LocalShards:
     from distributed import get_worker
 
-    return LocalCrew.of(plan, blocks, are_held_out, get_worker().state.nthreads)
+    return LocalShards.of(plan, blocks, are_held_out, get_worker().state.nthreads)
 
 
 def _boost(
-    plan: Plan, crew: LocalCrew, history: History, given: list[list[Trees]], n_rounds: int
+    plan: Plan, shards: LocalShards, history: History, given: list[list[Trees]], n_rounds: int
 ) -> list[Round]:
-    """Some more rounds, or none if the crew is new and needs more of the history."""
-    with crew.lock:
-        if len(crew.trees) < history.first_known:
+    """Some more rounds, or none if the shards is new and needs more of the history."""
+    with shards.lock:
+        if len(shards.trees) < history.first_known:
             return []
-        crew.trees[history.first_known :] = history.recent
+        shards.trees[history.first_known :] = history.recent
         rounds, deadline = [], 0.0
         try:
-            for one in _rounds(plan, crew, given, n_rounds):
+            for one in _rounds(plan, shards, given, n_rounds):
                 rounds.append(one)
                 deadline = deadline or time.monotonic() + _TASK_SECONDS
                 if time.monotonic() >= deadline:

@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import listing, warn
-from dtrees.model.booster import count_outputs
+from dtrees.kernels import Array
+from dtrees.kernels.hashing import named_key
+from dtrees.model.boosted import count_outputs
+from dtrees.targets.losses import loss as losses
+from dtrees.targets.losses.loss import TRAINING, UNUSED, VALIDATION, Objective
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.settings import (
+from dtrees.training.forest.settings import (
     class_weights,
     count_candidates,
     count_rows,
@@ -16,10 +20,6 @@ from dtrees.training.settings import (
     total_weight,
 )
 from dtrees.tree.bag import choose_rows
-from dtrees.tree.boosting import losses
-from dtrees.tree.boosting.losses import TRAINING, UNUSED, VALIDATION, Objective
-from dtrees.tree.compiled import Array
-from dtrees.tree.hashing import named_key
 from dtrees.tree.rules import MOST_CODES_IN_A_SET, SQUARED_ERROR, Block, Layout, Rules
 
 _LOSSES = {

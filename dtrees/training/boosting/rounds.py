@@ -1,4 +1,4 @@
-"""The rounds of boosting, for any crew."""
+"""The rounds of boosting, for any shards."""
 
 import functools
 import math
@@ -7,19 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.training.boosting.crews import Crew
+from dtrees.kernels import Array
+from dtrees.kernels.exact import coarse_total
+from dtrees.kernels.hashing import named_key
+from dtrees.kernels.portable_math import logarithms
+from dtrees.targets.losses import loss as losses
+from dtrees.targets.losses.loss import EXTENT, TRAINING, VALIDATION, Scales
 from dtrees.training.boosting.plan import Plan
-from dtrees.training.boosting.shard import Census, Shard
-from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
-from dtrees.tree.boosting import losses
-from dtrees.tree.boosting.losses import EXTENT, TRAINING, VALIDATION, Scales
-from dtrees.tree.boosting.partition import LOWEST, NEGATED_HIGHEST, WEIGHT, Growth, key_of
-from dtrees.tree.boosting.sapling import HESSIAN, RESIDUAL, Nursery, Sapling
-from dtrees.tree.compiled import Array
-from dtrees.tree.exact import coarse_total
-from dtrees.tree.hashing import named_key
+from dtrees.training.boosting.shard import Shard, TargetSums
+from dtrees.training.boosting.shards import Shards
+from dtrees.training.forest.settings import ROOM_FOR_A_SUM, power_of_two_within
+from dtrees.tree.grow.by_level import HESSIAN, RESIDUAL, Nursery, Sapling
+from dtrees.tree.grow.tiles import LOWEST, NEGATED_HIGHEST, WEIGHT, Growth, key_of
 from dtrees.tree.nodes import column_of, left_child
-from dtrees.tree.portable_math import logarithms
 from dtrees.tree.trees import Trees
 
 _RAREST_SHARE = 1e-15
@@ -33,20 +33,20 @@ class Round(NamedTuple):
     validation_loss: float | None
 
 
-class Foreman:
-    def __init__(self, plan: Plan, crew: Crew) -> None:
-        self._plan, self._crew = plan, crew
+class Rounds:
+    def __init__(self, plan: Plan, shards: Shards) -> None:
+        self._plan, self._shards = plan, shards
         self._nursery = Nursery(plan.layout, plan.code_type)
         self._ranks = plan.layout.unchanged_ranks()
-        self._census: Census = crew.ask(Shard.census)
-        self._weight = math.fsum(self._census.class_weights.floats())
-        self._validation_weight, self._amount = self._census.sums.floats()
+        self._target_sums: TargetSums = shards.ask(Shard.target_sums)
+        self._weight = math.fsum(self._target_sums.class_weights.floats())
+        self._validation_weight, self._amount = self._target_sums.sums.floats()
         self._sums: list[float] = []  # of the losses by role, for the trees so far
         self._check_targets()
 
     def next_round(self, given: list[Trees] | None = None) -> Round:
         """The first round finds the baseline. The trees of a `given` one are taken as they are."""
-        trees, n_outputs = self._crew.trees, self._plan.n_outputs
+        trees, n_outputs = self._shards.trees, self._plan.n_outputs
         if given or not trees:
             trees += given or self._baseline()
         else:
@@ -58,9 +58,9 @@ class Foreman:
         return Round(trees[-n_outputs:], sums[TRAINING] / self._weight, validation_loss)
 
     def _measure(self) -> list[float]:
-        self._sums = list(map(coarse_total, self._crew.ask(Shard.losses)))
+        self._sums = list(map(coarse_total, self._shards.ask(Shard.losses)))
         if not math.isfinite(sum(self._sums[TRAINING:])):
-            raise diverged(len(self._crew.trees) // self._plan.n_outputs - 1)
+            raise diverged(len(self._shards.trees) // self._plan.n_outputs - 1)
         return self._sums
 
     def _check_targets(self) -> None:
@@ -72,7 +72,7 @@ class Foreman:
             )
         is_poisson, n_negative = (
             self._plan.objective.loss == losses.POISSON,
-            self._census.n_negative,
+            self._target_sums.n_negative,
         )
         if is_poisson and (n_negative or self._amount <= 0):
             found = f"{n_negative:,} are negative" if n_negative else "all are zero"
@@ -91,7 +91,7 @@ class Foreman:
         elif loss == losses.POISSON:
             values = logarithms(values)
         elif plan.n_classes:
-            shares = self._census.class_weights.floats() / self._weight
+            shares = self._target_sums.class_weights.floats() / self._weight
             logs = logarithms(np.maximum(shares, _RAREST_SHARE))
             values = logs if plan.n_classes > 2 else logs[-1:] - logs[0]
         return constant_trees(values, plan)
@@ -108,13 +108,13 @@ class Foreman:
         return Scales(*(power_of_two_within(ROOM_FOR_A_SUM / bound) for bound in bounds))
 
     def _grow(self, scales: Scales) -> Trees:
-        plan, crew = self._plan, self._crew
+        plan, shards = self._plan, self._shards
         lightest = min(plan.min_child_weight * scales.hessian, 2 * ROOM_FOR_A_SUM)
         l2 = min(plan.l2 * scales.hessian, 1e100)
         rules = plan.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l2=l2)
-        key = named_key(plan.seed, "columns", len(crew.trees))
+        key = named_key(plan.seed, "columns", len(shards.trees))
         sapling = self._nursery.grow(
-            rules, key, functools.partial(crew.ask, Shard.histograms, scales)
+            rules, key, functools.partial(shards.ask, Shard.histograms, scales)
         )
         leaves = np.flatnonzero(left_child(sapling.growth.nodes) == 0)
         sums = sapling.sums[leaves]
@@ -138,7 +138,7 @@ class Foreman:
         ranges = np.column_stack(np.broadcast_arrays(leaves, -widest, widest))
         wanted = np.empty(0)  # of each leaf's weight, from the start of its range
         while len(open_ := np.flatnonzero(ranges[:, 1] < ranges[:, 2])):
-            bins = self._crew.ask(Shard.residual_bins, scales, growth, ranges[open_]).bins
+            bins = self._shards.ask(Shard.residual_bins, scales, growth, ranges[open_]).bins
             reached = bins[:, WEIGHT].cumsum(axis=1)
             if not len(wanted):
                 wanted = np.ceil(self._plan.objective.quantile * reached[:, -1]).astype(np.int64)

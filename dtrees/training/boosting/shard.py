@@ -13,21 +13,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.table.parts import Additive
+from dtrees.kernels import Array
+from dtrees.kernels.exact import ExactSums, blank_coarse_sums
+from dtrees.kernels.hashing import named_key
+from dtrees.kernels.vectors import LANES
+from dtrees.runtime.adding import Additive
+from dtrees.targets.losses import loss as losses
+from dtrees.targets.losses.loss import STRIP_ROWS, TRAINING, VALIDATION, Scales, Scored
 from dtrees.training.boosting.plan import Plan
 from dtrees.tree.bag import choose_rows
-from dtrees.tree.boosting import losses
-from dtrees.tree.boosting.losses import STRIP_ROWS, TRAINING, VALIDATION, Scales, Scored
-from dtrees.tree.boosting.partition import WEIGHT, Growth, Partition
-from dtrees.tree.boosting.sapling import first_cells
-from dtrees.tree.compiled import Array
-from dtrees.tree.exact import ExactSums, blank_coarse_sums
-from dtrees.tree.hashing import named_key
+from dtrees.tree.grow.by_level import first_cells
+from dtrees.tree.grow.tiles import WEIGHT, Growth, Partition, Residuals
 from dtrees.tree.nodes import left_child
+from dtrees.tree.predict.traverse import add_outputs
 from dtrees.tree.rules import Block
-from dtrees.tree.traverse import add_outputs
 from dtrees.tree.trees import Trees
-from dtrees.tree.vectors import LANES
 
 
 class History(NamedTuple):
@@ -42,7 +42,7 @@ class History(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Census(Additive):
+class TargetSums(Additive):
     class_weights: ExactSums  # of the training rows; a regression has one
     sums: ExactSums  # the weight of the validation rows, and the weighted training targets
     n_negative: int  # targets
@@ -107,16 +107,16 @@ class Shard:
                 self._add(tree)
             return question(self, *arguments)
 
-    def census(self) -> Census:
-        return self._census
+    def target_sums(self) -> TargetSums:
+        return self._target_sums
 
     @functools.cached_property
-    def _census(self) -> Census:
+    def _target_sums(self) -> TargetSums:
         rows, n_classes = self._rows, self._plan.n_classes
         weights = rows.weights if len(rows.weights) else np.ones(len(rows.roles))
         trained, targets = weights[self._trains], rows.targets[self._trains]
         labels = targets if n_classes else np.zeros(len(targets))
-        return Census(
+        return TargetSums(
             ExactSums.by_label(labels, trained, max(n_classes, 1)),
             ExactSums.of(weights[rows.roles == VALIDATION], trained * targets),
             int(np.count_nonzero(rows.targets[weights > 0] < 0)),
@@ -137,7 +137,8 @@ class Shard:
 
     def residual_bins(self, scales: Scales, growth: Growth, ranges: Array) -> ResidualBins:
         self._start_tree(scales)
-        return ResidualBins(self._partition.residual_bins(growth, self._rows, self._pairs, ranges))
+        rows = Residuals(self._rows.targets, self._rows.raw[0])
+        return ResidualBins(self._partition.residual_bins(growth, rows, self._pairs, ranges))
 
     def _start_tree(self, scales: Scales) -> None:
         if self._growing == self._n_added:

@@ -1,0 +1,46 @@
+"""The parameters that several families of estimators share."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from dtrees.errors import InputError, warn
+from dtrees.estimators.base import TreeEstimator
+from dtrees.model.ensemble import Ensemble
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Limited(TreeEstimator):
+    """The limits on growth of single trees and forests."""
+
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float | str = 0.0
+
+
+@dataclass(eq=False, repr=False)
+class Resumable(TreeEstimator):
+    """An estimator of many trees, which can go on from finished ones."""
+
+    n_estimators: int = 100
+    _: KW_ONLY
+    warm_start: bool = False
+    checkpoint: Any = None
+
+    def _earlier_model(self) -> Ensemble | None:
+        """That of a warm start."""
+        if not (self.warm_start and self.__sklearn_is_fitted__()):
+            return None
+        n_trees = self._model.n_rounds
+        if self.n_estimators < n_trees:
+            raise InputError(
+                f"n_estimators={self.n_estimators} is below the {n_trees} trees that warm_start "
+                "keeps. Raise it, or set warm_start=False."
+            )
+        if self.n_estimators == n_trees:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+        return self._model

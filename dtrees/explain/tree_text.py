@@ -1,0 +1,52 @@
+"""One tree as text, and as Graphviz's DOT."""
+
+import json
+from typing import Any
+
+from dtrees.explain.captions import TreeOutline
+from dtrees.explain.wording import one_line
+
+_MOST_LEVELS_IN_A_BOX = 6
+_MOST_CHARACTERS = 60
+
+
+def export_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
+    """One tree as indented rules. Gaps take the larger side, unless a rule says "or missing"."""
+    outline, lines, features = TreeOutline(model, tree), [], {}
+    for caption in outline.captions(max_depth, most_levels=None):
+        features[caption.node] = caption.feature
+        rule = "all rows"
+        if caption.depth:
+            feature = one_line(features[caption.parent])
+            rule = f"{'|   ' * (caption.depth - 1)}{feature} {caption.condition}"
+        if caption.feature is None:
+            lines.append(f"{rule}: {outline.prediction(caption)}, from {outline.size(caption)}\n")
+        elif caption.depth:
+            lines.append(f"{rule}\n")
+    return "".join(lines)
+
+
+def export_graphviz(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
+    """One tree in the DOT language, for `graphviz.Source` or the `dot` command."""
+    outline = TreeOutline(model, tree)
+    lines = [
+        "digraph tree {",
+        'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica];',
+        "edge [fontname=Helvetica, fontsize=11];",
+    ]
+    for caption in outline.captions(max_depth, _MOST_LEVELS_IN_A_BOX):
+        texts = [outline.prediction(caption, _MOST_CHARACTERS), outline.size(caption)]
+        if caption.feature is None:
+            lines.append(f'{caption.node} [label={_quoted(*texts)}, fillcolor="#dcebf7"];')
+        else:
+            question = one_line(caption.feature, _MOST_CHARACTERS)
+            lines.append(f"{caption.node} [label={_quoted(question, texts[1])}];")
+        if caption.depth:
+            label = _quoted(f" {caption.condition} ")
+            lines.append(f"{caption.parent} -> {caption.node} [label={label}];")
+    return "\n".join([*lines, "}\n"])
+
+
+def _quoted(*lines: str) -> str:
+    """JSON escapes quotes and backslashes as DOT does. DOT also reads HTML's entities."""
+    return json.dumps("\n".join(lines).replace("&", "&amp;"), ensure_ascii=False)

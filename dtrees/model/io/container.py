@@ -1,0 +1,83 @@
+"""The container of models and checkpoints: safetensors, with JSON metadata and a checksum."""
+
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.errors import InputError
+from dtrees.kernels import Array
+from dtrees.model.io.storage import Location, read_bytes, replacing, shown
+
+FORMAT_VERSION = 1
+_KEY = "dtrees"
+_HEADER_LENGTH_BYTES = 8
+_BULKY = ("schema", "report")  # go into an array, since safetensors limits its header to 100 MB
+
+
+class NewerFormatError(InputError):
+    pass
+
+
+class Contents(NamedTuple):
+    metadata: dict[str, Any]
+    arrays: dict[str, Array]
+
+
+def write(location: Location, contents: Contents) -> None:
+    import safetensors.numpy  # not at the top, since workers need not have it
+
+    metadata = dict(contents.metadata)
+    bulk = json.dumps(
+        {key: metadata.pop(key) for key in _BULKY if key in metadata}, allow_nan=False
+    )
+    text = json.dumps(metadata, allow_nan=False)
+    arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
+    arrays["details"] = np.frombuffer(bulk.encode(), np.uint8)
+    arrays["checksum"] = _checksum(text, arrays)
+    with replacing(location) as file:
+        file.write(safetensors.numpy.save(arrays, {_KEY: text}))
+
+
+def read(location: Location) -> Contents:
+    import safetensors.numpy
+
+    data = read_bytes(location)
+    try:
+        end = _HEADER_LENGTH_BYTES + int.from_bytes(data[:_HEADER_LENGTH_BYTES], "little")
+        text = json.loads(data[_HEADER_LENGTH_BYTES:end])["__metadata__"][_KEY]
+        metadata = json.loads(text)
+        check_version(metadata, shown(location))
+        arrays = safetensors.numpy.load(data)
+        if not np.array_equal(arrays.pop("checksum"), _checksum(text, arrays)):
+            raise ValueError("its checksum does not match")
+        metadata |= json.loads(arrays.pop("details").tobytes())
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise damaged(shown(location)) from error
+    return Contents(metadata, arrays)
+
+
+def check_version(metadata: dict[str, Any], subject: str) -> None:
+    if metadata["format_version"] > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{subject} has format version {metadata['format_version']}, and this dtrees reads up "
+            f"to {FORMAT_VERSION}. Upgrade dtrees to the newer release that saved it."
+        )
+
+
+def damaged(subject: str) -> InputError:
+    return InputError(
+        f"{subject} is damaged, or is not a dtrees model. "
+        "Copy the file again, or save the model again with its save method."
+    )
+
+
+def _checksum(text: str, arrays: dict[str, Array]) -> Array:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return np.frombuffer(digest.digest(), np.uint8)

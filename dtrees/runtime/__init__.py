@@ -1,0 +1,1 @@
+"""Where calls run: on threads or on a cluster. It knows no trees."""

@@ -1,0 +1,50 @@
+"""Where a call runs: on the current Dask client, or on threads."""
+
+import sys
+from typing import Any
+
+import dask.system
+
+from dtrees.runtime.cluster import Cluster
+from dtrees.runtime.progress import Progress
+from dtrees.runtime.runner import Runner, Threads
+from dtrees.runtime.shipping import Inspection, ship
+
+
+def current_runner(n_jobs: int | None, progress: Progress | None = None) -> Runner:
+    """The current client's cluster, or else threads. A call from inside a task stays there."""
+    local, client = Threads(count_threads(n_jobs), progress), current_client()
+    return local if client is None else Cluster(client, local)
+
+
+def current_client() -> Any:
+    if "distributed" not in sys.modules or _is_in_task():
+        return None
+    try:
+        return sys.modules["distributed"].Client.current()
+    except ValueError:
+        return None
+
+
+def equip_current_cluster() -> None:
+    """Before a lazy result is handed out, which the user will compute there."""
+    if (client := current_client()) is not None and not client.asynchronous:
+        ship(client)
+        Inspection(client).check()
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """As in scikit-learn, but None means all cores, or one in a task that shares its worker."""
+    if n_jobs is None:
+        return 1 if _is_in_task() else dask.system.CPU_COUNT
+    return int(n_jobs) if n_jobs > 0 else max(1, dask.system.CPU_COUNT + 1 + int(n_jobs))
+
+
+def _is_in_task() -> bool:
+    if "distributed" not in sys.modules:
+        return False
+    try:
+        sys.modules["distributed"].get_worker()
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,189 @@
+"""Where the calls of a stage run. Each stage is written once, for threads and for a cluster.
+
+A call is a tuple of a function and its arguments. An argument may be a delayed object, a value that
+the runner keeps or shares, a nested `Step`, or a `Many` of those: the function gets their values.
+"""
+
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+import dask.threaded
+import psutil
+from dask.delayed import Delayed
+from dask.task_spec import List, Task, TaskRef
+
+from dtrees.runtime.adding import total
+from dtrees.runtime.progress import Progress
+
+Call = tuple[Any, ...]  # a function, then its arguments
+Handle = Any  # a value, or on a cluster a future of it
+OnResult = Callable[[int, Any], object]
+_FAN_IN = 8
+
+
+class Many(list[Any]):
+    """A list as an argument, whose items are resolved."""
+
+
+class Step:
+    """A call as an argument. It runs once, as a task of its own, however many calls use it."""
+
+    def __init__(self, *call: Any) -> None:
+        self.call = call
+
+
+class Graph:
+    """The Dask graph of some calls."""
+
+    def __init__(self, calls: Sequence[Call], token: str = "", number: int = 0) -> None:
+        """Graphs may share a token if their numbers differ. Then so do their groups of tasks."""
+        self.tasks: dict[Any, Any] = {}
+        self._token, self._number = token or uuid.uuid4().hex, number
+        self._steps: dict[Step, TaskRef] = {}
+        self._layers: set[int] = set()
+        self._unresolved: list[tuple[Any, Call]] = []  # a queue, as chains of steps may be long
+        self.keys = [self._add(call) for call in calls]
+        for key, (function, *arguments) in self._unresolved:
+            self.tasks[key] = Task(key, function, *map(self._resolve, arguments))
+
+    def _add(self, call: Call) -> Any:
+        name = getattr(call[0], "__name__", "task").strip("_")
+        key = f"dtrees-{name}-{self._token}", self._number, len(self._unresolved)
+        self._unresolved.append((key, call))
+        return key
+
+    def _resolve(self, argument: Any) -> Any:
+        if isinstance(argument, Many):
+            return List([self._resolve(item) for item in argument])
+        if isinstance(argument, Step):
+            if argument not in self._steps:
+                self._steps[argument] = TaskRef(self._add(argument.call))
+            return self._steps[argument]
+        if isinstance(argument, Delayed):
+            # The partitions of a collection share their layers, which are merged only once.
+            graph: Any = argument.dask
+            for layer in graph.layers.values() if hasattr(graph, "layers") else [graph]:
+                if id(layer) not in self._layers:
+                    self._layers.add(id(layer))
+                    self.tasks.update(layer)
+        return TaskRef(argument.key) if isinstance(argument, Delayed | TaskRef) else argument
+
+
+class Capacity(NamedTuple):
+    """Of one worker."""
+
+    memory: int
+    threads: int
+
+
+class Runner(ABC):
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:  # noqa: B027
+        """Stop what still runs, and free what is kept."""
+
+    def beside(self, source: Any) -> "Runner":
+        """The runner that reads this source. Rows in memory stay in this process."""
+        return self if source.is_lazy else self.local
+
+    @property
+    @abstractmethod
+    def n_threads(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def local(self) -> "Threads":
+        """The threads of this process."""
+
+    @abstractmethod
+    def capacities(self) -> list[Capacity]: ...
+
+    @abstractmethod
+    def share(self, value: Any) -> Handle:
+        """A value that many calls use. It travels to each worker once."""
+
+    @abstractmethod
+    def keep(self, calls: Sequence[Call]) -> list[Handle]:
+        """The results, which stay where they were computed."""
+
+    @abstractmethod
+    def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
+        """Pass each call's index and result to `on_result`, in any order."""
+
+    def spread(self, calls: Sequence[Call], on_result: Callable[[int, Any, Handle], None]) -> None:
+        """As `run`, for calls that share a large input. `on_result` also gets a handle."""
+        self.run(calls, lambda index, result: on_result(index, result, result))
+
+    def gather(self, calls: Sequence[Call], stage: str = "") -> list[Any]:
+        """The results, in order."""
+        return self._gather(calls, stage, [1] * len(calls))
+
+    def total(self, calls: Sequence[Call], stage: str = "") -> Any:
+        """The sum of the results, in order. Only a few partial sums reach the caller."""
+        sizes = [1] * len(calls)
+        while len(calls) > 2 * _FAN_IN:
+            groups = [slice(start, start + _FAN_IN) for start in range(0, len(calls), _FAN_IN)]
+            calls = [(total, Many(Step(*call) for call in calls[group])) for group in groups]
+            sizes = [sum(sizes[group]) for group in groups]
+        return total(self._gather(calls, stage, sizes))
+
+    def _gather(self, calls: Sequence[Call], stage: str, sizes: list[int]) -> list[Any]:
+        results: list[Any] = [None] * len(calls)
+        if not calls:
+            return results
+        with self.progress.stage(stage, sum(sizes)) as advance:
+
+            def on_result(index: int, result: Any) -> None:
+                results[index] = result
+                advance(sizes[index])
+
+            self.run(calls, on_result)
+        return results
+
+
+class Threads(Runner):
+    def __init__(self, n_threads: int, progress: Progress | None = None) -> None:
+        super().__init__(progress)
+        self._n_threads = n_threads
+
+    @property
+    def n_threads(self) -> int:
+        return self._n_threads
+
+    @property
+    def local(self) -> "Threads":
+        return self
+
+    def capacities(self) -> list[Capacity]:
+        return [Capacity(psutil.virtual_memory().total, self.n_threads)]
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        return self.gather([(function, item) for item in items])
+
+    def share(self, value: Any) -> Handle:
+        return value
+
+    def keep(self, calls: Sequence[Call]) -> list[Handle]:
+        return self.gather(calls)
+
+    def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
+        graph = Graph(calls)
+        indices = {key: index for index, key in enumerate(graph.keys)}
+
+        def after_task(key: Any, result: Any, *_: Any) -> None:
+            if key in indices:
+                on_result(indices[key], result)
+
+        callbacks = [(None, None, None, after_task, None)]
+        if self.n_threads == 1 or len(graph.tasks) == 1:
+            dask.get(graph.tasks, graph.keys, callbacks=callbacks)
+        else:
+            dask.threaded.get(
+                graph.tasks, graph.keys, num_workers=self.n_threads, callbacks=callbacks
+            )

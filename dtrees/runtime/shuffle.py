@@ -1,0 +1,38 @@
+"""Send pieces from many tasks to many others, in a number of tasks that grows like theirs."""
+
+from collections.abc import Callable, Sequence
+from operator import getitem
+from typing import Any
+
+import dask
+import numpy as np
+
+from dtrees.runtime.runner import Call, Many, Runner, Step
+
+# With so few pairs, a task for each costs less than Dask's shuffle, which goes through the disk.
+_MOST_PAIRS_PER_TASK = 8
+
+
+def shuffle(senders: Sequence[Call], n_receivers: int, runner: Runner) -> list[Any]:
+    """For each receiver, an argument for its call: the pieces that are meant for it.
+
+    Each sender returns a list with one piece for each receiver.
+    """
+    n_pairs, n_ends = len(senders) * n_receivers, len(senders) + n_receivers
+    if runner is runner.local or n_pairs <= _MOST_PAIRS_PER_TASK * n_ends:
+        sent = [Step(*sender) for sender in senders]
+        return [Many(Step(getitem, one, place) for one in sent) for place in range(n_receivers)]
+
+    import dask.array as da  # slow to import
+
+    # A table of objects is cut by column in place of by row. Dask's shuffle of DataFrames would
+    # copy each piece a dozen times, which took longer than growing the trees.
+    meta = np.empty((0, 0), object)
+    rows = [dask.delayed(_as_row, traverse=False)(*sender) for sender in senders]
+    table = da.concatenate([da.from_delayed(row, (1, n_receivers), meta=meta) for row in rows])
+    columns = table.rechunk((-1, 1), method="p2p").to_delayed(optimize_graph=False)
+    return [Step(np.ravel, column) for column in columns.flat]
+
+
+def _as_row(function: Callable[..., list[Any]], *arguments: Any) -> np.ndarray:
+    return np.fromiter(function(*arguments), object)[None]

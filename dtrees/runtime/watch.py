@@ -1,0 +1,80 @@
+"""Watch a cluster while a call waits for it, so that the wait never becomes a hang."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from dtrees.errors import ClusterError
+from dtrees.runtime import config
+from dtrees.runtime.progress import Progress
+from dtrees.runtime.shipping import Inspection
+
+_INTERVAL_SECONDS = 1.0
+_PAUSE_SECONDS = 60.0  # spilling to disk ends a pause sooner
+
+
+def workers_of(client: Any) -> dict[str, dict[str, Any]]:
+    return client.scheduler_info(n_workers=-1)["workers"]
+
+
+class Watch:
+    """On a fault, it notes the error in `fault` and calls `abort`."""
+
+    def __init__(self, client: Any, progress: Progress, abort: Callable[[], None]) -> None:
+        self.fault: ClusterError | None = None
+        self._client, self._progress, self._abort = client, progress, abort
+        self._timeout = config.worker_timeout()
+        self.inspection = Inspection(client)
+        self._stopped = threading.Event()
+        self._last_working, self._has_spoken = time.monotonic(), False
+        self._paused_since: dict[str, float] = {}
+
+    def start(self) -> None:
+        self.inspection.check()
+        threading.Thread(target=self._watch, name="dtrees-watch", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _watch(self) -> None:
+        while not self._stopped.wait(_INTERVAL_SECONDS):
+            if self.fault is not None:
+                self._abort()  # again, in case a task was submitted meanwhile
+                continue
+            # A closed client fails the call by itself.
+            with contextlib.suppress(Exception):
+                try:
+                    self.inspection.check()
+                    self._check_patience(workers_of(self._client))
+                except ClusterError as error:
+                    self.fault = error
+                    self._abort()
+
+    def _check_patience(self, workers: dict[str, dict[str, Any]]) -> None:
+        now, since = time.monotonic(), self._paused_since
+        paused = [address for address, one in workers.items() if one["status"] == "paused"]
+        self._paused_since = since = {address: since.get(address, now) for address in paused}
+        stuck = [one for one in paused if now - since[one] > min(_PAUSE_SECONDS, self._timeout)]
+        # Other workers take over a paused one's tasks, but not its share of a shuffle.
+        if stuck and (len(stuck) == len(workers) or self._are_awaited(stuck)):
+            raise ClusterError(
+                f"The worker {stuck[0]} has paused for lack of memory. Give each worker more "
+                "memory or fewer threads, or read the data in smaller partitions."
+            )
+        if workers:
+            self._last_working = now
+        elif now - self._last_working > self._timeout:
+            raise ClusterError(
+                f"The cluster has had no worker for {now - self._last_working:.0f} s. Start or "
+                "scale up its workers, or to wait longer, raise Dask's setting "
+                "dtrees.worker-timeout."
+            )
+        elif not self._has_spoken:
+            self._has_spoken = True
+            self._progress.say("waiting for a worker, as the cluster has none")
+
+    def _are_awaited(self, addresses: list[str]) -> bool:
+        keys = str(self._client.processing(addresses).values())
+        return "dtrees-" in keys or "rechunk-p2p" in keys

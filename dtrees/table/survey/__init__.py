@@ -1,0 +1,1 @@
+"""What a table holds, and the schema that follows from it."""

@@ -1,0 +1,87 @@
+"""From a survey to a schema."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.table.columns import Kind
+from dtrees.table.schema import Levels, Schema
+from dtrees.table.selection import Selection
+from dtrees.table.survey.advice import FEWEST_ROWS_TO_JUDGE, advise
+from dtrees.table.survey.edges import find_edges
+from dtrees.table.survey.findings import LevelCounts, Questions, Survey
+
+_GROUP_CELLS = 2**19
+
+
+class _Binned(NamedTuple):
+    edges: Array
+    counts: Array
+    counts_rows: Array  # whether each column looks like a row number
+
+
+def make_schema(
+    survey: Survey,
+    questions: Questions,
+    selection: Selection,
+    n_rows: int,
+    map_: Callable[..., Iterable[Any]] = map,
+) -> tuple[Schema, list[str]]:
+    """The schema, and warnings for the user. `map_` may work on several threads."""
+    numeric, n_sampled = questions.numeric_columns, sum(s.shape[1] for s in survey.samples)
+    step = max(1, _GROUP_CELLS // max(n_sampled, 1))
+    groups = [slice(start, start + step) for start in range(0, max(len(numeric), 1), step)]
+    binned = map_(lambda group: _bin_columns(survey, group, questions.max_bins, n_rows), groups)
+    edges, counts, counts_rows = (np.concatenate(arrays) for arrays in zip(*binned, strict=True))
+    edge_counts = np.zeros(len(questions.kinds) + 1, np.int64)
+    edge_counts[numeric + 1] = counts
+
+    counted = dict(zip(questions.category_columns, survey.levels, strict=True))
+    levels = {column: _by_frequency(counts) for column, counts in counted.items()}
+    for column, order in questions.orders.items():
+        n_bins = min(len(order), questions.max_bins)
+        codes = {name: 1 + place * n_bins // len(order) for place, name in enumerate(order)}
+        levels[column] = Levels(codes, is_ordered=True)
+    levels = dict(sorted(levels.items()))
+    schema = Schema(selection, questions.kinds, edges, np.cumsum(edge_counts), levels)
+    row_numbers = numeric[counts_rows & (questions.kinds[numeric] == Kind.NUMBER)]
+    return schema, advise(schema, row_numbers.tolist(), counted, survey.classes)
+
+
+def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> _Binned:
+    ordered = np.hstack([sample[group] for sample in survey.samples])
+    ordered = np.ascontiguousarray(ordered)
+    ordered.sort(axis=1)
+    counts_rows = _counts_rows(ordered, n_rows)
+    if survey.distinct is not None:  # the sample may lack a column's rare values
+        values, is_known = survey.distinct.values[group], ~survey.distinct.has_more[group]
+        if (lacking := values.shape[1] - ordered.shape[1]) > 0:
+            ordered = np.pad(ordered, [(0, 0), (0, lacking)], constant_values=np.nan)
+        ordered[is_known] = np.nan
+        ordered[is_known, : values.shape[1]] = np.sort(values[is_known], axis=1)
+    return _Binned(*find_edges(ordered, max_bins), counts_rows)
+
+
+def _counts_rows(ordered: Array, n_rows: int) -> Array:
+    """Whole numbers that never repeat, and span about as much as the table has rows."""
+    result = np.zeros(len(ordered), bool)
+    if ordered.shape[1] >= FEWEST_ROWS_TO_JUDGE:
+        with np.errstate(invalid="ignore", over="ignore"):
+            span = ordered[:, -1] - ordered[:, 0]
+        for column in np.flatnonzero((span >= n_rows / 2) & (span < 2 * n_rows)):
+            values = ordered[column]
+            result[column] = (values == np.floor(values)).all() and np.diff(values).all()
+    return result
+
+
+def _by_frequency(counts: LevelCounts) -> Levels:
+    """A code for each level. If there are too many, the rarest share the last."""
+    if counts.distinct is not None:
+        own, shared = sorted(counts.distinct), []
+    else:
+        ranked = sorted(counts.sampled, key=lambda name: (-counts.sampled[name], name))
+        own, shared = sorted(ranked[: counts.limit - 1]), sorted(ranked[counts.limit - 1 :])
+    codes = {name: code for code, name in enumerate(own, start=1)}
+    return Levels(codes | dict.fromkeys(shared, len(own) + 1), is_ordered=False)

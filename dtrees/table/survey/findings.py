@@ -1,0 +1,139 @@
+"""The second reading of a table: which values its columns take.
+
+Nothing here depends on how the rows are partitioned. Distinct values come from all rows, until a
+column has more than `max_bins`. The rest comes from a sample chosen by a hash of row positions.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.kernels.hashing import named_key, row_uniforms
+from dtrees.table.columns import Kind, as_levels, column_at
+from dtrees.table.numbers import grids_of
+from dtrees.table.parts import Part
+from dtrees.table.survey.edges import Distinct
+from dtrees.table.survey.outline import Outline
+from dtrees.table.target import merge_classes, read_labels, read_numbers, read_weights
+
+_SAMPLE_KEY = named_key("survey")
+
+
+@dataclass(frozen=True)
+class Questions:
+    """What to find out about each part."""
+
+    kinds: Array
+    numeric_columns: Array
+    category_columns: list[int]
+    orders: dict[int, list[str]]
+    has_classes: bool
+    max_bins: int
+    sampled_share: float
+
+    @staticmethod
+    def of(
+        outline: Outline, n_rows: int, declared: Array, has_classes: bool, max_bins: int
+    ) -> "Questions":
+        """`declared` marks further categories, and `n_rows` counts the rows that weigh anything."""
+        has_values = outline.kinds != Kind.EMPTY
+        has_levels = has_values & (declared | outline.is_categorical | (outline.kinds == Kind.TEXT))
+        orders = {column: order for column, order in outline.orders.items() if not declared[column]}
+        return Questions(
+            outline.kinds,
+            np.flatnonzero(has_values & ~has_levels),
+            [column for column in np.flatnonzero(has_levels).tolist() if column not in orders],
+            orders,
+            has_classes,
+            max_bins,
+            min(1.0, _sample_size(len(has_values), max_bins) / n_rows),
+        )
+
+
+def _sample_size(n_columns: int, max_bins: int) -> int:
+    """About 32 MiB, within bounds that keep quantiles sound and a wide table's sample small."""
+    fewest = max(min(2**15, 2**24 // n_columns), 4 * max_bins)
+    return max(fewest, min(2**17, 2**22 // n_columns))
+
+
+@dataclass
+class LevelCounts:
+    distinct: set[str] | None  # None once there are more than `limit`
+    sampled: Counter[str]
+    limit: int
+
+    def __add__(self, other: "LevelCounts") -> "LevelCounts":
+        distinct = None
+        if self.distinct is not None and other.distinct is not None:
+            distinct = self.distinct | other.distinct
+        sampled = self.sampled.copy()
+        sampled.update(other.sampled)
+        return LevelCounts(_within(distinct, self.limit), sampled, self.limit)
+
+
+def _within(levels: set[str] | None, limit: int) -> set[str] | None:
+    return levels if levels is not None and len(levels) <= limit else None
+
+
+@dataclass
+class Survey:
+    samples: list[Array]  # each [numeric column, row]
+    distinct: Distinct | None  # None if the sample is the whole table
+    levels: list[LevelCounts]
+    classes: Array
+    target_samples: list[Array]  # of a regression
+
+    @property
+    def target_sample(self) -> Array:
+        return np.concatenate([np.empty(0), *self.target_samples])
+
+    def __add__(self, other: "Survey") -> "Survey":
+        return Survey(
+            self.samples + other.samples,
+            self.distinct and other.distinct and self.distinct + other.distinct,
+            [mine + theirs for mine, theirs in zip(self.levels, other.levels, strict=True)],
+            merge_classes(self.classes, other.classes),
+            self.target_samples + other.target_samples,
+        )
+
+
+def survey_chunk(chunk: Part, questions: Questions) -> Survey:
+    weights = read_weights(chunk.weights, chunk.first_row)
+    counts = slice(None) if weights.all() else weights > 0
+    is_whole = questions.sampled_share == 1
+    uniforms = row_uniforms(_SAMPLE_KEY, chunk.first_row, len(chunk))[counts]
+    sampled = np.flatnonzero(uniforms < questions.sampled_share)
+
+    cells, numeric = chunk.cells(), questions.numeric_columns
+    if isinstance(counts, np.ndarray):
+        cells = cells.take(np.flatnonzero(counts), axis=0)
+    grids = list(grids_of(cells, numeric, questions.kinds))
+    sample, distinct = np.empty((len(numeric), len(sampled))), None
+    for places, grid in grids:
+        sample[places] = grid.take(sampled)
+    if not is_whole:
+        distinct = Distinct.of(grids, np.zeros(len(numeric), bool), questions.max_bins)
+    levels = []
+    for column in questions.category_columns:
+        indices, names = as_levels(column_at(cells, column), Kind(questions.kinds[column]))
+        present = set(_count(indices, names))
+        in_sample = _count(indices[sampled], names)
+        limit = questions.max_bins
+        levels.append(LevelCounts(_within(present, limit), in_sample, limit))
+
+    classes, target_samples = np.empty(0), []
+    if questions.has_classes:
+        classes = merge_classes(classes, read_labels(chunk.target, chunk.first_row)[1])
+    else:
+        target_samples = [read_numbers(chunk.target, chunk.first_row)[counts][sampled]]
+    return Survey([sample], distinct, levels, classes, target_samples)
+
+
+def _count(indices: Array, names: list[str]) -> Counter[str]:
+    counts = np.bincount(indices + 1, minlength=len(names) + 1)[1:]
+    result: Counter[str] = Counter()
+    for index in np.flatnonzero(counts).tolist():
+        result[names[index]] += int(counts[index])
+    return result

@@ -1,0 +1,1 @@
+"""One module to a loss of boosting."""

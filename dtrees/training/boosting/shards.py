@@ -1,0 +1,98 @@
+"""All the shards of a table: on the threads of one process, or spread over a cluster."""
+
+import itertools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from dtrees.runtime.adding import total
+from dtrees.runtime.runner import Handle, Runner
+from dtrees.training.boosting.plan import Plan
+from dtrees.training.boosting.shard import History, Shard
+from dtrees.tree.rules import Block
+from dtrees.tree.trees import Trees
+
+_FEWEST_CELLS_FOR_A_THREAD = 2**17
+
+
+class Shards(ABC):
+    trees: list[Trees]
+
+    @abstractmethod
+    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        """The sum of the shards' answers, given the trees so far. `question` is their method."""
+
+
+class LocalShards(Shards):
+    def __init__(self, shards: list[list[Shard]], trees: list[Trees]) -> None:
+        """Each list of shards gets a thread."""
+        self.trees, self.lock, self._shards = trees, threading.Lock(), shards
+        self._pool = ThreadPoolExecutor(max(1, len(shards) - 1))  # its threads end with it
+
+    @staticmethod
+    def of(
+        plan: Plan, blocks: list[Block], are_held_out: list[bool], n_threads: int
+    ) -> "LocalShards":
+        n_cells = sum(block.codes.size for block in blocks)
+        n_threads = max(1, min(n_threads, n_cells // _FEWEST_CELLS_FOR_A_THREAD))
+        shards: list[list[Shard]] = [[] for _ in range(n_threads)]
+        for block, is_held_out in zip(blocks, are_held_out, strict=True):
+            bounds = [len(block) * thread // n_threads for thread in range(n_threads + 1)]
+            for own, (start, stop) in zip(shards, itertools.pairwise(bounds), strict=True):
+                if start < stop:
+                    own.append(Shard(plan, block.cut(start, stop), is_held_out))
+        return LocalShards(list(filter(None, shards)), [])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalShards, (self._shards, list(self.trees))
+
+    def __sizeof__(self) -> int:
+        return sum(shard.__sizeof__() for own in self._shards for shard in own)
+
+    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        history = History(len(self.trees), self.trees)
+
+        def answer(own: list[Shard]) -> Any:
+            return total(shard.answer(history, question, *arguments) for shard in own)
+
+        others = [self._pool.submit(answer, own) for own in self._shards[1:]]
+        return total([answer(self._shards[0]), *(future.result() for future in others)])
+
+
+@dataclass(frozen=True)
+class _Answer:
+    value: Any  # None if a shard was out of date
+
+    def __add__(self, other: "_Answer") -> "_Answer":
+        is_whole = self.value is not None and other.value is not None
+        return _Answer(self.value + other.value if is_whole else None)
+
+
+class SpreadShards(Shards):
+    def __init__(
+        self, plan: Plan, blocks: list[Handle], are_held_out: list[bool], runner: Runner
+    ) -> None:
+        self.trees, self._runner, self._n_sent = [], runner, 0
+        shared = runner.share(plan)
+        pairs = zip(blocks, are_held_out, strict=True)
+        self._shards = runner.keep([(Shard, shared, *pair) for pair in pairs])
+
+    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+        """Sends only the new trees, unless a shard turns out to need them all."""
+        n_sent, self._n_sent = self._n_sent, len(self.trees)
+        answer = self._ask(History(len(self.trees), self.trees[n_sent:]), question, arguments)
+        if answer is None:
+            history = self._runner.share(History(len(self.trees), list(self.trees)))
+            answer = self._ask(history, question, arguments)
+        return answer
+
+    def _ask(self, history: Handle, question: Any, arguments: tuple[Any, ...]) -> Any:
+        calls = [(_answer, shard, history, question, arguments) for shard in self._shards]
+        return self._runner.total(calls).value
+
+
+def _answer(shard: Shard, history: History, question: Any, arguments: tuple[Any, ...]) -> _Answer:
+    return _Answer(shard.answer(history, question, *arguments))

@@ -1,0 +1,99 @@
+"""The coordinator's collection of finished trees."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+from dask.utils import format_bytes
+
+from dtrees.errors import InputError
+from dtrees.runtime import config
+from dtrees.runtime.progress import Advance
+from dtrees.runtime.runner import Handle, Many, Runner
+from dtrees.tree.trees import Trees
+
+_BUNDLE_BYTES = 2**26
+_DRAFT_COPIES = 3  # the subtrees, their graft, and the renumbered tree
+_USABLE_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class _Batch:
+    trees: Trees
+    handle: Handle | None  # the same trees on the cluster
+
+
+class FinishedTrees:
+    def __init__(self, n_trees: int, advance: Advance) -> None:
+        self.n_trees, self._advance = n_trees, advance
+        self.on_new: Callable[[int, Trees], None] = lambda first, trees: None
+        self.bytes_to_come: Callable[[Trees], int] = lambda trees: 0  # besides their own
+        self._batches: dict[int, _Batch] = {}  # by the index of the first tree
+        self._is_held = np.zeros(n_trees, bool)
+        self._n_held = self._bytes_held = 0
+        self._room = config.client_memory() or _free_memory()
+
+    def missing(self, start: int = 0, stop: int | None = None) -> list[range]:
+        """The runs of trees that are still to be grown."""
+        bounds = np.flatnonzero(np.diff(self._is_held[start:stop], prepend=True, append=True))
+        return [range(*pair) for pair in (start + bounds).reshape(-1, 2).tolist()]
+
+    def add(self, first: int, trees: Trees, handle: Handle | None = None) -> None:
+        self.on_new(first, trees)
+        self._hold(first, _Batch(trees, handle))
+
+    def restore(self, first: int, trees: Trees) -> None:
+        """Take from an earlier fit those trees that are missing."""
+        for run in self.missing(first, first + trees.n_trees):
+            self._hold(run.start, _Batch(trees.cut(run.start - first, run.stop - first), None))
+
+    def check_room_for_draft(self, n_bytes: float) -> None:
+        self._check_room(_DRAFT_COPIES * n_bytes, "Assembling one tree")
+
+    def _hold(self, first: int, batch: _Batch) -> None:
+        self._batches[first] = batch
+        self._is_held[first : first + batch.trees.n_trees] = True
+        self._n_held += batch.trees.n_trees
+        self._bytes_held += batch.trees.nbytes + self.bytes_to_come(batch.trees)
+        self._advance(batch.trees.n_trees)
+        if self._n_held < self.n_trees:
+            forest_bytes = self._bytes_held / self._n_held * self.n_trees
+            self._check_room(forest_bytes, f"A model of {self.n_trees:,} trees")
+
+    def _check_room(self, n_bytes: float, subject: str) -> None:
+        if n_bytes > self._room:
+            raise InputError(
+                f"{subject} would take about {format_bytes(int(n_bytes))}, but the client has "
+                f"{format_bytes(self._room)} for it. Raise min_samples_leaf, set max_depth or "
+                "max_leaf_nodes, or lower n_estimators. If the client has more "
+                "room than that, say so in Dask's setting dtrees.client-memory."
+            )
+
+    def bundles(self, runner: Runner) -> list[Handle]:
+        """All trees on the cluster, in order, in pieces of a size that a task can take."""
+        groups, size = [Many()], 0
+        for first in self._order():
+            batch = self._batches[first]
+            if groups[-1] and size + batch.trees.nbytes > _BUNDLE_BYTES:
+                groups.append(Many())
+                size = 0
+            groups[-1].append(batch.trees if batch.handle is None else batch.handle)
+            size += batch.trees.nbytes
+        return runner.keep([(Trees.join, group) for group in groups])
+
+    def take(self) -> Trees:
+        """All trees, in order, whichever came first. The finished is then empty."""
+        return Trees.join([self._batches.pop(first).trees for first in self._order()])
+
+    def _order(self) -> list[int]:
+        return sorted(self._batches)
+
+
+def _free_memory() -> int:
+    """Within a container's limit too, which only `distributed` knows."""
+    free = psutil.virtual_memory().available
+    if system := sys.modules.get("distributed.system"):
+        free = min(free, system.MEMORY_LIMIT - psutil.Process().memory_info().rss)
+    return int(free * _USABLE_SHARE)

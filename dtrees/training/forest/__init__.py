@@ -1,0 +1,1 @@
+"""The fit of a forest, with one module to a strategy."""

@@ -1,0 +1,1 @@
+"""A model's scores, out of bag or on other rows."""

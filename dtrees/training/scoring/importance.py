@@ -1,0 +1,79 @@
+"""Breiman's (2001) permutation importance, on the out-of-bag rows of every partition.
+
+No rows are shuffled: a replacement comes from a sample of the table, by a hash of the tree, the
+column and the row. So the result does not depend on the partitioning.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.kernels.hashing import named_key, row_uniforms
+from dtrees.model.ensemble import Ensemble
+from dtrees.runtime.runner import Runner
+from dtrees.table.encode import block_checksum, encode_part
+from dtrees.table.parts import Part
+from dtrees.table.source import Source, source_changed
+from dtrees.training.forest.settings import ROOM_FOR_A_SUM, power_of_two_within
+from dtrees.training.reading import explaining_failures
+from dtrees.training.scoring.oob_prediction import recognise
+from dtrees.training.scoring.out_of_bag import Scorer
+from dtrees.tree.predict.permutation import Swap, loss_changes
+
+_DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
+
+
+@dataclass(frozen=True)
+class _Sample:
+    donors: list[Array]
+    reach: float  # of the targets from the centre
+
+    def __add__(self, other: "_Sample") -> "_Sample":
+        return _Sample(self.donors + other.donors, max(self.reach, other.reach))
+
+
+def permutation_importance(model: Ensemble, source: Source, runner: Runner) -> tuple[Array, Array]:
+    """The mean and standard deviation, over the trees, of the rise in each one's mean loss."""
+    source, checksums = recognise(model, source, runner)
+    runner = runner.beside(source)
+    with explaining_failures(source.is_lazy):
+        swap = _choose_swap(model, source, runner)
+        calls = source.calls(_changes, runner.share(model), runner.share(swap))
+        calls = [(*call, checksum) for call, checksum in zip(calls, checksums, strict=True)]
+        changes = runner.total(calls, "Permuting")
+    changes = changes[changes[:, -1] > 0]
+    if not len(changes):
+        return (np.full(len(model.schema.names), np.nan),) * 2
+    rises = changes[:, :-1] / swap.scale / changes[:, -1:]
+    return rises.mean(axis=0), rises.std(axis=0)
+
+
+def _choose_swap(model: Ensemble, source: Source, runner: Runner) -> Swap:
+    key, shared = named_key(model.origin.seed, "permutation"), runner.share(model.without_trees())
+    share = max(_FEWEST_DONORS, _DONOR_CELLS // len(model.schema.names)) / source.n_rows
+    while True:
+        sample = runner.total(source.calls(_sample, shared, key, share), "Sampling")
+        donors = np.vstack(sample.donors)
+        if len(donors) >= _FEWEST_DONORS // 2 or share >= 1:
+            break
+        share *= 16  # as most rows weigh nothing
+    largest_loss = 1.0 if model.n_classes else max(4 * sample.reach * sample.reach, 1e-250)
+    scale = power_of_two_within(ROOM_FOR_A_SUM / source.n_rows / largest_loss)
+    return Swap(key, donors, model.n_classes, scale)
+
+
+def _sample(part: Part, model: Ensemble, key: int, share: float) -> _Sample:
+    block = encode_part(part, model.schema, model.classes)
+    counts = block.weights > 0 if len(block.weights) else np.ones(len(block), bool)
+    is_donor = counts & (row_uniforms(key, block.first_row, len(block)) < share)
+    reach = np.abs(block.targets[counts] - model.centre).max(initial=0)
+    return _Sample([block.codes[is_donor]], float(reach))
+
+
+def _changes(part: Part, model: Ensemble, swap: Swap, checksum: int) -> Array:
+    block = encode_part(part, model.schema, model.classes)
+    if block_checksum(block) != checksum:
+        raise source_changed(part.first_row)
+    scored_rows = Scorer.of(model, model.origin.sampling).scored_rows(block)
+    return loss_changes(model.trees, model.schema.layout, block.codes, scored_rows, swap)

@@ -1,0 +1,130 @@
+"""Out-of-bag results for each training row, after the fit. The bags are drawn again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+
+from dtrees.errors import InputError
+from dtrees.kernels import Array
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.prediction import (
+    Output,
+    empty_like,
+    in_graph_once,
+    predict_in_memory,
+    predict_part,
+)
+from dtrees.runtime.runner import Runner
+from dtrees.table.encode import block_checksum, encode_part
+from dtrees.table.parts import Part
+from dtrees.table.selection import has_labels
+from dtrees.table.source import Source, source_changed
+from dtrees.training.reading import align, explaining_failures
+from dtrees.training.scoring.out_of_bag import Scorer
+from dtrees.tree.builder import BAG_VERSION
+
+
+def oob_outputs(model: Ensemble, part: Part) -> Array:
+    """[row, output], with NaN for a row that was in every bag."""
+    if not len(part):
+        return np.empty((0, max(model.n_classes, 1)))
+    block = encode_part(part, model.schema, model.classes)
+    return Scorer.of(model, model.origin.sampling).poll(block, model.trees).votes.means()
+
+
+@dataclass(frozen=True)
+class OobPredictions:
+    may_have_gaps: bool  # if so, labels get a type that can hold NaN, in every partition alike
+
+    def __call__(self, model: Ensemble, part: Part) -> Array:
+        outputs, classes = oob_outputs(model, part), model.classes
+        if classes is None:
+            return outputs[:, 0]
+        if not self.may_have_gaps:
+            return classes[outputs.argmax(axis=1)]
+        fits_a_float = classes.dtype.kind in "fiu" and np.abs(classes).max() <= 2**53
+        labels = classes.astype(float if fits_a_float else object)[outputs.argmax(axis=1)]
+        labels[np.isnan(outputs[:, 0])] = np.nan
+        return labels
+
+
+def predict_out_of_bag(model: Ensemble, source: Source, output: Output, runner: Runner) -> Any:
+    source, checksums = recognise(model, source, runner)
+    if not source.is_lazy:
+        return predict_in_memory(model, source.whole(), output, runner.local.n_threads)
+    calls = source.calls(_predict_checked, in_graph_once(model), in_graph_once(output))
+    pieces = [
+        dask.delayed(reading, traverse=False)(*arguments, checksum)
+        for (reading, *arguments), checksum in zip(calls, checksums, strict=True)
+    ]
+    meta = predict_part(Part(0, empty_like(source.table), source.features), model, output)
+    return _collection(pieces, meta, source)
+
+
+def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, list[int]]:
+    """The measured source and its parts' checksums, if it holds the rows of the fit."""
+    origin, runner = model.origin, runner.beside(source)
+    if not origin.sampling.bootstrap:
+        raise InputError("No row is out of bag without bootstrapping. Fit with bootstrap=True.")
+    if origin.bag_version != BAG_VERSION:
+        raise InputError("Another release of dtrees drew this model's bags. Fit it again.")
+    with explaining_failures(source.is_lazy):
+        source = align(source, runner)
+        if source.n_rows != origin.n_rows:
+            raise _other_data(f"it has {source.n_rows:,} rows, and the fit had {origin.n_rows:,}")
+        checksums = _checksums(model, source, runner)
+    if not _are_known(model, checksums):
+        raise _other_data("its values, order, targets, weights or groups differ")
+    return source, checksums
+
+
+def is_training_data(model: Ensemble, source: Source, runner: Runner) -> bool:
+    """Of a source that is aligned."""
+    runner = runner.beside(source)
+    with explaining_failures(source.is_lazy):
+        return source.n_rows == model.origin.n_rows and _are_known(
+            model, _checksums(model, source, runner)
+        )
+
+
+def _checksums(model: Ensemble, source: Source, runner: Runner) -> list[int]:
+    calls = source.calls(_checksum, runner.share(model.without_trees()))
+    return runner.gather(calls, "Checking the rows")
+
+
+def _are_known(model: Ensemble, checksums: list[int]) -> bool:
+    return bool(np.bitwise_xor.reduce(checksums) == model.origin.checksum)
+
+
+def _other_data(reason: str) -> InputError:
+    return InputError(
+        f"Out-of-bag results exist only for the training data, and this is other data: {reason}. "
+        "Pass the arguments that fit took, or use predict for new rows."
+    )
+
+
+def _checksum(part: Part, model: Ensemble) -> int:
+    return block_checksum(encode_part(part, model.schema, model.classes))
+
+
+def _predict_checked(part: Part, model: Ensemble, output: Output, checksum: int) -> Any:
+    if _checksum(part, model) != checksum:
+        raise source_changed(part.first_row)
+    return predict_part(part, model, output)
+
+
+def _collection(pieces: list[Any], meta: Any, source: Source) -> Any:
+    # Imported here because they are slow to load, and the user has loaded the one that is needed.
+    if has_labels(source.table):
+        import dask.dataframe as dd
+
+        divisions = source.table.divisions if source.table.known_divisions else None
+        return dd.from_delayed(pieces, meta, divisions, verify_meta=False)
+    import dask.array as da
+
+    shapes = [(length, *meta.shape[1:]) for length in source.lengths]
+    return da.concatenate(
+        [da.from_delayed(*pair, meta=meta) for pair in zip(pieces, shapes, strict=True)]
+    )

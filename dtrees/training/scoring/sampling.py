@@ -1,0 +1,73 @@
+"""Some rows of a table, for pictures. Which ones does not depend on the partitioning."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtrees.kernels import Array
+from dtrees.kernels.hashing import named_key, row_uniforms
+from dtrees.model.ensemble import Ensemble
+from dtrees.runtime.runner import Runner
+from dtrees.table.parts import Part
+from dtrees.table.source import Source
+from dtrees.table.target import read_numbers
+from dtrees.training.reading import align, explaining_failures
+from dtrees.training.scoring.oob_prediction import oob_outputs
+
+
+@dataclass(frozen=True)
+class Sample:
+    codes: Array
+    values: pd.DataFrame  # of the features that were asked for, by their numbers
+
+    def __add__(self, other: "Sample") -> "Sample":
+        if not (len(self.codes) and len(other.codes)):  # whose columns may have other types
+            return self if len(self.codes) else other
+        return Sample(np.vstack([self.codes, other.codes]), pd.concat([self.values, other.values]))
+
+
+def sample_rows(
+    model: Ensemble, source: Source, columns: list[int], n_rows: int, runner: Runner
+) -> Sample:
+    """About `n_rows` of them, or all."""
+    return _sampled(_features, source, n_rows, runner, model.without_trees(), columns)
+
+
+def sample_predictions(
+    model: Ensemble, source: Source, n_rows: int, out_of_bag: bool, runner: Runner
+) -> Array:
+    """[row]: a regression's target and prediction."""
+    return np.vstack(_sampled(_predictions, source, n_rows, runner, model, out_of_bag))
+
+
+def _sampled(function: Any, source: Source, n_rows: int, runner: Runner, *arguments: Any) -> Any:
+    runner = runner.beside(source)
+    with explaining_failures(source.is_lazy):
+        source = source if source.lengths else align(source, runner)
+        calls = source.calls(function, n_rows / source.n_rows, *map(runner.share, arguments))
+        return runner.total(calls, "Sampling")
+
+
+def _choose(part: Part, share: float) -> Array:
+    return np.flatnonzero(row_uniforms(named_key("sample"), part.first_row, len(part)) < share)
+
+
+def _features(part: Part, share: float, model: Ensemble, columns: list[int]) -> Sample:
+    rows = _rows_of(part, _choose(part, share))
+    values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
+    return Sample(model.schema.encode_new_rows(rows), values)
+
+
+def _predictions(part: Part, share: float, model: Ensemble, out_of_bag: bool) -> list[Array]:
+    chosen = _choose(part, share)
+    if out_of_bag:
+        outputs = oob_outputs(model, part)[chosen]
+    else:
+        outputs = model.outputs(model.schema.encode_new_rows(_rows_of(part, chosen)))
+    return [np.column_stack([read_numbers(part.target, part.first_row)[chosen], outputs])]
+
+
+def _rows_of(part: Part, chosen: Array) -> Part:
+    return Part(0, getattr(part.table, "iloc", part.table)[chosen], part.features)

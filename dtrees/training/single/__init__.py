@@ -1,0 +1,1 @@
+"""The fit of one tree, and its pruning."""

@@ -1,0 +1,127 @@
+"""The fit of a single tree, which may choose a step on its pruning path by cross-validation."""
+
+import itertools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.kernels.exact import ExactSums
+from dtrees.kernels.portable_math import LN_2, logarithms
+from dtrees.model.tree_view import TreeView
+from dtrees.runtime.runner import Runner
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.fit import Fit
+from dtrees.training.forest.fit_forest import fit_forest, grow_trees
+from dtrees.training.forest.settings import Settings, make_builder
+from dtrees.training.sizing import arrange
+from dtrees.tree.bag import Sampling, draw_bag
+from dtrees.tree.builder import Builder
+from dtrees.tree.predict.traverse import find_leaves
+from dtrees.tree.rules import ENTROPY, GINI, Block, Layout
+from dtrees.tree.trees import Trees
+from dtrees.tree.weakest_link import Links, weakest_links
+
+_FOLDS = 5
+_MOST_CANDIDATES = 1000
+
+
+def fit_tree(table: EncodedTable, runner: Runner, settings: Settings) -> Fit:
+    alpha = settings.ccp_alpha
+    alpha = _choose_alpha(table, settings, runner) if alpha == "cv" else float(alpha)
+    fit = fit_forest(table, runner, replace(settings, ccp_alpha=alpha))
+    return replace(fit, attributes={"ccp_alpha_": alpha})
+
+
+def pruning_path(table: EncodedTable, settings: Settings, runner: Runner) -> tuple[Array, Array]:
+    """Each step's alpha, and the total impurity of the leaves after it."""
+    builder, tree = _grow_whole(table, settings, 0, runner)
+    alphas, gains_left = _links(tree).path()
+    return alphas, np.maximum(_root_impurity(table, builder) - gains_left, 0)
+
+
+def _choose_alpha(table: EncodedTable, settings: Settings, runner: Runner) -> float:
+    """The one with the least error rate or squared error; of equals, the largest."""
+    builder, trees = _grow_whole(table, settings, _FOLDS, runner)
+    steps = np.unique(_links(trees.one(0)).path()[0])
+    # Each subtree of the path stands for the geometric middle of its range, as in CART.
+    candidates = np.append(np.sqrt(steps[:-1]) * np.sqrt(steps[1:]), steps[-1])
+    if len(candidates) > _MOST_CANDIDATES:  # ever sparser towards the large trees
+        from_end = np.linspace(0, 1, _MOST_CANDIDATES)
+        from_end = (from_end * from_end * from_end * (len(candidates) - 1)).astype(int)
+        candidates = candidates[::-1][np.unique(from_end)][::-1]
+    changes = ExactSums.zeros(len(candidates) + 1)
+    for fold in range(1, _FOLDS + 1):
+        tree = trees.one(fold)
+        view = TreeView(tree, table.coding.n_classes)
+        values = view.values
+        predictions = values.argmax(axis=1) if table.coding.n_classes else values[:, 0]
+        firsts = np.searchsorted(candidates, _links(tree).alphas)
+        pruned = view.parents, predictions, firsts, len(candidates) + 1
+        changes += table.total(_loss_changes, tree, builder.layout, builder.sampling, *pruned)
+    losses = list(itertools.accumulate(changes.fractions()[:-1]))
+    return float(max(zip((-loss for loss in losses), candidates, strict=True))[1])
+
+
+def _grow_whole(
+    table: EncodedTable, settings: Settings, n_folds: int, runner: Runner
+) -> tuple[Builder, Trees]:
+    """The unpruned tree, and then one without each fold."""
+    settings = replace(settings, ccp_alpha=0.0, n_estimators=1 + n_folds)
+    builder = make_builder(settings, table)
+    sampling = builder.sampling._replace(n_folds=n_folds)
+    builder = replace(builder, sampling=sampling, keeps_gains=True)
+    strategy, table = arrange(settings.strategy, table, runner)
+    return builder, grow_trees(builder, table, settings, strategy, runner)[1].take()
+
+
+def _links(tree: Trees) -> Links:
+    return weakest_links(tree.nodes, tree.gains[:, 0])
+
+
+def _loss_changes(
+    block: Block,
+    tree: Trees,
+    layout: Layout,
+    sampling: Sampling,
+    parents: Array,
+    predictions: Array,
+    firsts: Array,
+    n_sums: int,
+) -> ExactSums:
+    """How the held-out loss changes at each candidate. A node is a leaf from its `firsts` on."""
+    key = int(tree.bags[0, 0])
+    rows = draw_bag(block, sampling._replace(n_folds=0), key)
+    rows = rows[~np.isin(rows["row"], draw_bag(block, sampling, key)["row"])]
+    nodes = find_leaves(tree, layout, block.codes[rows["row"]])[:, 0]
+    changes, targets, weights = ExactSums.zeros(n_sums), rows["target"], rows["weight"]
+    before = np.zeros(len(nodes))
+    while len(nodes):
+        errors = predictions[nodes] - targets
+        losses = weights * (errors * errors if predictions.dtype.kind == "f" else errors != 0)
+        for signed in (losses, -before):
+            changes += ExactSums.by_label(firsts[nodes], signed, n_sums)
+        rise = nodes > 0
+        nodes, targets, weights = parents[nodes[rise]], targets[rise], weights[rise]
+        before = losses[rise].astype(np.float64)
+    return changes
+
+
+def _root_impurity(table: EncodedTable, builder: Builder) -> float:
+    weights, by_class = table.totals.weights.floats(), builder.sampling.class_weights
+    if not table.coding.n_classes:
+        amount, squares = table.total(_moments, table.coding.centre).fractions()
+        [weight] = table.totals.weights.fractions()
+        return float(squares / weight - (amount / weight) ** 2)
+    weights = weights * by_class if len(by_class) else weights
+    shares = weights[weights > 0] / math.fsum(weights)
+    if builder.rules.criterion == ENTROPY:
+        return -math.fsum(shares * logarithms(shares)) / LN_2
+    return 1 - (math.fsum(shares * shares) if builder.rules.criterion == GINI else shares.max())
+
+
+def _moments(block: Block, centre: float) -> ExactSums:
+    deviations = block.targets - centre
+    weighted = deviations * block.weights if len(block.weights) else deviations
+    return ExactSums.of(weighted, weighted * deviations)

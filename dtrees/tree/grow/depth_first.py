@@ -1,0 +1,224 @@
+"""Grow a tree, or a subtree, depth first in one call. Each node's samples lie side by side."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.kernels.compiling import is_compiled
+from dtrees.kernels.hashing import mix
+from dtrees.kernels.intrinsics import view
+from dtrees.kernels.vectors import LANES, VECTOR_BYTES
+from dtrees.tree.draft import Draft, too_many_nodes
+from dtrees.tree.grow.partition import partition
+from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
+from dtrees.tree.prune import may_be_kept
+from dtrees.tree.rules import UNLIMITED, Layout, Rules
+from dtrees.tree.split.candidates import Candidates, choose_candidates
+from dtrees.tree.split.criteria import compares_means, gain_of
+from dtrees.tree.split.histogram import Histogram, copy_codes, fill
+from dtrees.tree.split.node_sums import Summary, Sums, may_split, sum_children, sum_rows, summarise
+from dtrees.tree.split.rearrange import BinSorter, Searched, keep_set, search
+from dtrees.tree.split.rows import Rows, gather_rows, rows_in_cache, rows_in_table
+from dtrees.tree.split.scan import NO_SCORE, Split, split_two_rows
+
+# Once a node's codes take no more than this, they are copied side by side to stay in cache.
+_CACHE_BYTES = 2**18
+_WIDEST_ROW_TO_COPY = 256
+_FIRST_TRY_SUMS = 2**24
+_FULL = -1
+
+_PENDING = np.dtype(
+    [(name, np.int64) for name in ("node", "start", "n_rows", "depth", "key")]
+    + [("weight", np.int64), ("target_sum", np.int64)]  # its `Sums`
+    + [("least_gain", np.float64)],  # on the path from the root
+    align=True,
+)
+
+
+class _Workspace(NamedTuple):
+    samples: Array
+    sides: Array  # a bit for each sample of the node that is being split
+    stack: Array
+    cached_codes: Array
+    class_weights: Array  # of the current node
+    top_gains: Array  # a heap, for `max_leaves`
+    histogram: Histogram
+    candidates: Candidates
+
+
+def grow(
+    codes: Array, samples: Array, layout: Layout, rules: Rules, key: int, depth: int = 0
+) -> Draft:
+    """The subtree of a node with these samples, key and depth. The samples are used up."""
+    n_rows, width = len(samples), codes.shape[1]
+    n_leaves = max(1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth - depth, 62)))
+    n_nodes = min(2 * n_leaves, MAX_NODES)
+    # Few leaves hold several classes, so room for every one is only made if it proves needed.
+    n_values = min(n_leaves, _FIRST_TRY_SUMS // rules.n_classes if rules.n_classes else n_leaves)
+    n_cached = _CACHE_BYTES // codes.itemsize if width <= _WIDEST_ROW_TO_COPY else 0
+    n_top_gains = rules.max_leaves - 1 if rules.max_leaves < n_leaves else 0
+    while True:
+        draft = Draft.allocate(n_nodes, n_values, rules.n_classes, rules.set_words)
+        workspace = _Workspace(
+            samples=samples if n_values == n_leaves else samples.copy(),
+            sides=np.empty(n_rows // 64 + 1, np.int64),
+            stack=np.empty(n_leaves + 1, _PENDING),
+            cached_codes=np.empty(n_cached + VECTOR_BYTES, codes.dtype),
+            class_weights=np.zeros(rules.n_classes, np.int64),
+            top_gains=np.zeros(n_top_gains),
+            histogram=Histogram.allocate(layout, rules.n_classes, codes.dtype, n_rows),
+            candidates=Candidates.allocate(width, codes.dtype),
+        )
+        workspace.stack[0] = (0, 0, n_rows, depth, key, 0, 0, math.inf)
+        used = _grow(codes.reshape(-1), layout, rules, workspace, BinSorter.allocate(rules), draft)
+        if used[0] == _FULL:
+            raise too_many_nodes()
+        if used[1] != _FULL:
+            return draft.first(*used)
+        n_values = min(n_leaves, 4 * n_values)
+
+
+def grower_is_compiled() -> bool:
+    return is_compiled(_grow)
+
+
+@kernel
+def _grow(
+    table: Array,
+    layout: Layout,
+    rules: Rules,
+    workspace: _Workspace,
+    sorter: BinSorter | None,
+    draft: Draft,
+) -> tuple[int, int]:
+    """Returns how many nodes and rows of values it wrote, or _FULL for the one that ran out."""
+    stack, histogram, width = workspace.stack, workspace.histogram, len(layout.n_codes)
+    n_pending, n_nodes, n_values = int64(1), int64(1), int64(0)
+    cached_from = int64(UNLIMITED)
+    stack[0].weight, stack[0].target_sum = sum_rows(workspace.samples, rules)
+    while n_pending:
+        n_pending -= 1
+        pending = stack[at(n_pending)]
+        node, sums = at(pending.node), Sums(pending.weight, pending.target_sum)
+        samples = view(workspace.samples, pending.start, pending.n_rows)
+        summary = summarise(samples, sums, workspace.class_weights, histogram, rules)
+        draft.weights[node] = summary.weight
+
+        rows = rows_in_table(samples, table, width)
+        cached_from = _cache_if_small(rows, n_pending, cached_from, workspace.cached_codes)
+        if cached_from != UNLIMITED:
+            rows = rows_in_cache(samples, workspace.cached_codes, width)
+
+        split, gain, n_candidates = int64(0), NO_SCORE, int64(0)
+        if may_split(summary, pending.depth, rules):
+            split, gain, n_candidates = _find_split(
+                rows, summary, pending.key, layout, rules, workspace, sorter
+            )
+        pending.least_gain = min(gain, pending.least_gain)
+        if gain < rules.min_gain or not may_be_kept(pending.least_gain, workspace.top_gains):
+            n_values = _write_leaf(draft, node, n_values, summary, workspace)
+            if n_values == _FULL:
+                return n_nodes, n_values
+            continue
+
+        if n_nodes + 2 > len(draft.nodes):
+            return _FULL, n_values
+        draft.nodes[node], draft.gains[node] = with_children(split, n_nodes), gain
+        if has_set(split):
+            keep_set(draft.sets[node], sorter)
+        lane = _bring_codes(column_of(split), n_candidates, rows, workspace)
+        n_left = partition(samples, histogram.row_codes, lane, split, sorter, workspace.sides)
+        _push_children(
+            stack, n_pending, n_nodes, n_left, sum_children(samples, n_left, sums, rules)
+        )
+        n_pending, n_nodes = n_pending + 2, n_nodes + 2
+    return n_nodes, n_values
+
+
+@helper
+def _cache_if_small(rows: Rows, height: int, cached_from: int, cache: Array) -> int:
+    """Returns the height of the stack from which nodes have their codes cached, or UNLIMITED."""
+    if height >= cached_from:
+        return cached_from
+    if len(rows.samples) * rows.width + VECTOR_BYTES > len(cache):
+        return UNLIMITED
+    gather_rows(rows, cache)
+    return height
+
+
+@helper
+def _find_split(
+    rows: Rows,
+    summary: Summary,
+    key: int,
+    layout: Layout,
+    rules: Rules,
+    workspace: _Workspace,
+    sorter: BinSorter | None,
+) -> tuple[int, float, int]:
+    """The best split, its gain or else NO_SCORE, and the number of candidates."""
+    histogram, candidates = workspace.histogram, workspace.candidates
+    # Every column parts two rows alike, and the first candidate would win the tie.
+    is_pair = summary.n_rows == 2
+    n_candidates = choose_candidates(rows, key, 1 if is_pair else rules.max_features, candidates)
+    best, node = Split(NO_SCORE, int64(0)), Searched(key, summary.n_rows, summary.weight)
+    if is_pair & (n_candidates > 0) & compares_means(summary.n_sums, rules) & (sorter is None):
+        copy_codes(histogram, rows, view(candidates.columns, 0, 1))
+        best = split_two_rows(rows.samples, int64(candidates.columns[0]), histogram, rules)
+    else:
+        for first in range(0, n_candidates, LANES):
+            columns = view(candidates.columns, first, min(LANES, n_candidates - first))
+            shape = fill(histogram, rows, columns, summary.n_sums, layout, rules)
+            best = search(best, histogram, shape, columns, node, layout, rules, sorter)
+    gain = gain_of(best.score, view(histogram.totals, 0, summary.n_sums), summary.weight, rules)
+    return best.node, gain, n_candidates
+
+
+@helper
+def _bring_codes(column: int, n_candidates: int, rows: Rows, workspace: _Workspace) -> int:
+    """The column's lane of `row_codes`, which holds the last candidates. Another's are copied."""
+    columns, first = workspace.candidates.columns, (n_candidates - 1) // LANES * LANES
+    lane = -1
+    for place in range(first, n_candidates):
+        lane = place - first if columns[at(place)] == column else lane
+    if lane < 0:
+        columns[0] = column
+        copy_codes(workspace.histogram, rows, view(columns, 0, 1))
+    return max(lane, 0)
+
+
+@helper
+def _push_children(
+    stack: Array, height: int, left_node: int, n_left: int, sums: tuple[Sums, Sums]
+) -> None:
+    """The right child takes its parent's place, and the left one goes on top."""
+    parent = stack[at(height)]
+    start, n_rows, depth, key = parent.start, parent.n_rows, parent.depth, parent.key
+    for side in range(2):
+        child = stack[at(height + 1 - side)]
+        child.node, child.depth, child.key = left_node + side, depth + 1, mix(key, side)
+        child.start, child.n_rows = start + side * n_left, n_rows - n_left if side else n_left
+        child.weight, child.target_sum = sums[side]
+        child.least_gain = parent.least_gain
+
+
+@helper
+def _write_leaf(
+    draft: Draft, node: Any, n_values: int, summary: Summary, workspace: _Workspace
+) -> int:
+    """Returns the new number of rows of values, or _FULL."""
+    n_classes = len(workspace.class_weights)
+    draft.gains[node] = 0.0
+    if n_classes and summary.n_sums == 1:
+        draft.nodes[node] = int(summary.shared_target)
+        return n_values
+    if n_values == len(draft.sums):
+        return _FULL
+    draft.nodes[node] = n_classes + n_values
+    draft.shared_targets[at(n_values)] = summary.shared_target
+    draft.sums[at(n_values), 0] = workspace.histogram.totals[1]
+    for label in range(n_classes):
+        draft.sums[at(n_values), label] = workspace.class_weights[label]
+    return n_values + 1

@@ -1,0 +1,1 @@
+"""What finished trees say of rows."""

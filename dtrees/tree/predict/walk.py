@@ -1,0 +1,138 @@
+"""Send a tile of rows down one tree.
+
+All take each step together, and those that reach a leaf drop out. A step alternates between plain
+fetching and arithmetic on vectors. Nothing in a loop waits for the turn before it, so the processor
+overlaps the cache misses, and no branch depends on a row's side.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array, at, helper, int64
+from dtrees.kernels.vectors import LANES, load, store, where
+from dtrees.tree.nodes import column_of, goes_right, has_set, left_child
+from dtrees.tree.rules import Layout
+from dtrees.tree.trees import NODES, VALUES, Trees
+
+TILE_ROWS = 256
+_STEPS_BETWEEN_SWEEPS = 3  # until then, a row waits in its leaf
+
+
+class Tree(NamedTuple):
+    """What it takes to walk one tree. The arrays may run on past its end."""
+
+    nodes: Array
+    sets: Array
+    values: Array
+    ranks: Array
+
+
+class Walk(NamedTuple):
+    rows: Array  # those that take part, counted from the first of the codes
+    leaves: Array  # for each of those, the node where it ends
+    # For each row that is still on its way:
+    positions: Array  # in `rows`
+    starts: Array  # of its codes
+    indices: Array  # of its node
+    nodes: Array
+    columns: Array
+    codes: Array
+
+    @staticmethod
+    def allocate() -> "Walk":
+        return Walk(*np.zeros((2, TILE_ROWS), np.uint32), *np.zeros((6, TILE_ROWS), np.int64))
+
+
+@helper
+def tree_at(trees: Trees, tree: int) -> Tree:
+    first, values = trees.starts[tree, NODES], trees.values[trees.starts[tree, VALUES] :]
+    return Tree(trees.nodes[first:], trees.sets[first:], values, trees.ranks[tree])
+
+
+@helper
+def child_for(tree: Tree, index: Any, column: int, code: int, layout: Layout) -> int:
+    """Where a node sends this code of its column."""
+    return _child_for_rank(tree, index, _rank(tree, column, int64(code), layout))
+
+
+@helper
+def take_rows(walk: Walk, first: int, stop: int) -> int:
+    n_rows = min(stop - first, TILE_ROWS)
+    for position in range(n_rows):
+        walk.rows[position] = first + position
+    return n_rows
+
+
+@helper
+def descend(trees: Trees, tree: int, layout: Layout, codes: Array, walk: Walk, n_rows: int) -> None:
+    """Set the `leaves` of the first `rows`."""
+    one = tree_at(trees, tree)
+    for position in range(n_rows):
+        walk.positions[position], walk.indices[position] = position, 0
+        walk.starts[position] = walk.rows[position] * codes.shape[1]
+    while n_rows:
+        for _ in range(_STEPS_BETWEEN_SWEEPS):
+            _fetch_codes(one, layout, codes, walk, n_rows)
+            _step(one, walk, n_rows)
+        n_rows = _sweep(one, walk, n_rows)
+
+
+@helper
+def _fetch_codes(tree: Tree, layout: Layout, codes: Array, walk: Walk, n_rows: int) -> None:
+    for slot in range(n_rows):
+        walk.nodes[slot] = tree.nodes[at(walk.indices[slot])]
+    for first in range(0, n_rows, LANES):
+        nodes = load(walk.nodes, first)
+        store(walk.columns, first, where(left_child(nodes) > 0, column_of(nodes), 0))
+    for slot in range(n_rows):
+        walk.codes[slot] = codes.flat[at(walk.starts[slot] + walk.columns[slot])]
+    for slot in range(n_rows if layout.n_levels > 1 else 0):
+        walk.codes[slot] = _rank(tree, walk.columns[slot], walk.codes[slot], layout)
+
+
+@helper
+def _step(tree: Tree, walk: Walk, n_rows: int) -> None:
+    if tree.sets.shape[1]:
+        for slot in range(n_rows):
+            index = walk.indices[slot]
+            child = _child_for_rank(tree, at(index), walk.codes[slot])
+            walk.indices[slot] = child + index * (left_child(walk.nodes[slot]) == 0)
+        return
+    for first in range(0, n_rows, LANES):
+        nodes = load(walk.nodes, first)
+        left = left_child(nodes)
+        children = where(goes_right(nodes, load(walk.codes, first)), left + 1, left)
+        store(walk.indices, first, where(left > 0, children, load(walk.indices, first)))
+
+
+@helper
+def _sweep(tree: Tree, walk: Walk, n_rows: int) -> int:
+    """Drop the rows that are in a leaf. Returns how many go on."""
+    n_going_on = 0
+    for slot in range(n_rows):
+        position, start, index = walk.positions[slot], walk.starts[slot], walk.indices[slot]
+        walk.leaves[at(position)] = index
+        kept = at(n_going_on)
+        walk.positions[kept], walk.starts[kept], walk.indices[kept] = position, start, index
+        n_going_on += left_child(tree.nodes[at(index)]) > 0
+    return n_going_on
+
+
+@helper
+def _rank(tree: Tree, column: int, code: int, layout: Layout) -> int:
+    """A level's rank in this tree, or else the code."""
+    start = layout.level_starts[at(column)]
+    is_category = start > 0
+    return code * (not is_category) + tree.ranks[at(start + code * is_category)]
+
+
+@helper
+def _child_for_rank(tree: Tree, index: Any, rank: int) -> int:
+    """Zero for a leaf."""
+    node, n_words = tree.nodes[index], tree.sets.shape[1]
+    side = int64(goes_right(node, rank))
+    if n_words > 0:
+        bit = (tree.sets[index, at(min(rank >> 6, n_words - 1))] >> (rank & 63)) & 1
+        side ^= (side ^ bit) & has_set(node)
+    return left_child(node) + (side & (left_child(node) > 0))

@@ -1,0 +1,100 @@
+"""The gain of a cut: the fall in impurity times the node's weight, for eight cuts at once."""
+
+import math
+
+from dtrees.kernels import Array, helper
+from dtrees.kernels.portable_math import log2
+from dtrees.kernels.vectors import LANES, Vector, lane_of, load, spread, to_float, where
+from dtrees.tree.rules import ENTROPY, GINI, MISCLASSIFICATION, Rules
+
+
+@helper
+def compares_means(n_sums: int, rules: Rules) -> bool:
+    """Gini between two classes is twice the squared error of a target of 0 and 1."""
+    return not rules.n_classes or (n_sums == 2 and rules.criterion == GINI)
+
+
+@helper
+def score_means(
+    target_sum: Vector, total: int, left_weight: Vector, right_weight: Vector
+) -> Vector:
+    # The squared error falls by wl wr / w * (sl / wl - sr / wr) ** 2. Unlike the difference of the
+    # sums of squares, this does not cancel. The score leaves out the w, which all cuts share.
+    gap = to_float(target_sum) * right_weight - to_float(total - target_sum) * left_weight
+    return gap * gap / (left_weight * right_weight)
+
+
+@helper
+def score_classes(
+    running: Array,
+    totals: Array,
+    left_weight: Vector,
+    right_weight: Vector,
+    weight: int,
+    criterion: int,
+) -> Vector:
+    """The gain, from each class's weight on the left, `running`, and in the node, `totals`."""
+    if criterion == ENTROPY:
+        return _entropy_left(running, totals, left_weight, right_weight)
+    squares = spread(0.0)
+    for slot in range(len(totals)):
+        left = load(running, slot * LANES)
+        gap = to_float(left) * right_weight - to_float(totals[slot] - left) * left_weight
+        squares += gap * gap
+    gini = squares / (left_weight * right_weight * weight)
+    if criterion == GINI:
+        return gini
+    # Most cuts leave the majority as it is. A fraction of Gini breaks those ties, where taking
+    # the first cut would peel off one code at a time.
+    return to_float(_rows_set_right(running, totals)) + gini / (2.0 * weight)
+
+
+@helper
+def gain_of(score: float, totals: Array, weight: int, rules: Rules) -> float:
+    """The gain of the cut with this score."""
+    if score == -math.inf:
+        return score
+    if compares_means(len(totals), rules):
+        return score / weight * (2 if rules.n_classes else 1)
+    if rules.criterion == MISCLASSIFICATION:
+        return float(math.floor(score))
+    if rules.criterion == ENTROPY:
+        return max(0.0, score + _entropy(totals, weight))
+    return score
+
+
+@helper
+def _times_log(weights: Vector) -> Vector:
+    return weights * log2(where(weights > 1.0, weights, 1.0))
+
+
+@helper
+def _entropy_left(running: Array, totals: Array, left: Vector, right: Vector) -> Vector:
+    """Minus the children's weighted entropy, which for each is w log w - sum(c log c)."""
+    score = 0.0 - (_times_log(left) + _times_log(right))
+    for slot in range(len(totals)):
+        on_left = load(running, slot * LANES)
+        score += _times_log(to_float(on_left)) + _times_log(to_float(totals[slot] - on_left))
+    return score
+
+
+@helper
+def _entropy(totals: Array, weight: int) -> float:
+    entropy = _times_log(spread(float(weight)))
+    for total in totals:
+        entropy -= _times_log(spread(float(total)))
+    return lane_of(entropy, 0)
+
+
+@helper
+def _rows_set_right(running: Array, totals: Array) -> Vector:
+    """How much more weight the children's majorities hold than the node's."""
+    left_majority = right_majority = spread(0)
+    majority = 0
+    for slot in range(len(totals)):
+        left = load(running, slot * LANES)
+        right = totals[slot] - left
+        left_majority = where(left > left_majority, left, left_majority)
+        right_majority = where(right > right_majority, right, right_majority)
+        majority = max(majority, totals[slot])
+    return left_majority + right_majority - majority

@@ -1,0 +1,219 @@
+"""Integer histograms of a node, for eight candidate columns at once.
+
+The cells are laid out as [bin, statistic, lane], with one candidate to a lane, so the split scan
+handles all eight with each vector instruction. The statistics are the weight of each class that
+the node holds, or the weight and target sum of a regression. Then comes the number of rows, if
+`min_leaf_rows` needs it.
+
+In a large node, the bins are the codes. In a small one, each code is first replaced by its place
+among the node's own codes, so that the scan passes few empty bins. Bin 0 is always the missing one.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array, at, helper, int64
+from dtrees.kernels.intrinsics import add_pair, count_bits, view
+from dtrees.kernels.vectors import LANES, VECTOR_BYTES, load, load_repeated, store, unzip, where
+from dtrees.tree.nodes import MISSING
+from dtrees.tree.rules import Layout, Rules, weighted_target
+from dtrees.tree.split.rows import Rows, fetch_row_ahead
+
+_MOST_ROWS_TO_COMPARE = 64
+_YES, _NO = np.True_, np.False_  # Numba would compile a helper anew for each of Python's
+
+
+class Histogram(NamedTuple):
+    cells: Array  # all zero between uses
+    totals: Array  # the node's sum of each statistic
+    offsets: Array  # for each class that the node holds, where its statistic lies in a bin
+    running: Array  # [statistic, lane]: the scan's sums so far
+    bin_codes: Array  # [bin, lane]: the code that a small node's bin stands for
+    row_codes: Array  # [row, lane]: the node's codes, which then serve to part its rows
+    row_bins: Array  # [row, lane]: their bins in a small node
+    occupied: Array  # a bit for each code
+    bins_before: Array  # for each word of those bits
+
+    @staticmethod
+    def allocate(
+        layout: Layout, n_classes: int, code_type: np.dtype, n_rows: int = 0
+    ) -> "Histogram":
+        n_bins = max(int(layout.n_codes.max()), _MOST_ROWS_TO_COMPARE + 1)
+        n_statistics = max(n_classes, 2) + 1
+        return Histogram(
+            cells=_aligned_zeros(n_bins * n_statistics * LANES),
+            totals=np.zeros(n_statistics, np.int64),
+            offsets=np.zeros(n_statistics, np.uint32),
+            running=_aligned_zeros(n_statistics * LANES),
+            bin_codes=np.zeros(n_bins * LANES, code_type),
+            # Vectors that start at the last row read on past it.
+            row_codes=np.zeros((n_rows + 2 * LANES) * LANES, code_type),
+            row_bins=np.zeros(n_bins * LANES, code_type),
+            occupied=np.zeros(n_bins // 64 + 1, np.int64),
+            bins_before=np.zeros(n_bins // 64 + 1, np.int64),
+        )
+
+
+class Shape(NamedTuple):
+    """The part of a histogram that is in use."""
+
+    n_bins: int
+    n_sums: int  # statistics, without the number of rows
+    stride: int  # cells from one bin to the next
+    bins_are_codes: Any
+    n_rows_to_note: int  # whose codes `bin_codes` lacks: only the best lane's are needed
+
+
+def _aligned_zeros(size: int) -> Array:
+    spacious = np.zeros(size + LANES, np.int64)
+    start = -spacious.ctypes.data % VECTOR_BYTES // spacious.itemsize
+    return spacious[start : start + size]
+
+
+@helper
+def shape_by_code(n_codes: int, n_sums: int, rules: Rules) -> Shape:
+    return Shape(n_codes, n_sums, (n_sums + (rules.min_leaf_rows > 1)) * LANES, _YES, int64(0))
+
+
+@helper
+def fill(
+    histogram: Histogram, rows: Rows, columns: Array, n_sums: int, layout: Layout, rules: Rules
+) -> Shape:
+    """Add a node's rows to the histogram, in the way that suits their number."""
+    n_rows, n_codes = len(rows.samples), int64(0)
+    for column in columns:
+        n_codes = max(n_codes, layout.n_codes[column])
+    shape = shape_by_code(n_codes, n_sums, rules)
+    if n_rows >= (n_codes if n_rows <= _MOST_ROWS_TO_COMPARE else n_codes // 4):
+        _add_rows(histogram, shape, rows, columns, rules)
+        return shape
+
+    copy_codes(histogram, rows, columns)
+    if n_rows <= _MOST_ROWS_TO_COMPARE:
+        _bin_by_comparing(histogram, n_rows)
+    else:
+        for lane in range(len(columns)):
+            _bin_by_counting_bits(histogram, lane, n_rows, n_codes)
+    shape = Shape(n_rows + 1, n_sums, shape.stride, _NO, n_rows)
+    _add_rows(histogram, shape, rows, columns, rules)
+    return shape
+
+
+@helper
+def clear(histogram: Histogram, shape: Shape) -> None:
+    for cell in range(0, shape.n_bins * shape.stride, LANES):
+        store(histogram.cells, cell, 0)
+
+
+@helper
+def note_codes(histogram: Histogram, shape: Shape, lane: int) -> None:
+    """Make a lane ready for `code_of_bin`."""
+    for row in range(shape.n_rows_to_note):
+        cell = at(row * LANES + lane)
+        histogram.bin_codes[at(histogram.row_bins[cell] * LANES + lane)] = histogram.row_codes[cell]
+
+
+@helper
+def code_of_bin(histogram: Histogram, shape: Shape, bin_: int, lane: int) -> int:
+    if shape.bins_are_codes or bin_ == MISSING:
+        return bin_
+    return histogram.bin_codes[at(bin_ * LANES + lane)]
+
+
+@helper
+def copy_codes(histogram: Histogram, rows: Rows, columns: Array) -> None:
+    for position in range(len(rows.samples)):
+        fetch_row_ahead(rows, position)
+        codes = view(rows.codes, rows.samples[position].row * rows.width, rows.width)
+        for lane in range(LANES):
+            histogram.row_codes[at(position * LANES + lane)] = codes[columns[lane]]
+            if lane + 1 == len(columns):
+                break
+
+
+@helper
+def _add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules) -> None:
+    """With constants for its switches, the loop is compiled without them."""
+    if rules.min_leaf_rows > 1:
+        _add_each(histogram, shape, rows, columns, rules, not rules.n_classes, _YES)
+    elif rules.n_classes:
+        _add_each(histogram, shape, rows, columns, rules, _NO, _NO)
+    else:
+        _add_each(histogram, shape, rows, columns, rules, _YES, _NO)
+    for cell in range(0, 0 if rules.n_classes else shape.n_bins * shape.stride, shape.stride):
+        weights, target_sums = unzip(
+            load(histogram.cells, cell), load(histogram.cells, cell + LANES)
+        )
+        store(histogram.cells, cell, weights)
+        store(histogram.cells, cell + LANES, target_sums)
+
+
+@helper
+def _add_each(
+    histogram: Histogram,
+    shape: Shape,
+    rows: Rows,
+    columns: Array,
+    rules: Rules,
+    has_targets: Any,
+    counts_rows: Any,
+) -> None:
+    for position in range(len(rows.samples)):
+        if shape.bins_are_codes:
+            fetch_row_ahead(rows, position)
+        sample = rows.samples[position]
+        codes = view(rows.codes, sample.row * rows.width, rows.width)
+        weight, target_sum, offset = int64(sample.weight), int64(0), int64(0)
+        if has_targets:
+            target_sum = weighted_target(sample.target, weight, rules)
+        else:
+            offset = int64(histogram.offsets[at(int(sample.target))])
+        cells = view(histogram.cells, offset, len(histogram.cells) - offset)
+        for lane in range(LANES):  # a fixed count, so that the loop is unrolled
+            place = at(position * LANES + lane)
+            if shape.bins_are_codes:
+                histogram.row_codes[place] = bin_ = codes[columns[lane]]
+            else:
+                bin_ = histogram.row_bins[place]
+            cell = bin_ * shape.stride + lane
+            if has_targets:  # side by side for now, in one cache line
+                add_pair(cells, cell + lane, weight, target_sum)
+            else:
+                cells[at(cell)] += weight
+            if counts_rows:
+                cells[at(cell + shape.stride - LANES - offset)] += 1
+            if lane + 1 == len(columns):
+                break
+
+
+@helper
+def _bin_by_comparing(histogram: Histogram, n_rows: int) -> None:
+    """A row's bin is one more than the number of smaller codes: a sort without a branch."""
+    row_codes = histogram.row_codes
+    for start in range(0, n_rows * LANES, VECTOR_BYTES // row_codes.itemsize):
+        codes = load(row_codes, start)
+        bins = (codes ^ codes) + 1
+        for other in range(n_rows):
+            bins = where(codes > load_repeated(row_codes, other * LANES), bins + 1, bins)
+        store(histogram.row_bins, start, where(codes == MISSING, codes, bins))
+
+
+@helper
+def _bin_by_counting_bits(histogram: Histogram, lane: int, n_rows: int, n_codes: int) -> None:
+    """A row's bin is the number of smaller codes that occur, with the missing one."""
+    occupied, bins_before = histogram.occupied, histogram.bins_before
+    n_words = (n_codes + 63) // 64
+    for word in range(n_words):
+        occupied[word] = word == 0
+    for row in range(n_rows):
+        code = int64(histogram.row_codes[at(row * LANES + lane)])
+        occupied[code >> 6] |= 1 << (code & 63)
+    n_bins = 0
+    for word in range(n_words):
+        bins_before[word] = n_bins
+        n_bins += count_bits(occupied[word])
+    for row in range(n_rows):
+        code = int64(histogram.row_codes[at(row * LANES + lane)])
+        smaller = occupied[code >> 6] & ~(-1 << (code & 63))
+        histogram.row_bins[at(row * LANES + lane)] = bins_before[code >> 6] + count_bits(smaller)

@@ -1,0 +1,98 @@
+"""What a node's rows add up to, and whether that allows a split."""
+
+import math
+from typing import NamedTuple
+
+from dtrees.kernels import Array, at, helper, int64
+from dtrees.kernels.intrinsics import view
+from dtrees.kernels.vectors import LANES
+from dtrees.tree.rules import Rules, weighted_target
+from dtrees.tree.split.histogram import Histogram
+
+
+class Sums(NamedTuple):
+    weight: int
+    target_sum: (
+        int  # of two classes, the second's weight, as classes are neither centred nor scaled
+    )
+
+
+class Summary(NamedTuple):
+    """The sums themselves are in the histogram's `totals`."""
+
+    n_rows: int
+    weight: int
+    n_sums: int
+    shared_target: float  # NaN unless all rows agree
+
+
+@helper
+def sum_rows(samples: Array, rules: Rules) -> Sums:
+    """Zeros for over two classes, which `summarise` counts itself."""
+    weight = target_sum = 0
+    for position in range(len(samples) if rules.n_classes <= 2 else 0):
+        weight += samples[position].weight
+        target_sum += weighted_target(samples[position].target, samples[position].weight, rules)
+    return Sums(weight, target_sum)
+
+
+@helper
+def sum_children(parted: Array, n_left: int, parent: Sums, rules: Rules) -> tuple[Sums, Sums]:
+    """Only the smaller child is read."""
+    left_is_larger = 2 * n_left > len(parted)
+    smaller = sum_rows(
+        view(parted, n_left * left_is_larger, min(n_left, len(parted) - n_left)), rules
+    )
+    larger = Sums(parent.weight - smaller.weight, parent.target_sum - smaller.target_sum)
+    return (larger, smaller) if left_is_larger else (smaller, larger)
+
+
+@helper
+def summarise(
+    samples: Array, sums: Sums, class_weights: Array, histogram: Histogram, rules: Rules
+) -> Summary:
+    """Also sets `class_weights`, and the histogram's totals."""
+    weight, target_sum = sums
+    if not rules.n_classes:
+        histogram.totals[0], histogram.totals[1] = weight, target_sum
+        return Summary(len(samples), weight, int64(2), _shared_target(samples))
+    if rules.n_classes <= 2:
+        class_weights[at(rules.n_classes - 1)] = target_sum
+        class_weights[0] = weight - target_sum
+    else:
+        for label in range(rules.n_classes):
+            class_weights[label] = 0
+        for position in range(len(samples)):
+            class_weights[at(int(samples[position].target))] += samples[position].weight
+    return _summarise_classes(len(samples), class_weights, histogram)
+
+
+@helper
+def may_split(summary: Summary, depth: int, rules: Rules) -> bool:
+    return (
+        math.isnan(summary.shared_target)
+        & (depth < rules.max_depth)
+        & (summary.n_rows >= max(rules.min_split_rows, 2 * rules.min_leaf_rows))
+        & (summary.weight >= 2 * rules.min_leaf_weight)
+    )
+
+
+@helper
+def _shared_target(samples: Array) -> float:
+    for position in range(1, len(samples)):
+        if samples[at(position)].target != samples[0].target:
+            return math.nan
+    return samples[0].target
+
+
+@helper
+def _summarise_classes(n_rows: int, class_weights: Array, histogram: Histogram) -> Summary:
+    """Give a statistic only to the classes that the node holds. Deep nodes hold few."""
+    n_present = weight = last_present = 0
+    for label in range(len(class_weights)):
+        histogram.offsets[label] = n_present * LANES
+        histogram.totals[at(n_present)] = class_weights[label]
+        weight += class_weights[label]
+        n_present += class_weights[label] > 0
+        last_present = label if class_weights[label] > 0 else last_present
+    return Summary(n_rows, weight, n_present, float(last_present) if n_present == 1 else math.nan)

@@ -1,0 +1,170 @@
+"""The best split in a histogram.
+
+Of equal scores, the earliest candidate wins; within a column, missing values on the left, and then
+the lowest cut.
+"""
+
+import math
+from typing import NamedTuple
+
+from dtrees.kernels import Array, at, helper, int64
+from dtrees.kernels.intrinsics import view
+from dtrees.kernels.vectors import (
+    LANES,
+    Vector,
+    first_lane,
+    lane_bits,
+    lane_of,
+    largest,
+    load,
+    spread,
+    store,
+    to_float,
+    where,
+)
+from dtrees.tree.nodes import MISSING, split_node
+from dtrees.tree.rules import Rules, weighted_target
+from dtrees.tree.split.criteria import compares_means, score_classes, score_means
+from dtrees.tree.split.histogram import Histogram, Shape, code_of_bin, note_codes
+
+NO_SCORE = -math.inf
+
+
+class Split(NamedTuple):
+    score: float
+    node: int
+
+
+class _Cuts(NamedTuple):
+    """The best cut so far in each lane."""
+
+    score: Vector
+    last_left_bin: Vector
+    left_weight: Vector
+
+
+@helper
+def better_split(
+    best: Split,
+    histogram: Histogram,
+    shape: Shape,
+    columns: Array,
+    n_rows: int,
+    weight: int,
+    rules: Rules,
+) -> Split:
+    """The best split on these columns if it beats `best`, else `best`."""
+    has_missing = bin_weights(histogram, shape, MISSING, rules) > 0
+    cuts = _Cuts(spread(NO_SCORE), spread(0), spread(0))
+    scores_with_missing_left = cuts.score
+    # A scan that skips the missing bin leaves its rows on the right.
+    for first_bin in range(2 if first_lane(has_missing) < LANES else 1):
+        cuts = _scan(cuts, histogram, shape, first_bin, n_rows, weight, rules)
+        if first_bin == MISSING:
+            scores_with_missing_left = cuts.score
+    score = largest(cuts.score)
+    if score <= best.score:
+        return best
+
+    lane = first_lane(cuts.score == score)
+    if lane_of(has_missing, lane):
+        missing_right = score > lane_of(scores_with_missing_left, lane)
+    else:
+        missing_right = lane_of(cuts.left_weight, lane) < weight - lane_of(cuts.left_weight, lane)
+    cut = _middle_of_gap(histogram, shape, lane_of(cuts.last_left_bin, lane), lane, rules)
+    return Split(score, split_node(int64(columns[at(lane)]), cut, int64(missing_right)))
+
+
+@helper
+def split_two_rows(samples: Array, column: int, histogram: Histogram, rules: Rules) -> Split:
+    """What `better_split` would find, from the codes alone. For a score that compares means."""
+    first, second = int64(histogram.row_codes[0]), int64(histogram.row_codes[LANES])
+    is_swapped = first > second
+    left, right = samples[at(is_swapped)], samples[at(not is_swapped)]
+    if min(left.weight, right.weight) < rules.min_leaf_weight:
+        return Split(NO_SCORE, int64(0))
+    target_sum = weighted_target(left.target, left.weight, rules)
+    if rules.n_classes:
+        target_sum = left.weight * (left.target > right.target)
+    weights = spread(float(left.weight)), spread(float(right.weight))
+    score = lane_of(score_means(spread(target_sum), histogram.totals[1], *weights), 0)
+    if min(first, second) == MISSING:
+        return Split(score, split_node(column, int64(MISSING), int64(0)))
+    middle, right_is_heavier = (first + second - 1) >> 1, int64(left.weight < right.weight)
+    return Split(score, split_node(column, middle, right_is_heavier))
+
+
+@helper
+def bin_weights(histogram: Histogram, shape: Shape, bin_: int, rules: Rules) -> Vector:
+    weights = spread(0)
+    for slot in range(shape.n_sums if rules.n_classes else 1):
+        weights += load(histogram.cells, bin_ * shape.stride + slot * LANES)
+    return weights
+
+
+@helper
+def _middle_of_gap(
+    histogram: Histogram, shape: Shape, last_left_bin: int, lane: int, rules: Rules
+) -> int:
+    """The code halfway from the left side's last to the right side's first."""
+    note_codes(histogram, shape, lane)
+    last_left = code_of_bin(histogram, shape, last_left_bin, lane)
+    if last_left != MISSING:
+        for bin_ in range(last_left_bin + 1, shape.n_bins):
+            if lane_of(bin_weights(histogram, shape, bin_, rules) > 0, lane):
+                return (last_left + code_of_bin(histogram, shape, bin_, lane) - 1) >> 1
+    return last_left
+
+
+@helper
+def _scan(
+    best: _Cuts,
+    histogram: Histogram,
+    shape: Shape,
+    first_bin: int,
+    n_rows: int,
+    total_weight: int,
+    rules: Rules,
+) -> _Cuts:
+    """Move the bins to the left side one by one, and score each cut on the way."""
+    cells, running = histogram.cells, histogram.running
+    totals = view(histogram.totals, 0, shape.n_sums)
+    by_means = compares_means(shape.n_sums, rules)
+    if not by_means:
+        for slot in range(shape.n_sums):
+            store(running, slot * LANES, 0)
+    weight = target_sum = rows = spread(0)
+    for bin_ in range(first_bin, shape.n_bins - 1):
+        cell = bin_ * shape.stride
+        if by_means:
+            second = load(cells, cell + LANES)
+            added = load(cells, cell) + second if rules.n_classes else load(cells, cell)
+            target_sum += second
+        else:
+            added = spread(0)
+            for slot in range(shape.n_sums):
+                of_class = load(cells, cell + slot * LANES)
+                store(running, slot * LANES, load(running, slot * LANES) + of_class)
+                added += of_class
+        if shape.bins_are_codes and not lane_bits(added > 0):
+            continue
+
+        weight += added
+        rest = total_weight - weight
+        left, right = to_float(weight), to_float(rest)
+        if by_means:
+            score = score_means(target_sum, totals[1], left + rules.l2, right + rules.l2)
+        else:
+            score = score_classes(running, totals, left, right, total_weight, rules.criterion)
+
+        is_allowed = (weight >= rules.min_leaf_weight) & (rest >= rules.min_leaf_weight)
+        if rules.min_leaf_rows > 1:
+            rows += load(cells, cell + shape.stride - LANES)
+            is_allowed &= (rows >= rules.min_leaf_rows) & (n_rows - rows >= rules.min_leaf_rows)
+        wins = is_allowed & (score > best.score)
+        best = _Cuts(
+            where(wins, score, best.score),
+            where(wins, bin_, best.last_left_bin),
+            where(wins, weight, best.left_weight),
+        )
+    return best

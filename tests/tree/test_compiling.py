@@ -1,0 +1,63 @@
+"""Each test runs a new process, since Numba reads its settings once."""
+
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import dask
+import pytest
+
+import dtrees
+from tests.support import assert_same_model, forest_for, labelled_table
+
+pytestmark = pytest.mark.slow
+_FITS = """
+import pickle, sys
+from numba.core import event
+from tests.tree.test_compiling import fit_all
+with event.install_recorder("numba:compile") as recorder:
+    forests = fit_all()
+pickle.dump((forests, len(recorder.buffer)), sys.stdout.buffer)
+"""
+
+
+def fit_all():
+    tasks = {"two": "gini", "many": "entropy", "value": "squared_error"}
+    forests = []
+    for target, criterion in tasks.items():
+        limits = {} if target == "value" else {"class_weight": "balanced", "max_leaf_nodes": 90}
+        forest = forest_for(target, criterion=criterion, **limits)
+        forests.append(forest.fit(labelled_table(target), "y"))
+    table = labelled_table("many")
+    with dask.config.set({"dtrees.subtree-rows": 100}):
+        forests.append(forest_for("many", strategy="sharded").fit(table, "y"))
+    with pytest.warns(UserWarning, match="match no class"):
+        dtrees.evaluate(forests[-1], table.assign(y=table["y"].mask(table.index < 9, 99)), "y")
+    return forests
+
+
+def fit_elsewhere(**environment):
+    done = subprocess.run(
+        [sys.executable, "-c", _FITS],
+        env=os.environ | environment,
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    return *pickle.loads(done.stdout), done.stderr.decode()
+
+
+def test_another_processor_gives_the_same_model_within_bounds(tmp_path):
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
+    forests, n_compiled, said = fit_elsewhere(NUMBA_CACHE_DIR=str(tmp_path), **plain)
+    assert n_compiled
+    assert "compiling" in said
+    for theirs, ours in zip(forests, fit_all(), strict=True):
+        assert_same_model(theirs, ours)
+
+
+def test_a_later_process_compiles_nothing():
+    fit_all()
+    assert fit_elsewhere()[1:] == (0, "")
