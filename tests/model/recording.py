@@ -1,0 +1,180 @@
+"""What a release gives and stores, recorded through its public interface alone.
+
+To record a release, put its checkout first on the path, and run from this repository's root:
+
+    PYTHONPATH=<checkout> python -P tests/model/recording.py tests/model/stored/v<format version>
+"""
+
+import hashlib
+import json
+import pickle
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+import dtrees
+
+STORED = Path(__file__).parent / "stored"
+FEATURES = ["size", "count", "town", "grade", "member", "noise"]
+N_ROUNDS, N_CHECKPOINTED = 4, 2
+_ARRAYS = (
+    *("starts", "nodes", "sets", "values", "leaf_weights", "split_columns", "column_shares"),
+    *("ranks", "bags", "edges", "edge_starts", "class_weights", "baseline"),
+    *("points", "first_entries", "places", "shares"),
+)
+_LIMITS = [
+    {"max_depth": 3},
+    {"max_leaf_nodes": 9},
+    {"min_samples_leaf": 7, "min_samples_split": 30},
+    {"min_weight_fraction_leaf": 0.03, "weights": "weight"},
+    {"min_impurity_decrease": 0.002, "max_features": 2},
+    {"ccp_alpha": 0.004, "max_bins": 12},
+    {"max_bins": 1000, "groups": "customer"},
+]
+_FOR_CLASSES = [
+    {"criterion": "entropy", "class_weight": "balanced"},
+    {"criterion": "misclassification"},
+    {"class_weight": "balanced_subsample"},
+]
+_FOR_BOOSTERS = [
+    {},
+    {"max_depth": None, "max_leaf_nodes": 12, "weights": "weight"},
+    {"min_samples_leaf": 9, "max_features": 3, "max_bins": 1000},
+    {"subsample": 0.7, "l2_regularization": 0, "min_child_weight": 0.1},
+    {"early_stopping": True, "n_iter_no_change": 1, "learning_rate": 0.9, "groups": "customer"},
+]
+_LOSSES = {
+    "two": {"target": "two"},
+    "many": {"target": "many"},
+    "squared": {"target": "value"},
+    "absolute": {"target": "value", "loss": "absolute_error"},
+    "quantile": {"target": "value", "loss": "quantile", "quantile": 0.8},
+    "poisson": {"target": "counts", "loss": "poisson"},
+}
+
+
+def _case(family, *settings, **more):
+    return {"family": family} | {key: one[key] for one in (*settings, more) for key in one}
+
+
+def _fits():
+    for target in ("two", "many", "value"):
+        for limits in [{}, *_LIMITS, *(_FOR_CLASSES if target != "value" else [])]:
+            for family in ("RandomForest", "ExtraTrees", "DecisionTree"):
+                yield _case(family, limits, target=target)
+        yield _case("BaggedTrees", target=target, max_samples=0.5)
+        yield _case("DecisionTree", target=target, ccp_alpha="cv", weights="weight")
+        yield _case("RandomForest", target=target, strategy="per_partition")
+        yield _case("RandomForest", target=target, copies=400, max_depth=8)  # past the survey
+    yield _case("RandomForest", target="many", voting="hard", min_samples_leaf=5)
+    yield _case("RandomForest", target="value", keep_quantiles=True, min_samples_leaf=5)
+    for loss in _LOSSES.values():
+        yield from (_case("GradientBoosting", loss, limits) for limits in _FOR_BOOSTERS)
+    yield _case("GradientBoosting", target="many", class_weight="balanced")
+    yield _case("GradientBoosting", target="two", copies=400)
+    for leaf in (1, 2):  # so many nodes at one depth that they are split in several batches
+        deep = {"max_depth": 13, "max_bins": 2000, "l2_regularization": 0, "min_samples_leaf": leaf}
+        yield _case("GradientBoosting", deep, target="value", copies=20, jitter=True)
+
+
+FITS = {" ".join(f"{key}={value}" for key, value in case.items()): case for case in _fits()}
+_SMALL = {"max_depth": 3, "max_bins": 16}
+MODELS = {
+    "forest-two": _case("RandomForest", _SMALL, target="two", class_weight="balanced"),
+    "forest-many": _case("RandomForest", _SMALL, target="many", voting="hard", groups="customer"),
+    "forest-value": _case("RandomForest", _SMALL, target="value", keep_quantiles=True),
+    "forest-parts": _case("RandomForest", _SMALL, target="value", strategy="per_partition"),
+    "forest-limits": _case(
+        "RandomForest", *_LIMITS[1:6], target="many", class_weight="balanced_subsample"
+    ),
+    "bagging-many": _case("BaggedTrees", _SMALL, target="many", criterion="entropy"),
+    "bagging-value": _case("BaggedTrees", _SMALL, target="value", max_samples=0.5),
+    "extra-two": _case("ExtraTrees", _SMALL, target="two", criterion="misclassification"),
+    "extra-value": _case("ExtraTrees", _SMALL, target="value", weights="weight"),
+    "tree-many": _case("DecisionTree", _SMALL, target="many"),
+    "tree-value": _case("DecisionTree", _SMALL, target="value", ccp_alpha="cv"),
+    **{f"booster-{name}": _case("GradientBoosting", _SMALL, one) for name, one in _LOSSES.items()},
+    "booster-limits": _case(
+        "GradientBoosting",
+        _FOR_BOOSTERS[1],
+        _FOR_BOOSTERS[3],
+        _SMALL,
+        target="two",
+        class_weight="balanced",
+        early_stopping=True,
+    ),
+}
+
+
+def rows():
+    return pd.read_parquet(STORED / "table.parquet")
+
+
+def fit(case, n_rounds=N_ROUNDS, **more):
+    parameters = {"random_state": 7, "verbose": 0} | case | more
+    family, target = parameters.pop("family"), parameters.pop("target")
+    weights, groups = parameters.pop("weights", None), parameters.pop("groups", None)
+    table = rows()[[*FEATURES, *filter(None, (target, weights, groups))]]
+    if copies := parameters.pop("copies", 0):
+        table = pd.concat([table] * copies, ignore_index=True)
+        table["noise"] += table.index * 7919 % 100_003 / 100_003
+    if parameters.pop("jitter", False):
+        table[target] += table.index * 104_729 % 1009 / 1009
+    if "strategy" in parameters:
+        table = dd.from_pandas(table, npartitions=3)
+    if family != "DecisionTree":
+        parameters["n_estimators"] = n_rounds
+    task = "Classifier" if target in ("two", "many") else "Regressor"
+    subtrees = dask.config.set({"dtrees.subtree-rows": 25 * max(copies, 1)})
+    with warnings.catch_warnings(action="ignore", category=dtrees.DataWarning), subtrees:
+        return getattr(dtrees, family + task)(**parameters).fit(
+            table, target, weights, groups=groups
+        )
+
+
+def outputs(model):
+    table = rows()[FEATURES][:100]
+    return getattr(model, "predict_proba", model.predict)(table)
+
+
+def digest(model):
+    """Of its trees, codes, predictions and figures."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model"))
+        arrays = safetensors.numpy.load_file(Path(folder, "model"))
+    parts = [arrays[name] for name in _ARRAYS if name in arrays]
+    parts += [outputs(model), model.feature_importances_]
+    for name in ("ccp_alpha_", "train_score_", "validation_score_"):
+        parts.append(np.asarray(getattr(model, name, ())))
+    figures = json.dumps(getattr(model, "oob_report_", None), sort_keys=True).encode()
+    return hashlib.sha256(b"".join(part.tobytes() for part in parts) + figures).hexdigest()[:20]
+
+
+def record(folder):
+    folder.mkdir()
+    fits, models = {}, {}
+    for name, case in FITS.items():
+        fits[name] = digest(fit(case))
+        if "strategy" not in case:
+            assert digest(fit(case, strategy="sharded")) == fits[name], name
+    for name, case in MODELS.items():
+        model = fit(case)
+        model.save(folder / f"{name}.dtrees")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        models[name] = digest(model)
+        if case["family"] != "DecisionTree":
+            fit(case, N_CHECKPOINTED, checkpoint=str(folder / "checkpoints"))
+    text = json.dumps({"fits": fits, "models": models}, indent=1)
+    (folder / "digests.json").write_text(text + "\n")
+    np.savez_compressed(folder / "outputs.npz", **{n: outputs(fit(MODELS[n])) for n in MODELS})
+
+
+if __name__ == "__main__":
+    record(Path(sys.argv[1]))
