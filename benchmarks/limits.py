@@ -14,9 +14,10 @@ from benchmarks.measuring import print_header, print_row, seconds
 from benchmarks.workloads import WORKLOADS, Workload, as_floats
 from dtrees.kernels import Array, at, int64
 from dtrees.kernels.vectors import LANES
-from dtrees.training.forest.settings import count_candidates
+from dtrees.training.settings import count_candidates
 from dtrees.tree.bag import SAMPLE
-from dtrees.tree.rules import GINI, Layout, Rules
+from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.split.criteria import GINI
 from dtrees.tree.split.histogram import Histogram, clear, fill
 from dtrees.tree.split.rows import Rows
 
@@ -62,7 +63,6 @@ def loops() -> None:
     rows, columns = Rows(samples, codes, _WIDTH, 0), np.arange(0, 3 * LANES, 3, np.uint32)
     layout = Layout.of(np.full(_WIDTH, 256), np.zeros(_WIDTH, bool))
     histogram = Histogram.allocate(layout, 2, codes.dtype, len(samples))
-    histogram.offsets[1] = LANES
     calls = {
         "A bare gather and add": (_gather_and_add, rows, columns, np.zeros(256 * LANES, np.int64)),
         "The histogram loop": (

@@ -27,7 +27,7 @@ def shap_explainer(estimator: Any) -> Any:
                 "children_default": left,
                 "features": columns,
                 "thresholds": thresholds,
-                "values": view.values / (1 if model.booster else model.trees.n_trees),
+                "values": view.values / model.divisor,
                 "node_sample_weight": view.weights,
             }
         )

@@ -35,6 +35,29 @@ class DataWarning(UserWarning):
     """The fit succeeded, but something in the data may make its result misleading."""
 
 
+class Wording(str):
+    """Advice that the command puts in other words. Join it to the rest of a message with `+`."""
+
+    in_command: str
+
+    def __new__(cls, in_python: str, in_command: str = "") -> "Wording":
+        wording = super().__new__(cls, in_python)
+        wording.in_command = in_command
+        return wording
+
+    def __add__(self, other: str) -> "Wording":
+        return Wording(f"{self}{other}", self.in_command + for_command(other))
+
+    def __radd__(self, other: str) -> "Wording":
+        return Wording(f"{other}{self}", other + self.in_command)
+
+
+def for_command(message: object) -> str:
+    """A message, or that of an error or a warning, in the words of the command."""
+    text = message.args[0] if isinstance(message, Exception) and message.args else message
+    return getattr(text, "in_command", str(message))
+
+
 _NOTED: ContextVar[list[str]] = ContextVar("warnings")
 
 
@@ -50,7 +73,7 @@ def noting_warnings() -> Iterator[list[str]]:
 
 def warn(message: str) -> None:
     """Warn at the line of the user's program that called dtrees."""
-    _NOTED.get([]).append(message)
+    _NOTED.get([]).append(str(message))
     package, level, frame = os.path.dirname(__file__) + os.sep, 1, sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
@@ -73,6 +96,10 @@ def listing(values: Iterable[object], limit: int = 8) -> str:
     items = list(values)
     shown = ", ".join(repr(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def quantity(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def suggestion(name: object, choices: Iterable[object]) -> str:

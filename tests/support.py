@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 import dtrees
 from dtrees import RandomForestClassifier, RandomForestRegressor
+from dtrees.model.io import format
 
 ignoring_advice = pytest.mark.filterwarnings("ignore::dtrees.errors.DataWarning")
 
@@ -129,14 +130,15 @@ def from_pieces(pieces):
 
 
 def assert_same_model(first, second):
-    one, other = first._model, second._model
-    for name, array in one.trees._asdict().items():
-        np.testing.assert_array_equal(array, getattr(other.trees, name), name, strict=True)
-    np.testing.assert_array_equal(one.schema.edges, other.schema.edges, strict=True)
-    assert one.schema.levels == other.schema.levels
-    np.testing.assert_array_equal(one.classes, other.classes)
+    """In all that is stored, but for how and from what table each was fitted."""
+    one, other = (format.pack(model._fitted) for model in (first, second))
+    assert one.arrays.keys() == other.arrays.keys()
+    for name, array in one.arrays.items():
+        np.testing.assert_array_equal(array, other.arrays[name], name, strict=True)
+    for key in ("classes", "centre", "votes_hard", "loss", "quantile", "attributes"):
+        assert one.metadata.get(key) == other.metadata.get(key), key
+    assert one.metadata["schema"]["levels"] == other.metadata["schema"]["levels"]
     np.testing.assert_array_equal(first.feature_importances_, second.feature_importances_)
-    assert first._fitted.attributes == second._fitted.attributes
     assert getattr(first, "oob_report_", None) == getattr(second, "oob_report_", None)
 
 

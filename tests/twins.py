@@ -51,7 +51,7 @@ def walk(forest, tree, codes):
 
 
 def tree_outputs(forest, tree, X):
-    one, n_classes = forest._model.trees.cut(tree, tree + 1), forest._model.n_classes
+    one, n_classes = forest._model.trees.cut(tree, tree + 1), forest._model.target.n_pure
     values = np.vstack([np.eye(n_classes, max(n_classes, 1)), one.values])
     outputs = np.empty((len(X), values.shape[1]))
     for index, _, rows, right in walk(forest, tree, ranked_codes(forest, tree, X)):

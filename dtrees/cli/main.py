@@ -1,8 +1,5 @@
 """The `dtrees` command. Each subcommand imports its work late, so that `--help` is quick."""
 
-import ast
-import re
-import shlex
 import sys
 import warnings
 from typing import Any
@@ -11,7 +8,7 @@ import click
 
 import dtrees
 from dtrees.cli.options import as_json, reads_data
-from dtrees.errors import ClusterError, InputError
+from dtrees.errors import ClusterError, InputError, for_command
 
 FAMILIES = {
     "forest": "RandomForest",
@@ -104,30 +101,18 @@ def main() -> None:
     try:
         commands(prog_name="dtrees")
     except InputError as error:
-        _fail(str(error), _USER_MISTAKE)
+        _fail(for_command(error), _USER_MISTAKE)
     except OSError as error:
         cause = f"{error.strerror}: {error.filename!r}" if error.filename else repr(error)
         _fail(f"{cause}. Check the path, and your rights to it.", _USER_MISTAKE)
     except ClusterError as error:
-        _fail(str(error), _CLUSTER_FAILURE)
+        _fail(for_command(error), _CLUSTER_FAILURE)
 
 
 def _fail(message: str, status: int) -> None:
-    click.echo(f"Error: {_in_flags(message)}", err=True)
+    click.echo(f"Error: {message}", err=True)
     sys.exit(status)
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {_in_flags(str(message))}", err=True)
-
-
-def _in_flags(message: str) -> str:
-    """The library's advice in the words of the command line."""
-
-    def ignoring(found: re.Match[str]) -> str:
-        return " ".join(f"--ignore {shlex.quote(name)}" for name in ast.literal_eval(found[1]))
-
-    message = re.sub(r"(?<=pass )ignore=(\[.*\])(?=\.$)", ignoring, message)
-    message = re.sub(r"(?<=se )a regressor", "--task regression", message)
-    message = re.sub(r"(?<=se )a classifier", "--task classification", message)
-    return re.sub(r"^(Every )?sample_weight", lambda found: f"{found[1] or ''}--weight", message)
+    click.echo(f"Warning: {for_command(message)}", err=True)

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from dtrees.estimators.summary import figures_of, headline, summarise
-from dtrees.targets.scores import Report
+from dtrees.model.ensemble import Ensemble
+from dtrees.targets.target import Report
 
 _MOST_ROWS = 30
 
@@ -21,7 +22,7 @@ def print_model(estimator: Any, as_json: bool, in_full: bool = False) -> None:
     if in_full:
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:
-        _print_report("Out of bag", summary["oob_report"])
+        _print_report("Out of bag", summary["oob_report"], estimator._model)
     else:
         click.echo("It has no out-of-bag score. For a score, run dtrees evaluate on other rows.")
     if summary["ccp_alpha"] is not None:
@@ -33,19 +34,19 @@ def print_model(estimator: Any, as_json: bool, in_full: bool = False) -> None:
     _print_table(["Feature", "Read as", "Importance"], rows, None if in_full else _MOST_ROWS)
 
 
-def print_evaluation(report: Report, as_json: bool) -> None:
+def print_evaluation(report: Report, model: Ensemble, as_json: bool) -> None:
     if as_json:
         _print_json({"rows": report["rows_scored"], **report})
     else:
-        _print_report("Figure", report)
+        _print_report("Figure", report, model)
 
 
 def _print_json(value: dict[str, Any]) -> None:
     click.echo(json.dumps(value, allow_nan=False))
 
 
-def _print_report(title: str, report: Report) -> None:
-    _print_table([title, "Value"], list(figures_of(report).items()))
+def _print_report(title: str, report: Report, model: Ensemble) -> None:
+    _print_table([title, "Value"], list(figures_of(report, model).items()))
     if "rows_by_class" in report:
         rows = [
             (label, f"{n_rows:,}", *(_share(report[key][label]) for key in ("precision", "recall")))

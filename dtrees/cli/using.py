@@ -14,9 +14,9 @@ from dtrees.cli.options import Opener
 from dtrees.errors import InputError
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.io.storage import locate, replacing, shown
-from dtrees.model.prediction import Output, as_pandas, class_columns
+from dtrees.model.prediction import Output, as_pandas
 from dtrees.runtime.runner import Runner
-from dtrees.table.columns import Kind, kind_of
+from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.source import Source
 from dtrees.training.reading import explaining_failures
@@ -40,29 +40,28 @@ def export(model: str, to: str, output: str) -> None:
 def evaluate(model: str, opened: Opener, target: str | None, as_json: bool) -> None:
     estimator = dtrees.load(model)
     ensemble = estimator._model
-    if (target := target or ensemble.origin.target) is None:
+    if (target := target or ensemble.origin.target_name) is None:
         raise InputError("The model's target had no name. Give its column with --target.")
     with opened() as (data, _):
         data.require([target], "The target is")
-        labels = pd.Series([0] if ensemble.classes is None else ensemble.classes)
-        kinds = _feature_kinds(ensemble, data) | {target: kind_of(labels, "The target")}
+        kinds = _feature_kinds(ensemble, data) | {target: ensemble.target.column_kind}
         report = dtrees.evaluate(
             estimator, data.read(Needs(kinds, (), estimator._fitted.gap_marks)), target
         )
-    printing.print_evaluation(report, as_json)
+    printing.print_evaluation(report, ensemble, as_json)
 
 
 def predict(model: str, opened: Opener, output: str, proba: bool, keep: Sequence[str]) -> None:
-    fit = dtrees.load(model)._fitted
-    ensemble = fit.model
-    if proba and ensemble.classes is None:
+    estimator = dtrees.load(model)
+    fit, ensemble = estimator._fitted, estimator._model
+    if proba and not hasattr(estimator, "predict_proba"):
         raise InputError("--proba needs a classifier, and this model is a regressor. Leave it out.")
     write = writing.writer_for(output)
     with opened() as (data, runner):
         data.refuse_to_overwrite(output)
         data.require(keep, "--keep names")
         table = data.read(Needs(_feature_kinds(ensemble, data), keep, fit.gap_marks))
-        columns = ["prediction", *(class_columns(ensemble.classes) if proba else [])]
+        columns = ["prediction", *(ensemble.target.columns if proba else [])]
         result = Output.of_codes(Ensemble.outputs, columns).keeping(keep, table)
         n_rows = write(_in_order(ensemble, table, result, runner))
     runner.progress.say(f"wrote {n_rows:,} predictions")
@@ -87,7 +86,7 @@ def _in_order(model: Ensemble, table: Any, output: Output, runner: Runner) -> It
 
 def _predict(part: Part, model: Ensemble, output: Output) -> pd.DataFrame:
     outputs = output.compute(model, part)
-    frame = as_pandas(model.decide(outputs), part.table, replace(output, columns=None))
+    frame = as_pandas(model.target.decide(outputs), part.table, replace(output, columns=None))
     for position, name in enumerate((output.columns or [])[1:]):
         frame[name] = outputs[:, position]
     return frame

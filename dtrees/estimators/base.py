@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
@@ -18,16 +18,19 @@ from dtrees.estimators import saving
 from dtrees.estimators.notebook import summary_html
 from dtrees.estimators.parameters import Allowed, check_parameters, draw_seed
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.fitted import Fit
+from dtrees.model.io import format
 from dtrees.model.io.container import Contents
 from dtrees.model.io.storage import Location
-from dtrees.model.prediction import Output, class_columns, predict
+from dtrees.model.prediction import Output, predict
 from dtrees.runtime.current import count_threads, current_runner, equip_current_cluster
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
 from dtrees.table.selection import declared_categories, select
 from dtrees.table.source import Source, as_table, is_column_name, is_lazy
-from dtrees.targets.scores import labelled
-from dtrees.training.fit import Fit, Trainer, run_fit
+from dtrees.targets.kinds import kinds_by_criterion
+from dtrees.targets.target import Figure, Target
+from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.reading import Request
 from dtrees.training.scoring import evaluation
 
@@ -65,6 +68,8 @@ class TreeEstimator(BaseEstimator):
     verbose: int | None = None
 
     _allowed: ClassVar[dict[str, Allowed]] = {}  # where this class differs from `ALLOWED`
+    _task: ClassVar[str]
+    _oob_attribute: ClassVar[str]
 
     oob_score_, oob_error_, oob_report_ = _only_out_of_bag(), _only_out_of_bag(), _only_out_of_bag()
     oob_predict, oob_predict_proba = _only_out_of_bag(), _only_out_of_bag()
@@ -121,13 +126,13 @@ class TreeEstimator(BaseEstimator):
         """A fit is pickled as it is saved, so that later releases can read it."""
         state = dict(vars(self))
         if "_fit" in state:
-            state["_fit"] = tuple(saving.pack_fit(self._fit))
+            state["_fit"] = tuple(format.pack(self._fit))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "_fit" in state:
-            self._fit: Fit = saving.unpack_fit(Contents(*state["_fit"]), "The pickle")
+            self._fit: Fit = format.unpack(Contents(*state["_fit"]), "The pickle")[0]
 
     @property
     def _fitted(self) -> Fit:
@@ -141,6 +146,14 @@ class TreeEstimator(BaseEstimator):
 
     def _runner(self) -> Runner:
         return current_runner(self.n_jobs, Progress(self.verbose))
+
+    def _target_kind(self) -> type[Target]:
+        kinds = kinds_by_criterion(self._task)
+        return kinds.get(getattr(self, "criterion", ""), next(iter(kinds.values())))
+
+    def _figures(self) -> dict[str, Figure]:
+        """Those that its report will have, with the one to rank by first."""
+        return self._target_kind().figures
 
     def _check_parameters(self) -> None:
         check_parameters({one.name: getattr(self, one.name) for one in fields(self)}, self._allowed)
@@ -184,7 +197,7 @@ class TreeEstimator(BaseEstimator):
             Source.of(table, features, **columns),
             selection,
             declared_categories(table, selection, self.categorical_features),
-            is_classifier(self),
+            self._target_kind(),
             int(self.max_bins),
             _name_of(y),
             getattr(self, "checkpoint", None),
@@ -232,20 +245,16 @@ class TreeEstimator(BaseEstimator):
         self.feature_importances_ = model.importances()
         if model.schema.selection.by_name:
             self.feature_names_in_ = np.array(model.schema.names, object)
-        if model.classes is not None:
-            self.classes_, self.n_classes_ = model.classes, model.n_classes
         if fit.report is not None:
-            self.oob_report_ = labelled(fit.report, model.classes)
+            self.oob_report_ = model.target.labelled(fit.report)
             score, error = fit.report["score"], fit.report["error_by_trees"][-1]
             self.oob_score_ = math.nan if score is None else score
             self.oob_error_ = math.nan if error is None else error
         for name in fit.attributes.keys() & _MORE_ATTRIBUTES:
             value = fit.attributes[name]
             setattr(self, name, np.array(value) if isinstance(value, list) else value)
-        if fit.oob_outputs is not None and model.n_classes:
-            self.oob_decision_function_ = fit.oob_outputs
-        elif fit.oob_outputs is not None:
-            self.oob_prediction_ = fit.oob_outputs[:, 0]
+        if fit.oob_outputs is not None:
+            setattr(self, self._oob_attribute, model.target.by_output(fit.oob_outputs))
         return self
 
 
@@ -256,21 +265,24 @@ def _name_of(y: Any) -> str | None:
 
 
 class Classifier(ClassifierMixin, TreeEstimator):
+    _task, _oob_attribute = "classification", "oob_decision_function_"
     score = TreeEstimator.score
 
     def predict_proba(self, X: Any, *, keep: Any = None) -> Any:
         """For each row, the probability of each of `classes_`. Otherwise as `predict`."""
-        return self._predict(X, Output.of_codes(Ensemble.outputs, self._class_columns()), keep)
+        return self._predict(X, Output.of_codes(Ensemble.outputs, self._model.target.columns), keep)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`, which is minus infinity where that is 0."""
-        columns = [f"log_{name}" for name in self._class_columns()]
+        columns = [f"log_{name}" for name in self._model.target.columns]
         return self._predict(X, Output.of_codes(Ensemble.log_outputs, columns))
 
-    def _class_columns(self) -> list[str]:
-        assert self._model.classes is not None
-        return class_columns(self._model.classes)
+    def _adopt(self, fit: Fit) -> Self:
+        super()._adopt(fit)
+        self.classes_, self.n_classes_ = fit.model.target.labels, fit.model.target.n_outputs
+        return self
 
 
 class Regressor(RegressorMixin, TreeEstimator):
+    _task, _oob_attribute = "regression", "oob_prediction_"
     score = TreeEstimator.score

@@ -3,17 +3,21 @@
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Resumable
 from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, FOR_BOOSTED_VALUES
 from dtrees.kernels import Array
+from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, as_table, is_lazy
+from dtrees.targets.losses.catalogue import losses_by_name
+from dtrees.targets.losses.loss import Loss
+from dtrees.targets.target import Figure
 from dtrees.training.boosting.fit_booster import fit_booster
 from dtrees.training.boosting.plan import BoostSettings
 from dtrees.training.fit import Trainer
@@ -53,11 +57,16 @@ class GradientBoosting(Resumable):
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
         """What `predict` gives after each round."""
-        return self._staged(X, "predict", lambda raw: self._model.decide(self._outputs(raw)))
+        model = self._model
+        return self._staged(X, "predict", lambda raw: model.target.decide(model.through_link(raw)))
 
-    def _outputs(self, raw: Array) -> Array:
-        assert self._model.booster is not None
-        return self._model.booster.outputs(raw, self._model.n_classes)
+    @property
+    def _model(self) -> Boosted:
+        return cast(Boosted, self._fitted.model)
+
+    def _figures(self) -> dict[str, Figure]:
+        loss = losses_by_name(self._task).get(self.get_params()["loss"], Loss)
+        return loss.figures | super()._figures()
 
     def _staged(self, X: Any, method: str, of_raw: Callable[[Array], Array]) -> Iterator[Any]:
         model, (table, features) = self._model, self._features_in(X)
@@ -67,20 +76,15 @@ class GradientBoosting(Resumable):
         return (getattr(self._first(n + 1), method)(table) for n in range(model.n_rounds))
 
     def _first(self, n_rounds: int) -> Self:
-        shorter, model = type(self).__new__(type(self)), self._model
-        trees = model.trees.cut(0, n_rounds * model.trees_per_round)
+        shorter = type(self).__new__(type(self))
         shorter.__dict__.update(
-            vars(self), _fit=replace(self._fit, model=replace(model, trees=trees))
+            vars(self), _fit=replace(self._fit, model=self._model.first(n_rounds))
         )
         return shorter
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         settings, earlier = self._settings(BoostSettings), self._earlier_model()
-        if (
-            earlier
-            and earlier.booster
-            and earlier.booster.quantile not in (None, settings.quantile)
-        ):
+        if earlier and earlier.loss.quantile not in (None, settings.quantile):
             raise InputError("warm_start cannot change the quantile. Set warm_start=False.")
         if settings.loss == "quantile" and settings.quantile is None:
             raise InputError("loss='quantile' needs a quantile. Set one, as in quantile=0.9.")
@@ -95,7 +99,7 @@ class GradientBoosting(Resumable):
         if X_val is None and y_val is None and sample_weight_val is None:
             return None
         if y_val is None and request.source.columns["target"].position is not None:
-            y_val = request.target
+            y_val = request.target_name
         if X_val is None or y_val is None:
             raise InputError("X_val and y_val come together. Pass both, or neither.")
         rows = as_table(X_val)
@@ -126,13 +130,13 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
 
     def decision_function(self, X: Any) -> Any:
         """The raw scores: the log odds of the second class, or a column for each of more."""
-        labels = self.classes_.tolist() if self._model.n_classes > 2 else []
+        labels = self.classes_.tolist() if self._model.trees_per_round > 1 else []
         output = Output.of_codes(_decisions_of, [f"decision_{label}" for label in labels] or None)
         return self._predict(X, replace(output, name="decision"))
 
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
         """What `predict_proba` gives after each round."""
-        return self._staged(X, "predict_proba", self._outputs)
+        return self._staged(X, "predict_proba", self._model.through_link)
 
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
         """What `decision_function` gives after each round."""

@@ -5,7 +5,6 @@ from typing import Any
 
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import TreeEstimator
-from dtrees.model.ensemble import Ensemble
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,7 +30,7 @@ class Resumable(TreeEstimator):
     warm_start: bool = False
     checkpoint: Any = None
 
-    def _earlier_model(self) -> Ensemble | None:
+    def _earlier_model(self) -> Any:
         """That of a warm start."""
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return None

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,16 @@ from dtrees.errors import InputError
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited, Resumable
 from dtrees.estimators.parameters import FOR_CLASSES, FOR_VALUES
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.averaged import Averaged
+from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.table.source import Source
-from dtrees.training.fit import Fit, Trainer
+from dtrees.training.fit import Trainer
+from dtrees.training.forest.building import ForestSettings
 from dtrees.training.forest.fit_forest import fit_forest
-from dtrees.training.forest.settings import Settings
 from dtrees.training.reading import Request
 from dtrees.training.scoring.importance import permutation_importance
-from dtrees.training.scoring.oob_prediction import OobPredictions, oob_outputs, predict_out_of_bag
+from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
 
 
 @dataclass(eq=False, repr=False)
@@ -39,7 +40,8 @@ class Forest(Resumable, Limited):
         Takes the arguments that `fit` took, and refuses other data. Otherwise as `predict`.
         """
         report = self._fitted.report
-        output = Output(OobPredictions(may_have_gaps=not report or report["rows_unscored"] > 0))
+        may_have_gaps = not report or report["rows_unscored"] > 0  # in every partition alike
+        output = Output(functools.partial(oob_predictions, may_have_gaps=may_have_gaps))
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
     def oob_permutation_importance(
@@ -54,6 +56,10 @@ class Forest(Resumable, Limited):
             mean, std = permutation_importance(self._model, source, runner)
         features = pd.Index(self._model.schema.names, name="feature")
         return pd.DataFrame({"mean": mean, "std": std}, features)
+
+    @property
+    def _model(self) -> Averaged:
+        return cast(Averaged, self._fitted.model)
 
     def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
         source = self._source(*arguments, keep_partitions=True)
@@ -72,7 +78,7 @@ class Forest(Resumable, Limited):
                 "oob_score=True and read oob_report_, or score the result of oob_predict."
             )
         settings = self._settings(
-            Settings, oob_score=bool(oob_score), random_cuts=self._random_cuts
+            ForestSettings, oob_score=bool(oob_score), random_cuts=self._random_cuts
         )
         train = functools.partial(fit_forest, settings=settings, earlier=self._earlier_model())
         if callable(oob_score):
@@ -88,7 +94,7 @@ def _rescored(fit: Fit, source: Source, metric: Any) -> Fit:
     is_scored = ~np.isnan(fit.oob_outputs[:, 0])
     if rows.weights is not None:
         is_scored &= np.asarray(rows.weights) > 0
-    predictions = fit.model.decide(fit.oob_outputs[is_scored])
+    predictions = fit.model.target.decide(fit.oob_outputs[is_scored])
     score = float(metric(np.asarray(rows.target)[is_scored], predictions))
     return replace(fit, report=fit.report | {"score": score if np.isfinite(score) else None})
 
@@ -105,7 +111,7 @@ class ForestClassifier(Forest, Classifier):
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, keep: Any = None
     ) -> Any:
         """As `oob_predict`, with the probability of each of `classes_`."""
-        output = Output(oob_outputs, self._class_columns())
+        output = Output(oob_outputs, self._model.target.columns)
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
 
@@ -126,7 +132,7 @@ class ForestRegressor(Forest, Regressor):
                 f"quantiles={quantiles!r} is not valid. Give numbers from 0 to 1, as in [0.1, 0.9]."
             )
         columns = [f"q{level:.15g}" for level in levels]
-        compute = functools.partial(Ensemble.quantiles, levels=levels)
+        compute = functools.partial(Averaged.quantiles, levels=levels)
         return self._predict(X, Output.of_codes(compute, columns))
 
 

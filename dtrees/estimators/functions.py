@@ -7,7 +7,7 @@ from dtrees.estimators import saving
 from dtrees.estimators.base import TreeEstimator
 from dtrees.model.exports import onnx_export, treelite_export
 from dtrees.model.io.storage import Location
-from dtrees.targets.scores import Report, labelled
+from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
 
 
@@ -22,7 +22,7 @@ def evaluate(model: Any, X: Any, y: Any) -> Report:
     estimator = checked(model)
     with estimator._runner() as runner:
         report = evaluation.evaluate(estimator._model, estimator._source(X, y), runner)
-    return labelled(report, estimator._model.classes)
+    return estimator._model.target.labelled(report)
 
 
 def to_treelite(model: Any) -> Any:

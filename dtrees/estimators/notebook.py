@@ -35,7 +35,7 @@ def summary_html(estimator: Any) -> str:
         headline=headline(summary),
         ranked=ranked[:_MOST_FEATURES],
         n_more=len(ranked) - _MOST_FEATURES,
-        figures=summary["oob_report"] and figures_of(summary["oob_report"]),
+        figures=summary["oob_report"] and figures_of(summary["oob_report"], estimator._model),
     )
     # Jupyter would set the text between two dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

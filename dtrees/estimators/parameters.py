@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
+from dtrees.targets.kinds import kinds_by_criterion
+from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.training.forest.fit_forest import STRATEGIES
 
 
@@ -100,13 +102,13 @@ ALLOWED = {
     "n_jobs": _whole(1) | _whole(-4096, -1) | _NONE,
     "verbose": _whole(0) | _BOOLEAN | _NONE,
 }
-FOR_CLASSES = {"criterion": one_of("gini", "entropy", "log_loss", "misclassification")}
-FOR_VALUES = {"criterion": one_of("squared_error")}
+FOR_CLASSES = {"criterion": one_of(*kinds_by_criterion("classification"))}
+FOR_VALUES = {"criterion": one_of(*kinds_by_criterion("regression"))}
 FOR_BOOSTED_CLASSES = {
-    "loss": one_of("log_loss"),
+    "loss": one_of(*losses_by_name("classification")),
     "class_weight": one_of("balanced") | _CLASS_WEIGHTS | _NONE,
 }
-FOR_BOOSTED_VALUES = {"loss": one_of("squared_error", "absolute_error", "quantile", "poisson")}
+FOR_BOOSTED_VALUES = {"loss": one_of(*losses_by_name("regression"))}
 FOR_ALL_ROWS = {"strategy": one_of("auto", "replicated", "sharded")}
 
 

@@ -9,18 +9,13 @@ import numpy as np
 
 import dtrees
 from dtrees.errors import InputError
+from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
-from dtrees.model.io.container import Contents
 from dtrees.model.io.storage import Location, shown
-from dtrees.training.fit import Fit
-
-_STORED = ("strategy", "report", "parameters", "attributes", "warnings", "gap_marks")
-_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
 def save(location: Location, estimator: Any, fit: Fit) -> None:
-    metadata, arrays = pack_fit(fit)
-    container.write(location, Contents(metadata | {"estimator": _ours(estimator).__name__}, arrays))
+    container.write(location, format.pack(fit, _ours(estimator).__name__))
 
 
 def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
@@ -33,13 +28,12 @@ def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
 
 def load(location: Location) -> tuple[Any, Fit]:
     """An estimator with the saved parameters, and its fit."""
-    contents = container.read(location)
-    fit, family = unpack_fit(contents, shown(location)), contents.metadata.get("estimator")
+    fit, family, release = format.unpack(container.read(location), shown(location))
     given = {name: _from_json(value) for name, value in fit.parameters.items()}
-    kind = getattr(dtrees, family) if family in dtrees.__all__ else None
+    kind = getattr(dtrees, family) if family and family in dtrees.__all__ else None
     if not is_dataclass(kind) or given.keys() - {field.name for field in fields(kind)}:
         raise InputError(
-            f"{shown(location)} holds a {family} of dtrees {contents.metadata.get('saved_by')}, "
+            f"{shown(location)} holds a {family} of dtrees {release}, "
             f"with features that {dtrees.__version__} lacks. Upgrade dtrees."
         )
     return kind(**given), fit  # type: ignore[operator]
@@ -48,21 +42,6 @@ def load(location: Location) -> tuple[Any, Fit]:
 def _ours(estimator: Any) -> type:
     """The class, or for a user's subclass the one that it extends."""
     return next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("dtrees."))
-
-
-def pack_fit(fit: Fit) -> Contents:
-    metadata, arrays = format.pack(fit.model)
-    metadata |= {"saved_by": dtrees.__version__} | {name: getattr(fit, name) for name in _STORED}
-    return Contents(metadata, arrays)
-
-
-def unpack_fit(contents: Contents, subject: str) -> Fit:
-    metadata = contents.metadata
-    container.check_version(metadata, subject)
-    try:
-        return Fit(format.unpack(contents), **{name: metadata[name] for name in _STORED})
-    except _DAMAGE as error:
-        raise container.damaged(subject) from error
 
 
 def _to_json(value: Any) -> Any:

@@ -15,7 +15,7 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.fit import Trainer
-from dtrees.training.forest.settings import Settings
+from dtrees.training.forest.building import ForestSettings
 from dtrees.training.reading import Request, read_table
 from dtrees.training.single.fit_tree import fit_tree, pruning_path
 
@@ -44,12 +44,11 @@ class DecisionTree(Limited):
         self._check_parameters()
         request, settings = self._request(X, y, sample_weight, groups), self._tree_settings()
         with self._runner() as runner, announcing_compilation(runner):
-            table = read_table(request, runner.beside(request.source))
-            alphas, impurities = pruning_path(table, settings, runner)
+            alphas, impurities = pruning_path(read_table(request, runner), settings, runner)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
-    def _tree_settings(self) -> Settings:
-        return self._settings(Settings, orders_levels_at_each_node=True)
+    def _tree_settings(self) -> ForestSettings:
+        return self._settings(ForestSettings, orders_levels_at_each_node=True)
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         return functools.partial(fit_tree, settings=self._tree_settings())

@@ -2,17 +2,8 @@
 
 from typing import Any
 
-from dtrees.targets.scores import Report
-
-_FIGURES = {
-    "balanced_accuracy": "balanced accuracy",
-    "roc_auc": "ROC AUC",
-    "average_precision": "average precision",
-    "log_loss": "log loss",
-    "rmse": "root mean squared error",
-    "mae": "mean absolute error",
-    "pinball_loss": "pinball loss",
-}
+from dtrees.model.ensemble import Ensemble
+from dtrees.targets.target import Report
 
 
 def summarise(estimator: Any) -> dict[str, Any]:
@@ -20,9 +11,9 @@ def summarise(estimator: Any) -> dict[str, Any]:
     names = model.schema.names
     return {
         "model": type(estimator).__name__,
-        "task": "classification" if model.n_classes else "regression",
-        "target": model.origin.target,
-        "classes": model.classes.tolist() if model.n_classes else None,
+        "task": model.target.task,
+        "target": model.origin.target_name,
+        "classes": model.target.labels.tolist() or None,
         "rows": model.origin.n_rows,
         "features": names,
         "columns": {name: model.schema.describe(column) for column, name in enumerate(names)},
@@ -52,19 +43,11 @@ def headline(summary: dict[str, Any]) -> str:
     return f"{target}: {sizes}, strategy {summary['strategy']}, seed {summary['seed']}"
 
 
-def figures_of(report: Report) -> dict[str, str]:
+def figures_of(report: Report, model: Ensemble) -> dict[str, str]:
     """The single figures of a report, named and written for people."""
-    has_classes = "confusion_matrix" in report
-    names = {
-        "score": "accuracy" if has_classes else "R\N{SUPERSCRIPT TWO}",
-        "baseline": "accuracy of the commonest class"
-        if has_classes
-        else "R\N{SUPERSCRIPT TWO} of the mean",
-        **_FIGURES,
-    }
     figures = {
-        name: f"{report[key]:,.0f}" if abs(report[key]) >= 1000 else f"{report[key]:#.4g}"
-        for key, name in names.items()
+        one.title: f"{report[key]:,.0f}" if abs(report[key]) >= 1000 else f"{report[key]:#.4g}"
+        for key, one in model.figures.items()
         if report.get(key) is not None
     }
     figures["rows scored"] = f"{report['rows_scored']:,}"

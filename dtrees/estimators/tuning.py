@@ -1,13 +1,14 @@
 """A grid search that encodes the table once."""
 
+import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
 from dtrees.errors import InputError, noting_warnings, suggestion
@@ -17,17 +18,10 @@ from dtrees.estimators.parameters import draw_seed
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
 from dtrees.training.announcing import announcing_compilation
-from dtrees.training.dates import warn_of_dates
-from dtrees.training.encoded import EncodedTable
-from dtrees.training.reading import Request, read_table
+from dtrees.training.fit import run_fit
+from dtrees.training.reading import read_table
 from dtrees.training.scoring import evaluation
 
-# For each figure, 1 if more is better.
-_CLASS_FIGURES = {
-    **dict.fromkeys(["score", "balanced_accuracy", "roc_auc", "average_precision"], 1),
-    "log_loss": -1,
-}
-_VALUE_FIGURES = {"score": 1, "rmse": -1, "mae": -1}
 _OTHER_NAMES = {"accuracy": "score", "r2": "score"}
 _SHAPING_THE_TABLE = ("max_bins", "categorical_features", "ignore")
 
@@ -57,9 +51,7 @@ def tune(
 
     They are ranked by a figure of the report: out of bag, or on `validation=(X, y)`.
     """
-    signs = _CLASS_FIGURES if is_classifier(checked(estimator)) else _VALUE_FIGURES
-    if estimator.get_params().get("loss") == "quantile":
-        signs = {"pinball_loss": -1} | signs
+    signs = {name: one.sign for name, one in checked(estimator)._figures().items() if one.sign}
     scoring = scoring or next(iter(signs))
     if (figure := _OTHER_NAMES.get(scoring, scoring)) not in signs:
         raise InputError(f"scoring={scoring!r} is no figure. {suggestion(scoring, signs)}")
@@ -72,22 +64,18 @@ def tune(
     candidates = [_candidate(estimator, seed, choice, validation is None) for choice in choices]
 
     rows, best, progress = {}, None, Progress(estimator.verbose)
-    with estimator._runner() as runner, announcing_compilation(runner):
+    with estimator._runner() as runner, progress.stage("Tuning", len(choices)) as advance:
         runner.progress.hide_bars()
-        reader = _Reader((X, y, sample_weight, groups), runner)
-        with progress.stage("Tuning", len(choices)) as advance:
-            for index in sorted(range(len(choices)), key=lambda at: _table_key(candidates[at])):
-                model = clone(candidates[index])
-                seconds, report = reader.fit(model), model._fitted.report
-                if validation is not None:
-                    report = evaluation.evaluate(model._model, model._source(*validation), runner)
-                figures = {name: report.get(name) for name in signs}
-                rows[index] = figures | {"fit_seconds": seconds}
-                if figures[figure] is not None:
-                    standing = signs[figure] * figures[figure], -index
-                    if best is None or standing > best[0]:
-                        best = standing, model
-                advance(1)
+        for index, model, seconds in _fit_each(candidates, (X, y, sample_weight, groups), runner):
+            report = model._fitted.report
+            if validation is not None:
+                report = evaluation.evaluate(model._model, model._source(*validation), runner)
+            rows[index] = {name: report.get(name) for name in signs} | {"fit_seconds": seconds}
+            if rows[index][figure] is not None:
+                standing = signs[figure] * rows[index][figure], -index
+                if best is None or standing > best[0]:
+                    best = standing, model
+            advance(1)
     if best is None:
         raise InputError(f"The rows define no {figure}, as when they hold one class. Score others.")
     results = pd.DataFrame([rows[index] for index in range(len(rows))])
@@ -129,31 +117,25 @@ def _candidate(
     return candidate
 
 
+def _fit_each(
+    candidates: list[Any], arguments: tuple[Any, ...], runner: Runner
+) -> Iterator[tuple[int, Any, float]]:
+    """Each one's place, its fitted copy and its seconds. Those that can, share an encoded table."""
+    keys = list(map(_table_key, candidates))
+    in_order = sorted(range(len(keys)), key=keys.__getitem__)
+    for _, (*indices,) in itertools.groupby(in_order, keys.__getitem__):
+        with noting_warnings() as of_table, announcing_compilation(runner):
+            request = candidates[indices[0]]._request(*arguments)
+            table = read_table(request, runner)
+        for index in indices:
+            model, start = clone(candidates[index]), time.perf_counter()
+            with noting_warnings() as of_parameters:
+                train = model._trainer(request)
+            model._adopt_new(run_fit(request, train, runner, table), of_table + of_parameters)
+            yield index, model, time.perf_counter() - start
+
+
 def _table_key(estimator: TreeEstimator) -> list[str]:
     given = (getattr(estimator, name) for name in _SHAPING_THE_TABLE)
-    return [repr(value if np.isscalar(value) or value is None else list(value)) for value in given]
-
-
-class _Reader:
-    """Holds one encoded table, for as long as the candidates can share it."""
-
-    _request: Request
-    _table: EncodedTable
-
-    def __init__(self, arguments: tuple[Any, ...], runner: Runner) -> None:
-        self._arguments, self._runner = arguments, runner
-        self._key: list[str] = []
-        self._warnings: list[str] = []
-
-    def fit(self, model: TreeEstimator) -> float:
-        """Returns the seconds that it took, without the encoding."""
-        if self._key != _table_key(model):
-            with noting_warnings() as self._warnings:
-                self._key, self._request = _table_key(model), model._request(*self._arguments)
-                self._table = read_table(self._request, self._runner.beside(self._request.source))
-        start = time.perf_counter()
-        with noting_warnings() as warnings:
-            fit = model._trainer(self._request)(self._table, self._runner)
-            warn_of_dates(fit.model)
-        model._adopt_new(fit, self._warnings + warnings)
-        return time.perf_counter() - start
+    given = (value if np.isscalar(value) or value is None else list(value) for value in given)
+    return list(map(repr, [*given, estimator._target_kind()]))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, quantity
 from dtrees.estimators.functions import checked
 from dtrees.explain import wording
 from dtrees.kernels import Array
@@ -30,7 +30,6 @@ class Caption:
 
 class TreeOutline:
     view: TreeView
-    classes: Array | None  # None if the leaves hold numbers
     _levels: Callable[[int], dict[int, list[str]]]
 
     def __init__(self, model: Any, tree: int) -> None:
@@ -39,7 +38,6 @@ class TreeOutline:
         if not isinstance(tree, Integral) or not -n_trees <= tree < n_trees:
             raise InputError(f"tree={tree!r} is not valid. Give a number from 0 to {n_trees - 1}.")
         self.view = self._model.view(tree % n_trees)
-        self.classes = self._model.classes if self.view.n_classes else None
         self._levels = functools.cache(
             functools.partial(wording.levels_by_code, self._model.schema)
         )
@@ -58,7 +56,7 @@ class TreeOutline:
             if left and depth != max_depth:
                 column = int(column_of(view.tree.nodes[node]))
                 feature = self._model.schema.names[column]
-                sides = view.sides(node, self._model.schema.layout)
+                sides = view.sides(node)
                 reaching = possible.get(column, np.ones(len(sides), bool))
                 conditions = self._conditions(left, column, sides, reaching, most_levels)
                 for side in (1, 0):
@@ -70,17 +68,13 @@ class TreeOutline:
 
     def prediction(self, caption: Caption, width: int | None = None) -> str:
         """What the node predicts."""
-        if self.classes is None:
-            return wording.quantity(caption.values[0])
-        label = wording.one_line(self.classes[caption.values.argmax()], width)
-        return f"{label} ({caption.values.max():.0%})"
+        value, remark = self._model.leaf_target.in_words(caption.values)
+        return wording.one_line(value, width) + remark
 
     def size(self, caption: Caption) -> str:
-        rows = (
-            f"{wording.quantity(caption.weight)} row{'s' * (round(float(caption.weight), 3) != 1)}"
-        )
-        if self._model.booster:
-            rows = f"weight {wording.quantity(caption.weight)}"
+        rows = f"{quantity(caption.weight)} row{'s' * (round(float(caption.weight), 3) != 1)}"
+        if not self._model.weights_are_rows:
+            rows = f"weight {quantity(caption.weight)}"
         return f"{rows}, {caption.n_hidden:,} leaves" if caption.n_hidden else rows
 
     def _conditions(

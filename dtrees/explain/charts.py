@@ -79,14 +79,14 @@ def oob_curve(model: Any, *, ax: Any = None) -> Any:
 
 def loss_curve(model: Any, *, ax: Any = None) -> Any:
     """A booster's loss after each round, on its training and validation rows."""
-    if checked(model)._model.booster is None:
+    if "train_score_" not in checked(model)._fitted.attributes:
         raise InputError("Only a booster has a loss curve. For a forest, use plot.oob_curve.")
     ax = axes(ax)
     for name, scores in (("training", model.train_score_), ("validation", model.validation_score_)):
         if len(scores):
             ax.plot(-scores, label=name)
     ax.legend(frameon=False)
-    ax.set(xlabel="rounds", ylabel=f"loss ({model._model.booster.loss})")
+    ax.set(xlabel="rounds", ylabel=f"loss ({model._model.loss.name})")
     whole_ticks(ax.xaxis)
     return ax
 

@@ -12,7 +12,7 @@ from dtrees.explain import wording
 from dtrees.kernels import Array
 from dtrees.model.attribution import attributions
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.prediction import Output, class_columns
+from dtrees.model.prediction import Output
 from dtrees.table.columns import Kind, as_numbers
 from dtrees.table.source import Source
 from dtrees.training.scoring.sampling import Sample, sample_rows
@@ -26,9 +26,7 @@ def shap_values(model: Any, X: Any) -> Any:
     """
     fitted = checked(model)._model
     names = fitted.schema.names
-    columns = [*names, "base_" if "base" in names else "base"]
-    if fitted.classes is not None:
-        columns = [f"{label}_{name}" for label in fitted.classes.tolist() for name in columns]
+    columns = fitted.target.for_each_output([*names, "base_" if "base" in names else "base"])
     return model._predict(X, Output.of_codes(attributions, columns))
 
 
@@ -55,9 +53,8 @@ def dependences(
         for column in columns:
             values, codes = _grid(fitted, sample, column, n_points)
             calls = [(_mean_output, fitted, sample.codes, column, code) for code in codes]
-            names = ["prediction"] if fitted.classes is None else class_columns(fitted.classes)
             index = pd.Index(values, name=fitted.schema.names[column])
-            frames.append(pd.DataFrame(runner.local.gather(calls), index, names))
+            frames.append(pd.DataFrame(runner.local.gather(calls), index, fitted.target.columns))
     return frames
 
 

@@ -14,7 +14,7 @@ from dtrees.estimators.functions import checked, evaluate
 from dtrees.estimators.summary import figures_of, headline, summarise
 from dtrees.explain import charts, effects
 from dtrees.model.io.storage import Location, check_writable, replacing
-from dtrees.targets.scores import Report
+from dtrees.targets.target import Report
 from dtrees.training.reading import align
 from dtrees.training.scoring.oob_prediction import is_training_data
 from dtrees.training.scoring.sampling import sample_predictions
@@ -67,7 +67,7 @@ def _write(model: Any, path: Location, X: Any, columns: tuple[Any, ...] | None) 
         headline=headline(summary),
         warnings=model._fitted.warnings,
         reports=reports,
-        figures={name: figures_of(one) for name, one in reports.items()},
+        figures={name: figures_of(one, model._model) for name, one in reports.items()},
         pictures=pictures,
         dependences={one.index.name: _picture(charts.partial_dependence, one) for one in means},
         ranked=ranked,
@@ -93,10 +93,10 @@ def _scores(
                 if not is_known and source.n_rows == fitted.origin.n_rows:
                     rows += ", which may be the training rows"
                 reports[rows] = evaluate(model, X, columns[0])
-            if not fitted.n_classes:
+            if fitted.target.chart == "residuals":
                 pairs = sample_predictions(fitted, source, _SAMPLED_ROWS, is_out_of_bag, runner)
                 pictures[f"Residuals {[*reports][-1]}"] = _picture(charts.residuals, *pairs.T)
-    if fitted.n_classes and reports:
+    if fitted.target.chart == "confusion" and reports:
         rows, last = [*reports.items()][-1]
         pictures[f"Confusion {rows}"] = _picture(charts.confusion, last)
     return reports, pictures

@@ -21,10 +21,6 @@ def one_line(text: object, width: int | None = None) -> str:
     return plain[: width - 1 - width // 3] + "\N{HORIZONTAL ELLIPSIS}" + plain[-(width // 3) :]
 
 
-def quantity(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
 def as_typed(number: float, kind: int) -> object:
     """A number of the encoding, as the kind of value that its column held."""
     if not math.isfinite(number):

@@ -1,29 +1,55 @@
-"""How a booster's raw scores become its outputs."""
+"""A booster: the sum of trees that each correct a raw score."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from dtrees.kernels import Array
-from dtrees.kernels.portable_math import exponentials
+from dtrees.kernels.exact import ExactSums
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.scorer import ScoreSums
+from dtrees.targets.losses.loss import Loss
+from dtrees.targets.target import Figure, Report
+from dtrees.targets.values import Values
+from dtrees.tree.predict.traverse import add_outputs
+from dtrees.tree.rules import Block
 
-LOSSES = ("log_loss", "squared_error", "absolute_error", "quantile", "poisson")
 
+@dataclass(frozen=True, eq=False)
+class Boosted(Ensemble):
+    loss: Loss
 
-def count_outputs(n_classes: int) -> int:
-    return n_classes if n_classes > 2 else 1
+    leaf_target, divisor, weights_are_rows, raw_total = Values(), 1, False, 0.0
 
+    @property
+    def link(self) -> str:
+        return self.loss.link
 
-class Booster(NamedTuple):
-    loss: str
-    baseline: Array  # the raw scores before any tree: one for each of three or more classes
-    quantile: float | None = None
+    def through_link(self, raw: Array) -> Array:
+        return self.loss.outputs(raw)
 
-    def outputs(self, raw: Array, n_classes: int) -> Array:
-        if self.loss == "poisson":
-            return exponentials(raw)
-        if not n_classes:
-            return raw.copy()
-        raw = np.hstack([np.zeros_like(raw), raw])[:, -n_classes:]
-        odds = exponentials(raw - raw.max(axis=1, keepdims=True))
-        return odds / odds.cumsum(axis=1)[:, -1:]  # a sum in a fixed order
+    def staged_raw_scores(self, codes: Array) -> Iterator[Array]:
+        """After each round."""
+        sums, step = np.tile(self.baseline, (len(codes), 1)), self.trees_per_round
+        for first in range(0, self.trees.n_trees, step):
+            trees = self.trees.cut(first, first + step)
+            add_outputs(self.predictor._replace(trees=trees), codes, sums)
+            yield sums.copy()
+
+    def score(self, block: Block) -> ScoreSums:
+        totals, targets = [], block.targets.astype(np.float64)
+        for raw in self.staged_raw_scores(block.codes):
+            errors = self.target.errors(self.loss.choose(raw), targets)
+            totals.append(ExactSums.of(errors[errors > 0]).limbs[0])
+        changes = ExactSums(np.diff(totals, axis=0, prepend=0))
+        newly_scored = len(block) * (np.arange(len(totals)) == 0)
+        scores = self.target.scores(self.through_link(raw), targets)
+        return ScoreSums(scores, changes, newly_scored, len(block), 0)
+
+    def report(self, sums: ScoreSums) -> Report:
+        return sums.report() | self.loss.report(sums.scores)
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        return self.target.figures | self.loss.figures

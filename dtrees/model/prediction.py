@@ -26,14 +26,14 @@ _FEWEST_STEPS_FOR_A_THREAD = 2**14  # rows times trees
 class Output:
     """A result for each row."""
 
-    compute: Callable[[Ensemble, Part], Array]
+    compute: Callable[[Any, Part], Array]
     columns: list[str] | None = None  # None for a single value
     kept: tuple[int, ...] | None = None  # the positions of the table's columns that come first
     name: str = "prediction"  # of a single value
 
     @staticmethod
     def of_codes(
-        compute: Callable[[Ensemble, Array], Array], columns: list[str] | None = None
+        compute: Callable[[Any, Array], Array], columns: list[str] | None = None
     ) -> "Output":
         """The codes may serve only to walk this model's trees: see `Ensemble.few_cuts`."""
         return Output(_FromCodes(compute), columns)
@@ -51,26 +51,21 @@ class Output:
 
 @dataclass(frozen=True)
 class _FromCodes:
-    compute: Callable[[Ensemble, Array], Array]
+    compute: Callable[[Any, Array], Array]
 
     def __call__(self, model: Ensemble, part: Part) -> Array:
         return self.compute(model, model.schema.encode_new_rows(part, model.few_cuts))
-
-
-def class_columns(classes: Array) -> list[str]:
-    return [f"proba_{label}" for label in classes.tolist()]
 
 
 def predict(model: Ensemble, table: Any, features: list[int], output: Output, threads: int) -> Any:
     if not is_lazy(table):
         return predict_in_memory(model, Part(0, table, features), output, threads)
     shared = in_graph_once(model)
+    meta = _predict_partition(empty_like(table), model, features, output)
     if has_labels(table):
-        meta = _predict_partition(empty_like(table), model, features, output)
         return table.map_partitions(
             _predict_partition, shared, features, output, meta=meta, enforce_metadata=False
         )
-    meta = _predict_partition(empty_like(table), model, features, output)
     shape: Any = {
         "chunks": (table.chunks[0], *meta.shape[1:]),
         "new_axis": list(range(2, meta.ndim)),

@@ -17,10 +17,6 @@ class LeafTargets(NamedTuple):
     places: Array  # of each entry, among the points
     shares: Array  # of each entry, in its leaf
 
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self)
-
     def quantiles(self, leaves: Array, levels: Array) -> Array:
         """[row, level], for `leaves` as [row, tree] among the nodes of all trees."""
         results = np.empty((len(leaves), len(levels)))

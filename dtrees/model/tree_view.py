@@ -6,15 +6,13 @@ import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.tree.nodes import MISSING, column_of, left_child, sends_right
-from dtrees.tree.rules import Layout
-from dtrees.tree.trees import Trees
+from dtrees.tree.predict.walk import Predictor
 
 
 class TreeView:
-    def __init__(self, tree: Trees, n_classes: int) -> None:
-        """`n_classes` is 0 for a tree whose leaves hold numbers."""
-        self.tree, self.n_classes = tree, n_classes
-        self.children = left_child(tree.nodes)  # the left ones; 0 for a leaf
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.tree = predictor, predictor.trees
+        self.children = left_child(self.tree.nodes)  # the left ones; 0 for a leaf
         self.leaves = np.flatnonzero(self.children == 0)
 
     @cached_property
@@ -39,12 +37,20 @@ class TreeView:
     @cached_property
     def leaf_values(self) -> Array:
         """[leaf, output]."""
-        outputs = self.tree.nodes[self.leaves]
-        is_pure = outputs < self.n_classes
-        values = np.zeros((len(outputs), max(self.n_classes, 1)))
+        outputs, n_pure = self.tree.nodes[self.leaves], self.predictor.n_pure
+        is_pure = outputs < n_pure
+        values = np.zeros((len(outputs), self.tree.values.shape[1]))
         values[is_pure, outputs[is_pure]] = 1
-        values[~is_pure] = self.tree.values[outputs[~is_pure] - self.n_classes]
+        values[~is_pure] = self.tree.values[outputs[~is_pure] - n_pure]
         return values
+
+    @property
+    def leaf_outputs(self) -> Array:
+        """[leaf, output]: what each adds to the raw scores."""
+        values = self.leaf_values
+        if not self.predictor.votes_hard:
+            return values
+        return 1.0 * (np.arange(values.shape[1]) == values.argmax(axis=1)[:, None])
 
     @cached_property
     def values(self) -> Array:
@@ -54,13 +60,13 @@ class TreeView:
         values[self.leaves] = self.leaf_values
         return values
 
-    def sides(self, node: int, layout: Layout) -> Array:
+    def sides(self, node: int) -> Array:
         """For each code of a split's column, the missing one first, whether it goes right."""
-        column = column_of(self.tree.nodes[node])
+        column, layout = column_of(self.tree.nodes[node]), self.predictor.layout
         codes = np.arange(MISSING, layout.n_codes[column])
         if start := layout.level_starts[column]:
             codes = self.tree.ranks[0, start + codes].astype(np.int64)
-        return sends_right(self.tree.nodes[node], self.tree.sets[node], codes)
+        return sends_right(self.tree.nodes[node], self.tree.sets[node], codes) > 0
 
     def summed_up(self, by_leaf: Array) -> Array:
         sums = np.zeros((len(self.children), *by_leaf.shape[1:]))

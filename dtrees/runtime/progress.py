@@ -20,15 +20,15 @@ class Progress:
         self._quiet_until = time.monotonic() + (_QUIET_SECONDS if verbose is None else 0)
 
         self.step: tuple[str, int, int] = ("", 0, 1)  # the stage, its steps so far, and all
-
-        self.share_grown = 0.0
+        self.share_grown, self._last_said = 0.0, ""
 
     def hide_bars(self) -> None:
         self._shows_bars = False
 
     def say(self, message: str) -> None:
-        """Explain a wait, even where nobody watches."""
-        if self._speaks:
+        """Explain a wait, even where nobody watches, but not twice in a row."""
+        if self._speaks and message != self._last_said:
+            self._last_said = message
             print(f"dtrees: {message}", file=sys.stderr, flush=True)
 
     def explain(self, message: str, is_news: bool) -> None:

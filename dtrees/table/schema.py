@@ -1,9 +1,8 @@
 """The schema: what each feature is, and which code each of its values gets."""
 
 import unicodedata
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -129,25 +128,6 @@ class Schema:
             role = "ordered category" if levels.is_ordered else "category"
             return f"{role} of {len(levels.codes):,} levels"
         return Kind(self.kinds[column]).name.lower().replace("_", " ")
-
-    def to_plain(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """What goes into JSON, and the arrays."""
-        plain = {
-            "selection": vars(self.selection),
-            "kinds": [Kind(kind).name.lower() for kind in self.kinds],
-            "levels": {str(column): asdict(levels) for column, levels in self.levels.items()},
-        }
-        return plain, {"edges": self.edges, "edge_starts": self.edge_starts}
-
-    @staticmethod
-    def from_plain(plain: dict[str, Any], arrays: dict[str, Array]) -> "Schema":
-        return Schema(
-            Selection(**plain["selection"]),
-            np.array([Kind[kind.upper()] for kind in plain["kinds"]], np.int8),
-            arrays["edges"],
-            arrays["edge_starts"],
-            {int(column): Levels(**levels) for column, levels in plain["levels"].items()},
-        )
 
 
 _REMEDY = {

@@ -1,8 +1,7 @@
-"""Scores from tallies of rows. Tallies are exact, so they add up alike for any partitioning."""
+"""A classifier's figures, from counts that add up alike for any partitioning."""
 
 import math
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,42 +10,7 @@ from dtrees.kernels import Array
 from dtrees.kernels.exact import ExactSums
 from dtrees.runtime.adding import Additive
 from dtrees.targets.class_counts import THRESHOLDS, count_classes
-
-Report = dict[str, Any]
-_BY_CLASS = ("rows_by_class", "precision", "recall")
-
-
-@dataclass(frozen=True)
-class ErrorSums(Additive):
-    """A regression's sums: weights, squared and absolute errors, targets, squares, errors."""
-
-    sums: ExactSums
-
-    @staticmethod
-    def of(
-        outputs: Array, targets: Array, centre: float, weights: Array | None = None
-    ) -> "ErrorSums":
-        weights = np.ones(len(targets)) if weights is None else weights
-        errors, deviations = outputs[:, 0] - targets, targets - centre
-        terms = (errors * errors, np.abs(errors), deviations, deviations * deviations, errors)
-        return ErrorSums(ExactSums.of(weights, *(weights * term for term in terms)))
-
-    def figures(self) -> Report:
-        weight, squared, absolute, amount, squares, _ = self.sums.fractions()
-        if not weight:
-            return dict.fromkeys(("score", "baseline", "rmse", "mae"))
-        spread = squares - amount * amount / weight
-        is_constant = spread <= squares / 2**50  # what is left is the rounding of the squares
-        return {
-            "score": float(not squared) if is_constant else float(1 - squared / spread),
-            "baseline": float(is_constant),
-            "rmse": math.sqrt(squared / weight),
-            "mae": float(absolute / weight),
-        }
-
-    def pinball_loss(self, quantile: float) -> float:
-        weight, _, absolute, _, _, signed = self.sums.fractions()
-        return float((absolute / 2 - (Fraction(quantile) - Fraction(1, 2)) * signed) / weight)
+from dtrees.targets.target import Report
 
 
 @dataclass(frozen=True)
@@ -90,26 +54,13 @@ class ClassSums(Additive):
         return figures
 
 
-def tally(outputs: Array, targets: Array, n_classes: int, centre: float) -> ClassSums | ErrorSums:
-    return ClassSums.of(outputs, targets) if n_classes else ErrorSums.of(outputs, targets, centre)
+@dataclass(frozen=True)
+class Accuracy(Additive):
+    sums: ExactSums  # the weight of all rows, and of those that are right
 
-
-def error_curve(loss_changes: ExactSums, newly_scored: Array) -> list[float | None]:
-    """The mean loss after each tree, over the rows that had a prediction by then."""
-    loss, curve = Fraction(0), []
-    for change, n_rows in zip(loss_changes.fractions(), newly_scored.cumsum(), strict=True):
-        loss += change
-        curve.append(float(loss / int(n_rows)) if n_rows else None)
-    return curve
-
-
-def labelled(report: Report, classes: Array | None) -> Report:
-    """The report as users see it, with the figures by class as dictionaries."""
-    labels = [] if classes is None else classes.tolist()
-    return {
-        name: dict(zip(labels, value, strict=True)) if name in _BY_CLASS else value
-        for name, value in report.items()
-    }
+    def figures(self) -> Report:
+        weight, right = self.sums.fractions()
+        return {"score": _ratio(right, weight)}
 
 
 def _at_least(counts: Array) -> Array:

@@ -14,15 +14,15 @@ from typing import Any
 
 from dtrees.errors import InputError, warn
 from dtrees.model.io import container
-from dtrees.model.io.container import FORMAT_VERSION, Contents, NewerFormatError
-from dtrees.model.io.format import pack_trees, unpack_trees
+from dtrees.model.io.container import NewerFormatError
+from dtrees.model.io.format import pack_batch, unpack_batch
 from dtrees.model.io.storage import Location, check_writable, locate, shown
+from dtrees.targets.target import Target
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import Trees
 
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.trees")
-_VERSIONS = {"bag_version": BAG_VERSION, "kernel_version": KERNEL_VERSION}
 
 
 def prepare_folder(folder: Location) -> None:
@@ -47,30 +47,30 @@ class Checkpoint:
         found = (_NAME.fullmatch(name.rpartition("/")[2]) for name in files.find(path))
         self._batches = sorted(tuple(map(int, match.groups())) for match in found if match)
 
-    def stored_seed(self) -> int | None:
-        """The one with most trees."""
+    def stored_seeds(self) -> list[int]:
+        """The one with most trees, if there is any."""
         counts: Counter[int] = Counter()
         for seed, _, count in self._batches:
             counts[seed] += count
-        return max(counts, key=counts.__getitem__, default=None)
+        return [seed for seed, _ in counts.most_common(1)]
 
     def read(
-        self, wanted_seed: int, layout: Layout, n_classes: int, n_trees: int
+        self, wanted_seed: int, layout: Layout, leaves: Target, n_trees: int
     ) -> Iterator[tuple[int, Trees]]:
         """Each sound batch with the index of its first tree. A torn one is left to be grown."""
         for seed, first, count in self._batches:
             if seed != wanted_seed or first >= n_trees:
                 continue
             try:
-                metadata, arrays = container.read(self._path(seed, first, count))
-                trees = unpack_trees(arrays, layout, n_classes)
+                contents = container.read(self._path(seed, first, count))
+                trees, bag_version, kernel_version = unpack_batch(contents, layout, leaves)
             except NewerFormatError:
                 raise
             except (ValueError, LookupError, FileNotFoundError):
                 continue
-            if metadata.get("bag_version") != BAG_VERSION:
+            if bag_version != BAG_VERSION:
                 continue  # its bags could not be drawn again for the out-of-bag score
-            if metadata.get("kernel_version") != KERNEL_VERSION:
+            if kernel_version != KERNEL_VERSION:
                 warn(
                     f"Another release of dtrees grew trees in {shown(self._folder)}. The model "
                     "keeps them, so it differs from a new fit. For a new fit, empty that folder."
@@ -78,8 +78,7 @@ class Checkpoint:
             yield first, trees
 
     def write(self, seed: int, first: int, trees: Trees) -> None:
-        contents = Contents({"format_version": FORMAT_VERSION, **_VERSIONS}, pack_trees(trees))
-        container.write(self._path(seed, first, trees.n_trees), contents)
+        container.write(self._path(seed, first, trees.n_trees), pack_batch(trees))
 
     def _path(self, seed: int, first: int, count: int) -> str:
         return _within(self._folder, f"{seed}-{first}-{count}.trees")

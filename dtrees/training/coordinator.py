@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dtrees.errors import ClusterError
+from dtrees.model.fitted import Fit
 from dtrees.runtime import config
 from dtrees.runtime.cluster import Cluster
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Threads
-from dtrees.training.fit import Fit, Trainer, run_fit
+from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.reading import Request
 
 _TOPIC = "dtrees-jobs"

@@ -7,41 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.model.ensemble import Ensemble, Origin
+from dtrees.model.ensemble import Origin
 from dtrees.model.prediction import run_rows
 from dtrees.runtime.runner import Handle, Many, Runner
 from dtrees.table.schema import Schema
-from dtrees.table.totals import Totals
+from dtrees.targets.target import Target
+from dtrees.targets.totals import Totals
 from dtrees.tree.bag import Sampling
 from dtrees.tree.rules import Block
-from dtrees.tree.trees import Trees
-
-
-@dataclass(frozen=True)
-class Coding:
-    """How features and targets become a block."""
-
-    schema: Schema
-    classes: Array | None
-    centre: float
-
-    @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
 
 
 @dataclass(frozen=True)
 class EncodedTable:
-    coding: Coding
+    schema: Schema
+    target: Target
     blocks: list[Handle]  # in order; one for each partition, or one for a table in memory
     lengths: list[int]
     totals: Totals
     roles: list[str]  # of the columns beside the features, as named in `Part`
-    target: str | None  # its name
     was_in_memory: bool
-    target_sample: Array  # of a regression
     runner: Runner  # which holds the blocks
+    target_name: str | None = None
+    target_findings: Any = None  # of the survey
 
     @property
     def n_rows(self) -> int:
@@ -49,20 +36,15 @@ class EncodedTable:
 
     @property
     def row_bytes(self) -> int:
-        schema, target_bytes = self.coding.schema, 2 if self.coding.n_classes else 8
-        return (
-            len(schema.names) * schema.code_type.itemsize + target_bytes + 8 * (len(self.roles) - 1)
-        )
+        features = len(self.schema.names) * self.schema.code_type.itemsize
+        return features + np.dtype(self.target.code_type).itemsize + 8 * (len(self.roles) - 1)
 
     @property
     def nbytes(self) -> int:
         return self.n_rows * self.row_bytes
 
-    def model_of(self, trees: Trees, seed: int, sampling: Sampling) -> Ensemble:
-        """Trees that grew on this table, as a model that takes their mean."""
-        schema, classes, centre = self.coding.schema, self.coding.classes, self.coding.centre
-        origin = Origin(seed, self.n_rows, self.totals.checksum, sampling, self.target)
-        return Ensemble(schema, classes, centre, votes_hard=False, trees=trees, origin=origin)
+    def origin(self, seed: int, sampling: Sampling) -> Origin:
+        return Origin(seed, self.n_rows, self.totals.checksum, sampling, self.target_name)
 
     def runs(self, width: int) -> Iterator[tuple[Handle, tuple[int, int]]]:
         """Blocks with ranges of their rows, which fit in cache and keep all threads busy."""
@@ -74,7 +56,7 @@ class EncodedTable:
     def total(self, function: Callable[..., Any], *arguments: Any, stage: str = "") -> Any:
         """The sum of `function(block, *arguments)` over the runs."""
         shared = self.runner.share(arguments)
-        runs = self.runs(len(self.coding.schema.names))
+        runs = self.runs(len(self.schema.names))
         return self.runner.total([(_on_run, function, *run, shared) for run in runs], stage)
 
     def split(self, most_rows: int) -> "EncodedTable":

@@ -84,7 +84,7 @@ class FinishedTrees:
         return runner.keep([(Trees.join, group) for group in groups])
 
     def take(self) -> Trees:
-        """All trees, in order, whichever came first. The finished is then empty."""
+        """All trees, in order, whichever came first. None is then held."""
         return Trees.join([self._batches.pop(first).trees for first in self._order()])
 
     def _order(self) -> list[int]:

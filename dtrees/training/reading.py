@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +11,22 @@ import numpy as np
 from dtrees.errors import ClusterError, InputError, listing, warn
 from dtrees.kernels import Array
 from dtrees.runtime.adding import Additive, total
-from dtrees.runtime.runner import Call, Handle, Runner
+from dtrees.runtime.runner import Call, Runner
 from dtrees.table.encode import blank_block, encode_part
 from dtrees.table.parts import Part
+from dtrees.table.roles import no_weight, read_weights
+from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.source import Source, source_changed
 from dtrees.table.survey.binning import make_schema
 from dtrees.table.survey.findings import Questions, Survey, survey_chunk
 from dtrees.table.survey.outline import Outline, is_plain_array
-from dtrees.table.target import encode_labels, read_weights
-from dtrees.table.totals import Totals
-from dtrees.training.encoded import Coding, EncodedTable
+from dtrees.targets.target import Target
+from dtrees.targets.totals import Totals
+from dtrees.training.encoded import EncodedTable
 from dtrees.tree.rules import Block
+
+_Coding = tuple[Schema, Target]
 
 
 class Request(NamedTuple):
@@ -31,9 +35,9 @@ class Request(NamedTuple):
     source: Source
     selection: Selection
     declared_categories: Array
-    has_classes: bool
+    target_kind: type[Target]
     max_bins: int
-    target: str | None  # its name
+    target_name: str | None
     checkpoint: Any  # where the trees will go
 
 
@@ -43,55 +47,29 @@ class _Surveyed(Additive):
     fingerprints: list[int]
 
 
-class _Reading(NamedTuple):
-    """What the survey hands on to the encoding."""
-
-    source: Source  # with its lengths known
-    coding: Coding
-    fingerprints: list[int]  # of each lazy partition
-    target_sample: Array
-
-
 def read_table(request: Request, runner: Runner) -> EncodedTable:
+    runner, selection, kind = runner.beside(request.source), request.selection, request.target_kind
     with explaining_failures(request.source.is_lazy):
-        reading = _survey_table(request, runner)
-        return _encode_table(reading, request.target, runner)
-
-
-def _survey_table(request: Request, runner: Runner) -> _Reading:
-    source, outline, n_weighty = _outline(request.source, request.selection.names, runner)
-    questions = Questions.of(
-        outline, n_weighty, request.declared_categories, request.has_classes, request.max_bins
-    )
-    calls = source.calls(_survey, runner.share(questions), source.is_lazy)
-    surveyed = runner.total(calls, "Surveying")
-    coding = _choose_coding(surveyed.survey, questions, request.selection, source.n_rows, runner)
-    return _Reading(source, coding, surveyed.fingerprints, surveyed.survey.target_sample)
-
-
-def _encode_table(reading: _Reading, target: str | None, runner: Runner) -> EncodedTable:
-    source, coding, fingerprints, target_sample = reading
-    blocks, lengths, totals = _encode(source, coding, fingerprints, runner)
-    return EncodedTable(
-        coding,
-        blocks,
-        lengths,
-        totals,
-        roles=[*source.columns],
-        target=target,
-        was_in_memory=not source.is_lazy,
-        target_sample=target_sample,
-        runner=runner,
-    )
+        source, outline, n_weighty = _outline(request.source, selection.names, runner)
+        declared, max_bins = request.declared_categories, request.max_bins
+        questions = Questions.of(outline, n_weighty, declared, kind.survey, max_bins)
+        calls = source.calls(_survey, runner.share(questions), source.is_lazy)
+        surveyed = runner.total(calls, "Surveying")
+        survey = surveyed.survey
+        schema, advice = make_schema(survey, questions, selection, source.n_rows, runner.local.map)
+        for message in advice:
+            warn(message)
+        table = _encode(source, (schema, kind.of(survey.target)), surveyed.fingerprints, runner)
+        return replace(table, target_name=request.target_name, target_findings=survey.target)
 
 
 def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTable:
-    """Other rows, with the same coding."""
+    """Other rows, with the same codes."""
+    runner = runner.beside(source)
     with explaining_failures(source.is_lazy):
         source = align(source, runner)
-        fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.coding)))
-        reading = _Reading(source, table.coding, fingerprints, table.target_sample)
-        return _encode_table(reading, table.target, runner)
+        fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.target)))
+        return _encode(source, (table.schema, table.target), fingerprints, runner)
 
 
 def align(source: Source, runner: Runner) -> Source:
@@ -110,7 +88,7 @@ def _outline(source: Source, names: list[str], runner: Runner) -> tuple[Source, 
     source, outlines, by_column = _measure(source, calls, runner)
     n_weighty = sum(by_column.get("weights", source.lengths))
     if not n_weighty:
-        raise InputError("Every sample_weight is zero. Give at least one row a non-zero weight.")
+        raise no_weight()
     return source, total(outlines), n_weighty
 
 
@@ -177,53 +155,40 @@ def _survey(part: Part, questions: Questions, may_change: bool) -> _Surveyed:
     return _Surveyed(part.map_chunks(survey_chunk, questions), fingerprints)
 
 
-def _check_labels(part: Part, coding: Coding) -> int:
+def _check_labels(part: Part, target: Target) -> int:
     """Returns the part's fingerprint."""
-    if coding.classes is not None and (
-        unknown := encode_labels(part.target, part.first_row, coding.classes)[1]
-    ):
+    if unknown := target.encode(part)[1]:
         raise InputError(
             f"The validation rows have the labels {listing(unknown)}, but the classes are "
-            f"{listing(coding.classes.tolist())}. Drop those rows, or spell the labels alike."
+            f"{listing(target.labels.tolist())}. Drop those rows, or spell the labels alike."
         )
     return part.fingerprint()
 
 
-def _choose_coding(
-    survey: Survey, questions: Questions, selection: Selection, n_rows: int, runner: Runner
-) -> Coding:
-    schema, advice = make_schema(survey, questions, selection, n_rows, runner.local.map)
-    for message in advice:
-        warn(message)
-    if questions.has_classes:
-        return Coding(schema, survey.classes, 0.0)
-    return Coding(schema, None, float(np.quantile(survey.target_sample, 0.5, method="lower")))
-
-
 def _encode(
-    source: Source, coding: Coding, fingerprints: list[int], runner: Runner
-) -> tuple[list[Handle], list[int], Totals]:
-    if not source.is_lazy:
-        whole = blank_block(source.whole(), coding.schema, coding.classes)
-        totals = runner.total(source.calls(_encode_into, coding, whole), "Encoding")
-        return [whole], source.lengths, totals
-
-    calls = source.calls(_encode_checked, runner.share(coding))
+    source: Source, coding: _Coding, fingerprints: list[int], runner: Runner
+) -> EncodedTable:
     filled = [index for index, length in enumerate(source.lengths) if length]
-    blocks = runner.keep([(*calls[index], fingerprints[index]) for index in filled])
-    calls = [(Totals.of, block, coding.n_classes, coding.centre) for block in blocks]
-    totals = runner.total(calls, "Encoding")
-    lengths = [source.lengths[index] for index in filled]
-    return blocks, lengths, totals
+    if source.is_lazy:
+        calls = source.calls(_encode_checked, runner.share(coding))
+        blocks = runner.keep([(*calls[index], fingerprints[index]) for index in filled])
+        target = runner.share(coding[1])
+        calls = [(Totals.of, block, target) for block in blocks]
+    else:
+        blocks = [blank_block(source.whole(), *coding)]
+        calls = source.calls(_encode_into, coding, blocks[0])
+    totals, lengths = runner.total(calls, "Encoding"), [source.lengths[index] for index in filled]
+    return EncodedTable(
+        *coding, blocks, lengths, totals, [*source.columns], not source.is_lazy, runner
+    )
 
 
-def _encode_into(part: Part, coding: Coding, whole: Block) -> Totals:
-    block = encode_part(part, coding.schema, coding.classes, whole)
-    return Totals.of(block, coding.n_classes, coding.centre)
+def _encode_into(part: Part, coding: _Coding, whole: Block) -> Totals:
+    return Totals.of(encode_part(part, *coding, whole), coding[1])
 
 
-def _encode_checked(part: Part, coding: Coding, fingerprint: int) -> Block:
+def _encode_checked(part: Part, coding: _Coding, fingerprint: int) -> Block:
     """Also guards a block that is made again after its worker was lost."""
     if part.fingerprint() != fingerprint:
         raise source_changed(part.first_row)
-    return encode_part(part, coding.schema, coding.classes)
+    return encode_part(part, *coding)

@@ -1,63 +1,69 @@
 """Start a fit from the trees of an earlier one: a warm start, or a checkpoint."""
 
-import functools
-from dataclasses import replace
+import math
+import time
+from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
 
 from dtrees.errors import InputError, warn
 from dtrees.model.ensemble import Ensemble
+from dtrees.targets.target import Target
 from dtrees.training.checkpoint import Checkpoint
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.finished import FinishedTrees
-from dtrees.training.forest.settings import Settings
-from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION, Builder
+from dtrees.training.settings import Settings
+from dtrees.tree.builder import KERNEL_VERSION
+from dtrees.tree.trees import Trees
 
 
-def resume(
-    builder: Builder,
-    table: EncodedTable,
-    settings: Settings,
-    finished: FinishedTrees,
-    earlier: Ensemble | None,
-) -> Builder:
-    """Put the finished trees into the finished. Returns the builder, with their seed."""
-    if earlier is not None:
-        _check_same_bags(earlier, builder, table)
-        if earlier.origin.kernel_version != KERNEL_VERSION:
-            warn("Another release of dtrees grew the first trees, so a new fit would differ.")
-        finished.restore(0, earlier.trees)
-        if settings.seed_is_drawn:
-            builder = replace(builder, seed=earlier.origin.seed)
-    if settings.checkpoint is None:
-        return builder
+class Journal:
+    """The seed that a fit goes on with, and its checkpoint if it has one."""
 
-    identity = builder.identity() | {"n_rows": table.n_rows, "checksum": table.totals.checksum}
-    if settings.strategy == "per_partition":
-        identity["partitions"] = table.lengths
-    checkpoint = Checkpoint(settings.checkpoint, identity)
-    stored_seed = checkpoint.stored_seed()
-    if settings.seed_is_drawn and earlier is None and stored_seed is not None:
-        builder = replace(builder, seed=stored_seed)
-    n_classes = builder.rules.n_classes
-    for first, trees in checkpoint.read(builder.seed, builder.layout, n_classes, finished.n_trees):
-        finished.restore(first, trees)
-    finished.on_new = functools.partial(checkpoint.write, builder.seed)
-    return builder
+    def __init__(
+        self,
+        settings: Settings,
+        table: EncodedTable,
+        identity: dict[str, Any],
+        earlier: Ensemble | None,
+    ) -> None:
+        self._layout, self._checkpoint, seeds = table.schema.layout, None, [settings.seed]
+        if settings.checkpoint is not None:
+            rows = {"categories": self._layout.category_columns, "checksum": table.totals.checksum}
+            self._checkpoint = Checkpoint(settings.checkpoint, identity | rows)
+            seeds += self._checkpoint.stored_seeds()
+        seeds += [earlier.origin.seed] if earlier else []
+        self.seed = seeds[-1] if settings.seed_is_drawn else settings.seed
+        self._unwritten: list[tuple[int, Trees]] = []
+        self._written_at = -math.inf
+
+    def stored(self, leaves: Target, n_trees: int) -> Iterable[tuple[int, Trees]]:
+        """Batches of trees, each with the index of its first."""
+        if self._checkpoint is None:
+            return []
+        return self._checkpoint.read(self.seed, self._layout, leaves, n_trees)
+
+    def add(self, first: int, trees: Trees, patience: float = 0.0) -> None:
+        """Batches that follow each other may wait so many seconds, to be written as one."""
+        if self._checkpoint is not None:
+            self._unwritten.append((first, trees))
+            if time.monotonic() >= self._written_at + patience:
+                self.flush()
+
+    def flush(self) -> None:
+        if self._checkpoint is not None and self._unwritten:
+            trees = Trees.join([trees for _, trees in self._unwritten])
+            self._checkpoint.write(self.seed, self._unwritten[0][0], trees)
+            self._unwritten, self._written_at = [], time.monotonic()
 
 
-def _check_same_bags(earlier: Ensemble, builder: Builder, table: EncodedTable) -> None:
+def check_warm_start(earlier: Ensemble, table: EncodedTable, fits: bool, parameters: str) -> None:
+    """`fits` says whether these parameters, which are the family's own, are as they were."""
     origin = earlier.origin
-    pairs: list[tuple[Any, Any]] = [
-        *zip(origin.sampling, builder.sampling, strict=True),
-        ((origin.n_rows, origin.checksum), (table.n_rows, table.totals.checksum)),
-        (origin.bag_version, BAG_VERSION),
-    ]
-    is_same = all(np.array_equal(*pair) for pair in pairs)
-    if not (is_same and earlier.schema.layout.equals(builder.layout)):
+    has_same_rows = (origin.n_rows, origin.checksum) == (table.n_rows, table.totals.checksum)
+    if not (fits and has_same_rows and earlier.schema.layout.equals(table.schema.layout)):
         raise InputError(
             "warm_start adds trees for the same rows, columns, weights and groups, with the same "
-            "max_bins, bootstrap, max_samples and class_weight, and one of those has changed. "
+            f"max_bins, {parameters}, and one of those has changed. "
             "Pass what the last fit took, or set warm_start=False to start again."
         )
+    if origin.kernel_version != KERNEL_VERSION:
+        warn("Another release of dtrees grew the first trees, so a new fit would differ.")

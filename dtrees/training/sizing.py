@@ -54,7 +54,7 @@ def choose_strategy(
 
 
 def _replicated_bytes(table: EncodedTable, worker: Capacity, state_per_row: int | None) -> int:
-    has_categories = len(table.coding.schema.layout.category_columns) > 0
+    has_categories = len(table.schema.layout.category_columns) > 0
     per_row = _GROWER_BYTES_PER_ROW + has_categories * table.row_bytes
     growing = worker.threads * _IN_BAG_SHARE * table.n_rows * per_row
     if state_per_row is not None:

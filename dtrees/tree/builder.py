@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from dtrees.kernels.hashing import named_key
 from dtrees.tree.bag import Sampling, draw_bag, fold_key
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.depth_first import grow
-from dtrees.tree.levels import gather_ranked, level_sums, rank_levels
+from dtrees.tree.levels import gather_ranked, level_sums, rank_levels, weights_in
 from dtrees.tree.prune import best_first, prune
 from dtrees.tree.rules import UNLIMITED, Block, Layout, Rules
+from dtrees.tree.split.criteria import count_pure
 from dtrees.tree.trees import Trees, finish
 from dtrees.tree.weakest_link import weakest_links
 
@@ -64,21 +65,6 @@ class Builder:
         draft = grow(codes, samples, self.layout, plan.rules, plan.root_key)
         return self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
 
-    def identity(self) -> dict[str, Any]:
-        """All that shapes the trees, but for the seed and the rows.
-
-        Defaults are left out, so that a new parameter does not orphan older checkpoints.
-        """
-        values = {**self.rules._asdict(), **self.sampling._asdict(), **vars(self)}
-        values |= {"n_codes": self.layout.n_codes, "categories": self.layout.category_columns}
-        defaults = {**Rules._field_defaults, **Sampling._field_defaults, **vars(Builder)}
-        return {
-            name: np.asarray(value).tolist()
-            for name, value in values.items()
-            if name not in ("seed", "layout", "sampling", "rules")
-            and (name not in defaults or value != defaults[name])
-        }
-
     def bag_key(self, index: int, attempt: int) -> int:
         """An empty bag is drawn again, with the next attempt. Tree 0 lacks no fold."""
         if self.sampling.n_folds:
@@ -91,7 +77,7 @@ class Builder:
         if self.balances_each_bag:
             factors = sums[0][sums[0] > 0].min() / np.maximum(sums[0], 1)
             sums = np.ceil(sums * factors).astype(np.int64)
-        weight = int(sums[0].sum() if self.rules.n_classes else sums[0, 0])
+        weight = int(weights_in(sums[0], self.rules))
         rules = self.rules._replace(
             min_leaf_weight=max(1, math.ceil(self.min_weight_fraction_leaf * weight)),
             min_gain=self.min_impurity_decrease * self.rules.scale * self.rules.scale * weight,
@@ -106,11 +92,11 @@ class Builder:
     def finish(self, draft: Draft, plan: TreePlan, rows: range) -> Trees:
         rules = plan.rules
         if rules.max_leaves != UNLIMITED:
-            draft = prune(draft, best_first(draft, rules.max_leaves), rules.n_classes)
+            draft = prune(draft, best_first(draft, rules.max_leaves), count_pure(rules))
         unit_gain = rules.scale * rules.scale * draft.weights[0]
         if self.ccp_alpha:
             alphas = weakest_links(draft.nodes, draft.gains / unit_gain).alphas
-            draft = prune(draft, alphas > self.ccp_alpha, rules.n_classes)
+            draft = prune(draft, alphas > self.ccp_alpha, count_pure(rules))
         bag = plan.bag_key, rows.start, rows.stop
         tree = finish(draft, rules, self.sampling.unit, len(self.layout.n_codes), plan.ranks, bag)
         return tree._replace(gains=draft.gains[:, None] / unit_gain) if self.keeps_gains else tree

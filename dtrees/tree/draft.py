@@ -20,13 +20,13 @@ class Draft(NamedTuple):
     shared_targets: Array  # for each such row: the target if all its rows agree, else NaN
 
     @staticmethod
-    def allocate(n_nodes: int, n_values: int, n_classes: int, set_words: int) -> "Draft":
+    def allocate(n_nodes: int, n_values: int, n_pure: int, set_words: int) -> "Draft":
         return Draft(
             np.empty(n_nodes, np.int64),
             np.empty(n_nodes),
             np.empty(n_nodes, np.int64),
             np.zeros((n_nodes, set_words), np.int64),
-            np.empty((n_values, max(n_classes, 1)), np.int64),
+            np.empty((n_values, max(n_pure, 1)), np.int64),
             np.empty(n_values),
         )
 
@@ -51,7 +51,7 @@ def too_many_nodes() -> InputError:
     )
 
 
-def graft(top: Draft, subtrees: dict[int, Draft], n_classes: int) -> Draft:
+def graft(top: Draft, subtrees: dict[int, Draft], n_pure: int) -> Draft:
     """The top with these subtrees in place of its leaves, to be renumbered by `prune`."""
     whole = Draft(*map(np.concatenate, zip(top, *subtrees.values(), strict=True)))
     if len(whole.nodes) > MAX_NODES:
@@ -60,7 +60,7 @@ def graft(top: Draft, subtrees: dict[int, Draft], n_classes: int) -> Draft:
     for leaf, subtree in subtrees.items():
         nodes = whole.nodes[root : root + len(subtree.nodes)]
         children = left_child(nodes)
-        leaves = nodes + n_values * (nodes >= n_classes)
+        leaves = nodes + n_values * (nodes >= n_pure)
         nodes[:] = np.where(children, with_children(nodes, children + root), leaves)
         for by_node in whole.by_node:
             by_node[leaf], by_node[root] = by_node[root], 0

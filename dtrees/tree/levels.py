@@ -11,6 +11,7 @@ from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.vectors import VECTOR_BYTES
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Layout, Rules, weighted_target
+from dtrees.tree.split.criteria import by_class, count_weights
 from dtrees.tree.split.rows import gather_rows, rows_in_table
 
 # A level's mean is pulled to the bag's by this many rows, which keeps rare levels off the extremes.
@@ -19,10 +20,22 @@ _POWER_ITERATIONS = 16
 
 
 def level_sums(codes: Array, samples: Array, layout: Layout, rules: Rules) -> Array:
-    """For each level, its weight by class, or its weight and target sum. Row 0 is the whole bag."""
-    sums = np.zeros((layout.n_levels, rules.n_classes or 2), np.int64)
+    """[level, sum]. Row 0 is the whole bag."""
+    sums = np.zeros((layout.n_levels, rules.n_sums), np.int64)
     _add_level_sums(codes, samples, layout, rules, sums)
     return sums
+
+
+def weights_in(sums: Array, rules: Rules) -> Array:
+    return sums[..., : count_weights(rules.n_sums, rules)].sum(axis=-1)
+
+
+@helper
+def rank_of(code: int, column: int, ranks: Array, layout: Layout) -> int:
+    """A level's rank, or else the code."""
+    start = layout.level_starts[at(column)]
+    is_category = start > 0
+    return code * (not is_category) + ranks[at(start + code * is_category)]
 
 
 def rank_levels(sums: Array, n_rows: int, layout: Layout, rules: Rules) -> Array:
@@ -30,8 +43,8 @@ def rank_levels(sums: Array, n_rows: int, layout: Layout, rules: Rules) -> Array
     ranks = np.zeros(layout.n_levels, np.uint16)
     if not len(layout.category_columns):
         return ranks
-    weights = sums.sum(axis=1) if rules.n_classes else sums[:, 0]
-    outputs = sums if rules.n_classes > 2 else sums[:, -1:]
+    weights = weights_in(sums, rules)
+    outputs = sums if rules.n_sums > 2 else sums[:, -1:]
     prior_weight = _SMOOTHING_ROWS * weights[0] / n_rows
     deviations = outputs - weights[:, None] * (outputs[0] / weights[0])
     deviations /= (weights + prior_weight)[:, None]
@@ -77,7 +90,7 @@ def _gather_ranked(
 
 @helper
 def add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules) -> None:
-    if rules.n_classes:
+    if by_class(rules):
         sums[at(level), at(int(target))] += weight
     else:
         sums[at(level), 0] += weight

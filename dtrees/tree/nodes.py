@@ -6,7 +6,8 @@
 
 The right child follows the left. A code above the cut goes right, and code 0 means missing.
 A split that has a set needs no cut: the set has a bit for each code that goes right.
-A leaf's output is a class if all its rows have that class, else `n_classes` plus a row of values.
+A leaf's output is a class if all its rows have that class, else `n_pure` plus a row of values.
+`n_pure` is the number of classes, or 0 for leaves that hold numbers.
 """
 
 from typing import Any
@@ -69,10 +70,10 @@ def has_set(node: Any) -> Any:
 
 
 @plain_helper
-def is_in_set(words: Any, code: Any) -> Any:
-    return (words[code >> 6] >> (code & 63)) & 1
-
-
-def sends_right(node: int, words: Any, codes: Any) -> Any:
-    """For NumPy code: which of these codes a split of either kind sends right."""
-    return is_in_set(words, codes) > 0 if has_set(node) else goes_right(node, codes)
+def sends_right(node: Any, words: Any, code: Any) -> Any:
+    """1 if a split of either kind sends the code right, else 0. No branch depends on the node."""
+    side = goes_right(node, code) * 1
+    if len(words):
+        bit = (words[(code >> 6) * has_set(node)] >> (code & 63)) & 1
+        side ^= (side ^ bit) & has_set(node)
+    return side

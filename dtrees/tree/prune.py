@@ -46,18 +46,18 @@ def may_be_kept(least_gain: float, top_gains: Array) -> bool:
     return True
 
 
-def prune(draft: Draft, is_split: Array, n_classes: int) -> Draft:
+def prune(draft: Draft, is_split: Array, n_pure: int) -> Draft:
     """The draft with only these splits, numbered as the grower would have numbered them."""
     n_leaves = int(is_split.sum()) + 1
     n_values = min(n_leaves, len(draft.sums) + len(draft.nodes) // 2 + 1 - n_leaves)
-    pruned = Draft.allocate(2 * n_leaves - 1, n_values, n_classes, draft.sets.shape[1])
+    pruned = Draft.allocate(2 * n_leaves - 1, n_values, n_pure, draft.sets.shape[1])
     stack = np.empty((len(draft.nodes) // 2 + 2, 2), np.int64)
-    return pruned.first(*_prune(draft, is_split, n_classes, stack, pruned))
+    return pruned.first(*_prune(draft, is_split, n_pure, stack, pruned))
 
 
 @kernel
 def _prune(
-    draft: Draft, is_split: Array, n_classes: int, stack: Array, pruned: Draft
+    draft: Draft, is_split: Array, n_pure: int, stack: Array, pruned: Draft
 ) -> tuple[int, int]:
     stack[0, 0] = stack[0, 1] = 0
     n_pending, n_nodes, n_values = 1, 1, 0
@@ -75,19 +75,19 @@ def _prune(
                 stack[n_pending, 0], stack[n_pending, 1] = left_child(node) + side, n_nodes + side
                 n_pending += 1
             n_nodes += 2
-        elif not left_child(node) and node < n_classes:
+        elif not left_child(node) and node < n_pure:
             pruned.nodes[new] = node
         else:
-            pruned.nodes[new] = n_classes + n_values
-            shared = math.nan if left_child(node) else draft.shared_targets[node - n_classes]
+            pruned.nodes[new] = n_pure + n_values
+            shared = math.nan if left_child(node) else draft.shared_targets[node - n_pure]
             pruned.shared_targets[n_values] = shared
-            _sum_leaves(draft, old, n_classes, stack[n_pending:], pruned.sums[n_values])
+            _sum_leaves(draft, old, n_pure, stack[n_pending:], pruned.sums[n_values])
             n_values += 1
     return n_nodes, n_values
 
 
 @helper
-def _sum_leaves(draft: Draft, root: int, n_classes: int, stack: Array, sums: Array) -> None:
+def _sum_leaves(draft: Draft, root: int, n_pure: int, stack: Array, sums: Array) -> None:
     for output in range(len(sums)):
         sums[output] = 0
     stack[0, 0], n_pending = root, 1
@@ -98,8 +98,8 @@ def _sum_leaves(draft: Draft, root: int, n_classes: int, stack: Array, sums: Arr
         if left_child(node):
             stack[n_pending, 0], stack[n_pending + 1, 0] = left_child(node), left_child(node) + 1
             n_pending += 2
-        elif node < n_classes:
+        elif node < n_pure:
             sums[node] += draft.weights[index]
         else:
             for output in range(len(sums)):
-                sums[output] += draft.sums[node - n_classes, output]
+                sums[output] += draft.sums[node - n_pure, output]

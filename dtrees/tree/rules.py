@@ -7,14 +7,6 @@ import numpy as np
 
 from dtrees.kernels import Array, helper
 
-GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
-CRITERIA = {
-    "gini": GINI,
-    "entropy": ENTROPY,
-    "log_loss": ENTROPY,
-    "misclassification": MISCLASSIFICATION,
-    "squared_error": SQUARED_ERROR,
-}
 UNLIMITED = 2**62
 MOST_CODES_IN_A_SET = 1024
 
@@ -34,6 +26,9 @@ class Block:
 
     def __sizeof__(self) -> int:
         return self.codes.nbytes + self.targets.nbytes + self.weights.nbytes + self.groups.nbytes
+
+    def all_weights(self) -> Array:
+        return self.weights if len(self.weights) else np.ones(len(self))
 
     def cut(self, start: int, stop: int) -> "Block":
         """A view of some rows, counted from the start of the block."""
@@ -79,6 +74,10 @@ class Layout(NamedTuple):
             [self.n_codes, self.level_starts], [other.n_codes, other.level_starts]
         )
 
+    def first_cells(self) -> Array:
+        """Where each column starts in a list of all columns' codes, and one more."""
+        return np.append(0, np.cumsum(self.n_codes)).astype(np.uint32)
+
     def unchanged_ranks(self) -> Array:
         """Ranks that leave each level its code."""
         by_column = map(np.arange, self.n_codes[self.category_columns])
@@ -95,8 +94,8 @@ class Rules(NamedTuple):
     """How one tree grows. Weights and gains are in the integer units of its samples."""
 
     criterion: int
-    n_classes: int  # 0 for regression
-    centre: float  # a regression target counts as (target - centre) * scale
+    n_sums: int  # that a histogram keeps for each bin
+    centre: float  # a target that is summed counts as (target - centre) * scale
     scale: float
     max_features: int
     max_depth: int = UNLIMITED
@@ -112,5 +111,5 @@ class Rules(NamedTuple):
 
 @helper
 def weighted_target(target: float, weight: int, rules: Rules) -> int:
-    """A row's weighted regression target, as an integer."""
+    """As an integer."""
     return int((target - rules.centre) * rules.scale * weight)

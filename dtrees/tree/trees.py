@@ -10,19 +10,12 @@ from dtrees.kernels import Array, kernel
 from dtrees.tree.draft import Draft
 from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.rules import Rules
+from dtrees.tree.split.criteria import count_pure
 
-# The columns of `Trees.starts`, and the one that each array of uneven length follows.
+# The columns of `Trees.starts`.
 NODES, VALUES, LEAVES, COLUMNS = range(4)
-UNEVEN = {
-    "nodes": NODES,
-    "sets": NODES,
-    "gains": NODES,
-    "values": VALUES,
-    "leaf_weights": LEAVES,
-    "split_columns": COLUMNS,
-    "column_shares": COLUMNS,
-}
-_PER_TREE = ("ranks", "bags")
+# The one that each array of uneven length follows, in the order of the fields.
+_PARTS = (NODES, NODES, NODES, VALUES, LEAVES, COLUMNS, COLUMNS)
 
 
 class Trees(NamedTuple):
@@ -63,13 +56,21 @@ class Trees(NamedTuple):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self)
 
+    @property
+    def lengths(self) -> list[int]:
+        """What `starts` implies for each of the other arrays."""
+        return [*(self.starts[-1, part] for part in _PARTS), self.n_trees, self.n_trees]
+
     def cut(self, first: int, stop: int) -> "Trees":
         """A view of some of the trees."""
         starts = self.starts[first : stop + 1]
-        arrays = {name: getattr(self, name)[first:stop] for name in _PER_TREE}
-        for name, part in UNEVEN.items():
-            arrays[name] = getattr(self, name)[starts[0, part] : starts[-1, part]]
-        return Trees(starts=starts - starts[0], **arrays)
+        spans = [
+            *(slice(starts[0, part], starts[-1, part]) for part in _PARTS),
+            *[slice(first, stop)] * 2,
+        ]
+        return Trees(
+            starts - starts[0], *(one[at] for one, at in zip(self[1:], spans, strict=True))
+        )
 
     def one(self, index: int) -> "Trees":
         return self.cut(index, index + 1)
@@ -79,12 +80,9 @@ class Trees(NamedTuple):
         """Empties the list as it goes, so that the trees are not held twice."""
         sizes = np.concatenate([np.diff(piece.starts, axis=0) for piece in pieces])
         starts = np.vstack([np.zeros_like(sizes[0]), np.cumsum(sizes, axis=0)])
-        arrays = {}
-        for name in (*UNEVEN, *_PER_TREE):
-            like = getattr(pieces[0], name)
-            length = starts[-1, UNEVEN[name]] if name in UNEVEN else len(sizes)
-            arrays[name] = np.empty((length, *like.shape[1:]), like.dtype)
-        joined, stop = Trees(starts=starts, **arrays), len(sizes)
+        lengths = zip(pieces[0][1:], pieces[0]._replace(starts=starts).lengths, strict=True)
+        arrays = [np.empty((length, *like.shape[1:]), like.dtype) for like, length in lengths]
+        joined, stop = Trees(starts, *arrays), len(sizes)
         while pieces:
             piece = pieces.pop()
             for target, source in zip(joined.cut(stop - piece.n_trees, stop), piece, strict=True):
@@ -134,7 +132,7 @@ def _finish(
             continue
         leaf_weights[n_leaves] = weight / unit
         n_leaves += 1
-        row = node - rules.n_classes
+        row = node - count_pure(rules)
         if row < 0:
             continue
         for output in range(values.shape[1]):

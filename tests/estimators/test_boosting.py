@@ -8,7 +8,7 @@ from sklearn import metrics
 
 import dtrees
 from dtrees import InputError
-from dtrees.tree.grow.by_level import Nursery
+from dtrees.training.boosting.rounds import Rounds
 from tests.support import (
     LOSSES,
     assert_same_model,
@@ -136,9 +136,9 @@ def test_early_stopping_holds_out_whole_groups():
 
 
 def test_a_warm_start_and_a_checkpoint_give_the_model_of_one_fit(tmp_path, monkeypatch):
-    table, grown, grow = labelled_table("many"), [], Nursery.grow
+    table, grown, grow = labelled_table("many"), [], Rounds._grow
     expected = booster_for("many", 9, subsample=0.7).fit(table, "y")
-    monkeypatch.setattr(Nursery, "grow", lambda *given: grown.append(1) or grow(*given))
+    monkeypatch.setattr(Rounds, "_grow", lambda *given: grown.append(1) or grow(*given))
     for resuming in ({"warm_start": True}, {"checkpoint": tmp_path}):
         booster = booster_for("many", 4, subsample=0.7, **resuming).fit(table, "y")
         grown.clear()

@@ -20,7 +20,7 @@ ROWS = mixed_table(40, seed=1)[0]
 
 def expectation(model, view, codes, known):
     """Of one tree, if only some columns are known: Algorithm 1 of Lundberg et al."""
-    values = dict(zip(view.leaves, model.leaf_outputs(view), strict=True))
+    values = dict(zip(view.leaves, view.leaf_outputs, strict=True))
 
     def below(node):
         if not (left := view.children[node]):
@@ -30,7 +30,7 @@ def expectation(model, view, codes, known):
             view.weights[left + 1] / view.weights[node],
         )
         if column in known:
-            right = view.sides(node, model.schema.layout)[codes[:, column], None]
+            right = view.sides(node)[codes[:, column], None]
         return below(left) * (1 - right) + below(left + 1) * right
 
     return below(0)
@@ -38,7 +38,7 @@ def expectation(model, view, codes, known):
 
 def brute_force(model, codes):
     n_columns, n_turns = codes.shape[1], model.trees_per_round
-    values = np.zeros((len(codes), n_columns, n_turns, max(model.n_leaf_classes, 1)))
+    values = np.zeros((len(codes), n_columns, n_turns, model.leaf_target.n_outputs))
     for index, size in itertools.product(range(model.trees.n_trees), range(n_columns + 1)):
         view = model.view(index)
         for known in itertools.combinations(range(n_columns), size):
@@ -48,7 +48,7 @@ def brute_force(model, codes):
                 values[:, column, index % n_turns] += (
                     sign * worth / n_columns / math.comb(n_columns - 1, others)
                 )
-    return values.reshape(len(codes), n_columns, -1) / (1 if model.booster else model.trees.n_trees)
+    return values.reshape(len(codes), n_columns, -1) / model.divisor
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -56,7 +56,9 @@ def test_shap_values_are_shapleys_and_sum_to_the_raw_score(name):
     estimator, model = fitted(name), fitted(name)._model
     codes = model.schema.encode_new_rows(Part(0, ROWS, list(range(6))))
     values, raw = dtrees.shap_values(estimator, ROWS), model.raw_scores(codes)
-    assert values.shape == (40, 7, model.n_classes)[: 3 if model.n_classes else 2]
+    assert values.shape == (
+        (40, 7, estimator.n_classes_) if hasattr(estimator, "classes_") else (40, 7)
+    )
     values = np.atleast_3d(values)[:, :, -raw.shape[1] :]
     np.testing.assert_allclose(values.sum(axis=1), raw, atol=1e-10)
     np.testing.assert_allclose(values[:, :-1], brute_force(model, codes), atol=1e-10)

@@ -1,17 +1,13 @@
 import os
 import pickle
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import dtrees
 from dtrees import InputError
 from dtrees.model.io import container
 from tests.support import assert_same_model, forest_for, labelled_table
-
-STORED = Path(__file__).parent / "stored"
 
 
 @pytest.fixture
@@ -39,19 +35,6 @@ def test_a_model_comes_back_whole(tmp_path, target, parameters):
         assert (type(copy), copy.get_params()) == (type(forest), forest.get_params())
         np.testing.assert_array_equal(copy.predict(table), forest.predict(table), strict=True)
         np.testing.assert_array_equal(copy.oob_predict(table, "y"), forest.oob_predict(table, "y"))
-
-
-@pytest.mark.parametrize("path", sorted(STORED.glob("*.dtrees")), ids=lambda path: path.stem)
-def test_every_released_format_opens(path):
-    rows, model = pd.read_parquet(STORED / "rows.parquet"), dtrees.load(path)
-    outputs = (
-        model.predict_proba(rows)[:, -1] if hasattr(model, "classes_") else model.predict(rows)
-    )
-    np.testing.assert_array_equal(outputs, rows[path.stem])
-
-
-def test_the_current_format_has_a_stored_file():
-    assert list(STORED.glob(f"v{container.FORMAT_VERSION}-*.dtrees"))
 
 
 def test_any_damage_is_noticed(saved):

@@ -31,7 +31,15 @@ READING = ["count_and_outline", "survey", "encode"]
 STAGES = {
     "replicated": [*READING, "join", "build", "score"],
     "per_partition": [*READING, "build", "score"],
-    "sharded": [*READING, "sum_bags", "tally_nodes", "as_row", "barrier", "grow_subtrees", "score"],
+    "sharded": [
+        *READING,
+        "sum_bags",
+        "sum_histograms",
+        "as_row",
+        "barrier",
+        "grow_subtrees",
+        "score",
+    ],
 }
 
 

@@ -1,9 +1,7 @@
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import dtrees
@@ -13,7 +11,6 @@ from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, cut_at, forest_for, labelled_table, wait_until
 
 TABLE = labelled_table()
-STORED = Path(__file__).parents[1] / "model" / "stored"
 
 
 @pytest.fixture
@@ -103,13 +100,6 @@ def test_another_releases_trees_draw_a_warning(tmp_path):
     container.write(path, contents)
     with pytest.warns(DataWarning, match="Another release"):
         forest.fit(TABLE, "y")
-
-
-def test_a_released_checkpoint_resumes(tmp_path, grown):
-    shutil.copytree(STORED / "v1-checkpoint", tmp_path / "folder")
-    forest = forest_for("two", 3, oob_score=False, checkpoint=tmp_path / "folder")
-    forest.fit(pd.read_parquet(STORED / "rows.parquet").iloc[:, :6], "member")
-    assert grown == [2]
 
 
 def test_the_folder_is_checked_first_and_never_saved(tmp_path, grown):

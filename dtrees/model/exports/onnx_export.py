@@ -13,12 +13,13 @@ from dtrees.model.tree_view import TreeView
 
 _AT_MOST, _MEMBER = 0, 6
 _MOST_BYTES, _BYTES_PER_LEAF = 2**31, 40  # the limit is that of Protocol Buffers
+_OPERATORS = {"identity": None, "log": "Exp", "logit": "Softmax", "softmax": "Softmax"}
 _TENSORS = ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights")
 
 
 def build(model: Ensemble) -> Any:
     onnx = import_extra("onnx", "export")
-    if len(model.trees.leaf_weights) * (_BYTES_PER_LEAF + 8 * model.n_leaf_classes) > _MOST_BYTES:
+    if len(model.trees.leaf_weights) * (_BYTES_PER_LEAF + 8 * model.predictor.n_pure) > _MOST_BYTES:
         raise InputError("ONNX holds at most 2 GiB. Use Treelite, or raise min_samples_leaf.")
     helper, constants = onnx.helper, dict[str, Array]()
     attributes, leaf_values = _describe_trees(model)
@@ -38,54 +39,53 @@ def build(model: Ensemble) -> Any:
                 constants[inputs[place]] = np.asarray(value)
         steps.append(helper.make_node(operator, inputs, [f"step{len(steps)}"], **options))
 
-    if model.n_leaf_classes:
+    if _gathers(model):
         then("Cast", to=onnx.TensorProto.INT64)
         then("Gather", first=leaf_values)
         then("ReduceMean", [1], keepdims=0)
-    elif model.booster is None:
-        then("Div", float(model.trees.n_trees))
     else:
-        then("Add", model.booster.baseline)
-        if model.n_classes == 2:
-            then("Mul", [0.0, 1.0])
-        if model.n_classes:
-            then("Softmax")
-        elif model.booster.loss == "poisson":
-            then("Exp")
-    steps[-1].output[0] = result = "probabilities" if model.n_classes else "prediction"
+        then("Add", model.baseline)
+        then("Div", float(model.divisor))
+    if model.link == "logit":  # the first class's raw score is 0
+        then("Mul", [0.0, 1.0][-model.target.n_outputs :])
+    if operator := _OPERATORS[model.link]:
+        then(operator)
+    steps[-1].output[0] = result = model.target.output_name
 
     def matrix(name: str, width: int) -> Any:
         return helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, ["rows", width])
 
-    ends = [matrix("X", len(model.schema.names))], [matrix(result, max(model.n_classes, 1))]
+    ends = [matrix("X", len(model.schema.names))], [matrix(result, model.target.n_outputs)]
     values = [onnx.numpy_helper.from_array(value, name) for name, value in constants.items()]
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 5)]
     graph = helper.make_graph(steps, "dtrees", *ends, values)
     exported = helper.make_model(graph, opset_imports=opsets, ir_version=10, producer_name="dtrees")
-    helper.set_model_props(exported, {METADATA_KEY: description(model.schema, model.classes)})
+    helper.set_model_props(exported, {METADATA_KEY: description(model)})
     return exported
 
 
-def _describe_trees(model: Ensemble) -> tuple[dict[str, Any], Array]:
-    """The operator's attributes, and [leaf, output].
+def _gathers(model: Ensemble) -> bool:
+    """A leaf can hold only one number. Where it has more, that is its row in a table of them."""
+    return model.leaf_target.n_outputs > 1
 
-    A leaf can hold only one number. For class shares, that is the leaf's row in the second result.
-    """
+
+def _describe_trees(model: Ensemble) -> tuple[dict[str, Any], Array]:
+    """The operator's attributes, and [leaf, output]."""
     pieces, leaf_values, roots = defaultdict[str, list[Any]](list), [], []
     n_splits = n_leaves = 0
-    n_targets = model.trees.n_trees if model.n_leaf_classes else model.trees_per_round
+    n_targets = model.trees.n_trees if _gathers(model) else model.trees_per_round
     for index in range(model.trees.n_trees):
         view = model.view(index)
         tests = tests_of(view, model.schema) if view.children[0] else _NO_TEST
         for name, values in _describe_splits(view, tests, n_splits, n_leaves).items():
             pieces[name].append(values)
         pieces["leaf_targetids"].append(np.full(len(view.leaves), index % n_targets))
-        leaf_values.append(model.leaf_outputs(view))
+        leaf_values.append(view.leaf_outputs)
         roots.append(n_splits)
         n_splits, n_leaves = n_splits + len(tests.nodes), n_leaves + len(view.leaves)
     values = np.vstack(leaf_values)
     arrays = {name: np.concatenate(parts) for name, parts in pieces.items()}
-    arrays["leaf_weights"] = np.arange(float(n_leaves)) if model.n_leaf_classes else values[:, 0]
+    arrays["leaf_weights"] = np.arange(float(n_leaves)) if _gathers(model) else values[:, 0]
     attributes = {
         name: array if name in _TENSORS else array.astype(np.int64).tolist()
         for name, array in arrays.items()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.model.ensemble import Ensemble
 from dtrees.model.tree_view import TreeView
 from dtrees.table.columns import Kind
 from dtrees.table.schema import Schema
@@ -42,7 +43,7 @@ def tests_of(view: TreeView, schema: Schema) -> Tests:
 
     members = {}
     for place in np.flatnonzero(layout.level_starts[columns]).tolist():
-        sides = view.sides(nodes[place], layout)
+        sides = view.sides(nodes[place])
         # Failing leads where gaps go, and so does a number that is no level.
         members[place] = np.flatnonzero(sides != sides[MISSING]).tolist()
         passing_goes_right[place] = not sides[MISSING]
@@ -51,13 +52,12 @@ def tests_of(view: TreeView, schema: Schema) -> Tests:
     return Tests(nodes, columns, thresholds, members, passes_gaps, *following)
 
 
-def description(schema: Schema, classes: Array | None) -> str:
+def description(model: Ensemble) -> str:
     """What a server needs to make the matrix and to read the result, as JSON."""
+    schema = model.schema
     features = [
         {"name": name, "kind": Kind(schema.kinds[column]).name.lower()}
         | ({"levels": schema.levels[column].codes} if column in schema.levels else {})
         for column, name in enumerate(schema.names)
     ]
-    return json.dumps(
-        {"features": features, "classes": None if classes is None else classes.tolist()}
-    )
+    return json.dumps({"features": features, "classes": model.target.labels.tolist() or None})

@@ -9,6 +9,14 @@ from dtrees.errors import import_extra
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
 
+_TASKS = {  # and postprocessors, by the link and by whether there are several raw scores
+    ("identity", False): ("kRegressor", "identity"),
+    ("identity", True): ("kMultiClf", "identity_multiclass"),
+    ("log", False): ("kRegressor", "exponential"),
+    ("logit", False): ("kBinaryClf", "sigmoid"),
+    ("softmax", True): ("kMultiClf", "softmax"),
+}
+
 
 def build(model: Ensemble) -> Any:
     builder = _start(model)
@@ -17,7 +25,7 @@ def build(model: Ensemble) -> Any:
         builder.start_tree()
         # The first node that it is given becomes the root.
         _add_splits(builder, tests_of(view, model.schema))
-        outputs = model.leaf_outputs(view).tolist()
+        outputs = view.leaf_outputs.tolist()
         for node, values in zip(view.leaves.tolist(), outputs, strict=True):
             builder.start_node(node)
             builder.leaf(values if len(values) > 1 else values[0])
@@ -29,21 +37,17 @@ def build(model: Ensemble) -> Any:
 
 def _start(model: Ensemble) -> Any:
     library = import_extra("treelite.model_builder", "export")
-    n_trees, booster = model.trees.n_trees, model.booster
-    n_outputs = model.trees_per_round if booster else max(model.n_classes, 1)
-    width = max(model.n_leaf_classes, 1)  # of a leaf
-    task, link = "kMultiClf" if n_outputs > 1 else "kRegressor", "identity"
-    if booster and booster.loss == "poisson":
-        link = "exponential"
-    elif booster and model.n_classes:
-        task, link = (task, "softmax") if n_outputs > 1 else ("kBinaryClf", "sigmoid")
-    elif n_outputs > 1:
-        link = "identity_multiclass"
+    n_trees, n_outputs, width = (
+        model.trees.n_trees,
+        len(model.baseline),
+        model.leaf_target.n_outputs,
+    )
+    task, link = _TASKS[model.link, n_outputs > 1]
     turns = [-1] * n_trees if width > 1 else (np.arange(n_trees) % n_outputs).tolist()
     metadata = library.Metadata(
         num_feature=len(model.schema.names),
         task_type=task,
-        average_tree_output=not booster,
+        average_tree_output=model.divisor > 1,
         num_target=1,
         num_class=[n_outputs],
         leaf_vector_shape=(1, width),
@@ -54,8 +58,8 @@ def _start(model: Ensemble) -> Any:
         metadata=metadata,
         tree_annotation=library.TreeAnnotation(n_trees, [0] * n_trees, turns),
         postprocessor=library.PostProcessorFunc(link),
-        base_scores=booster.baseline.tolist() if booster else [0.0] * n_outputs,
-        attributes={METADATA_KEY: json.loads(description(model.schema, model.classes))},
+        base_scores=model.baseline.tolist(),
+        attributes={METADATA_KEY: json.loads(description(model))},
     )
 
 

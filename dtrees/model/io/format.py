@@ -1,146 +1,194 @@
-"""An ensemble as JSON and flat arrays, and back. `docs/model-format.md` describes the fields."""
+"""Every stored key, and the way between them and the types in memory.
+
+No key is taken from the name of a field, so those are free to change. `docs/model-format.md`
+describes the keys. To change one, raise `FORMAT_VERSION` and add a migration.
+"""
 
 from typing import Any
 
 import numpy as np
 
+import dtrees
+from dtrees.errors import InputError
 from dtrees.kernels import Array
-from dtrees.model.boosted import LOSSES, Booster, count_outputs
+from dtrees.model.averaged import Averaged
+from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble, Origin
-from dtrees.model.io.container import FORMAT_VERSION, Contents
+from dtrees.model.fitted import Fit
+from dtrees.model.io import container
+from dtrees.model.io.checks import check_leaf_targets, check_schema, check_trees, require
+from dtrees.model.io.container import Contents
+from dtrees.model.io.migrations import migrated
 from dtrees.model.quantiles import LeafTargets
-from dtrees.table.schema import Schema
+from dtrees.table.schema import Levels, Schema
+from dtrees.table.selection import Selection
+from dtrees.targets.classes import Classes
+from dtrees.targets.losses.catalogue import make_loss
+from dtrees.targets.target import Target
+from dtrees.targets.values import Values
 from dtrees.tree.bag import Sampling
-from dtrees.tree.nodes import column_of, has_set, left_child
+from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
 from dtrees.tree.rules import Layout
-from dtrees.tree.trees import UNEVEN, Trees
+from dtrees.tree.trees import Trees
 
-_OF_TREES = [name for name in Trees._fields if name != "gains"]  # those serve only a fit
-_TYPES = {  # of each array, with its number of dimensions
-    "starts": (np.int64, 2),
-    "nodes": (np.int64, 1),
-    "sets": (np.int64, 2),
-    "values": (np.float64, 2),
-    "leaf_weights": (np.float32, 1),
-    "split_columns": (np.uint32, 1),
-    "column_shares": (np.float64, 1),
-    "ranks": (np.uint16, 2),
-    "bags": (np.int64, 2),
-    "edges": (np.float64, 1),
-    "edge_starts": (np.int64, 1),
-    "class_weights": (np.float64, 1),
-    "baseline": (np.float64, 1),
-    "points": (np.float64, 1),
-    "first_entries": (np.int64, 1),
-    "places": (np.uint16, 1),
-    "shares": (np.float32, 1),
+_KINDS = ("empty", "number", "boolean", "text", "date", "zoned_date", "duration", "time_of_day")
+_TYPES = {  # of the arrays, by their number of dimensions
+    1: {
+        np.int64: ("nodes", "edge_starts", "first_entries"),
+        np.float64: ("column_shares", "edges", "class_weights", "baseline", "points"),
+        np.float32: ("leaf_weights", "shares"),
+        np.uint32: ("split_columns",),
+        np.uint16: ("places",),
+    },
+    2: {np.int64: ("starts", "sets", "bags"), np.float64: ("values",), np.uint16: ("ranks",)},
 }
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
-def pack(model: Ensemble) -> Contents:
-    schema, schema_arrays = model.schema.to_plain()
-    sampling = model.origin.sampling._asdict()
-    arrays = {"class_weights": sampling.pop("class_weights"), **schema_arrays}
-    classes = model.classes
+class _Keys:
+    """The stored keys of a type. Each is given as `field=key`, in the stored order."""
+
+    def __init__(self, **keys: str) -> None:
+        self._keys = keys
+
+    def pack(self, value: Any) -> dict[str, Any]:
+        return {key: getattr(value, field) for field, key in self._keys.items()}
+
+    def unpack(self, stored: dict[str, Any]) -> dict[str, Any]:
+        return {field: stored[key] for field, key in self._keys.items()}
+
+
+_FIT = _Keys(
+    strategy="strategy",
+    report="report",
+    parameters="parameters",
+    attributes="attributes",
+    warnings="warnings",
+    gap_marks="gap_marks",
+)
+_SELECTION = _Keys(names="names", positions="positions", n_columns="n_columns", by_name="by_name")
+_LEVELS = _Keys(codes="codes", is_ordered="is_ordered")
+_ORIGIN = _Keys(
+    seed="seed",
+    n_rows="n_rows",
+    checksum="checksum",
+    sampling="sampling",
+    target_name="target",
+    bag_version="bag_version",
+    kernel_version="kernel_version",
+)
+_SAMPLING = _Keys(
+    bootstrap="bootstrap", rate="rate", unit="unit", group_rate="group_rate", n_folds="n_folds"
+)
+_LEAF_TARGETS = _Keys(
+    points="points", first_entries="first_entries", places="places", shares="shares"
+)
+_TREES = _Keys(
+    starts="starts",
+    nodes="nodes",
+    sets="sets",
+    values="values",
+    leaf_weights="leaf_weights",
+    split_columns="split_columns",
+    column_shares="column_shares",
+    ranks="ranks",
+    bags="bags",
+)
+
+
+def pack(fit: Fit, estimator: str | None = None) -> Contents:
+    """For a file, which names the estimator's class, or for a pickle."""
+    model, sampling, labels = fit.model, fit.model.origin.sampling, fit.model.target.labels
     metadata = {
-        "format_version": FORMAT_VERSION,
-        "schema": schema,
-        "classes": None if classes is None else classes.tolist(),
-        "class_type": None if classes is None else classes.dtype.str,
-        "centre": model.centre,
-        "votes_hard": model.votes_hard,
-        "origin": vars(model.origin) | {"sampling": sampling},
+        "format_version": container.FORMAT_VERSION,
+        "schema": _pack_schema(model.schema),
+        "classes": labels.tolist() or None,
+        "class_type": labels.dtype.str if len(labels) else None,
+        "centre": model.target.centre,
+        "votes_hard": model.predictor.votes_hard,
+        "origin": _ORIGIN.pack(model.origin) | {"sampling": _SAMPLING.pack(sampling)},
     }
-    if model.leaf_targets is not None:
-        arrays |= model.leaf_targets._asdict()
-    if model.booster is not None:
-        metadata["loss"], arrays["baseline"], metadata["quantile"] = model.booster
-    return Contents(metadata, arrays | pack_trees(model.trees))
+    arrays = {"class_weights": sampling.class_weights, "edges": model.schema.edges}
+    arrays["edge_starts"] = model.schema.edge_starts
+    if isinstance(model, Boosted):
+        metadata |= {"loss": model.loss.name, "quantile": model.loss.quantile}
+        arrays["baseline"] = model.baseline
+    elif isinstance(model, Averaged) and model.leaf_targets is not None:
+        arrays |= _LEAF_TARGETS.pack(model.leaf_targets)
+    metadata |= {"saved_by": dtrees.__version__} | _FIT.pack(fit)
+    metadata |= {"estimator": estimator} if estimator else {}
+    return Contents(metadata, arrays | _TREES.pack(model.trees))
 
 
-def pack_trees(trees: Trees) -> dict[str, Array]:
-    return {name: getattr(trees, name) for name in _OF_TREES}
+def unpack(contents: Contents, subject: str) -> tuple[Fit, str | None, str]:
+    """Also the estimator's class if it is named, and the release that stored it."""
+    try:
+        metadata, arrays = migrated(contents, subject)
+        fit = Fit(_unpack_model(metadata, _typed(arrays)), **_FIT.unpack(metadata))
+        return fit, metadata.get("estimator"), metadata["saved_by"]
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        raise container.damaged(subject) from error
 
 
-def unpack(contents: Contents) -> Ensemble:
-    """Raises ValueError, LookupError or TypeError unless kernels can safely use the arrays."""
-    metadata, arrays = contents.metadata, _typed(contents.arrays)
-    schema = Schema.from_plain(metadata["schema"], arrays)
-    _check_schema(schema)
-    labels, origin = metadata["classes"], metadata["origin"]
-    classes = None if labels is None else np.array(labels, metadata["class_type"])
-    n_classes = 0 if classes is None else len(classes)
-    sampling = Sampling(**origin["sampling"], class_weights=arrays["class_weights"])
-    _require(len(sampling.class_weights) in (0, n_classes))
-    booster = None
+def pack_batch(trees: Trees) -> Contents:
+    """For a checkpoint."""
+    versions = {"bag_version": BAG_VERSION, "kernel_version": KERNEL_VERSION}
+    return Contents({"format_version": container.FORMAT_VERSION, **versions}, _TREES.pack(trees))
+
+
+def unpack_batch(contents: Contents, layout: Layout, leaves: Target) -> tuple[Trees, int, int]:
+    """Also the versions of their bags and kernel. Raises ValueError or LookupError if damaged."""
+    metadata, arrays = migrated(contents, "A checkpoint")
+    trees = _unpack_trees(_typed(arrays), layout, leaves)
+    return trees, metadata["bag_version"], metadata["kernel_version"]
+
+
+def _pack_schema(schema: Schema) -> dict[str, Any]:
+    return {
+        "selection": _SELECTION.pack(schema.selection),
+        "kinds": [_KINDS[kind] for kind in schema.kinds],
+        "levels": {str(column): _LEVELS.pack(one) for column, one in schema.levels.items()},
+    }
+
+
+def _unpack_schema(stored: dict[str, Any], arrays: dict[str, Array]) -> Schema:
+    selection = Selection(**_SELECTION.unpack(stored["selection"]))
+    kinds = np.array([_KINDS.index(kind) for kind in stored["kinds"]], np.int8)
+    levels = {int(at): Levels(**_LEVELS.unpack(one)) for at, one in stored["levels"].items()}
+    check_schema(schema := Schema(selection, kinds, arrays["edges"], arrays["edge_starts"], levels))
+    return schema
+
+
+def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Ensemble:
+    schema, labels = _unpack_schema(metadata["schema"], arrays), metadata["classes"]
+    target: Target = Values(float(metadata["centre"]))
+    if labels is not None:
+        target = Classes(np.array(labels, metadata["class_type"]))
+    rates, by_class = _SAMPLING.unpack(metadata["origin"]["sampling"]), arrays["class_weights"]
+    require(len(by_class) in (0, len(target.labels)))
+    sampling = Sampling(**rates, class_weights=by_class)
+    origin = Origin(**_ORIGIN.unpack(metadata["origin"] | {"sampling": sampling}))
     if "loss" in metadata:
-        booster = Booster(metadata["loss"], arrays["baseline"], metadata["quantile"])
-        _require(booster.loss in LOSSES and len(booster.baseline) == count_outputs(n_classes))
-        _require((booster.loss == "log_loss") == bool(n_classes))
-    return Ensemble(
-        schema,
-        classes,
-        float(metadata["centre"]),
-        bool(metadata["votes_hard"]),
-        unpack_trees(arrays, schema.layout, 0 if booster else n_classes),
-        Origin(**origin | {"sampling": sampling}),
-        _unpack_leaf_targets(arrays) if "points" in arrays else None,
-        booster,
-    )
+        loss = make_loss(metadata["loss"], target, metadata["quantile"])
+        require(len(arrays["baseline"]) == loss.n_scores)
+        trees = _unpack_trees(arrays, schema.layout, Boosted.leaf_target)
+        return Boosted(schema, target, trees, origin, arrays["baseline"], loss)
+    trees, leaf_targets = _unpack_trees(arrays, schema.layout, target), None
+    if "points" in arrays:
+        check_leaf_targets(leaf_targets := LeafTargets(**_LEAF_TARGETS.unpack(arrays)), trees)
+    zeros, votes_hard = np.zeros(target.n_outputs), bool(metadata["votes_hard"])
+    return Averaged(schema, target, trees, origin, zeros, votes_hard, leaf_targets)
 
 
-def _unpack_leaf_targets(arrays: dict[str, Array]) -> LeafTargets:
-    targets = LeafTargets(*(arrays[name] for name in LeafTargets._fields))
-    starts = targets.first_entries
-    _require(len(starts) == len(arrays["nodes"]) + 1 and (np.diff(starts, prepend=0) >= 0).all())
-    _require(starts[-1] == len(targets.places) == len(targets.shares))
-    _require(targets.places.max() < len(targets.points))
-    return targets
-
-
-def unpack_trees(arrays: dict[str, Array], layout: Layout, n_classes: int) -> Trees:
-    stored = _typed({name: arrays[name] for name in _OF_TREES})
-    trees = Trees(**stored, gains=np.empty((len(stored["nodes"]), 0)))
-    n_trees, n_columns = trees.n_trees, len(layout.n_codes)
-    _require(n_trees > 0 and not trees.starts[0].any() and (np.diff(trees.starts.T) >= 0).all())
-    for name, part in UNEVEN.items():
-        _require(len(getattr(trees, name)) == trees.starts[-1, part])
-    _require(trees.ranks.shape == (n_trees, layout.n_levels) and trees.bags.shape == (n_trees, 3))
-    _require(trees.values.shape[1] == max(n_classes, 1) and (trees.split_columns < n_columns).all())
-    for index in range(n_trees):
-        _check_tree(trees.one(index), n_columns, n_classes)
+def _unpack_trees(arrays: dict[str, Array], layout: Layout, leaves: Target) -> Trees:
+    trees = Trees(**_TREES.unpack(arrays), gains=np.empty((len(arrays["nodes"]), 0)))
+    check_trees(trees, layout, leaves)
     return trees
 
 
 def _typed(arrays: dict[str, Array]) -> dict[str, Array]:
-    for name, array in arrays.items():
-        _require((array.dtype, array.ndim) == _TYPES[name])
+    require(all(name in _TYPES[one.ndim][one.dtype.type] for name, one in arrays.items()))
     # A read-only array would make Numba compile each kernel a second time.
     return {name: np.require(array, requirements=["C", "A", "W"]) for name, array in arrays.items()}
-
-
-def _check_schema(schema: Schema) -> None:
-    n_columns, starts, selection = len(schema.kinds), schema.edge_starts, schema.selection
-    _require(0 < n_columns == len(schema.names) == len(selection.positions) == len(starts) - 1)
-    _require(all(0 <= position < selection.n_columns for position in selection.positions))
-    _require(starts[0] == 0 and starts[-1] == len(schema.edges) and (np.diff(starts) >= 0).all())
-    for column, levels in schema.levels.items():
-        _require(0 <= column < n_columns and all(code > 0 for code in levels.codes.values()))
-    _require(schema.layout.n_codes.max() <= 2**16)
-
-
-def _check_tree(tree: Trees, n_columns: int, n_classes: int) -> None:
-    children = left_child(tree.nodes)
-    splits = np.flatnonzero(children)
-    _require(len(tree.nodes) == 2 * len(splits) + 1 == 2 * len(tree.leaf_weights) - 1)
-    # Every node but the root has one parent, which comes before it.
-    _require(np.array_equal(np.sort(children[splits]), np.arange(1, len(children), 2)))
-    _require((children[splits] > splits).all())
-    _require((column_of(tree.nodes[splits]) < n_columns).all())
-    _require((tree.nodes[children == 0] < n_classes + len(tree.values)).all())
-    _require(tree.sets.shape[1] or not has_set(tree.nodes).any())
-
-
-def _require(condition: Any) -> None:
-    if not condition:
-        raise ValueError("an index or a size is out of range")

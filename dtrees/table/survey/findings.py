@@ -5,7 +5,9 @@ column has more than `max_bins`. The rest comes from a sample chosen by a hash o
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +16,12 @@ from dtrees.kernels.hashing import named_key, row_uniforms
 from dtrees.table.columns import Kind, as_levels, column_at
 from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
+from dtrees.table.roles import read_weights
 from dtrees.table.survey.edges import Distinct
 from dtrees.table.survey.outline import Outline
-from dtrees.table.target import merge_classes, read_labels, read_numbers, read_weights
 
 _SAMPLE_KEY = named_key("survey")
+SurveyTarget = Callable[[Part, Array], Any]  # from a chunk and its sampled rows, findings that add
 
 
 @dataclass(frozen=True)
@@ -29,13 +32,13 @@ class Questions:
     numeric_columns: Array
     category_columns: list[int]
     orders: dict[int, list[str]]
-    has_classes: bool
+    survey_target: SurveyTarget
     max_bins: int
     sampled_share: float
 
     @staticmethod
     def of(
-        outline: Outline, n_rows: int, declared: Array, has_classes: bool, max_bins: int
+        outline: Outline, n_rows: int, declared: Array, survey_target: SurveyTarget, max_bins: int
     ) -> "Questions":
         """`declared` marks further categories, and `n_rows` counts the rows that weigh anything."""
         has_values = outline.kinds != Kind.EMPTY
@@ -46,7 +49,7 @@ class Questions:
             np.flatnonzero(has_values & ~has_levels),
             [column for column in np.flatnonzero(has_levels).tolist() if column not in orders],
             orders,
-            has_classes,
+            survey_target,
             max_bins,
             min(1.0, _sample_size(len(has_values), max_bins) / n_rows),
         )
@@ -82,20 +85,14 @@ class Survey:
     samples: list[Array]  # each [numeric column, row]
     distinct: Distinct | None  # None if the sample is the whole table
     levels: list[LevelCounts]
-    classes: Array
-    target_samples: list[Array]  # of a regression
-
-    @property
-    def target_sample(self) -> Array:
-        return np.concatenate([np.empty(0), *self.target_samples])
+    target: Any
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
             self.samples + other.samples,
             self.distinct and other.distinct and self.distinct + other.distinct,
             [mine + theirs for mine, theirs in zip(self.levels, other.levels, strict=True)],
-            merge_classes(self.classes, other.classes),
-            self.target_samples + other.target_samples,
+            self.target + other.target,
         )
 
 
@@ -123,12 +120,8 @@ def survey_chunk(chunk: Part, questions: Questions) -> Survey:
         limit = questions.max_bins
         levels.append(LevelCounts(_within(present, limit), in_sample, limit))
 
-    classes, target_samples = np.empty(0), []
-    if questions.has_classes:
-        classes = merge_classes(classes, read_labels(chunk.target, chunk.first_row)[1])
-    else:
-        target_samples = [read_numbers(chunk.target, chunk.first_row)[counts][sampled]]
-    return Survey([sample], distinct, levels, classes, target_samples)
+    target = questions.survey_target(chunk, np.arange(len(chunk))[counts][sampled])
+    return Survey([sample], distinct, levels, target)
 
 
 def _count(indices: Array, names: list[str]) -> Counter[str]:

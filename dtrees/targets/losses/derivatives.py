@@ -1,22 +1,17 @@
 """The losses of raw scores, and their first and second derivatives as integers."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from dtrees.kernels import Array, at, helper, kernel
 from dtrees.kernels.exact import add_coarsely
-from dtrees.kernels.portable_math import LN_2, exp_of_lanes, log2
-from dtrees.kernels.vectors import LANES, Vector, load, spread, store, where
+from dtrees.kernels.vectors import LANES, Vector, load, store, where
+from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL
 
-SQUARED, PINBALL, POISSON, LOGISTIC, SOFTMAX = range(5)
-# A row's role, which is also the sum that its loss goes to. EXTENT bounds Poisson's derivatives.
+# A row's role, which is also the sum that its loss goes to. EXTENT bounds the derivatives.
 UNUSED, TRAINING, VALIDATION, EXTENT = range(4)
 STRIP_ROWS = 512
-
-
-class Objective(NamedTuple):
-    loss: int
-    quantile: float
 
 
 class Scored(NamedTuple):
@@ -27,6 +22,8 @@ class Scored(NamedTuple):
     roles: Array
     raw: Array  # [output, row]
     normalisers: Array  # of a softmax, as they were when the round began
+    parameter: float  # of the loss
+    has_extent: bool
 
 
 class Scales(NamedTuple):
@@ -36,38 +33,46 @@ class Scales(NamedTuple):
     hessian: float
 
 
-@kernel
-def add_losses(objective: Objective, rows: Scored, strip: Array, sums: Array) -> None:
-    """Also renews the normalisers."""
-    for start in range(0, len(rows.targets), STRIP_ROWS):
-        size = _take_targets(rows, start, strip)
-        for offset in range(0, size, LANES):
-            loss, extent = _loss(objective, rows, start + offset, load(strip[0], offset))
-            store(strip[0], offset, loss)
-            store(strip[1], offset, extent)
-        for offset in range(size):
-            weight, role = _weight_of(rows, start + offset), rows.roles[at(start + offset)]
-            add_coarsely(sums, role, weight * strip[0, offset])
-            if objective.loss == POISSON and role == TRAINING:
-                add_coarsely(sums, EXTENT, weight * strip[1, offset])
+class LossKernels(NamedTuple):
+    add_losses: Callable[..., None]
+    fill_derivatives: Callable[..., None]
 
 
-@kernel
-def fill_derivatives(
-    objective: Objective, rows: Scored, output: int, scales: Scales, strip: Array, pairs: Array
-) -> None:
-    """Each row's residual, which is minus its gradient, and its hessian, rounded up."""
-    for start in range(0, len(rows.targets), STRIP_ROWS):
-        size = _take_targets(rows, start, strip)
-        for offset in range(0, size, LANES):
-            targets = load(strip[0], offset)
-            residuals, hessians = _derivatives(objective, rows, output, start + offset, targets)
-            store(strip[0], offset, residuals * scales.residual)
-            store(strip[1], offset, hessians * scales.hessian)
-        for offset in range(size):
-            weight = _weight_of(rows, start + offset)
-            pairs[at(start + offset), 0] = int(weight * strip[0, offset])
-            pairs[at(start + offset), 1] = max(1, math.ceil(weight * strip[1, offset]))
+def compile_loss(loss_of: Callable[..., Any], derivatives_of: Callable[..., Any]) -> LossKernels:
+    """The loops over all rows, around two plain helpers for a vector of them.
+
+    `loss_of(rows, row, targets)` gives the losses, and if `rows.has_extent` a bound on each one's
+    derivatives. `derivatives_of(rows, output, row, targets)` gives residuals and hessians.
+    """
+
+    def add_losses(rows: Scored, strip: Array, sums: Array) -> None:
+        for start in range(0, len(rows.targets), STRIP_ROWS):
+            size = _take_targets(rows, start, strip)
+            for offset in range(0, size, LANES):
+                loss, extent = loss_of(rows, start + offset, load(strip[0], offset))
+                store(strip[0], offset, loss)
+                store(strip[1], offset, extent)
+            for offset in range(size):
+                weight, role = _weight_of(rows, start + offset), rows.roles[at(start + offset)]
+                add_coarsely(sums, role, weight * strip[0, offset])
+                if rows.has_extent and role == TRAINING:
+                    add_coarsely(sums, EXTENT, weight * strip[1, offset])
+
+    def fill(rows: Scored, output: int, scales: Scales, strip: Array, pairs: Array) -> None:
+        """Each row's residual, which is minus its gradient, and its hessian, rounded up."""
+        for start in range(0, len(rows.targets), STRIP_ROWS):
+            size = _take_targets(rows, start, strip)
+            for offset in range(0, size, LANES):
+                targets = load(strip[0], offset)
+                residuals, hessians = derivatives_of(rows, output, start + offset, targets)
+                store(strip[0], offset, residuals * scales.residual)
+                store(strip[1], offset, hessians * scales.hessian)
+            for offset in range(size):
+                weight, row = _weight_of(rows, start + offset), at(start + offset)
+                pairs[row, RESIDUAL] = int(weight * strip[0, offset])
+                pairs[row, HESSIAN] = max(1, math.ceil(weight * strip[1, offset]))
+
+    return LossKernels(kernel(add_losses), kernel(fill))
 
 
 @helper
@@ -84,55 +89,5 @@ def _take_targets(rows: Scored, start: int, strip: Array) -> int:
 
 
 @helper
-def _positive_part(values: Vector) -> Vector:
+def positive_part(values: Vector) -> Vector:
     return where(values > 0.0, values, 0.0)
-
-
-@helper
-def _loss(objective: Objective, rows: Scored, row: int, targets: Vector) -> tuple[Vector, Vector]:
-    raw = load(rows.raw, row)
-    errors = targets - raw
-    if objective.loss == SQUARED:
-        return 0.5 * errors * errors, raw
-    if objective.loss == PINBALL:
-        return errors * where(errors > 0.0, spread(objective.quantile), objective.quantile - 1), raw
-    if objective.loss == POISSON:
-        means, logs = exp_of_lanes(raw), log2(where(targets > 0.0, targets, 1.0)) * LN_2
-        return _positive_part(targets * (logs - raw) + (means - targets)), means + targets
-    if objective.loss == LOGISTIC:
-        against = where(targets > 0.0, 0.0 - raw, raw)
-        softened = log2(1.0 + exp_of_lanes(against - 2.0 * _positive_part(against))) * LN_2
-        return _positive_part(against) + softened, raw
-
-    highest = of_truth = raw
-    for output in range(1, len(rows.raw)):
-        raw = load(rows.raw[output], row)
-        highest = where(raw > highest, raw, highest)
-        of_truth = where(targets == output, raw, of_truth)
-    total = spread(0.0)
-    for output in range(len(rows.raw)):
-        total += exp_of_lanes(load(rows.raw[output], row) - highest)
-    normalisers = highest + log2(total) * LN_2
-    store(rows.normalisers, row, normalisers)
-    return normalisers - of_truth, raw
-
-
-@helper
-def _derivatives(
-    objective: Objective, rows: Scored, output: int, row: int, targets: Vector
-) -> tuple[Vector, Vector]:
-    raw = load(rows.raw[output], row)
-    if objective.loss == SQUARED:
-        return targets - raw, spread(1.0)
-    if objective.loss == PINBALL:
-        below = where(raw > targets, spread(objective.quantile - 1), 0.0)
-        return where(targets > raw, objective.quantile, below), spread(1.0)
-    if objective.loss == POISSON:
-        means = exp_of_lanes(raw)
-        return targets - means, means
-    if objective.loss == LOGISTIC:
-        chances = 1.0 / (1.0 + exp_of_lanes(0.0 - raw))
-        return targets - chances, chances * (1.0 - chances)
-    chances = exp_of_lanes(raw - load(rows.normalisers, row))
-    # Twice the diagonal bounds the whole Hessian, as all classes step at once.
-    return where(targets == output, spread(1.0), 0.0) - chances, 2.0 * chances * (1.0 - chances)

@@ -1,1 +1,1 @@
-"""Gradient boosting: rounds of trees, from the summed histograms of a shards of shards."""
+"""Gradient boosting: rounds of trees, from the summed histograms of shards."""

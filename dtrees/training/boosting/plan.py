@@ -8,52 +8,50 @@ import numpy as np
 from dtrees.errors import listing, warn
 from dtrees.kernels import Array
 from dtrees.kernels.hashing import named_key
-from dtrees.model.boosted import count_outputs
-from dtrees.targets.losses import loss as losses
-from dtrees.targets.losses.loss import TRAINING, UNUSED, VALIDATION, Objective
+from dtrees.targets.losses.catalogue import make_loss
+from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
+from dtrees.targets.losses.loss import Loss
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.forest.settings import (
+from dtrees.training.settings import (
+    Settings,
     class_weights,
-    count_candidates,
-    count_rows,
-    limit,
     total_weight,
 )
 from dtrees.tree.bag import choose_rows
-from dtrees.tree.rules import MOST_CODES_IN_A_SET, SQUARED_ERROR, Block, Layout, Rules
-
-_LOSSES = {
-    "squared_error": losses.SQUARED,
-    "absolute_error": losses.PINBALL,
-    "quantile": losses.PINBALL,
-    "poisson": losses.POISSON,
-}
+from dtrees.tree.rules import MOST_CODES_IN_A_SET, Block, Layout, Rules
+from dtrees.tree.split.criteria import SQUARED_ERROR
 
 
-@dataclass(frozen=True)
-class BoostSettings:
-    """Checked parameters."""
-
-    seed: int
-    seed_is_drawn: bool
-    n_estimators: int
+@dataclass(frozen=True, kw_only=True)
+class BoostSettings(Settings):
     loss: str
     learning_rate: float
-    max_depth: int | None
-    max_leaf_nodes: int | None
-    min_samples_leaf: float
     min_child_weight: float
-    max_features: float | str | None
     l2_regularization: float
     subsample: float
     early_stopping: bool | str
     validation_fraction: float | None
     n_iter_no_change: int
     tol: float
-    strategy: str
-    checkpoint: Any
     quantile: float | None = None
-    class_weight: Any = None
+
+    def identity(self, plan: "Plan") -> dict[str, Any]:
+        """What names a checkpoint's folder. The names never change, and a new one may count only
+        where it differs from the released rule."""
+        return {
+            "loss": self.loss,
+            "quantile": self.quantile,
+            "learning_rate": self.learning_rate,
+            "max_depth": self.max_depth,
+            "max_leaf_nodes": self.max_leaf_nodes,
+            "min_samples_leaf": self.min_samples_leaf,
+            "min_child_weight": self.min_child_weight,
+            "max_features": self.max_features,
+            "l2_regularization": self.l2_regularization,
+            "subsample": self.subsample,
+            "share": plan.validation_share,
+            "class_weights": plan.class_weights,
+        }
 
 
 @dataclass(frozen=True)
@@ -63,8 +61,7 @@ class Plan:
     seed: int
     layout: Layout
     code_type: np.dtype
-    objective: Objective
-    n_classes: int
+    loss: Loss
     class_weights: Array
     rules: Rules  # but for the limits that follow each round's scales
     learning_rate: float
@@ -75,38 +72,21 @@ class Plan:
 
     @staticmethod
     def of(settings: BoostSettings, table: EncodedTable, validation_share: float) -> "Plan":
-        schema, n_classes = table.coding.schema, table.coding.n_classes
-        by_class = class_weights(settings.class_weight, table.coding.classes, table.totals)
+        schema, by_class = table.schema, class_weights(settings.class_weight, table)
         total_weight(table.totals, by_class)  # which refuses a total of zero
-        crowded = [
-            column
-            for column in schema.layout.category_columns
-            if schema.layout.n_codes[column] > MOST_CODES_IN_A_SET
-        ]
-        if crowded:
+        categories = schema.layout.category_columns
+        if len(crowded := categories[schema.layout.n_codes[categories] > MOST_CODES_IN_A_SET]):
             warn(
                 f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
                 "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
             )
-        loss = _LOSSES.get(settings.loss, losses.SOFTMAX if n_classes > 2 else losses.LOGISTIC)
-        quantile = settings.quantile if settings.loss == "quantile" else None
-        rules = Rules(
-            criterion=SQUARED_ERROR,
-            n_classes=0,
-            centre=0.0,
-            scale=1.0,
-            max_features=count_candidates(settings.max_features, len(schema.names)),
-            max_depth=limit(settings.max_depth),
-            max_leaves=limit(settings.max_leaf_nodes),
-            min_leaf_rows=count_rows(settings.min_samples_leaf, table.totals.n_rows),
-            set_words=schema.layout.set_words,
-        )
+        quantile = float(settings.quantile or 0) if settings.loss == "quantile" else None
+        rules = settings.rules(SQUARED_ERROR, 2, table)._replace(set_words=schema.layout.set_words)
         return Plan(
             settings.seed,
             schema.layout,
             schema.code_type,
-            Objective(loss, float(quantile or 0.5)),
-            n_classes,
+            make_loss(settings.loss, table.target, quantile),
             by_class,
             rules,
             float(settings.learning_rate),
@@ -118,12 +98,16 @@ class Plan:
 
     @property
     def n_outputs(self) -> int:
-        return count_outputs(self.n_classes)
+        return self.loss.n_scores
 
     @property
     def state_per_row(self) -> int:
         """In bytes: the raw scores, the derivatives and the row's place in the tree."""
         return 8 * self.n_outputs + 40
+
+    @property
+    def n_statistics(self) -> int:
+        return 2 + (self.rules.min_leaf_rows > 1)
 
     def weights(self, block: Block) -> Array:
         """With those of the classes. Empty when every row weighs one."""
@@ -135,9 +119,8 @@ class Plan:
     def roles(self, block: Block, is_held_out: bool) -> Array:
         roles = np.full(len(block), VALIDATION if is_held_out else TRAINING, np.uint8)
         if self.validation_share:
-            roles[choose_rows(block, named_key(self.seed, "validation"), self.validation_share)] = (
-                VALIDATION
-            )
+            key = named_key(self.seed, "validation")
+            roles[choose_rows(block, key, self.validation_share)] = VALIDATION
         if len(weights := self.weights(block)):
             roles[weights == 0] = UNUSED
         return roles

@@ -1,4 +1,4 @@
-"""The rounds of boosting, for any shards."""
+"""The rounds of boosting, wherever the shards are."""
 
 import functools
 import math
@@ -10,21 +10,20 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.kernels.exact import coarse_total
 from dtrees.kernels.hashing import named_key
-from dtrees.kernels.portable_math import logarithms
-from dtrees.targets.losses import loss as losses
-from dtrees.targets.losses.loss import EXTENT, TRAINING, VALIDATION, Scales
+from dtrees.targets.losses.derivatives import TRAINING, VALIDATION, Scales
+from dtrees.targets.losses.loss import TargetSums
 from dtrees.training.boosting.plan import Plan
-from dtrees.training.boosting.shard import Shard, TargetSums
+from dtrees.training.boosting.shard import Shard
 from dtrees.training.boosting.shards import Shards
-from dtrees.training.forest.settings import ROOM_FOR_A_SUM, power_of_two_within
-from dtrees.tree.grow.by_level import HESSIAN, RESIDUAL, Nursery, Sapling
-from dtrees.tree.grow.tiles import LOWEST, NEGATED_HIGHEST, WEIGHT, Growth, key_of
+from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
+from dtrees.tree.grow.by_level import LevelGrower
+from dtrees.tree.grow.gradient_rule import GradientRule, growth_of
+from dtrees.tree.grow.leaf_quantiles import find_quantiles
+from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
 from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.trees import Trees
 
-_RAREST_SHARE = 1e-15
-_TINY, _UNDERFLOW = 1e-250, 1e-300
-_LEAVES_AT_ONCE = 2048
+_TINY = 1e-250
 
 
 class Round(NamedTuple):
@@ -36,13 +35,18 @@ class Round(NamedTuple):
 class Rounds:
     def __init__(self, plan: Plan, shards: Shards) -> None:
         self._plan, self._shards = plan, shards
-        self._nursery = Nursery(plan.layout, plan.code_type)
+        self._rule = GradientRule(plan.layout, plan.rules, plan.code_type)
         self._ranks = plan.layout.unchanged_ranks()
-        self._target_sums: TargetSums = shards.ask(Shard.target_sums)
-        self._weight = math.fsum(self._target_sums.class_weights.floats())
-        self._validation_weight, self._amount = self._target_sums.sums.floats()
+        self._targets: TargetSums = shards.ask(Shard.target_sums)
+        self._weight, self._validation_weight = self._targets.weight, self._targets.sums.floats()[0]
         self._sums: list[float] = []  # of the losses by role, for the trees so far
-        self._check_targets()
+        if not self._weight or (plan.validation_share and not self._validation_weight):
+            raise InputError(
+                f"validation_fraction={plan.validation_share} leaves no rows to "
+                f"{'validate' if self._weight else 'train'} on, as there are few rows or groups. "
+                "Change it, pass X_val, or set early_stopping=False."
+            )
+        plan.loss.check(self._targets)
 
     def next_round(self, given: list[Trees] | None = None) -> Round:
         """The first round finds the baseline. The trees of a `given` one are taken as they are."""
@@ -50,7 +54,7 @@ class Rounds:
         if given or not trees:
             trees += given or self._baseline()
         else:
-            scales = self._scales(self._sums or self._measure())
+            scales = self._scales()
             for _ in range(n_outputs):
                 trees.append(self._grow(scales))
         sums, validation_weight = self._measure(), self._validation_weight
@@ -63,49 +67,15 @@ class Rounds:
             raise diverged(len(self._shards.trees) // self._plan.n_outputs - 1)
         return self._sums
 
-    def _check_targets(self) -> None:
-        if not self._weight or (self._plan.validation_share and not self._validation_weight):
-            raise InputError(
-                f"validation_fraction={self._plan.validation_share} leaves no rows to "
-                f"{'validate' if self._weight else 'train'} on, as there are few rows or groups. "
-                "Change it, pass X_val, or set early_stopping=False."
-            )
-        is_poisson, n_negative = (
-            self._plan.objective.loss == losses.POISSON,
-            self._target_sums.n_negative,
-        )
-        if is_poisson and (n_negative or self._amount <= 0):
-            found = f"{n_negative:,} are negative" if n_negative else "all are zero"
-            raise InputError(
-                f"loss='poisson' needs targets of at least 0, and some above it, but {found}. "
-                "Drop those rows, or choose another loss."
-            )
-
     def _baseline(self) -> list[Trees]:
-        plan, loss = self._plan, self._plan.objective.loss
-        values = np.array([self._amount / self._weight])
-        if loss == losses.PINBALL:
-            values = self._leaf_quantiles(
-                self._scales([]), Growth.root(plan.rules), np.zeros(1, np.int64)
-            )
-        elif loss == losses.POISSON:
-            values = logarithms(values)
-        elif plan.n_classes:
-            shares = self._target_sums.class_weights.floats() / self._weight
-            logs = logarithms(np.maximum(shares, _RAREST_SHARE))
-            values = logs if plan.n_classes > 2 else logs[-1:] - logs[0]
-        return constant_trees(values, plan)
+        root = Growth.root(self._plan.rules)
+        quantiles = functools.partial(self._quantiles, None, root, np.zeros(1, np.int64))
+        return constant_trees(self._plan.loss.baseline(self._targets, quantiles), self._plan)
 
-    def _scales(self, sums: list[float]) -> Scales:
+    def _scales(self) -> Scales:
         """The largest at which no sum can overflow."""
-        residuals = hessians = self._weight
-        if self._plan.objective.loss == losses.SQUARED:  # by Cauchy and Schwarz
-            squares = 2 * sums[TRAINING] + _UNDERFLOW * max(self._weight, 1e10)
-            residuals = math.sqrt(squares) * math.sqrt(self._weight)
-        elif self._plan.objective.loss == losses.POISSON:
-            residuals = hessians = sums[EXTENT]
-        bounds = (max(bound, _TINY) for bound in (residuals, hessians))
-        return Scales(*(power_of_two_within(ROOM_FOR_A_SUM / bound) for bound in bounds))
+        bounds = self._plan.loss.bounds(self._weight, self._sums or self._measure())
+        return Scales(*(power_of_two_within(ROOM_FOR_A_SUM / max(one, _TINY)) for one in bounds))
 
     def _grow(self, scales: Scales) -> Trees:
         plan, shards = self._plan, self._shards
@@ -113,61 +83,46 @@ class Rounds:
         l2 = min(plan.l2 * scales.hessian, 1e100)
         rules = plan.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l2=l2)
         key = named_key(plan.seed, "columns", len(shards.trees))
-        sapling = self._nursery.grow(
-            rules, key, functools.partial(shards.ask, Shard.histograms, scales)
-        )
-        leaves = np.flatnonzero(left_child(sapling.growth.nodes) == 0)
-        sums = sapling.sums[leaves]
-        steps = (
-            sums[:, RESIDUAL]
-            / scales.residual
-            / (np.maximum(sums[:, HESSIAN] + l2, 1) / scales.hessian)
-        )
-        if plan.objective.loss == losses.PINBALL and sums[0, HESSIAN]:
-            batches = np.array_split(leaves, 1 + len(leaves) // _LEAVES_AT_ONCE)
-            steps = np.hstack(
-                [self._leaf_quantiles(scales, sapling.growth, one) for one in batches]
-            )
-        elif plan.objective.loss == losses.POISSON:  # the exact step, where Newton's overshoots
-            steps = np.where(steps > 0, logarithms(1 + np.abs(steps)), steps)
-        return _finish(sapling, plan.learning_rate * steps, scales, self._ranks)
+        grower = LevelGrower(self._rule, rules, key, np.zeros(plan.n_statistics, np.int64))
+        while grower.question is not None:
+            grower.learn(shards.ask(Shard.histograms, scales, *grower.question))
 
-    def _leaf_quantiles(self, scales: Scales, growth: Growth, leaves: Array) -> Array:
-        """Of the residuals. Each pass narrows a leaf's range to the bin that holds its quantile."""
-        widest = np.iinfo(np.int64).max
-        ranges = np.column_stack(np.broadcast_arrays(leaves, -widest, widest))
-        wanted = np.empty(0)  # of each leaf's weight, from the start of its range
-        while len(open_ := np.flatnonzero(ranges[:, 1] < ranges[:, 2])):
-            bins = self._shards.ask(Shard.residual_bins, scales, growth, ranges[open_]).bins
-            reached = bins[:, WEIGHT].cumsum(axis=1)
-            if not len(wanted):
-                wanted = np.ceil(self._plan.objective.quantile * reached[:, -1]).astype(np.int64)
-                wanted = wanted.clip(1, reached[:, -1])
-            chosen = np.arange(len(bins)), (reached >= wanted[open_, None]).argmax(axis=1)
-            wanted[open_] -= (reached - bins[:, WEIGHT])[chosen]
-            ranges[open_, 1] = bins[:, LOWEST][chosen]
-            ranges[open_, 2] = -bins[:, NEGATED_HIGHEST][chosen]
-        return key_of(ranges[:, 1]).view(np.float64)
+        growth = growth_of(grower)
+        leaves = np.flatnonzero(left_child(growth.nodes) == 0)
+        hessians, residuals = (
+            grower.table.sums[leaves, HESSIAN],
+            grower.table.sums[leaves, RESIDUAL],
+        )
+        steps = residuals / scales.residual / (np.maximum(hessians + l2, 1) / scales.hessian)
+        if hessians[0]:  # else the subsample is empty
+            quantiles = functools.partial(self._quantiles, scales, growth, leaves)
+            steps = plan.loss.leaf_steps(steps, quantiles)
+        gains = grower.table.gains[growth.splits] / scales.residual
+        gains *= scales.hessian / scales.residual
+        by_leaf = plan.learning_rate * steps, hessians / scales.hessian
+        return _finish(growth, gains, *by_leaf, self._ranks)
+
+    def _quantiles(
+        self, scales: Scales | None, growth: Growth, leaves: Array, level: float
+    ) -> Array:
+        ask = functools.partial(self._shards.ask, Shard.residual_bins, scales or self._scales())
+        return find_quantiles(leaves, level, functools.partial(ask, growth))
 
 
 def constant_trees(values: Array, plan: Plan) -> list[Trees]:
-    stump = Sapling(Growth.root(plan.rules), np.empty(0), np.ones((1, 2), np.int64))
-    ranks = plan.layout.unchanged_ranks()
-    return [_finish(stump, np.array([value]), Scales(1.0, 1.0), ranks) for value in values]
+    root, ranks = Growth.root(plan.rules), plan.layout.unchanged_ranks()
+    return [_finish(root, np.empty(0), np.array([value]), np.ones(1), ranks) for value in values]
 
 
-def _finish(sapling: Sapling, values: Array, scales: Scales, ranks: Array) -> Trees:
-    nodes, sets, splits = sapling.growth
-    nodes, is_leaf = nodes.copy(), left_child(nodes) == 0
-    nodes[is_leaf] = np.arange(len(values))
-    gains = sapling.gains / scales.residual * (scales.hessian / scales.residual)
-    by_column = np.bincount(column_of(nodes[splits]), gains).astype(np.float64)
+def _finish(growth: Growth, gains: Array, values: Array, hessians: Array, ranks: Array) -> Trees:
+    nodes = growth.nodes.copy()
+    nodes[left_child(nodes) == 0] = np.arange(len(values))
+    by_column = np.bincount(column_of(nodes[growth.splits]), gains).astype(np.float64)
     columns = np.flatnonzero(by_column).astype(np.uint32)
-    hessians = (sapling.sums[is_leaf, HESSIAN] / scales.hessian).clip(1e-30, 1e30)
-    return Trees.skeleton(nodes, sets.copy(), ranks)._replace(
+    return Trees.skeleton(nodes, growth.sets.copy(), ranks)._replace(
         starts=np.array([[0, 0, 0, 0], [len(nodes), len(values), len(values), len(columns)]]),
         values=values.reshape(-1, 1),
-        leaf_weights=hessians.astype(np.float32),
+        leaf_weights=hessians.clip(1e-30, 1e30).astype(np.float32),
         split_columns=columns,
         column_shares=by_column[columns],
     )

@@ -2,26 +2,29 @@
 
 import functools
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dtrees.errors import warn
 from dtrees.kernels import Array
+from dtrees.model.averaged import Averaged
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Handle, Runner
-from dtrees.targets.scores import Report
+from dtrees.targets.target import Report
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.training.fit import Fit
+from dtrees.training.forest.building import ForestSettings, identity, make_builder
 from dtrees.training.forest.leaf_targets import bytes_of_leaf_targets, count_leaf_targets
 from dtrees.training.forest.per_partition import grow_per_partition
 from dtrees.training.forest.replicated import grow_replicated
-from dtrees.training.forest.settings import Settings, make_builder
 from dtrees.training.forest.sharded import grow_sharded
-from dtrees.training.resuming import resume
-from dtrees.training.scoring.out_of_bag import Scorer, score_out_of_bag
+from dtrees.training.resuming import Journal, check_warm_start
+from dtrees.training.scoring.out_of_bag import score_out_of_bag
 from dtrees.training.sizing import arrange
-from dtrees.tree.builder import Builder
+from dtrees.tree.builder import BAG_VERSION, Builder
+from dtrees.tree.trees import Trees
 
 STRATEGIES = {
     "replicated": grow_replicated,
@@ -31,16 +34,16 @@ STRATEGIES = {
 
 
 def fit_forest(
-    table: EncodedTable, runner: Runner, settings: Settings, earlier: Ensemble | None = None
+    table: EncodedTable, runner: Runner, settings: ForestSettings, earlier: Ensemble | None = None
 ) -> Fit:
     """With the trees of an `earlier` fit on the same rows, it grows only the rest."""
     strategy, table = arrange(settings.strategy, table, runner)
     builder = make_builder(settings, table)
     builder, finished = grow_trees(builder, table, settings, strategy, runner, earlier)
-    # Gathering empties the finished, so the trees that workers will score are set aside first.
+    # Gathering takes the finished trees, so those that workers will score are set aside first.
     on_cluster = settings.oob_score and table.runner is not runner.local
     bundles = finished.bundles(runner) if on_cluster else None
-    model = _gather(finished, builder, table, settings)
+    model = _gather(finished.take(), builder, table, settings)
     if not settings.oob_score:
         return Fit(model, strategy)
     return Fit(model, strategy, *_score(model, table, bundles))
@@ -49,7 +52,7 @@ def fit_forest(
 def grow_trees(
     builder: Builder,
     table: EncodedTable,
-    settings: Settings,
+    settings: ForestSettings,
     strategy: str,
     runner: Runner,
     earlier: Ensemble | None = None,
@@ -59,29 +62,43 @@ def grow_trees(
         finished = FinishedTrees(settings.n_estimators, advance)
         if settings.keep_quantiles:
             finished.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
-        builder = resume(builder, table, settings, finished, earlier)
+        journal = Journal(settings, table, identity(builder, table, strategy), earlier)
+        builder, finished.on_new = replace(builder, seed=journal.seed), journal.add
+        if earlier is not None:
+            _check_same_bags(earlier, builder, table)
+            finished.restore(0, earlier.trees)
+        for first, trees in journal.stored(table.target, settings.n_estimators):
+            finished.restore(first, trees)
         if finished.missing():
             STRATEGIES[strategy](builder, table, finished, runner)
     return builder, finished
 
 
+def _check_same_bags(earlier: Ensemble, builder: Builder, table: EncodedTable) -> None:
+    pairs: Any = zip(earlier.origin.sampling, builder.sampling, strict=True)
+    fits = (
+        all(np.array_equal(*pair) for pair in pairs) and earlier.origin.bag_version == BAG_VERSION
+    )
+    check_warm_start(earlier, table, fits, "bootstrap, max_samples and class_weight")
+
+
 def _gather(
-    finished: FinishedTrees, builder: Builder, table: EncodedTable, settings: Settings
-) -> Ensemble:
-    model = table.model_of(finished.take(), builder.seed, builder.sampling)
-    targets = count_leaf_targets(model.trees, table) if settings.keep_quantiles else None
-    return replace(model, votes_hard=settings.voting == "hard", leaf_targets=targets)
+    trees: Trees, builder: Builder, table: EncodedTable, settings: ForestSettings
+) -> Averaged:
+    origin, zeros = table.origin(builder.seed, builder.sampling), np.zeros(table.target.n_outputs)
+    targets = count_leaf_targets(trees, table) if settings.keep_quantiles else None
+    votes_hard = settings.voting == "hard"
+    return Averaged(table.schema, table.target, trees, origin, zeros, votes_hard, targets)
 
 
 def _score(
-    model: Ensemble, table: EncodedTable, bundles: list[Handle] | None
+    model: Averaged, table: EncodedTable, bundles: list[Handle] | None
 ) -> tuple[Report, Array | None]:
-    by_row = np.empty((table.n_rows, max(model.n_classes, 1))) if table.was_in_memory else None
-    scorer = Scorer.of(model, model.origin.sampling)
-    verdict = score_out_of_bag(scorer, table, bundles or [model.trees], by_row)
-    if verdict.n_never_left_out:
+    by_row = np.empty((table.n_rows, table.target.n_outputs)) if table.was_in_memory else None
+    sums = score_out_of_bag(model.scorer(), table, bundles or [model.trees], by_row)
+    if sums.n_never_left_out:
         warn(
-            f"{verdict.n_never_left_out:,} of {table.n_rows:,} rows were in every tree's bag. They "
+            f"{sums.n_never_left_out:,} of {table.n_rows:,} rows were in every tree's bag. They "
             "have no out-of-bag (OOB) prediction and are left out of the score. Grow more trees."
         )
-    return verdict.report(), by_row
+    return sums.report(), by_row

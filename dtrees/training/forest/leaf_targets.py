@@ -9,7 +9,8 @@ from dtrees.model.quantiles import MAX_POINTS, LeafTargets
 from dtrees.runtime.adding import Each
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree.predict.traverse import find_leaves
-from dtrees.tree.rules import Block, Layout
+from dtrees.tree.predict.walk import Predictor
+from dtrees.tree.rules import Block
 from dtrees.tree.trees import NODES, Trees
 
 _ROUND_VISITS = 2**22  # rows times trees
@@ -38,15 +39,15 @@ def bytes_of_leaf_targets(n_rows: int, trees: Trees) -> int:
 
 
 def count_leaf_targets(trees: Trees, table: EncodedTable) -> LeafTargets:
-    points = np.unique(table.target_sample)
+    points = np.unique(np.concatenate(table.target_findings))
     points = points[np.unique(np.linspace(0, len(points) - 1, MAX_POINTS).astype(int))]
-    arguments = table.coding.schema.layout, points, float(table.totals.heaviest[0])
+    arguments = points, float(table.totals.heaviest[0])
     sizes, places, shares = [np.zeros(1, np.int64)], [], []
     step = max(1, _ROUND_VISITS // table.n_rows)
     with table.runner.progress.stage("Filling leaves", trees.n_trees) as advance:
         for first in range(0, trees.n_trees, step):
             some = trees.cut(first, first + step)
-            counted = table.total(_count, some, *arguments).items
+            counted = table.total(_count, Predictor(some, table.schema.layout), *arguments).items
             for counts, n_nodes in zip(counted, np.diff(some.starts[:, NODES]), strict=True):
                 leaves, place = np.divmod(counts.keys, MAX_POINTS)
                 leaf_weights = np.bincount(leaves, counts.weights)[leaves]
@@ -58,10 +59,10 @@ def count_leaf_targets(trees: Trees, table: EncodedTable) -> LeafTargets:
     return LeafTargets(points, first_entries, np.concatenate(places), np.concatenate(shares))
 
 
-def _count(block: Block, trees: Trees, layout: Layout, points: Array, heaviest: float) -> Each:
-    weights = block.weights if len(block.weights) else np.ones(len(block))
+def _count(block: Block, trees: Predictor, points: Array, heaviest: float) -> Each:
+    weights = block.all_weights()
     counts = weights > 0
     whole = np.ceil(weights[counts] / heaviest * _HEAVIEST)
     places = np.searchsorted(points[:-1] / 2 + points[1:] / 2, block.targets[counts])
-    leaves = find_leaves(trees, layout, block.codes)[counts]
+    leaves = find_leaves(trees, block.codes)[counts]
     return Each([_Counts.of(by_row * MAX_POINTS + places, whole) for by_row in leaves.T])

@@ -8,7 +8,7 @@ import numpy as np
 from dtrees.errors import warn
 from dtrees.kernels import Array
 from dtrees.runtime.runner import Runner
-from dtrees.table.totals import Totals
+from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.tree.builder import Builder
@@ -20,11 +20,9 @@ _TOLERATED_DIFFERENCE = 0.1
 def grow_per_partition(
     builder: Builder, table: EncodedTable, finished: FinishedTrees, runner: Runner
 ) -> None:
-    coding, mean_length = table.coding, table.n_rows // len(table.blocks)
+    mean_length = table.n_rows // len(table.blocks)
     table = table.joined(max(_FEWEST_ROWS, mean_length // 2)).on(runner)
-    totals = runner.gather(
-        [(Totals.of, block, coding.n_classes, coding.centre) for block in table.blocks]
-    )
+    totals = runner.gather([(Totals.of, block, table.target) for block in table.blocks])
     factors = builder.sampling.class_weights if len(builder.sampling.class_weights) else 1.0
     weights = [math.fsum(partition.weights.floats() * factors) for partition in totals]
     homes = _allot(weights, finished.n_trees)

@@ -23,20 +23,22 @@ from dtrees.training.sizing import ShardSizes, shard_sizes
 from dtrees.tree.bag import SAMPLE, bag_buffer, draw_bag
 from dtrees.tree.builder import Builder, TreePlan
 from dtrees.tree.draft import Draft
-from dtrees.tree.grow.block_histograms import Query, tally
-from dtrees.tree.grow.cart_rule import Bud, Top
+from dtrees.tree.grow import cart_rule
+from dtrees.tree.grow.block_histograms import sum_histograms
+from dtrees.tree.grow.by_level import LevelGrower
+from dtrees.tree.grow.cart_rule import CartRule, Question, SmallNode
 from dtrees.tree.grow.depth_first import grow
 from dtrees.tree.grow.sorting import sort_by_slot
 from dtrees.tree.levels import gather_ranked, level_sums
 from dtrees.tree.predict.traverse import route
+from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.rules import Block, Rules
-from dtrees.tree.trees import Trees
 
 _MOST_TREES_IN_A_GROUP = 32
-_ROUND_BYTES = 2**24  # of the histograms that one block returns
 _BUCKETS_PER_THREAD = 8  # in one shuffle, so that little time is lost to its last ones
 
-_Piece = list[tuple[Array, Array]]  # for each bud of a bucket: some of its codes and samples
+_Top = LevelGrower[CartRule]
+_Piece = list[tuple[Array, Array]]  # for each root of a bucket: some of its codes and samples
 
 
 def grow_sharded(
@@ -65,62 +67,55 @@ class _Coordinator:
         self._shared_builder = runner.share(builder)
 
     def grow(self, indices: list[int]) -> None:
-        sizes, timed = (
-            shard_sizes(self._table, len(indices), self._runner),
-            self._runner.progress.timed,
-        )
-        with timed("Summing bags"):
+        runner = self._runner
+        sizes = shard_sizes(self._table, len(indices), runner)
+        with runner.progress.timed("Summing bags"):
             tops = self._plan(indices, sizes.subtree_rows)
-        with timed("Growing tops"):
-            while asked := _next_round(tops):
-                self._grow_tops(asked)
-        with timed("Growing subtrees"):
+        with runner.progress.timed("Growing tops"):
+            while asking := _next_round(tops):
+                answers = self._on_blocks(_sum_histograms, [top.question for top in asking])
+                for top, answer in zip(asking, answers.items, strict=True):
+                    top.learn(answer)
+        with runner.progress.timed("Growing subtrees"):
             while tops:
-                self._finish(_next_wave(tops, sizes, self._runner.n_threads), sizes)
+                self._finish(_next_wave(tops, sizes, runner.n_threads), sizes)
 
     def _on_blocks(self, function: Any, argument: Any) -> Each:
         shared = self._shared_builder, self._runner.share(argument)
         return self._runner.total([(function, block, *shared) for block in self._table.blocks])
 
-    def _plan(self, indices: list[int], subtree_rows: int) -> dict[int, Top]:
-        builder, code_type = self._builder, self._table.coding.schema.code_type
-        tops: dict[int, Top] = {}
+    def _plan(self, indices: list[int], subtree_rows: int) -> dict[int, _Top]:
+        builder, code_type = self._builder, self._table.schema.code_type
+        tops: dict[int, _Top] = {}
         for attempt in itertools.count():
-            keys = {
-                index: builder.bag_key(index, attempt) for index in indices if index not in tops
-            }
+            keys = {one: builder.bag_key(one, attempt) for one in indices if one not in tops}
             if not keys:
                 break
             bags = self._on_blocks(_sum_bags, list(keys.values()))
             for (index, key), bag in zip(keys.items(), bags.items, strict=True):
                 if bag.n_rows:
                     plan = builder.plan(index, key, bag.n_rows, bag.sums)
-                    tops[index] = Top(plan, builder.layout, code_type, bag.n_rows, subtree_rows)
+                    rule = CartRule(plan, builder.layout, code_type, subtree_rows)
+                    tops[index] = rule.start(bag.n_rows)
         return tops
 
-    def _grow_tops(self, asked: dict[Top, list[Bud]]) -> None:
-        queries = [(top.plan, top.router(buds), top.query(buds)) for top, buds in asked.items()]
-        answers = self._on_blocks(_tally_nodes, queries)
-        for (top, buds), tallies in zip(asked.items(), answers.items, strict=True):
-            top.learn(buds, tallies)
-
-    def _finish(self, wave: dict[int, Top], sizes: ShardSizes) -> None:
+    def _finish(self, wave: dict[int, _Top], sizes: ShardSizes) -> None:
         runner, builder = self._runner, self._shared_builder
-        buckets: list[tuple[Top, list[Bud]]] = []
+        buckets: list[tuple[CartRule, list[SmallNode]]] = []
         calls = []
-        for top in filter(lambda top: top.small, wave.values()):
-            packed = _pack(top.small, sizes.bucket_rows)
-            router = top.router([bud for buds in packed for bud in buds])
-            routing = runner.share((top.plan, router, list(map(len, packed))))
+        for top in filter(lambda top: top.rule.small, wave.values()):
+            rule, packed = top.rule, _pack(top.rule.small, sizes.bucket_rows)
+            router = rule.router(top, [one.node for roots in packed for one in roots])
+            routing = runner.share((rule.plan, router, list(map(len, packed))))
             senders = [(_sort_rows, block, builder, routing) for block in self._table.blocks]
-            for buds, pieces in zip(packed, shuffle(senders, len(packed), runner), strict=True):
-                calls.append((_grow_subtrees, builder, top.plan.rules, buds, pieces))
-                buckets.append((top, buds))
+            for roots, pieces in zip(packed, shuffle(senders, len(packed), runner), strict=True):
+                calls.append((_grow_subtrees, builder, rule.plan.rules, roots, pieces))
+                buckets.append((rule, roots))
 
         def on_result(bucket: int, drafts: list[Draft]) -> None:
-            top, buds = buckets[bucket]
-            top.subtrees |= {bud.node: draft for bud, draft in zip(buds, drafts, strict=True)}
-            self._foresee(top)
+            rule, roots = buckets[bucket]
+            rule.subtrees |= {one.node: draft for one, draft in zip(roots, drafts, strict=True)}
+            self._foresee(rule)
 
         if len(self._table.blocks) < len(runner.capacities()):
             # The scheduler may leave idle a worker that holds no block.
@@ -130,49 +125,46 @@ class _Coordinator:
         elif calls:
             runner.run(calls, on_result)
         for index, top in wave.items():
-            rows = range(self._table.n_rows)
-            self._finished.add(index, self._builder.finish(top.assemble(), top.plan, rows))
+            draft, rows = top.rule.assemble(top), range(self._table.n_rows)
+            self._finished.add(index, self._builder.finish(draft, top.rule.plan, rows))
 
-    def _foresee(self, top: Top) -> None:
+    def _foresee(self, rule: CartRule) -> None:
         """Even one tree may be too large for this process."""
-        n_grown = sum(bud.n_rows for bud in top.small if bud.node in top.subtrees)
-        share = n_grown / sum(bud.n_rows for bud in top.small)
-        self._finished.check_room_for_draft(
-            sum(one.nbytes for one in top.subtrees.values()) / share
-        )
+        n_grown = sum(one.n_rows for one in rule.small if one.node in rule.subtrees)
+        n_bytes = sum(draft.nbytes for draft in rule.subtrees.values())
+        self._finished.check_room_for_draft(n_bytes / n_grown * _count_rows(rule.small))
 
 
-def _next_round(tops: dict[int, Top]) -> dict[Top, list[Bud]]:
-    asked: dict[Top, list[Bud]] = {}
-    n_bytes = 0
-    for top in tops.values():
-        for bud in top.open:
-            n_bytes += top.tally_bytes(bud)
-            if asked and n_bytes > _ROUND_BYTES:
-                return asked
-            asked.setdefault(top, []).append(bud)
-    return asked
+def _count_rows(roots: list[SmallNode]) -> int:
+    return sum(one.n_rows for one in roots)
 
 
-def _next_wave(tops: dict[int, Top], sizes: ShardSizes, n_threads: int) -> dict[int, Top]:
+def _next_round(tops: dict[int, _Top]) -> list[_Top]:
+    """The first trees whose answers fit in one round."""
+    asking = [top for top in tops.values() if top.question is not None]
+    n_bytes = np.cumsum([top.question.n_bytes for top in asking])
+    return asking[: max(1, int((n_bytes <= cart_rule.QUESTION_BYTES).sum()))]
+
+
+def _next_wave(tops: dict[int, _Top], sizes: ShardSizes, n_threads: int) -> dict[int, _Top]:
     """Takes the trees of one shuffle out of `tops`."""
     wave, n_rows = {}, 0
     while tops and n_rows < _BUCKETS_PER_THREAD * n_threads * sizes.bucket_rows:
         index = min(tops)
         wave[index] = tops.pop(index)
-        n_rows += sum(bud.n_rows for bud in wave[index].small)
+        n_rows += _count_rows(wave[index].rule.small)
     return wave
 
 
-def _pack(buds: list[Bud], bucket_rows: int) -> list[list[Bud]]:
+def _pack(roots: list[SmallNode], bucket_rows: int) -> list[list[SmallNode]]:
     """Largest first, each into the first bucket with room."""
-    buckets: list[list[Bud]] = []
-    room = np.full(len(buds), bucket_rows)
-    for bud in sorted(buds, key=lambda bud: -bud.n_rows):
-        place = int(np.argmax(room >= bud.n_rows))
+    buckets: list[list[SmallNode]] = []
+    room = np.full(len(roots), bucket_rows)
+    for root in sorted(roots, key=lambda root: -root.n_rows):
+        place = int(np.argmax(room >= root.n_rows))
         buckets += [[]] * (place == len(buckets))
-        buckets[place].append(bud)
-        room[place] -= bud.n_rows
+        buckets[place].append(root)
+        room[place] -= root.n_rows
     return buckets
 
 
@@ -185,38 +177,36 @@ def _sum_bags(block: Block, builder: Builder, keys: list[int]) -> Each:
     return Each(bags)
 
 
-def _tally_nodes(
-    block: Block, builder: Builder, queries: list[tuple[TreePlan, Trees, Query]]
-) -> Each:
+def _sum_histograms(block: Block, builder: Builder, questions: list[Question]) -> Each:
     answers, buffer = [], bag_buffer(block)
-    for plan, router, query in queries:
+    for plan, router, query, _ in questions:
         samples = builder.draw_again(block, plan, buffer)
-        slots = route(router, builder.layout, block.codes, samples)
-        answers.append(tally(block.codes, samples, slots, query, plan.rules))
+        slots = route(router, block.codes, samples)
+        answers.append(sum_histograms(block.codes, samples, slots, query, plan.rules))
     return Each(answers)
 
 
 def _sort_rows(
-    block: Block, builder: Builder, routing: tuple[TreePlan, Trees, list[int]]
+    block: Block, builder: Builder, routing: tuple[TreePlan, Predictor, list[int]]
 ) -> list[_Piece]:
     plan, router, bucket_sizes = routing
     samples = builder.draw_again(block, plan)
-    slots = route(router, builder.layout, block.codes, samples)
+    slots = route(router, block.codes, samples)
     samples, bounds = sort_by_slot(samples, slots, sum(bucket_sizes))
     codes = gather_ranked(block.codes, samples, builder.layout, plan.ranks)
-    by_bud = ((codes[a:b], samples[a:b]) for a, b in itertools.pairwise(bounds))
-    return [list(itertools.islice(by_bud, size)) for size in bucket_sizes]
+    by_root = ((codes[a:b], samples[a:b]) for a, b in itertools.pairwise(bounds))
+    return [list(itertools.islice(by_root, size)) for size in bucket_sizes]
 
 
 def _grow_subtrees(
-    builder: Builder, rules: Rules, buds: list[Bud], pieces: list[_Piece]
+    builder: Builder, rules: Rules, roots: list[SmallNode], pieces: list[_Piece]
 ) -> list[Draft]:
     drafts = []
-    for place, bud in enumerate(buds):
+    for place, root in enumerate(roots):
         codes = np.concatenate([piece[place][0] for piece in pieces])
         samples = np.concatenate([piece[place][1] for piece in pieces], dtype=SAMPLE)
-        assert len(samples) == bud.n_rows, "the shuffle lost or repeated rows"
+        assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
         samples["row"] = np.arange(len(samples))
-        draft = grow(codes, samples, builder.layout, rules, bud.key, bud.depth)
+        draft = grow(codes, samples, builder.layout, rules, root.key, root.depth)
         drafts.append(Draft(*(array.copy() for array in draft)))
     return drafts

@@ -10,16 +10,15 @@ import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.kernels.hashing import named_key, row_uniforms
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.averaged import Averaged
 from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, source_changed
-from dtrees.training.forest.settings import ROOM_FOR_A_SUM, power_of_two_within
 from dtrees.training.reading import explaining_failures
 from dtrees.training.scoring.oob_prediction import recognise
-from dtrees.training.scoring.out_of_bag import Scorer
-from dtrees.tree.predict.permutation import Swap, loss_changes
+from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
+from dtrees.tree.predict.permutation import Swap, error_changes
 
 _DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
 
@@ -27,13 +26,13 @@ _DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
 @dataclass(frozen=True)
 class _Sample:
     donors: list[Array]
-    reach: float  # of the targets from the centre
+    largest_error: float
 
     def __add__(self, other: "_Sample") -> "_Sample":
-        return _Sample(self.donors + other.donors, max(self.reach, other.reach))
+        return _Sample(self.donors + other.donors, max(self.largest_error, other.largest_error))
 
 
-def permutation_importance(model: Ensemble, source: Source, runner: Runner) -> tuple[Array, Array]:
+def permutation_importance(model: Averaged, source: Source, runner: Runner) -> tuple[Array, Array]:
     """The mean and standard deviation, over the trees, of the rise in each one's mean loss."""
     source, checksums = recognise(model, source, runner)
     runner = runner.beside(source)
@@ -49,8 +48,8 @@ def permutation_importance(model: Ensemble, source: Source, runner: Runner) -> t
     return rises.mean(axis=0), rises.std(axis=0)
 
 
-def _choose_swap(model: Ensemble, source: Source, runner: Runner) -> Swap:
-    key, shared = named_key(model.origin.seed, "permutation"), runner.share(model.without_trees())
+def _choose_swap(model: Averaged, source: Source, runner: Runner) -> Swap:
+    key, shared = named_key(model.origin.seed, "permutation"), runner.share(model.first(0))
     share = max(_FEWEST_DONORS, _DONOR_CELLS // len(model.schema.names)) / source.n_rows
     while True:
         sample = runner.total(source.calls(_sample, shared, key, share), "Sampling")
@@ -58,22 +57,19 @@ def _choose_swap(model: Ensemble, source: Source, runner: Runner) -> Swap:
         if len(donors) >= _FEWEST_DONORS // 2 or share >= 1:
             break
         share *= 16  # as most rows weigh nothing
-    largest_loss = 1.0 if model.n_classes else max(4 * sample.reach * sample.reach, 1e-250)
-    scale = power_of_two_within(ROOM_FOR_A_SUM / source.n_rows / largest_loss)
-    return Swap(key, donors, model.n_classes, scale)
+    scale = power_of_two_within(ROOM_FOR_A_SUM / source.n_rows / sample.largest_error)
+    return Swap(key, donors, scale)
 
 
-def _sample(part: Part, model: Ensemble, key: int, share: float) -> _Sample:
-    block = encode_part(part, model.schema, model.classes)
-    counts = block.weights > 0 if len(block.weights) else np.ones(len(block), bool)
+def _sample(part: Part, model: Averaged, key: int, share: float) -> _Sample:
+    block = encode_part(part, model.schema, model.target)
+    counts = block.all_weights() > 0
     is_donor = counts & (row_uniforms(key, block.first_row, len(block)) < share)
-    reach = np.abs(block.targets[counts] - model.centre).max(initial=0)
-    return _Sample([block.codes[is_donor]], float(reach))
+    return _Sample([block.codes[is_donor]], model.target.largest_error(block.targets[counts]))
 
 
-def _changes(part: Part, model: Ensemble, swap: Swap, checksum: int) -> Array:
-    block = encode_part(part, model.schema, model.classes)
+def _changes(part: Part, model: Averaged, swap: Swap, checksum: int) -> Array:
+    block = encode_part(part, model.schema, model.target)
     if block_checksum(block) != checksum:
         raise source_changed(part.first_row)
-    scored_rows = Scorer.of(model, model.origin.sampling).scored_rows(block)
-    return loss_changes(model.trees, model.schema.layout, block.codes, scored_rows, swap)
+    return error_changes(model.predictor, model.scorer().rows_of(block), swap)

@@ -1,6 +1,5 @@
 """Out-of-bag results for each training row, after the fit. The bags are drawn again."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import dask
@@ -8,6 +7,7 @@ import numpy as np
 
 from dtrees.errors import InputError
 from dtrees.kernels import Array
+from dtrees.model.averaged import Averaged
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import (
     Output,
@@ -22,32 +22,18 @@ from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels
 from dtrees.table.source import Source, source_changed
 from dtrees.training.reading import align, explaining_failures
-from dtrees.training.scoring.out_of_bag import Scorer
 from dtrees.tree.builder import BAG_VERSION
 
 
-def oob_outputs(model: Ensemble, part: Part) -> Array:
+def oob_outputs(model: Averaged, part: Part) -> Array:
     """[row, output], with NaN for a row that was in every bag."""
     if not len(part):
-        return np.empty((0, max(model.n_classes, 1)))
-    block = encode_part(part, model.schema, model.classes)
-    return Scorer.of(model, model.origin.sampling).poll(block, model.trees).votes.means()
+        return np.empty((0, model.target.n_outputs))
+    return model.scorer().vote(encode_part(part, model.schema, model.target), model.trees).means()
 
 
-@dataclass(frozen=True)
-class OobPredictions:
-    may_have_gaps: bool  # if so, labels get a type that can hold NaN, in every partition alike
-
-    def __call__(self, model: Ensemble, part: Part) -> Array:
-        outputs, classes = oob_outputs(model, part), model.classes
-        if classes is None:
-            return outputs[:, 0]
-        if not self.may_have_gaps:
-            return classes[outputs.argmax(axis=1)]
-        fits_a_float = classes.dtype.kind in "fiu" and np.abs(classes).max() <= 2**53
-        labels = classes.astype(float if fits_a_float else object)[outputs.argmax(axis=1)]
-        labels[np.isnan(outputs[:, 0])] = np.nan
-        return labels
+def oob_predictions(model: Averaged, part: Part, may_have_gaps: bool) -> Array:
+    return model.target.decide(oob_outputs(model, part), may_have_gaps)
 
 
 def predict_out_of_bag(model: Ensemble, source: Source, output: Output, runner: Runner) -> Any:
@@ -90,7 +76,7 @@ def is_training_data(model: Ensemble, source: Source, runner: Runner) -> bool:
 
 
 def _checksums(model: Ensemble, source: Source, runner: Runner) -> list[int]:
-    calls = source.calls(_checksum, runner.share(model.without_trees()))
+    calls = source.calls(_checksum, runner.share(model.first(0)))
     return runner.gather(calls, "Checking the rows")
 
 
@@ -106,7 +92,7 @@ def _other_data(reason: str) -> InputError:
 
 
 def _checksum(part: Part, model: Ensemble) -> int:
-    return block_checksum(encode_part(part, model.schema, model.classes))
+    return block_checksum(encode_part(part, model.schema, model.target))
 
 
 def _predict_checked(part: Part, model: Ensemble, output: Output, checksum: int) -> Any:

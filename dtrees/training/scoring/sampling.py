@@ -12,7 +12,6 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import Part
 from dtrees.table.source import Source
-from dtrees.table.target import read_numbers
 from dtrees.training.reading import align, explaining_failures
 from dtrees.training.scoring.oob_prediction import oob_outputs
 
@@ -32,7 +31,7 @@ def sample_rows(
     model: Ensemble, source: Source, columns: list[int], n_rows: int, runner: Runner
 ) -> Sample:
     """About `n_rows` of them, or all."""
-    return _sampled(_features, source, n_rows, runner, model.without_trees(), columns)
+    return _sampled(_features, source, n_rows, runner, model.first(0), columns)
 
 
 def sample_predictions(
@@ -60,13 +59,13 @@ def _features(part: Part, share: float, model: Ensemble, columns: list[int]) -> 
     return Sample(model.schema.encode_new_rows(rows), values)
 
 
-def _predictions(part: Part, share: float, model: Ensemble, out_of_bag: bool) -> list[Array]:
+def _predictions(part: Part, share: float, model: Any, out_of_bag: bool) -> list[Array]:
     chosen = _choose(part, share)
     if out_of_bag:
         outputs = oob_outputs(model, part)[chosen]
     else:
         outputs = model.outputs(model.schema.encode_new_rows(_rows_of(part, chosen)))
-    return [np.column_stack([read_numbers(part.target, part.first_row)[chosen], outputs])]
+    return [np.column_stack([model.target.encode(part)[0][chosen], outputs])]
 
 
 def _rows_of(part: Part, chosen: Array) -> Part:

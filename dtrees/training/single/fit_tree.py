@@ -1,25 +1,26 @@
 """The fit of a single tree, which may choose a step on its pruning path by cross-validation."""
 
 import itertools
-import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.kernels.exact import ExactSums
-from dtrees.kernels.portable_math import LN_2, logarithms
+from dtrees.model.fitted import Fit
 from dtrees.model.tree_view import TreeView
 from dtrees.runtime.runner import Runner
+from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.fit import Fit
+from dtrees.training.forest.building import ForestSettings, make_builder
 from dtrees.training.forest.fit_forest import fit_forest, grow_trees
-from dtrees.training.forest.settings import Settings, make_builder
 from dtrees.training.sizing import arrange
 from dtrees.tree.bag import Sampling, draw_bag
 from dtrees.tree.builder import Builder
 from dtrees.tree.predict.traverse import find_leaves
-from dtrees.tree.rules import ENTROPY, GINI, Block, Layout
+from dtrees.tree.predict.walk import Predictor
+from dtrees.tree.rules import Block
 from dtrees.tree.trees import Trees
 from dtrees.tree.weakest_link import Links, weakest_links
 
@@ -27,21 +28,36 @@ _FOLDS = 5
 _MOST_CANDIDATES = 1000
 
 
-def fit_tree(table: EncodedTable, runner: Runner, settings: Settings) -> Fit:
+class _Path(NamedTuple):
+    """The pruning path of a tree that lacks one fold."""
+
+    tree: Predictor
+    parents: Array
+    predictions: Array  # of each node
+    firsts: Array  # the candidate from which on it is a leaf
+    n_sums: int
+
+
+def fit_tree(table: EncodedTable, runner: Runner, settings: ForestSettings) -> Fit:
     alpha = settings.ccp_alpha
     alpha = _choose_alpha(table, settings, runner) if alpha == "cv" else float(alpha)
     fit = fit_forest(table, runner, replace(settings, ccp_alpha=alpha))
     return replace(fit, attributes={"ccp_alpha_": alpha})
 
 
-def pruning_path(table: EncodedTable, settings: Settings, runner: Runner) -> tuple[Array, Array]:
+def pruning_path(
+    table: EncodedTable, settings: ForestSettings, runner: Runner
+) -> tuple[Array, Array]:
     """Each step's alpha, and the total impurity of the leaves after it."""
     builder, tree = _grow_whole(table, settings, 0, runner)
     alphas, gains_left = _links(tree).path()
-    return alphas, np.maximum(_root_impurity(table, builder) - gains_left, 0)
+    weights, by_class = table.totals.weights.floats(), builder.sampling.class_weights
+    weights = weights * by_class if len(by_class) else weights
+    impurity = table.target.impurity(builder.rules.criterion, weights, table.total)
+    return alphas, np.maximum(impurity - gains_left, 0)
 
 
-def _choose_alpha(table: EncodedTable, settings: Settings, runner: Runner) -> float:
+def _choose_alpha(table: EncodedTable, settings: ForestSettings, runner: Runner) -> float:
     """The one with the least error rate or squared error; of equals, the largest."""
     builder, trees = _grow_whole(table, settings, _FOLDS, runner)
     steps = np.unique(_links(trees.one(0)).path()[0])
@@ -54,18 +70,17 @@ def _choose_alpha(table: EncodedTable, settings: Settings, runner: Runner) -> fl
     changes = ExactSums.zeros(len(candidates) + 1)
     for fold in range(1, _FOLDS + 1):
         tree = trees.one(fold)
-        view = TreeView(tree, table.coding.n_classes)
-        values = view.values
-        predictions = values.argmax(axis=1) if table.coding.n_classes else values[:, 0]
+        view = TreeView(Predictor(tree, builder.layout, table.target.n_pure))
+        predictions = table.target.choose(view.values)
         firsts = np.searchsorted(candidates, _links(tree).alphas)
-        pruned = view.parents, predictions, firsts, len(candidates) + 1
-        changes += table.total(_loss_changes, tree, builder.layout, builder.sampling, *pruned)
+        path = _Path(view.predictor, view.parents, predictions, firsts, len(candidates) + 1)
+        changes += table.total(_error_changes, path, builder.sampling, table.target)
     losses = list(itertools.accumulate(changes.fractions()[:-1]))
     return float(max(zip((-loss for loss in losses), candidates, strict=True))[1])
 
 
 def _grow_whole(
-    table: EncodedTable, settings: Settings, n_folds: int, runner: Runner
+    table: EncodedTable, settings: ForestSettings, n_folds: int, runner: Runner
 ) -> tuple[Builder, Trees]:
     """The unpruned tree, and then one without each fold."""
     settings = replace(settings, ccp_alpha=0.0, n_estimators=1 + n_folds)
@@ -80,48 +95,20 @@ def _links(tree: Trees) -> Links:
     return weakest_links(tree.nodes, tree.gains[:, 0])
 
 
-def _loss_changes(
-    block: Block,
-    tree: Trees,
-    layout: Layout,
-    sampling: Sampling,
-    parents: Array,
-    predictions: Array,
-    firsts: Array,
-    n_sums: int,
-) -> ExactSums:
-    """How the held-out loss changes at each candidate. A node is a leaf from its `firsts` on."""
-    key = int(tree.bags[0, 0])
+def _error_changes(block: Block, path: _Path, sampling: Sampling, target: Target) -> ExactSums:
+    """How the held-out error changes at each candidate."""
+    tree, parents, predictions, firsts, n_sums = path
+    key = int(tree.trees.bags[0, 0])
     rows = draw_bag(block, sampling._replace(n_folds=0), key)
     rows = rows[~np.isin(rows["row"], draw_bag(block, sampling, key)["row"])]
-    nodes = find_leaves(tree, layout, block.codes[rows["row"]])[:, 0]
+    nodes = find_leaves(tree, block.codes[rows["row"]])[:, 0]
     changes, targets, weights = ExactSums.zeros(n_sums), rows["target"], rows["weight"]
     before = np.zeros(len(nodes))
     while len(nodes):
-        errors = predictions[nodes] - targets
-        losses = weights * (errors * errors if predictions.dtype.kind == "f" else errors != 0)
+        losses = weights * target.errors(predictions[nodes], targets)
         for signed in (losses, -before):
             changes += ExactSums.by_label(firsts[nodes], signed, n_sums)
         rise = nodes > 0
         nodes, targets, weights = parents[nodes[rise]], targets[rise], weights[rise]
         before = losses[rise].astype(np.float64)
     return changes
-
-
-def _root_impurity(table: EncodedTable, builder: Builder) -> float:
-    weights, by_class = table.totals.weights.floats(), builder.sampling.class_weights
-    if not table.coding.n_classes:
-        amount, squares = table.total(_moments, table.coding.centre).fractions()
-        [weight] = table.totals.weights.fractions()
-        return float(squares / weight - (amount / weight) ** 2)
-    weights = weights * by_class if len(by_class) else weights
-    shares = weights[weights > 0] / math.fsum(weights)
-    if builder.rules.criterion == ENTROPY:
-        return -math.fsum(shares * logarithms(shares)) / LN_2
-    return 1 - (math.fsum(shares * shares) if builder.rules.criterion == GINI else shares.max())
-
-
-def _moments(block: Block, centre: float) -> ExactSums:
-    deviations = block.targets - centre
-    weighted = deviations * block.weights if len(block.weights) else deviations
-    return ExactSums.of(weighted, weighted * deviations)

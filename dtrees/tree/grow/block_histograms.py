@@ -1,11 +1,10 @@
 """What a block contributes to the top of a tree that is grown over many blocks."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, int64, kernel
+from dtrees.kernels import Array, at, kernel
 from dtrees.kernels.vectors import VECTOR_BYTES, load, load_padded, store
 from dtrees.tree.levels import add_sample
 from dtrees.tree.rules import Layout, Rules
@@ -27,50 +26,40 @@ class Query(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Tallies:
-    # [cell, statistic]: the sums of `level_sums`, then the number of rows. The first cells are the
-    # nodes' totals.
-    cells: Array
-    extremes: Array  # [node]: the highest target, and minus the lowest
-    ones: Array  # [node, column]: the bits that are set in any code
-    zeros: Array  # and those that are clear in any
+class Histograms(NamedTuple):
+    """The answer to a query."""
 
-    def __add__(self, other: "Tallies") -> "Tallies":
+    cells: Array  # [cell, statistic]: the sums, then the rows. The first are the nodes' totals.
+    extremes: Array  # [node]: the highest target, and minus the lowest
+    bits: Array  # [node, 2, column]: those that are set in any code, and those that are clear
+
+    def __add__(self, other: "Histograms") -> "Histograms":  # type: ignore[override]
         extremes = np.maximum(self.extremes, other.extremes)
-        ones, zeros = self.ones | other.ones, self.zeros | other.zeros
-        return Tallies(self.cells + other.cells, extremes, ones, zeros)
+        return Histograms(self.cells + other.cells, extremes, self.bits | other.bits)
 
     def __sizeof__(self) -> int:
-        return self.cells.nbytes + 2 * self.ones.nbytes
+        return self.cells.nbytes + self.bits.nbytes
 
 
-def n_statistics(rules: Rules) -> int:
-    return (rules.n_classes or 2) + 1
-
-
-def tally(codes: Array, samples: Array, slots: Array, query: Query, rules: Rules) -> Tallies:
+def sum_histograms(
+    codes: Array, samples: Array, slots: Array, query: Query, rules: Rules
+) -> Histograms:
     """`slots` has each sample's node in the query, counted from 1, or 0 for none."""
     n_nodes = len(query.first_columns) - 1
-    cells = np.zeros((query.first_cells[-1], n_statistics(rules)), np.int64)
-    extremes = np.full((n_nodes, 2), -np.inf)
-    ones, zeros = np.zeros((2, n_nodes, codes.shape[1] + VECTOR_BYTES), codes.dtype)
-    _tally(codes, samples, slots, query, rules, cells, extremes, ones, zeros)
-    return Tallies(cells, extremes, ones, zeros)
+    histograms = Histograms(
+        np.zeros((query.first_cells[-1], rules.n_sums + 1), np.int64),
+        np.full((n_nodes, 2), -np.inf),
+        np.zeros((n_nodes, 2, codes.shape[1] + VECTOR_BYTES), codes.dtype),
+    )
+    _add_samples(codes, samples, slots, query, rules, histograms)
+    return histograms
 
 
 @kernel
-def _tally(
-    codes: Array,
-    samples: Array,
-    slots: Array,
-    query: Query,
-    rules: Rules,
-    cells: Array,
-    extremes: Array,
-    ones: Array,
-    zeros: Array,
+def _add_samples(
+    codes: Array, samples: Array, slots: Array, query: Query, rules: Rules, histograms: Histograms
 ) -> None:
+    cells, extremes, bits = histograms
     width, last = codes.shape[1], at(cells.shape[1] - 1)
     for position in range(len(samples)):
         if not slots[position]:
@@ -81,13 +70,11 @@ def _tally(
         cells[node, last] += 1
         extremes[node, 0] = max(extremes[node, 0], target)
         extremes[node, 1] = max(extremes[node, 1], -target)
+        ones, zeros = bits[node, 0], bits[node, 1]
         for column in range(0, width, VECTOR_BYTES // codes.itemsize):
-            bits, place = (
-                load_padded(codes, row * width + column),
-                int64(node) * ones.shape[1] + column,
-            )
-            store(ones, place, load(ones, place) | bits)
-            store(zeros, place, load(zeros, place) | (bits ^ -1))
+            own = load_padded(codes, row * width + column)
+            store(ones, column, load(ones, column) | own)
+            store(zeros, column, load(zeros, column) | (own ^ -1))
         for asked in range(query.first_columns[node], query.first_columns[at(slots[position])]):
             cell = at(query.first_cells[at(asked)] + codes[row, at(query.columns[at(asked)])])
             add_sample(cells, cell, target, weight, rules)

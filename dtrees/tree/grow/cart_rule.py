@@ -1,34 +1,35 @@
-"""The top of a tree whose rows lie in many blocks, grown from their summed tallies.
+"""The split rule for the top of a forest's tree, whose rows lie in many blocks.
 
-It chooses the very splits that `grow` would, with the same candidates and the same scan. A node
-that is small enough is left for `grow` itself.
+It chooses the very splits that the depth-first grower would, with the same candidates and the same
+scan. A node that is small enough is left for that grower itself.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, int64, kernel
-from dtrees.kernels.hashing import mix
-from dtrees.kernels.vectors import LANES
+from dtrees.kernels import Array, kernel
 from dtrees.tree.builder import TreePlan
 from dtrees.tree.draft import Draft, graft
-from dtrees.tree.grow.block_histograms import Query, Tallies, n_statistics
-from dtrees.tree.nodes import column_of, has_set, left_child, sends_right, with_children
+from dtrees.tree.grow.block_histograms import Histograms, Query
+from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
+from dtrees.tree.grow.summed import Search, Summed, find_split
+from dtrees.tree.levels import weights_in
+from dtrees.tree.nodes import left_child
+from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import prune
-from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.rules import UNLIMITED, Layout, Rules
 from dtrees.tree.split.candidates import Candidates, draw_candidates
-from dtrees.tree.split.criteria import gain_of
-from dtrees.tree.split.histogram import Histogram, shape_by_code
-from dtrees.tree.split.node_sums import Summary, may_split
-from dtrees.tree.split.rearrange import BinSorter, Searched, search
-from dtrees.tree.split.scan import NO_SCORE, Split
+from dtrees.tree.split.criteria import count_pure, gain_of
+from dtrees.tree.split.node_sums import Summary, may_split, summarise_statistics
 from dtrees.tree.trees import Trees
 
+QUESTION_BYTES = 2**24  # of the histograms that one block returns
 
-class Bud(NamedTuple):
-    """A node that is still to be grown."""
+
+class SmallNode(NamedTuple):
+    """The root of a subtree that is still to be grown."""
 
     node: int
     key: int
@@ -36,134 +37,106 @@ class Bud(NamedTuple):
     n_rows: int
 
 
-class Top:
-    def __init__(
-        self, plan: TreePlan, layout: Layout, code_type: np.dtype, n_rows: int, subtree_rows: int
-    ) -> None:
-        self.plan, self._layout, self._subtree_rows = plan, layout, subtree_rows
-        self.open: dict[Bud, Array] = {}  # too large for one task; with the columns to ask for
-        self.small: list[Bud] = []
+class Question(NamedTuple):
+    plan: TreePlan
+    router: Predictor
+    query: Query
+    n_bytes: int  # of the answer
+
+
+class CartRule:
+    def __init__(self, plan: TreePlan, layout: Layout, code_type: np.dtype, most_rows: int) -> None:
+        """A node of at most `most_rows` is small."""
+        self.plan, self._most_rows = plan, most_rows
+        self.small: list[SmallNode] = []
         self.subtrees: dict[int, Draft] = {}
-        self._nodes, self._gains, self._weights = [0], [0.0], [0]
-        self._sets: dict[int, Array] = {}
-        self._candidates = Candidates.allocate(len(layout.n_codes), code_type)
-        self._candidates.varies[: len(layout.n_codes)] = layout.n_codes > 2
-        self._add(Bud(0, plan.root_key, 0, n_rows))
+        self._open: dict[int, Array] = {}  # with the columns to ask for
+        self._scratch = Search.allocate(layout, plan.ranks, plan.rules, code_type)
 
-    def router(self, buds: list[Bud]) -> Trees:
-        """A tree that gives each row the place of its bud in this list, from 1, or else 0."""
-        nodes = np.array(self._nodes, np.int64)
-        nodes[[bud.node for bud in buds]] = np.arange(1, len(buds) + 1)
-        return Trees.skeleton(nodes, self._draft().sets, self.plan.ranks)
+    def start(self, n_rows: int) -> "LevelGrower[CartRule]":
+        """`max_leaves` is left to pruning, as it takes the subtrees' gains too."""
+        rules = self.plan.rules._replace(max_leaves=UNLIMITED)
+        return LevelGrower(self, rules, self.plan.root_key, np.array([0] * rules.n_sums + [n_rows]))
 
-    def query(self, buds: list[Bud]) -> Query:
-        return Query.of([self.open[bud] for bud in buds], self._layout)
-
-    def tally_bytes(self, bud: Bud) -> int:
-        n_cells = int(self._layout.n_codes[self.open[bud]].sum()) + 1
-        return 8 * n_cells * n_statistics(self.plan.rules) + 2 * self._candidates.varies.nbytes
-
-    def learn(self, buds: list[Bud], tallies: Tallies) -> None:
-        """Split these buds, or make leaves of them, from the answer to their query."""
-        query = self.query(buds)
-        for slot, bud in enumerate(buds):
-            asked = range(*query.first_columns[slot : slot + 2])
-            by_column = {
-                query.columns[one]: tallies.cells[slice(*query.first_cells[one : one + 2])]
-                for one in asked
-            }
-            self._candidates.varies[:] = tallies.ones[slot] & tallies.zeros[slot]
-            highest, lowest = tallies.extremes[slot] * (1, -1)
-            del self.open[bud]
-            self._settle(
-                bud, tallies.cells[slot], by_column, lowest if lowest == highest else math.nan
-            )
-
-    def assemble(self) -> Draft:
-        """The whole tree, once `subtrees` has one for each small bud."""
-        n_classes = self.plan.rules.n_classes
-        whole = graft(self._draft(), self.subtrees, n_classes)
-        self.subtrees.clear()
-        return prune(whole, left_child(whole.nodes) > 0, n_classes)
-
-    def _draft(self) -> Draft:
-        rules = self.plan.rules
-        top = Draft.allocate(len(self._nodes), 0, rules.n_classes, rules.set_words)
-        top.nodes[:], top.gains[:], top.weights[:] = self._nodes, self._gains, self._weights
-        for node, words in self._sets.items():
-            top.sets[node] = words
-        return top
-
-    def _add(self, bud: Bud) -> None:
+    def open(self, grower: LevelGrower[Any], nodes: Array, kept: dict[int, Array]) -> bool:
         """Guesses that the columns which varied in the parent still do."""
-        if bud.n_rows <= self._subtree_rows:
-            self.small.append(bud)
-        else:
-            self.open[bud] = self._draw(bud)[: None if bud.depth < self.plan.rules.max_depth else 0]
+        table = grower.table
+        for node in nodes.tolist():
+            one = SmallNode(node, table.keys[node], table.depths[node], int(table.sums[node, -1]))
+            if node:
+                self._scratch.candidates.varies[:] = kept[table.splits[(node - 1) // 2]]
+            if one.n_rows <= self._most_rows:
+                self.small.append(one)
+            else:
+                self._open[node] = self._draw(one.key, one.depth)
+        return bool(self._open)
 
-    def _draw(self, bud: Bud) -> Array:
-        n_found = _draw(bud.key, self.plan.rules.max_features, self._candidates)
-        return self._candidates.columns[:n_found].copy()
+    def question(self, grower: LevelGrower[Any]) -> Question | None:
+        """About as many of the first open nodes as there is room for."""
+        layout, asked, n_bytes = self._scratch.layout, list[Array](), 0
+        for columns in self._open.values():
+            n_cells = int(layout.n_codes[columns].sum()) + 1
+            n_bytes += n_cells * grower.table.sums[0].nbytes + 4 * len(layout.n_codes)
+            asked.append(columns)
+            if n_bytes > QUESTION_BYTES:
+                break
+        if not asked:
+            return None
+        router = self.router(grower, list(self._open)[: len(asked)])
+        return Question(self.plan, router, Query.of(asked, layout), n_bytes)
 
-    def _settle(self, bud: Bud, totals: Array, by_column: dict[int, Array], shared: float) -> None:
-        rules = self.plan.rules
-        present = np.flatnonzero(totals[:-1]) if rules.n_classes else np.arange(2)
-        weight = int(totals[:-1].sum() if rules.n_classes else totals[0])
-        summary = Summary(bud.n_rows, weight, len(present), float(shared))
-        columns, split, gain = self._draw(bud), 0, NO_SCORE
-        if len(columns) and _may_split(summary, bud.depth, rules):
-            if not by_column.keys() >= set(columns.tolist()):
-                self.open[bud] = columns  # a wrong guess costs one more round
-                return
-            cells = self._ranked(columns, by_column).take([*present, -1], axis=2)
-            histogram = Histogram.allocate(
-                self._layout, rules.n_classes, self._candidates.varies.dtype
-            )
-            histogram.totals[: len(present)] = totals[present]
-            node, sorter = Searched(bud.key, bud.n_rows, weight), BinSorter.allocate(rules)
-            scratch = histogram, sorter
-            split, gain = _best_split(cells, columns, node, self._layout, rules, *scratch)
-        if gain < rules.min_gain:
-            self.subtrees[bud.node] = _leaf(totals, summary, rules)
-            return
-        if has_set(split) and sorter is not None:
-            self._sets[bud.node] = sorter.best_set
-
-        left = len(self._nodes)
-        self._nodes[bud.node], self._gains[bud.node] = with_children(split, left), gain
-        self._weights[bud.node] = weight
-        rows_by_code = cells[columns.tolist().index(column_of(split)), :, -1]
-        codes = np.flatnonzero(rows_by_code)
-        n_right = int(
-            rows_by_code[codes[sends_right(split, self._sets.get(bud.node), codes)]].sum()
-        )
-        for side, n_rows in enumerate((bud.n_rows - n_right, n_right)):
-            for by_node in (self._nodes, self._gains, self._weights):
-                by_node.append(0)
-            self._add(Bud(left + side, _child_key(bud.key, side), bud.depth + 1, n_rows))
-
-    def _ranked(self, columns: Array, by_column: dict[int, Array]) -> Array:
-        """[candidate, code, statistic], with each level at its rank."""
-        layout = self._layout
-        shape = len(columns), layout.n_codes[columns].max(), n_statistics(self.plan.rules)
-        cells = np.zeros(shape, np.int64)
-        for place, column in enumerate(columns.tolist()):
-            codes = np.flatnonzero(by_column[column][:, -1])
-            start = layout.level_starts[column]
-            cells[place, self.plan.ranks[start + codes] if start else codes] = by_column[column][
-                codes
+    def search(self, grower: LevelGrower[Any], answer: Histograms) -> Found:
+        table, scratch, query, varying = grower.table, self._scratch, grower.question.query, {}
+        for slot, node in enumerate(list(self._open)[: len(answer.bits)]):
+            asked, table.sums[node] = self._open.pop(node), answer.cells[slot]
+            scratch.candidates.varies[:] = varies = answer.bits[slot, 0] & answer.bits[slot, 1]
+            highest, lowest = answer.extremes[slot] * (1, -1)
+            shared_target = float(lowest) if lowest == highest else math.nan
+            summary, splits = _summarise(table, node, shared_target, grower.rules, scratch)
+            columns = self._draw(table.keys[node], table.depths[node])[: None if splits else 0]
+            if not np.isin(columns, asked).all():
+                self._open[node] = columns  # a wrong guess costs one more round
+                continue
+            scratch.first_cells[asked] = query.first_cells[query.first_columns[slot] :][
+                : len(asked)
             ]
-        return cells
+            gain = _search(
+                table, Summed(node, answer.cells, columns, summary), grower.rules, scratch
+            )
+            if gain < grower.rules.min_gain:
+                self.subtrees[node] = _leaf(table.sums[node, :-1], summary, grower.rules)
+            else:
+                table.gains[node], varying[node] = gain, varies
+        return Found(np.array(list(varying), np.int64), UNLIMITED, varying)
+
+    def router(self, grower: LevelGrower[Any], ends: list[int]) -> Predictor:
+        """A tree that gives each row the place of its node in this list, from 1, or else 0."""
+        nodes, sets = grower.table.nodes[: grower.n_nodes].copy(), grower.table.sets
+        nodes[ends] = np.arange(1, len(ends) + 1)
+        tree = Trees.skeleton(nodes, sets[: len(nodes)].copy(), self.plan.ranks)
+        return Predictor(tree, self._scratch.layout)
+
+    def assemble(self, grower: LevelGrower[Any]) -> Draft:
+        """The whole tree, once `subtrees` has one for each small node."""
+        table, n_pure = grower.table, count_pure(grower.rules)
+        weights, no_leaves = weights_in(table.sums, grower.rules), Draft.allocate(0, 0, n_pure, 0)
+        top = Draft(table.nodes, table.gains, weights, table.sets, *no_leaves[-2:])
+        whole = graft(top.first(grower.n_nodes, 0), self.subtrees, n_pure)
+        self.subtrees.clear()
+        return prune(whole, left_child(whole.nodes) > 0, n_pure)
+
+    def _draw(self, key: int, depth: int) -> Array:
+        rules, candidates = self.plan.rules, self._scratch.candidates
+        n_wanted = rules.max_features if depth < rules.max_depth else 0
+        return candidates.columns[: _draw(key, n_wanted, candidates)].copy()
 
 
-def _leaf(totals: Array, summary: Summary, rules: Rules) -> Draft:
-    n_classes = rules.n_classes
-    is_one_class = bool(n_classes) and summary.n_sums == 1
-    leaf = Draft.allocate(1, int(not is_one_class), n_classes, rules.set_words)
-    leaf.nodes[0] = summary.shared_target if is_one_class else n_classes
+def _leaf(sums: Array, summary: Summary, rules: Rules) -> Draft:
+    is_pure, n_pure = summary.n_sums == 1, count_pure(rules)
+    leaf = Draft.allocate(1, int(not is_pure), n_pure, rules.set_words)
+    leaf.nodes[0] = summary.shared_target if is_pure else n_pure
     leaf.gains[0], leaf.weights[0] = 0.0, summary.weight
-    leaf.sums[:] = totals[:-1] if n_classes else totals[1]
-    leaf.shared_targets[:] = summary.shared_target
+    leaf.sums[:], leaf.shared_targets[:] = sums[-leaf.sums.shape[1] :], summary.shared_target
     return leaf
 
 
@@ -173,34 +146,15 @@ def _draw(key: int, wanted: int, candidates: Candidates) -> int:
 
 
 @kernel
-def _child_key(key: int, side: int) -> int:
-    return mix(key, side)
+def _summarise(
+    table: NodeTable, node: int, shared_target: float, rules: Rules, scratch: Search
+) -> tuple[Summary, bool]:
+    """Also whether the node may split."""
+    summary = summarise_statistics(table.sums[node], shared_target, scratch.histogram, rules)
+    return summary, may_split(summary, table.depths[node], rules)
 
 
 @kernel
-def _may_split(summary: Summary, depth: int, rules: Rules) -> bool:
-    return may_split(summary, depth, rules)
-
-
-@kernel
-def _best_split(
-    cells: Array,
-    candidates: Array,
-    node: Searched,
-    layout: Layout,
-    rules: Rules,
-    histogram: Histogram,
-    sorter: BinSorter | None,
-) -> tuple[int, float]:
-    n_sums = cells.shape[2] - 1
-    shape = shape_by_code(cells.shape[1], n_sums, rules)
-    best = Split(NO_SCORE, int64(0))
-    for first in range(0, len(candidates), LANES):
-        columns = candidates[first : first + LANES]
-        for lane in range(len(columns)):
-            for code in range(shape.n_bins):
-                for statistic in range(shape.stride // LANES):
-                    cell = code * shape.stride + statistic * LANES + lane
-                    histogram.cells[cell] = cells[first + lane, code, statistic]
-        best = search(best, histogram, shape, columns, node, layout, rules, sorter)
-    return best.node, gain_of(best.score, histogram.totals[:n_sums], node.weight, rules)
+def _search(table: NodeTable, summed: Summed, rules: Rules, scratch: Search) -> float:
+    score, summary = find_split(table, summed, rules, scratch), summed.summary
+    return gain_of(score, scratch.histogram.totals[: summary.n_sums], summary.weight, rules)

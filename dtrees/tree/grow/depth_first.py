@@ -16,7 +16,7 @@ from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
 from dtrees.tree.prune import may_be_kept
 from dtrees.tree.rules import UNLIMITED, Layout, Rules
 from dtrees.tree.split.candidates import Candidates, choose_candidates
-from dtrees.tree.split.criteria import compares_means, gain_of
+from dtrees.tree.split.criteria import compares_means, count_pure, gain_of
 from dtrees.tree.split.histogram import Histogram, copy_codes, fill
 from dtrees.tree.split.node_sums import Summary, Sums, may_split, sum_children, sum_rows, summarise
 from dtrees.tree.split.rearrange import BinSorter, Searched, keep_set, search
@@ -56,19 +56,20 @@ def grow(
     n_leaves = max(1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth - depth, 62)))
     n_nodes = min(2 * n_leaves, MAX_NODES)
     # Few leaves hold several classes, so room for every one is only made if it proves needed.
-    n_values = min(n_leaves, _FIRST_TRY_SUMS // rules.n_classes if rules.n_classes else n_leaves)
+    n_pure = count_pure(rules)
+    n_values = min(n_leaves, _FIRST_TRY_SUMS // n_pure if n_pure else n_leaves)
     n_cached = _CACHE_BYTES // codes.itemsize if width <= _WIDEST_ROW_TO_COPY else 0
     n_top_gains = rules.max_leaves - 1 if rules.max_leaves < n_leaves else 0
     while True:
-        draft = Draft.allocate(n_nodes, n_values, rules.n_classes, rules.set_words)
+        draft = Draft.allocate(n_nodes, n_values, n_pure, rules.set_words)
         workspace = _Workspace(
             samples=samples if n_values == n_leaves else samples.copy(),
             sides=np.empty(n_rows // 64 + 1, np.int64),
             stack=np.empty(n_leaves + 1, _PENDING),
             cached_codes=np.empty(n_cached + VECTOR_BYTES, codes.dtype),
-            class_weights=np.zeros(rules.n_classes, np.int64),
+            class_weights=np.zeros(n_pure, np.int64),
             top_gains=np.zeros(n_top_gains),
-            histogram=Histogram.allocate(layout, rules.n_classes, codes.dtype, n_rows),
+            histogram=Histogram.allocate(layout, rules.n_sums, codes.dtype, n_rows),
             candidates=Candidates.allocate(width, codes.dtype),
         )
         workspace.stack[0] = (0, 0, n_rows, depth, key, 0, 0, math.inf)
@@ -209,16 +210,16 @@ def _write_leaf(
     draft: Draft, node: Any, n_values: int, summary: Summary, workspace: _Workspace
 ) -> int:
     """Returns the new number of rows of values, or _FULL."""
-    n_classes = len(workspace.class_weights)
+    n_pure = len(workspace.class_weights)
     draft.gains[node] = 0.0
-    if n_classes and summary.n_sums == 1:
+    if summary.n_sums == 1:  # of one class
         draft.nodes[node] = int(summary.shared_target)
         return n_values
     if n_values == len(draft.sums):
         return _FULL
-    draft.nodes[node] = n_classes + n_values
+    draft.nodes[node] = n_pure + n_values
     draft.shared_targets[at(n_values)] = summary.shared_target
     draft.sums[at(n_values), 0] = workspace.histogram.totals[1]
-    for label in range(n_classes):
+    for label in range(n_pure):
         draft.sums[at(n_values), label] = workspace.class_weights[label]
     return n_values + 1

@@ -11,8 +11,8 @@ Sums are exact, so the order within a child does not matter.
 from dtrees.kernels import Array, at, helper, int64
 from dtrees.kernels.intrinsics import count_bits, lowest_bit, swap
 from dtrees.kernels.vectors import LANES, lane_bits, load_spaced
-from dtrees.tree.nodes import goes_right, has_set
-from dtrees.tree.split.rearrange import BinSorter, best_sends_right
+from dtrees.tree.nodes import goes_right, has_set, sends_right
+from dtrees.tree.split.rearrange import BinSorter
 
 
 @helper
@@ -61,7 +61,7 @@ def _eight_sides(row_codes: Array, start: int, split: int, sorter: BinSorter | N
             bits, last_code = 0, 64 * len(sorter.best_set) - 1
             for row in range(LANES):  # those past the node's end may be of any column
                 code = min(int64(row_codes[at(start + row * LANES)]), last_code)
-                bits |= best_sends_right(split, code, sorter) << row
+                bits |= sends_right(split, sorter.best_set, code) << row
             return bits
     return lane_bits(goes_right(split, load_spaced(row_codes, start)))
 

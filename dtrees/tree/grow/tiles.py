@@ -10,15 +10,12 @@ import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.intrinsics import add_pair, prefetch
-from dtrees.kernels.vectors import reinterpret
-from dtrees.tree.nodes import column_of, goes_right, has_set, is_in_set, left_child
-from dtrees.tree.rules import Rules
+from dtrees.tree.nodes import column_of, left_child, sends_right
+from dtrees.tree.rules import Layout, Rules
 
-_TILE_ROWS = 2**14
+HESSIAN, RESIDUAL, ROWS = range(3)  # a row's pair, and the statistics of a histogram
+TILE_ROWS = 2**14
 _PREFETCH_ROWS = 12
-_QUANTILE_BINS = 256
-WEIGHT, LOWEST, NEGATED_HIGHEST = range(3)
-_TOP = np.iinfo(np.int64).max
 
 
 class Growth(NamedTuple):
@@ -34,14 +31,10 @@ class Growth(NamedTuple):
         return Growth(np.zeros(1, np.int64), sets, np.zeros(0, np.int64))
 
 
-class Residuals(NamedTuple):
-    """The targets less the raw scores."""
-
-    targets: Array
-    raw: Array
-
-
-class _Tiles(NamedTuple):
+class Tiles(NamedTuple):
+    codes: Array
+    pairs: Array
+    first_cells: Array
     rows: Array  # [tile, place]
     spans: Array  # [node, tile]: where its rows start and stop
     spare: Array
@@ -54,38 +47,31 @@ class _Rows(NamedTuple):
     stop: int
     codes: Array
     pairs: Array
-    are_counted: bool  # in place of summed
 
 
 class Partition:
-    def __init__(self, codes: Array) -> None:
-        self._codes, n_tiles = codes, -(-len(codes) // _TILE_ROWS)
-        rows = np.zeros((n_tiles, _TILE_ROWS + 2 * _PREFETCH_ROWS), np.uint16)
-        self._tiles = _Tiles(rows, np.zeros((1, n_tiles, 2), np.uint16), np.empty_like(rows[0]))
-        self._n_splits = 0
+    def __init__(self, codes: Array, layout: Layout) -> None:
+        self.pairs, n_tiles = np.empty((len(codes), 2), np.int64), -(-len(codes) // TILE_ROWS)
+        rows = np.zeros((n_tiles, TILE_ROWS + 2 * _PREFETCH_ROWS), np.uint16)
+        places = rows, np.zeros((1, n_tiles, 2), np.uint16), np.empty_like(rows[0])
+        self._tiles, self._n_splits = Tiles(codes, self.pairs, layout.first_cells(), *places), 0
 
     def start(self, chosen: Array) -> None:
         _start(chosen, self._tiles)
         self._n_splits = 0
 
-    def histograms(
-        self, growth: Growth, nodes: Array, pairs: Array, first_cells: Array, n_planes: int
-    ) -> Array:
-        """[node, plane, cell]: the sums of the pairs by code. A second plane counts the rows."""
-        cells = np.zeros((len(nodes), n_planes, first_cells[-1]), np.int64)
-        _fill(self._codes, self._due(growth), self._tiles, nodes, pairs, first_cells, cells)
+    def histograms(self, growth: Growth, nodes: Array, n_statistics: int) -> Array:
+        """[node, cell, statistic]: the sums of the pairs by code. A third counts the rows."""
+        cells = np.zeros((len(nodes), self._tiles.first_cells[-1], n_statistics), np.int64)
+        _fill(self._due(growth), self._tiles, nodes, cells)
         return cells
 
     def add_leaves(self, growth: Growth, values: Array, raw: Array) -> None:
-        _add_leaves(self._codes, self._due(growth), self._tiles, values, raw)
+        _add_leaves(self._due(growth), self._tiles, values, raw)
 
-    def residual_bins(self, growth: Growth, rows: Residuals, pairs: Array, ranges: Array) -> Array:
-        """[range, statistic, bin], for `ranges` of a leaf, and its lowest and highest key."""
-        self.histograms(growth, np.empty(0, np.int64), pairs, np.zeros(1, np.uint32), 1)
-        bins = np.full((len(ranges), 3, _QUANTILE_BINS), _TOP)
-        bins[:, WEIGHT] = 0
-        _bin_residuals(self._tiles, rows, pairs, ranges, bins)
-        return bins
+    def caught_up(self, growth: Growth) -> Tiles:
+        self.histograms(growth, np.empty(0, np.int64), 2)
+        return self._tiles
 
     def _due(self, growth: Growth) -> Growth:
         """With only the splits that the rows have yet to follow."""
@@ -99,41 +85,33 @@ class Partition:
         return due
 
 
-def key_of(bits: Array) -> Array:
-    """The bits of floats as integers that sort alike, or the reverse."""
-    return bits ^ ((bits >> 63) & _TOP)
-
-
 @helper
-def _span(tiles: _Tiles, tile: int, node: int) -> slice:
+def span_of(tiles: Tiles, tile: int, node: int) -> slice:
     return slice(int64(tiles.spans[node, tile, 0]), int64(tiles.spans[node, tile, 1]))
 
 
 @kernel
-def _start(chosen: Array, tiles: _Tiles) -> None:
+def _start(chosen: Array, tiles: Tiles) -> None:
     for tile in range(len(tiles.rows)):
         n_rows = 0
-        for row, is_chosen in enumerate(chosen[tile * _TILE_ROWS : (tile + 1) * _TILE_ROWS]):
+        for row, is_chosen in enumerate(chosen[tile * TILE_ROWS : (tile + 1) * TILE_ROWS]):
             tiles.rows[tile, at(n_rows)] = row
             n_rows += is_chosen
         tiles.spans[0, tile, 1] = n_rows
 
 
 @helper
-def _follow(codes: Array, growth: Growth, tiles: _Tiles, tile: int) -> None:
-    spans, spare = tiles.spans, tiles.spare
+def _follow(growth: Growth, tiles: Tiles, tile: int) -> None:
+    codes, spans, spare = tiles.codes[tile * TILE_ROWS :], tiles.spans, tiles.spare
     for node in growth.splits:
-        split, words, rows = (
-            growth.nodes[node],
-            growth.sets[node],
-            tiles.rows[tile, _span(tiles, tile, node)],
-        )
+        split, words = growth.nodes[node], growth.sets[node]
+        rows = tiles.rows[tile, span_of(tiles, tile, node)]
         column, n_right = column_of(split), 0
         for place in range(len(rows)):
             row = rows[place]
             code = int64(codes[row, at(column)])
             rows[at(place - n_right)] = spare[at(n_right)] = row
-            n_right += is_in_set(words, code) if has_set(split) else goes_right(split, code)
+            n_right += sends_right(split, words, code)
         n_left = len(rows) - n_right
         for place in range(n_right):
             rows[at(n_left + place)] = spare[place]
@@ -143,80 +121,51 @@ def _follow(codes: Array, growth: Growth, tiles: _Tiles, tile: int) -> None:
 
 
 @kernel
-def _fill(
-    codes: Array,
-    growth: Growth,
-    tiles: _Tiles,
-    nodes: Array,
-    pairs: Array,
-    first_cells: Array,
-    cells: Array,
-) -> None:
+def _fill(growth: Growth, tiles: Tiles, nodes: Array, cells: Array) -> None:
     for tile in range(len(tiles.rows)):
-        tile_codes, tile_pairs = codes[tile * _TILE_ROWS :], pairs[tile * _TILE_ROWS :]
-        _follow(tile_codes, growth, tiles, tile)
+        codes, pairs = tiles.codes[tile * TILE_ROWS :], tiles.pairs[tile * TILE_ROWS :]
+        _follow(growth, tiles, tile)
         for slot, node in enumerate(nodes):
-            span = _span(tiles, tile, node)
-            for plane, sums in enumerate(cells[slot]):
-                rows = _Rows(tiles.rows[tile], span.stop, tile_codes, tile_pairs, plane > 0)
-                for place in range(span.start, span.stop, 4):
-                    _add_four_rows(rows, place, first_cells, sums)
+            span = span_of(tiles, tile, node)
+            rows = _Rows(tiles.rows[tile], span.stop, codes, pairs)
+            if cells.shape[2] > ROWS:  # with a constant width, the loop needs no multiplication
+                _add_rows(rows, span.start, tiles.first_cells, cells[slot], int64(3))
+            else:
+                _add_rows(rows, span.start, tiles.first_cells, cells[slot], int64(2))
 
 
 @helper
-def _add_four_rows(rows: _Rows, place: int, first_cells: Array, sums: Array) -> None:
-    """Together, so that they share the loop over the columns."""
-    four = (
-        _take(rows, place),
-        _take(rows, place + 1),
-        _take(rows, place + 2),
-        _take(rows, place + 3),
-    )
-    for column in range(rows.codes.shape[1]):
-        first_cell = int64(first_cells[column])
-        for row, residual, hessian in four:
-            add_pair(sums, first_cell + 2 * rows.codes[row, column], residual, hessian)
+def _add_rows(rows: _Rows, start: int, first_cells: Array, sums: Array, width: int) -> None:
+    """Four together, so that they share the loop over the columns."""
+    for one in range(start, rows.stop, 4):
+        four = _take(rows, one), _take(rows, one + 1), _take(rows, one + 2), _take(rows, one + 3)
+        for column in range(rows.codes.shape[1]):
+            first_cell = width * int64(first_cells[column])
+            for row, hessian, residual in four:
+                cell = first_cell + width * rows.codes[row, column]
+                add_pair(sums, cell, hessian, residual)
+                if width > ROWS:
+                    sums.flat[at(cell + ROWS)] += hessian > 0
 
 
 @helper
 def _take(rows: _Rows, place: int) -> tuple[int, int, int]:
-    """A row and its pair, which is zero past the node's end."""
+    """A row and its pair, which is zero only past the node's end."""
     row, ahead = rows.places[at(place)], rows.places[at(place + _PREFETCH_ROWS)]
     prefetch(rows.pairs, 2 * ahead)
     prefetch(rows.codes, rows.codes.shape[1] * ahead)
-    if place >= rows.stop or rows.are_counted:
-        return at(row), int64(0), int64(place < rows.stop)
-    return at(row), rows.pairs[row, 0], rows.pairs[row, 1]
+    if place >= rows.stop:
+        return at(row), int64(0), int64(0)
+    return at(row), rows.pairs[row, HESSIAN], rows.pairs[row, RESIDUAL]
 
 
 @kernel
-def _add_leaves(codes: Array, growth: Growth, tiles: _Tiles, values: Array, raw: Array) -> None:
+def _add_leaves(growth: Growth, tiles: Tiles, values: Array, raw: Array) -> None:
     for tile in range(len(tiles.rows)):
-        _follow(codes[tile * _TILE_ROWS :], growth, tiles, tile)
-        tile_raw = raw[tile * _TILE_ROWS :]
+        _follow(growth, tiles, tile)
+        tile_raw = raw[tile * TILE_ROWS :]
         for index, node in enumerate(growth.nodes):
             if not left_child(node):
                 value = values[node, 0]
-                for row in tiles.rows[tile, _span(tiles, tile, index)]:
+                for row in tiles.rows[tile, span_of(tiles, tile, index)]:
                     tile_raw[row] += value
-
-
-@kernel
-def _bin_residuals(
-    tiles: _Tiles, rows: Residuals, pairs: Array, ranges: Array, bins: Array
-) -> None:
-    for slot in range(len(ranges)):
-        leaf, lowest, highest = ranges[slot, 0], ranges[slot, 1], ranges[slot, 2]
-        shift = 57
-        while shift and (highest >> (shift - 1)) - (lowest >> (shift - 1)) < _QUANTILE_BINS:
-            shift -= 1
-        for tile in range(len(tiles.rows)):
-            for place in tiles.rows[tile, _span(tiles, tile, leaf)]:
-                row = at(tile * _TILE_ROWS + place)
-                bits = reinterpret(rows.targets[row] - rows.raw[row] + 0.0)
-                key = bits ^ ((bits >> 63) & _TOP)
-                if lowest <= key <= highest:
-                    bin_ = at((key >> shift) - (lowest >> shift))
-                    bins[slot, WEIGHT, bin_] += pairs[row, 1]
-                    bins[slot, LOWEST, bin_] = min(bins[slot, LOWEST, bin_], key)
-                    bins[slot, NEGATED_HIGHEST, bin_] = min(bins[slot, NEGATED_HIGHEST, bin_], -key)

@@ -18,9 +18,7 @@ import numpy as np
 from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.vectors import LANES, load, spread, store, where
 from dtrees.tree.nodes import column_of, left_child
-from dtrees.tree.predict.walk import child_for, tree_at
-from dtrees.tree.rules import Layout
-from dtrees.tree.trees import Trees
+from dtrees.tree.predict.walk import Predictor, child_for, tree_at
 
 TILE_ROWS = 4 * LANES
 
@@ -37,19 +35,20 @@ class _Path(NamedTuple):
     products: Array  # [point]: of all f(t)
     sums: Array  # [output, point]: of the leaves' products times their values
     credits: Array  # [point]: what those sums are multiplied by
+    last_depths: Array  # not by depth: for each column, that of its last edge
+    points: Array  # nor these, of the quadrature
 
 
-def add_attributions(
-    tree: Trees,
-    depth: int,
-    weights: Array,
-    values: Array,
-    layout: Layout,
-    codes: Array,
-    sums: Array,
-) -> None:
-    """Add to `sums[tile, column, output, row]`. `weights` and `values` are by node."""
-    n_columns = len(np.unique(column_of(tree.nodes[left_child(tree.nodes) > 0])))
+class NodeValues(NamedTuple):
+    weights: Array
+    values: Array  # [node, output]
+    depth: int  # of the deepest
+
+
+def add_attributions(predictor: Predictor, by_node: NodeValues, codes: Array, sums: Array) -> None:
+    """Add one tree's to `sums[tile, column, output, row]`."""
+    nodes, (_, values, depth) = predictor.trees.nodes, by_node
+    n_columns = len(np.unique(column_of(nodes[left_child(nodes) > 0])))
     points = _quadrature(min(depth, n_columns) // 2 + 1)
     by_point = (depth + 1, points.shape[1], TILE_ROWS)
     path = _Path(
@@ -60,9 +59,10 @@ def add_attributions(
         products=np.ones(by_point),
         sums=np.zeros((depth + 1, values.shape[1], *by_point[1:])),
         credits=np.zeros(by_point),
+        last_depths=np.zeros(codes.shape[1], np.int64),
+        points=points,
     )
-    last_depths = np.zeros(codes.shape[1], np.int64)
-    _attribute(tree, weights, values, layout, codes, points, path, last_depths, sums)
+    _attribute(predictor, by_node, codes, path, sums)
 
 
 @functools.cache
@@ -74,17 +74,13 @@ def _quadrature(n_points: int) -> Array:
 
 @kernel
 def _attribute(
-    trees: Trees,
-    weights: Array,
-    values: Array,
-    layout: Layout,
-    codes: Array,
-    points: Array,
-    path: _Path,
-    last_depths: Array,
-    sums: Array,
+    predictor: Predictor, by_node: NodeValues, codes: Array, path: _Path, sums: Array
 ) -> None:
-    tree = tree_at(trees, int64(0))
+    tree, (weights, values, _), last_depths = (
+        tree_at(predictor, int64(0)),
+        by_node,
+        path.last_depths,
+    )
     for tile in range(len(sums)):
         rows, depth = codes[tile * TILE_ROWS : (tile + 1) * TILE_ROWS], int64(0)
         path.n_visited[0] = 0
@@ -94,13 +90,13 @@ def _attribute(
             if left and side < 2:
                 for row in range(0 if side else len(rows)):
                     path.next_nodes[depth, row] = child_for(
-                        tree, at(node), column, rows[row, column], layout
+                        tree, at(node), column, rows[row, column]
                     )
                 path.n_visited[depth] += 1
                 depth += 1
                 path.nodes[depth], path.n_visited[depth] = left + side, 0
                 path.earlier[depth], last_depths[column] = last_depths[column], depth
-                _enter(path, depth, weights[left + side] / weights[node], points)
+                _enter(path, depth, weights[left + side] / weights[node])
                 continue
             if not depth:
                 break
@@ -111,8 +107,8 @@ def _attribute(
 
 
 @helper
-def _enter(path: _Path, depth: int, ratio: float, points: Array) -> None:
-    earlier = path.earlier[depth]
+def _enter(path: _Path, depth: int, ratio: float) -> None:
+    earlier, points = path.earlier[depth], path.points
     before, after = path.shares[earlier], path.shares[earlier] * ratio
     path.shares[depth] = after
     for row in range(0, TILE_ROWS, LANES):

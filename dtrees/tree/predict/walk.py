@@ -11,12 +11,22 @@ import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64
 from dtrees.kernels.vectors import LANES, load, store, where
-from dtrees.tree.nodes import column_of, goes_right, has_set, left_child
+from dtrees.tree.levels import rank_of
+from dtrees.tree.nodes import column_of, goes_right, left_child, sends_right
 from dtrees.tree.rules import Layout
 from dtrees.tree.trees import NODES, VALUES, Trees
 
 TILE_ROWS = 256
 _STEPS_BETWEEN_SWEEPS = 3  # until then, a row waits in its leaf
+
+
+class Predictor(NamedTuple):
+    """Some trees, and how to read them."""
+
+    trees: Trees
+    layout: Layout
+    n_pure: int = 0
+    votes_hard: bool = False
 
 
 class Tree(NamedTuple):
@@ -26,6 +36,7 @@ class Tree(NamedTuple):
     sets: Array
     values: Array
     ranks: Array
+    layout: Layout
 
 
 class Walk(NamedTuple):
@@ -45,15 +56,18 @@ class Walk(NamedTuple):
 
 
 @helper
-def tree_at(trees: Trees, tree: int) -> Tree:
+def tree_at(predictor: Predictor, tree: int) -> Tree:
+    trees = predictor.trees
     first, values = trees.starts[tree, NODES], trees.values[trees.starts[tree, VALUES] :]
-    return Tree(trees.nodes[first:], trees.sets[first:], values, trees.ranks[tree])
+    return Tree(
+        trees.nodes[first:], trees.sets[first:], values, trees.ranks[tree], predictor.layout
+    )
 
 
 @helper
-def child_for(tree: Tree, index: Any, column: int, code: int, layout: Layout) -> int:
+def child_for(tree: Tree, index: Any, column: int, code: int) -> int:
     """Where a node sends this code of its column."""
-    return _child_for_rank(tree, index, _rank(tree, column, int64(code), layout))
+    return _child_for_rank(tree, index, rank_of(int64(code), column, tree.ranks, tree.layout))
 
 
 @helper
@@ -65,21 +79,20 @@ def take_rows(walk: Walk, first: int, stop: int) -> int:
 
 
 @helper
-def descend(trees: Trees, tree: int, layout: Layout, codes: Array, walk: Walk, n_rows: int) -> None:
+def descend(tree: Tree, codes: Array, walk: Walk, n_rows: int) -> None:
     """Set the `leaves` of the first `rows`."""
-    one = tree_at(trees, tree)
     for position in range(n_rows):
         walk.positions[position], walk.indices[position] = position, 0
         walk.starts[position] = walk.rows[position] * codes.shape[1]
     while n_rows:
         for _ in range(_STEPS_BETWEEN_SWEEPS):
-            _fetch_codes(one, layout, codes, walk, n_rows)
-            _step(one, walk, n_rows)
-        n_rows = _sweep(one, walk, n_rows)
+            _fetch_codes(tree, codes, walk, n_rows)
+            _step(tree, walk, n_rows)
+        n_rows = _sweep(tree, walk, n_rows)
 
 
 @helper
-def _fetch_codes(tree: Tree, layout: Layout, codes: Array, walk: Walk, n_rows: int) -> None:
+def _fetch_codes(tree: Tree, codes: Array, walk: Walk, n_rows: int) -> None:
     for slot in range(n_rows):
         walk.nodes[slot] = tree.nodes[at(walk.indices[slot])]
     for first in range(0, n_rows, LANES):
@@ -87,8 +100,8 @@ def _fetch_codes(tree: Tree, layout: Layout, codes: Array, walk: Walk, n_rows: i
         store(walk.columns, first, where(left_child(nodes) > 0, column_of(nodes), 0))
     for slot in range(n_rows):
         walk.codes[slot] = codes.flat[at(walk.starts[slot] + walk.columns[slot])]
-    for slot in range(n_rows if layout.n_levels > 1 else 0):
-        walk.codes[slot] = _rank(tree, walk.columns[slot], walk.codes[slot], layout)
+    for slot in range(n_rows if tree.layout.n_levels > 1 else 0):
+        walk.codes[slot] = rank_of(walk.codes[slot], walk.columns[slot], tree.ranks, tree.layout)
 
 
 @helper
@@ -120,19 +133,7 @@ def _sweep(tree: Tree, walk: Walk, n_rows: int) -> int:
 
 
 @helper
-def _rank(tree: Tree, column: int, code: int, layout: Layout) -> int:
-    """A level's rank in this tree, or else the code."""
-    start = layout.level_starts[at(column)]
-    is_category = start > 0
-    return code * (not is_category) + tree.ranks[at(start + code * is_category)]
-
-
-@helper
 def _child_for_rank(tree: Tree, index: Any, rank: int) -> int:
     """Zero for a leaf."""
-    node, n_words = tree.nodes[index], tree.sets.shape[1]
-    side = int64(goes_right(node, rank))
-    if n_words > 0:
-        bit = (tree.sets[index, at(min(rank >> 6, n_words - 1))] >> (rank & 63)) & 1
-        side ^= (side ^ bit) & has_set(node)
-    return left_child(node) + (side & (left_child(node) > 0))
+    left = left_child(tree.nodes[index])
+    return left + (sends_right(tree.nodes[index], tree.sets[index], rank) & (left > 0))

@@ -1,17 +1,40 @@
-"""The gain of a cut: the fall in impurity times the node's weight, for eight cuts at once."""
+"""The gain of a cut: the fall in impurity times the node's weight, for eight cuts at once.
+
+A criterion reads one of two kinds of sums: each class's weight, or the weight and the target sum.
+"""
 
 import math
 
-from dtrees.kernels import Array, helper
+from dtrees.kernels import Array, helper, plain_helper
 from dtrees.kernels.portable_math import log2
 from dtrees.kernels.vectors import LANES, Vector, lane_of, load, spread, to_float, where
-from dtrees.tree.rules import ENTROPY, GINI, MISCLASSIFICATION, Rules
+from dtrees.tree.rules import Rules
+
+# Checkpoints are named by these numbers, so they never change.
+GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
+
+
+@plain_helper
+def by_class(rules: Rules) -> bool:
+    return rules.criterion < SQUARED_ERROR
+
+
+@plain_helper
+def count_pure(rules: Rules) -> int:
+    """How many outputs of a leaf need no row of values, as each stands for one class."""
+    return rules.n_sums if by_class(rules) else 0
+
+
+@plain_helper
+def count_weights(n_sums: int, rules: Rules) -> int:
+    """How many of the sums, from the first, add up to the weight."""
+    return n_sums if by_class(rules) else 1
 
 
 @helper
 def compares_means(n_sums: int, rules: Rules) -> bool:
     """Gini between two classes is twice the squared error of a target of 0 and 1."""
-    return not rules.n_classes or (n_sums == 2 and rules.criterion == GINI)
+    return rules.criterion == SQUARED_ERROR or (n_sums == 2 and rules.criterion == GINI)
 
 
 @helper
@@ -25,7 +48,7 @@ def score_means(
 
 
 @helper
-def score_classes(
+def score_sums(
     running: Array,
     totals: Array,
     left_weight: Vector,
@@ -33,7 +56,7 @@ def score_classes(
     weight: int,
     criterion: int,
 ) -> Vector:
-    """The gain, from each class's weight on the left, `running`, and in the node, `totals`."""
+    """The gain, from the sums on the left, `running`, and in the node, `totals`."""
     if criterion == ENTROPY:
         return _entropy_left(running, totals, left_weight, right_weight)
     squares = spread(0.0)
@@ -55,7 +78,7 @@ def gain_of(score: float, totals: Array, weight: int, rules: Rules) -> float:
     if score == -math.inf:
         return score
     if compares_means(len(totals), rules):
-        return score / weight * (2 if rules.n_classes else 1)
+        return score / weight * (2 if by_class(rules) else 1)
     if rules.criterion == MISCLASSIFICATION:
         return float(math.floor(score))
     if rules.criterion == ENTROPY:

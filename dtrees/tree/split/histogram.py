@@ -2,7 +2,7 @@
 
 The cells are laid out as [bin, statistic, lane], with one candidate to a lane, so the split scan
 handles all eight with each vector instruction. The statistics are the weight of each class that
-the node holds, or the weight and target sum of a regression. Then comes the number of rows, if
+the node holds, or the weight and the target sum. Then comes the number of rows, if
 `min_leaf_rows` needs it.
 
 In a large node, the bins are the codes. In a small one, each code is first replaced by its place
@@ -18,6 +18,7 @@ from dtrees.kernels.intrinsics import add_pair, count_bits, view
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES, load, load_repeated, store, unzip, where
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Layout, Rules, weighted_target
+from dtrees.tree.split.criteria import by_class
 from dtrees.tree.split.rows import Rows, fetch_row_ahead
 
 _MOST_ROWS_TO_COMPARE = 64
@@ -27,7 +28,7 @@ _YES, _NO = np.True_, np.False_  # Numba would compile a helper anew for each of
 class Histogram(NamedTuple):
     cells: Array  # all zero between uses
     totals: Array  # the node's sum of each statistic
-    offsets: Array  # for each class that the node holds, where its statistic lies in a bin
+    offsets: Array  # for each sum that the node holds, where it lies in a bin
     running: Array  # [statistic, lane]: the scan's sums so far
     bin_codes: Array  # [bin, lane]: the code that a small node's bin stands for
     row_codes: Array  # [row, lane]: the node's codes, which then serve to part its rows
@@ -36,15 +37,13 @@ class Histogram(NamedTuple):
     bins_before: Array  # for each word of those bits
 
     @staticmethod
-    def allocate(
-        layout: Layout, n_classes: int, code_type: np.dtype, n_rows: int = 0
-    ) -> "Histogram":
+    def allocate(layout: Layout, n_sums: int, code_type: np.dtype, n_rows: int = 0) -> "Histogram":
         n_bins = max(int(layout.n_codes.max()), _MOST_ROWS_TO_COMPARE + 1)
-        n_statistics = max(n_classes, 2) + 1
+        n_statistics = max(n_sums, 2) + 1
         return Histogram(
             cells=_aligned_zeros(n_bins * n_statistics * LANES),
             totals=np.zeros(n_statistics, np.int64),
-            offsets=np.zeros(n_statistics, np.uint32),
+            offsets=LANES * np.arange(n_statistics, dtype=np.uint32),
             running=_aligned_zeros(n_statistics * LANES),
             bin_codes=np.zeros(n_bins * LANES, code_type),
             # Vectors that start at the last row read on past it.
@@ -136,12 +135,12 @@ def copy_codes(histogram: Histogram, rows: Rows, columns: Array) -> None:
 def _add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules) -> None:
     """With constants for its switches, the loop is compiled without them."""
     if rules.min_leaf_rows > 1:
-        _add_each(histogram, shape, rows, columns, rules, not rules.n_classes, _YES)
-    elif rules.n_classes:
+        _add_each(histogram, shape, rows, columns, rules, not by_class(rules), _YES)
+    elif by_class(rules):
         _add_each(histogram, shape, rows, columns, rules, _NO, _NO)
     else:
         _add_each(histogram, shape, rows, columns, rules, _YES, _NO)
-    for cell in range(0, 0 if rules.n_classes else shape.n_bins * shape.stride, shape.stride):
+    for cell in range(0, 0 if by_class(rules) else shape.n_bins * shape.stride, shape.stride):
         weights, target_sums = unzip(
             load(histogram.cells, cell), load(histogram.cells, cell + LANES)
         )

@@ -7,6 +7,7 @@ from dtrees.kernels import Array, at, helper, int64
 from dtrees.kernels.intrinsics import view
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.rules import Rules, weighted_target
+from dtrees.tree.split.criteria import by_class
 from dtrees.tree.split.histogram import Histogram
 
 
@@ -30,7 +31,7 @@ class Summary(NamedTuple):
 def sum_rows(samples: Array, rules: Rules) -> Sums:
     """Zeros for over two classes, which `summarise` counts itself."""
     weight = target_sum = 0
-    for position in range(len(samples) if rules.n_classes <= 2 else 0):
+    for position in range(len(samples) if rules.n_sums <= 2 else 0):
         weight += samples[position].weight
         target_sum += weighted_target(samples[position].target, samples[position].weight, rules)
     return Sums(weight, target_sum)
@@ -53,18 +54,29 @@ def summarise(
 ) -> Summary:
     """Also sets `class_weights`, and the histogram's totals."""
     weight, target_sum = sums
-    if not rules.n_classes:
+    if not by_class(rules):
         histogram.totals[0], histogram.totals[1] = weight, target_sum
         return Summary(len(samples), weight, int64(2), _shared_target(samples))
-    if rules.n_classes <= 2:
-        class_weights[at(rules.n_classes - 1)] = target_sum
+    if rules.n_sums <= 2:
+        class_weights[at(rules.n_sums - 1)] = target_sum
         class_weights[0] = weight - target_sum
     else:
-        for label in range(rules.n_classes):
+        for label in range(rules.n_sums):
             class_weights[label] = 0
         for position in range(len(samples)):
             class_weights[at(int(samples[position].target))] += samples[position].weight
     return _summarise_classes(len(samples), class_weights, histogram)
+
+
+@helper
+def summarise_statistics(
+    statistics: Array, shared_target: float, histogram: Histogram, rules: Rules
+) -> Summary:
+    """As `summarise`, from a node's sums and then its number of rows."""
+    if by_class(rules):
+        return _summarise_classes(statistics[-1], statistics[: rules.n_sums], histogram)
+    histogram.totals[0], histogram.totals[1] = statistics[0], statistics[1]
+    return Summary(statistics[-1], statistics[0], int64(2), shared_target)
 
 
 @helper

@@ -18,9 +18,6 @@ from dtrees.tree.levels import score_by_principal_axis
 from dtrees.tree.nodes import (
     column_of,
     cut_of,
-    goes_right,
-    has_set,
-    is_in_set,
     missing_goes_right,
     with_set,
 )
@@ -48,7 +45,7 @@ class BinSorter(NamedTuple):
     def allocate(rules: Rules) -> "BinSorter | None":
         if not (rules.random_cuts or rules.set_words):
             return None
-        n_levels, n_sums = 64 * rules.set_words, max(rules.n_classes, 2)
+        n_levels, n_sums = 64 * rules.set_words, max(rules.n_sums, 2)
         return BinSorter(
             best_set=np.zeros(rules.set_words, np.int64),
             ordered_codes=np.zeros((LANES, n_levels), np.int64),
@@ -235,11 +232,3 @@ def keep_set(words: Array, sorter: BinSorter | None) -> None:
     if sorter is not None:
         for word in range(len(words)):
             words[word] = sorter.best_set[word]
-
-
-@helper
-def best_sends_right(split: int, code: int, sorter: BinSorter | None) -> int:
-    if sorter is not None:  # noqa: SIM102 - Numba prunes only a test of its own
-        if has_set(split):
-            return is_in_set(sorter.best_set, code)
-    return int64(goes_right(split, code))

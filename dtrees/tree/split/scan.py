@@ -24,7 +24,13 @@ from dtrees.kernels.vectors import (
 )
 from dtrees.tree.nodes import MISSING, split_node
 from dtrees.tree.rules import Rules, weighted_target
-from dtrees.tree.split.criteria import compares_means, score_classes, score_means
+from dtrees.tree.split.criteria import (
+    by_class,
+    compares_means,
+    count_weights,
+    score_means,
+    score_sums,
+)
 from dtrees.tree.split.histogram import Histogram, Shape, code_of_bin, note_codes
 
 NO_SCORE = -math.inf
@@ -84,7 +90,7 @@ def split_two_rows(samples: Array, column: int, histogram: Histogram, rules: Rul
     if min(left.weight, right.weight) < rules.min_leaf_weight:
         return Split(NO_SCORE, int64(0))
     target_sum = weighted_target(left.target, left.weight, rules)
-    if rules.n_classes:
+    if by_class(rules):
         target_sum = left.weight * (left.target > right.target)
     weights = spread(float(left.weight)), spread(float(right.weight))
     score = lane_of(score_means(spread(target_sum), histogram.totals[1], *weights), 0)
@@ -97,7 +103,7 @@ def split_two_rows(samples: Array, column: int, histogram: Histogram, rules: Rul
 @helper
 def bin_weights(histogram: Histogram, shape: Shape, bin_: int, rules: Rules) -> Vector:
     weights = spread(0)
-    for slot in range(shape.n_sums if rules.n_classes else 1):
+    for slot in range(count_weights(shape.n_sums, rules)):
         weights += load(histogram.cells, bin_ * shape.stride + slot * LANES)
     return weights
 
@@ -138,14 +144,15 @@ def _scan(
         cell = bin_ * shape.stride
         if by_means:
             second = load(cells, cell + LANES)
-            added = load(cells, cell) + second if rules.n_classes else load(cells, cell)
+            added = load(cells, cell) + second if by_class(rules) else load(cells, cell)
             target_sum += second
         else:
             added = spread(0)
             for slot in range(shape.n_sums):
-                of_class = load(cells, cell + slot * LANES)
-                store(running, slot * LANES, load(running, slot * LANES) + of_class)
-                added += of_class
+                in_bin = load(cells, cell + slot * LANES)
+                store(running, slot * LANES, load(running, slot * LANES) + in_bin)
+                added += in_bin
+            added = added if by_class(rules) else load(cells, cell)
         if shape.bins_are_codes and not lane_bits(added > 0):
             continue
 
@@ -155,7 +162,7 @@ def _scan(
         if by_means:
             score = score_means(target_sum, totals[1], left + rules.l2, right + rules.l2)
         else:
-            score = score_classes(running, totals, left, right, total_weight, rules.criterion)
+            score = score_sums(running, totals, left, right, total_weight, rules.criterion)
 
         is_allowed = (weight >= rules.min_leaf_weight) & (rest >= rules.min_leaf_weight)
         if rules.min_leaf_rows > 1:

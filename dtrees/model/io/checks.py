@@ -1,0 +1,58 @@
+"""Whether kernels can safely use what a file holds. A failed check raises ValueError."""
+
+from typing import Any
+
+import numpy as np
+
+from dtrees.model.quantiles import LeafTargets
+from dtrees.table.schema import Schema
+from dtrees.targets.target import Target
+from dtrees.tree.nodes import column_of, has_set, left_child
+from dtrees.tree.rules import Layout
+from dtrees.tree.trees import Trees
+
+
+def check_trees(trees: Trees, layout: Layout, leaves: Target) -> None:
+    n_columns = len(layout.n_codes)
+    require(
+        trees.n_trees > 0 and not trees.starts[0].any() and (np.diff(trees.starts.T) >= 0).all()
+    )
+    require(list(map(len, trees[1:])) == trees.lengths)
+    require(trees.ranks.shape[1] == layout.n_levels and trees.bags.shape[1] == 3)
+    require(trees.values.shape[1] == leaves.n_outputs and (trees.split_columns < n_columns).all())
+    for index in range(trees.n_trees):
+        _check_tree(trees.one(index), n_columns, leaves.n_pure)
+
+
+def check_leaf_targets(targets: LeafTargets, trees: Trees) -> None:
+    starts = targets.first_entries
+    require(len(starts) == len(trees.nodes) + 1 and (np.diff(starts, prepend=0) >= 0).all())
+    require(starts[-1] == len(targets.places) == len(targets.shares))
+    require(targets.places.max() < len(targets.points))
+
+
+def check_schema(schema: Schema) -> None:
+    n_columns, starts, selection = len(schema.kinds), schema.edge_starts, schema.selection
+    require(0 < n_columns == len(schema.names) == len(selection.positions) == len(starts) - 1)
+    require(all(0 <= position < selection.n_columns for position in selection.positions))
+    require(starts[0] == 0 and starts[-1] == len(schema.edges) and (np.diff(starts) >= 0).all())
+    for column, levels in schema.levels.items():
+        require(0 <= column < n_columns and all(code > 0 for code in levels.codes.values()))
+    require(schema.layout.n_codes.max() <= 2**16)
+
+
+def _check_tree(tree: Trees, n_columns: int, n_pure: int) -> None:
+    children = left_child(tree.nodes)
+    splits = np.flatnonzero(children)
+    require(len(tree.nodes) == 2 * len(splits) + 1 == 2 * len(tree.leaf_weights) - 1)
+    # Every node but the root has one parent, which comes before it.
+    require(np.array_equal(np.sort(children[splits]), np.arange(1, len(children), 2)))
+    require((children[splits] > splits).all())
+    require((column_of(tree.nodes[splits]) < n_columns).all())
+    require((tree.nodes[children == 0] < n_pure + len(tree.values)).all())
+    require(tree.sets.shape[1] or not has_set(tree.nodes).any())
+
+
+def require(condition: Any) -> None:
+    if not condition:
+        raise ValueError("an index or a size is out of range")

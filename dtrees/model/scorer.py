@@ -1,0 +1,75 @@
+"""Score a forest on each row, with only the trees whose bags left that row out."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.kernels.exact import ExactSums
+from dtrees.runtime.adding import Additive
+from dtrees.targets.target import Report, Scores, Target
+from dtrees.tree.bag import Sampling, chances_to_be_left_out
+from dtrees.tree.predict.votes import ScoredRows, Votes, add_votes
+from dtrees.tree.predict.walk import Predictor, Walk
+from dtrees.tree.rules import Block
+from dtrees.tree.trees import Trees
+
+
+@dataclass(frozen=True)
+class ScoreSums(Additive):
+    scores: Scores
+    error_changes: ExactSums  # by tree
+    newly_scored: Array
+    n_rows: int
+    n_never_left_out: int
+
+    def report(self) -> Report:
+        figures, n_scored = self.scores.figures(), self.newly_scored.cumsum().tolist()
+        errors = zip(itertools.accumulate(self.error_changes.fractions()), n_scored, strict=True)
+        return {
+            "score": figures["score"],
+            "baseline": figures["baseline"],
+            "rows_scored": n_scored[-1],
+            "rows_unscored": self.n_rows - n_scored[-1],
+            "error_by_trees": [float(error / count) if count else None for error, count in errors],
+        } | figures
+
+
+@dataclass(frozen=True)
+class Scorer:
+    predictor: Predictor  # without trees, which come in batches
+    target: Target
+    sampling: Sampling | None  # None for new rows, on which every tree has a say
+
+    def rows_of(self, block: Block) -> ScoredRows:
+        sampling, targets, error = self.sampling, _targets_to_score(block), self.target.error
+        chances = chances_to_be_left_out(block, sampling) if sampling else np.ones(len(block))
+        return ScoredRows(block.codes, block.first_row, block.groups, chances, targets, error)
+
+    def vote(self, block: Block, trees: Trees, earlier: Votes | None = None) -> Votes:
+        """Ask some more trees. `earlier` stays as it is, since a task may run twice."""
+        by_tree = ExactSums.zeros(trees.n_trees).limbs, np.zeros(trees.n_trees, np.int64)
+        if earlier is None:
+            sums = np.zeros((len(block), self.target.n_outputs))
+            votes = Votes(sums, np.zeros(len(block), np.uint32), np.zeros(len(block)), *by_tree)
+        else:
+            longer = map(np.concatenate, zip(earlier[3:], by_tree, strict=True))
+            votes = Votes(*map(np.copy, earlier[:3]), *longer)
+        add_votes(self.predictor._replace(trees=trees), self.rows_of(block), Walk.allocate(), votes)
+        return votes
+
+    def conclude(self, block: Block, votes: Votes) -> ScoreSums:
+        targets, has_votes = _targets_to_score(block), votes.counts > 0
+        is_scored = has_votes & ~np.isnan(targets)
+        outputs = votes.means().compress(is_scored, axis=0)  # faster than indexing
+        scores, changes = self.target.scores(outputs, targets[is_scored]), votes.error_changes
+        n_unheard = int((~has_votes).sum())
+        return ScoreSums(scores, ExactSums(changes), votes.newly_scored, len(block), n_unheard)
+
+
+def _targets_to_score(block: Block) -> Array:
+    targets = block.targets.astype(np.float64)
+    if len(block.weights):
+        targets[block.weights == 0] = np.nan
+    return targets

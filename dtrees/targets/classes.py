@@ -1,0 +1,171 @@
+"""A label for a target. A leaf holds the share of each class."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from dtrees.errors import InputError, Wording, listing, warn
+from dtrees.kernels import Array
+from dtrees.kernels.exact import ExactSums
+from dtrees.kernels.portable_math import LN_2, logarithms
+from dtrees.table.columns import Kind, kind_of
+from dtrees.table.parts import Part
+from dtrees.table.roles import refuse_extremes, refuse_gaps
+from dtrees.table.survey.advice import lookalikes
+from dtrees.targets.class_scores import Accuracy, ClassSums
+from dtrees.targets.target import Figure, Report, Target
+from dtrees.tree.rules import Block
+from dtrees.tree.split.criteria import ENTROPY, GINI, MISCLASSIFICATION
+
+_MAX_CLASSES = 4096
+_REGRESSOR = Wording("a regressor", "--task regression")
+
+
+@dataclass(frozen=True)
+class _Found:
+    labels: Array
+
+    def __add__(self, other: "_Found") -> "_Found":
+        return _Found(_merge(self.labels, other.labels))
+
+
+class Classes(Target):
+    task, output_name, chart = "classification", "probabilities", "confusion"
+    code_type, error, centre = np.uint16, MISCLASSIFICATION, 0.0
+    criteria: ClassVar = {
+        "gini": GINI,
+        **dict.fromkeys(["entropy", "log_loss"], ENTROPY),
+        "misclassification": MISCLASSIFICATION,
+    }
+    figures: ClassVar = {
+        "score": Figure("accuracy", 1),
+        "baseline": Figure("accuracy of the commonest class"),
+        "balanced_accuracy": Figure("balanced accuracy", 1),
+        "roc_auc": Figure("ROC AUC", 1),
+        "average_precision": Figure("average precision", 1),
+        "log_loss": Figure("log loss", -1),
+    }
+
+    def __init__(self, labels: Array) -> None:
+        self.labels, self.column_kind = labels, kind_of(pd.Series(labels), "The target")
+        self.n_outputs = self.n_sums = self.n_pure = len(labels)
+        self.columns = [f"proba_{label}" for label in labels.tolist()]
+
+    @staticmethod
+    def survey(chunk: Part, sampled: Array) -> _Found:
+        return _Found(_merge(np.empty(0), _read_labels(chunk)[1]))
+
+    @classmethod
+    def of(cls, findings: _Found) -> Self:
+        for advice in lookalikes("the target", findings.labels.tolist()):
+            warn(advice)
+        return cls(findings.labels)
+
+    def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
+        indices, labels = _read_labels(chunk)
+        known = {label: index for index, label in enumerate(self.labels.tolist())}
+        by_index = np.array([known.get(label, len(known)) for label in labels.tolist()], np.uint16)
+        return by_index[indices], labels[by_index == len(known)].tolist()
+
+    def weights_by_output(self, targets: Array, weights: Array) -> tuple[ExactSums, Array]:
+        heaviest = np.zeros(self.n_outputs)
+        np.maximum.at(heaviest, targets, weights)
+        return ExactSums.by_label(targets, weights, self.n_outputs), heaviest
+
+    def deviations(self, targets: Array, weights: Array) -> ExactSums:
+        return ExactSums.zeros(3)
+
+    def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
+        shares = weights[weights > 0] / math.fsum(weights)
+        if criterion == ENTROPY:
+            return -math.fsum(shares * logarithms(shares)) / LN_2
+        return 1 - (math.fsum(shares * shares) if criterion == GINI else shares.max())
+
+    def choose(self, outputs: Array) -> Array:
+        return outputs.argmax(axis=1)
+
+    def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
+        if not may_have_gaps:
+            return self.labels[self.choose(outputs)]
+        fits_a_float = self.labels.dtype.kind in "fiu" and np.abs(self.labels).max() <= 2**53
+        labels = self.labels.astype(float if fits_a_float else object)[self.choose(outputs)]
+        labels[np.isnan(outputs[:, 0])] = np.nan
+        return labels
+
+    def by_output(self, values: Array) -> Array:
+        return values
+
+    def for_each_output(self, names: list[str]) -> list[str]:
+        return [f"{label}_{name}" for label in self.labels.tolist() for name in names]
+
+    def in_words(self, outputs: Array) -> tuple[str, str]:
+        return str(self.labels[outputs.argmax()]), f" ({outputs.max():.0%})"
+
+    def errors(self, chosen: Array, targets: Array) -> Array:
+        return chosen != targets
+
+    def largest_error(self, targets: Array) -> float:
+        return 1.0
+
+    def scores(self, outputs: Array, targets: Array) -> ClassSums:
+        return ClassSums.of(outputs, targets)
+
+    def weighted_score(self, outputs: Array, block: Block) -> Accuracy:
+        weights = block.all_weights()
+        return Accuracy(ExactSums.of(weights, weights[self.choose(outputs) == block.targets]))
+
+    def labelled(self, report: Report) -> Report:
+        labels, by_class = self.labels.tolist(), ("rows_by_class", "precision", "recall")
+        return report | {name: dict(zip(labels, report[name], strict=True)) for name in by_class}
+
+
+def _read_labels(chunk: Part) -> tuple[Array, Array]:
+    """Each row's index into the distinct labels, and those labels."""
+    values, first_row = chunk.target, chunk.first_row
+    column = pd.Series(values, copy=False)
+    refuse_gaps(column.isna().to_numpy(), first_row, "The target")
+    try:
+        kind = kind_of(column, "The target")
+    except TypeError as error:
+        raise InputError(f"Unknown label type. {error}") from None
+    if kind not in (Kind.EMPTY, Kind.NUMBER, Kind.BOOLEAN, Kind.TEXT):
+        raise InputError(f"Unknown label type: {kind.plural}. Convert the target with astype(str).")
+    indices, distinct = pd.factorize(column)
+    if kind == Kind.TEXT:
+        if isinstance(distinct[0], bytes):
+            raise InputError("Unknown label type: bytes. Decode the target, as with str.decode.")
+        is_fixed_width = isinstance(values, np.ndarray) and values.dtype.kind == "U"
+        names = [str(label) for label in distinct.tolist()]
+        return indices, np.array(names, values.dtype if is_fixed_width else object)
+    labels = np.asarray(distinct)
+    if labels.dtype == object:
+        labels = pd.to_numeric(labels)
+    if labels.dtype.kind == "f":
+        refuse_extremes(labels[indices], first_row, "The target")
+        if (fractions := labels[labels != np.floor(labels)]).size:
+            raise InputError(
+                f"Unknown label type: continuous. The target has values such as {fractions[0]:g}. "
+                "Use " + _REGRESSOR + ", or convert the target to text if these are classes."
+            )
+    return indices, labels
+
+
+def _merge(first: Array, second: Array) -> Array:
+    """The sorted labels that either holds."""
+    if not len(first) or not len(second):
+        classes = np.unique(first if len(first) else second)
+    elif (first.dtype.kind in "OU") != (second.dtype.kind in "OU"):
+        examples = listing(first[:1].tolist() + second[:1].tolist())
+        raise InputError(f"The target mixes text and numbers: {examples}. Convert it to one type.")
+    else:
+        classes = np.union1d(first, second)
+    if len(classes) > _MAX_CLASSES:
+        raise InputError(
+            f"The target has more than {_MAX_CLASSES:,} distinct values, the limit for classes. "
+            "If it is continuous, use " + _REGRESSOR + "; else join the rare classes."
+        )
+    return classes

@@ -1,0 +1,12 @@
+"""The kinds of target. An estimator takes the one of its task that has its criterion."""
+
+from dtrees.targets.classes import Classes
+from dtrees.targets.target import Target
+from dtrees.targets.values import Values
+
+_KINDS: list[type[Target]] = [Classes, Values]
+
+
+def kinds_by_criterion(task: str) -> dict[str, type[Target]]:
+    """The first is the default."""
+    return {name: kind for kind in _KINDS if kind.task == task for name in kind.criteria}

@@ -1,0 +1,21 @@
+"""The losses by name. Of those that share one, the first that suits the target serves."""
+
+from dtrees.targets.losses.logistic import Logistic
+from dtrees.targets.losses.loss import Loss
+from dtrees.targets.losses.pinball import Absolute, Pinball
+from dtrees.targets.losses.poisson import Poisson
+from dtrees.targets.losses.softmax import Softmax
+from dtrees.targets.losses.squared import Squared
+from dtrees.targets.target import Target
+
+_LOSSES: list[type[Loss]] = [Logistic, Softmax, Squared, Absolute, Pinball, Poisson]
+
+
+def losses_by_name(task: str) -> dict[str, type[Loss]]:
+    return {kind.name: kind for kind in _LOSSES if kind.task == task}
+
+
+def make_loss(name: str, target: Target, quantile: float | None) -> Loss:
+    """Raises IndexError if none suits."""
+    kinds = [kind for kind in _LOSSES if kind.name == name and kind.suits(target)]
+    return kinds[0](target, quantile)

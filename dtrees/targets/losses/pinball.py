@@ -1,0 +1,47 @@
+"""The loss of a quantile. Trees split with unit hessians, and a leaf takes its exact quantile."""
+
+from typing import ClassVar
+
+from dtrees.kernels import Array, plain_helper
+from dtrees.kernels.vectors import Vector, load, spread, where
+from dtrees.targets.losses.derivatives import Scored, compile_loss
+from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
+from dtrees.targets.target import Figure, Report
+from dtrees.targets.values import ErrorSums
+
+
+@plain_helper
+def _loss(rows: Scored, row: int, targets: Vector) -> tuple[Vector, Vector]:
+    errors = targets - load(rows.raw, row)
+    return errors * where(errors > 0.0, spread(rows.parameter), rows.parameter - 1), errors
+
+
+@plain_helper
+def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[Vector, Vector]:
+    raw = load(rows.raw, row)
+    below = where(raw > targets, spread(rows.parameter - 1), 0.0)
+    return where(targets > raw, rows.parameter, below), spread(1.0)
+
+
+class Absolute(Loss):
+    """Twice the median's."""
+
+    name, kernels, factor = "absolute_error", compile_loss(_loss, _derivatives), 2
+
+    @property
+    def parameter(self) -> float:
+        return self.quantile or 0.5
+
+    def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
+        return quantiles(self.parameter)
+
+    def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
+        return quantiles(self.parameter)
+
+
+class Pinball(Absolute):
+    name, factor = "quantile", 1
+    figures: ClassVar = {"pinball_loss": Figure("pinball loss", -1)}
+
+    def report(self, scores: ErrorSums) -> Report:
+        return {"pinball_loss": scores.pinball_loss(self.parameter)}

@@ -1,0 +1,124 @@
+"""What the rest of dtrees asks of a target. No other code knows which kind it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from dtrees.kernels import Array
+from dtrees.kernels.exact import ExactSums
+from dtrees.table.columns import Kind
+from dtrees.table.parts import Part
+from dtrees.tree.rules import Block
+
+Report = dict[str, Any]
+
+
+class Figure(NamedTuple):
+    """A single number of the report."""
+
+    title: str
+    sign: int = 0  # 1 if more is better, -1 if less, and 0 if it ranks no models
+
+
+class Scores(Protocol):
+    """Sums over some rows, from which the figures follow."""
+
+    def __add__(self, other: Any) -> Self: ...
+
+    def figures(self) -> Report: ...
+
+
+class Target(ABC):
+    """A kind of target, with what the survey found out about it."""
+
+    task: ClassVar[str]
+    code_type: ClassVar[type]
+    criteria: ClassVar[dict[str, int]]  # by the names that users give
+    error: ClassVar[int]  # the criterion by which kernels measure a prediction's error
+    figures: ClassVar[dict[str, Figure]]
+    output_name: ClassVar[str]  # in an export
+    chart: ClassVar[str]  # that shows its errors in the report
+
+    n_outputs: int  # of a prediction
+    n_sums: int  # in each bin of a histogram
+    n_pure: int  # outputs of a leaf that need no row of values
+    centre: float  # a typical target, around which squares are summed
+    labels: Array  # what its outputs stand for, if anything
+    columns: list[str]  # the names of its outputs
+    column_kind: Kind  # as which a file's column is read
+
+    # Reading it
+
+    @staticmethod
+    @abstractmethod
+    def survey(chunk: Part, sampled: Array) -> Any:
+        """Checks the values, and gives findings that add up. `sampled` are some of the rows."""
+
+    @classmethod
+    @abstractmethod
+    def of(cls, findings: Any) -> Self: ...
+
+    @abstractmethod
+    def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
+        """Each row's target, which is `n_outputs` for an unknown label, and those labels."""
+
+    # Growing trees on it
+
+    @property
+    def zero(self) -> float:
+        """The value from which a histogram counts the targets."""
+        return self.centre
+
+    @abstractmethod
+    def weights_by_output(self, targets: Array, weights: Array) -> tuple[ExactSums, Array]:
+        """The sum and the largest of the weights of each output's rows."""
+
+    @abstractmethod
+    def deviations(self, targets: Array, weights: Array) -> ExactSums:
+        """From `zero`, if the sums hold targets: the sums of |d|, w |d| and w d."""
+
+    @abstractmethod
+    def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
+        """Of the whole table, with these weights by output. `total` sums a function of blocks."""
+
+    # Predicting it
+
+    @abstractmethod
+    def choose(self, outputs: Array) -> Array:
+        """From [row, output] to each row's encoded prediction."""
+
+    @abstractmethod
+    def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
+        """The same in the user's values. With gaps, they have a type that can hold NaN."""
+
+    @abstractmethod
+    def by_output(self, values: Array) -> Array:
+        """An array whose last axis is the outputs, as users get it."""
+
+    @abstractmethod
+    def for_each_output(self, names: list[str]) -> list[str]: ...
+
+    @abstractmethod
+    def in_words(self, outputs: Array) -> tuple[str, str]:
+        """One prediction, and a remark on it."""
+
+    # Scoring it
+
+    @abstractmethod
+    def errors(self, chosen: Array, targets: Array) -> Array:
+        """As `error` measures them."""
+
+    @abstractmethod
+    def largest_error(self, targets: Array) -> float:
+        """A bound on that of a prediction from these targets."""
+
+    @abstractmethod
+    def scores(self, outputs: Array, targets: Array) -> Scores: ...
+
+    @abstractmethod
+    def weighted_score(self, outputs: Array, block: Block) -> Scores:
+        """With only the figure `score`."""
+
+    def labelled(self, report: Report) -> Report:
+        """The report as users see it."""
+        return report

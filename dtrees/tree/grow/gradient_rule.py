@@ -1,0 +1,109 @@
+"""The split rule of boosting: second-order gains, from the sums of hessians and residuals.
+
+Only the lighter child of a split is summed from rows. The other is its parent less that one.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dtrees.kernels import Array, at, int64, kernel
+from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
+from dtrees.tree.grow.summed import Search, Summed, find_split
+from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
+from dtrees.tree.rules import UNLIMITED, Layout, Rules
+from dtrees.tree.split.candidates import draw_candidates
+from dtrees.tree.split.node_sums import summarise_statistics
+
+_BATCH_CELLS = 2**20  # nodes are numbered batch by batch, so another size gives other arrays
+
+
+def growth_of(grower: LevelGrower[Any]) -> Growth:
+    table, n_nodes = grower.table, grower.n_nodes
+    return Growth(table.nodes[:n_nodes], table.sets[:n_nodes], table.splits[: grower.n_splits])
+
+
+class GradientRule:
+    """For one tree at a time. Its question is the tree so far, and some of its nodes."""
+
+    def __init__(self, layout: Layout, rules: Rules, code_type: np.dtype) -> None:
+        self._scratch = Search.allocate(layout, layout.unchanged_ranks(), rules, code_type)
+        # Columns of a like number of codes share a scan.
+        by_size = np.argsort(-layout.n_codes, kind="stable").astype(np.uint32)
+        self._columns = by_size[layout.n_codes[by_size] > 2]
+        self._open: tuple[Array, Array] | None = None  # the nodes, and their parents' histograms
+        self._cells_by_depth: dict[int, Array] = {}
+
+    def open(self, grower: LevelGrower[Any], nodes: Array, kept: Array) -> bool:
+        if grower.table.depths[nodes[0]] < grower.rules.max_depth:
+            _put_lighter_first(grower.table.sums, nodes)
+            self._open = nodes, kept
+        return self._open is not None
+
+    def question(self, grower: LevelGrower[Any]) -> tuple[Growth, Array] | None:
+        return self._open and (growth_of(grower), self._open[0][: (len(self._open[0]) + 1) // 2])
+
+    def search(self, grower: LevelGrower[Any], answer: Array) -> Found:
+        assert self._open is not None
+        (nodes, parents), self._open, table, cells = self._open, None, grower.table, answer
+        if grower.n_splits:
+            cells = self._room_for(len(nodes), table.depths[nodes[0]], answer, grower.rules)
+            _add_siblings(table, nodes, answer, parents, cells)
+        else:
+            table.sums[0] = answer[0, : self._scratch.first_cells[1]].sum(axis=0)
+        n_worthy = _search(table, nodes, cells, self._columns, grower.rules, self._scratch)
+        _, n_cells, n_statistics = cells.shape
+        return Found(nodes[:n_worthy], max(1, _BATCH_CELLS // n_cells // (n_statistics - 1)), cells)
+
+    def _room_for(self, n_nodes: int, depth: int, like: Array, rules: Rules) -> Array:
+        """Fresh memory is slow. Deepest first, only one batch of each depth is in use at a time."""
+        if rules.max_leaves != UNLIMITED or len(self._cells_by_depth.get(depth, ())) < n_nodes:
+            self._cells_by_depth[depth] = np.empty((n_nodes, *like.shape[1:]), np.int64)
+        return self._cells_by_depth[depth][:n_nodes]
+
+
+@kernel
+def _put_lighter_first(sums: Array, nodes: Array) -> None:
+    """From pairs of siblings to the lighter of each pair, and then the others."""
+    first, n_pairs = nodes[0], len(nodes) // 2
+    for pair in range(n_pairs):
+        left = first + 2 * pair
+        lighter = int64(sums[left + 1, HESSIAN] < sums[left, HESSIAN])
+        nodes[pair], nodes[n_pairs + pair] = left + lighter, left + 1 - lighter
+
+
+@kernel
+def _add_siblings(
+    table: NodeTable, nodes: Array, children: Array, parents: Array, cells: Array
+) -> None:
+    """Fill `cells` with the children, and then with their siblings."""
+    for slot, child in enumerate(children):
+        parent = parents[table.slots[table.splits[(nodes[slot] - 1) >> 1]]]
+        own, sibling = cells[slot], cells[at(len(children) + slot)]
+        for cell in range(child.size):
+            own.flat[at(cell)] = child.flat[at(cell)]
+            sibling.flat[at(cell)] = parent.flat[at(cell)] - child.flat[at(cell)]
+
+
+@kernel
+def _search(
+    table: NodeTable, nodes: Array, cells: Array, all_columns: Array, rules: Rules, scratch: Search
+) -> int:
+    """Moves the nodes that are worth a split to the front, and returns how many they are."""
+    n_worthy = 0
+    for slot, node in enumerate(nodes):
+        hessian, residual = table.sums[node, HESSIAN], table.sums[node, RESIDUAL]
+        summary = summarise_statistics(table.sums[node], math.nan, scratch.histogram, rules)
+        columns = all_columns[: len(all_columns) * (hessian >> 1 >= rules.min_leaf_weight)]
+        if rules.max_features < len(columns):
+            n_drawn, _ = draw_candidates(table.keys[node], rules.max_features, scratch.candidates)
+            columns = scratch.candidates.columns[:n_drawn]
+        score = find_split(table, Summed(node, cells[slot], columns, summary), rules, scratch)
+        # With both sides' weights raised by l2, the score lacks this part of the parent's term.
+        lost = float(residual) * residual * rules.l2 / (hessian + rules.l2)
+        gain = (score - lost) / (hessian + 2 * rules.l2)
+        if gain > 0:
+            table.gains[node], table.slots[node], nodes[n_worthy] = gain, slot, node
+            n_worthy += 1
+    return n_worthy

@@ -1,0 +1,84 @@
+"""The best cut or set of levels in summed histograms, by the depth-first grower's own scan."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array, at, helper, int64
+from dtrees.kernels.vectors import LANES
+from dtrees.tree.grow.by_level import NodeTable
+from dtrees.tree.levels import rank_of
+from dtrees.tree.nodes import column_of, has_set, sends_right
+from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.split.candidates import Candidates
+from dtrees.tree.split.histogram import Histogram, Shape, shape_by_code
+from dtrees.tree.split.node_sums import Summary
+from dtrees.tree.split.rearrange import BinSorter, Searched, keep_set, search
+from dtrees.tree.split.scan import NO_SCORE, Split
+
+
+class Search(NamedTuple):
+    """The scratch space, and what all nodes of a tree share."""
+
+    layout: Layout
+    ranks: Array
+    first_cells: Array  # for each column, where its codes start in the node's histograms
+    candidates: Candidates
+    histogram: Histogram
+    sorter: BinSorter | None
+
+    @staticmethod
+    def allocate(layout: Layout, ranks: Array, rules: Rules, code_type: np.dtype) -> "Search":
+        candidates = Candidates.allocate(len(layout.n_codes), code_type)
+        candidates.varies[: len(layout.n_codes)] = layout.n_codes > 2
+        scratch = Histogram.allocate(layout, rules.n_sums, code_type), BinSorter.allocate(rules)
+        return Search(layout, ranks, layout.first_cells(), candidates, *scratch)
+
+
+class Summed(NamedTuple):
+    """One node's histograms."""
+
+    node: int
+    cells: Array  # [cell, statistic]: the sums, and then the rows if they are counted
+    columns: Array  # those to search
+    summary: Summary
+
+
+@helper
+def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Search) -> float:
+    """Note the node's best split in the table, and return its score."""
+    node, cells, all_columns, summary = summed
+    layout, histogram, sorter = scratch.layout, scratch.histogram, scratch.sorter
+    best = Split(NO_SCORE, int64(0))
+    searched = Searched(table.keys[node], summary.n_rows, summary.weight)
+    for first in range(0, len(all_columns), LANES):
+        columns = all_columns[first : first + LANES]
+        shape = _lay_out(cells, columns, summary.n_sums, rules, scratch)
+        best = search(best, histogram, shape, columns, searched, layout, rules, sorter)
+    if best.score > NO_SCORE:
+        table.best[node], column = best.node, column_of(best.node)
+        if has_set(best.node):
+            keep_set(table.best_sets[node], sorter)
+        for code in range(layout.n_codes[column]):
+            rank, cell = rank_of(code, column, scratch.ranks, layout), scratch.first_cells[column]
+            if sends_right(best.node, table.best_sets[node], rank):
+                for statistic in range(cells.shape[1]):
+                    table.right_sums[node, statistic] += cells[at(cell + code), statistic]
+    return best.score
+
+
+@helper
+def _lay_out(cells: Array, columns: Array, n_sums: int, rules: Rules, scratch: Search) -> Shape:
+    """As the scan wants it: a column to a lane, and each level at its rank."""
+    layout, histogram, n_bins = scratch.layout, scratch.histogram, int64(0)
+    stride = shape_by_code(n_bins, n_sums, rules).stride
+    for lane, column in enumerate(columns):
+        n_bins, own = max(n_bins, layout.n_codes[column]), cells[scratch.first_cells[column] :]
+        start = layout.level_starts[column]
+        for statistic in range(rules.n_sums + (rules.min_leaf_rows > 1)):
+            # A class that the node lacks has no place of its own, but adds only zeros.
+            offset = histogram.offsets[statistic] if statistic < rules.n_sums else stride - LANES
+            for code in range(layout.n_codes[column]):
+                bin_ = scratch.ranks[at(start + code)] if start else code
+                histogram.cells[at(bin_ * stride + offset + lane)] += own[code, statistic]
+    return shape_by_code(n_bins, n_sums, rules)

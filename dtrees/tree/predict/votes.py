@@ -1,0 +1,82 @@
+"""What trees say of the rows that their bags left out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.kernels.exact import add_exactly
+from dtrees.kernels.hashing import uniform
+from dtrees.tree.bag import identity_of
+from dtrees.tree.predict.traverse import add_leaves, commonest
+from dtrees.tree.predict.walk import TILE_ROWS, Predictor, Walk, descend, tree_at
+from dtrees.tree.split.criteria import MISCLASSIFICATION
+
+
+class Votes(NamedTuple):
+    """What the trees so far say of some rows."""
+
+    sums: Array  # [row, output]
+    counts: Array  # how many trees had a say
+    errors: Array  # of the current prediction
+    error_changes: Array  # for each tree, the limbs of the exact change in their total
+    newly_scored: Array  # for each tree, the rows that it was the first to predict
+
+    def means(self) -> Array:
+        """NaN where no tree had a say."""
+        return self.sums / np.where(self.counts, self.counts, np.nan)[:, None]
+
+
+class ScoredRows(NamedTuple):
+    """Which rows a tree has a say on, and what it should have said."""
+
+    codes: Array
+    first_row: int
+    groups: Array
+    chances_to_be_left_out: Array  # of a bag
+    targets: Array  # float64; NaN for a row that is not scored
+    error: int  # the criterion that measures it
+
+
+@helper
+def is_left_out(row: int, bag: Array, rows: ScoredRows) -> bool:
+    """A row of another partition is, unless the bag drew its group."""
+    draw = uniform(bag[0], identity_of(rows.groups, rows.first_row, row))
+    position = rows.first_row + row
+    is_elsewhere = ((position < bag[1]) | (position >= bag[2])) & (len(rows.groups) == 0)
+    return is_elsewhere | (draw < rows.chances_to_be_left_out[at(row)])
+
+
+@helper
+def _take_rows_left_out(walk: Walk, first: int, bag: Array, rows: ScoredRows) -> int:
+    n_rows = 0
+    for row in range(first, min(first + TILE_ROWS, len(rows.targets))):
+        walk.rows[at(n_rows)] = row
+        n_rows += is_left_out(row, bag, rows)
+    return n_rows
+
+
+@kernel
+def add_votes(predictor: Predictor, rows: ScoredRows, walk: Walk, votes: Votes) -> None:
+    """The predictor's trees are the last of those that `votes` has room for."""
+    for number, bag in enumerate(predictor.trees.bags):
+        place = len(votes.newly_scored) - len(predictor.trees.bags) + number
+        for first in range(0, len(rows.codes), TILE_ROWS):
+            n_rows = _take_rows_left_out(walk, first, bag, rows)
+            descend(tree_at(predictor, number), rows.codes, walk, n_rows)
+            add_leaves(predictor, number, walk, n_rows, votes.sums)
+            for row in walk.rows[:n_rows]:
+                votes.counts[row] += 1
+                target, count = rows.targets[row], float(votes.counts[row])
+                if target != target:
+                    continue
+                if rows.error == MISCLASSIFICATION:
+                    error = 1.0 * (commonest(votes.sums, int64(row), count) != target)
+                    add_exactly(votes.error_changes, place, error - votes.errors[row])
+                else:
+                    error = votes.sums[row, 0] / count - target
+                    error *= error
+                    add_exactly(votes.error_changes, place, -votes.errors[row])
+                    add_exactly(votes.error_changes, place, error)
+                votes.newly_scored[at(place)] += count == 1
+                votes.errors[row] = error
