@@ -40,6 +40,8 @@ class Cluster(Runner):
             raise InputError("dtrees waits for its tasks. Use a Client without asynchronous=True.")
         self.client, self._local = client, local
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._lock = threading.Lock()  # for the futures, which `abort` reads from another thread
+        self._fault: ClusterError | None = None
         self._token, self._numbers = uuid.uuid4().hex, itertools.count()
         self._uses: Counter[str] = Counter()  # of each group of tasks
         self._anchors: list[Any] = []
@@ -47,7 +49,7 @@ class Cluster(Runner):
 
     def __exit__(self, *failure: object) -> None:
         # A traceback would otherwise keep them alive, and with them the cluster's memory.
-        for future in list(self._futures):
+        for future in (*self._futures, *self._anchors):
             future.release()
         if self._watch is not None:
             self._watch.stop()
@@ -55,10 +57,10 @@ class Cluster(Runner):
                 self._watch.inspection.check()
 
     def abort(self, fault: ClusterError) -> None:
-        """From another thread: end the call that waits, with this error."""
-        if self._watch is not None:
-            self._watch.fault = fault
-            self._cancel()
+        """From another thread: end the call that waits, and all later ones, with this error."""
+        with self._lock:
+            self._fault, futures = self._fault or fault, list(self._futures)
+        self.client.cancel(futures)
 
     def capacities(self) -> list[Capacity]:
         while not (workers := workers_of(self.client)):
@@ -84,13 +86,16 @@ class Cluster(Runner):
             return []
         if self._watch is None:
             ship(self.client)
-            self._watch = Watch(self.client, self.progress, self._cancel)
+            self._watch = Watch(self.client, self.progress, self.abort)
             self._watch.start()
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         graph = Graph(calls, self._token, next(self._numbers))
         self._anchor_groups(graph)
         futures = send(self.client, graph, **placement)
-        self._futures.update(futures)
+        with self._lock:  # so either `abort` finds these futures, or this finds its fault
+            self._futures.update(futures)
+            if self._fault:
+                raise self._fault
         return futures
 
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
@@ -124,7 +129,6 @@ class Cluster(Runner):
             self._uses[group] += 1
             if self._uses[group] == _USES_TO_ANCHOR:
                 self._anchors.append(self.client.submit(int, key=(group, -1)))
-                self._futures.add(self._anchors[-1])
 
     def _free_slots(self, busy: Counter[str | None], n_left: int, pace: float) -> list[str | None]:
         """A worker's address for each further call that it should get, the idlest first.
@@ -155,15 +159,12 @@ class Cluster(Runner):
 
         return as_completed(list(futures), loop=self.client.loop)
 
-    def _cancel(self) -> None:
-        self.client.cancel(list(self._futures))
-
     def _results(self, futures: list[Any]) -> list[Any]:
         try:
             return self.client.gather(futures)
         except (Exception, CancelledError) as error:
-            if self._watch is not None and self._watch.fault is not None:
-                raise self._watch.fault from None
+            if self._fault:
+                raise self._fault from None
             if self._watch is not None and not isinstance(error, CancelledError):
                 self._watch.inspection.check()
             if explanation := explain_failure(error):

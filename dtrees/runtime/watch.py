@@ -20,10 +20,9 @@ def workers_of(client: Any) -> dict[str, dict[str, Any]]:
 
 
 class Watch:
-    """On a fault, it notes the error in `fault` and calls `abort`."""
+    """It ends at the first fault, which it passes to `abort`."""
 
-    def __init__(self, client: Any, progress: Progress, abort: Callable[[], None]) -> None:
-        self.fault: ClusterError | None = None
+    def __init__(self, client: Any, progress: Progress, abort: Callable[[Any], None]) -> None:
         self._client, self._progress, self._abort = client, progress, abort
         self._timeout = config.worker_timeout()
         self.inspection = Inspection(client)
@@ -40,17 +39,14 @@ class Watch:
 
     def _watch(self) -> None:
         while not self._stopped.wait(_INTERVAL_SECONDS):
-            if self.fault is not None:
-                self._abort()  # again, in case a task was submitted meanwhile
-                continue
             # A closed client fails the call by itself.
             with contextlib.suppress(Exception):
                 try:
                     self.inspection.check()
                     self._check_patience(workers_of(self._client))
                 except ClusterError as error:
-                    self.fault = error
-                    self._abort()
+                    self._abort(error)
+                    return
 
     def _check_patience(self, workers: dict[str, dict[str, Any]]) -> None:
         now, since = time.monotonic(), self._paused_since
