@@ -4,26 +4,30 @@ Kernels run without Numba's runtime, so passing arrays around costs no reference
 return they cannot allocate: their callers make every buffer with NumPy.
 """
 
+import ast
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
-import re
 import tempfile
 from collections.abc import Callable
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import locket
 import numba
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from dtrees.kernels.numba_internals import BOUNDSCHECK, WITHOUT_PYTHON, WITHOUT_RUNTIME, cache_in
+from dtrees.kernels.numba_internals import is_compiled as is_compiled
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
 
 
 @functools.cache
@@ -41,24 +45,43 @@ def _cache_root() -> Path | None:
 
 
 @functools.cache
-def _digest(module: str) -> str:
-    """Of a module's source and of all that it imports from this package.
+def _read(module: str) -> tuple[str, list[str]]:
+    """The source of a module of this package, and all names that it imports. Else nothing."""
+    path = _PACKAGE.joinpath(*module.split(".")[1:])
+    parent = module if path.is_dir() else module.rpartition(".")[0]
+    path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    if module.partition(".")[0] != "dtrees" or not path.is_file():
+        return "", []
+    source, names = path.read_text("utf-8"), []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [one.name for one in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            origin = resolve_name("." * node.level + (node.module or ""), parent)
+            names += [origin, *(f"{origin}.{one.name}" for one in node.names)]
+    return source, names
+
+
+def _digest(function: Any) -> str:
+    """Of the modules of a function and of those that it closes over, and of all that they import.
 
     Numba notices a change only in a kernel's own file, not in the helpers that it inlines.
     """
-    path = _PACKAGE.joinpath(*module.split(".")[1:])
-    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8")
-    imported = re.findall(r"^from (dtrees\.\S+) import", source, re.MULTILINE)
-    # Numba's own key leaves out whether bounds are checked.
-    settings = f"{numba.__version__} {numba.config.BOUNDSCHECK}"  # type: ignore[attr-defined]
-    text = "".join([source, settings, *map(_digest, imported)])
+    sources, unread = {}, [function.__module__]
+    while unread:
+        if (module := unread.pop()) not in sources:
+            sources[module], imported = _read(module)
+            unread += imported
+    cells = getattr(inspect.unwrap(function), "__closure__", None) or ()
+    enclosed = [_digest(cell.cell_contents) for cell in cells]
+    # Numba's own key leaves out whether bounds are checked. The path keeps installations apart.
+    text = "".join([*sources.values(), *enclosed, f"{numba.__version__} {BOUNDSCHECK} {_PACKAGE}"])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and inline it there."""
-    options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(forceinline=True, **WITHOUT_PYTHON, **_OPTIONS)(function))
 
 
 def plain_helper(function: Function) -> Function:
@@ -68,34 +91,7 @@ def plain_helper(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function that only Python calls. It releases the GIL and is cached on disk."""
-    enclosed = (cell.cell_contents for cell in function.__closure__ or ())
-    modules = sorted({one.__module__ for one in (function, *enclosed)})
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     if (root := _cache_root()) is not None:
-        _cache_in(root / "-".join(map(_digest, modules)), dispatcher)
+        cache_in(root / _digest(function), dispatcher)
     return cast(Function, dispatcher)
-
-
-def is_compiled(function: Any) -> bool:
-    """Whether a kernel is ready, in this process or on disk."""
-    folder = function.stats.cache_path
-    on_disk = folder is not None and any(Path(folder).glob(f"*.{function.__name__}-*.nbi"))
-    return bool(function.signatures) or on_disk
-
-
-def _cache_in(folder: Path, dispatcher: Any) -> None:
-    config: Any = numba.config
-    default, config.CACHE_DIR = config.CACHE_DIR, str(folder)
-    try:
-        dispatcher.enable_caching()
-    finally:
-        config.CACHE_DIR = default
-    compile_unlocked = dispatcher.compile
-
-    # Numba's cache has no lock, and a race can pair a signature with another's machine code.
-    def compile_locked(signature: Any) -> Any:
-        folder.mkdir(parents=True, exist_ok=True)
-        with locket.lock_file(str(folder / f"{dispatcher.__name__}.lock")):
-            return compile_unlocked(signature)
-
-    dispatcher.compile = compile_locked

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from dtrees.kernels.numba_internals import cgutils, check_bounds, value_of
 
 # Widens a narrow integer, or keeps Numba from compiling a helper again for a constant argument.
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
@@ -26,8 +27,7 @@ def address_of(context: Any, builder: Any, signature: Any, values: Any) -> tuple
 def checked_address(context: Any, builder: Any, signature: Any, values: Any, n_items: int) -> Any:
     """Of so many items from `array[offset]` on. They are checked if Numba checks bounds."""
     address, remaining = address_of(context, builder, signature, values)
-    if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, INT64(n_items - 1), remaining)
+    check_bounds(context, builder, INT64(n_items - 1), remaining)
     return address
 
 
@@ -47,12 +47,11 @@ def view(_: Any, array: Any, start: Any, length: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, remaining = address_of(context, builder, signature, values)
-        if context.enable_boundscheck:
-            cgutils.do_boundscheck(context, builder, values[2], builder.add(remaining, INT64(1)))
+        check_bounds(context, builder, values[2], builder.add(remaining, INT64(1)))
         part = context.make_array(array)(context, builder, values[0])
         part.data, part.nitems = address, values[2]
         part.shape = cgutils.pack_array(builder, [values[2]])
-        return part._getvalue()
+        return value_of(part)
 
     return array(array, start, types.int64), emit
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from dtrees.kernels.intrinsics import INT32, INT64, address_of, checked_address, typed_intrinsic
+from dtrees.kernels.numba_internals import cgutils, is_x86_without
 
 Vector = Any
 VECTOR_BYTES = 64
@@ -216,8 +216,7 @@ def to_float(_: Any, integers: Any) -> Any:
     floats = ir.VectorType(ir.DoubleType(), LANES)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        triple, _, features = context.codegen().magic_tuple()
-        if not triple.startswith("x86") or "+avx512dq" in features:
+        if not is_x86_without(context, "avx512dq"):
             return builder.sitofp(values[0], floats)
         # Older x86 would convert lane by lane. Plant each half in the mantissa of a power of two
         # instead, and take the powers away: only the last addition rounds.
