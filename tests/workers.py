@@ -13,7 +13,7 @@ from pathlib import Path
 import dask
 from distributed import Worker, WorkerPlugin
 
-from dtrees.runtime.watch import workers_of
+from dtrees.runtime.dask_internals import workers_of
 from tests.support import start_cluster, wait_until
 
 _CONTEXT = multiprocessing.get_context("forkserver")

@@ -16,6 +16,7 @@ from dtrees.errors import ClusterError, InputError, suggestion, warn
 from dtrees.estimators.functions import checked
 from dtrees.runtime.cluster import explain_failure, send
 from dtrees.runtime.current import current_client, equip_current_cluster
+from dtrees.runtime.dask_internals import task_state
 from dtrees.runtime.runner import Graph
 from dtrees.table.source import is_lazy
 from dtrees.training.coordinator import Assignment, Board, coordinate
@@ -169,7 +170,7 @@ class Job:
         if posted.get("is_cancelled") or self._record["future"] is None:
             return "cancelled", step
         # An answer of the scheduler is current, where a new future's status would lag.
-        state, worker = self._client.run_on_scheduler(_task_finder(), self._record["future"].key)
+        state, worker = task_state(self._client, self._record["future"].key)
         if state is None:
             return "cancelled", step
         if state in ("memory", "erred"):
@@ -179,16 +180,6 @@ class Job:
 
     def _cancelled(self) -> ClusterError:
         return ClusterError(f"The job {self.name!r} was cancelled or released. Submit it again.")
-
-
-def _task_finder() -> Any:
-    """A function that is pickled by value, since the scheduler need not have scikit-learn."""
-
-    def find(key: Any, dask_scheduler: Any) -> tuple[str | None, str | None]:
-        task = dask_scheduler.tasks.get(key)
-        return task and task.state, task and task.processing_on and task.processing_on.address
-
-    return find
 
 
 def _client() -> Any:

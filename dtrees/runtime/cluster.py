@@ -17,9 +17,10 @@ from typing import Any
 import dask
 
 from dtrees.errors import ClusterError, InputError
+from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, workers_of
 from dtrees.runtime.runner import Call, Capacity, Graph, Handle, OnResult, Runner, Threads
 from dtrees.runtime.shipping import ship
-from dtrees.runtime.watch import Watch, workers_of
+from dtrees.runtime.watch import Watch
 
 _USES_TO_ANCHOR = 100
 _BACKLOG_SECONDS = 10  # twice what Dask's adaptive scaling aims at
@@ -38,7 +39,7 @@ class Cluster(Runner):
         super().__init__(local.progress)
         if client.asynchronous:
             raise InputError("dtrees waits for its tasks. Use a Client without asynchronous=True.")
-        self.client, self._local = client, local
+        self.client, self.local = client, local
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
         self._lock = threading.Lock()  # for the futures, which `abort` reads from another thread
         self._fault: ClusterError | None = None
@@ -74,10 +75,6 @@ class Cluster(Runner):
     def n_threads(self) -> int:
         return max(1, sum(self.client.nthreads().values()))
 
-    @property
-    def local(self) -> Threads:
-        return self._local
-
     def share(self, value: Any) -> Handle:
         return self.keep([(_shared, value)])[0]
 
@@ -87,7 +84,6 @@ class Cluster(Runner):
         if self._watch is None:
             ship(self.client)
             self._watch = Watch(self.client, self.progress, self.abort)
-            self._watch.start()
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         graph = Graph(calls, self._token, next(self._numbers))
         self._anchor_groups(graph)
@@ -186,7 +182,7 @@ def explain_failure(error: BaseException) -> str | None:
             "The cluster cancelled the tasks: it was restarted or closed, or it lost scattered "
             "data that they needed. Check the cluster, and run the call again."
         )
-    if type(error).__name__.startswith("P2P"):
+    if type(error).__name__.startswith(SHUFFLE_ERRORS):
         return (
             f"The shuffle of rows between workers failed: {error} Check that the workers reach "
             "each other and have room in their local folders, or use larger workers."

@@ -3,9 +3,8 @@
 import sys
 from typing import Any
 
-import dask.system
-
 from dtrees.runtime.cluster import Cluster
+from dtrees.runtime.dask_internals import CPU_COUNT
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner, Threads
 from dtrees.runtime.shipping import Inspection, ship
@@ -36,8 +35,8 @@ def equip_current_cluster() -> None:
 def count_threads(n_jobs: int | None) -> int:
     """As in scikit-learn, but None means all cores, or one in a task that shares its worker."""
     if n_jobs is None:
-        return 1 if _is_in_task() else dask.system.CPU_COUNT
-    return int(n_jobs) if n_jobs > 0 else max(1, dask.system.CPU_COUNT + 1 + int(n_jobs))
+        return 1 if _is_in_task() else CPU_COUNT
+    return int(n_jobs) if n_jobs > 0 else max(1, CPU_COUNT + 1 + int(n_jobs))
 
 
 def _is_in_task() -> bool:

@@ -15,6 +15,7 @@ from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
 from dtrees.runtime.adding import total
+from dtrees.runtime.dask_internals import layers_of
 from dtrees.runtime.progress import Progress
 
 Call = tuple[Any, ...]  # a function, then its arguments
@@ -63,8 +64,7 @@ class Graph:
             return self._steps[argument]
         if isinstance(argument, Delayed):
             # The partitions of a collection share their layers, which are merged only once.
-            graph: Any = argument.dask
-            for layer in graph.layers.values() if hasattr(graph, "layers") else [graph]:
+            for layer in layers_of(argument):
                 if id(layer) not in self._layers:
                     self._layers.add(id(layer))
                     self.tasks.update(layer)
@@ -79,6 +79,8 @@ class Capacity(NamedTuple):
 
 
 class Runner(ABC):
+    local: "Threads"  # of this process
+
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
 
@@ -95,11 +97,6 @@ class Runner(ABC):
     @property
     @abstractmethod
     def n_threads(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def local(self) -> "Threads":
-        """The threads of this process."""
 
     @abstractmethod
     def capacities(self) -> list[Capacity]: ...
@@ -150,15 +147,11 @@ class Runner(ABC):
 class Threads(Runner):
     def __init__(self, n_threads: int, progress: Progress | None = None) -> None:
         super().__init__(progress)
-        self._n_threads = n_threads
+        self._n_threads, self.local = n_threads, self
 
     @property
     def n_threads(self) -> int:
         return self._n_threads
-
-    @property
-    def local(self) -> "Threads":
-        return self
 
     def capacities(self) -> list[Capacity]:
         return [Capacity(psutil.virtual_memory().total, self.n_threads)]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dtrees.errors import ClusterError
+from dtrees.runtime.dask_internals import metadata_setter
 
 _PACKAGE = Path(__file__).parents[1]
 _TOPIC = "dtrees-workers"
@@ -21,13 +22,13 @@ def ship(client: Any) -> None:
     from distributed import WorkerPlugin
 
     install = functools.partial(_installer(), _archive(), _own_findings()["digest"])
-    inspect, topic = _inspector(), _TOPIC
+    inspect, set_metadata, topic = _inspector(), metadata_setter(), _TOPIC
 
     class Shipment(WorkerPlugin):
         async def setup(self, worker: Any) -> None:
             install(worker.local_directory)
             # Now, since an unfit worker dies of its first task, too soon to be asked.
-            await worker.scheduler.set_metadata(keys=[topic, worker.address], value=inspect())
+            await set_metadata(worker, [topic, worker.address], inspect())
 
     client.run_on_scheduler(install)
     _check("The scheduler", client.run_on_scheduler(inspect))

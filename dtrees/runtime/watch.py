@@ -8,6 +8,7 @@ from typing import Any
 
 from dtrees.errors import ClusterError
 from dtrees.runtime import config
+from dtrees.runtime.dask_internals import SHUFFLE_TASKS, workers_of
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.shipping import Inspection
 
@@ -15,22 +16,16 @@ _INTERVAL_SECONDS = 1.0
 _PAUSE_SECONDS = 60.0  # spilling to disk ends a pause sooner
 
 
-def workers_of(client: Any) -> dict[str, dict[str, Any]]:
-    return client.scheduler_info(n_workers=-1)["workers"]
-
-
 class Watch:
-    """It ends at the first fault, which it passes to `abort`."""
+    """It starts at once, and ends at the first fault, which it passes to `abort`."""
 
     def __init__(self, client: Any, progress: Progress, abort: Callable[[Any], None]) -> None:
         self._client, self._progress, self._abort = client, progress, abort
         self._timeout = config.worker_timeout()
-        self.inspection = Inspection(client)
         self._stopped = threading.Event()
         self._last_working, self._has_spoken = time.monotonic(), False
         self._paused_since: dict[str, float] = {}
-
-    def start(self) -> None:
+        self.inspection = Inspection(client)
         self.inspection.check()
         threading.Thread(target=self._watch, name="dtrees-watch", daemon=True).start()
 
@@ -73,4 +68,4 @@ class Watch:
 
     def _are_awaited(self, addresses: list[str]) -> bool:
         keys = str(self._client.processing(addresses).values())
-        return "dtrees-" in keys or "rechunk-p2p" in keys
+        return "dtrees-" in keys or SHUFFLE_TASKS in keys

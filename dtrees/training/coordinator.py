@@ -13,6 +13,7 @@ from typing import Any
 from dtrees.errors import ClusterError
 from dtrees.runtime import config
 from dtrees.runtime.cluster import Cluster
+from dtrees.runtime.dask_internals import memory_limit_of
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Threads
 from dtrees.training.fit import Fit, Trainer, run_fit
@@ -50,7 +51,7 @@ def coordinate(assignment: Assignment) -> Fit:
 
     worker, settings = get_worker(), assignment.settings
     secede()  # so that the thread serves the fit's own tasks
-    if limit := worker.memory_manager.memory_limit:
+    if limit := memory_limit_of(worker):
         settings = {"client-memory": int(limit * _SHARE_FOR_THE_MODEL)} | settings
     # With a client of its own, the scheduler drops the fit's tasks if this worker dies.
     options = {"security": worker.security, "set_as_default": False, "direct_to_workers": True}

@@ -10,15 +10,9 @@ from distributed import Event
 from dtrees import ClusterError
 from dtrees.runtime.cluster import Cluster
 from dtrees.runtime.runner import Threads
-from tests.support import start_cluster, tasks_on, wait_until
+from tests.support import tasks_on, wait_until
 
 FAULT = "The job was cancelled."
-
-
-@pytest.fixture(scope="module")
-def client():
-    with start_cluster(1, processes=False, protocol="tcp", memory_limit=None) as client:
-        yield client
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 
 from dtrees.errors import InputError
+from dtrees.runtime.dask_internals import threads_of
 from dtrees.runtime.runner import Many, Runner
 from dtrees.training.boosting.plan import Plan
 from dtrees.training.boosting.rounds import Round, Rounds
@@ -65,13 +66,13 @@ def _rounds_on_a_worker(
 def _make_shards(plan: Plan, blocks: list[Block], are_held_out: list[bool]) -> LocalShards:
     from distributed import get_worker
 
-    return LocalShards.of(plan, blocks, are_held_out, get_worker().state.nthreads)
+    return LocalShards.of(plan, blocks, are_held_out, threads_of(get_worker()))
 
 
 def _boost(
     plan: Plan, shards: LocalShards, history: History, given: list[list[Trees]], n_rounds: int
 ) -> list[Round]:
-    """Some more rounds, or none if the shards is new and needs more of the history."""
+    """Some more rounds, or none if the shards are new and need more of the history."""
     with shards.lock:
         if len(shards.trees) < history.first_known:
             return []

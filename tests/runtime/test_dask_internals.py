@@ -1,0 +1,89 @@
+"""If one of these fails, Dask has moved a name. Mend `dtrees/runtime/dask_internals.py`."""
+
+import operator
+import re
+from pathlib import Path
+
+import dask
+import psutil
+import pytest
+from distributed import Event, KilledWorker, wait
+from distributed.shuffle import _exceptions
+
+import dtrees
+from dtrees.runtime import dask_internals as internals
+from dtrees.runtime.cluster import Cluster, explain_failure
+from dtrees.runtime.runner import Graph, Threads
+from dtrees.runtime.shuffle import shuffle
+from tests.support import wait_until
+
+
+def test_no_other_module_uses_them():
+    names = r"\.state\.|memory_manager|scheduler_info|dask_scheduler|\.layers|P2P|-p2p"
+    paths = Path(dtrees.__file__).parent.rglob("*.py")
+    users = [path.name for path in paths if re.search(names, path.read_text("utf-8"))]
+    assert users == ["dask_internals.py"]
+
+
+def test_the_limits_of_this_process():
+    assert 1 <= internals.CPU_COUNT <= psutil.cpu_count()
+    assert 0 < internals.process_memory_limit() <= psutil.virtual_memory().total
+
+
+def test_the_layers_of_a_delayed_object():
+    inner = dask.delayed(int)()
+    outer = dask.delayed(str)(inner)
+    assert sorted(map(list, internals.layers_of(outer))) == [[inner.key], [outer.key]]
+
+
+def test_a_worker_as_the_scheduler_and_as_it_sees_itself(workers):
+    workers.fill_to(1, nthreads=3, memory_limit="4GiB")
+    [(address, listed)] = internals.workers_of(workers.client).items()
+    assert (listed["status"], listed["nthreads"]) == ("running", 3)
+    assert listed["memory_limit"] == min(2**32, internals.process_memory_limit())
+
+    def ask(dask_worker):
+        return internals.threads_of(dask_worker), internals.memory_limit_of(dask_worker)
+
+    assert workers.client.run(ask) == {address: (3, listed["memory_limit"])}
+
+
+def test_a_worker_sets_metadata(client):
+    set_metadata = internals.metadata_setter()
+
+    async def post(dask_worker):
+        await set_metadata(dask_worker, ["topic", "key"], 7)
+
+    client.run(post)
+    assert client.get_metadata(["topic", "key"]) == 7
+
+
+def test_the_states_of_a_task(client):
+    [address], freed = client.nthreads(), Event(client=client)
+    held = client.submit(freed.wait)
+    try:
+        wait_until(lambda: internals.task_state(client, held.key) == ("processing", address))
+    finally:
+        freed.set()
+    failed = client.submit(operator.truediv, 1, 0)
+    wait([held, failed])
+    states = [internals.task_state(client, key) for key in (held.key, failed.key, "unknown")]
+    assert states == [("memory", None), ("erred", None), (None, None)]
+
+
+def test_the_tasks_of_a_shuffle_are_recognised(client):
+    pieces = shuffle([(list, range(20))] * 20, 20, Cluster(client, Threads(1)))
+    assert internals.SHUFFLE_TASKS in str(list(Graph([(list, pieces[0])]).tasks))
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (_exceptions.P2PConsistencyError(), "shuffle of rows"),
+        (_exceptions.P2POutOfDiskError(), "shuffle of rows"),
+        (KilledWorker("grow", None, 3), "4 times while they ran grow"),
+    ],
+    ids=["inconsistent", "out of disk", "killed"],
+)
+def test_failures_are_recognised(error, words):
+    assert words in explain_failure(error)
