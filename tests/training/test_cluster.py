@@ -1,6 +1,7 @@
 import pickle
 import tracemalloc
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -16,6 +17,14 @@ from tests.support import (
     labelled_table,
     workers_that_ran,
 )
+from tests.workers import bare_cluster
+
+
+@pytest.fixture
+def workers():
+    """Idle workers would rightly steal the short tasks of one that is slow to start them."""
+    with dask.config.set({"distributed.scheduler.work-stealing": False}), bare_cluster() as workers:
+        yield workers
 
 
 @pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "subtrees")])
