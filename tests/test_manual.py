@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -12,10 +13,13 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 pytestmark = pytest.mark.slow
 
 
-def test_the_tutorial_runs(tmp_path, monkeypatch):
+def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(EXAMPLES)
-    exec(code_in("docs/tutorial.md"), {})
+    page, names = (EXAMPLES.parent / "docs/tutorial.md").read_text("utf-8"), {}
+    for code, shown in re.findall(r"```python\n(.*?)```\s*(?:```text\n(.*?)```)?", page, re.DOTALL):
+        exec(code, names)
+        assert re.sub(r" +\n", "\n", capsys.readouterr().out) == shown  # pandas pads its lines
     assert {path.name for path in tmp_path.iterdir()} == {"income.html", "income.dtrees"}
 
 
