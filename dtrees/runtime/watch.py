@@ -8,6 +8,7 @@ from typing import Any
 
 from dtrees.errors import ClusterError
 from dtrees.runtime import config
+from dtrees.runtime.dask_internals import SHUFFLE_TASKS, workers_of
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.shipping import Inspection
 
@@ -15,23 +16,16 @@ _INTERVAL_SECONDS = 1.0
 _PAUSE_SECONDS = 60.0  # spilling to disk ends a pause sooner
 
 
-def workers_of(client: Any) -> dict[str, dict[str, Any]]:
-    return client.scheduler_info(n_workers=-1)["workers"]
-
-
 class Watch:
-    """On a fault, it notes the error in `fault` and calls `abort`."""
+    """It starts at once, and ends at the first fault, which it passes to `abort`."""
 
-    def __init__(self, client: Any, progress: Progress, abort: Callable[[], None]) -> None:
-        self.fault: ClusterError | None = None
+    def __init__(self, client: Any, progress: Progress, abort: Callable[[Any], None]) -> None:
         self._client, self._progress, self._abort = client, progress, abort
         self._timeout = config.worker_timeout()
-        self.inspection = Inspection(client)
         self._stopped = threading.Event()
         self._last_working, self._has_spoken = time.monotonic(), False
         self._paused_since: dict[str, float] = {}
-
-    def start(self) -> None:
+        self.inspection = Inspection(client)
         self.inspection.check()
         threading.Thread(target=self._watch, name="dtrees-watch", daemon=True).start()
 
@@ -40,17 +34,14 @@ class Watch:
 
     def _watch(self) -> None:
         while not self._stopped.wait(_INTERVAL_SECONDS):
-            if self.fault is not None:
-                self._abort()  # again, in case a task was submitted meanwhile
-                continue
             # A closed client fails the call by itself.
             with contextlib.suppress(Exception):
                 try:
                     self.inspection.check()
                     self._check_patience(workers_of(self._client))
                 except ClusterError as error:
-                    self.fault = error
-                    self._abort()
+                    self._abort(error)
+                    return
 
     def _check_patience(self, workers: dict[str, dict[str, Any]]) -> None:
         now, since = time.monotonic(), self._paused_since
@@ -77,4 +68,4 @@ class Watch:
 
     def _are_awaited(self, addresses: list[str]) -> bool:
         keys = str(self._client.processing(addresses).values())
-        return "dtrees-" in keys or "rechunk-p2p" in keys
+        return "dtrees-" in keys or SHUFFLE_TASKS in keys
