@@ -94,7 +94,8 @@ def _opened(
 
 def _client(scheduler: str | None, workers: int | None) -> Any:
     import dask.config
-    import dask.system
+
+    from dtrees.runtime.dask_internals import CPU_COUNT
 
     address = scheduler or dask.config.get("scheduler-address", None)
     if not (workers or address):
@@ -106,7 +107,7 @@ def _client(scheduler: str | None, workers: int | None) -> Any:
         with dask.config.set({"scheduler-address": None}):
             return Client(
                 n_workers=workers,
-                threads_per_worker=max(1, dask.system.CPU_COUNT // workers),
+                threads_per_worker=max(1, CPU_COUNT // workers),
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
                 silence_logs=logging.CRITICAL,

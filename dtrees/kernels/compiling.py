@@ -21,7 +21,6 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from dtrees.kernels.numba_internals import BOUNDSCHECK, WITHOUT_PYTHON, WITHOUT_RUNTIME, cache_in
-from dtrees.kernels.numba_internals import is_compiled as is_compiled
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])

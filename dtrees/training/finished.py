@@ -1,6 +1,5 @@
 """The coordinator's collection of finished trees."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from dask.utils import format_bytes
 
 from dtrees.errors import InputError
 from dtrees.runtime import config
+from dtrees.runtime.dask_internals import process_memory_limit
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Handle, Many, Runner
 from dtrees.tree.trees import Trees
@@ -92,8 +92,5 @@ class FinishedTrees:
 
 
 def _free_memory() -> int:
-    """Within a container's limit too, which only `distributed` knows."""
-    free = psutil.virtual_memory().available
-    if system := sys.modules.get("distributed.system"):
-        free = min(free, system.MEMORY_LIMIT - psutil.Process().memory_info().rss)
-    return int(free * _USABLE_SHARE)
+    within_limit = process_memory_limit() - psutil.Process().memory_info().rss
+    return int(min(psutil.virtual_memory().available, within_limit) * _USABLE_SHARE)
