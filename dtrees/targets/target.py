@@ -77,6 +77,9 @@ class Target(ABC):
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         """From `zero`, if the sums hold targets: the sums of |d|, w |d| and w d."""
 
+    def check(self, deviations: ExactSums) -> None:  # noqa: B027
+        """Refuse a whole table that it cannot learn from."""
+
     @abstractmethod
     def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
         """Of the whole table, with these weights by output. `total` sums a function of blocks."""

@@ -60,6 +60,7 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
         for message in advice:
             warn(message)
         table = _encode(source, (schema, kind.of(survey.target)), surveyed.fingerprints, runner)
+        table.target.check(table.totals.deviations)
         return replace(table, target_name=request.target_name, target_findings=survey.target)
 
 
