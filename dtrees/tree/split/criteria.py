@@ -6,12 +6,12 @@ A criterion reads one of two kinds of sums: each class's weight, or the weight a
 import math
 
 from dtrees.kernels import Array, helper, plain_helper
-from dtrees.kernels.portable_math import log2
+from dtrees.kernels.portable_math import LN_2, log2
 from dtrees.kernels.vectors import LANES, Vector, lane_of, load, spread, to_float, where
 from dtrees.tree.rules import Rules
 
 # Checkpoints are named by these numbers, so they never change.
-GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR = range(4)
+GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, POISSON = range(5)
 
 
 @plain_helper
@@ -59,6 +59,8 @@ def score_sums(
     """The gain, from the sums on the left, `running`, and in the node, `totals`."""
     if criterion == ENTROPY:
         return _entropy_left(running, totals, left_weight, right_weight)
+    if criterion == POISSON:
+        return _poisson(load(running, LANES), totals[1], left_weight, right_weight, weight)
     squares = spread(0.0)
     for slot in range(len(totals)):
         left = load(running, slot * LANES)
@@ -83,7 +85,18 @@ def gain_of(score: float, totals: Array, weight: int, rules: Rules) -> float:
         return float(math.floor(score))
     if rules.criterion == ENTROPY:
         return max(0.0, score + _entropy(totals, weight))
+    if rules.criterion == POISSON:  # in the square of the targets' unit, like the squared error
+        return max(0.0, score * LN_2 * rules.scale)
     return score
+
+
+@helper
+def _poisson(left_sum: Vector, total: int, left: Vector, right: Vector, weight: int) -> Vector:
+    """Half the deviance falls by each side's sum times the log of its mean over the node's."""
+    on_left, on_right, mean = to_float(left_sum), to_float(total - left_sum), total / weight
+    score = on_left * log2(on_left / left / mean) + on_right * log2(on_right / right / mean)
+    # A mean of 0 would make any later count impossible.
+    return where((on_left > 0.0) & (on_right > 0.0), score, -math.inf)
 
 
 @helper
