@@ -1,6 +1,7 @@
 """What compiled code is made of. It knows no trees."""
 
 from dtrees.kernels.compiling import Array, helper, kernel, plain_helper
-from dtrees.kernels.intrinsics import at, int64
-
-__all__ = ["Array", "at", "helper", "int64", "kernel", "plain_helper"]
+from dtrees.kernels.exact import ExactSums
+from dtrees.kernels.hashing import below, mix, named_key, row_uniforms
+from dtrees.kernels.intrinsics import at, int64, view
+from dtrees.kernels.portable_math import logarithms

@@ -1,7 +1,8 @@
 """Single instructions for kernels, which Numba lacks or would wrap in checks."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -14,110 +15,104 @@ from dtrees.kernels.numba_internals import cgutils, check_bounds, value_of
 int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 _BYTE, INT32, INT64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
-typed_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
-def address_of(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
-    """Where `array[offset]` lies, and how many items start there."""
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    offset = context.cast(builder, values[1], signature.args[1], types.int64)
-    return builder.gep(array.data, [offset]), builder.sub(array.nitems, offset)
+class Code(NamedTuple):
+    """The place in a kernel where an instruction is written."""
+
+    context: Any
+    builder: Any
+    types: Any  # of the instruction's arguments
+    values: Any
+    result: Any  # its type
+
+    def as_int64(self, argument: int) -> Any:
+        return self.context.cast(
+            self.builder, self.values[argument], self.types[argument], types.int64
+        )
+
+    def array(self) -> Any:
+        return self.context.make_array(self.types[0])(self.context, self.builder, self.values[0])
+
+    def address(self, argument: int = 1) -> tuple[Any, Any]:
+        """Where an offset lies in the first argument, and how many items start there."""
+        array, offset = self.array(), self.as_int64(argument)
+        return self.builder.gep(array.data, [offset]), self.builder.sub(array.nitems, offset)
+
+    def pointer(self, layout: Any, n_items: int, argument: int = 1) -> Any:
+        """To so many items from there on. They are checked if Numba checks bounds."""
+        address, remaining = self.address(argument)
+        check_bounds(self.context, self.builder, INT64(n_items - 1), remaining)
+        return self.builder.bitcast(address, layout.as_pointer())
 
 
-def checked_address(context: Any, builder: Any, signature: Any, values: Any, n_items: int) -> Any:
-    """Of so many items from `array[offset]` on. They are checked if Numba checks bounds."""
-    address, remaining = address_of(context, builder, signature, values)
-    check_bounds(context, builder, INT64(n_items - 1), remaining)
-    return address
+def instruction(result_type: Callable[..., Any]) -> Callable[[Any], Callable[..., Any]]:
+    """For a function that writes LLVM code. `result_type` takes the types of its arguments."""
+
+    def define(write: Callable[..., Any]) -> Callable[..., Any]:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return write(
+                Code(context, builder, signature.args, values, signature.return_type), *values
+            )
+
+        typer = functools.wraps(write)(lambda _, *given: (result_type(*given)(*given), emit))
+        return intrinsic(typer)
+
+    return define
 
 
-@typed_intrinsic
-def at(_: Any, index: Any) -> Any:
+@instruction(lambda index: types.uint64)
+def at(code: Code, index: Any) -> Any:
     """An index that is not negative, which spares `array[at(index)]` the test for it."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.cast(builder, values[0], index, types.int64)
-
-    return types.uint64(index), emit
+    return code.as_int64(0)
 
 
-@typed_intrinsic
-def view(_: Any, array: Any, start: Any, length: Any) -> Any:
+@instruction(lambda array, *_: array)
+def view(code: Code, array: Any, start: Any, length: Any) -> Any:
     """`array[start : start + length]`, without the cost of clipping it to the array."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, remaining = address_of(context, builder, signature, values)
-        check_bounds(context, builder, values[2], builder.add(remaining, INT64(1)))
-        part = context.make_array(array)(context, builder, values[0])
-        part.data, part.nitems = address, values[2]
-        part.shape = cgutils.pack_array(builder, [values[2]])
-        return value_of(part)
-
-    return array(array, start, types.int64), emit
+    (address, remaining), part, length = code.address(), code.array(), code.as_int64(2)
+    check_bounds(code.context, code.builder, length, code.builder.add(remaining, INT64(1)))
+    part.data, part.nitems, part.shape = address, length, cgutils.pack_array(code.builder, [length])
+    return value_of(part)
 
 
-@typed_intrinsic
-def swap(_: Any, array: Any, first: Any, second: Any) -> Any:
+@instruction(lambda *_: types.void)
+def swap(code: Code, array: Any, first: Any, second: Any) -> None:
     """Exchange two items, each in one piece even if it is a record."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        item = ir.VectorType(_BYTE, context.get_abi_sizeof(context.get_data_type(array.dtype)))
-        places = []
-        for offset in values[1:]:
-            address = checked_address(context, builder, signature, [values[0], offset], 1)
-            places.append(builder.bitcast(address, item.as_pointer()))
-        items = [builder.load(place, align=1) for place in places]
-        for one, place in zip(items, places[::-1], strict=True):
-            builder.store(one, place, align=1)
-
-    return types.void(array, types.int64, types.int64), emit
+    size = code.context.get_abi_sizeof(code.context.get_data_type(code.types[0].dtype))
+    places = [code.pointer(ir.VectorType(_BYTE, size), 1, argument) for argument in (1, 2)]
+    items = [code.builder.load(place, align=1) for place in places]
+    for one, place in zip(items, places[::-1], strict=True):
+        code.builder.store(one, place, align=1)
 
 
-@typed_intrinsic
-def add_pair(_: Any, array: Any, offset: Any, first: Any, second: Any) -> Any:
+@instruction(lambda *_: types.void)
+def add_pair(code: Code, array: Any, offset: Any, first: Any, second: Any) -> None:
     """Add to `array.flat[offset]` and to the next int64, in one instruction."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = checked_address(context, builder, signature, values, 2)
-        pair = ir.VectorType(INT64, 2)(None)
-        for lane, value in enumerate(values[2:]):
-            pair = builder.insert_element(pair, value, INT32(lane))
-        address = builder.bitcast(address, pair.type.as_pointer())
-        builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
-
-    return types.void(array, offset, types.int64, types.int64), emit
+    builder, pair = code.builder, ir.VectorType(INT64, 2)(None)
+    for lane in range(2):
+        pair = builder.insert_element(pair, code.as_int64(2 + lane), INT32(lane))
+    address = code.pointer(pair.type, 2)
+    builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
 
 
-@typed_intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
+@instruction(lambda *_: types.void)
+def prefetch(code: Code, array: Any, offset: Any) -> None:
     """Start to fetch `array.flat[offset]` into the cache. Any offset is safe."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, _ = address_of(context, builder, signature, values)
-        shape = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), INT32, INT32, INT32])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        for_reading, every_level, data = INT32(0), INT32(3), INT32(1)
-        pointer = builder.bitcast(address, _BYTE.as_pointer())
-        builder.call(function, [pointer, for_reading, every_level, data])
-
-    return types.void(array, offset), emit
+    shape = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(code.builder.module, shape, "llvm.prefetch.p0")
+    for_reading, every_level, data = INT32(0), INT32(3), INT32(1)
+    pointer = code.builder.bitcast(code.address()[0], _BYTE.as_pointer())
+    code.builder.call(function, [pointer, for_reading, every_level, data])
 
 
-@typed_intrinsic
-def count_bits(_: Any, word: Any) -> Any:
+@instruction(lambda word: types.int64)
+def count_bits(code: Code, word: Any) -> Any:
     """How many bits of an int64 are set."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ctpop(values[0])
-
-    return types.int64(types.int64), emit
+    return code.builder.ctpop(code.as_int64(0))
 
 
-@typed_intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
+@instruction(lambda word: types.int64)
+def lowest_bit(code: Code, word: Any) -> Any:
     """The place of the lowest bit that is set in an int64, which may not be zero."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
+    return code.builder.cttz(code.as_int64(0), cgutils.true_bit)

@@ -13,12 +13,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from dtrees.kernels.intrinsics import INT32, INT64, address_of, checked_address, typed_intrinsic
+from dtrees.kernels.intrinsics import INT32, INT64, Code, instruction
 from dtrees.kernels.numba_internals import cgutils, is_x86_without
 
 Vector = Any
 VECTOR_BYTES = 64
 LANES = 8  # of a vector of 64-bit numbers
+_ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}  # in Python and in LLVM
+_ARITHMETIC |= {"and": "and_", "or": "or_", "xor": "xor", "lshift": "shl", "rshift": "ashr"}
 
 
 class _VectorType(types.Type):
@@ -65,10 +67,9 @@ def _define_operator(symbol: Any, emit: Callable[..., Any], gives_mask: bool = F
     lower_builtin(symbol, types.Number, _VectorType)(lower)
 
 
-def _define_arithmetic(name: str, on_integers: str, on_floats: str) -> None:
+def _define_arithmetic(name: str, on_integers: str) -> None:
     def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
-        instruction = on_floats if isinstance(dtype, types.Float) else on_integers
-        return getattr(builder, instruction)(left, right)
+        return getattr(builder, "f" * isinstance(dtype, types.Float) + on_integers)(left, right)
 
     _define_operator(getattr(operator, f"__{name}__"), emit)
     _define_operator(getattr(operator, f"__i{name}__"), emit)
@@ -83,207 +84,131 @@ def _define_comparison(symbol: Any, sign: str) -> None:
     _define_operator(symbol, emit, gives_mask=True)
 
 
-_define_arithmetic("add", "add", "fadd")
-_define_arithmetic("sub", "sub", "fsub")
-_define_arithmetic("mul", "mul", "fmul")
-_define_arithmetic("truediv", "", "fdiv")
-_define_arithmetic("and", "and_", "")
-_define_arithmetic("or", "or_", "")
-_define_arithmetic("xor", "xor", "")
-_define_arithmetic("lshift", "shl", "")
-_define_arithmetic("rshift", "ashr", "")
-_define_comparison(operator.gt, ">")
-_define_comparison(operator.ge, ">=")
-_define_comparison(operator.eq, "==")
+for _instructions in _ARITHMETIC.items():
+    _define_arithmetic(*_instructions)
+for _comparison in {operator.gt: ">", operator.ge: ">=", operator.eq: "=="}.items():
+    _define_comparison(*_comparison)
 
 
-def _vector_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    vector = _VectorType(signature.args[0].dtype)
-    address = checked_address(context, builder, signature, values, vector.count)
-    return builder.bitcast(address, context.get_value_type(vector).as_pointer())
+def _vector_of(array: Any, *_: Any) -> _VectorType:
+    return _VectorType(array.dtype)
 
 
-@typed_intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
+def _spread_argument(code: Code, argument: int, wanted: _VectorType) -> Any:
+    return _spread(code.context, code.builder, code.values[argument], code.types[argument], wanted)
+
+
+@instruction(_vector_of)
+def load(code: Code, array: Any, offset: Any) -> Any:
     """The vector that starts at `array.flat[offset]`."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_vector_address(context, builder, signature, values), align=1)
-
-    return _VectorType(array.dtype)(array, offset), emit
+    layout = code.context.get_value_type(code.result)
+    return code.builder.load(code.pointer(layout, layout.count), align=1)
 
 
-@typed_intrinsic
-def load_padded(_: Any, array: Any, offset: Any) -> Any:
+@instruction(_vector_of)
+def load_padded(code: Code, array: Any, offset: Any) -> Any:
     """Like `load`, with zeros in the lanes that lie past the end of the array."""
-    vector = _VectorType(array.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, remaining = address_of(context, builder, signature, values)
-        layout = context.get_value_type(vector)
-        spare, before = cgutils.alloca_once(builder, layout), builder.block
-        with builder.if_then(builder.icmp_signed("<", remaining, INT64(vector.count)), False):
-            builder.store(layout(None), spare)
-            cgutils.raw_memcpy(builder, spare, address, remaining, array.dtype.bitwidth // 8)
-            copy, copied = builder.bitcast(spare, address.type), builder.block
-        source = builder.phi(address.type)
-        source.add_incoming(address, before)
-        source.add_incoming(copy, copied)
-        return builder.load(builder.bitcast(source, layout.as_pointer()), align=1)
-
-    return vector(array, offset), emit
+    (address, remaining), builder = code.address(), code.builder
+    layout = code.context.get_value_type(code.result)
+    spare, before = cgutils.alloca_once(builder, layout), builder.block
+    with builder.if_then(builder.icmp_signed("<", remaining, INT64(layout.count)), False):
+        builder.store(layout(None), spare)
+        cgutils.raw_memcpy(builder, spare, address, remaining, VECTOR_BYTES // layout.count)
+        copy, copied = builder.bitcast(spare, address.type), builder.block
+    source = builder.phi(address.type)
+    source.add_incoming(address, before)
+    source.add_incoming(copy, copied)
+    return builder.load(builder.bitcast(source, layout.as_pointer()), align=1)
 
 
-@typed_intrinsic
-def load_repeated(_: Any, array: Any, offset: Any) -> Any:
+@instruction(_vector_of)
+def load_repeated(code: Code, array: Any, offset: Any) -> Any:
     """The `LANES` items from `array.flat[offset]` on, over and over to fill a vector."""
-    vector = _VectorType(array.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = checked_address(context, builder, signature, values, LANES)
-        layout = ir.VectorType(address.type.pointee, LANES)
-        items = builder.load(builder.bitcast(address, layout.as_pointer()), align=1)
-        order = [lane % LANES for lane in range(vector.count)]
-        return builder.shuffle_vector(items, items, ir.VectorType(INT32, vector.count)(order))
-
-    return vector(array, offset), emit
+    layout = code.context.get_value_type(code.result)
+    items = code.builder.load(code.pointer(ir.VectorType(layout.element, LANES), LANES), align=1)
+    order = [lane % LANES for lane in range(layout.count)]
+    return code.builder.shuffle_vector(items, items, ir.VectorType(INT32, layout.count)(order))
 
 
-@typed_intrinsic
-def load_spaced(_: Any, array: Any, offset: Any) -> Any:
+@instruction(lambda *_: _VectorType(types.int64))
+def load_spaced(code: Code, array: Any, offset: Any) -> Any:
     """Every eighth unsigned item from `array.flat[offset]` on, as a vector of int64."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = checked_address(context, builder, signature, values, LANES * LANES)
-        layout = ir.VectorType(ir.IntType(LANES * array.dtype.bitwidth), LANES)
-        groups = builder.load(builder.bitcast(address, layout.as_pointer()), align=1)
-        firsts = builder.trunc(groups, ir.VectorType(address.type.pointee, LANES))
-        return builder.zext(firsts, ir.VectorType(INT64, LANES))
-
-    return _VectorType(types.int64)(array, offset), emit
+    n_bits, builder = code.types[0].dtype.bitwidth, code.builder
+    groups = code.pointer(ir.VectorType(ir.IntType(LANES * n_bits), LANES), LANES * LANES)
+    firsts = builder.trunc(builder.load(groups, align=1), ir.VectorType(ir.IntType(n_bits), LANES))
+    return builder.zext(firsts, ir.VectorType(INT64, LANES))
 
 
-@typed_intrinsic
-def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+@instruction(lambda *_: types.void)
+def store(code: Code, array: Any, offset: Any, vector: Any) -> None:
     """Write a vector from `array.flat[offset]` on."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        lanes = _spread(context, builder, values[2], vector, _VectorType(array.dtype))
-        builder.store(lanes, _vector_address(context, builder, signature, values), align=1)
-
-    return types.void(array, offset, vector), emit
+    lanes = _spread_argument(code, 2, _vector_of(*code.types))
+    code.builder.store(lanes, code.pointer(lanes.type, lanes.type.count), align=1)
 
 
-@typed_intrinsic
-def spread(_: Any, value: Any) -> Any:
+@instruction(lambda value: _VectorType(types.unliteral(value)))
+def spread(code: Code, value: Any) -> Any:
     """A vector with this value in every lane."""
-    vector = _VectorType(types.unliteral(value))
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _spread(context, builder, values[0], value, vector)
-
-    return vector(value), emit
+    return _spread_argument(code, 0, code.result)
 
 
-@typed_intrinsic
-def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+@instruction(lambda mask, *choices: _vector_among(*choices))
+def where(code: Code, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """As `numpy.where`."""
-    vector = _vector_among(chosen, otherwise)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first = _spread(context, builder, values[1], chosen, vector)
-        second = _spread(context, builder, values[2], otherwise, vector)
-        return builder.select(values[0], first, second)
-
-    return vector(mask, chosen, otherwise), emit
+    return code.builder.select(mask, *(_spread_argument(code, one, code.result) for one in (1, 2)))
 
 
-@typed_intrinsic
-def unzip(_: Any, first: Any, second: Any) -> Any:
+@instruction(lambda first, second: types.UniTuple(first, 2))
+def unzip(code: Code, first: Any, second: Any) -> Any:
     """The even lanes of two vectors, and their odd lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        orders = (list(range(start, 2 * LANES, 2)) for start in range(2))
-        halves = [builder.shuffle_vector(*values, ir.VectorType(INT32, LANES)(o)) for o in orders]
-        return context.make_tuple(builder, signature.return_type, halves)
-
-    return types.UniTuple(first, 2)(first, second), emit
+    orders = (ir.VectorType(INT32, LANES)(list(range(start, 2 * LANES, 2))) for start in range(2))
+    halves = [code.builder.shuffle_vector(first, second, order) for order in orders]
+    return code.context.make_tuple(code.builder, code.result, halves)
 
 
-@typed_intrinsic
-def to_float(_: Any, integers: Any) -> Any:
+@instruction(lambda integers: _VectorType(types.float64))
+def to_float(code: Code, integers: Any) -> Any:
     """Each int64 as the nearest float64."""
-    floats = ir.VectorType(ir.DoubleType(), LANES)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if not is_x86_without(context, "avx512dq"):
-            return builder.sitofp(values[0], floats)
-        # Older x86 would convert lane by lane. Plant each half in the mantissa of a power of two
-        # instead, and take the powers away: only the last addition rounds.
-        bits = values[0].type
-        low = builder.or_(builder.and_(values[0], bits(2**32 - 1)), bits(0x43300000 << 32))
-        high = builder.xor(builder.lshr(values[0], bits(32)), bits(0x45300000 << 32 | 2**31))
-        high = builder.fsub(builder.bitcast(high, floats), floats(2.0**84 + 2.0**63 + 2.0**52))
-        return builder.fadd(high, builder.bitcast(low, floats))
-
-    return _VectorType(types.float64)(integers), emit
+    builder, bits, floats = code.builder, integers.type, ir.VectorType(ir.DoubleType(), LANES)
+    if not is_x86_without(code.context, "avx512dq"):
+        return builder.sitofp(integers, floats)
+    # Older x86 would convert lane by lane. Plant each half in the mantissa of a power of two
+    # instead, and take the powers away: only the last addition rounds.
+    low = builder.or_(builder.and_(integers, bits(2**32 - 1)), bits(0x43300000 << 32))
+    high = builder.xor(builder.lshr(integers, bits(32)), bits(0x45300000 << 32 | 2**31))
+    high = builder.fsub(builder.bitcast(high, floats), floats(2.0**84 + 2.0**63 + 2.0**52))
+    return builder.fadd(high, builder.bitcast(low, floats))
 
 
-@typed_intrinsic
-def reinterpret(_: Any, value: Any) -> Any:
+def _other_type(value: Any) -> Any:
+    if isinstance(value, _VectorType):
+        return _VectorType(_other_type(value.dtype))
+    return types.int64 if value == types.float64 else types.float64
+
+
+@instruction(_other_type)
+def reinterpret(code: Code, value: Any) -> Any:
     """The bits of float64 as int64, or the reverse, for a vector or a scalar."""
-    is_vector = isinstance(value, _VectorType)
-    is_float = (value.dtype if is_vector else value) == types.float64
-    other = types.int64 if is_float else types.float64
-    result = _VectorType(other) if is_vector else other
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(result))
-
-    return result(value), emit
+    return code.builder.bitcast(value, code.context.get_value_type(code.result))
 
 
-@typed_intrinsic
-def lane_of(_: Any, vector: Any, lane: Any) -> Any:
-    """The value in one lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.extract_element(*values)
-
-    return vector.dtype(vector, lane), emit
+@instruction(lambda vector, lane: vector.dtype)
+def lane_of(code: Code, vector: Any, lane: Any) -> Any:
+    return code.builder.extract_element(vector, lane)
 
 
-@typed_intrinsic
-def first_lane(_: Any, mask: Any) -> Any:
-    """The first lane that is true, or the number of lanes if none is."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.IntType(mask.count))
-        return builder.zext(builder.cttz(bits, cgutils.false_bit), INT64)
-
-    return types.int64(mask), emit
-
-
-@typed_intrinsic
-def lane_bits(_: Any, mask: Any) -> Any:
+@instruction(lambda mask: types.int64)
+def lane_bits(code: Code, mask: Any) -> Any:
     """An integer with a bit for each lane that is true."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.count)), INT64)
-
-    return types.int64(mask), emit
+    return code.builder.zext(code.builder.bitcast(mask, ir.IntType(mask.type.count)), INT64)
 
 
-@typed_intrinsic
-def largest(_: Any, floats: Any) -> Any:
+@instruction(lambda floats: types.float64)
+def largest(code: Code, floats: Any) -> Any:
     """The largest lane. None may be NaN."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        best = values[0]
-        for distance in (4, 2, 1):
-            partners = ir.VectorType(INT32, LANES)([lane ^ distance for lane in range(LANES)])
-            other = builder.shuffle_vector(best, best, partners)
-            best = builder.select(builder.fcmp_ordered(">", best, other), best, other)
-        return builder.extract_element(best, INT32(0))
-
-    return types.float64(floats), emit
+    builder = code.builder
+    for distance in (4, 2, 1):
+        partners = ir.VectorType(INT32, LANES)([lane ^ distance for lane in range(LANES)])
+        other = builder.shuffle_vector(floats, floats, partners)
+        floats = builder.select(builder.fcmp_ordered(">", floats, other), floats, other)
+    return builder.extract_element(floats, INT32(0))

@@ -11,9 +11,7 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.model.quantiles import LeafTargets
 from dtrees.model.scorer import Scorer, ScoreSums
 from dtrees.targets.target import Target
-from dtrees.tree.predict.walk import Predictor
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import NODES
+from dtrees.tree import NODES, Block, Predictor
 
 
 @dataclass(frozen=True, eq=False)

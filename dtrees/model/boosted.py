@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.scorer import ScoreSums
 from dtrees.targets.losses.loss import Loss
 from dtrees.targets.target import Figure, Report
 from dtrees.targets.values import Values
-from dtrees.tree.predict.traverse import add_outputs
-from dtrees.tree.rules import Block
+from dtrees.tree import Block, add_outputs
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,17 @@ from dtrees.model.tree_view import TreeView
 from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
 from dtrees.targets.target import Figure, Report, Target
-from dtrees.tree.bag import Sampling
-from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
+from dtrees.tree import (
+    BAG_VERSION,
+    KERNEL_VERSION,
+    Block,
+    Predictor,
+    Sampling,
+    Trees,
+    add_outputs,
+    find_leaves,
+)
 from dtrees.tree.nodes import column_of, cut_of, left_child
-from dtrees.tree.predict.traverse import add_outputs, find_leaves
-from dtrees.tree.predict.walk import Predictor
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import Trees
 
 _NODES_WORTH_A_COLUMN = 8
 

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.runtime.adding import Additive
 from dtrees.targets.target import Report, Scores, Target
+from dtrees.tree import Block, Trees
 from dtrees.tree.bag import Sampling, chances_to_be_left_out
 from dtrees.tree.predict.votes import ScoredRows, Votes, add_votes
 from dtrees.tree.predict.walk import Predictor, Walk
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import Trees
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.tree import Predictor
 from dtrees.tree.nodes import MISSING, column_of, left_child, sends_right
-from dtrees.tree.predict.walk import Predictor
 
 
 class TreeView:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.runtime.adding import Additive
 from dtrees.targets.class_counts import THRESHOLDS, count_classes
 from dtrees.targets.target import Report

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError, Wording, listing, warn
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.kernels.portable_math import LN_2, logarithms
 from dtrees.table.columns import Kind, kind_of
 from dtrees.table.parts import Part
@@ -18,7 +17,7 @@ from dtrees.table.roles import refuse_extremes, refuse_gaps
 from dtrees.table.survey.advice import lookalikes
 from dtrees.targets.class_scores import Accuracy, ClassSums
 from dtrees.targets.target import Figure, Report, Target
-from dtrees.tree.rules import Block
+from dtrees.tree import Block
 from dtrees.tree.split.criteria import ENTROPY, GINI, MISCLASSIFICATION
 
 _MAX_CLASSES = 4096

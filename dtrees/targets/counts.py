@@ -6,13 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
-from dtrees.kernels.portable_math import logarithms
+from dtrees.kernels import Array, ExactSums, logarithms
 from dtrees.table.parts import Part
 from dtrees.table.roles import first_of
 from dtrees.targets.values import Values, read_numbers
-from dtrees.tree.rules import Block
+from dtrees.tree import Block
 from dtrees.tree.split.criteria import POISSON
 
 _NEEDS = "criterion='poisson' needs targets of at least 0, and some above it"
@@ -27,7 +25,7 @@ class Counts(Values):
         if (is_negative := (targets := read_numbers(chunk)) < 0).any():
             raise InputError(
                 f"{_NEEDS}, but one is {targets[is_negative][0]:g}, at "
-                f"{first_of(is_negative, chunk.first_row)}. Drop such rows, or change the criterion."
+                f"{first_of(is_negative, chunk.first_row)}. Drop it, or change the criterion."
             )
         return [targets[sampled]]
 

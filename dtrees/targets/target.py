@@ -1,14 +1,12 @@
 """What the rest of dtrees asks of a target. No other code knows which kind it has."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
-from dtrees.tree.rules import Block
+from dtrees.tree import Block
 
 Report = dict[str, Any]
 
@@ -28,7 +26,7 @@ class Scores(Protocol):
     def figures(self) -> Report: ...
 
 
-class Target(ABC):
+class Target(Protocol):
     """A kind of target, with what the survey found out about it."""
 
     task: ClassVar[str]
@@ -50,15 +48,12 @@ class Target(ABC):
     # Reading it
 
     @staticmethod
-    @abstractmethod
     def survey(chunk: Part, sampled: Array) -> Any:
         """Checks the values, and gives findings that add up. `sampled` are some of the rows."""
 
     @classmethod
-    @abstractmethod
     def of(cls, findings: Any) -> Self: ...
 
-    @abstractmethod
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
         """Each row's target, which is `n_outputs` for an unknown label, and those labels."""
 
@@ -69,56 +64,45 @@ class Target(ABC):
         """The value from which a histogram counts the targets."""
         return self.centre
 
-    @abstractmethod
     def weights_by_output(self, targets: Array, weights: Array) -> tuple[ExactSums, Array]:
         """The sum and the largest of the weights of each output's rows."""
 
-    @abstractmethod
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         """From `zero`, if the sums hold targets: the sums of |d|, w |d| and w d."""
 
-    def check(self, deviations: ExactSums) -> None:  # noqa: B027
+    def check(self, deviations: ExactSums) -> None:
         """Refuse a whole table that it cannot learn from."""
+        return
 
-    @abstractmethod
     def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
         """Of the whole table, with these weights by output. `total` sums a function of blocks."""
 
     # Predicting it
 
-    @abstractmethod
     def choose(self, outputs: Array) -> Array:
         """From [row, output] to each row's encoded prediction."""
 
-    @abstractmethod
     def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
         """The same in the user's values. With gaps, they have a type that can hold NaN."""
 
-    @abstractmethod
     def by_output(self, values: Array) -> Array:
         """An array whose last axis is the outputs, as users get it."""
 
-    @abstractmethod
     def for_each_output(self, names: list[str]) -> list[str]: ...
 
-    @abstractmethod
     def in_words(self, outputs: Array) -> tuple[str, str]:
         """One prediction, and a remark on it."""
 
     # Scoring it
 
-    @abstractmethod
     def errors(self, chosen: Array, targets: Array) -> Array:
         """As `error` measures them."""
 
-    @abstractmethod
     def largest_error(self, targets: Array) -> float:
         """A bound on that of a prediction from these targets."""
 
-    @abstractmethod
     def scores(self, outputs: Array, targets: Array) -> Scores: ...
 
-    @abstractmethod
     def weighted_score(self, outputs: Array, block: Block) -> Scores:
         """With only the figure `score`."""
 

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.table.encode import block_checksum
 from dtrees.targets.target import Target
-from dtrees.tree.rules import Block
+from dtrees.tree import Block
 
 
 @dataclass(frozen=True)

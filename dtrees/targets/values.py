@@ -9,14 +9,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from dtrees.errors import Wording, quantity
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.roles import finite_numbers
 from dtrees.targets.target import Figure, Report, Target
-from dtrees.tree.rules import Block
+from dtrees.tree import Block
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
 _FOR_CLASSES = " For classes, use " + Wording("a classifier.", "--task classification.")

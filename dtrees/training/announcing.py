@@ -10,7 +10,7 @@ from dtrees.tree.grow.depth_first import grower_is_compiled
 
 def announcing_compilation(runner: Runner) -> AbstractContextManager[object]:
     message = "compiling its kernels, which can take 30 s, once for each kind of model"
-    announce_once = functools.cache(lambda: runner.progress.say(message))
+    announce = functools.partial(runner.progress.say, message)
     if runner is not runner.local and not runner.gather([(grower_is_compiled,)])[0]:
-        announce_once()
-    return on_compiling(announce_once)
+        announce()
+    return on_compiling(announce)

@@ -18,9 +18,7 @@ from dtrees.model.io.container import NewerFormatError
 from dtrees.model.io.format import pack_batch, unpack_batch
 from dtrees.model.io.storage import Location, check_writable, locate, shown
 from dtrees.targets.target import Target
-from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
-from dtrees.tree.rules import Layout
-from dtrees.tree.trees import Trees
+from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
 
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.trees")
 

@@ -13,8 +13,7 @@ from dtrees.runtime.runner import Handle, Many, Runner
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
 from dtrees.targets.totals import Totals
-from dtrees.tree.bag import Sampling
-from dtrees.tree.rules import Block
+from dtrees.tree import Block, Sampling
 
 
 @dataclass(frozen=True)

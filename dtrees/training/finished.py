@@ -12,7 +12,7 @@ from dtrees.runtime import config
 from dtrees.runtime.dask_internals import process_memory_limit
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Handle, Many, Runner
-from dtrees.tree.trees import Trees
+from dtrees.tree import Trees
 
 _BUNDLE_BYTES = 2**26
 _DRAFT_COPIES = 3  # the subtrees, their graft, and the renumbered tree

@@ -24,7 +24,7 @@ from dtrees.table.survey.outline import Outline, is_plain_array
 from dtrees.targets.target import Target
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
-from dtrees.tree.rules import Block
+from dtrees.tree import Block
 
 _Coding = tuple[Schema, Target]
 

@@ -11,8 +11,7 @@ from dtrees.targets.target import Target
 from dtrees.training.checkpoint import Checkpoint
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import Settings
-from dtrees.tree.builder import KERNEL_VERSION
-from dtrees.tree.trees import Trees
+from dtrees.tree import KERNEL_VERSION, Trees
 
 
 class Journal:

@@ -12,7 +12,7 @@ from dtrees.errors import InputError, listing
 from dtrees.kernels import Array
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
-from dtrees.tree.rules import UNLIMITED, Rules
+from dtrees.tree import UNLIMITED, Rules
 
 ROOM_FOR_A_SUM = 2.0**61
 _LEAST_WEIGHT = 1e-250

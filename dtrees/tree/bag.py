@@ -33,6 +33,13 @@ class Sampling(NamedTuple):
     n_folds: int = 0  # if not 0, a bag lacks the fold that its key names
 
 
+class _Rows(NamedTuple):
+    targets: Array
+    weights: Array
+    groups: Array
+    first_row: int
+
+
 class _Odds(NamedTuple):
     """Of the common counts, which then need no branch."""
 
@@ -52,9 +59,8 @@ def draw_bag(block: Block, sampling: Sampling, key: int, buffer: Array | None = 
     Sharing this block's `bag_buffer` spares paging in a new one. Each bag then overwrites the last.
     """
     samples = bag_buffer(block) if buffer is None else buffer
-    rows = block.targets, block.weights, block.groups, block.first_row
-    count = _draw_bag(*rows, sampling, key, samples)
-    return samples[:count]
+    rows = _Rows(block.targets, block.weights, block.groups, block.first_row)
+    return samples[: _draw_bag(rows, sampling, key, samples)]
 
 
 def chances_to_be_left_out(block: Block, sampling: Sampling) -> Array:
@@ -119,15 +125,8 @@ def _poisson(draw: float, odds: _Odds) -> int:
 
 
 @kernel
-def _draw_bag(
-    targets: Array,
-    weights: Array,
-    groups: Array,
-    first_row: int,
-    sampling: Sampling,
-    key: int,
-    samples: Array,
-) -> int:
+def _draw_bag(rows: _Rows, sampling: Sampling, key: int, samples: Array) -> int:
+    targets, weights, groups, first_row = rows
     is_weighted = len(weights) + len(sampling.class_weights) > 0
     draws_by_weight = sampling.bootstrap and not sampling.group_rate
     n_samples = draw_weight = 0

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.hashing import named_key
+from dtrees.kernels import Array, named_key
 from dtrees.tree.bag import Sampling, draw_bag, fold_key
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.depth_first import grow

@@ -11,7 +11,9 @@ pytestmark = ignoring_advice
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(700, 5)).astype(np.float32)
 COUNTS = RANDOM.poisson(np.exp(X[:, 0] + X[:, 1] * X[:, 4] / 2 - 0.5)).astype(float)
-WEIGHTS = RANDOM.uniform(0.5, 2, 700)
+# Sums of quarters are exact. With others, scikit-learn's rounding can take a side of zeros for a
+# positive one, and it then gives up on the node.
+WEIGHTS = RANDOM.integers(2, 9, 700) / 4
 TABLE = labelled_table("many")
 
 
@@ -20,11 +22,11 @@ def both_trees(**limits):
     return dtrees.DecisionTreeRegressor(**limits), sklearn.tree.DecisionTreeRegressor(**limits)
 
 
-@pytest.mark.parametrize("scale", [1, 1e-3, 1e9])
+@pytest.mark.parametrize("scale", [1, 2.0**-10, 2.0**30])
 @pytest.mark.parametrize(
     "limits",
     [
-        {"max_depth": 4},
+        {"max_depth": 4, "min_samples_leaf": 6},  # smaller leaves tie between columns
         {"min_samples_leaf": 12},
         {"max_leaf_nodes": 11},
         {"min_impurity_decrease": 0.01},

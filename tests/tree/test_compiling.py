@@ -10,7 +10,7 @@ import dask
 import pytest
 
 import dtrees
-from tests.support import assert_same_model, forest_for, labelled_table
+from tests.support import LOSSES, assert_same_model, booster_for, forest_for, labelled_table
 
 pytestmark = pytest.mark.slow
 _FITS = """
@@ -18,24 +18,29 @@ import pickle, sys
 from numba.core import event
 from tests.tree.test_compiling import fit_all
 with event.install_recorder("numba:compile") as recorder:
-    forests = fit_all()
-pickle.dump((forests, len(recorder.buffer)), sys.stdout.buffer)
+    models = fit_all()
+pickle.dump((models, len(recorder.buffer)), sys.stdout.buffer)
 """
 
 
 def fit_all():
     tasks = {"two": "gini", "many": "entropy", "value": "squared_error"}
-    forests = []
+    models = []
     for target, criterion in tasks.items():
         limits = {} if target == "value" else {"class_weight": "balanced", "max_leaf_nodes": 90}
         forest = forest_for(target, criterion=criterion, **limits)
-        forests.append(forest.fit(labelled_table(target), "y"))
+        models.append(forest.fit(labelled_table(target), "y"))
     table = labelled_table("many")
+    models.append(forest_for("value", criterion="poisson").fit(table, "y"))
     with dask.config.set({"dtrees.subtree-rows": 100}):
-        forests.append(forest_for("many", strategy="sharded").fit(table, "y"))
+        models.append(forest_for("many", strategy="sharded").fit(table, "y"))
     with pytest.warns(UserWarning, match="match no class"):
-        dtrees.evaluate(forests[-1], table.assign(y=table["y"].mask(table.index < 9, 99)), "y")
-    return forests
+        dtrees.evaluate(models[-1], table.assign(y=table["y"].mask(table.index < 9, 99)), "y")
+    for name, target in LOSSES.items():
+        for limits in ({}, {"min_samples_leaf": 5, "subsample": 0.8, "max_leaf_nodes": 80}):
+            booster = booster_for(name, 3, max_depth=9, **limits)
+            models.append(booster.fit(labelled_table(target, 17_001), "y"))  # past one tile
+    return models
 
 
 def fit_elsewhere(**environment):
@@ -51,10 +56,10 @@ def fit_elsewhere(**environment):
 
 def test_another_processor_gives_the_same_model_within_bounds(tmp_path):
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
-    forests, n_compiled, said = fit_elsewhere(NUMBA_CACHE_DIR=str(tmp_path), **plain)
+    models, n_compiled, said = fit_elsewhere(NUMBA_CACHE_DIR=str(tmp_path), **plain)
     assert n_compiled
     assert "compiling" in said
-    for theirs, ours in zip(forests, fit_all(), strict=True):
+    for theirs, ours in zip(models, fit_all(), strict=True):
         assert_same_model(theirs, ours)
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
+from dtrees.tree import Layout, Trees
 from dtrees.tree.nodes import column_of, has_set, left_child
-from dtrees.tree.rules import Layout
-from dtrees.tree.trees import Trees
 
 
 def check_trees(trees: Trees, layout: Layout, leaves: Target) -> None:

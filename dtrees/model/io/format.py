@@ -26,10 +26,7 @@ from dtrees.targets.classes import Classes
 from dtrees.targets.losses.catalogue import make_loss
 from dtrees.targets.target import Target
 from dtrees.targets.values import Values
-from dtrees.tree.bag import Sampling
-from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION
-from dtrees.tree.rules import Layout
-from dtrees.tree.trees import Trees
+from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Sampling, Trees
 
 _KINDS = ("empty", "number", "boolean", "text", "date", "zoned_date", "duration", "time_of_day")
 _TYPES = {  # of the arrays, by their number of dimensions

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.hashing import named_key, row_uniforms
+from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.table.columns import Kind, as_levels, column_at
 from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part

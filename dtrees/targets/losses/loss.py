@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.runtime.adding import Additive
 from dtrees.targets.losses.derivatives import LossKernels
 from dtrees.targets.target import Figure, Report, Target

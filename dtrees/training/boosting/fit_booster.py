@@ -17,8 +17,7 @@ from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
 from dtrees.training.resuming import Journal, check_warm_start
 from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
-from dtrees.tree.bag import Sampling
-from dtrees.tree.trees import Trees
+from dtrees.tree import Sampling, Trees
 
 _FEWEST_ROWS_TO_STOP_EARLY = 10_001  # as in scikit-learn, for "auto"
 _CHECKPOINT_SECONDS = 2.0

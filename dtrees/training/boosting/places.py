@@ -11,8 +11,7 @@ from dtrees.training.boosting.rounds import Round, Rounds
 from dtrees.training.boosting.shard import History
 from dtrees.training.boosting.shards import LocalShards, Shards, SpreadShards
 from dtrees.training.encoded import EncodedTable
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import Trees
+from dtrees.tree import Block, Trees
 
 _TASK_SECONDS = 1.0
 

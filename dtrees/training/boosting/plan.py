@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import listing, warn
-from dtrees.kernels import Array
-from dtrees.kernels.hashing import named_key
+from dtrees.kernels import Array, named_key
 from dtrees.targets.losses.catalogue import make_loss
 from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
 from dtrees.targets.losses.loss import Loss

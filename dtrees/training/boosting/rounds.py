@@ -7,21 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.kernels import Array
+from dtrees.kernels import Array, named_key
 from dtrees.kernels.exact import coarse_total
-from dtrees.kernels.hashing import named_key
 from dtrees.targets.losses.derivatives import TRAINING, VALIDATION, Scales
 from dtrees.targets.losses.loss import TargetSums
 from dtrees.training.boosting.plan import Plan
 from dtrees.training.boosting.shard import Shard
 from dtrees.training.boosting.shards import Shards
 from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
+from dtrees.tree import Trees
 from dtrees.tree.grow.by_level import LevelGrower
 from dtrees.tree.grow.gradient_rule import GradientRule, growth_of
 from dtrees.tree.grow.leaf_quantiles import find_quantiles
 from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
 from dtrees.tree.nodes import column_of, left_child
-from dtrees.tree.trees import Trees
 
 _TINY = 1e-250
 

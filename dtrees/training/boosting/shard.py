@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array
+from dtrees.kernels import Array, named_key
 from dtrees.kernels.exact import ExactSums, blank_coarse_sums
-from dtrees.kernels.hashing import named_key
 from dtrees.kernels.vectors import LANES
 from dtrees.targets.losses.derivatives import (
     EXTENT,
@@ -26,14 +25,11 @@ from dtrees.targets.losses.derivatives import (
 )
 from dtrees.targets.losses.loss import TargetSums
 from dtrees.training.boosting.plan import Plan
+from dtrees.tree import Block, Predictor, Trees, add_outputs
 from dtrees.tree.bag import choose_rows
 from dtrees.tree.grow.leaf_quantiles import ResidualBins
 from dtrees.tree.grow.tiles import Growth, Partition
 from dtrees.tree.nodes import left_child
-from dtrees.tree.predict.traverse import add_outputs
-from dtrees.tree.predict.walk import Predictor
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import Trees
 
 
 class History(NamedTuple):

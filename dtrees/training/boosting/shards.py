@@ -12,8 +12,7 @@ from dtrees.runtime.adding import total
 from dtrees.runtime.runner import Handle, Runner
 from dtrees.training.boosting.plan import Plan
 from dtrees.training.boosting.shard import History, Shard
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import Trees
+from dtrees.tree import Block, Trees
 
 _FEWEST_CELLS_FOR_A_THREAD = 2**17
 

@@ -16,9 +16,8 @@ from dtrees.training.settings import (
     power_of_two_within,
     total_weight,
 )
+from dtrees.tree import UNLIMITED, Builder
 from dtrees.tree.bag import MAX_COUNT, MAX_RATE, Sampling
-from dtrees.tree.builder import Builder
-from dtrees.tree.rules import UNLIMITED
 
 _ROOM_FOR_A_WEIGHT = 2.0**32 - 2 * MAX_COUNT  # rounding may add one to each draw
 _FEWEST_SENSIBLE_DRAWS = 10

@@ -23,8 +23,7 @@ from dtrees.training.forest.sharded import grow_sharded
 from dtrees.training.resuming import Journal, check_warm_start
 from dtrees.training.scoring.out_of_bag import score_out_of_bag
 from dtrees.training.sizing import arrange
-from dtrees.tree.builder import BAG_VERSION, Builder
-from dtrees.tree.trees import Trees
+from dtrees.tree import BAG_VERSION, Builder, Trees
 
 STRATEGIES = {
     "replicated": grow_replicated,

@@ -8,10 +8,7 @@ from dtrees.kernels import Array
 from dtrees.model.quantiles import MAX_POINTS, LeafTargets
 from dtrees.runtime.adding import Each
 from dtrees.training.encoded import EncodedTable
-from dtrees.tree.predict.traverse import find_leaves
-from dtrees.tree.predict.walk import Predictor
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import NODES, Trees
+from dtrees.tree import NODES, Block, Predictor, Trees, find_leaves
 
 _ROUND_VISITS = 2**22  # rows times trees
 _HEAVIEST = 2**20  # weights are whole numbers up to this, so that their sums are exact

@@ -11,7 +11,7 @@ from dtrees.runtime.runner import Runner
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.tree.builder import Builder
+from dtrees.tree import Builder
 
 _FEWEST_ROWS = 32
 _TOLERATED_DIFFERENCE = 0.1

@@ -3,7 +3,7 @@
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.tree.builder import Builder
+from dtrees.tree import Builder
 
 _BATCH_ROWS = 2**23  # the most that a batch of trees visits, which takes a few seconds
 _BATCHES_PER_THREAD = 16

@@ -20,6 +20,7 @@ from dtrees.runtime.shuffle import shuffle
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.sizing import ShardSizes, shard_sizes
+from dtrees.tree import Block, Predictor, Rules
 from dtrees.tree.bag import SAMPLE, bag_buffer, draw_bag
 from dtrees.tree.builder import Builder, TreePlan
 from dtrees.tree.draft import Draft
@@ -31,8 +32,6 @@ from dtrees.tree.grow.depth_first import grow
 from dtrees.tree.grow.sorting import sort_by_slot
 from dtrees.tree.levels import gather_ranked, level_sums
 from dtrees.tree.predict.traverse import route
-from dtrees.tree.predict.walk import Predictor
-from dtrees.tree.rules import Block, Rules
 
 _MOST_TREES_IN_A_GROUP = 32
 _BUCKETS_PER_THREAD = 8  # in one shuffle, so that little time is lost to its last ones

@@ -13,7 +13,7 @@ from dtrees.table.roles import no_weight, read_weights
 from dtrees.table.source import Source, source_changed
 from dtrees.targets.target import Report, Scores
 from dtrees.training.reading import align, explaining_failures, no_rows
-from dtrees.tree.rules import Block
+from dtrees.tree import Block
 
 _EXAMPLES = 8
 

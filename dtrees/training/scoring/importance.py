@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.hashing import named_key, row_uniforms
+from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.model.averaged import Averaged
 from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part

@@ -22,7 +22,7 @@ from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels
 from dtrees.table.source import Source, source_changed
 from dtrees.training.reading import align, explaining_failures
-from dtrees.tree.builder import BAG_VERSION
+from dtrees.tree import BAG_VERSION
 
 
 def oob_outputs(model: Averaged, part: Part) -> Array:

@@ -6,9 +6,8 @@ from dtrees.kernels import Array
 from dtrees.model.scorer import Scorer, ScoreSums
 from dtrees.runtime.runner import Handle, Step
 from dtrees.training.encoded import EncodedTable
+from dtrees.tree import Block, Trees
 from dtrees.tree.predict.votes import Votes
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import Trees
 
 
 def score_out_of_bag(

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.kernels import Array
-from dtrees.kernels.hashing import named_key, row_uniforms
+from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import Part

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array
-from dtrees.kernels.exact import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.model.fitted import Fit
 from dtrees.model.tree_view import TreeView
 from dtrees.runtime.runner import Runner
@@ -16,12 +15,8 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.forest.building import ForestSettings, make_builder
 from dtrees.training.forest.fit_forest import fit_forest, grow_trees
 from dtrees.training.sizing import arrange
+from dtrees.tree import Block, Builder, Predictor, Trees, find_leaves
 from dtrees.tree.bag import Sampling, draw_bag
-from dtrees.tree.builder import Builder
-from dtrees.tree.predict.traverse import find_leaves
-from dtrees.tree.predict.walk import Predictor
-from dtrees.tree.rules import Block
-from dtrees.tree.trees import Trees
 from dtrees.tree.weakest_link import Links, weakest_links
 
 _FOLDS = 5

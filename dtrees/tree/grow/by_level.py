@@ -12,8 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from dtrees.kernels import Array, kernel
-from dtrees.kernels.hashing import mix
+from dtrees.kernels import Array, kernel, mix
 from dtrees.tree.draft import too_many_nodes
 from dtrees.tree.nodes import MAX_NODES, with_children
 from dtrees.tree.rules import UNLIMITED, Rules

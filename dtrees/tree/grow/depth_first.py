@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, int64, kernel
-from dtrees.kernels.hashing import mix
-from dtrees.kernels.intrinsics import view
+from dtrees.kernels import Array, at, helper, int64, kernel, mix, view
 from dtrees.kernels.numba_internals import is_compiled
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES
 from dtrees.tree.draft import Draft, too_many_nodes

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, int64, kernel
-from dtrees.kernels.hashing import below, mix
+from dtrees.kernels import Array, at, below, helper, int64, kernel, mix
 from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.predict.traverse import class_of
 from dtrees.tree.predict.votes import ScoredRows, is_left_out

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper
-from dtrees.kernels.hashing import below
+from dtrees.kernels import Array, at, below, helper
 from dtrees.kernels.vectors import VECTOR_BYTES, load_padded, store
 from dtrees.tree.split.rows import Rows, fetch_row_ahead
 

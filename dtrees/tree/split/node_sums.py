@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-from dtrees.kernels import Array, at, helper, int64
-from dtrees.kernels.intrinsics import view
+from dtrees.kernels import Array, at, helper, int64, view
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.rules import Rules, weighted_target
 from dtrees.tree.split.criteria import by_class

@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, int64
-from dtrees.kernels.hashing import below
+from dtrees.kernels import Array, at, below, helper, int64
 from dtrees.kernels.vectors import LANES, lane_of, load, spread, store, where
 from dtrees.tree.levels import score_by_principal_axis
 from dtrees.tree.nodes import (

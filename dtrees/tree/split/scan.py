@@ -8,11 +8,10 @@ import math
 from typing import NamedTuple
 
 from dtrees.kernels import Array, at, helper, int64
-from dtrees.kernels.intrinsics import view
+from dtrees.kernels.intrinsics import lowest_bit, view
 from dtrees.kernels.vectors import (
     LANES,
     Vector,
-    first_lane,
     lane_bits,
     lane_of,
     largest,
@@ -64,7 +63,7 @@ def better_split(
     cuts = _Cuts(spread(NO_SCORE), spread(0), spread(0))
     scores_with_missing_left = cuts.score
     # A scan that skips the missing bin leaves its rows on the right.
-    for first_bin in range(2 if first_lane(has_missing) < LANES else 1):
+    for first_bin in range(2 if lane_bits(has_missing) else 1):
         cuts = _scan(cuts, histogram, shape, first_bin, n_rows, weight, rules)
         if first_bin == MISSING:
             scores_with_missing_left = cuts.score
@@ -72,7 +71,7 @@ def better_split(
     if score <= best.score:
         return best
 
-    lane = first_lane(cuts.score == score)
+    lane = lowest_bit(lane_bits(cuts.score == score))
     if lane_of(has_missing, lane):
         missing_right = score > lane_of(scores_with_missing_left, lane)
     else:

@@ -1,0 +1,88 @@
+"""What is stored does not follow the names in the source."""
+
+import dataclasses
+import io
+import os
+import shutil
+import subprocess
+import sys
+import tokenize
+from pathlib import Path
+
+import pytest
+
+import dtrees
+from dtrees.model.averaged import Averaged
+from dtrees.model.ensemble import Origin
+from dtrees.model.fitted import Fit
+from dtrees.model.quantiles import LeafTargets
+from dtrees.table.schema import Levels, Schema
+from dtrees.table.selection import Selection
+from dtrees.training.boosting.plan import Plan
+from dtrees.tree import Builder, Rules, Sampling, Trees
+
+TYPES = [
+    *(Averaged, Origin, Fit, LeafTargets, Levels, Schema, Selection),
+    *(Plan, Builder, Rules, Sampling, Trees),
+]
+# Fields that share their name with something of a library's, which a blind renaming would hit too.
+FOREIGN = {"values", "codes", "names", "target", "layout", "scale", "unit", "warnings", "report"}
+FOREIGN |= {"n_rows", "places", "schema", "parameters", "seed", "attributes", "points"}
+_STORE = """
+import pickle, sys
+import dtrees, recording
+assert dtrees.__file__.startswith(sys.argv[1])
+for name in ("forest-value", "forest-limits", "booster-limits"):
+    model = recording.fit(recording.MODELS[name], checkpoint="checkpoints", n_jobs=1)
+    model.save(name)
+    with open(name + ".pickle", "wb") as file:
+        pickle.dump(model, file)
+"""
+
+
+def fields_of(kind):
+    return getattr(kind, "_fields", None) or [one.name for one in dataclasses.fields(kind)]
+
+
+def rename(package, names):
+    """In code, and not in any text."""
+    for path in package.rglob("*.py"):
+        lines = path.read_text("utf-8").splitlines(keepends=True)
+        for token in reversed(list(tokenize.generate_tokens(io.StringIO("".join(lines)).readline))):
+            if token.type == tokenize.NAME and token.string in names and not is_module(token):
+                row, end = token.end[0] - 1, token.end[1]
+                lines[row] = f"{lines[row][:end]}_renamed{lines[row][end:]}"
+        path.write_text("".join(lines), "utf-8")
+
+
+def is_module(token):
+    words = token.line.split()
+    return words[0] == "from" and token.start[1] < token.line.index(" import ")
+
+
+def stored_by(source, folder):
+    folder.mkdir()
+    paths = os.pathsep.join([str(source), str(Path(__file__).parent)])
+    command = [sys.executable, "-c", _STORE, str(source)]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": paths}, cwd=folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    # How rounds are batched into files depends on the clock, so a checkpoint counts by its first.
+    files = [*folder.glob("*-*"), *folder.glob("checkpoints/*/*-0-*.trees")]
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+@pytest.mark.slow
+def test_renaming_the_fields_of_internal_types_changes_no_stored_byte(tmp_path):
+    families = dtrees.RandomForestClassifier(), dtrees.GradientBoostingClassifier()
+    public = {name for family in families for name in family.get_params()}
+    names = {name for kind in TYPES for name in fields_of(kind)} - FOREIGN - public
+    assert all(names & set(fields_of(kind)) for kind in TYPES)
+    package = Path(dtrees.__file__).parent
+    shutil.copytree(package, tmp_path / "source" / "dtrees")
+    rename(tmp_path / "source" / "dtrees", names)
+
+    expected = stored_by(package.parent, tmp_path / "before")
+    assert len(expected) == 9
+    assert stored_by(tmp_path / "source", tmp_path / "after") == expected
