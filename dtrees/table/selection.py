@@ -1,5 +1,6 @@
 """Which columns of a table are the features."""
 
+import difflib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -45,24 +46,32 @@ def _labels_of(table: Any) -> list[str]:
     return [f"x{position}" for position in range(table.shape[1])]
 
 
-def positions_of(names: Sequence[Any], table: Any, purpose: str) -> list[int]:
-    """Where the columns of these names are. `purpose` starts the sentence of an error."""
+def positions_of(names: Sequence[Any], table: Any, purpose: str, hint: str = "") -> list[int]:
+    """Where the columns of these names are.
+
+    `purpose` starts the sentence of an error, and `hint` ends it unless a name is merely misspelt.
+    """
     labels = _labels_of(table)
     places = {label: position for position, label in enumerate(labels)}
     wanted = [str(name) for name in names]
     if missing := [name for name in wanted if name not in places]:
         others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
-        spare = places.keys() - set(wanted)
-        advice = suggestion(missing[0], sorted(spare, key=places.__getitem__))
+        spare = sorted(places.keys() - set(wanted), key=places.__getitem__)
+        advice = suggestion(missing[0], spare) or "Add it."
+        if hint and not _is_misspelt(missing[0], spare):
+            advice += f" {hint}"
         raise InputError(
-            f"{purpose} the column {missing[0]!r}, which the table does not have{others}. "
-            f"{advice or 'Add it.'}"
+            f"{purpose} the column {missing[0]!r}, which the table does not have{others}. {advice}"
         )
     if len(places) < len(labels):
         counts = Counter(labels)
         if repeated := [name for name in wanted if counts[name] > 1]:
             raise InputError(f"Several columns are named {repeated[0]!r}. Rename or drop one.")
     return [places[name] for name in wanted]
+
+
+def _is_misspelt(name: str, labels: list[str]) -> bool:
+    return bool(difflib.get_close_matches(name.lower(), map(str.lower, labels), cutoff=0.65))
 
 
 def select(table: Any, taken: Iterable[Any], ignore: Any) -> Selection:

@@ -39,7 +39,7 @@ class Data:
             self._reader = ParquetFiles(self._files, folders, runner)
         else:
             self._reader = TextFiles(self._files, spelling)
-            self._hint = "" if spelling.names else " If the file has no header, pass --names."
+            self._hint = "" if spelling.names else "If the file has no header, pass --names."
         self.require(spelling.text, "--text names")
 
     @property
@@ -50,11 +50,7 @@ class Data:
     def require(self, names: Sequence[str], purpose: str) -> None:
         if isinstance(self._reader, TextFiles):
             self._reader.respell(names)
-        try:
-            positions_of(names, pd.DataFrame(columns=self._reader.names), purpose)
-        except InputError as error:
-            hint = "" if "Did you mean" in str(error) else self._hint
-            raise InputError(f"{error}{hint}") from None
+        positions_of(names, pd.DataFrame(columns=self._reader.names), purpose, self._hint)
 
     def refuse_to_overwrite(self, output: Location) -> None:
         if _url(output) in {file.url for file in self._files}:
