@@ -1,6 +1,5 @@
 """The data of a command, whichever kind of file holds it."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,8 +34,7 @@ class Data:
                     f"{by_format[True]} is Parquet, which has names and types of its own. "
                     "Leave out --names and the other options for text files."
                 )
-            folders = [re.sub(r"/[^/]*[*?[].*", "", _url(argument)) for argument in arguments]
-            self._reader = ParquetFiles(self._files, folders, runner)
+            self._reader = ParquetFiles(self._files, runner)
         else:
             self._reader = TextFiles(self._files, spelling)
             self._hint = "" if spelling.names else "If the file has no header, pass --names."
@@ -53,15 +51,11 @@ class Data:
         positions_of(names, pd.DataFrame(columns=self._reader.names), purpose, self._hint)
 
     def refuse_to_overwrite(self, output: Location) -> None:
-        if _url(output) in {file.url for file in self._files}:
+        files, path = locate(output)
+        if files.unstrip_protocol(path) in {file.url for file in self._files}:
             raise InputError(f"{shown(output)} is an input. Write the output to another file.")
 
     def read(self, needs: Needs) -> Any:
         # Dask would turn every column of objects into text, dates and decimals too.
         with dask.config.set({"dataframe.convert-string": False}):
             return self._reader.read(needs, self._runner)
-
-
-def _url(location: Location) -> str:
-    files, path = locate(location)
-    return files.unstrip_protocol(path)

@@ -16,6 +16,7 @@ from dtrees.model.io.storage import is_folder, reaching, shown
 class File:
     url: str  # absolute, since a worker has a working folder of its own
     size: int
+    subfolders: tuple[str, ...] = ()  # between the folder that the user named and the file
 
     def __str__(self) -> str:
         return shown(self.url.removeprefix("file://"))
@@ -62,8 +63,11 @@ def _expand(argument: str) -> list[File]:
         raise InputError(
             f"No file is at {shown(argument)}. Check the spelling of the path or bucket."
         )
-    names.sort(key=_natural_order)
-    return [File(files.unstrip_protocol(name), found[name]["size"]) for name in names]
+    depth = re.sub(r"/[^/]*[*?[].*", "", path).rstrip("/").count("/") + 1
+    return [
+        File(files.unstrip_protocol(name), found[name]["size"], tuple(name.split("/")[depth:-1]))
+        for name in sorted(names, key=_natural_order)
+    ]
 
 
 def _is_hidden(path: str) -> bool:
