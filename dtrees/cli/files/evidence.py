@@ -11,6 +11,7 @@ from dtrees.cli.files.pieces import Piece
 from dtrees.cli.files.spelling import Spelling
 from dtrees.cli.files.values import DATE_ORDERS, READERS, Reader, Texts
 from dtrees.errors import InputError
+from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 
 _FEW_STRAYS = 3
@@ -34,8 +35,10 @@ class Reading(NamedTuple):
         return self.reader(texts, replace(spelling, date_order=self.date_order))
 
 
+AS_TEXT = Reading(Kind.TEXT, values.read_texts)
 _INTEGERS = Reading(Kind.NUMBER, values.read_integers)
 _FLOATS = Reading(Kind.NUMBER, values.read_floats)
+_PLAIN_DATES = Reading(Kind.DATE, values.read_dates)
 
 
 @dataclass(frozen=True)
@@ -50,22 +53,26 @@ class _Misses:
         return _Misses(self.count + other.count, dict(examples[: _FEW_STRAYS + 1]))
 
 
+class _ByReading(dict[Reading, _Misses]):
+    def __add__(self, other: "_ByReading") -> "_ByReading":
+        return _ByReading({reading: self[reading] + other[reading] for reading in self})
+
+
 @dataclass(frozen=True)
-class Evidence:
+class Evidence(Additive):
     n_values: int
-    misses: dict[Reading, _Misses]
+    misses: _ByReading
     n_like_numbers: int
     n_like_dates: int
-    has_codes: bool  # digits with a leading zero
+    n_codes: int  # digits with a leading zero
     n_like_grouped: int  # such as 725 or 7.128, in a file whose decimal mark may be a comma
 
     @staticmethod
-    def of(texts: Texts, piece: Piece, spelling: Spelling, expected: Kind | None) -> "Evidence":
-        texts, floats = texts.drop_null(), None
-        if expected is None:
-            floats = _FLOATS.read(texts, spelling)
+    def of(texts: Texts, piece: Piece, expected: Kind | None) -> "Evidence":
+        texts, spelling = texts.drop_null(), piece.spelling
+        floats = _FLOATS.read(texts, spelling) if expected is None else None
         are_numbers = floats is not None and not floats.null_count
-        misses = {}
+        misses = _ByReading()
         for reading in _readings(expected, spelling):
             if are_numbers and reading == _FLOATS:
                 missed = texts[:0]
@@ -75,35 +82,23 @@ class Evidence:
                 missed = texts.filter(reading.read(texts, spelling).is_null())
             examples = pc.unique(missed[:1000])[: _FEW_STRAYS + 1].to_pylist()
             misses[reading] = _Misses(len(missed), dict.fromkeys(examples, piece))
+        doubts_points = piece.header.separator == ";" and not spelling.decimal
         return Evidence(
             len(texts),
             misses,
             len(texts) if are_numbers else _count(texts, _DRESSED_NUMBER),
             0 if are_numbers else _count(texts, values.LOOKS_LIKE_A_DATE),
-            _count(texts.filter(pc.starts_with(texts, "0")), _CODE) > 0,
-            _count(texts, _GROUPED)
-            if piece.header.separator == ";" and not spelling.decimal
-            else 0,
+            _count(texts.filter(pc.starts_with(texts, "0")), _CODE),
+            _count(texts, _GROUPED) if doubts_points else 0,
         )
 
-    def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(
-            self.n_values + other.n_values,
-            {reading: misses + other.misses[reading] for reading, misses in self.misses.items()},
-            self.n_like_numbers + other.n_like_numbers,
-            self.n_like_dates + other.n_like_dates,
-            self.has_codes or other.has_codes,
-            self.n_like_grouped + other.n_like_grouped,
-        )
+    def exact_reading(self) -> Reading:
+        """For a column that is only copied to the output."""
+        return AS_TEXT if self.misses[_INTEGERS].count or self.n_codes else _INTEGERS
 
-    @property
-    def are_plain_integers(self) -> bool:
-        return not (self.misses[_INTEGERS].count or self.has_codes)
-
-    def best_reading(self, name: str, expected: Kind | None) -> Reading | None:
-        """How to read the column; None for text."""
-        if expected is None and self.has_codes and not self.misses[_INTEGERS].count:
-            return None
+    def best_reading(self, name: str, expected: Kind | None) -> Reading:
+        if expected is None and self.n_codes and not self.misses[_INTEGERS].count:
+            return AS_TEXT
         best, *others = sorted(self.misses, key=lambda reading: self.misses[reading].count)
         misses = self.misses[best]
         if not misses.count:
@@ -119,9 +114,9 @@ class Evidence:
             elif self.n_like_numbers > _NEARLY_ALL * self.n_values:
                 best = _FLOATS
             elif not self._has_few_strays(misses):
-                return None
-            if best.kind == Kind.NUMBER and self.has_codes and not self._has_few_strays(misses):
-                return None  # such as postal codes, of which some have letters
+                return AS_TEXT
+            if best.kind == Kind.NUMBER and self.n_codes and not self._has_few_strays(misses):
+                return AS_TEXT  # such as postal codes, of which some have letters
         raise _stray(name, best.kind, self.misses[best], is_for_a_model=expected is not None)
 
     def _has_few_strays(self, misses: _Misses) -> bool:
@@ -144,9 +139,6 @@ class Evidence:
             f"The dates in column {name!r}, such as {value!r} at {piece.place_of(value)}, could "
             "start with the day or the month. Pass --date-order day-first or month-first."
         )
-
-
-_PLAIN_DATES = Reading(Kind.DATE, values.read_dates)
 
 
 def _readings(expected: Kind | None, spelling: Spelling) -> list[Reading]:

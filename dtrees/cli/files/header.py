@@ -4,9 +4,9 @@ import csv
 import io
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dtrees.cli.files.finding import File
 from dtrees.cli.files.spelling import Spelling
@@ -32,7 +32,6 @@ class _Row(NamedTuple):
 
 def read_header(file: File, spelling: Spelling) -> Header:
     lines = _first_lines(file, spelling.encoding)
-    csv.field_size_limit(MAX_LINE_BYTES)
     by_separator = {mark: _parse(lines, mark) for mark in spelling.separator or _SEPARATORS}
     separator = _choose_separator(file, by_separator)
     rows = by_separator[separator]
@@ -55,6 +54,12 @@ def read_header(file: File, spelling: Spelling) -> Header:
     n_lines = titles[-1].last_line if titles else 0
     names = _checked(list(spelling.names), "--names")
     return Header(separator, names, n_lines, title_texts[: len(titles)])
+
+
+def rows_of(lines: Iterable[str], separator: str) -> Any:
+    """Slower than PyArrow, but it counts lines, and takes rows of any width."""
+    csv.field_size_limit(2**31 - 1)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def unnamed(position: int) -> str:
@@ -105,7 +110,7 @@ def _first_lines(file: File, encoding: str) -> list[str]:
 
 
 def _parse(lines: list[str], separator: str) -> list[_Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = rows_of(lines, separator)
     rows = [_Row([cell.strip() for cell in cells], reader.line_num) for cells in reader]
     return [row for row in rows if any(row.cells)]
 

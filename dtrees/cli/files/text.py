@@ -1,21 +1,20 @@
 """Delimited text as a table: one pass finds each column's type, and later ones convert it."""
 
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dtrees.cli.files.evidence import Evidence, Reading
+from dtrees.cli.files.evidence import AS_TEXT, Evidence, Reading
 from dtrees.cli.files.finding import File, check_same_columns
-from dtrees.cli.files.footers import Footers
+from dtrees.cli.files.footers import column_sums, refuse_footers
 from dtrees.cli.files.header import read_header, respelled, unnamed
-from dtrees.cli.files.pieces import Piece, split
+from dtrees.cli.files.pieces import Gaps, Piece
 from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
-from dtrees.cli.files.values import Texts, read_integers
 from dtrees.runtime.adding import Each
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
@@ -48,67 +47,44 @@ class TextFiles:
         for file, header in self._headers.items():
             if header.titles:
                 runner.progress.say(f"skipped the title of {file}: {header.titles[0][:60]!r}")
-        splits = [(split, file, self._headers[file], spelling.encoding) for file in self._files]
+        splits = [(Piece.split, Piece(file, self._headers[file], spelling)) for file in self._files]
         pieces = [piece for pieces in runner.gather(splits) for piece in pieces]
 
         kinds = {**dict.fromkeys(needs.kept), **needs.kinds}
         kinds |= {name: Kind.TEXT for name in spelling.text if name in kinds}
         asked = {name: kind for name, kind in kinds.items() if kind not in (Kind.TEXT, Kind.EMPTY)}
-        only_kept = frozenset(needs.kept) - needs.kinds.keys()
-        calls = [(_examine, piece, spelling, asked, only_kept) for piece in pieces]
-        n_blank, footers, *findings = runner.total(calls, "Reading").items
+        gaps = {name: spelling.missing if name in needs.kinds else () for name in kinds}
+        calls = [(_examine, piece, asked, gaps) for piece in pieces]
+        n_blank, sums, *findings = runner.total(calls, "Reading").items
         evidence = dict(zip(asked, findings, strict=True))
         if n_blank:
             runner.progress.say(f"skipped {n_blank:,} row(s) in which every cell is empty")
 
         padding = {unnamed(position) for position in range(len(self.names))}
-        readings: dict[str, Reading | None] = {}
+        readings = {}
         for name in filter(kinds.__contains__, self.names):
             if name not in asked:
-                readings[name] = None
+                readings[name] = AS_TEXT
             elif name not in needs.kinds:
-                is_whole = evidence[name].are_plain_integers
-                readings[name] = Reading(Kind.NUMBER, read_integers) if is_whole else None
+                readings[name] = evidence[name].exact_reading()
             elif evidence[name].n_values or name not in padding or asked[name]:
                 readings[name] = evidence[name].best_reading(name, asked[name])
-        footers.refuse_any(list(asked))
-        convert = _Converter(spelling, readings, only_kept)
-        meta = convert.frame(dict.fromkeys(readings, pa.array([], pa.large_string())))
+        refuse_footers(sums, list(asked))
+        convert = functools.partial(_convert, readings, gaps)
+        meta = convert(replace(pieces[0], size=0))
         table = dd.from_map(convert, pieces, meta=meta, enforce_metadata=False, label="read-text")
         is_small = sum(file.size for file in self._files) <= _MOST_BYTES_TO_HOLD
         return table.persist() if is_small else table
 
 
-def _examine(
-    piece: Piece, spelling: Spelling, kinds: dict[str, Kind | None], only_kept: frozenset[str]
-) -> Each:
-    """The number of blank rows, any footer, and then the evidence on each column."""
-    cells, n_blank = piece.cells(list(kinds))
-    texts = {
-        name: _with_gaps(cells[name], () if name in only_kept else spelling.missing)
-        for name in kinds
-    }
-    footers = Footers.of(piece.file, list(texts.values()), spelling)
-    evidence = (Evidence.of(texts[name], piece, spelling, kind) for name, kind in kinds.items())
-    return Each([n_blank, footers, *evidence])
+def _examine(piece: Piece, kinds: dict[str, Kind | None], gaps: Gaps) -> Each:
+    """The number of blank rows, the sums that betray a footer, and the evidence on each column."""
+    cells, n_blank = piece.cells({name: gaps[name] for name in kinds})
+    evidence = (Evidence.of(cells[name], piece, kind) for name, kind in kinds.items())
+    return Each([n_blank, column_sums(piece, cells.values()), *evidence])
 
 
-@dataclass(frozen=True)
-class _Converter:
-    spelling: Spelling
-    readings: dict[str, Reading | None]
-    only_kept: frozenset[str]
-
-    def __call__(self, piece: Piece) -> pd.DataFrame:
-        return self.frame(piece.cells(list(self.readings))[0])
-
-    def frame(self, cells: dict[str, Texts]) -> pd.DataFrame:
-        columns = {}
-        for name, reading in self.readings.items():
-            texts = _with_gaps(cells[name], () if name in self.only_kept else self.spelling.missing)
-            columns[name] = texts if reading is None else reading.read(texts, self.spelling)
-        return pa.table(columns).to_pandas(types_mapper=_NULLABLE.get)
-
-
-def _with_gaps(texts: Texts, marks: Sequence[str]) -> Texts:
-    return pc.if_else(pc.is_in(texts, pa.array(["", *marks], texts.type)), None, texts)
+def _convert(readings: dict[str, Reading], gaps: Gaps, piece: Piece) -> pd.DataFrame:
+    cells, _ = piece.cells(gaps)
+    columns = {name: one.read(cells[name], piece.spelling) for name, one in readings.items()}
+    return pa.table(columns).to_pandas(types_mapper=_NULLABLE.get)

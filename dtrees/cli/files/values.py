@@ -42,6 +42,10 @@ def matching(texts: Texts, pattern: str) -> Texts:
     return pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
 
 
+def read_texts(texts: Texts, spelling: Spelling) -> Texts:
+    return texts
+
+
 def read_floats(texts: Texts, spelling: Spelling) -> Any:
     texts = _with_plain_marks(texts, spelling)
     try:
