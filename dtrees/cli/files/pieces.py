@@ -87,8 +87,8 @@ class Piece:
 
     def _parse(self) -> Any:
         text, separator, names = self._text(), self.header.separator, self.header.names
-        # PyArrow lets an open quote swallow the last rows. Other pieces end where a row does.
-        if self.size < 0 and (end := _start_of_last_row(text + b"x", separator)) < len(text):
+        # PyArrow lets an open quote swallow the last rows, and then x would start no row.
+        if (end := _start_of_last_row(text + b"x", separator)) < len(text):
             raise InputError(
                 f"A quote in the row at line {self._line_after(text[:end]):,} of {self.file} is "
                 "never closed. Close it, or write it as two quotes inside a quoted cell."
