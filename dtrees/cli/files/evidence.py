@@ -1,15 +1,13 @@
 """What a column of text holds, judged from every row, so that a late surprise is no misread."""
 
 import re
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
 from dtrees.cli.files import values
 from dtrees.cli.files.pieces import Piece
-from dtrees.cli.files.spelling import Spelling
-from dtrees.cli.files.values import DATE_ORDERS, READERS, Reader, Texts
+from dtrees.cli.files.values import FLOATS, INTEGERS, PLAIN_DATES, TEXT, Reading, Texts
 from dtrees.errors import InputError
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
@@ -22,23 +20,6 @@ _DRESSED_NUMBER = (  # with a currency, a percent sign, grouped digits or a deci
     r"^[(+\-\x{2212}]?\p{Sc}? ?[\-\x{2212}]?(\d{1,3}([,.'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?"
     r"([eE][+-]?\d+)?\pZ?[%\p{Sc}]?\)?$"
 )
-
-
-class Reading(NamedTuple):
-    """One way to read a column."""
-
-    kind: Kind
-    reader: Reader
-    date_order: str | None = None
-
-    def read(self, texts: Texts, spelling: Spelling) -> Any:
-        return self.reader(texts, replace(spelling, date_order=self.date_order))
-
-
-AS_TEXT = Reading(Kind.TEXT, values.read_texts)
-_INTEGERS = Reading(Kind.NUMBER, values.read_integers)
-_FLOATS = Reading(Kind.NUMBER, values.read_floats)
-_PLAIN_DATES = Reading(Kind.DATE, values.read_dates)
 
 
 @dataclass(frozen=True)
@@ -70,13 +51,14 @@ class Evidence(Additive):
     @staticmethod
     def of(texts: Texts, piece: Piece, expected: Kind | None) -> "Evidence":
         texts, spelling = texts.drop_null(), piece.spelling
-        floats = _FLOATS.read(texts, spelling) if expected is None else None
+        floats = FLOATS.read(texts, spelling) if expected is None else None
         are_numbers = floats is not None and not floats.null_count
+        has_fractions = are_numbers and pc.any(pc.not_equal(floats, pc.floor(floats))).as_py()
         misses = _ByReading()
-        for reading in _readings(expected, spelling):
-            if are_numbers and reading == _FLOATS:
+        for reading in values.readings_for(expected, spelling):
+            if are_numbers and reading == FLOATS:
                 missed = texts[:0]
-            elif are_numbers and (reading != _INTEGERS or _has_fractions(floats)):
+            elif are_numbers and (reading != INTEGERS or has_fractions):
                 missed = texts  # which spares the usual column all other readers
             else:
                 missed = texts.filter(reading.read(texts, spelling).is_null())
@@ -94,29 +76,29 @@ class Evidence(Additive):
 
     def exact_reading(self) -> Reading:
         """For a column that is only copied to the output."""
-        return AS_TEXT if self.misses[_INTEGERS].count or self.n_codes else _INTEGERS
+        return TEXT if self.misses[INTEGERS].count or self.n_codes else INTEGERS
 
     def best_reading(self, name: str, expected: Kind | None) -> Reading:
-        if expected is None and self.n_codes and not self.misses[_INTEGERS].count:
-            return AS_TEXT
+        if expected is None and self.n_codes and not self.misses[INTEGERS].count:
+            return TEXT
         best, *others = sorted(self.misses, key=lambda reading: self.misses[reading].count)
         misses = self.misses[best]
         if not misses.count:
             rivals = [one for one in others if one.date_order and not self.misses[one].count]
             if best.date_order and rivals:
                 raise self._ambiguous_dates(name)
-            if expected is None and best == _FLOATS and self.n_like_grouped == self.n_values:
+            if expected is None and best == FLOATS and self.n_like_grouped == self.n_values:
                 raise self._ambiguous_points(name)
             return best
         if expected is None:
             if self.n_like_dates > _NEARLY_ALL * self.n_values:
-                best = next(one for one in (best, *others) if one.reader == values.read_dates)
+                best = next(one for one in (best, *others) if one.kind == Kind.DATE)
             elif self.n_like_numbers > _NEARLY_ALL * self.n_values:
-                best = _FLOATS
+                best = FLOATS
             elif not self._has_few_strays(misses):
-                return AS_TEXT
+                return TEXT
             if best.kind == Kind.NUMBER and self.n_codes and not self._has_few_strays(misses):
-                return AS_TEXT  # such as postal codes, of which some have letters
+                return TEXT  # such as postal codes, of which some have letters
         raise _stray(name, best.kind, self.misses[best], is_for_a_model=expected is not None)
 
     def _has_few_strays(self, misses: _Misses) -> bool:
@@ -124,9 +106,7 @@ class Evidence(Additive):
         return share > _NEARLY_ALL or (share >= 0.2 and len(misses.examples) == 1)
 
     def _ambiguous_points(self, name: str) -> InputError:
-        examples = self.misses[_INTEGERS].examples
-        value = max(examples, key=len)
-        piece = examples[value]
+        value, piece = max(self.misses[INTEGERS].examples.items(), key=lambda one: len(one[0]))
         return InputError(
             f"In column {name!r}, as in {value!r} at {piece.place_of(value)}, every point has "
             "three digits after it. If it marks thousands, pass --decimal , --thousands . "
@@ -134,26 +114,11 @@ class Evidence(Additive):
         )
 
     def _ambiguous_dates(self, name: str) -> InputError:
-        value, piece = next(iter(self.misses[_PLAIN_DATES].examples.items()))
+        value, piece = next(iter(self.misses[PLAIN_DATES].examples.items()))
         return InputError(
             f"The dates in column {name!r}, such as {value!r} at {piece.place_of(value)}, could "
             "start with the day or the month. Pass --date-order day-first or month-first."
         )
-
-
-def _readings(expected: Kind | None, spelling: Spelling) -> list[Reading]:
-    """Of those that take all values, the first is chosen."""
-    readings = [_INTEGERS, *(Reading(kind, reader) for kind, reader in READERS.items())]
-    orders = [spelling.date_order] if spelling.date_order else DATE_ORDERS
-    readings += [_PLAIN_DATES._replace(date_order=order) for order in orders]
-    if expected is None:
-        return readings
-    readings.append(Reading(Kind.NUMBER, values.read_flags))
-    return [reading for reading in readings if reading.kind.fits(expected)]
-
-
-def _has_fractions(floats: Any) -> bool:
-    return bool(pc.any(pc.not_equal(floats, pc.floor(floats))).as_py())
 
 
 def _count(texts: Texts, pattern: str) -> int:

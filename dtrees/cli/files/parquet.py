@@ -97,12 +97,7 @@ def _hive_texts(file: File) -> dict[str, str | None]:
 
 
 def _in_runs(group_lengths: list[int], n_columns: int) -> list[list[int]]:
-    runs: list[list[int]] = [[]]
-    n_cells = 0
-    for group, length in enumerate(group_lengths):
-        if runs[-1] and n_cells + length * n_columns > _PARTITION_CELLS:
-            runs.append([])
-            n_cells = 0
-        runs[-1].append(group)
-        n_cells += length * n_columns
-    return runs
+    """A file with no rows has one empty run."""
+    groups = list(range(len(group_lengths)))
+    step = max(1, _PARTITION_CELLS // max(1, n_columns * max(group_lengths, default=0)))
+    return [groups[start : start + step] for start in groups[::step] or [0]]

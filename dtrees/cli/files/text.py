@@ -9,12 +9,13 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from dtrees.cli.files.evidence import AS_TEXT, Evidence, Reading
+from dtrees.cli.files.evidence import Evidence
 from dtrees.cli.files.finding import File, check_same_columns
 from dtrees.cli.files.footers import column_sums, refuse_footers
 from dtrees.cli.files.header import read_header, respelled, unnamed
 from dtrees.cli.files.pieces import Gaps, Piece
 from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
+from dtrees.cli.files.values import TEXT, Reading
 from dtrees.runtime.adding import Each
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
@@ -64,7 +65,7 @@ class TextFiles:
         readings = {}
         for name in filter(kinds.__contains__, self.names):
             if name not in asked:
-                readings[name] = AS_TEXT
+                readings[name] = TEXT
             elif name not in needs.kinds:
                 readings[name] = evidence[name].exact_reading()
             elif evidence[name].n_values or name not in padding or asked[name]:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +14,6 @@ from dtrees.cli.files.spelling import Spelling
 from dtrees.table.columns import Kind
 
 Texts = Any  # a PyArrow array of strings
-Reader = Callable[[Texts, Spelling], Any]
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d)"
@@ -34,16 +34,11 @@ _ORDERED_DAYS = {
     "month-first": ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"),
 }
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
-DATE_ORDERS = tuple(_ORDERED_DAYS)
 
 
 def matching(texts: Texts, pattern: str) -> Texts:
     """With gaps in place of the texts that do not match."""
     return pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
-
-
-def read_texts(texts: Texts, spelling: Spelling) -> Texts:
-    return texts
 
 
 def read_floats(texts: Texts, spelling: Spelling) -> Any:
@@ -135,11 +130,37 @@ def _fits(text: str, layout: str) -> bool:
     return True
 
 
-READERS: dict[Kind, Reader] = {
-    Kind.NUMBER: read_floats,
-    Kind.BOOLEAN: read_booleans,
-    Kind.DATE: read_dates,
-    Kind.ZONED_DATE: read_zoned_dates,
-    Kind.TIME_OF_DAY: read_times,
-    Kind.DURATION: read_durations,
-}
+class Reading(NamedTuple):
+    """One way to read a column."""
+
+    kind: Kind
+    reader: Callable[[Texts, Spelling], Any] | None = None
+    date_order: str | None = None
+
+    def read(self, texts: Texts, spelling: Spelling) -> Any:
+        spelling = replace(spelling, date_order=self.date_order)
+        return self.reader(texts, spelling) if self.reader else texts
+
+
+TEXT = Reading(Kind.TEXT)
+INTEGERS = Reading(Kind.NUMBER, read_integers)
+FLOATS = Reading(Kind.NUMBER, read_floats)
+PLAIN_DATES = Reading(Kind.DATE, read_dates)
+
+
+def readings_for(expected: Kind | None, spelling: Spelling) -> list[Reading]:
+    """Of those that take all values, the first is chosen."""
+    orders = [spelling.date_order] if spelling.date_order else list(_ORDERED_DAYS)
+    readings = [
+        INTEGERS,
+        FLOATS,
+        Reading(Kind.BOOLEAN, read_booleans),
+        PLAIN_DATES,
+        Reading(Kind.ZONED_DATE, read_zoned_dates),
+        Reading(Kind.TIME_OF_DAY, read_times),
+        Reading(Kind.DURATION, read_durations),
+        *(Reading(Kind.DATE, read_dates, order) for order in orders),
+    ]
+    if expected is None:
+        return readings
+    return [one for one in (*readings, Reading(Kind.NUMBER, read_flags)) if one.kind.fits(expected)]
