@@ -102,6 +102,14 @@ def test_parquet_folders_are_columns_and_a_stored_index_is_not(run):
     assert_clean_model(fit(run, "rows"), table[[*table.columns.drop("count"), "count"]])
 
 
+@pytest.mark.parametrize("values", [[1, 2**40], ["a/b", "50% off"], ["0x10", "01"], ["a", None]])
+def test_a_parquet_folder_keeps_its_value(run, values):
+    table = TABLE.assign(key=pd.Series(values).repeat(100).set_axis(TABLE.index))
+    for number, part in enumerate([table[:100], table[100:]]):
+        part.to_parquet(f"rows/{number}", partition_cols=["key"])
+    assert_clean_model(fit(run, "rows"), table)
+
+
 def test_a_type_that_changes_late(run, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 3000)
     late = np.arange(200) > 150
@@ -132,6 +140,7 @@ PLAIN = "a,y\n" + "".join(f"{number}.5,{number % 2}\n" for number in range(40))
         (PLAIN + "1,2,3\n4,1\n", ["line 42", "3 cells where 2"]),
         (PLAIN + "7\n4,1\n", ["line 42", "1 cells where 2"]),
         (PLAIN + '1,"0\n2,1\n', ["line 42", "never closed"]),
+        (PLAIN + '1, "0\n2,1', ["line 42", "never closed"]),
         (PLAIN.replace(",", ";").replace(".", ","), ["'0,5'", "line 2", "--decimal"]),
         (PLAIN.replace(".5", "%"), ["'0%'", "--text"]),
         ("a,y\n01/02/2024,0\n03/04/2024,1\n", ["'01/02/2024'", "--date-order"]),

@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import dask.dataframe as dd
 import pandas as pd
@@ -18,6 +17,7 @@ from dtrees.errors import InputError
 from dtrees.runtime.runner import Runner
 
 _PARTITION_CELLS = 2**23
+_HIVE = ds.HivePartitioning(pa.schema({"key": pa.string()}))  # for the value of any one folder
 
 
 class _Contents(NamedTuple):
@@ -89,11 +89,12 @@ def _read_groups(
 
 def _hive_texts(file: File) -> dict[str, str | None]:
     """The columns that folders such as `year=2024` stand for."""
-    texts = {}
-    for folder in file.subfolders:
-        schema = pa.schema({unquote(folder.partition("=")[0]): pa.string()})
-        texts |= ds.get_partition_keys(ds.HivePartitioning(schema).parse(f"{folder}/"))
-    return texts
+    folders = (folder.partition("=") for folder in file.subfolders)
+    return {
+        name: ds.get_partition_keys(_HIVE.parse(f"key={text}/"))["key"]
+        for name, equals, text in folders
+        if name and equals
+    }
 
 
 def _in_runs(group_lengths: list[int], n_columns: int) -> list[list[int]]:
