@@ -87,16 +87,11 @@ class Piece:
 
     def _parse(self) -> Any:
         text, separator, names = self._text(), self.header.separator, self.header.names
-        # PyArrow lets an open quote swallow the last rows, and then x would start no row.
-        if (end := _start_of_last_row(text + b"x", separator)) < len(text):
-            raise InputError(
-                f"A quote in the row at line {self._line_after(text[:end]):,} of {self.file} is "
-                "never closed. Close it, or write it as two quotes inside a quoted cell."
-            )
         if b' "' in text:  # PyArrow takes a quote after a space for a part of the value
-            quoted = rb'(?<![^%s\r\n]) *("(?:[^"]++|"")*+")' % re.escape(separator).encode()
+            quoted = rb'(?<![^%s\r\n]) *("(?:[^"]++|"")*+"?)' % re.escape(separator).encode()
             text = re.sub(quoted, rb"\1", text)
-        ragged = []
+        # PyArrow lets an open quote swallow the last rows, so a row is added to see if it arrives.
+        last_row, ragged = separator * (len(names) - 1) + "x", []
 
         def on_ragged(row: Any) -> str:
             if not row.text.strip(f"{separator} \t"):
@@ -105,8 +100,8 @@ class Piece:
             return "error"
 
         try:
-            return pyarrow.csv.read_csv(
-                pa.BufferReader(text),
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text + last_row.encode()),
                 pyarrow.csv.ReadOptions(
                     column_names=names, use_threads=False, block_size=2 * MAX_LINE_BYTES
                 ),
@@ -116,6 +111,7 @@ class Piece:
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )
         except pa.ArrowInvalid as error:
+            self._refuse_open_quote(text)
             if not ragged:
                 raise InputError(f"Cannot read {self.file} as delimited text: {error}") from error
             place = self._place(text, rf"(?<![^\r\n]){re.escape(ragged[0].text)}(?![^\r\n])")
@@ -124,6 +120,16 @@ class Piece:
                 f"expected: {ragged[0].text[:60]!r}. Mend or remove that row, or if {separator!r} "
                 "does not separate the columns, set --separator."
             ) from error
+        if table[-1][-1].as_py() != "x":
+            self._refuse_open_quote(text)
+        return table[:-1]
+
+    def _refuse_open_quote(self, text: bytes) -> None:
+        if (start := _start_of_last_row(text + b"x", self.header.separator)) < len(text):
+            raise InputError(
+                f"A quote in the row at line {self._line_after(text[:start]):,} of {self.file} is "
+                "never closed. Close it, or write it as two quotes inside a quoted cell."
+            )
 
 
 def _start_of_last_row(text: bytes, separator: str) -> int:
