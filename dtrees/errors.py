@@ -102,10 +102,10 @@ def quantity(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def suggestion(name: object, choices: Iterable[object]) -> str:
-    """A sentence that names the nearest choice, or else the choices."""
+def suggestion(name: object, choices: Iterable[object], hint: str = "") -> str:
+    """A sentence that names the nearest choice, or else the choices and a hint."""
     by_text = {str(choice).lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(str(name).lower(), by_text, n=1, cutoff=0.65)
     if nearest:
         return f"Did you mean {by_text[nearest[0]]!r}?"
-    return f"There are: {listing(by_text.values())}." if by_text else ""
+    return f"There are: {listing(by_text.values())}. {hint}".strip() if by_text else ""

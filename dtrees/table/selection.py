@@ -1,6 +1,5 @@
 """Which columns of a table are the features."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -57,9 +56,7 @@ def positions_of(names: Sequence[Any], table: Any, purpose: str, hint: str = "")
     if missing := [name for name in wanted if name not in places]:
         others = f" (nor {listing(missing[1:])})" if missing[1:] else ""
         spare = sorted(places.keys() - set(wanted), key=places.__getitem__)
-        advice = suggestion(missing[0], spare) or "Add it."
-        if hint and not _is_misspelt(missing[0], spare):
-            advice += f" {hint}"
+        advice = suggestion(missing[0], spare, hint) or f"Add it. {hint}".strip()
         raise InputError(
             f"{purpose} the column {missing[0]!r}, which the table does not have{others}. {advice}"
         )
@@ -68,10 +65,6 @@ def positions_of(names: Sequence[Any], table: Any, purpose: str, hint: str = "")
         if repeated := [name for name in wanted if counts[name] > 1]:
             raise InputError(f"Several columns are named {repeated[0]!r}. Rename or drop one.")
     return [places[name] for name in wanted]
-
-
-def _is_misspelt(name: str, labels: list[str]) -> bool:
-    return bool(difflib.get_close_matches(name.lower(), map(str.lower, labels), cutoff=0.65))
 
 
 def select(table: Any, taken: Iterable[Any], ignore: Any) -> Selection:

@@ -1,12 +1,12 @@
 """What is stored does not follow the names in the source."""
 
+import ast
 import dataclasses
-import io
+import itertools
 import os
 import shutil
 import subprocess
 import sys
-import tokenize
 from pathlib import Path
 
 import pytest
@@ -47,17 +47,11 @@ def fields_of(kind):
 def rename(package, names):
     """In code, and not in any text."""
     for path in package.rglob("*.py"):
-        lines = path.read_text("utf-8").splitlines(keepends=True)
-        for token in reversed(list(tokenize.generate_tokens(io.StringIO("".join(lines)).readline))):
-            if token.type == tokenize.NAME and token.string in names and not is_module(token):
-                row, end = token.end[0] - 1, token.end[1]
-                lines[row] = f"{lines[row][:end]}_renamed{lines[row][end:]}"
-        path.write_text("".join(lines), "utf-8")
-
-
-def is_module(token):
-    words = token.line.split()
-    return words[0] == "from" and token.start[1] < token.line.index(" import ")
+        module = ast.parse(path.read_text("utf-8"))
+        for node, part in itertools.product(ast.walk(module), ("id", "attr", "arg", "name")):
+            if isinstance(name := getattr(node, part, None), str) and name in names:
+                setattr(node, part, f"{name}_renamed")
+        path.write_text(ast.unparse(module), "utf-8")
 
 
 def stored_by(source, folder):

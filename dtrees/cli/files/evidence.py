@@ -5,9 +5,17 @@ from dataclasses import dataclass
 
 import pyarrow.compute as pc
 
-from dtrees.cli.files import values
 from dtrees.cli.files.pieces import Piece
-from dtrees.cli.files.values import FLOATS, INTEGERS, PLAIN_DATES, TEXT, Reading, Texts
+from dtrees.cli.files.readings import (
+    FLOATS,
+    INTEGERS,
+    LOOKS_LIKE_A_DATE,
+    PLAIN_DATES,
+    TEXT,
+    Reading,
+    Texts,
+    readings_for,
+)
 from dtrees.errors import InputError
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
@@ -55,7 +63,7 @@ class Evidence(Additive):
         are_numbers = floats is not None and not floats.null_count
         has_fractions = are_numbers and pc.any(pc.not_equal(floats, pc.floor(floats))).as_py()
         misses = _ByReading()
-        for reading in values.readings_for(expected, spelling):
+        for reading in readings_for(expected, spelling):
             if are_numbers and reading == FLOATS:
                 missed = texts[:0]
             elif are_numbers and (reading != INTEGERS or has_fractions):
@@ -69,7 +77,7 @@ class Evidence(Additive):
             len(texts),
             misses,
             len(texts) if are_numbers else _count(texts, _DRESSED_NUMBER),
-            0 if are_numbers else _count(texts, values.LOOKS_LIKE_A_DATE),
+            0 if are_numbers else _count(texts, LOOKS_LIKE_A_DATE),
             _count(texts.filter(pc.starts_with(texts, "0")), _CODE),
             _count(texts, _GROUPED) if doubts_points else 0,
         )

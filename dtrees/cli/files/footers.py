@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from dtrees.cli.files.finding import File
 from dtrees.cli.files.pieces import Piece
-from dtrees.cli.files.values import Texts, read_floats
+from dtrees.cli.files.readings import Texts, read_floats
 from dtrees.errors import InputError
 from dtrees.kernels import Array
 

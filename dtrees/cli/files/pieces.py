@@ -13,8 +13,8 @@ import pyarrow.csv
 
 from dtrees.cli.files.finding import File
 from dtrees.cli.files.header import MAX_LINE_BYTES, Header, explaining_bytes, line_too_long, rows_of
+from dtrees.cli.files.readings import Texts
 from dtrees.cli.files.spelling import Spelling
-from dtrees.cli.files.values import Texts
 from dtrees.errors import InputError
 
 PIECE_BYTES = 2**25

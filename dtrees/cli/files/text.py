@@ -14,8 +14,8 @@ from dtrees.cli.files.finding import File, check_same_columns
 from dtrees.cli.files.footers import column_sums, refuse_footers
 from dtrees.cli.files.header import read_header, respelled, unnamed
 from dtrees.cli.files.pieces import Gaps, Piece
+from dtrees.cli.files.readings import TEXT, Reading
 from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
-from dtrees.cli.files.values import TEXT, Reading
 from dtrees.runtime.adding import Each
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
