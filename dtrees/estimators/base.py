@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn import get_config
@@ -15,12 +15,11 @@ from sklearn.utils.validation import column_or_1d
 
 from dtrees.errors import InputAttributeError, InputError, noting_warnings, warn
 from dtrees.estimators import saving
-from dtrees.estimators.notebook import summary_html
-from dtrees.estimators.parameters import Allowed, check_parameters, draw_seed
+from dtrees.estimators.parameters import ALLOWED, Allowed, draw_seed
+from dtrees.estimators.summary import summary_html
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
-from dtrees.model.io import format
-from dtrees.model.io.container import Contents
+from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location
 from dtrees.model.prediction import Output, predict
 from dtrees.runtime.current import count_threads, current_runner, equip_current_cluster
@@ -57,6 +56,7 @@ _only_out_of_bag: Callable[[], Any] = _OnlyOutOfBag
 
 
 # scikit-learn reads the parameters from the signature of `__init__`, which a dataclass writes.
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
 @dataclass(eq=False, repr=False, kw_only=True)
 class TreeEstimator(BaseEstimator):
     max_bins: int = 255
@@ -74,6 +74,11 @@ class TreeEstimator(BaseEstimator):
     oob_score_, oob_error_, oob_report_ = _only_out_of_bag(), _only_out_of_bag(), _only_out_of_bag()
     oob_predict, oob_predict_proba = _only_out_of_bag(), _only_out_of_bag()
     oob_permutation_importance = _only_out_of_bag()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("dtrees."):  # a user's subclass stays as it is written
+            dataclass(cls, eq=False, repr=False, kw_only=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the trees, on the current Dask client if there is one, else on threads.
@@ -103,7 +108,7 @@ class TreeEstimator(BaseEstimator):
 
     def save(self, path: Location) -> None:
         """Write the model to one file, at a path or an fsspec URL. `dtrees.load` reads it."""
-        saving.save(path, self, self._fitted)
+        container.write(path, format.pack(self._fitted, saving.family_of(self).__name__))
 
     def _repr_html_inner(self) -> str:
         """Once fitted, a summary in place of scikit-learn's diagram."""
@@ -132,7 +137,7 @@ class TreeEstimator(BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "_fit" in state:
-            self._fit: Fit = format.unpack(Contents(*state["_fit"]), "The pickle")[0]
+            self._fit: Fit = format.unpack(container.Contents(*state["_fit"]), "The pickle")[0]
 
     @property
     def _fitted(self) -> Fit:
@@ -156,7 +161,8 @@ class TreeEstimator(BaseEstimator):
         return self._target_kind().figures
 
     def _check_parameters(self) -> None:
-        check_parameters({one.name: getattr(self, one.name) for one in fields(self)}, self._allowed)
+        for one in fields(self):
+            (ALLOWED | self._allowed)[one.name].check(one.name, getattr(self, one.name))
 
     def _settings(self, kind: type[SettingsType], **changes: Any) -> SettingsType:
         """The parameters that this dataclass takes, with a seed."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from typing import Any, Self, cast
 
 from dtrees.errors import InputError, warn
@@ -24,9 +24,7 @@ from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request
 
 
-@dataclass(eq=False, repr=False)
 class GradientBoosting(Resumable):
-    _: KW_ONLY
     learning_rate: float = 0.1
     max_depth: int | None = 6
     max_leaf_nodes: int | None = None
@@ -76,10 +74,8 @@ class GradientBoosting(Resumable):
         return (getattr(self._first(n + 1), method)(table) for n in range(model.n_rounds))
 
     def _first(self, n_rounds: int) -> Self:
-        shorter = type(self).__new__(type(self))
-        shorter.__dict__.update(
-            vars(self), _fit=replace(self._fit, model=self._model.first(n_rounds))
-        )
+        shorter = object.__new__(type(self))
+        vars(shorter).update(vars(self), _fit=replace(self._fit, model=self._model.first(n_rounds)))
         return shorter
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
@@ -115,7 +111,6 @@ def _decisions_of(model: Ensemble, codes: Array) -> Array:
     return _decisions(model.raw_scores(codes))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class GradientBoostingClassifier(GradientBoosting, Classifier):
     """Trees that are fitted in turn to the gradient of the log loss (Friedman, 2001).
 
@@ -143,7 +138,6 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
         return self._staged(X, "decision_function", _decisions)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class GradientBoostingRegressor(GradientBoosting, Regressor):
     """As `GradientBoostingClassifier`, for squared, absolute, quantile or Poisson loss."""
 

@@ -1,13 +1,12 @@
 """The parameters that several families of estimators share."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import field
 from typing import Any
 
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import TreeEstimator
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class Limited(TreeEstimator):
     """The limits on growth of single trees and forests."""
 
@@ -21,12 +20,10 @@ class Limited(TreeEstimator):
     ccp_alpha: float | str = 0.0
 
 
-@dataclass(eq=False, repr=False)
 class Resumable(TreeEstimator):
     """An estimator of many trees, which can go on from finished ones."""
 
-    n_estimators: int = 100
-    _: KW_ONLY
+    n_estimators: int = field(default=100, kw_only=False)
     warm_start: bool = False
     checkpoint: Any = None
 

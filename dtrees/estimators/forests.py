@@ -1,7 +1,7 @@
 """Forests. `docs/api.md` describes the parameters."""
 
 import functools
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -23,9 +23,7 @@ from dtrees.training.scoring.importance import permutation_importance
 from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
 
 
-@dataclass(eq=False, repr=False)
 class Forest(Resumable, Limited):
-    _: KW_ONLY
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: Any = "auto"
@@ -77,9 +75,8 @@ class Forest(Resumable, Limited):
                 "A function as oob_score needs all rows in memory. With Dask input, set "
                 "oob_score=True and read oob_report_, or score the result of oob_predict."
             )
-        settings = self._settings(
-            ForestSettings, oob_score=bool(oob_score), random_cuts=self._random_cuts
-        )
+        changes = {"oob_score": bool(oob_score), "random_cuts": self._random_cuts}
+        settings = self._settings(ForestSettings, **changes)
         train = functools.partial(fit_forest, settings=settings, earlier=self._earlier_model())
         if callable(oob_score):
             return lambda *where: _rescored(train(*where), request.source, oob_score)
@@ -99,7 +96,6 @@ def _rescored(fit: Fit, source: Source, metric: Any) -> Fit:
     return replace(fit, report=fit.report | {"score": score if np.isfinite(score) else None})
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class ForestClassifier(Forest, Classifier):
     criterion: str = "gini"
     class_weight: Any = None
@@ -115,7 +111,6 @@ class ForestClassifier(Forest, Classifier):
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class ForestRegressor(Forest, Regressor):
     criterion: str = "squared_error"
     keep_quantiles: bool = False
@@ -136,7 +131,6 @@ class ForestRegressor(Forest, Regressor):
         return self._predict(X, Output.of_codes(compute, columns))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class RandomForestClassifier(ForestClassifier):
     """Bootstrapped trees, with a random subset of the columns at each split (Breiman, 2001).
 
@@ -147,24 +141,20 @@ class RandomForestClassifier(ForestClassifier):
     max_features: float | str | None = "sqrt"
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class RandomForestRegressor(ForestRegressor):
     """As `RandomForestClassifier`, for a numeric target. A split tries a third of the columns."""
 
     max_features: float | str | None = 1 / 3
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class BaggedTreesClassifier(ForestClassifier):
     """As `RandomForestClassifier`, but each split tries every column (Breiman, 1996)."""
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class BaggedTreesRegressor(ForestRegressor):
     """As `BaggedTreesClassifier`, for a numeric target."""
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreesClassifier(ForestClassifier):
     """Trees on all rows, which try one random cut for each candidate column (Geurts et al., 2006).
 
@@ -178,7 +168,6 @@ class ExtraTreesClassifier(ForestClassifier):
     _random_cuts = True
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class ExtraTreesRegressor(ForestRegressor):
     """As `ExtraTreesClassifier`, for a numeric target. A split tries every column."""
 

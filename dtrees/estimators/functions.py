@@ -1,20 +1,12 @@
-"""The public functions that take or give an estimator."""
+"""The public functions that take a fitted estimator."""
 
 from typing import Any
 
 from dtrees.errors import InputTypeError
-from dtrees.estimators import saving
 from dtrees.estimators.base import TreeEstimator
 from dtrees.model.exports import onnx_export, treelite_export
-from dtrees.model.io.storage import Location
 from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
-
-
-def load(path: Location) -> Any:
-    """The estimator that `save` wrote to a path or an fsspec URL. No code in the file is run."""
-    estimator, fit = saving.load(path)
-    return estimator._adopt(fit)
 
 
 def evaluate(model: Any, X: Any, y: Any) -> Report:

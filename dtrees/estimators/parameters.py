@@ -22,6 +22,10 @@ class Allowed(NamedTuple):
         description = f"{self.description}, or {other.description}"
         return Allowed(description, lambda value: self.test(value) or other.test(value))
 
+    def check(self, name: str, value: Any) -> None:
+        if not self.test(value):
+            raise InputError(f"{name}={value!r} is not valid. Set it to {self.description}.")
+
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
@@ -44,9 +48,8 @@ def _fraction(description: str, test: Callable[[Any], bool]) -> Allowed:
 
 
 def one_of(*choices: str) -> Allowed:
-    return Allowed(
-        ", ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices
-    )
+    listed = ", ".join(map(repr, choices))
+    return Allowed(listed, lambda value: isinstance(value, str) and value in choices)
 
 
 _NONE = Allowed("None", lambda value: value is None)
@@ -62,10 +65,8 @@ _CLASS_WEIGHTS = Allowed(
     lambda value: isinstance(value, Mapping) and all(map(_NOT_NEGATIVE.test, value.values())),
 )
 _FOLDER = Allowed("a folder or URL", lambda value: isinstance(value, str | PathLike) and value)
-_GENERATOR = Allowed(
-    "a NumPy generator",
-    lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
-)
+_GENERATORS = np.random.RandomState | np.random.Generator
+_GENERATOR = Allowed("a NumPy generator", lambda value: isinstance(value, _GENERATORS))
 
 ALLOWED = {
     "n_estimators": _whole(1, 2**20),
@@ -110,13 +111,6 @@ FOR_BOOSTED_CLASSES = {
 }
 FOR_BOOSTED_VALUES = {"loss": one_of(*losses_by_name("regression"))}
 FOR_ALL_ROWS = {"strategy": one_of("auto", "replicated", "sharded")}
-
-
-def check_parameters(parameters: dict[str, Any], special: dict[str, Allowed]) -> None:
-    for name, value in parameters.items():
-        allowed = special.get(name) or ALLOWED[name]
-        if not allowed.test(value):
-            raise InputError(f"{name}={value!r} is not valid. Set it to {allowed.description}.")
 
 
 def draw_seed(random_state: Any) -> int:

@@ -9,37 +9,34 @@ import numpy as np
 
 import dtrees
 from dtrees.errors import InputError
-from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location, shown
 
 
-def save(location: Location, estimator: Any, fit: Fit) -> None:
-    container.write(location, format.pack(fit, _ours(estimator).__name__))
-
-
 def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
-    parameters = {field.name: getattr(estimator, field.name) for field in fields(_ours(estimator))}
+    parameters = {
+        field.name: getattr(estimator, field.name) for field in fields(family_of(estimator))
+    }
     if not isinstance(parameters["random_state"], int | np.integer | None):
         parameters["random_state"] = seed
     parameters.pop("checkpoint", None)  # a URL may hold a secret
     return {name: _to_json(value) for name, value in sorted(parameters.items())}
 
 
-def load(location: Location) -> tuple[Any, Fit]:
+def load(path: Location) -> Any:
     """An estimator with the saved parameters, and its fit."""
-    fit, family, release = format.unpack(container.read(location), shown(location))
+    fit, family, release = format.unpack(container.read(path), shown(path))
     given = {name: _from_json(value) for name, value in fit.parameters.items()}
     kind = getattr(dtrees, family) if family and family in dtrees.__all__ else None
     if not is_dataclass(kind) or given.keys() - {field.name for field in fields(kind)}:
         raise InputError(
-            f"{shown(location)} holds a {family} of dtrees {release}, "
+            f"{shown(path)} holds a {family} of dtrees {release}, "
             f"with features that {dtrees.__version__} lacks. Upgrade dtrees."
         )
-    return kind(**given), fit  # type: ignore[operator]
+    return kind(**given)._adopt(fit)  # type: ignore[operator]
 
 
-def _ours(estimator: Any) -> type:
+def family_of(estimator: Any) -> type:
     """The class, or for a user's subclass the one that it extends."""
     return next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("dtrees."))
 

@@ -1,7 +1,7 @@
 """Single trees. `docs/api.md` describes the parameters."""
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,6 @@ from dtrees.training.single.fit_tree import fit_tree, pruning_path
 _FOR_ONE_TREE = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTree(Limited):
     max_bins: int = 65535
 
@@ -58,7 +57,6 @@ def _leaves(model: Ensemble, codes: Array) -> Array:
     return np.ravel(model.leaves(codes))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTreeClassifier(DecisionTree, Classifier):
     """One CART tree. Parameters keep scikit-learn's names and meanings.
 
@@ -71,7 +69,6 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
     _allowed = FOR_CLASSES | _FOR_ONE_TREE
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class DecisionTreeRegressor(DecisionTree, Regressor):
     """As `DecisionTreeClassifier`, for a numeric target."""
 

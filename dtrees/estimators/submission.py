@@ -23,6 +23,7 @@ from dtrees.training.coordinator import Assignment, Board, coordinate
 
 _PREFIX = "dtrees-job-"
 _REFRESH_SECONDS = 0.5
+_LIVE = ("pending", "running")
 
 
 def submit(
@@ -92,10 +93,9 @@ class Job:
     @property
     def progress(self) -> float:
         """The share of the trees that is grown, from 0 to 1."""
-        status = self.status
-        return float(status == "finished") or self._board.read().get("share", 0.0) * (
-            status != "pending"
-        )
+        if (status := self.status) in ("pending", "finished"):
+            return float(status == "finished")
+        return self._board.read().get("share", 0.0)
 
     def result(self, timeout: float | None = None) -> Any:
         """The fitted estimator, once there is one. Raises the job's error, or TimeoutError."""
@@ -106,7 +106,7 @@ class Job:
         try:
             fit = self._record["future"].result(timeout)
         except (Exception, CancelledError) as error:
-            if isinstance(error, TimeoutError) and self.status in ("pending", "running"):
+            if isinstance(error, TimeoutError) and self.status in _LIVE:
                 raise TimeoutError(f"{self!r} has not ended after {timeout} s.") from None
             if self.status == "cancelled":
                 raise self._cancelled() from None
@@ -120,7 +120,7 @@ class Job:
 
     def cancel(self) -> None:
         """Stop the fit, if it has not ended. The job keeps its name until it is released."""
-        if self.status in ("pending", "running"):
+        if self.status in _LIVE:
             remains = {"id": self._record["id"], "future": None}
             self._client.publish_dataset(remains, name=_PREFIX + self.name, override=True)
             self._stop()
@@ -149,7 +149,7 @@ class Job:
             while is_live and self._client.status == "running":
                 time.sleep(_REFRESH_SECONDS)
                 with contextlib.suppress(Exception):  # the client may close at any moment
-                    is_live = self.status in ("pending", "running")
+                    is_live = self.status in _LIVE
                     shown.update(self._picture(), raw=True)
 
         shown = display(self._picture(), raw=True, display_id=True)
@@ -157,11 +157,10 @@ class Job:
 
     def _picture(self) -> dict[str, str]:
         status, (stage, n_done, n_steps) = self._look()
-        doing = f": {stage.lower()}, {n_done:,} of {n_steps:,}" * (
-            status == "running" and stage > ""
-        )
+        if status == "running" and stage:
+            status += f": {stage.lower()}, {n_done:,} of {n_steps:,}"
         bar = f'<progress value="{self.progress}"></progress>'
-        text = f"Job <b>{html.escape(self.name)}</b> {bar} {status}{doing}"
+        text = f"Job <b>{html.escape(self.name)}</b> {bar} {status}"
         return {"text/plain": repr(self), "text/html": f'<div class="mathjax_ignore">{text}</div>'}
 
     def _look(self) -> tuple[str, tuple[str, int, int]]:

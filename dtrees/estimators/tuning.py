@@ -55,9 +55,8 @@ def tune(
     scoring = scoring or next(iter(signs))
     if (figure := _OTHER_NAMES.get(scoring, scoring)) not in signs:
         raise InputError(f"scoring={scoring!r} is no figure. {suggestion(scoring, signs)}")
-    if validation is not None and not (
-        isinstance(validation, tuple | list) and len(validation) == 2
-    ):
+    is_pair = isinstance(validation, tuple | list) and len(validation) == 2
+    if validation is not None and not is_pair:
         raise InputError("validation should be a pair: pass validation=(X, y).")
     choices = _choices(grid, estimator)
     seed = draw_seed(estimator.random_state)
@@ -102,12 +101,10 @@ def _choices(grid: Any, estimator: TreeEstimator) -> list[dict[str, Any]]:
     return list(ParameterGrid(grids))
 
 
-def _candidate(
-    estimator: Any, seed: int, choice: dict[str, Any], is_scored_out_of_bag: bool
-) -> Any:
+def _candidate(estimator: Any, seed: int, choice: dict[str, Any], needs_oob: bool) -> Any:
     candidate = clone(estimator).set_params(**{"random_state": seed} | choice)
     candidate._check_parameters()
-    if is_scored_out_of_bag:
+    if needs_oob:
         if not getattr(candidate, "bootstrap", False):
             raise InputError(
                 f"No row is out of bag for this {type(candidate).__name__}. Pass "

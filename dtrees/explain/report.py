@@ -39,18 +39,9 @@ def report(
     """
     if X is None and y is not None:
         raise InputError("y needs its rows. Pass X too, or leave y out.")
-    _write(checked(model), path, X, None if y is None else (y, sample_weight, groups))
-
-
-def check_report(path: Location) -> None:
-    import_extra("matplotlib", "plot")
-    check_writable(path)
-
-
-def _write(model: Any, path: Location, X: Any, columns: tuple[Any, ...] | None) -> None:
-    """`columns` are y, and any weights and groups of the fit."""
-    summary = summarise(model)
+    summary = summarise(checked(model))
     check_report(path)
+    columns = None if y is None else (y, sample_weight, groups)
     reports, pictures = _scores(model, summary["oob_report"], X, columns)
     if summary["oob_report"]:
         pictures["Out-of-bag error"] = _picture(charts.oob_curve, model)
@@ -77,10 +68,18 @@ def _write(model: Any, path: Location, X: Any, columns: tuple[Any, ...] | None) 
         file.write(page.encode())
 
 
+def check_report(path: Location) -> None:
+    import_extra("matplotlib", "plot")
+    check_writable(path)
+
+
 def _scores(
     model: Any, oob_report: Report | None, X: Any, columns: tuple[Any, ...] | None
 ) -> tuple[dict[str, Report], dict[str, str]]:
-    """Reports by the rows that they are on, and a picture of the errors in the last one."""
+    """Reports by the rows that they are on, and a picture of the errors in the last one.
+
+    `columns` are y, and any weights and groups of the fit.
+    """
     fitted, pictures = model._model, {}
     reports = {"out of bag": oob_report} if oob_report else {}
     if columns is not None:

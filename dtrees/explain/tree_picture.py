@@ -34,19 +34,15 @@ def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
     room = min(width / n_columns / _COLUMN_INCHES, height / n_rows / _ROW_INCHES)
     style = {"fontsize": _FONT_POINTS * min(1.0, 1.25 * room), "ha": "center", "va": "center"}
 
-    features = {caption.node: caption.feature for caption in captions}
     for caption, colour in zip(captions, _colours(captions), strict=True):
         x, y, rule = caption.depth, rows[caption.node], ["all rows"]
         if caption.depth:
             corners = [x - 1, x - 0.5, x - 0.5, x], [rows[caption.parent]] * 2 + [y] * 2
             ax.plot(*corners, color=GREY, linewidth=0.8)
-            text = f"{one_line(features[caption.parent], _LINE_WIDTH)} {caption.condition}"
+            text = f"{one_line(caption.parent_feature, _LINE_WIDTH)} {caption.condition}"
             rule = textwrap.wrap(text, _LINE_WIDTH, max_lines=3, placeholder=" ...")
-        lines = [
-            *rule,
-            f"\N{RIGHTWARDS ARROW} {outline.prediction(caption, 22)}",
-            outline.size(caption),
-        ]
+        prediction = f"\N{RIGHTWARDS ARROW} {outline.prediction(caption, 22)}"
+        lines = [*rule, prediction, outline.size(caption)]
         box = {"boxstyle": "round,pad=0.35", "fc": colour, "ec": GREY, "lw": 0.6}
         box["ls"] = "--" if caption.n_hidden else "-"
         ax.text(x, y, "\n".join(lines), bbox=box, linespacing=1.05, **style, **PLAIN)

@@ -12,12 +12,11 @@ _MOST_CHARACTERS = 60
 
 def export_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
     """One tree as indented rules. Gaps take the larger side, unless a rule says "or missing"."""
-    outline, lines, features = TreeOutline(model, tree), [], {}
+    outline, lines = TreeOutline(model, tree), []
     for caption in outline.captions(max_depth, most_levels=None):
-        features[caption.node] = caption.feature
         rule = "all rows"
         if caption.depth:
-            feature = one_line(features[caption.parent])
+            feature = one_line(caption.parent_feature)
             rule = f"{'|   ' * (caption.depth - 1)}{feature} {caption.condition}"
         if caption.feature is None:
             lines.append(f"{rule}: {outline.prediction(caption)}, from {outline.size(caption)}\n")

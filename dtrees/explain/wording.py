@@ -50,9 +50,8 @@ def numeric_conditions(schema: Schema, column: int, n_left: int) -> tuple[str, s
         return ("is present", "is missing") if n_left else ("is missing", "is present")
     if kind == Kind.BOOLEAN:
         return "is False", "is True"
-    threshold = _written(
-        _rounded(edges, n_left - 1) if kind == Kind.NUMBER else edges[n_left - 1], kind
-    )
+    edge = _rounded(edges, n_left - 1) if kind == Kind.NUMBER else edges[n_left - 1]
+    threshold = _written(edge, kind)
     return f"<= {threshold}", f"> {threshold}"
 
 
@@ -64,11 +63,9 @@ def level_conditions(left: list[str], right: list[str], most: int | None) -> tup
     listed = ", ".join(one_line(name, most and 20) for name in named[:most])
     if most and len(named) > most:
         listed += f", {len(named) - most:,} more"
-    pair = (
-        (f"in {{{listed}}}", f"not in {{{listed}}}")
-        if named[1:]
-        else (f"is {listed}", f"is not {listed}")
-    )
+    pair = f"is {listed}", f"is not {listed}"
+    if len(named) > 1:
+        pair = f"in {{{listed}}}", f"not in {{{listed}}}"
     return pair if named is left else pair[::-1]
 
 
