@@ -12,7 +12,17 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """The data, a parameter or a file cannot be used. The message names the cause and the fix."""
+    """The data, a parameter or a file cannot be used. The message names the cause and the fix.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> try:
+    ...     dtrees.DecisionTreeRegressor(max_depth=0).fit([[0], [1]], [0, 1])
+    ... except dtrees.InputError as error:
+    ...     print(error)
+    max_depth=0 is not valid. Set it to a whole number of at least 1, or None.
+    """
 
 
 class InputTypeError(InputError, TypeError):
@@ -28,11 +38,40 @@ class MissingExtraError(InputError, ImportError):
 
 
 class ClusterError(RuntimeError):
-    """The cluster cannot do the work. The message names the likely cause and the fix."""
+    """The cluster cannot do the work. The message names the likely cause and the fix.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> from distributed import Client, LocalCluster
+    >>> cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    >>> client = Client(cluster)
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> job = dtrees.submit(dtrees.DecisionTreeRegressor(), X, y, name="nightly")
+    >>> job.release()
+    >>> try:
+    ...     job.result()
+    ... except dtrees.ClusterError as error:
+    ...     print(error)
+    The job 'nightly' was cancelled or released. Submit it again.
+    >>> client.close()
+    >>> cluster.close()
+    """
 
 
 class DataWarning(UserWarning):
-    """The fit succeeded, but something in the data may make its result misleading."""
+    """The fit succeeded, but something in the data may make its result misleading.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> import warnings
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     model = dtrees.RandomForestRegressor(n_estimators=1, random_state=0).fit(X, y)
+    >>> any(one.category is dtrees.DataWarning for one in caught)  # some rows are in every bag
+    True
+    """
 
 
 class Wording(str):

@@ -15,6 +15,7 @@ from sklearn.utils.validation import column_or_1d
 
 from dtrees.errors import InputAttributeError, InputError, noting_warnings, warn
 from dtrees.estimators import saving
+from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import ALLOWED, Allowed, draw_seed
 from dtrees.estimators.summary import summary_html
 from dtrees.model.ensemble import Ensemble
@@ -56,6 +57,7 @@ _only_out_of_bag: Callable[[], Any] = _OnlyOutOfBag
 
 
 # scikit-learn reads the parameters from the signature of `__init__`, which a dataclass writes.
+@documented
 @dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
 @dataclass(eq=False, repr=False, kw_only=True)
 class TreeEstimator(BaseEstimator):
@@ -78,36 +80,107 @@ class TreeEstimator(BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if cls.__module__.startswith("dtrees."):  # a user's subclass stays as it is written
-            dataclass(cls, eq=False, repr=False, kw_only=True)
+            documented(dataclass(eq=False, repr=False, kw_only=True)(cls))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Grow the trees, on the current Dask client if there is one, else on threads.
 
-        X is a pandas or Dask DataFrame, a NumPy or Dask array, or a SciPy sparse matrix. The others
-        have a value for each row, or name a column of X, which is then no feature. Rows of one of
-        the `groups` stay together, in or out of a bag, a fold or a validation set.
+        $parameters
+
+        Returns
+        -------
+        estimator
+            This one, fitted.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> import pandas as pd
+        >>> table = pd.DataFrame({"sky": ["sun", "rain"] * 20, "is_late": [False, True] * 20})
+        >>> model = dtrees.RandomForestClassifier(random_state=0).fit(table, "is_late")
+        >>> model.feature_names_in_.tolist(), model.oob_score_
+        (['sky'], 1.0)
         """
         return self._fit_with(X, y, sample_weight, groups)
 
     def predict(self, X: Any, *, keep: Any = None) -> Any:
-        """The class or value for each row. Lazy for Dask input.
+        """The class or value for each row.
 
-        With `keep`, the result is a DataFrame that starts with those columns of X.
+        $parameters
+
+        Returns
+        -------
+        ndarray, DataFrame or Dask collection
+            One prediction for each row. Lazy for Dask input. A Dask DataFrame gives a Series named
+            `prediction`.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.predict([[0], [3]]).tolist()
+        ['low', 'high']
         """
         return self._predict(X, Output.of_codes(Ensemble.predictions), keep)
 
     def apply(self, X: Any) -> Any:
-        """For each row and tree, the number of the leaf that the row reaches."""
+        """For each row and tree, the number of the leaf that the row reaches.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray or Dask collection
+            Rows by trees. A booster of many classes has a round's trees side by side. Lazy for Dask
+            input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+        >>> model.apply(X).shape
+        (40, 100)
+        """
         columns = [f"tree_{number}" for number in range(self._model.trees.n_trees)]
         return self._predict(X, Output.of_codes(Ensemble.leaves, columns))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy of a classifier, or the R² of a regressor."""
+        """The accuracy of a classifier, or the R² of a regressor.
+
+        $parameters
+
+        Returns
+        -------
+        float
+            The score on these rows, at best 1.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.score(X, y)
+        1.0
+        """
         with self._runner() as runner:
             return evaluation.score(self._model, self._source(X, y, sample_weight), runner)
 
     def save(self, path: Location) -> None:
-        """Write the model to one file, at a path or an fsspec URL. `dtrees.load` reads it."""
+        """Write the model to one file, which `dtrees.load` reads.
+
+        $parameters
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.save("model.dtrees")
+        >>> dtrees.load("model.dtrees").predict([[3]]).tolist()
+        ['high']
+        """
         container.write(path, format.pack(self._fitted, saving.family_of(self).__name__))
 
     def _repr_html_inner(self) -> str:
@@ -275,11 +348,43 @@ class Classifier(ClassifierMixin, TreeEstimator):
     score = TreeEstimator.score
 
     def predict_proba(self, X: Any, *, keep: Any = None) -> Any:
-        """For each row, the probability of each of `classes_`. Otherwise as `predict`."""
+        """For each row, the probability of each of `classes_`.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray, DataFrame or Dask collection
+            Rows by classes. A DataFrame has the columns `proba_<label>`. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.classes_.tolist(), model.predict_proba([[3]]).tolist()
+        (['high', 'low'], [[1.0, 0.0]])
+        """
         return self._predict(X, Output.of_codes(Ensemble.outputs, self._model.target.columns), keep)
 
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`, which is minus infinity where that is 0."""
+        """The logarithm of `predict_proba`, which is minus infinity where that is 0.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray or Dask collection
+            Rows by classes. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.predict_log_proba([[3]]).tolist()
+        [[0.0, -inf]]
+        """
         columns = [f"log_{name}" for name in self._model.target.columns]
         return self._predict(X, Output.of_codes(Ensemble.log_outputs, columns))
 

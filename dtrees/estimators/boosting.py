@@ -1,4 +1,4 @@
-"""Gradient boosting. `docs/boosting.md` describes the parameters."""
+"""Gradient boosting."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -49,12 +49,44 @@ class GradientBoosting(Resumable):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """As a forest's `fit`. Rows in `X_val` give `validation_score_`, and decide early stops."""
+        """Run the rounds, on the current Dask client if there is one, else on threads.
+
+        $parameters
+
+        Returns
+        -------
+        estimator
+            This one, fitted.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        >>> model = dtrees.GradientBoostingRegressor(n_estimators=3)
+        >>> len(model.fit(X, y, X_val=[[0], [3]], y_val=[1.5, 4.5]).validation_score_)
+        4
+        """
         held_out = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
         return self._fit_with(X, y, sample_weight, groups, **held_out)
 
     def staged_predict(self, X: Any) -> Iterator[Any]:
-        """What `predict` gives after each round."""
+        """What `predict` gives after each round.
+
+        $parameters
+
+        Returns
+        -------
+        iterator
+            One result for each round, the first round first.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        >>> model = dtrees.GradientBoostingRegressor(n_estimators=3).fit(X, y)
+        >>> [stage.shape for stage in model.staged_predict(X)]
+        [(40,), (40,), (40,)]
+        """
         model = self._model
         return self._staged(X, "predict", lambda raw: model.target.decide(model.through_link(raw)))
 
@@ -114,8 +146,19 @@ def _decisions_of(model: Ensemble, codes: Array) -> Array:
 class GradientBoostingClassifier(GradientBoosting, Classifier):
     """Trees that are fitted in turn to the gradient of the log loss (Friedman, 2001).
 
-    Splits have second-order gains, as in XGBoost (Chen and Guestrin, 2016). One seed gives one
-    model, bit for bit, on threads and on any Dask cluster.
+    Splits have second-order gains, as in XGBoost (Chen and Guestrin, 2016).
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.GradientBoostingClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).tolist()
+    ['low', 'high']
     """
 
     loss: str = "log_loss"
@@ -124,22 +167,86 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
     _allowed = FOR_BOOSTED_CLASSES | FOR_ALL_ROWS
 
     def decision_function(self, X: Any) -> Any:
-        """The raw scores: the log odds of the second class, or a column for each of more."""
+        """The raw scores, from which the probabilities follow.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray or Dask collection
+            The log odds of the second class, or with three or more classes a column for each. Lazy
+            for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
+        >>> (model.decision_function([[0], [3]]) > 0).tolist()
+        [True, False]
+        """
         labels = self.classes_.tolist() if self._model.trees_per_round > 1 else []
         output = Output.of_codes(_decisions_of, [f"decision_{label}" for label in labels] or None)
         return self._predict(X, replace(output, name="decision"))
 
     def staged_predict_proba(self, X: Any) -> Iterator[Any]:
-        """What `predict_proba` gives after each round."""
+        """What `predict_proba` gives after each round.
+
+        $parameters
+
+        Returns
+        -------
+        iterator
+            One result for each round, the first round first.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
+        >>> [stage.shape for stage in model.staged_predict_proba(X)]
+        [(40, 2), (40, 2), (40, 2)]
+        """
         return self._staged(X, "predict_proba", self._model.through_link)
 
     def staged_decision_function(self, X: Any) -> Iterator[Any]:
-        """What `decision_function` gives after each round."""
+        """What `decision_function` gives after each round.
+
+        $parameters
+
+        Returns
+        -------
+        iterator
+            One result for each round, the first round first.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
+        >>> [stage.shape for stage in model.staged_decision_function(X)]
+        [(40,), (40,), (40,)]
+        """
         return self._staged(X, "decision_function", _decisions)
 
 
 class GradientBoostingRegressor(GradientBoosting, Regressor):
-    """As `GradientBoostingClassifier`, for squared, absolute, quantile or Poisson loss."""
+    """Trees that are fitted in turn to the gradient of a regression loss (Friedman, 2001).
+
+    Splits have second-order gains, as in XGBoost (Chen and Guestrin, 2016).
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.GradientBoostingRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).round(1).tolist()
+    [1.0, 5.0]
+    """
 
     loss: str = "squared_error"
     quantile: float | None = None

@@ -1,4 +1,4 @@
-"""Forests. `docs/api.md` describes the parameters."""
+"""Forests."""
 
 import functools
 from dataclasses import replace
@@ -33,9 +33,24 @@ class Forest(Resumable, Limited):
     def oob_predict(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, keep: Any = None
     ) -> Any:
-        """Predict each training row with the trees whose bags left it out; NaN if none did.
+        """Predict each training row with the trees whose bags left it out.
 
-        Takes the arguments that `fit` took, and refuses other data. Otherwise as `predict`.
+        It takes the arguments that `fit` took, and refuses other data.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray, DataFrame or Dask collection
+            As from `predict`, with NaN for a row that was in every bag.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+        >>> model.oob_predict(X, y)[:3].tolist()
+        ['low', 'low', 'high']
         """
         report = self._fitted.report
         may_have_gaps = not report or report["rows_unscored"] > 0  # in every partition alike
@@ -47,7 +62,22 @@ class Forest(Resumable, Limited):
     ) -> pd.DataFrame:
         """How much a tree's out-of-bag error rises when a feature is replaced at random.
 
-        Takes the arguments that `fit` took. Gives the `mean` and `std` over the trees.
+        It takes the arguments that `fit` took, and refuses other data.
+
+        $parameters
+
+        Returns
+        -------
+        DataFrame
+            For each feature, the `mean` and `std` of the rise over the trees.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+        >>> (model.oob_permutation_importance(X, y)["mean"] > 0.3).tolist()
+        [True]
         """
         source = self._source(X, y, sample_weight, groups)
         with self._runner() as runner:
@@ -106,7 +136,25 @@ class ForestClassifier(Forest, Classifier):
     def oob_predict_proba(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, keep: Any = None
     ) -> Any:
-        """As `oob_predict`, with the probability of each of `classes_`."""
+        """Each training row's probabilities, from the trees whose bags left it out.
+
+        It takes the arguments that `fit` took, and refuses other data.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray, DataFrame or Dask collection
+            As from `predict_proba`, with NaN for a row that was in every bag.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+        >>> model.oob_predict_proba(X, y)[0].round(1).tolist()
+        [0.0, 1.0]
+        """
         output = Output(oob_outputs, self._model.target.columns)
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
@@ -118,7 +166,25 @@ class ForestRegressor(Forest, Regressor):
     _allowed = FOR_VALUES
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
-        """For each row, these quantiles of its target. It needs `keep_quantiles=True`."""
+        """For each row, quantiles of its target (Meinshausen, 2006).
+
+        It needs a fit with `keep_quantiles=True`.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray or Dask collection
+            Rows by quantiles. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        >>> model = dtrees.RandomForestRegressor(keep_quantiles=True, random_state=0).fit(X, y)
+        >>> model.predict_quantiles([[3]], [0.1, 0.9]).tolist()
+        [[5.0, 5.0]]
+        """
         if self._model.leaf_targets is None:
             raise InputError("This forest kept no quantiles. Fit it with keep_quantiles=True.")
         levels = pd.to_numeric(np.ravel(quantiles), errors="coerce").astype(np.float64)
@@ -134,31 +200,89 @@ class ForestRegressor(Forest, Regressor):
 class RandomForestClassifier(ForestClassifier):
     """Bootstrapped trees, with a random subset of the columns at each split (Breiman, 2001).
 
-    One seed gives one forest, bit for bit, on threads and on any Dask cluster. Parameters keep
-    scikit-learn's names and meanings. Text, dates and gaps need no preparation.
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).tolist()
+    ['low', 'high']
     """
 
     max_features: float | str | None = "sqrt"
 
 
 class RandomForestRegressor(ForestRegressor):
-    """As `RandomForestClassifier`, for a numeric target. A split tries a third of the columns."""
+    """Bootstrapped regression trees, with a random subset of the columns at each split.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.RandomForestRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).round(1).tolist()
+    [1.0, 5.0]
+    """
 
     max_features: float | str | None = 1 / 3
 
 
 class BaggedTreesClassifier(ForestClassifier):
-    """As `RandomForestClassifier`, but each split tries every column (Breiman, 1996)."""
+    """Bootstrapped trees, which try every column at each split (Breiman, 1996).
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.BaggedTreesClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).tolist()
+    ['low', 'high']
+    """
 
 
 class BaggedTreesRegressor(ForestRegressor):
-    """As `BaggedTreesClassifier`, for a numeric target."""
+    """Bootstrapped regression trees, which try every column at each split (Breiman, 1996).
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.BaggedTreesRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).round(1).tolist()
+    [1.0, 5.0]
+    """
 
 
 class ExtraTreesClassifier(ForestClassifier):
-    """Trees on all rows, which try one random cut for each candidate column (Geurts et al., 2006).
+    """Trees that try one random cut for each candidate column (Geurts et al., 2006).
 
-    Otherwise as `RandomForestClassifier`.
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.ExtraTreesClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).tolist()
+    ['low', 'high']
     """
 
     max_features: float | str | None = "sqrt"
@@ -169,7 +293,20 @@ class ExtraTreesClassifier(ForestClassifier):
 
 
 class ExtraTreesRegressor(ForestRegressor):
-    """As `ExtraTreesClassifier`, for a numeric target. A split tries every column."""
+    """Regression trees that try one random cut for each candidate column (Geurts et al., 2006).
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.ExtraTreesRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).round(1).tolist()
+    [1.0, 5.0]
+    """
 
     max_features: float | str | None = 1.0
     bootstrap: bool = False

@@ -4,26 +4,82 @@ from typing import Any
 
 from dtrees.errors import InputTypeError
 from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.glossary import documented
 from dtrees.model.exports import onnx_export, treelite_export
 from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
 
 
+@documented
 def evaluate(model: Any, X: Any, y: Any) -> Report:
-    """The figures of `oob_report_`, on other rows. Nothing per row reaches the client."""
+    """The figures of `oob_report_`, on other rows. Nothing per row reaches the client.
+
+    $parameters
+
+    Returns
+    -------
+    dict
+        The `score`, which is the accuracy or R², its `baseline`, and the task's other figures,
+        such as `confusion_matrix` and `roc_auc`, or `rmse` and `mae`. One that the rows do not
+        define is None.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+    >>> dtrees.evaluate(model, [[0], [3]], ["low", "low"])["score"]
+    0.5
+    """
     estimator = checked(model)
     with estimator._runner() as runner:
         report = evaluation.evaluate(estimator._model, estimator._source(X, y), runner)
     return estimator._model.target.labelled(report)
 
 
+@documented
 def to_treelite(model: Any) -> Any:
-    """The model as a `treelite.Model`. `docs/export.md` describes its input."""
+    """Export the model to Treelite. It needs the extra `export`.
+
+    $parameters
+
+    Returns
+    -------
+    treelite.Model
+        It takes one float64 matrix, with NaN for a gap. The key `dtrees` of its attributes
+        lists the features, and the numbers of their levels.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> dtrees.to_treelite(model).num_tree
+    100
+    """
     return treelite_export.build(checked(model)._model)
 
 
+@documented
 def to_onnx(model: Any) -> Any:
-    """The model as an `onnx.ModelProto`. `docs/export.md` describes its input."""
+    """Export the model to ONNX. It needs the extra `export`.
+
+    $parameters
+
+    Returns
+    -------
+    onnx.ModelProto
+        It takes one float64 matrix, with NaN for a gap. Its metadata entry `dtrees` lists the
+        features, and the numbers of their levels.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+    >>> [output.name for output in dtrees.to_onnx(model).graph.output]
+    ['probabilities']
+    """
     return onnx_export.build(checked(model)._model)
 
 

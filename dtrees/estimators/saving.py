@@ -9,6 +9,7 @@ import numpy as np
 
 import dtrees
 from dtrees.errors import InputError
+from dtrees.estimators.glossary import documented
 from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location, shown
 
@@ -23,8 +24,26 @@ def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
     return {name: _to_json(value) for name, value in sorted(parameters.items())}
 
 
+@documented
 def load(path: Location) -> Any:
-    """An estimator with the saved parameters, and its fit."""
+    """Read the estimator that `save` wrote. No code in the file is run.
+
+    $parameters
+
+    Returns
+    -------
+    estimator
+        Fitted, with the saved parameters.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+    >>> model.save("model.dtrees")
+    >>> dtrees.load("model.dtrees").predict([[3]]).tolist()
+    ['high']
+    """
     fit, family, release = format.unpack(container.read(path), shown(path))
     given = {name: _from_json(value) for name, value in fit.parameters.items()}
     kind = getattr(dtrees, family) if family and family in dtrees.__all__ else None

@@ -1,4 +1,4 @@
-"""Single trees. `docs/api.md` describes the parameters."""
+"""Single trees."""
 
 import functools
 from dataclasses import replace
@@ -26,20 +26,83 @@ class DecisionTree(Limited):
     max_bins: int = 65535
 
     def apply(self, X: Any) -> Any:
-        """For each row, the number of the leaf that it reaches."""
+        """For each row, the number of the leaf that it reaches.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray or Dask collection
+            One number for each row. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> len(set(model.apply(X)))
+        2
+        """
         return self._predict(X, replace(Output.of_codes(_leaves), name="tree_0"))
 
     def get_depth(self) -> int:
-        """The most splits from the root to a leaf."""
+        """The most splits from the root to a leaf.
+
+        Returns
+        -------
+        int
+            The depth, which is 0 for a tree without splits.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.get_depth()
+        1
+        """
         return len(self._model.view(0).splits_by_depth)
 
     def get_n_leaves(self) -> int:
+        """The number of leaves.
+
+        Returns
+        -------
+        int
+            One more than there are splits.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.get_n_leaves()
+        2
+        """
         return len(self._model.trees.leaf_weights)
 
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
     ) -> Bunch:
-        """The `ccp_alphas` at which the unpruned tree loses splits, and its `impurities` then."""
+        """Grow an unpruned tree, and find the costs at which pruning removes its splits.
+
+        The estimator need not be fitted, and is not changed.
+
+        $parameters
+
+        Returns
+        -------
+        sklearn.utils.Bunch
+            The rising `ccp_alphas`, and the leaves' total `impurities` at each.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        >>> path = dtrees.DecisionTreeRegressor().cost_complexity_pruning_path(X, y)
+        >>> path.ccp_alphas.round(3).tolist()
+        [0.0, 4.0]
+        """
         self._check_parameters()
         request, settings = self._request(X, y, sample_weight, groups), self._tree_settings()
         with self._runner() as runner, announcing_compilation(runner):
@@ -58,9 +121,19 @@ def _leaves(model: Ensemble, codes: Array) -> Array:
 
 
 class DecisionTreeClassifier(DecisionTree, Classifier):
-    """One CART tree. Parameters keep scikit-learn's names and meanings.
+    """One CART tree for classes, whose categories split into two sets of levels.
 
-    Categories split into any two sets of levels. `ccp_alpha="cv"` prunes by cross-validation.
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).tolist()
+    ['low', 'high']
     """
 
     criterion: str = "gini"
@@ -70,7 +143,20 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
 
 
 class DecisionTreeRegressor(DecisionTree, Regressor):
-    """As `DecisionTreeClassifier`, for a numeric target."""
+    """One CART tree for a numeric target, whose categories split into two sets of levels.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.DecisionTreeRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[0], [3]]).round(1).tolist()
+    [1.0, 5.0]
+    """
 
     criterion: str = "squared_error"
 

@@ -14,6 +14,7 @@ from sklearn.base import clone
 
 from dtrees.errors import ClusterError, InputError, suggestion, warn
 from dtrees.estimators.functions import checked
+from dtrees.estimators.glossary import documented
 from dtrees.runtime.cluster import explain_failure, send
 from dtrees.runtime.current import current_client, equip_current_cluster
 from dtrees.runtime.dask_internals import task_state
@@ -26,6 +27,7 @@ _REFRESH_SECONDS = 0.5
 _LIVE = ("pending", "running")
 
 
+@documented
 def submit(
     estimator: Any,
     X: Any,
@@ -36,7 +38,30 @@ def submit(
     groups: Any = None,
     **others: Any,
 ) -> "Job":
-    """Start `estimator.fit(X, y, ...)` on the current client's cluster, and return at once."""
+    """Start `estimator.fit(X, y, ...)` on the current client's cluster, and return at once.
+
+    The job outlives this process, but not the scheduler.
+
+    $parameters
+
+    Returns
+    -------
+    Job
+        Its `result` waits for the fitted estimator.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> from distributed import Client, LocalCluster
+    >>> cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    >>> client = Client(cluster)
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> job = dtrees.submit(dtrees.DecisionTreeRegressor(), X, y, name="nightly")
+    >>> job.result().predict([[3]]).tolist()
+    [5.0]
+    >>> client.close()
+    >>> cluster.close()
+    """
     from distributed import futures_of
 
     client, name = _client(), f"fit-{uuid.uuid4().hex[:8]}" if name is None else name
@@ -64,8 +89,30 @@ def submit(
     return attach(name)
 
 
+@documented
 def attach(name: str) -> "Job":
-    """The job of this name on the current client's cluster."""
+    """Find a job on the current client's cluster, whichever client submitted it.
+
+    $parameters
+
+    Returns
+    -------
+    Job
+        The one of this name.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> from distributed import Client, LocalCluster
+    >>> cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    >>> client = Client(cluster)
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> job = dtrees.submit(dtrees.DecisionTreeRegressor(), X, y, name="nightly")
+    >>> dtrees.attach("nightly").result().get_n_leaves()
+    2
+    >>> client.close()
+    >>> cluster.close()
+    """
     client = _client()
     if name not in (names := _names(client)):
         advice = suggestion(name, names) or "It has none: check its address, or submit the job."
@@ -74,12 +121,54 @@ def attach(name: str) -> "Job":
 
 
 def jobs() -> list["Job"]:
-    """All jobs on the current client's cluster that are not released, by name."""
+    """All jobs on the current client's cluster that are not released.
+
+    Returns
+    -------
+    list of Job
+        Those that have ended too.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> from distributed import Client, LocalCluster
+    >>> cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    >>> client = Client(cluster)
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> job = dtrees.submit(dtrees.DecisionTreeRegressor(), X, y, name="nightly")
+    >>> [job.name for job in dtrees.jobs()]
+    ['nightly']
+    >>> client.close()
+    >>> cluster.close()
+    """
     return [attach(name) for name in _names(_client())]
 
 
+@documented
 class Job:
-    """A fit on the cluster. In a notebook, it shows its progress as it runs."""
+    """A fit on the cluster, from `submit`, `attach` or `jobs`.
+
+    In a notebook, it shows its progress as it runs.
+
+    Attributes
+    ----------
+    name : str
+        By which `dtrees.attach` finds it.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> from distributed import Client, LocalCluster
+    >>> cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    >>> client = Client(cluster)
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> job = dtrees.submit(dtrees.DecisionTreeRegressor(), X, y, name="nightly")
+    >>> model = job.result()
+    >>> job.status, job.progress
+    ('finished', 1.0)
+    >>> client.close()
+    >>> cluster.close()
+    """
 
     def __init__(self, name: str, client: Any, record: dict[str, Any]) -> None:
         self.name, self._client, self._record = name, client, record
@@ -98,7 +187,30 @@ class Job:
         return self._board.read().get("share", 0.0)
 
     def result(self, timeout: float | None = None) -> Any:
-        """The fitted estimator, once there is one. Raises the job's error, or TimeoutError."""
+        """Wait for the fit, and repeat its warnings.
+
+        It raises the fit's error, `ClusterError` if the job was cancelled, or `TimeoutError`.
+
+        $parameters
+
+        Returns
+        -------
+        estimator
+            A fitted copy of the one that was submitted.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> from distributed import Client, LocalCluster
+        >>> cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        >>> client = Client(cluster)
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        >>> job = dtrees.submit(dtrees.DecisionTreeRegressor(), X, y, name="nightly")
+        >>> job.result(timeout=600).get_depth()
+        1
+        >>> client.close()
+        >>> cluster.close()
+        """
         if self.status == "cancelled":
             raise self._cancelled()
         with self._client.as_current():
@@ -119,14 +231,44 @@ class Job:
         return estimator._adopt_new(fit, warnings)
 
     def cancel(self) -> None:
-        """Stop the fit, if it has not ended. The job keeps its name until it is released."""
+        """Stop the fit, if it has not ended. The job keeps its name until it is released.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> from distributed import Client, LocalCluster
+        >>> cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        >>> client = Client(cluster)
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        >>> job = dtrees.submit(dtrees.DecisionTreeRegressor(), X, y, name="nightly")
+        >>> job.cancel()
+        >>> [job.name for job in dtrees.jobs()]
+        ['nightly']
+        >>> client.close()
+        >>> cluster.close()
+        """
         if self.status in _LIVE:
             remains = {"id": self._record["id"], "future": None}
             self._client.publish_dataset(remains, name=_PREFIX + self.name, override=True)
             self._stop()
 
     def release(self) -> None:
-        """Cancel the job, and free its name and its model on the cluster."""
+        """Cancel the job, and free its name and its model on the cluster.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> from distributed import Client, LocalCluster
+        >>> cluster = LocalCluster(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        >>> client = Client(cluster)
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        >>> job = dtrees.submit(dtrees.DecisionTreeRegressor(), X, y, name="nightly")
+        >>> job.release()
+        >>> dtrees.jobs()
+        []
+        >>> client.close()
+        >>> cluster.close()
+        """
         if not self._board.read().get("is_released"):  # else the name may be another job's by now
             self._client.unpublish_dataset(_PREFIX + self.name)
             self._board.post("is_released", True)

@@ -1,4 +1,4 @@
-"""A fitted estimator as plain values for the command line and for pages, and as a notebook's HTML."""
+"""A fitted estimator as plain values, for the command line, pages and notebooks."""
 
 from typing import Any
 

@@ -14,6 +14,7 @@ from sklearn.model_selection import ParameterGrid
 from dtrees.errors import InputError, noting_warnings, suggestion
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.functions import checked
+from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
@@ -28,14 +29,36 @@ _SHAPING_THE_TABLE = ("max_bins", "categorical_features", "ignore")
 
 @dataclass(frozen=True)
 class Search:
-    """What `tune` found."""
+    """What `tune` found.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        The best candidate, fitted. Of equals, it is the first in the grid.
+    best_params_ : dict
+        Its values from the grid.
+    best_score_ : float
+        Its value of the figure that `scoring` names.
+    results_ : DataFrame
+        A row for each candidate, the best first: its values, figures, `fit_seconds` and `rank`.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> forest = dtrees.RandomForestClassifier(random_state=0)
+    >>> search = dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]})
+    >>> search.best_score_, search.results_["min_samples_leaf"].tolist()
+    (1.0, [1, 30])
+    """
 
     best_estimator_: Any
     best_params_: dict[str, Any]
     best_score_: float
-    results_: pd.DataFrame  # a row for each candidate, the best first
+    results_: pd.DataFrame
 
 
+@documented
 def tune(
     estimator: Any,
     X: Any,
@@ -47,9 +70,24 @@ def tune(
     sample_weight: Any = None,
     groups: Any = None,
 ) -> Search:
-    """Fit each combination in `grid`, a dict of lists or a list of those, with one seed.
+    """Fit each combination in a grid with one seed, and rank them.
 
-    They are ranked by a figure of the report: out of bag, or on `validation=(X, y)`.
+    Candidates share one encoding of the table wherever their parameters allow it.
+
+    $parameters
+
+    Returns
+    -------
+    Search
+        With `best_estimator_`, `best_params_`, `best_score_` and `results_`.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> forest = dtrees.RandomForestClassifier(random_state=0)
+    >>> dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]}).best_params_
+    {'min_samples_leaf': 1}
     """
     signs = {name: one.sign for name, one in checked(estimator)._figures().items() if one.sign}
     scoring = scoring or next(iter(signs))

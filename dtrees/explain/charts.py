@@ -8,6 +8,7 @@ import pandas as pd
 
 from dtrees.errors import InputError, import_extra
 from dtrees.estimators.functions import checked, evaluate
+from dtrees.estimators.glossary import documented
 from dtrees.explain import effects
 from dtrees.explain.drawing import BLUE, GREY, ORANGE, PLAIN, axes, name_ticks, whole_ticks
 from dtrees.explain.wording import one_line
@@ -17,8 +18,25 @@ _MOST_CLASSES, _MOST_CLASSES_WITH_COUNTS = 40, 12
 _MOST_LINES = 8
 
 
+@documented
 def importances(model: Any, *, top: int = 20, ax: Any = None) -> Any:
-    """The most important features of a model, or in the result of `oob_permutation_importance`."""
+    """Draw the most important features as bars.
+
+    $parameters
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those on which it drew.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> dtrees.plot.importances(model).get_xlabel()
+    'share of the gain'
+    """
     if isinstance(model, pd.DataFrame):
         table, measure = model, "rise in out-of-bag error when replaced (mean and std over trees)"
     else:
@@ -35,8 +53,27 @@ def importances(model: Any, *, top: int = 20, ax: Any = None) -> Any:
     return ax
 
 
+@documented
 def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
-    """Out of bag, on X and y, or from a report. The shade is the share of the true class."""
+    """Draw the confusion matrix: out of bag, on X and y, or from a report.
+
+    It shows the 40 commonest classes. The shade is the share of the true class.
+
+    $parameters
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those on which it drew.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> dtrees.plot.confusion(model).get_xlabel()
+    'predicted'
+    """
     if isinstance(model, Mapping):
         report = model
     else:
@@ -66,8 +103,25 @@ def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> An
     return ax
 
 
+@documented
 def oob_curve(model: Any, *, ax: Any = None) -> Any:
-    """The out-of-bag error as trees are added. Once it is flat, more trees gain nothing."""
+    """Draw a forest's out-of-bag error as trees are added. Once it is flat, more gain nothing.
+
+    $parameters
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those on which it drew.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> dtrees.plot.oob_curve(model).get_ylabel()
+    'out-of-bag error rate'
+    """
     report = _oob_report(model)
     errors, ax = np.array(report["error_by_trees"], float), axes(ax)
     ax.plot(np.arange(1, len(errors) + 1), errors, marker="o" if len(errors) < 10 else None)
@@ -77,8 +131,25 @@ def oob_curve(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+@documented
 def loss_curve(model: Any, *, ax: Any = None) -> Any:
-    """A booster's loss after each round, on its training and validation rows."""
+    """Draw a booster's loss after each round, on its training and validation rows.
+
+    $parameters
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those on which it drew.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.GradientBoostingRegressor(n_estimators=3).fit(X, y)
+    >>> dtrees.plot.loss_curve(model).get_ylabel()
+    'loss (squared_error)'
+    """
     if "train_score_" not in checked(model)._fitted.attributes:
         raise InputError("Only a booster has a loss curve. For a forest, use plot.oob_curve.")
     ax = axes(ax)
@@ -91,8 +162,25 @@ def loss_curve(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+@documented
 def pruning_path(path: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
-    """The result of `cost_complexity_pruning_path`, or that of a single tree on X and y."""
+    """Draw the total impurity of a single tree's leaves against `ccp_alpha`.
+
+    $parameters
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those on which it drew.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
+    >>> dtrees.plot.pruning_path(model, X, y).get_xlabel()
+    'ccp_alpha'
+    """
     chosen = getattr(path, "ccp_alpha_", 0.0)
     if hasattr(path, "cost_complexity_pruning_path") and X is not None:
         path = path.cost_complexity_pruning_path(X, y)
@@ -112,8 +200,27 @@ def pruning_path(path: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> 
     return ax
 
 
+@documented
 def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: Any = None) -> Any:
-    """The result of `dtrees.partial_dependence`, or that of a model on X for a feature."""
+    """Draw the mean prediction against the values of a feature.
+
+    Of two classes it shows the second, and of many the eight that move most.
+
+    $parameters
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those on which it drew.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
+    >>> dtrees.plot.partial_dependence(model, X, 0).get_ylabel()
+    'mean prediction'
+    """
     if not isinstance(model, pd.DataFrame) and (X is None or feature is None):
         raise InputError("Pass a model with X and a feature, or a result of partial_dependence.")
     means = model if X is None else effects.partial_dependence(model, X, feature)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dtrees.errors import InputError, suggestion
 from dtrees.estimators.functions import checked
+from dtrees.estimators.glossary import documented
 from dtrees.explain import wording
 from dtrees.kernels import Array
 from dtrees.model.attribution import attributions
@@ -19,10 +20,26 @@ from dtrees.training.scoring.sampling import Sample, sample_rows
 from dtrees.tree.nodes import MISSING
 
 
+@documented
 def shap_values(model: Any, X: Any) -> Any:
-    """Exact TreeSHAP values as [row, feature], and [class] for a classifier. Lazy for Dask input.
+    """What each feature adds to each row's prediction, by exact path-dependent TreeSHAP.
 
-    The last feature is the base value. They sum to the prediction, or to a booster's raw score.
+    $parameters
+
+    Returns
+    -------
+    ndarray or Dask collection
+        Rows by features, and by classes for a classifier. One more feature at the end is the
+        base value. They sum to the prediction or probability, or to a booster's raw score. Lazy
+        for Dask input.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
+    >>> dtrees.shap_values(model, [[0], [3]]).round(3).tolist()
+    [[-2.0, 3.0], [2.0, 3.0]]
     """
     fitted = checked(model)._model
     names = fitted.schema.names
@@ -30,12 +47,27 @@ def shap_values(model: Any, X: Any) -> Any:
     return model._predict(X, Output.of_codes(attributions, columns))
 
 
+@documented
 def partial_dependence(
     model: Any, X: Any, feature: Any, *, n_points: int = 30, max_rows: int = 10_000
 ) -> pd.DataFrame:
     """The mean prediction if all rows had each of some values of a feature (Friedman, 2001).
 
-    The values are its quantiles or commonest levels. A longer X is sampled to about `max_rows`.
+    $parameters
+
+    Returns
+    -------
+    DataFrame
+        The mean prediction or probabilities, indexed by the feature's values. If it has over
+        `n_points`, they are its quantiles from 1% to 99%, or its commonest levels.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
+    >>> dtrees.partial_dependence(model, X, 0).iloc[:, 0].tolist()
+    [1.0, 1.0, 5.0, 5.0]
     """
     return dependences(model, X, [feature], n_points, max_rows)[0]
 

@@ -11,6 +11,7 @@ import jinja2
 
 from dtrees.errors import InputError, import_extra
 from dtrees.estimators.functions import checked, evaluate
+from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import figures_of, headline, summarise
 from dtrees.explain import charts, effects
 from dtrees.model.io.storage import Location, check_writable, replacing
@@ -23,6 +24,7 @@ _TOP_FEATURES, _POINTS, _SAMPLED_ROWS = 6, 20, 2000
 _MOST_TABLE_ROWS = 500
 
 
+@documented
 def report(
     model: Any,
     path: Location,
@@ -34,8 +36,17 @@ def report(
 ) -> None:
     """Write an HTML page with the scores, importances, columns and warnings of a fit.
 
-    X adds the partial dependence of the top features. X and y add the scores on those rows. If they
-    are the training rows, pass the fit's `sample_weight` and `groups` too.
+    If X and y are a forest's training rows, pass the fit's `sample_weight` and `groups` too, so
+    that the scores stay out of bag. It needs the extra `plot`.
+
+    $parameters
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
+    >>> dtrees.report(model, "page.html", X, y)
     """
     if X is None and y is not None:
         raise InputError("y needs its rows. Pass X too, or leave y out.")

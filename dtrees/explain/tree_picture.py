@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError, import_extra
+from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import Caption, TreeOutline
 from dtrees.explain.drawing import GREY, PLAIN, axes
 from dtrees.explain.wording import one_line
@@ -15,8 +16,27 @@ _MOST_LEVELS, _LINE_WIDTH = 3, 30
 _FONT_POINTS, _COLUMN_INCHES, _ROW_INCHES = 8.0, 2.5, 0.8
 
 
+@documented
 def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
-    """One tree, down to `max_depth`. Each box has the rule that leads to it, and its prediction."""
+    """Draw one tree, of at most 256 leaves.
+
+    Each box has the rule that leads to it, and its prediction. A dashed box hides more.
+
+    $parameters
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those on which it drew.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+    >>> len(dtrees.plot.tree(model).texts)
+    3
+    """
     outline, captions = TreeOutline(model, tree), []
     for caption in outline.captions(max_depth, _MOST_LEVELS):
         captions.append(caption)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import TreeOutline
 from dtrees.explain.wording import one_line
 
@@ -10,8 +11,26 @@ _MOST_LEVELS_IN_A_BOX = 6
 _MOST_CHARACTERS = 60
 
 
+@documented
 def export_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
-    """One tree as indented rules. Gaps take the larger side, unless a rule says "or missing"."""
+    """One tree as indented rules. Gaps take the larger side, unless a rule says "or missing".
+
+    $parameters
+
+    Returns
+    -------
+    str
+        A line for each rule, with the prediction at each leaf.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+    >>> print(dtrees.export_text(model), end="")
+    x0 <= 1.5: low (100%), from 20 rows
+    x0 > 1.5: high (100%), from 20 rows
+    """
     outline, lines = TreeOutline(model, tree), []
     for caption in outline.captions(max_depth, most_levels=None):
         rule = "all rows"
@@ -25,8 +44,25 @@ def export_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> s
     return "".join(lines)
 
 
+@documented
 def export_graphviz(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
-    """One tree in the DOT language, for `graphviz.Source` or the `dot` command."""
+    """One tree in the DOT language.
+
+    $parameters
+
+    Returns
+    -------
+    str
+        The text for `graphviz.Source` or the `dot` command.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+    >>> dtrees.export_graphviz(model).splitlines()[0]
+    'digraph tree {'
+    """
     outline = TreeOutline(model, tree)
     lines = [
         "digraph tree {",

@@ -1,0 +1,264 @@
+"""The text of every public parameter and fitted attribute, written once.
+
+`documented` puts these entries in place of `$parameters` and `$attributes` in a docstring, in the
+order and with the defaults of the real signature. A bare name serves everywhere. One behind a
+class serves that class and those below it. One behind a module, or a module and a function, serves
+there. The narrowest wins. A class has all the attributes of its bases.
+
+Arguments
+=========
+X : DataFrame, array or sparse matrix
+    The rows: a pandas or Dask DataFrame, a NumPy or Dask array, or a SciPy sparse matrix. Text,
+    dates and gaps need no preparation. A fitted model matches named columns by their names.
+y : array-like or str
+    The target of each row, by position and without gaps. Or the name of a column of X, which is
+    then no feature.
+sample_weight : array-like or str
+    The weight of each row, given as y is. Rows of zero weight take no part. In a bootstrap without
+    groups, it sets the row's chance of being drawn. For a booster, scale it to a mean near 1.
+groups : array-like or str
+    The group of each row, given as y is. Rows of one group, such as a customer's, stay together:
+    in or out of a bag, a fold or a validation set.
+keep : str or list of str
+    Columns of X, such as ids. The result is then a DataFrame that starts with them.
+X_val : DataFrame, array or sparse matrix
+    Validation rows, which give `validation_score_`. They stop the fit only with `early_stopping`.
+y_val : array-like or str
+    The targets of `X_val`. If y names a column, the default is that column of `X_val`.
+sample_weight_val : array-like or str
+    The weights of `X_val`.
+quantiles : float or list of float
+    The levels, each from 0 to 1.
+model : estimator
+    A fitted dtrees estimator.
+estimator : estimator
+    A dtrees estimator that gives the parameters. It is not changed.
+path : str or path-like
+    The file, as a local path or an fsspec URL.
+grid : dict of lists, or a list of those
+    The values to try, by the name of their parameter.
+scoring : str
+    The figure to rank by: "score" (or "accuracy", "r2"), "balanced_accuracy", "roc_auc",
+    "average_precision", "log_loss", "rmse" or "mae". None means "score", or for a quantile booster
+    "pinball_loss".
+validation : tuple
+    A pair (X, y) on which to score. None scores out of bag, which needs a forest that bootstraps.
+name : str
+    The job's name on the cluster.
+submission.submit.name : str
+    A name that no other job on the cluster has. None makes one up.
+others : dict
+    More arguments of the estimator's `fit`, such as `X_val`.
+timeout : float
+    The most seconds to wait. None sets no limit.
+feature : str or int
+    The name of a feature, or its position among the features.
+n_points : int
+    The most values of the feature to try, at least 2.
+max_rows : int
+    A longer X is sampled to about so many rows, alike for any partitioning.
+tree : int
+    The number of the tree, from 0. A negative one counts from the end.
+max_depth : int or None
+    The most splits to show on a path from the root. None shows all.
+top : int
+    The most features to show.
+ax : matplotlib.axes.Axes
+    Where to draw. None makes a new figure.
+report.X : DataFrame, array or sparse matrix
+    Rows that add the partial dependence of the top six features.
+report.y : array-like or str
+    The targets of X, or the name of their column. They add the scores on those rows.
+charts.X : DataFrame, array or sparse matrix
+    The rows to compute from, when the first argument is an estimator.
+charts.importances.model : estimator or DataFrame
+    A fitted estimator, or the result of `oob_permutation_importance`.
+charts.confusion.model : estimator or dict
+    A fitted classifier, or a report, as from `dtrees.evaluate`.
+charts.partial_dependence.model : estimator or DataFrame
+    A fitted estimator, or the result of `dtrees.partial_dependence`.
+charts.pruning_path.path : Bunch or estimator
+    The result of `cost_complexity_pruning_path`, or a single tree.
+
+All estimators
+==============
+max_bins : int
+    The most codes for a column, from 2 to 65,535. A column with no more distinct values is split
+    exactly. Past so many levels of a category, the rarest share one code.
+categorical_features : str, list or None
+    Columns to treat as categories, besides text and unordered categoricals: names, positions or a
+    mask. A split sends any set of their levels left.
+ignore : str, list or None
+    Columns of X that are not features, such as ids, by name or position.
+strategy : {"auto", "replicated", "sharded"}
+    How a cluster shares the work. "replicated" needs all encoded rows to fit one worker, and
+    "sharded" spreads them over the workers. Both give the same model. "auto" chooses by memory.
+random_state : int, NumPy generator or None
+    The seed. One seed gives one model, bit for bit, on threads and on any Dask cluster. None or a
+    generator draws a seed, which `seed_` records.
+n_jobs : int or None
+    Threads for the work in this process. None means all cores, or one inside a Dask task. -1 means
+    all cores, -2 all but one, and so on.
+verbose : int or None
+    None shows a progress bar on a terminal or in a notebook, once a fit runs past a second. 0 is
+    silent, and 1 always shows it.
+TreeEstimator.max_depth : int or None
+    The most splits from the root to a leaf. None sets no limit.
+min_samples_leaf : int or float
+    The fewest rows in a leaf. A float is a share of the table's rows.
+max_features : int, float, {"sqrt", "log2"} or None
+    The columns that a split tries: a number, a share, a function of their count, or with None all.
+max_leaf_nodes : int or None
+    The most leaves in a tree. With a limit, the best split is always made next.
+TreeEstimator.n_features_in_ : int
+    The number of features.
+TreeEstimator.feature_names_in_ : ndarray of str
+    The names of the features, if X had names.
+TreeEstimator.feature_importances_ : ndarray of float
+    Each feature's share of the gain on the training rows. It flatters columns of many values.
+TreeEstimator.n_outputs_ : int
+    The number of targets, which is always 1.
+TreeEstimator.strategy_ : str
+    The strategy that ran.
+TreeEstimator.seed_ : int
+    The seed that was used. As `random_state`, it repeats the fit.
+Classifier.classes_ : ndarray
+    The labels, in the order of the columns of `predict_proba`.
+Classifier.n_classes_ : int
+    The number of classes.
+
+Single trees and forests
+========================
+Classifier.criterion : {"gini", "entropy", "log_loss", "misclassification"}
+    The impurity that splits lower. "log_loss" is another name for "entropy".
+Regressor.criterion : {"squared_error", "poisson"}
+    The impurity that splits lower. "poisson" is for counts: no target may be negative, and no
+    split leaves a side of zeros alone.
+class_weight : dict, {"balanced", "balanced_subsample"} or None
+    A factor on the weights of each class's rows, by label. "balanced" gives all classes the same
+    total weight, and "balanced_subsample" does so within each tree's bag.
+min_samples_split : int or float
+    The fewest rows in a node that is split. A float is a share of the table's rows.
+min_weight_fraction_leaf : float
+    The least share of a tree's total weight in a leaf, from 0 to 0.5.
+min_impurity_decrease : float
+    The least fall in impurity, times the node's share of the weight, for which a node is split.
+ccp_alpha : float
+    The cost of a leaf in cost-complexity pruning. More gives smaller trees, and 0 prunes nothing.
+DecisionTree.ccp_alpha : float or "cv"
+    The cost of a leaf in cost-complexity pruning. More gives a smaller tree, and 0 prunes nothing.
+    "cv" takes the cost of least error in 5-fold cross-validation.
+DecisionTree.ccp_alpha_ : float
+    The cost at which the tree was pruned, as given or as `ccp_alpha="cv"` chose it.
+
+Forests
+=======
+n_estimators : int
+    The number of trees.
+warm_start : bool
+    Whether another `fit` on the same rows keeps the trees, and adds more up to `n_estimators`.
+checkpoint : str, path-like or None
+    A folder or an fsspec URL to which finished trees are written. The same fit later grows only
+    the missing ones. Fits can share a folder, and nothing there is deleted.
+bootstrap : bool
+    Whether each tree grows on a bag of rows drawn with replacement, or else on all rows.
+max_samples : int, float or None
+    The mean number of draws for a bag. A float is a share of the rows' total weight, or with
+    groups of their count. None means as many as there are rows. It needs `bootstrap=True`.
+oob_score : "auto", bool or callable
+    Whether to score each row by the trees whose bags left it out, which needs `bootstrap=True`.
+    "auto" does so when bootstrapping. For in-memory input, a function of y and the predictions
+    gives a score of your own.
+voting : {"soft", "hard"}
+    Whether a probability is the mean of the trees' probabilities, or the share of their votes.
+keep_quantiles : bool
+    Whether to keep each leaf's training targets for `predict_quantiles`, at up to 6 bytes a row
+    and tree. They are rounded to 65,536 values.
+Forest.strategy : {"auto", "replicated", "sharded", "per_partition"}
+    How a cluster shares the work. "replicated" gives each worker all encoded rows, and "sharded"
+    spreads them. Both give the same model, and "auto" chooses between them by memory.
+    "per_partition" grows each tree on one partition: it is the cheapest, but less accurate, and
+    its model depends on the partitioning.
+Forest.oob_score_ : float
+    The accuracy or R² out of bag, or what a function as `oob_score` gave. Only with `oob_score`.
+Forest.oob_error_ : float
+    The error rate or mean squared error out of bag. Only with `oob_score`.
+Forest.oob_report_ : dict
+    All figures out of bag, as `dtrees.evaluate` gives them for other rows. Only with `oob_score`.
+ForestClassifier.oob_decision_function_ : ndarray of shape (n_rows, n_classes)
+    Each training row's probabilities out of bag, or NaN if it was in every bag. Only with
+    `oob_score` and in-memory input. `save` leaves it out.
+ForestRegressor.oob_prediction_ : ndarray of shape (n_rows,)
+    Each training row's prediction out of bag, or NaN if it was in every bag. Only with
+    `oob_score` and in-memory input. `save` leaves it out.
+
+Boosters
+========
+GradientBoosting.n_estimators : int
+    The most rounds. A round grows one tree, or with three or more classes one for each.
+GradientBoostingClassifier.loss : {"log_loss"}
+    The loss to lower.
+GradientBoostingRegressor.loss : {"squared_error", "absolute_error", "poisson", "quantile"}
+    The loss to lower. "poisson" is for counts, and "quantile" needs `quantile`.
+GradientBoostingClassifier.class_weight : dict, "balanced" or None
+    A factor on the weights of each class's rows, by label. "balanced" gives all classes the same
+    total weight.
+quantile : float or None
+    The quantile that `loss="quantile"` predicts, between 0 and 1.
+learning_rate : float
+    The factor on each tree's values. A lower one needs more rounds.
+min_child_weight : float
+    The least sum of weighted hessians in a leaf. Lower it for tiny tables or tiny weights.
+l2_regularization : float
+    Added to the sum of hessians, in gains and leaf values.
+subsample : float
+    The share of the rows that each round uses.
+early_stopping : bool or "auto"
+    Whether to stop once the validation loss no longer falls. "auto" does so with `X_val`, or from
+    10,000 rows.
+validation_fraction : float or None
+    The share of the rows that early stopping holds out, in whole groups, if there is no `X_val`.
+    With None, it then watches the training loss.
+n_iter_no_change : int
+    Early stopping ends the fit after so many rounds without a gain of `tol`, and keeps them.
+tol : float
+    The least fall in the loss that counts for early stopping, in the loss's own unit.
+GradientBoosting.n_iter_ : int
+    The rounds that ran.
+GradientBoosting.train_score_ : ndarray of shape (n_iter_ + 1,)
+    Minus the mean training loss, before the first round and after each. Squared and Poisson losses
+    are halved, as in scikit-learn.
+GradientBoosting.validation_score_ : ndarray
+    The same on the validation rows. It is empty if there are none.
+"""
+
+import inspect
+import re
+from string import Template
+from typing import Any, TypeVar
+
+Public = TypeVar("Public")
+_ENTRIES = re.findall(r"^(?:([\w.]+)\.)?(\w+) (: .+)((?:\n    .+)+)", __doc__ or "", re.MULTILINE)
+
+
+def documented(public: Public) -> Public:
+    """Complete the docstring of a function, or those of a class and its own methods."""
+    for one in (public, *filter(inspect.isfunction, vars(public).values())):
+        if "$parameters" in (text := one.__doc__ or ""):
+            one.__doc__ = Template(inspect.cleandoc(text)).safe_substitute(_sections(one))
+    return public
+
+
+def _sections(public: Any) -> dict[str, str]:
+    module = public.__module__.rpartition(".")[2]
+    bases = [base.__name__ for base in reversed(getattr(public, "__mro__", []))]
+    scopes = ["", module, f"{module}.{public.__name__}", *bases]
+    found = {name: entry for scope in scopes for owner, name, *entry in _ENTRIES if owner == scope}
+    parameters, attributes = ["Parameters\n----------"], ["Attributes\n----------"]
+    for name, one in inspect.signature(public).parameters.items():
+        if name in found:
+            (kind, text), stars = found[name], "**" * (one.kind is one.VAR_KEYWORD)
+            default = "" if one.default is one.empty else f", default={one.default!r}"
+            parameters.append(f"{stars}{name} {kind}{default}{text}")
+    attributes += [f"{name} {''.join(found[name])}" for name in found if name.endswith("_")]
+    return {"parameters": "\n".join(parameters), "attributes": "\n".join(attributes)}
