@@ -16,7 +16,7 @@ from sklearn.utils.validation import column_or_1d
 from dtrees.errors import InputAttributeError, InputError, noting_warnings, warn
 from dtrees.estimators import saving
 from dtrees.estimators.glossary import documented
-from dtrees.estimators.parameters import ALLOWED, Allowed, draw_seed
+from dtrees.estimators.parameters import Allowed, allowed_for, draw_seed
 from dtrees.estimators.summary import summary_html
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
@@ -234,8 +234,9 @@ class TreeEstimator(BaseEstimator):
         return self._target_kind().figures
 
     def _check_parameters(self) -> None:
+        allowed = allowed_for(self._task) | self._allowed
         for one in fields(self):
-            (ALLOWED | self._allowed)[one.name].check(one.name, getattr(self, one.name))
+            allowed[one.name].check(one.name, getattr(self, one.name))
 
     def _settings(self, kind: type[SettingsType], **changes: Any) -> SettingsType:
         """The parameters that this dataclass takes, with a seed."""

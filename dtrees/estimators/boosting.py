@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Resumable
-from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, FOR_BOOSTED_VALUES
+from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES
 from dtrees.kernels import Array
 from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble
@@ -106,8 +106,9 @@ class GradientBoosting(Resumable):
         return (getattr(self._first(n + 1), method)(table) for n in range(model.n_rounds))
 
     def _first(self, n_rounds: int) -> Self:
-        shorter = object.__new__(type(self))
-        vars(shorter).update(vars(self), _fit=replace(self._fit, model=self._model.first(n_rounds)))
+        shorter = type(self).__new__(type(self))
+        fit = replace(self._fit, model=self._model.first(n_rounds))
+        shorter.__dict__.update(vars(self), _fit=fit)
         return shorter
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
@@ -251,4 +252,4 @@ class GradientBoostingRegressor(GradientBoosting, Regressor):
     loss: str = "squared_error"
     quantile: float | None = None
 
-    _allowed = FOR_BOOSTED_VALUES | FOR_ALL_ROWS
+    _allowed = FOR_ALL_ROWS

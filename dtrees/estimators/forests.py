@@ -10,7 +10,6 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited, Resumable
-from dtrees.estimators.parameters import FOR_CLASSES, FOR_VALUES
 from dtrees.model.averaged import Averaged
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
@@ -131,8 +130,6 @@ class ForestClassifier(Forest, Classifier):
     class_weight: Any = None
     voting: str = "soft"
 
-    _allowed = FOR_CLASSES
-
     def oob_predict_proba(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, keep: Any = None
     ) -> Any:
@@ -162,8 +159,6 @@ class ForestClassifier(Forest, Classifier):
 class ForestRegressor(Forest, Regressor):
     criterion: str = "squared_error"
     keep_quantiles: bool = False
-
-    _allowed = FOR_VALUES
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
         """For each row, quantiles of its target (Meinshausen, 2006).

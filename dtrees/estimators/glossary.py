@@ -214,7 +214,7 @@ l2_regularization : float
 subsample : float
     The share of the rows that each round uses.
 early_stopping : bool or "auto"
-    Whether to stop once the validation loss no longer falls. "auto" does so with `X_val`, or from
+    Whether to stop once the validation loss no longer falls. "auto" does so with `X_val`, or past
     10,000 rows.
 validation_fraction : float or None
     The share of the rows that early stopping holds out, in whole groups, if there is no `X_val`.

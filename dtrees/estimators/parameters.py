@@ -33,10 +33,8 @@ def _is_number(value: Any) -> bool:
 
 def _whole(least: int, most: float = math.inf) -> Allowed:
     span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-    return Allowed(
-        f"a whole number {span}",
-        lambda value: _is_number(value) and least <= value <= most and isinstance(value, Integral),
-    )
+    description = f"a whole number {span}"
+    return _number(description, lambda x: least <= x <= most and isinstance(x, Integral))
 
 
 def _number(description: str, test: Callable[[Any], bool]) -> Allowed:
@@ -103,14 +101,13 @@ ALLOWED = {
     "n_jobs": _whole(1) | _whole(-4096, -1) | _NONE,
     "verbose": _whole(0) | _BOOLEAN | _NONE,
 }
-FOR_CLASSES = {"criterion": one_of(*kinds_by_criterion("classification"))}
-FOR_VALUES = {"criterion": one_of(*kinds_by_criterion("regression"))}
-FOR_BOOSTED_CLASSES = {
-    "loss": one_of(*losses_by_name("classification")),
-    "class_weight": one_of("balanced") | _CLASS_WEIGHTS | _NONE,
-}
-FOR_BOOSTED_VALUES = {"loss": one_of(*losses_by_name("regression"))}
+FOR_BOOSTED_CLASSES = {"class_weight": one_of("balanced") | _CLASS_WEIGHTS | _NONE}
 FOR_ALL_ROWS = {"strategy": one_of("auto", "replicated", "sharded")}
+
+
+def allowed_for(task: str) -> dict[str, Allowed]:
+    criteria, losses = kinds_by_criterion(task), losses_by_name(task)
+    return ALLOWED | {"criterion": one_of(*criteria), "loss": one_of(*losses)}
 
 
 def draw_seed(random_state: Any) -> int:

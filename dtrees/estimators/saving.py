@@ -15,9 +15,7 @@ from dtrees.model.io.storage import Location, shown
 
 
 def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
-    parameters = {
-        field.name: getattr(estimator, field.name) for field in fields(family_of(estimator))
-    }
+    parameters = {one.name: getattr(estimator, one.name) for one in fields(family_of(estimator))}
     if not isinstance(parameters["random_state"], int | np.integer | None):
         parameters["random_state"] = seed
     parameters.pop("checkpoint", None)  # a URL may hold a secret
@@ -52,7 +50,7 @@ def load(path: Location) -> Any:
             f"{shown(path)} holds a {family} of dtrees {release}, "
             f"with features that {dtrees.__version__} lacks. Upgrade dtrees."
         )
-    return kind(**given)._adopt(fit)  # type: ignore[operator]
+    return kind(**given)._adopt(fit)  # type: ignore[operator, union-attr]
 
 
 def family_of(estimator: Any) -> type:

@@ -9,7 +9,7 @@ from sklearn.utils import Bunch
 
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited
-from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, FOR_CLASSES, FOR_VALUES, one_of
+from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, one_of
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
@@ -19,11 +19,11 @@ from dtrees.training.forest.building import ForestSettings
 from dtrees.training.reading import Request, read_table
 from dtrees.training.single.fit_tree import fit_tree, pruning_path
 
-_FOR_ONE_TREE = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}
-
 
 class DecisionTree(Limited):
     max_bins: int = 65535
+
+    _allowed = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}
 
     def apply(self, X: Any) -> Any:
         """For each row, the number of the leaf that it reaches.
@@ -139,8 +139,6 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
     criterion: str = "gini"
     class_weight: Any = None
 
-    _allowed = FOR_CLASSES | _FOR_ONE_TREE
-
 
 class DecisionTreeRegressor(DecisionTree, Regressor):
     """One CART tree for a numeric target, whose categories split into two sets of levels.
@@ -159,5 +157,3 @@ class DecisionTreeRegressor(DecisionTree, Regressor):
     """
 
     criterion: str = "squared_error"
-
-    _allowed = FOR_VALUES | _FOR_ONE_TREE

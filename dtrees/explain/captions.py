@@ -1,7 +1,7 @@
 """One tree as a list of captioned nodes, from which its text and its pictures are made."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -12,6 +12,7 @@ from dtrees.errors import InputError, quantity
 from dtrees.estimators.functions import checked
 from dtrees.explain import wording
 from dtrees.kernels import Array
+from dtrees.model.tree_view import TreeView
 from dtrees.tree.nodes import MISSING, column_of
 
 
@@ -34,9 +35,9 @@ class TreeOutline:
         n_trees = self._model.trees.n_trees
         if not isinstance(tree, Integral) or not -n_trees <= tree < n_trees:
             raise InputError(f"tree={tree!r} is not valid. Give a number from 0 to {n_trees - 1}.")
-        self.view = self._model.view(tree % n_trees)
+        self.view: TreeView = self._model.view(tree % n_trees)
         levels_by_code = functools.partial(wording.levels_by_code, self._model.schema)
-        self._levels = functools.cache(levels_by_code)
+        self._levels: Callable[[int], dict[int, list[str]]] = functools.cache(levels_by_code)
 
     def captions(self, max_depth: int | None, most_levels: int | None) -> Iterator[Caption]:
         """Parents first, and left before right."""
