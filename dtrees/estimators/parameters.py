@@ -22,6 +22,10 @@ class Allowed(NamedTuple):
         description = f"{self.description}, or {other.description}"
         return Allowed(description, lambda value: self.test(value) or other.test(value))
 
+    def check(self, name: str, value: Any) -> None:
+        if not self.test(value):
+            raise InputError(f"{name}={value!r} is not valid. Set it to {self.description}.")
+
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
@@ -29,10 +33,8 @@ def _is_number(value: Any) -> bool:
 
 def _whole(least: int, most: float = math.inf) -> Allowed:
     span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-    return Allowed(
-        f"a whole number {span}",
-        lambda value: _is_number(value) and least <= value <= most and isinstance(value, Integral),
-    )
+    description = f"a whole number {span}"
+    return _number(description, lambda x: least <= x <= most and isinstance(x, Integral))
 
 
 def _number(description: str, test: Callable[[Any], bool]) -> Allowed:
@@ -44,9 +46,8 @@ def _fraction(description: str, test: Callable[[Any], bool]) -> Allowed:
 
 
 def one_of(*choices: str) -> Allowed:
-    return Allowed(
-        ", ".join(map(repr, choices)), lambda value: isinstance(value, str) and value in choices
-    )
+    listed = ", ".join(map(repr, choices))
+    return Allowed(listed, lambda value: isinstance(value, str) and value in choices)
 
 
 _NONE = Allowed("None", lambda value: value is None)
@@ -62,10 +63,8 @@ _CLASS_WEIGHTS = Allowed(
     lambda value: isinstance(value, Mapping) and all(map(_NOT_NEGATIVE.test, value.values())),
 )
 _FOLDER = Allowed("a folder or URL", lambda value: isinstance(value, str | PathLike) and value)
-_GENERATOR = Allowed(
-    "a NumPy generator",
-    lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
-)
+_GENERATORS = np.random.RandomState | np.random.Generator
+_GENERATOR = Allowed("a NumPy generator", lambda value: isinstance(value, _GENERATORS))
 
 ALLOWED = {
     "n_estimators": _whole(1, 2**20),
@@ -102,21 +101,13 @@ ALLOWED = {
     "n_jobs": _whole(1) | _whole(-4096, -1) | _NONE,
     "verbose": _whole(0) | _BOOLEAN | _NONE,
 }
-FOR_CLASSES = {"criterion": one_of(*kinds_by_criterion("classification"))}
-FOR_VALUES = {"criterion": one_of(*kinds_by_criterion("regression"))}
-FOR_BOOSTED_CLASSES = {
-    "loss": one_of(*losses_by_name("classification")),
-    "class_weight": one_of("balanced") | _CLASS_WEIGHTS | _NONE,
-}
-FOR_BOOSTED_VALUES = {"loss": one_of(*losses_by_name("regression"))}
+FOR_BOOSTED_CLASSES = {"class_weight": one_of("balanced") | _CLASS_WEIGHTS | _NONE}
 FOR_ALL_ROWS = {"strategy": one_of("auto", "replicated", "sharded")}
 
 
-def check_parameters(parameters: dict[str, Any], special: dict[str, Allowed]) -> None:
-    for name, value in parameters.items():
-        allowed = special.get(name) or ALLOWED[name]
-        if not allowed.test(value):
-            raise InputError(f"{name}={value!r} is not valid. Set it to {allowed.description}.")
+def allowed_for(task: str) -> dict[str, Allowed]:
+    criteria, losses = kinds_by_criterion(task), losses_by_name(task)
+    return ALLOWED | {"criterion": one_of(*criteria), "loss": one_of(*losses)}
 
 
 def draw_seed(random_state: Any) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError, import_extra
+from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import Caption, TreeOutline
 from dtrees.explain.drawing import GREY, PLAIN, axes
 from dtrees.explain.wording import one_line
@@ -15,8 +16,27 @@ _MOST_LEVELS, _LINE_WIDTH = 3, 30
 _FONT_POINTS, _COLUMN_INCHES, _ROW_INCHES = 8.0, 2.5, 0.8
 
 
+@documented
 def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
-    """One tree, down to `max_depth`. Each box has the rule that leads to it, and its prediction."""
+    """Draw one tree, of at most 256 leaves.
+
+    Each box has the rule that leads to it, and its prediction. A dashed box hides more.
+
+    $parameters
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those on which it drew.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+    >>> len(dtrees.plot.tree(model).texts)
+    3
+    """
     outline, captions = TreeOutline(model, tree), []
     for caption in outline.captions(max_depth, _MOST_LEVELS):
         captions.append(caption)
@@ -34,19 +54,15 @@ def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
     room = min(width / n_columns / _COLUMN_INCHES, height / n_rows / _ROW_INCHES)
     style = {"fontsize": _FONT_POINTS * min(1.0, 1.25 * room), "ha": "center", "va": "center"}
 
-    features = {caption.node: caption.feature for caption in captions}
     for caption, colour in zip(captions, _colours(captions), strict=True):
         x, y, rule = caption.depth, rows[caption.node], ["all rows"]
         if caption.depth:
             corners = [x - 1, x - 0.5, x - 0.5, x], [rows[caption.parent]] * 2 + [y] * 2
             ax.plot(*corners, color=GREY, linewidth=0.8)
-            text = f"{one_line(features[caption.parent], _LINE_WIDTH)} {caption.condition}"
+            text = f"{one_line(caption.parent_feature, _LINE_WIDTH)} {caption.condition}"
             rule = textwrap.wrap(text, _LINE_WIDTH, max_lines=3, placeholder=" ...")
-        lines = [
-            *rule,
-            f"\N{RIGHTWARDS ARROW} {outline.prediction(caption, 22)}",
-            outline.size(caption),
-        ]
+        prediction = f"\N{RIGHTWARDS ARROW} {outline.prediction(caption, 22)}"
+        lines = [*rule, prediction, outline.size(caption)]
         box = {"boxstyle": "round,pad=0.35", "fc": colour, "ec": GREY, "lw": 0.6}
         box["ls"] = "--" if caption.n_hidden else "-"
         ax.text(x, y, "\n".join(lines), bbox=box, linespacing=1.05, **style, **PLAIN)
