@@ -61,7 +61,9 @@ class Rounds:
         return Round(trees[-n_outputs:], sums[TRAINING] / self._weight, validation_loss)
 
     def _measure(self) -> list[float]:
-        self._sums = list(map(coarse_total, self._shards.ask(Shard.losses)))
+        self._sums = [
+            coarse_total(one) if one.any() else 0.0 for one in self._shards.ask(Shard.losses)
+        ]
         if not math.isfinite(sum(self._sums[TRAINING:])):
             raise diverged(len(self._shards.trees) // self._plan.n_outputs - 1)
         return self._sums

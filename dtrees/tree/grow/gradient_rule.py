@@ -49,7 +49,8 @@ class GradientRule:
         (nodes, parents), self._open, table, cells = self._open, None, grower.table, answer
         if grower.n_splits:
             cells = self._room_for(len(nodes), table.depths[nodes[0]], answer, grower.rules)
-            _add_siblings(table, nodes, answer, parents, cells)
+            slots = table.slots[table.splits[grower.n_splits - len(answer) : grower.n_splits]]
+            _add_siblings(_flat(answer), _flat(parents), slots, _flat(cells))
         else:
             table.sums[0] = answer[0, : self._scratch.first_cells[1]].sum(axis=0)
         n_worthy = _search(table, nodes, cells, self._columns, grower.rules, self._scratch)
@@ -63,6 +64,10 @@ class GradientRule:
         return self._cells_by_depth[depth][:n_nodes]
 
 
+def _flat(cells: Array) -> Array:
+    return cells.reshape(len(cells), -1)
+
+
 @kernel
 def _put_lighter_first(sums: Array, nodes: Array) -> None:
     """From pairs of siblings to the lighter of each pair, and then the others."""
@@ -74,16 +79,12 @@ def _put_lighter_first(sums: Array, nodes: Array) -> None:
 
 
 @kernel
-def _add_siblings(
-    table: NodeTable, nodes: Array, children: Array, parents: Array, cells: Array
-) -> None:
-    """Fill `cells` with the children, and then with their siblings."""
-    for slot, child in enumerate(children):
-        parent = parents[table.slots[table.splits[(nodes[slot] - 1) >> 1]]]
-        own, sibling = cells[slot], cells[at(len(children) + slot)]
-        for cell in range(child.size):
-            own.flat[at(cell)] = child.flat[at(cell)]
-            sibling.flat[at(cell)] = parent.flat[at(cell)] - child.flat[at(cell)]
+def _add_siblings(children: Array, parents: Array, slots: Array, cells: Array) -> None:
+    """Fill `cells[node, cell]` with the children, and then with their siblings."""
+    for slot, parent in enumerate(slots):
+        for cell in range(cells.shape[1]):
+            cells[slot, cell] = child = children[slot, cell]
+            cells[at(len(slots) + slot), cell] = parents[at(parent), cell] - child
 
 
 @kernel

@@ -59,11 +59,13 @@ def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Search) 
         table.best[node], column = best.node, column_of(best.node)
         if has_set(best.node):
             keep_set(table.best_sets[node], sorter)
-        for code in range(layout.n_codes[column]):
-            rank, cell = rank_of(code, column, scratch.ranks, layout), scratch.first_cells[column]
-            if sends_right(best.node, table.best_sets[node], rank):
-                for statistic in range(cells.shape[1]):
-                    table.right_sums[node, statistic] += cells[at(cell + code), statistic]
+        words, own = table.best_sets[node], cells[scratch.first_cells[column] :]
+        for statistic in range(cells.shape[1]):
+            total = 0
+            for code in range(layout.n_codes[column]):
+                rank = rank_of(code, column, scratch.ranks, layout)
+                total += own[at(code), statistic] * sends_right(best.node, words, rank)
+            table.right_sums[node, statistic] = total
     return best.score
 
 
@@ -73,12 +75,17 @@ def _lay_out(cells: Array, columns: Array, n_sums: int, rules: Rules, scratch: S
     layout, histogram, n_bins = scratch.layout, scratch.histogram, int64(0)
     stride = shape_by_code(n_bins, n_sums, rules).stride
     for lane, column in enumerate(columns):
-        n_bins, own = max(n_bins, layout.n_codes[column]), cells[scratch.first_cells[column] :]
-        start = layout.level_starts[column]
+        n_codes, start = layout.n_codes[column], layout.level_starts[column]
+        n_bins, own = max(n_bins, n_codes), cells[scratch.first_cells[column] :]
+        if cells.shape[1] == 2 and not start:  # boosting's usual case, in one pass
+            for code in range(n_codes):
+                histogram.cells[at(code * stride + lane)] = own[at(code), 0]
+                histogram.cells[at(code * stride + lane + LANES)] = own[at(code), 1]
+            continue
         for statistic in range(rules.n_sums + (rules.min_leaf_rows > 1)):
             # A class that the node lacks has no place of its own, but adds only zeros.
             offset = histogram.offsets[statistic] if statistic < rules.n_sums else stride - LANES
-            for code in range(layout.n_codes[column]):
+            for code in range(n_codes):
                 bin_ = scratch.ranks[at(start + code)] if start else code
-                histogram.cells[at(bin_ * stride + offset + lane)] += own[code, statistic]
+                histogram.cells[at(bin_ * stride + offset + lane)] += own[at(code), statistic]
     return shape_by_code(n_bins, n_sums, rules)
