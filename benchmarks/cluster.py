@@ -166,7 +166,7 @@ def _scale(n_rows: int, n_workers: int, memory: str, strategy: str, n_trees: int
         else:
             with gauging(client) as gauges:
                 forest.fit(*generated(n_rows))
-            graphs = [gauges.largest_graph(name) or "" for name in ("tally", "subtrees")]
+            graphs = [gauges.largest_graph(name) or "" for name in ("sum_histograms", "subtrees")]
             cells = [*_cells(gauges), *graphs, gauges.n_restarts, _stages(gauges)]
     where = f"{n_workers} workers of {memory}" if n_workers else "2 threads"
     print_row([f"{n_rows:,}", n_trees, where, forest.strategy_, f"{forest.oob_score_:.6f}", *cells])

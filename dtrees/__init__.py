@@ -7,20 +7,34 @@ package are private.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:  # for editors and type checkers, which do not run `__getattr__`
-    # ruff: noqa: F403
+if TYPE_CHECKING:
     from dtrees import plot as plot
-    from dtrees.errors import *
-    from dtrees.estimators.boosting import *
-    from dtrees.estimators.forests import *
-    from dtrees.estimators.functions import *
-    from dtrees.estimators.saving import *
-    from dtrees.estimators.single_trees import *
-    from dtrees.estimators.submission import *
-    from dtrees.estimators.tuning import *
-    from dtrees.explain.effects import *
-    from dtrees.explain.report import *
-    from dtrees.explain.tree_text import *
+    from dtrees.errors import ClusterError as ClusterError
+    from dtrees.errors import DataWarning as DataWarning
+    from dtrees.errors import InputError as InputError
+    from dtrees.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
+    from dtrees.estimators.boosting import GradientBoostingRegressor as GradientBoostingRegressor
+    from dtrees.estimators.forests import BaggedTreesClassifier as BaggedTreesClassifier
+    from dtrees.estimators.forests import BaggedTreesRegressor as BaggedTreesRegressor
+    from dtrees.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
+    from dtrees.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
+    from dtrees.estimators.forests import RandomForestClassifier as RandomForestClassifier
+    from dtrees.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from dtrees.estimators.functions import evaluate as evaluate
+    from dtrees.estimators.functions import to_onnx as to_onnx
+    from dtrees.estimators.functions import to_treelite as to_treelite
+    from dtrees.estimators.saving import load as load
+    from dtrees.estimators.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
+    from dtrees.estimators.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
+    from dtrees.estimators.submission import attach as attach
+    from dtrees.estimators.submission import jobs as jobs
+    from dtrees.estimators.submission import submit as submit
+    from dtrees.estimators.tuning import tune as tune
+    from dtrees.explain.effects import partial_dependence as partial_dependence
+    from dtrees.explain.effects import shap_values as shap_values
+    from dtrees.explain.report import report as report
+    from dtrees.explain.tree_text import export_graphviz as export_graphviz
+    from dtrees.explain.tree_text import export_text as export_text
 
 __version__ = "0.1.0"
 

@@ -1,6 +1,5 @@
-"""Pictures of a fitted model, in Matplotlib. They need the extra `plot`."""
+"""Pictures of a fitted model, in Matplotlib. Each takes `ax=`, and returns the axes."""
 
-# ruff: noqa: F401
 from dtrees.explain.charts import (
     confusion,
     importances,
@@ -11,4 +10,12 @@ from dtrees.explain.charts import (
 )
 from dtrees.explain.tree_picture import tree
 
-__all__ = [name for name in dir() if not name.startswith("_")]
+__all__ = [
+    "confusion",
+    "importances",
+    "loss_curve",
+    "oob_curve",
+    "partial_dependence",
+    "pruning_path",
+    "tree",
+]

@@ -113,12 +113,12 @@ class GradientBoosting(Resumable):
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         settings, earlier = self._settings(BoostSettings), self._earlier_model()
-        if earlier and earlier.loss.quantile not in (None, settings.quantile):
-            raise InputError("warm_start cannot change the quantile. Set warm_start=False.")
-        if settings.loss == "quantile" and settings.quantile is None:
-            raise InputError("loss='quantile' needs a quantile. Set one, as in quantile=0.9.")
-        if settings.loss != "quantile" and settings.quantile is not None:
-            warn(f"quantile has no effect with loss={settings.loss!r}. Set loss='quantile'.")
+        for kind in losses_by_name(self._task).values():
+            name, is_chosen = kind.parameter_name, kind.name == settings.loss
+            if name and is_chosen and getattr(settings, name) is None:
+                raise InputError(f"loss={kind.name!r} needs a {name}. Set one, as in {name}=0.9.")
+            if name and not is_chosen and getattr(settings, name) != getattr(BoostSettings, name):
+                warn(f"{name} has no effect with loss={settings.loss!r}. Set loss={kind.name!r}.")
         held_out = self._held_out(request, **extras)
         return functools.partial(fit_booster, settings=settings, held_out=held_out, earlier=earlier)
 

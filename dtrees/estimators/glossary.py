@@ -13,6 +13,8 @@ X : DataFrame, array or sparse matrix
 y : array-like or str
     The target of each row, by position and without gaps. Or the name of a column of X, which is
     then no feature.
+base.score.sample_weight : array-like or str
+    The weight of each row in the score, given as y is.
 sample_weight : array-like or str
     The weight of each row, given as y is. Rows of zero weight take no part. In a bootstrap without
     groups, it sets the row's chance of being drawn. For a booster, scale it to a mean near 1.
@@ -132,8 +134,8 @@ Single trees and forests
 Classifier.criterion : {"gini", "entropy", "log_loss", "misclassification"}
     The impurity that splits lower. "log_loss" is another name for "entropy".
 Regressor.criterion : {"squared_error", "poisson"}
-    The impurity that splits lower. "poisson" is for counts: no target may be negative, and no
-    split leaves a side of zeros alone.
+    The impurity that splits lower. "poisson" is for counts: no target may be negative, and
+    every leaf keeps a positive one.
 class_weight : dict, {"balanced", "balanced_subsample"} or None
     A factor on the weights of each class's rows, by label. "balanced" gives all classes the same
     total weight, and "balanced_subsample" does so within each tree's bag.
@@ -147,7 +149,7 @@ ccp_alpha : float
     The cost of a leaf in cost-complexity pruning. More gives smaller trees, and 0 prunes nothing.
 DecisionTree.ccp_alpha : float or "cv"
     The cost of a leaf in cost-complexity pruning. More gives a smaller tree, and 0 prunes nothing.
-    "cv" takes the cost of least error in 5-fold cross-validation.
+    "cv" takes the cost of least error rate or squared error in 5-fold cross-validation.
 DecisionTree.ccp_alpha_ : float
     The cost at which the tree was pruned, as given or as `ccp_alpha="cv"` chose it.
 

@@ -1,4 +1,4 @@
-"""Score a forest on each row, with only the trees whose bags left that row out."""
+"""The sums behind a report, and a forest's: out of bag, or with all trees on new rows."""
 
 import itertools
 from dataclasses import dataclass

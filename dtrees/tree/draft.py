@@ -16,7 +16,7 @@ class Draft(NamedTuple):
     gains: Array  # for each node; zero for a leaf
     weights: Array  # for each node
     sets: Array  # [node, word], with no words unless levels are ordered at each node
-    sums: Array  # for each row of leaf values: the weight of each class, or the target_sum
+    sums: Array  # for each row of leaf values: the weight of each class, or the target sum
     shared_targets: Array  # for each such row: the target if all its rows agree, else NaN
 
     @staticmethod

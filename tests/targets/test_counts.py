@@ -14,6 +14,7 @@ COUNTS = RANDOM.poisson(np.exp(X[:, 0] + X[:, 1] * X[:, 4] / 2 - 0.5)).astype(fl
 # Sums of quarters are exact. With others, scikit-learn's rounding can take a side of zeros for a
 # positive one, and it then gives up on the node.
 WEIGHTS = RANDOM.integers(2, 9, 700) / 4
+CRITERIA = ["poisson", "squared_error"]
 TABLE = labelled_table("many")
 
 
@@ -79,7 +80,7 @@ def test_per_partition_grows_the_same_trees_from_one_partition():
 
 def test_tune_may_choose_between_criteria():
     forest = dtrees.RandomForestRegressor(20, random_state=0)
-    search = dtrees.tune(forest, X, COUNTS, {"criterion": ["poisson", "squared_error"]})
+    search = dtrees.tune(forest, X, COUNTS, {"criterion": CRITERIA})
     for criterion, score in zip(
         search.results_["criterion"], search.results_["score"], strict=True
     ):
@@ -93,3 +94,10 @@ def test_tune_may_choose_between_criteria():
 def test_targets_that_are_no_counts_are_refused(y, message):
     with pytest.raises(InputError, match=message):
         both_trees()[0].fit(X, y)
+
+
+def test_counts_that_vary_little_beside_their_size_split_as_by_squared_error():
+    trees = [dtrees.DecisionTreeRegressor(criterion=one, max_depth=3) for one in CRITERIA]
+    np.testing.assert_allclose(
+        *(tree.fit(X, COUNTS + 1e9).predict(X) - 1e9 for tree in trees), atol=1e-5
+    )

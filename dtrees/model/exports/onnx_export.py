@@ -43,9 +43,10 @@ def build(model: Ensemble) -> Any:
         then("Cast", to=onnx.TensorProto.INT64)
         then("Gather", first=leaf_values)
         then("ReduceMean", [1], keepdims=0)
-    else:
-        then("Add", model.baseline)
+    elif model.divisor > 1:
         then("Div", float(model.divisor))
+    if model.baseline.any():
+        then("Add", model.baseline)
     if model.link == "logit":  # the first class's raw score is 0
         then("Mul", [0.0, 1.0][-model.target.n_outputs :])
     if operator := _OPERATORS[model.link]:

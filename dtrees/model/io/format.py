@@ -23,7 +23,7 @@ from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Levels, Schema
 from dtrees.table.selection import Selection
 from dtrees.targets.classes import Classes
-from dtrees.targets.losses.catalogue import make_loss
+from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.target import Target
 from dtrees.targets.values import Values
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Sampling, Trees
@@ -108,7 +108,7 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
     arrays = {"class_weights": sampling.class_weights, "edges": model.schema.edges}
     arrays["edge_starts"] = model.schema.edge_starts
     if isinstance(model, Boosted):
-        metadata |= {"loss": model.loss.name, "quantile": model.loss.quantile}
+        metadata |= {"loss": model.loss.name, "quantile": model.loss.parameter}
         arrays["baseline"] = model.baseline
     elif isinstance(model, Averaged) and model.leaf_targets is not None:
         arrays |= _LEAF_TARGETS.pack(model.leaf_targets)
@@ -168,7 +168,7 @@ def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Ensembl
     sampling = Sampling(**rates, class_weights=by_class)
     origin = Origin(**_ORIGIN.unpack(metadata["origin"] | {"sampling": sampling}))
     if "loss" in metadata:
-        loss = make_loss(metadata["loss"], target, metadata["quantile"])
+        loss = loss_for(metadata["loss"], target)(target, metadata["quantile"])
         require(len(arrays["baseline"]) == loss.n_scores)
         trees = _unpack_trees(arrays, schema.layout, Boosted.leaf_target)
         return Boosted(schema, target, trees, origin, arrays["baseline"], loss)

@@ -15,7 +15,6 @@ def losses_by_name(task: str) -> dict[str, type[Loss]]:
     return {kind.name: kind for kind in _LOSSES if kind.task == task}
 
 
-def make_loss(name: str, target: Target, quantile: float | None) -> Loss:
+def loss_for(name: str, target: Target) -> type[Loss]:
     """Raises IndexError if none suits."""
-    kinds = [kind for kind in _LOSSES if kind.name == name and kind.suits(target)]
-    return kinds[0](target, quantile)
+    return [kind for kind in _LOSSES if kind.name == name and kind.suits(target)][0]  # noqa: RUF015

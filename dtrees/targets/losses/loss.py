@@ -19,7 +19,7 @@ Quantiles = Callable[[float], Array]  # gives that quantile of the residuals in 
 class TargetSums(Additive):
     by_output: ExactSums  # the weights of the training rows
     sums: ExactSums  # the weight of the validation rows, and the weighted training targets
-    n_negative: int  # targets
+    n_refused: int  # targets
 
     @property
     def weight(self) -> float:
@@ -33,10 +33,11 @@ class TargetSums(Additive):
 @dataclass(frozen=True)
 class Loss:
     target: Target
-    quantile: float | None = None
+    parameter: float | None = None
 
     name: ClassVar[str]
     kernels: ClassVar[LossKernels]
+    parameter_name: ClassVar[str] = ""  # among those of the estimator
     task: ClassVar[str] = "regression"
     link: ClassVar[str] = "identity"
     has_extent: ClassVar[bool] = False
@@ -52,9 +53,8 @@ class Loss:
         """The raw scores of a row, and so the trees of a round."""
         return 1
 
-    @property
-    def parameter(self) -> float:
-        return 0.0
+    def count_refused(self, targets: Array) -> int:
+        return 0
 
     def check(self, sums: TargetSums) -> None:
         """Refuse targets that it does not allow."""

@@ -9,18 +9,20 @@ from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
 from dtrees.targets.target import Figure, Report
 from dtrees.targets.values import ErrorSums
 
+_MEDIAN = 0.5
+
 
 @plain_helper
 def _loss(rows: Scored, row: int, targets: Vector) -> tuple[Vector, Vector]:
-    errors = targets - load(rows.raw, row)
-    return errors * where(errors > 0.0, spread(rows.parameter), rows.parameter - 1), errors
+    errors, level = targets - load(rows.raw, row), rows.parameter or _MEDIAN
+    return errors * where(errors > 0.0, spread(level), level - 1), errors
 
 
 @plain_helper
 def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[Vector, Vector]:
-    raw = load(rows.raw, row)
-    below = where(raw > targets, spread(rows.parameter - 1), 0.0)
-    return where(targets > raw, rows.parameter, below), spread(1.0)
+    raw, level = load(rows.raw, row), rows.parameter or _MEDIAN
+    below = where(raw > targets, spread(level - 1), 0.0)
+    return where(targets > raw, level, below), spread(1.0)
 
 
 class Absolute(Loss):
@@ -28,20 +30,16 @@ class Absolute(Loss):
 
     name, kernels, factor = "absolute_error", compile_loss(_loss, _derivatives), 2
 
-    @property
-    def parameter(self) -> float:
-        return self.quantile or 0.5
-
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
-        return quantiles(self.parameter)
+        return quantiles(self.parameter or _MEDIAN)
 
     def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
-        return quantiles(self.parameter)
+        return quantiles(self.parameter or _MEDIAN)
 
 
 class Pinball(Absolute):
-    name, factor = "quantile", 1
+    name, parameter_name, factor = "quantile", "quantile", 1
     figures: ClassVar = {"pinball_loss": Figure("pinball loss", -1)}
 
     def report(self, scores: ErrorSums) -> Report:
-        return {"pinball_loss": scores.pinball_loss(self.parameter)}
+        return {"pinball_loss": scores.pinball_loss(self.parameter or _MEDIAN)}

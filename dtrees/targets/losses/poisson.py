@@ -26,9 +26,12 @@ def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[
 class Poisson(Loss):
     name, kernels, link, has_extent = "poisson", compile_loss(_loss, _derivatives), "log", True
 
+    def count_refused(self, targets: Array) -> int:
+        return int(np.count_nonzero(targets < 0))
+
     def check(self, sums: TargetSums) -> None:
-        if sums.n_negative or sums.mean <= 0:
-            found = f"{sums.n_negative:,} are negative" if sums.n_negative else "all are zero"
+        if sums.n_refused or sums.mean <= 0:
+            found = f"{sums.n_refused:,} are negative" if sums.n_refused else "all are zero"
             raise InputError(
                 f"loss='poisson' needs targets of at least 0, and some above it, but {found}. "
                 "Drop those rows, or choose another loss."

@@ -65,7 +65,7 @@ def _grow_rounds(
         tables = [in_blocks_for_sharding(one, plan.state_per_row) for one in tables]
     n_rounds, n_kept = settings.n_estimators, earlier.n_rounds if earlier else 0
     rounds: list[Round] = []
-    finished = FinishedTrees(n_rounds * plan.n_outputs, lambda steps: None)
+    finished = FinishedTrees(n_rounds * plan.n_scores, lambda steps: None)
     with runner.progress.stage("Boosting", n_rounds, grows_trees=True) as advance:
         stream = run_rounds(plan, tables, given, 1 + n_rounds, is_sharded, runner)
         for number, one in enumerate(stream):
@@ -74,9 +74,9 @@ def _grow_rounds(
                 raise diverged(number)
             trees = Trees.join([*one.trees]) if one.trees[1:] else one.trees[0]
             if number >= len(given):
-                journal.add(number * plan.n_outputs, trees, _CHECKPOINT_SECONDS)
+                journal.add(number * plan.n_scores, trees, _CHECKPOINT_SECONDS)
             if number:
-                finished.add((number - 1) * plan.n_outputs, trees)
+                finished.add((number - 1) * plan.n_scores, trees)
                 advance(1, f"loss {-_scores([one], plan)[-1][0]:.4g}")
             may_stop = number >= n_kept and _stops_early(settings, tables)
             if may_stop and _has_stalled(rounds, plan, settings):
@@ -89,10 +89,11 @@ def _given_rounds(
     journal: Journal, earlier: Boosted | None, plan: Plan, table: EncodedTable, n_rounds: int
 ) -> list[list[Trees]]:
     """Those of a warm start or a checkpoint, from the baseline on."""
-    trees, step = list[Trees](), plan.n_outputs
+    trees, step = list[Trees](), plan.n_scores
     batches = journal.stored(Boosted.leaf_target, (1 + n_rounds) * step)
     if earlier is not None:
-        check_warm_start(earlier, table, earlier.loss.name == plan.loss.name, "loss and quantile")
+        fits = (earlier.loss.name, earlier.loss.parameter) == (plan.loss.name, plan.loss.parameter)
+        check_warm_start(earlier, table, fits, f"loss and {plan.loss.parameter_name or 'classes'}")
         trees, batches = constant_trees(earlier.baseline, plan), [(step, earlier.trees)]
     for first, batch in batches:
         if first <= len(trees):  # nothing past a torn file is of use

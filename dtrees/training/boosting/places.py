@@ -52,7 +52,7 @@ def _rounds_on_a_worker(
 ) -> Iterator[Round]:
     trees: list[Trees] = []
     n_known = 0  # to the shards
-    while (n_done := len(trees) // plan.n_outputs) < n_rounds:
+    while (n_done := len(trees) // plan.n_scores) < n_rounds:
         history = History(len(trees), trees[n_known:])
         [rounds] = runner.gather(
             [(_boost, plan, shards, history, given[n_done:], n_rounds - n_done)]

@@ -7,15 +7,11 @@ import numpy as np
 
 from dtrees.errors import listing, warn
 from dtrees.kernels import Array, named_key
-from dtrees.targets.losses.catalogue import make_loss
+from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
 from dtrees.targets.losses.loss import Loss
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.settings import (
-    Settings,
-    class_weights,
-    total_weight,
-)
+from dtrees.training.settings import Settings, class_weights, total_weight
 from dtrees.tree.bag import choose_rows
 from dtrees.tree.rules import MOST_CODES_IN_A_SET, Block, Layout, Rules
 from dtrees.tree.split.criteria import SQUARED_ERROR
@@ -79,13 +75,14 @@ class Plan:
                 f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
                 "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
             )
-        quantile = float(settings.quantile or 0) if settings.loss == "quantile" else None
+        kind = loss_for(settings.loss, table.target)
+        parameter = float(getattr(settings, kind.parameter_name)) if kind.parameter_name else None
         rules = settings.rules(SQUARED_ERROR, 2, table)._replace(set_words=schema.layout.set_words)
         return Plan(
             settings.seed,
             schema.layout,
             schema.code_type,
-            make_loss(settings.loss, table.target, quantile),
+            kind(table.target, parameter),
             by_class,
             rules,
             float(settings.learning_rate),
@@ -96,13 +93,13 @@ class Plan:
         )
 
     @property
-    def n_outputs(self) -> int:
+    def n_scores(self) -> int:
         return self.loss.n_scores
 
     @property
     def state_per_row(self) -> int:
         """In bytes: the raw scores, the derivatives and the row's place in the tree."""
-        return 8 * self.n_outputs + 40
+        return 8 * self.n_scores + 40
 
     @property
     def n_statistics(self) -> int:

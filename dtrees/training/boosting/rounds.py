@@ -49,23 +49,23 @@ class Rounds:
 
     def next_round(self, given: list[Trees] | None = None) -> Round:
         """The first round finds the baseline. The trees of a `given` one are taken as they are."""
-        trees, n_outputs = self._shards.trees, self._plan.n_outputs
+        trees, n_scores = self._shards.trees, self._plan.n_scores
         if given or not trees:
             trees += given or self._baseline()
         else:
             scales = self._scales()
-            for _ in range(n_outputs):
+            for _ in range(n_scores):
                 trees.append(self._grow(scales))
         sums, validation_weight = self._measure(), self._validation_weight
         validation_loss = sums[VALIDATION] / validation_weight if validation_weight else None
-        return Round(trees[-n_outputs:], sums[TRAINING] / self._weight, validation_loss)
+        return Round(trees[-n_scores:], sums[TRAINING] / self._weight, validation_loss)
 
     def _measure(self) -> list[float]:
         self._sums = [
             coarse_total(one) if one.any() else 0.0 for one in self._shards.ask(Shard.losses)
         ]
         if not math.isfinite(sum(self._sums[TRAINING:])):
-            raise diverged(len(self._shards.trees) // self._plan.n_outputs - 1)
+            raise diverged(len(self._shards.trees) // self._plan.n_scores - 1)
         return self._sums
 
     def _baseline(self) -> list[Trees]:

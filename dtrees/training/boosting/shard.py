@@ -47,10 +47,10 @@ class Shard:
     def __init__(self, plan: Plan, block: Block, is_held_out: bool) -> None:
         self._plan, self._block = plan, block
         padded = len(block) + -len(block) % LANES
-        raw = np.zeros((plan.n_outputs, padded))
-        normalisers = np.zeros(padded * (plan.n_outputs > 1))
+        raw = np.zeros((plan.n_scores, padded))
+        normalisers = np.zeros(padded * (plan.n_scores > 1))
         roles = plan.roles(block, is_held_out)
-        of_loss = plan.loss.parameter, plan.loss.has_extent
+        of_loss = plan.loss.parameter or 0.0, plan.loss.has_extent
         self._rows = Scored(block.targets, plan.weights(block), roles, raw, normalisers, *of_loss)
         self._n_added, self._losses = 0, (-1, np.empty(0))  # with the trees that they are of
         self._make_scratch()
@@ -85,7 +85,7 @@ class Shard:
                     return None
                 self._rows.raw[:] = 0
                 self._n_added, self._growing, self._losses = 0, -1, (-1, np.empty(0))
-            round_start = history.n_trees - history.n_trees % self._plan.n_outputs
+            round_start = history.n_trees - history.n_trees % self._plan.n_scores
             for tree in history.recent[self._n_added - history.first_known :]:
                 if self._n_added == round_start:
                     self.losses()  # for its normalisers
@@ -103,7 +103,7 @@ class Shard:
         return TargetSums(
             self._plan.loss.target.weights_by_output(targets, trained)[0],
             ExactSums.of(weights[rows.roles == VALIDATION], trained * targets),
-            int(np.count_nonzero(rows.targets[weights > 0] < 0)),
+            self._plan.loss.count_refused(rows.targets[weights > 0]),
         )
 
     def losses(self) -> Array:
@@ -127,8 +127,8 @@ class Shard:
         if self._growing == self._n_added:
             return
         plan, chosen = self._plan, self._trains
-        round_, output = divmod(self._n_added, plan.n_outputs)
-        if plan.n_outputs > 1 and not output:
+        round_, output = divmod(self._n_added, plan.n_scores)
+        if plan.n_scores > 1 and not output:
             self.losses()
         pairs = self._partition.pairs
         plan.loss.kernels.fill_derivatives(self._rows, output, scales, self._strip, pairs)
@@ -139,7 +139,7 @@ class Shard:
         self._growing, self._sees_all_rows = self._n_added, bool(chosen.all())
 
     def _add(self, tree: Trees) -> None:
-        raw = self._rows.raw[self._n_added % self._plan.n_outputs, : len(self._block)]
+        raw = self._rows.raw[self._n_added % self._plan.n_scores, : len(self._block)]
         if self._growing == self._n_added and self._sees_all_rows:
             children = left_child(tree.nodes)
             splits = np.argsort(children)[(len(children) + 1) // 2 :]

@@ -30,6 +30,7 @@ from dtrees.tree.grow.by_level import LevelGrower
 from dtrees.tree.grow.cart_rule import CartRule, Question, SmallNode
 from dtrees.tree.grow.depth_first import grow
 from dtrees.tree.grow.sorting import sort_by_slot
+from dtrees.tree.grow.summed import Scratch
 from dtrees.tree.levels import gather_ranked, level_sums
 from dtrees.tree.predict.traverse import route
 
@@ -84,7 +85,8 @@ class _Coordinator:
         return self._runner.total([(function, block, *shared) for block in self._table.blocks])
 
     def _plan(self, indices: list[int], subtree_rows: int) -> dict[int, _Top]:
-        builder, code_type = self._builder, self._table.schema.code_type
+        builder = self._builder
+        scratch = Scratch.allocate(builder.layout, builder.rules, self._table.schema.code_type)
         tops: dict[int, _Top] = {}
         for attempt in itertools.count():
             keys = {one: builder.bag_key(one, attempt) for one in indices if one not in tops}
@@ -94,8 +96,7 @@ class _Coordinator:
             for (index, key), bag in zip(keys.items(), bags.items, strict=True):
                 if bag.n_rows:
                     plan = builder.plan(index, key, bag.n_rows, bag.sums)
-                    rule = CartRule(plan, builder.layout, code_type, subtree_rows)
-                    tops[index] = rule.start(bag.n_rows)
+                    tops[index] = CartRule(plan, scratch, subtree_rows).start(bag.n_rows)
         return tops
 
     def _finish(self, wave: dict[int, _Top], sizes: ShardSizes) -> None:

@@ -14,12 +14,12 @@ from dtrees.tree.builder import TreePlan
 from dtrees.tree.draft import Draft, graft
 from dtrees.tree.grow.block_histograms import Histograms, Query
 from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
-from dtrees.tree.grow.summed import Search, Summed, find_split
+from dtrees.tree.grow.summed import Scratch, Summed, find_split
 from dtrees.tree.levels import weights_in
 from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import prune
-from dtrees.tree.rules import UNLIMITED, Layout, Rules
+from dtrees.tree.rules import UNLIMITED, Rules
 from dtrees.tree.split.candidates import Candidates, draw_candidates
 from dtrees.tree.split.criteria import count_pure, gain_of
 from dtrees.tree.split.node_sums import Summary, may_split, summarise_statistics
@@ -45,13 +45,13 @@ class Question(NamedTuple):
 
 
 class CartRule:
-    def __init__(self, plan: TreePlan, layout: Layout, code_type: np.dtype, most_rows: int) -> None:
-        """A node of at most `most_rows` is small."""
+    def __init__(self, plan: TreePlan, scratch: Scratch, most_rows: int) -> None:
+        """A node of at most `most_rows` is small. Trees may share the scratch space."""
         self.plan, self._most_rows = plan, most_rows
         self.small: list[SmallNode] = []
         self.subtrees: dict[int, Draft] = {}
         self._open: dict[int, Array] = {}  # with the columns to ask for
-        self._scratch = Search.allocate(layout, plan.ranks, plan.rules, code_type)
+        self._scratch = scratch._replace(ranks=plan.ranks)
 
     def start(self, n_rows: int) -> "LevelGrower[CartRule]":
         """`max_leaves` is left to pruning, as it takes the subtrees' gains too."""
@@ -60,11 +60,11 @@ class CartRule:
 
     def open(self, grower: LevelGrower[Any], nodes: Array, kept: dict[int, Array]) -> bool:
         """Guesses that the columns which varied in the parent still do."""
-        table = grower.table
+        table, layout = grower.table, self._scratch.layout
         for node in nodes.tolist():
             one = SmallNode(node, table.keys[node], table.depths[node], int(table.sums[node, -1]))
-            if node:
-                self._scratch.candidates.varies[:] = kept[table.splits[(node - 1) // 2]]
+            varies = kept[table.splits[(node - 1) // 2]] if node else layout.n_codes > 2
+            self._scratch.candidates.varies[: len(varies)] = varies
             if one.n_rows <= self._most_rows:
                 self.small.append(one)
             else:
@@ -97,9 +97,7 @@ class CartRule:
             if not np.isin(columns, asked).all():
                 self._open[node] = columns  # a wrong guess costs one more round
                 continue
-            scratch.first_cells[asked] = query.first_cells[query.first_columns[slot] :][
-                : len(asked)
-            ]
+            scratch.first_cells[asked] = query.first_cells[slice(*query.first_columns[slot:][:2])]
             gain = _search(
                 table, Summed(node, answer.cells, columns, summary), grower.rules, scratch
             )
@@ -147,7 +145,7 @@ def _draw(key: int, wanted: int, candidates: Candidates) -> int:
 
 @kernel
 def _summarise(
-    table: NodeTable, node: int, shared_target: float, rules: Rules, scratch: Search
+    table: NodeTable, node: int, shared_target: float, rules: Rules, scratch: Scratch
 ) -> tuple[Summary, bool]:
     """Also whether the node may split."""
     summary = summarise_statistics(table.sums[node], shared_target, scratch.histogram, rules)
@@ -155,6 +153,6 @@ def _summarise(
 
 
 @kernel
-def _search(table: NodeTable, summed: Summed, rules: Rules, scratch: Search) -> float:
+def _search(table: NodeTable, summed: Summed, rules: Rules, scratch: Scratch) -> float:
     score, summary = find_split(table, summed, rules, scratch), summed.summary
     return gain_of(score, scratch.histogram.totals[: summary.n_sums], summary.weight, rules)

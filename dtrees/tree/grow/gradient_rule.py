@@ -10,7 +10,7 @@ import numpy as np
 
 from dtrees.kernels import Array, at, int64, kernel
 from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
-from dtrees.tree.grow.summed import Search, Summed, find_split
+from dtrees.tree.grow.summed import Scratch, Summed, find_split
 from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
 from dtrees.tree.rules import UNLIMITED, Layout, Rules
 from dtrees.tree.split.candidates import draw_candidates
@@ -28,7 +28,7 @@ class GradientRule:
     """For one tree at a time. Its question is the tree so far, and some of its nodes."""
 
     def __init__(self, layout: Layout, rules: Rules, code_type: np.dtype) -> None:
-        self._scratch = Search.allocate(layout, layout.unchanged_ranks(), rules, code_type)
+        self._scratch = Scratch.allocate(layout, rules, code_type)
         # Columns of a like number of codes share a scan.
         by_size = np.argsort(-layout.n_codes, kind="stable").astype(np.uint32)
         self._columns = by_size[layout.n_codes[by_size] > 2]
@@ -89,7 +89,7 @@ def _add_siblings(children: Array, parents: Array, slots: Array, cells: Array) -
 
 @kernel
 def _search(
-    table: NodeTable, nodes: Array, cells: Array, all_columns: Array, rules: Rules, scratch: Search
+    table: NodeTable, nodes: Array, cells: Array, all_columns: Array, rules: Rules, scratch: Scratch
 ) -> int:
     """Moves the nodes that are worth a split to the front, and returns how many they are."""
     n_worthy = 0

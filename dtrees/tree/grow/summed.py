@@ -17,7 +17,7 @@ from dtrees.tree.split.rearrange import BinSorter, Searched, keep_set, search
 from dtrees.tree.split.scan import NO_SCORE, Split
 
 
-class Search(NamedTuple):
+class Scratch(NamedTuple):
     """The scratch space, and what all nodes of a tree share."""
 
     layout: Layout
@@ -28,11 +28,11 @@ class Search(NamedTuple):
     sorter: BinSorter | None
 
     @staticmethod
-    def allocate(layout: Layout, ranks: Array, rules: Rules, code_type: np.dtype) -> "Search":
+    def allocate(layout: Layout, rules: Rules, code_type: np.dtype) -> "Scratch":
         candidates = Candidates.allocate(len(layout.n_codes), code_type)
         candidates.varies[: len(layout.n_codes)] = layout.n_codes > 2
         scratch = Histogram.allocate(layout, rules.n_sums, code_type), BinSorter.allocate(rules)
-        return Search(layout, ranks, layout.first_cells(), candidates, *scratch)
+        return Scratch(layout, layout.unchanged_ranks(), layout.first_cells(), candidates, *scratch)
 
 
 class Summed(NamedTuple):
@@ -45,7 +45,7 @@ class Summed(NamedTuple):
 
 
 @helper
-def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Search) -> float:
+def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Scratch) -> float:
     """Note the node's best split in the table, and return its score."""
     node, cells, all_columns, summary = summed
     layout, histogram, sorter = scratch.layout, scratch.histogram, scratch.sorter
@@ -70,7 +70,7 @@ def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Search) 
 
 
 @helper
-def _lay_out(cells: Array, columns: Array, n_sums: int, rules: Rules, scratch: Search) -> Shape:
+def _lay_out(cells: Array, columns: Array, n_sums: int, rules: Rules, scratch: Scratch) -> Shape:
     """As the scan wants it: a column to a lane, and each level at its rank."""
     layout, histogram, n_bins = scratch.layout, scratch.histogram, int64(0)
     stride = shape_by_code(n_bins, n_sums, rules).stride

@@ -12,11 +12,12 @@ from dtrees.tree.rules import Rules
 
 # Checkpoints are named by these numbers, so they never change.
 GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, POISSON = range(5)
+_BY_CLASS = 1 << GINI | 1 << ENTROPY | 1 << MISCLASSIFICATION
 
 
 @plain_helper
 def by_class(rules: Rules) -> bool:
-    return rules.criterion < SQUARED_ERROR
+    return (_BY_CLASS >> rules.criterion) & 1 == 1
 
 
 @plain_helper
@@ -86,17 +87,25 @@ def gain_of(score: float, totals: Array, weight: int, rules: Rules) -> float:
     if rules.criterion == ENTROPY:
         return max(0.0, score + _entropy(totals, weight))
     if rules.criterion == POISSON:  # in the square of the targets' unit, like the squared error
-        return max(0.0, score * LN_2 * rules.scale)
+        return score * rules.scale
     return score
 
 
 @helper
 def _poisson(left_sum: Vector, total: int, left: Vector, right: Vector, weight: int) -> Vector:
-    """Half the deviance falls by each side's sum times the log of its mean over the node's."""
+    """What half the deviance would rise by, if both sides took the node's mean."""
     on_left, on_right, mean = to_float(left_sum), to_float(total - left_sum), total / weight
-    score = on_left * log2(on_left / left / mean) + on_right * log2(on_right / right / mean)
+    score = left * _deviance(on_left / left / mean) + right * _deviance(on_right / right / mean)
     # A mean of 0 would make any later count impossible.
-    return where((on_left > 0.0) & (on_right > 0.0), score, -math.inf)
+    return where((on_left > 0.0) & (on_right > 0.0), score * mean, -math.inf)
+
+
+@helper
+def _deviance(ratio: Vector) -> Vector:
+    """r log r - r + 1. Near 1, where those terms cancel, it is taken from its series."""
+    gap = ratio - 1.0
+    series = gap * gap * (1 / 2 - gap * (1 / 6 - gap * (1 / 12 - gap / 20)))
+    return where(gap * gap > 1e-6, ratio * log2(ratio) * LN_2 - gap, series)
 
 
 @helper
