@@ -17,7 +17,6 @@ from dtrees.explain.report import check_report
 from dtrees.model.io.storage import check_writable, locate, shown
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_numbers, kind_of
-from dtrees.training.reading import explaining_failures
 
 _SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
 # Between these counts of whole numbers, a target could be either.
@@ -64,7 +63,9 @@ def fit(
             runner.progress.say(f"{task}, judging by {target!r}; --task chooses otherwise")
         model = _configured(getattr(dtrees, family + _SUFFIXES[task])(), parameters)
         model.fit(table, target, weight, groups=groups)
-        model._fit = replace(model._fit, gap_marks=data.gap_marks)
+        model._fit = replace(
+            model._fit, spelling={"missing": data.gap_marks} if data.gap_marks else {}
+        )
         if output is not None:
             model.save(output)
         if report is not None:
@@ -113,8 +114,7 @@ def _look_at(target: pd.Series) -> _Seen:
 
 
 def _infer_task(target: Any, runner: Runner) -> str:
-    with explaining_failures():
-        seen = runner.total([(_look_at, partition) for partition in target.to_delayed()])
+    seen = runner.total([(_look_at, partition) for partition in target.to_delayed()])
     n_distinct = len(seen.numbers)
     if seen.has_labels:
         return "classification"

@@ -19,7 +19,6 @@ from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.source import Source
-from dtrees.training.reading import explaining_failures
 
 
 def describe(model: str, as_json: bool) -> None:
@@ -46,7 +45,9 @@ def evaluate(model: str, opened: Opener, target: str | None, as_json: bool) -> N
         data.require([target], "The target is")
         kinds = _feature_kinds(ensemble, data) | {target: ensemble.target.column_kind}
         report = dtrees.evaluate(
-            estimator, data.read(Needs(kinds, (), estimator._fitted.gap_marks)), target
+            estimator,
+            data.read(Needs(kinds, (), estimator._fitted.spelling.get("missing"))),
+            target,
         )
     printing.print_evaluation(report, ensemble, as_json)
 
@@ -60,7 +61,7 @@ def predict(model: str, opened: Opener, output: str, proba: bool, keep: Sequence
     with opened() as (data, runner):
         data.refuse_to_overwrite(output)
         data.require(keep, "--keep names")
-        table = data.read(Needs(_feature_kinds(ensemble, data), keep, fit.gap_marks))
+        table = data.read(Needs(_feature_kinds(ensemble, data), keep, fit.spelling.get("missing")))
         columns = ["prediction", *(ensemble.target.columns if proba else [])]
         result = Output.of_codes(Ensemble.outputs, columns).keeping(keep, table)
         n_rows = write(_in_order(ensemble, table, result, runner))
@@ -78,8 +79,7 @@ def _in_order(model: Ensemble, table: Any, output: Output, runner: Runner) -> It
     calls, step = source.calls(_predict, runner.share(model), output), 2 * runner.n_threads
     with runner.progress.stage("Predicting", len(calls)) as advance:
         for start in range(0, len(calls), step):
-            with explaining_failures():
-                frames = runner.gather(calls[start : start + step])
+            frames = runner.gather(calls[start : start + step])
             yield from frames
             advance(len(frames))
 

@@ -64,6 +64,7 @@ class TreeEstimator(BaseEstimator):
     max_bins: int = 255
     categorical_features: Any = None
     ignore: Any = None
+    missing_target: str = "error"
     strategy: str = "auto"
     random_state: Any = None
     n_jobs: int | None = None

@@ -90,6 +90,8 @@ max_bins : int
 categorical_features : str, list or None
     Columns to treat as categories, besides text and unordered categoricals: names, positions or a
     mask. A split sends any set of their levels left.
+missing_target : {"error", "drop"}
+    Whether a gap in the target is refused, or its row takes no part, in a fit or in a score.
 ignore : str, list or None
     Columns of X that are not features, such as ids, by name or position.
 strategy : {"auto", "replicated", "sharded"}

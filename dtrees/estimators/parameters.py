@@ -95,6 +95,7 @@ ALLOWED = {
     "voting": one_of("soft", "hard"),
     "max_bins": _whole(2, 65535),
     "categorical_features": _COLUMNS | _NONE,
+    "missing_target": one_of("error", "drop"),
     "ignore": _COLUMNS | _NONE,
     "strategy": one_of("auto", *STRATEGIES),
     "random_state": _whole(0) | _GENERATOR | _NONE,

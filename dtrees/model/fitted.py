@@ -17,4 +17,4 @@ class Fit:
     parameters: dict[str, Any] = field(default_factory=dict)  # as they were, in JSON's types
     attributes: dict[str, Any] = field(default_factory=dict)  # more fitted ones, likewise
     warnings: list[str] = field(default_factory=list)
-    gap_marks: list[str] | None = None  # in its text files, if the user named them
+    spelling: dict[str, Any] = field(default_factory=dict)  # of its files, by the command's flags

@@ -17,6 +17,7 @@ from typing import Any
 import dask
 
 from dtrees.errors import ClusterError, InputError
+from dtrees.runtime.blame import refuse_if_unreadable
 from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, workers_of
 from dtrees.runtime.runner import Call, Capacity, Graph, Handle, OnResult, Runner, Threads
 from dtrees.runtime.shipping import ship
@@ -46,6 +47,7 @@ class Cluster(Runner):
         self._token, self._numbers = uuid.uuid4().hex, itertools.count()
         self._uses: Counter[str] = Counter()  # of each group of tasks
         self._anchors: list[Any] = []
+        self._reads = False
         self._watch: Watch | None = None  # from the first task on
 
     def __exit__(self, *failure: object) -> None:
@@ -87,6 +89,7 @@ class Cluster(Runner):
         placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         graph = Graph(calls, self._token, next(self._numbers))
         self._anchor_groups(graph)
+        self._reads |= graph.reads
         futures = send(self.client, graph, **placement)
         with self._lock:  # so either `abort` finds these futures, or this finds its fault
             self._futures.update(futures)
@@ -165,6 +168,8 @@ class Cluster(Runner):
                 self._watch.inspection.check()
             if explanation := explain_failure(error):
                 raise ClusterError(explanation) from error
+            if self._reads and any(future.status == "error" for future in futures):
+                refuse_if_unreadable(error)
             raise
 
 

@@ -7,6 +7,7 @@ the runner keeps or shares, a nested `Step`, or a `Many` of those: the function 
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import dask.threaded
@@ -15,6 +16,7 @@ from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
 from dtrees.runtime.adding import total
+from dtrees.runtime.blame import as_ours, refuse_if_unreadable
 from dtrees.runtime.dask_internals import layers_of
 from dtrees.runtime.progress import Progress
 
@@ -47,7 +49,12 @@ class Graph:
         self._unresolved: list[tuple[Any, Call]] = []  # a queue, as chains of steps may be long
         self.keys = [self._add(call) for call in calls]
         for key, (function, *arguments) in self._unresolved:
-            self.tasks[key] = Task(key, function, *map(self._resolve, arguments))
+            self.tasks[key] = Task(key, as_ours, function, *map(self._resolve, arguments))
+
+    @property
+    def reads(self) -> bool:
+        """Whether it holds tasks of a collection's own."""
+        return bool(self._layers)
 
     def _add(self, call: Call) -> Any:
         name = getattr(call[0], "__name__", "task").strip("_")
@@ -171,12 +178,14 @@ class Threads(Runner):
 
         def after_task(key: Any, result: Any, *_: Any) -> None:
             if key in indices:
-                on_result(indices[key], result)
+                as_ours(on_result, indices[key], result)
 
         callbacks = [(None, None, None, after_task, None)]
-        if self.n_threads == 1 or len(graph.tasks) == 1:
-            dask.get(graph.tasks, graph.keys, callbacks=callbacks)
-        else:
-            dask.threaded.get(
-                graph.tasks, graph.keys, num_workers=self.n_threads, callbacks=callbacks
-            )
+        is_serial = self.n_threads == 1 or len(graph.tasks) == 1
+        get = dask.get if is_serial else partial(dask.threaded.get, num_workers=self.n_threads)
+        try:
+            get(graph.tasks, graph.keys, callbacks=callbacks)
+        except Exception as error:
+            if graph.reads:
+                refuse_if_unreadable(error)
+            raise

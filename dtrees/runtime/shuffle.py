@@ -7,6 +7,7 @@ from typing import Any
 import dask
 import numpy as np
 
+from dtrees.runtime.blame import as_ours
 from dtrees.runtime.runner import Call, Many, Runner, Step
 
 # With so few pairs, a task for each costs less than Dask's shuffle, which goes through the disk.
@@ -35,4 +36,4 @@ def shuffle(senders: Sequence[Call], n_receivers: int, runner: Runner) -> list[A
 
 
 def _as_row(function: Callable[..., list[Any]], *arguments: Any) -> np.ndarray:
-    return np.fromiter(function(*arguments), object)[None]
+    return np.fromiter(as_ours(function, *arguments), object)[None]

@@ -19,10 +19,11 @@ from dtrees.tree.rules import Layout
 
 @dataclass(frozen=True)
 class Levels:
-    """The codes of a column whose values are looked up. Any other value is missing."""
+    """The codes of a column whose values are looked up."""
 
     codes: dict[str, int]
     is_ordered: bool
+    rare_code: int = MISSING  # that of any other value
 
     @cached_property
     def by_plain_spelling(self) -> dict[str, str]:

@@ -33,7 +33,7 @@ class _Found:
 
 
 class Classes(Target):
-    task, output_name, chart = "classification", "probabilities", "confusion"
+    name, task, output_name, chart = "classes", "classification", "probabilities", "confusion"
     code_type, error, centre = np.uint16, MISCLASSIFICATION, 0.0
     criteria: ClassVar = {
         "gini": GINI,

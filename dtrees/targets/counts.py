@@ -18,7 +18,7 @@ _NEEDS = "criterion='poisson' needs targets of at least 0, and some above it"
 
 class Counts(Values):
     criteria: ClassVar = {"poisson": POISSON}
-    zero = 0.0
+    name, zero = "counts", 0.0
 
     @staticmethod
     def survey(chunk: Part, sampled: Array) -> list[Array]:

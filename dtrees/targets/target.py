@@ -29,6 +29,7 @@ class Scores(Protocol):
 class Target(Protocol):
     """A kind of target, with what the survey found out about it."""
 
+    name: ClassVar[str]  # as it is stored
     task: ClassVar[str]
     code_type: ClassVar[type]
     criteria: ClassVar[dict[str, int]]  # by the names that users give

@@ -52,7 +52,7 @@ class ErrorSums(Additive):
 
 
 class Values(Target):
-    task, output_name, chart = "regression", "prediction", "residuals"
+    name, task, output_name, chart = "values", "regression", "prediction", "residuals"
     code_type, error, column_kind = np.float64, SQUARED_ERROR, Kind.NUMBER
     criteria: ClassVar = {"squared_error": SQUARED_ERROR}
     figures: ClassVar = {

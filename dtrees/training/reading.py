@@ -1,14 +1,13 @@
 """The stages that read the user's table: measure, survey and encode."""
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.errors import ClusterError, InputError, listing, warn
+from dtrees.errors import InputError, listing, warn
 from dtrees.kernels import Array
 from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
@@ -49,28 +48,26 @@ class _Surveyed(Additive):
 
 def read_table(request: Request, runner: Runner) -> EncodedTable:
     runner, selection, kind = runner.beside(request.source), request.selection, request.target_kind
-    with explaining_failures(request.source.is_lazy):
-        source, outline, n_weighty = _outline(request.source, selection.names, runner)
-        declared, max_bins = request.declared_categories, request.max_bins
-        questions = Questions.of(outline, n_weighty, declared, kind.survey, max_bins)
-        calls = source.calls(_survey, runner.share(questions), source.is_lazy)
-        surveyed = runner.total(calls, "Surveying")
-        survey = surveyed.survey
-        schema, advice = make_schema(survey, questions, selection, source.n_rows, runner.local.map)
-        for message in advice:
-            warn(message)
-        table = _encode(source, (schema, kind.of(survey.target)), surveyed.fingerprints, runner)
-        table.target.check(table.totals.deviations)
-        return replace(table, target_name=request.target_name, target_findings=survey.target)
+    source, outline, n_weighty = _outline(request.source, selection.names, runner)
+    declared, max_bins = request.declared_categories, request.max_bins
+    questions = Questions.of(outline, n_weighty, declared, kind.survey, max_bins)
+    calls = source.calls(_survey, runner.share(questions), source.is_lazy)
+    surveyed = runner.total(calls, "Surveying")
+    survey = surveyed.survey
+    schema, advice = make_schema(survey, questions, selection, source.n_rows, runner.local.map)
+    for message in advice:
+        warn(message)
+    table = _encode(source, (schema, kind.of(survey.target)), surveyed.fingerprints, runner)
+    table.target.check(table.totals.deviations)
+    return replace(table, target_name=request.target_name, target_findings=survey.target)
 
 
 def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTable:
     """Other rows, with the same codes."""
     runner = runner.beside(source)
-    with explaining_failures(source.is_lazy):
-        source = align(source, runner)
-        fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.target)))
-        return _encode(source, (table.schema, table.target), fingerprints, runner)
+    source = align(source, runner)
+    fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.target)))
+    return _encode(source, (table.schema, table.target), fingerprints, runner)
 
 
 def align(source: Source, runner: Runner) -> Source:
@@ -117,23 +114,6 @@ def no_rows(n_columns: int) -> InputError:
         f"Found 0 sample(s) (shape=(0, {n_columns})) while a minimum of 1 is required: "
         "the table has no rows. Check the files and filters that it comes from."
     )
-
-
-@contextlib.contextmanager
-def explaining_failures(is_lazy: bool = True) -> Iterator[None]:
-    """The user's own graph runs as part of ours, and may raise anything."""
-    try:
-        yield
-    except (InputError, ClusterError, MemoryError, Warning):
-        raise
-    except Exception as error:
-        if not is_lazy:
-            raise
-        raise InputError(
-            f"A partition could not be read: {type(error).__name__}: {error}\n"
-            "Mend or leave out its file, or the step that makes it. "
-            "Every worker must be able to reach the files."
-        ) from error
 
 
 def _count(values: Any) -> tuple[int, int]:

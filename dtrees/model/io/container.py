@@ -10,7 +10,7 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.io.storage import Location, read_bytes, replacing, shown
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "dtrees"
 _HEADER_LENGTH_BYTES = 8
 _BULKY = ("schema", "report")  # go into an array, since safetensors limits its header to 100 MB

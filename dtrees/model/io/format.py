@@ -61,10 +61,10 @@ _FIT = _Keys(
     parameters="parameters",
     attributes="attributes",
     warnings="warnings",
-    gap_marks="gap_marks",
+    spelling="spelling",
 )
 _SELECTION = _Keys(names="names", positions="positions", n_columns="n_columns", by_name="by_name")
-_LEVELS = _Keys(codes="codes", is_ordered="is_ordered")
+_LEVELS = _Keys(codes="codes", is_ordered="is_ordered", rare_code="rare_code")
 _ORIGIN = _Keys(
     seed="seed",
     n_rows="n_rows",
@@ -99,6 +99,8 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
     metadata = {
         "format_version": container.FORMAT_VERSION,
         "schema": _pack_schema(model.schema),
+        "target_kind": model.target.name,
+        "intervals": None,
         "classes": labels.tolist() or None,
         "class_type": labels.dtype.str if len(labels) else None,
         "centre": model.target.centre,

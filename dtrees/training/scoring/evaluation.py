@@ -12,7 +12,7 @@ from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight, read_weights
 from dtrees.table.source import Source, source_changed
 from dtrees.targets.target import Report, Scores
-from dtrees.training.reading import align, explaining_failures, no_rows
+from dtrees.training.reading import align, no_rows
 from dtrees.tree import Block
 
 _EXAMPLES = 8
@@ -59,19 +59,18 @@ def _in_one_pass(
 ) -> _Found:
     runner = runner.beside(source)
     shared = runner.share(model)
-    with explaining_failures(source.is_lazy):
-        measured = source if source.is_aligned else align(source, runner)
-        calls = measured.calls(_evaluate, shared, function)
-        if source.is_lazy and not source.is_aligned:
-            # Dask computes X and y apart, so rows that come in another order would pair wrongly.
-            fingerprints = runner.gather(measured.calls(Part.fingerprint), "Checking the rows")
-            calls = [(*call, one) for call, one in zip(calls, fingerprints, strict=True)]
-        try:
-            found = runner.total(calls, "Scoring")
-        except InputError:
-            if source.is_lazy and not measured.lengths:  # again, to name a row by its number
-                runner.total(align(source, runner).calls(_evaluate, shared, function))
-            raise
+    measured = source if source.is_aligned else align(source, runner)
+    calls = measured.calls(_evaluate, shared, function)
+    if source.is_lazy and not source.is_aligned:
+        # Dask computes X and y apart, so rows that come in another order would pair wrongly.
+        fingerprints = runner.gather(measured.calls(Part.fingerprint), "Checking the rows")
+        calls = [(*call, one) for call, one in zip(calls, fingerprints, strict=True)]
+    try:
+        found = runner.total(calls, "Scoring")
+    except InputError:
+        if source.is_lazy and not measured.lengths:  # again, to name a row by its number
+            runner.total(align(source, runner).calls(_evaluate, shared, function))
+        raise
     if not found.n_rows:
         raise no_rows(len(source.features))
     return found

@@ -14,7 +14,6 @@ from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, source_changed
-from dtrees.training.reading import explaining_failures
 from dtrees.training.scoring.oob_prediction import recognise
 from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
 from dtrees.tree.predict.permutation import Swap, error_changes
@@ -35,11 +34,10 @@ def permutation_importance(model: Averaged, source: Source, runner: Runner) -> t
     """The mean and standard deviation, over the trees, of the rise in each one's mean loss."""
     source, checksums = recognise(model, source, runner)
     runner = runner.beside(source)
-    with explaining_failures(source.is_lazy):
-        swap = _choose_swap(model, source, runner)
-        calls = source.calls(_changes, runner.share(model), runner.share(swap))
-        calls = [(*call, checksum) for call, checksum in zip(calls, checksums, strict=True)]
-        changes = runner.total(calls, "Permuting")
+    swap = _choose_swap(model, source, runner)
+    calls = source.calls(_changes, runner.share(model), runner.share(swap))
+    calls = [(*call, checksum) for call, checksum in zip(calls, checksums, strict=True)]
+    changes = runner.total(calls, "Permuting")
     changes = changes[changes[:, -1] > 0]
     if not len(changes):
         return (np.full(len(model.schema.names), np.nan),) * 2

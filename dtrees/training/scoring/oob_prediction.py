@@ -21,7 +21,7 @@ from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels
 from dtrees.table.source import Source, source_changed
-from dtrees.training.reading import align, explaining_failures
+from dtrees.training.reading import align
 from dtrees.tree import BAG_VERSION
 
 
@@ -56,11 +56,10 @@ def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, 
         raise InputError("No row is out of bag without bootstrapping. Fit with bootstrap=True.")
     if origin.bag_version != BAG_VERSION:
         raise InputError("Another release of dtrees drew this model's bags. Fit it again.")
-    with explaining_failures(source.is_lazy):
-        source = align(source, runner)
-        if source.n_rows != origin.n_rows:
-            raise _other_data(f"it has {source.n_rows:,} rows, and the fit had {origin.n_rows:,}")
-        checksums = _checksums(model, source, runner)
+    source = align(source, runner)
+    if source.n_rows != origin.n_rows:
+        raise _other_data(f"it has {source.n_rows:,} rows, and the fit had {origin.n_rows:,}")
+    checksums = _checksums(model, source, runner)
     if not _are_known(model, checksums):
         raise _other_data("its values, order, targets, weights or groups differ")
     return source, checksums
@@ -69,10 +68,9 @@ def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, 
 def is_training_data(model: Ensemble, source: Source, runner: Runner) -> bool:
     """Of a source that is aligned."""
     runner = runner.beside(source)
-    with explaining_failures(source.is_lazy):
-        return source.n_rows == model.origin.n_rows and _are_known(
-            model, _checksums(model, source, runner)
-        )
+    return source.n_rows == model.origin.n_rows and _are_known(
+        model, _checksums(model, source, runner)
+    )
 
 
 def _checksums(model: Ensemble, source: Source, runner: Runner) -> list[int]:

@@ -11,7 +11,7 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import Part
 from dtrees.table.source import Source
-from dtrees.training.reading import align, explaining_failures
+from dtrees.training.reading import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
 
 
@@ -42,10 +42,9 @@ def sample_predictions(
 
 def _sampled(function: Any, source: Source, n_rows: int, runner: Runner, *arguments: Any) -> Any:
     runner = runner.beside(source)
-    with explaining_failures(source.is_lazy):
-        source = source if source.lengths else align(source, runner)
-        calls = source.calls(function, n_rows / source.n_rows, *map(runner.share, arguments))
-        return runner.total(calls, "Sampling")
+    source = source if source.lengths else align(source, runner)
+    calls = source.calls(function, n_rows / source.n_rows, *map(runner.share, arguments))
+    return runner.total(calls, "Sampling")
 
 
 def _choose(part: Part, share: float) -> Array:

@@ -1,0 +1,26 @@
+"""Whose fault a failed task is. The user's own graph runs as part of ours, and may raise anything."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dtrees.errors import ClusterError, InputError
+
+
+def as_ours(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it, and mark whatever it raises. The mark travels with the error."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        error.__dict__["is_of_dtrees"] = True
+        raise
+
+
+def refuse_if_unreadable(error: BaseException) -> None:
+    """For the error of a graph that holds some of the user's tasks."""
+    speaks_for_itself = isinstance(error, InputError | ClusterError | MemoryError | Warning)
+    if isinstance(error, Exception) and not (speaks_for_itself or hasattr(error, "is_of_dtrees")):
+        raise InputError(
+            f"A partition could not be read: {type(error).__name__}: {error}\n"
+            "Mend or leave out its file, or the step that makes it. "
+            "Every worker must be able to reach the files."
+        ) from error
