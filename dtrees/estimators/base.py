@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from sklearn import get_config
@@ -22,12 +22,16 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location
+from dtrees.model.maps import predict_map
 from dtrees.model.prediction import Output, predict
 from dtrees.runtime.current import count_threads, current_runner, equip_current_cluster
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
-from dtrees.table.selection import declared_categories, select
-from dtrees.table.source import Source, as_table, is_column_name, is_lazy
+from dtrees.table import rasters
+from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.selection import Selection, declared_categories, ignored_in, select
+from dtrees.table.source import Source, is_column_name
+from dtrees.targets.classes import Classes
 from dtrees.targets.kinds import kinds_by_criterion
 from dtrees.targets.target import Figure, Target
 from dtrees.training.fit import Trainer, run_fit
@@ -71,6 +75,7 @@ class TreeEstimator(BaseEstimator):
     verbose: int | None = None
 
     _allowed: ClassVar[dict[str, Allowed]] = {}  # where this class differs from `ALLOWED`
+    __metadata_request__fit: ClassVar = {"groups": False}  # they are for the splitter, unless asked
     _task: ClassVar[str]
     _oob_attribute: ClassVar[str]
 
@@ -265,9 +270,12 @@ class TreeEstimator(BaseEstimator):
 
     def _request(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Request:
         """The training data."""
-        table, columns = as_table(X), self._columns(y, sample_weight, groups)
-        taken = [values for values in columns.values() if is_column_name(values)]
-        selection = select(table, taken, self.ignore)
+        columns = self._columns(y, sample_weight, groups)
+        if rasters.is_raster(X):  # an ignored variable has no say in the grid
+            ignored = ignored_in(rasters.header_of(X), self.ignore, columns.values())
+            X, columns = rasters.with_columns(X.assign(dict.fromkeys(ignored, 0)), columns)
+        table = as_table(X)
+        selection = select(table, filter(is_column_name, columns.values()), self.ignore)
         features = selection.find_in(table, type(self).__name__)
         if selection.by_name and _name_of(y) in selection.names:
             warn(
@@ -275,7 +283,7 @@ class TreeEstimator(BaseEstimator):
                 f"gives the answer away: pass y={_name_of(y)!r}, which leaves it out of X."
             )
         return Request(
-            Source.of(table, features, **columns),
+            Source.of(table, features, drops_gaps=self.missing_target == "drop", **columns),
             selection,
             declared_categories(table, selection, self.categorical_features),
             self._target_kind(),
@@ -288,8 +296,28 @@ class TreeEstimator(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **options: Any
     ) -> Source:
         """Rows with a target, for a fitted model."""
-        table, features = self._features_in(X)
-        return Source.of(table, features, **options, **self._columns(y, sample_weight, groups))
+        return self._rows(X, **options, **self._columns(y, sample_weight, groups))
+
+    def _rows(
+        self,
+        X: Any,
+        selection: Selection | None = None,
+        keep_partitions: bool = False,
+        wording: tuple[str, ...] = (),
+        **columns: Any,
+    ) -> Source:
+        selection, wording = (
+            selection or self._model.schema.selection,
+            wording or (type(self).__name__,),
+        )
+        if rasters.is_raster(X):
+            header, named = rasters.header_of(X), filter(is_column_name, columns.values())
+            features = header.columns[selection.find_in(header, *wording)]
+            X, columns = rasters.with_columns(rasters.only(X, [*features, *named]), columns)
+            selection = replace(selection, names=list(map(str, features)), by_name=True)
+        table, drops_gaps = as_table(X), "target" in columns and self.missing_target == "drop"
+        features = selection.find_in(table, *wording)
+        return Source.of(table, features, keep_partitions, drops_gaps, **columns)
 
     def _columns(self, y: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
         if y is None:
@@ -297,20 +325,22 @@ class TreeEstimator(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
                 "Pass one value for each row, or the name of a column of X."
             )
-        if not is_lazy(y) and getattr(y, "shape", ())[1:] == (1,) and isinstance(y, np.ndarray):
+        if type(y) is np.ndarray and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         return {"target": y, "weights": sample_weight, "groups": groups}
 
     def _features_in(self, X: Any) -> tuple[Any, list[int]]:
-        selection, table = self._model.schema.selection, as_table(X)
-        return table, selection.find_in(table, type(self).__name__)
+        table = rasters.header_of(X) if rasters.is_raster(X) else as_table(X)
+        return table, self._model.schema.selection.find_in(table, type(self).__name__)
 
     def _predict(self, X: Any, output: Output, keep: Any = None) -> Any:
         table, features = self._features_in(X)
-        output = output.keeping(keep, table)
-        if is_lazy(table):
+        output, threads = output.keeping(keep, table), count_threads(self.n_jobs)
+        if is_lazy(X):
             equip_current_cluster()
-        return predict(self._model, table, features, output, count_threads(self.n_jobs))
+        if rasters.is_raster(X):
+            return predict_map(self._model, X, features, output, threads)
+        return predict(self._model, table, features, output, threads)
 
     def _adopt_new(self, fit: Fit, warnings: list[str]) -> Self:
         parameters = saving.plain_parameters(self, fit.model.origin.seed)
@@ -340,7 +370,7 @@ class TreeEstimator(BaseEstimator):
 
 
 def _name_of(y: Any) -> str | None:
-    is_series = hasattr(y, "to_frame")  # a Dask array has a name too, but only for its graph
+    is_series = hasattr(y, "to_frame") or rasters.is_layer(y)  # a Dask array's name is its graph's
     name = y if is_column_name(y) else y.name if is_series else None
     return None if name is None else str(name)
 
@@ -367,7 +397,8 @@ class Classifier(ClassifierMixin, TreeEstimator):
         >>> model.classes_.tolist(), model.predict_proba([[3]]).tolist()
         (['high', 'low'], [[1.0, 0.0]])
         """
-        return self._predict(X, Output.of_codes(Ensemble.outputs, self._model.target.columns), keep)
+        output = Output.of_codes(Ensemble.outputs, self._model.target.columns)
+        return self._predict(X, self._by_class(output, "probability"), keep)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`, which is minus infinity where that is 0.
@@ -388,11 +419,17 @@ class Classifier(ClassifierMixin, TreeEstimator):
         [[0.0, -inf]]
         """
         columns = [f"log_{name}" for name in self._model.target.columns]
-        return self._predict(X, Output.of_codes(Ensemble.log_outputs, columns))
+        return self._predict(
+            X, self._by_class(Output.of_codes(Ensemble.log_outputs, columns), "log_probability")
+        )
+
+    def _by_class(self, output: Output, name: str) -> Output:
+        return replace(output, name=name, axis=("class", self.classes_))
 
     def _adopt(self, fit: Fit) -> Self:
         super()._adopt(fit)
-        self.classes_, self.n_classes_ = fit.model.target.labels, fit.model.target.n_outputs
+        target = cast(Classes, fit.model.target)
+        self.classes_, self.n_classes_ = target.classes, target.n_outputs
         return self
 
 

@@ -13,8 +13,10 @@ from dtrees.kernels import Array
 from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
+from dtrees.table.containers import is_lazy
 from dtrees.table.parts import Part
-from dtrees.table.source import Source, as_table, is_lazy
+from dtrees.table.rasters import is_raster
+from dtrees.table.source import Source
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.losses.loss import Loss
 from dtrees.targets.target import Figure
@@ -100,10 +102,10 @@ class GradientBoosting(Resumable):
 
     def _staged(self, X: Any, method: str, of_raw: Callable[[Array], Array]) -> Iterator[Any]:
         model, (table, features) = self._model, self._features_in(X)
-        if not is_lazy(table):
+        if not (is_lazy(table) or is_raster(X)):
             codes = model.schema.encode_new_rows(Part(0, table, features))
             return map(of_raw, model.staged_raw_scores(codes))
-        return (getattr(self._first(n + 1), method)(table) for n in range(model.n_rounds))
+        return (getattr(self._first(n + 1), method)(X) for n in range(model.n_rounds))
 
     def _first(self, n_rounds: int) -> Self:
         shorter = type(self).__new__(type(self))
@@ -131,9 +133,9 @@ class GradientBoosting(Resumable):
             y_val = request.target_name
         if X_val is None or y_val is None:
             raise InputError("X_val and y_val come together. Pass both, or neither.")
-        rows = as_table(X_val)
-        features = request.selection.find_in(rows, "for X_val the fit", "For X_val, the fit needs")
-        return Source.of(rows, features, **self._columns(y_val, sample_weight_val, None))
+        wording = "for X_val the fit", "For X_val, the fit needs"
+        options = {"selection": request.selection, "wording": wording}
+        return self._source(X_val, y_val, sample_weight_val, **options)
 
 
 def _decisions(raw: Array) -> Array:

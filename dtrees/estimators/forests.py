@@ -12,8 +12,10 @@ from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited, Resumable
 from dtrees.model.averaged import Averaged
 from dtrees.model.fitted import Fit
+from dtrees.model.maps import as_map
 from dtrees.model.prediction import Output
-from dtrees.table.source import Source
+from dtrees.table import rasters
+from dtrees.table.source import Source, is_column_name
 from dtrees.training.fit import Trainer
 from dtrees.training.forest.building import ForestSettings
 from dtrees.training.forest.fit_forest import fit_forest
@@ -52,7 +54,7 @@ class Forest(Resumable, Limited):
         ['low', 'low', 'high']
         """
         report = self._fitted.report
-        may_have_gaps = not report or report["rows_unscored"] > 0  # in every partition alike
+        may_have_gaps = not report or report["rows_unscored"] > 0 or self.missing_target == "drop"
         output = Output(functools.partial(oob_predictions, may_have_gaps=may_have_gaps))
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
@@ -90,9 +92,16 @@ class Forest(Resumable, Limited):
 
     def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
         source = self._source(*arguments, keep_partitions=True)
-        output = output.keeping(keep, source.table)
+        X = arguments[0]
         with self._runner() as runner:
-            return predict_out_of_bag(self._model, source, output, runner)
+            if not rasters.is_raster(X):
+                output = output.keeping(keep, source.table)
+                return predict_out_of_bag(self._model, source, output, runner)
+            results = predict_out_of_bag(self._model, source, output, runner)
+        named = (one for one in arguments[1:] if is_column_name(one))
+        grid = rasters.layers_of(rasters.only(X, [*self._model.schema.names, *named]))[0]
+        output = output.keeping(keep, rasters.header_of(X))
+        return as_map(rasters.to_grid(results, grid), grid, X, output)
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         oob_score = self.bootstrap if self.oob_score == "auto" else self.oob_score
@@ -152,7 +161,7 @@ class ForestClassifier(Forest, Classifier):
         >>> model.oob_predict_proba(X, y)[0].round(1).tolist()
         [0.0, 1.0]
         """
-        output = Output(oob_outputs, self._model.target.columns)
+        output = self._by_class(Output(oob_outputs, self._model.target.columns), "probability")
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
 

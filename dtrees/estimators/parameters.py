@@ -1,6 +1,7 @@
 """What each parameter may be. A wrong value is refused before any data is read."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from os import PathLike
@@ -12,6 +13,8 @@ from dtrees.errors import InputError
 from dtrees.targets.kinds import kinds_by_criterion
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.training.forest.fit_forest import STRATEGIES
+
+_LARGEST = sys.float_info.max
 
 
 class Allowed(NamedTuple):
@@ -28,7 +31,8 @@ class Allowed(NamedTuple):
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    is_real: Any = isinstance(value, Real) and not isinstance(value, bool)
+    return is_real and (abs(value) <= _LARGEST if isinstance(value, int) else math.isfinite(value))
 
 
 def _whole(least: int, most: float = math.inf) -> Allowed:

@@ -24,7 +24,7 @@ from dtrees.training.reading import read_table
 from dtrees.training.scoring import evaluation
 
 _OTHER_NAMES = {"accuracy": "score", "r2": "score"}
-_SHAPING_THE_TABLE = ("max_bins", "categorical_features", "ignore")
+_SHAPING_THE_TABLE = ("max_bins", "categorical_features", "ignore", "missing_target")
 
 
 @dataclass(frozen=True)

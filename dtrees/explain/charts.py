@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError, import_extra, quantity
 from dtrees.estimators.functions import checked, evaluate
 from dtrees.estimators.glossary import documented
 from dtrees.explain import effects
@@ -84,7 +84,7 @@ def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> An
     totals = counts.sum(axis=1)
     shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES])
     counts = counts[np.ix_(shown, shown)]
-    shares = counts / np.maximum(totals[shown], 1)[:, None]
+    shares = counts / np.where(totals[shown], totals[shown], 1)[:, None]
     names = [str(labels[index]) for index in shown]
     longest = min(max(map(len, names)), 30)
     side = min(2.6 + 0.45 * len(shown), 9.0) + 0.07 * longest
@@ -99,7 +99,8 @@ def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> An
         ax.set_title(f"The {len(shown)} commonest of {len(labels):,} classes", fontsize="medium")
     for cell in np.ndindex(counts.shape) if len(shown) <= _MOST_CLASSES_WITH_COUNTS else []:
         colour = "white" if shares[cell] > 0.55 else "black"
-        ax.text(*cell[::-1], f"{counts[cell]:,}", ha="center", va="center", color=colour, size=8)
+        count = f"{counts[cell]:,}" if counts.dtype.kind == "i" else quantity(counts.item(cell))
+        ax.text(*cell[::-1], count, ha="center", va="center", color=colour, size=8)
     return ax
 
 

@@ -14,8 +14,7 @@ from dtrees.kernels import Array
 from dtrees.model.attribution import attributions
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
-from dtrees.table.columns import Kind, as_numbers
-from dtrees.table.source import Source
+from dtrees.table.columns import Kind, as_numbers, kind_of, read_iso_dates
 from dtrees.training.scoring.sampling import Sample, sample_rows
 from dtrees.tree.nodes import MISSING
 
@@ -73,18 +72,18 @@ def partial_dependence(
 
 
 def dependences(
-    model: Any, X: Any, features: list[Any], n_points: int, max_rows: int
+    model: Any, X: Any, features: list[Any], n_points: int, max_rows: int, weights: Any = None
 ) -> list[pd.DataFrame]:
     fitted = checked(model)._model
     if not all(isinstance(count, Integral) and count > 1 for count in (n_points, max_rows)):
         raise InputError("n_points and max_rows should be whole numbers of at least 2.")
     columns = [_column_of(feature, fitted.schema.names) for feature in features]
     with model._runner() as runner:
-        sample = sample_rows(fitted, Source.of(*model._features_in(X)), columns, max_rows, runner)
+        sample = sample_rows(fitted, model._rows(X, weights=weights), columns, max_rows, runner)
         frames = []
         for column in columns:
             values, codes = _grid(fitted, sample, column, n_points)
-            calls = [(_mean_output, fitted, sample.codes, column, code) for code in codes]
+            calls = [(_mean_output, fitted, sample, column, code) for code in codes]
             index = pd.Index(values, name=fitted.schema.names[column])
             frames.append(pd.DataFrame(runner.local.gather(calls), index, fitted.target.columns))
     return frames
@@ -109,7 +108,10 @@ def _grid(model: Ensemble, sample: Sample, column: int, n_points: int) -> tuple[
         codes = np.sort(distinct[np.argsort(-counts, kind="stable")[:n_points]])
         by_code = wording.levels_by_code(model.schema, column)
         return [by_code[code][0] + " and others" * bool(by_code[code][1:]) for code in codes], codes
-    numbers = as_numbers(sample.values[column][is_present], kind)
+    values = sample.values[column][is_present]
+    if kind in (Kind.DATE, Kind.ZONED_DATE) and kind_of(values, "") == Kind.TEXT:
+        values = read_iso_dates(values, kind == Kind.ZONED_DATE)
+    numbers = as_numbers(values, kind)
     distinct, rows = np.unique(numbers, return_index=True)
     if len(distinct) > n_points:
         quantiles = np.quantile(numbers, np.linspace(0.01, 0.99, n_points), method="lower")
@@ -117,7 +119,7 @@ def _grid(model: Ensemble, sample: Sample, column: int, n_points: int) -> tuple[
     return [wording.as_typed(number, kind) for number in numbers[rows]], codes[rows]
 
 
-def _mean_output(model: Ensemble, codes: Array, column: int, code: int) -> Array:
-    codes = codes.copy()
+def _mean_output(model: Ensemble, sample: Sample, column: int, code: int) -> Array:
+    codes = sample.codes.copy()
     codes[:, column] = code
-    return model.outputs(codes).mean(axis=0)
+    return np.average(model.outputs(codes), axis=0, weights=sample.weights)

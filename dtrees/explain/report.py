@@ -10,13 +10,14 @@ from typing import Any
 import jinja2
 
 from dtrees.errors import InputError, import_extra
-from dtrees.estimators.functions import checked, evaluate
+from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import figures_of, headline, summarise
 from dtrees.explain import charts, effects
 from dtrees.model.io.storage import Location, check_writable, replacing
 from dtrees.targets.target import Report
 from dtrees.training.reading import align
+from dtrees.training.scoring.evaluation import evaluate
 from dtrees.training.scoring.oob_prediction import is_training_data
 from dtrees.training.scoring.sampling import sample_predictions
 
@@ -37,7 +38,8 @@ def report(
     """Write an HTML page with the scores, importances, columns and warnings of a fit.
 
     If X and y are a forest's training rows, pass the fit's `sample_weight` and `groups` too, so
-    that the scores stay out of bag. It needs the extra `plot`.
+    that the scores stay out of bag. Scores on other rows, and partial dependence, are weighted.
+    It needs the extra `plot`.
 
     $parameters
 
@@ -62,7 +64,11 @@ def report(
 
     ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
     top = [name for name, share in ranked[:_TOP_FEATURES] if share > 0]
-    means = [] if X is None else effects.dependences(model, X, top, _POINTS, _SAMPLED_ROWS)
+    means = (
+        []
+        if X is None
+        else effects.dependences(model, X, top, _POINTS, _SAMPLED_ROWS, sample_weight)
+    )
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True).render(
         summary=summary,
@@ -102,7 +108,8 @@ def _scores(
                 rows = "on the training rows, which flatters" if is_known else "on the given rows"
                 if not is_known and source.n_rows == fitted.origin.n_rows:
                     rows += ", which may be the training rows"
-                reports[rows] = evaluate(model, X, columns[0])
+                rows += ", by weight" * ("weights" in source.columns)
+                reports[rows] = fitted.target.labelled(evaluate(fitted, source, runner))
             if fitted.target.chart == "residuals":
                 pairs = sample_predictions(fitted, source, _SAMPLED_ROWS, is_out_of_bag, runner)
                 pictures[f"Residuals {[*reports][-1]}"] = _picture(charts.residuals, *pairs.T)

@@ -40,6 +40,8 @@ def levels_by_code(schema: Schema, column: int) -> dict[int, list[str]]:
     for name, code in schema.levels[column].codes.items():
         is_plain = kind in (Kind.TEXT, Kind.NUMBER)
         by_code.setdefault(code, []).append(name if is_plain else _written(float(name), kind))
+    if rare_code := schema.levels[column].rare_code:
+        by_code.setdefault(rare_code, []).append("(any other)")
     return by_code
 
 

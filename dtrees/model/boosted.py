@@ -9,7 +9,7 @@ from dtrees.kernels import Array, ExactSums
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.scorer import ScoreSums
 from dtrees.targets.losses.loss import Loss
-from dtrees.targets.target import Figure, Report
+from dtrees.targets.target import Figure, Report, Scores
 from dtrees.targets.values import Values
 from dtrees.tree import Block, add_outputs
 
@@ -45,8 +45,8 @@ class Boosted(Ensemble):
         scores = self.target.scores(self.through_link(raw), targets)
         return ScoreSums(scores, changes, newly_scored, len(block), 0)
 
-    def report(self, sums: ScoreSums) -> Report:
-        return sums.report() | self.loss.report(sums.scores)
+    def own_figures(self, scores: Scores) -> Report:
+        return self.loss.report(scores)
 
     @property
     def figures(self) -> dict[str, Figure]:

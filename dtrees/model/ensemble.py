@@ -12,7 +12,7 @@ from dtrees.model.scorer import ScoreSums
 from dtrees.model.tree_view import TreeView
 from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
-from dtrees.targets.target import Figure, Report, Target
+from dtrees.targets.target import Figure, Report, Scores, Target
 from dtrees.tree import (
     BAG_VERSION,
     KERNEL_VERSION,
@@ -118,8 +118,8 @@ class Ensemble(ABC):
     def score(self, block: Block) -> ScoreSums:
         """On rows that every tree has a say on."""
 
-    def report(self, sums: ScoreSums) -> Report:
-        return sums.report()
+    def own_figures(self, scores: Scores) -> Report:
+        return {}
 
     @property
     def figures(self) -> dict[str, Figure]:

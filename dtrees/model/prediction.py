@@ -13,9 +13,9 @@ import pandas as pd
 from dtrees.errors import InputError, listing
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
+from dtrees.table.containers import conform, is_lazy
 from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels, positions_of
-from dtrees.table.source import is_lazy
 
 # A tree that is in cache serves all rows of a run, so runs are long. Their codes fit in cache too.
 _RUN_CELLS = 2**22
@@ -30,6 +30,7 @@ class Output:
     columns: list[str] | None = None  # None for a single value
     kept: tuple[int, ...] | None = None  # the positions of the table's columns that come first
     name: str = "prediction"  # of a single value
+    axis: tuple[str, Any] | None = None  # on a map, the dimension of the columns, and its labels
 
     @staticmethod
     def of_codes(
@@ -59,12 +60,14 @@ class _FromCodes:
 
 def predict(model: Ensemble, table: Any, features: list[int], output: Output, threads: int) -> Any:
     if not is_lazy(table):
-        return predict_in_memory(model, Part(0, table, features), output, threads)
+        values = compute(model, Part(0, table, features), output, threads)
+        return values if output.kept is None else as_pandas(values, table, output, model)
     shared = in_graph_once(model)
     meta = _predict_partition(empty_like(table), model, features, output)
     if has_labels(table):
+        arguments = shared, features, output, list(table.columns)
         return table.map_partitions(
-            _predict_partition, shared, features, output, meta=meta, enforce_metadata=False
+            _predict_partition, *arguments, meta=meta, enforce_metadata=False
         )
     shape: Any = {
         "chunks": (table.chunks[0], *meta.shape[1:]),
@@ -76,15 +79,10 @@ def predict(model: Ensemble, table: Any, features: list[int], output: Output, th
     )
 
 
-def predict_in_memory(model: Ensemble, part: Part, output: Output, threads: int) -> Any:
-    values = _compute(model, part, output, threads)
-    return values if output.kept is None else as_pandas(values, part.table, output)
-
-
 def predict_part(part: Part, model: Ensemble, output: Output) -> Any:
     """The result for one partition of a Dask collection."""
-    values = _compute(model, part, output, threads=1)
-    return as_pandas(values, part.table, output) if has_labels(part.table) else values
+    values = compute(model, part, output, threads=1)
+    return as_pandas(values, part.table, output, model) if has_labels(part.table) else values
 
 
 def empty_like(table: Any) -> Any:
@@ -107,11 +105,13 @@ def run_rows(n_rows: int, n_columns: int, threads: int) -> int:
     return max(1, -(-n_rows // (n_rounds * threads)))
 
 
-def _predict_partition(table: Any, model: Ensemble, features: list[int], output: Output) -> Any:
-    return predict_part(Part(0, table, features), model, output)
+def _predict_partition(
+    table: Any, model: Ensemble, features: list[int], output: Output, labels: Sequence[Any] = ()
+) -> Any:
+    return predict_part(Part(0, conform(table, list(labels)), features), model, output)
 
 
-def _compute(model: Ensemble, part: Part, output: Output, threads: int) -> Array:
+def compute(model: Ensemble, part: Part, output: Output, threads: int) -> Array:
     threads = max(1, min(threads, len(part) * model.trees.n_trees // _FEWEST_STEPS_FOR_A_THREAD))
     runs = list(part.chunks(run_rows(len(part), len(part.features), threads)))
     if len(runs) == 1:
@@ -123,20 +123,37 @@ def _compute(model: Ensemble, part: Part, output: Output, threads: int) -> Array
         pool.shutdown(cancel_futures=True)
 
 
-def as_pandas(values: Array, table: pd.DataFrame, output: Output) -> pd.Series | pd.DataFrame:
+def as_pandas(
+    values: Array, table: pd.DataFrame, output: Output, model: Ensemble | None = None
+) -> pd.Series | pd.DataFrame:
     result: Any
     if output.columns is None:
-        result = pd.Series(values, table.index, _column_type(values), output.name)
+        result = pd.Series(values, table.index, _column_type(values, model), output.name)
     else:
-        if values.ndim == 3:  # the columns of each class together
-            values = values.transpose(0, 2, 1).reshape(len(values), len(output.columns))
-        result = pd.DataFrame(values, table.index, output.columns, copy=False)
+        result = pd.DataFrame(by_column(values), table.index, output.columns, copy=False)
     return result if output.kept is None else _beside(table, output.kept, result)
 
 
-def _column_type(values: Array) -> Any:
+def by_column(values: Array) -> Array:
+    """With at most two dimensions, and the columns of each class together."""
+    if values.ndim < 3:
+        return values
+    return values.transpose(0, 2, 1).reshape(len(values), values.shape[1] * values.shape[2])
+
+
+def with_gaps(values: Array, has_result: Array) -> Array:
+    """With NaN for the rows between, in a type that depends on that of the values alone."""
+    dtype: Any = {"f": values.dtype, "i": float, "u": float}.get(values.dtype.kind, object)
+    results = np.full((len(has_result), *values.shape[1:]), np.nan, dtype)
+    results[has_result] = values
+    return results
+
+
+def _column_type(values: Array, model: Ensemble | None) -> Any:
     """Not inferred from the values, which would give an empty partition another type."""
-    return pd.StringDtype() if values.dtype.kind in "OU" else values.dtype
+    if values.dtype.kind not in "OU":
+        return values.dtype
+    return model.target.label_type if model else pd.StringDtype()
 
 
 def _beside(table: pd.DataFrame, kept: Sequence[int], result: Any) -> pd.DataFrame:

@@ -1,5 +1,7 @@
 """What a column of a pandas or NumPy table holds, whatever its dtype, as numbers or as levels."""
 
+import contextlib
+import sys
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -46,13 +48,22 @@ _BY_INFERENCE = {
     "time": Kind.TIME_OF_DAY,
     "empty": Kind.EMPTY,
 }
+ISO_DATE = r"\d{4}-\d\d-\d\d(?:$|[ T]\d)"
+_ZONE = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+_LARGEST = sys.float_info.max
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def as_series(values: Any) -> pd.Series:
+    """Objects stay as they are, since pandas' own guess at their type can overflow."""
+    is_object = isinstance(values, np.ndarray) and values.dtype == object
+    return pd.Series(values, dtype=object if is_object else None, copy=False)
 
 
 def column_at(chunk: Chunk, position: int) -> pd.Series:
     if isinstance(chunk, pd.DataFrame):
         return chunk.iloc[:, position]
-    return pd.Series(chunk[:, position])
+    return as_series(chunk[:, position])
 
 
 def kind_of_dtype(dtype: Any) -> Kind | None:
@@ -85,6 +96,11 @@ def kinds_of(chunk: Chunk, names: Sequence[str]) -> Array:
     return kinds
 
 
+def gaps_in(column: pd.Series) -> Array:
+    is_float = column.dtype.kind == "f"  # of which some types tell NaN from a gap
+    return np.isnan(as_numbers(column, Kind.NUMBER)) if is_float else column.isna().to_numpy()
+
+
 def kind_of(column: pd.Series, subject: str) -> Kind:
     is_present = column.notna()
     if not is_present.any():
@@ -99,6 +115,8 @@ def kind_of(column: pd.Series, subject: str) -> Kind:
     inferred = types.infer_dtype(values)
     if inferred == "complex":
         raise InputError(f"Complex data not supported. {subject}: use its real part or modulus.")
+    if "integer" in inferred and any(type(one) is int and abs(one) > _LARGEST for one in values):
+        raise InputError(f"{subject} has a whole number past {_LARGEST:.1e}. Clip or scale it.")
     if inferred not in _BY_INFERENCE:
         held = {type(value) for value in values}
         if all(issubclass(one, int | float | np.number | np.bool_) for one in held):
@@ -157,9 +175,33 @@ def as_levels(column: pd.Series, kind: Kind) -> tuple[Array, list[str]]:
 def level_names(values: pd.Series, kind: Kind) -> list[str]:
     """A level's name depends on its value alone: 1 and 1.0 are one level."""
     if kind == Kind.TEXT:
-        return [str(value) for value in values.tolist()]
+        return [_text_name(value) for value in values.tolist()]
     numbers = values.tolist() if kind in _NUMERIC else as_numbers(values, kind).tolist()
     return [_number_name(number) for number in numbers]
+
+
+def _text_name(value: Any) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def other_names(name: str, kind: Kind) -> list[str]:
+    """What the same level may have been called in a column of another type."""
+    if kind == Kind.TEXT:  # format version 1 named bytes by their `repr`
+        return [repr(name.encode(errors="replace"))]
+    if (number := float(name)).is_integer() or not 1e-37 < abs(number) < 1e38:
+        return []
+    single = np.float32(number)
+    widened, narrowed = repr(float(single)), repr(float(str(single)))
+    return [narrowed] if name == widened else [widened] if name == narrowed else []
+
+
+def read_iso_dates(texts: pd.Series, is_zoned: bool) -> pd.Series:
+    """The texts themselves, unless each is a date, with a zone or without one as is asked."""
+    present = texts.dropna().astype(str)
+    if present.str.match(ISO_DATE).all() and (present.str.contains(_ZONE) == is_zoned).all():
+        with contextlib.suppress(ValueError):
+            return pd.to_datetime(texts.astype(object), format="ISO8601", utc=is_zoned)
+    return texts
 
 
 def _number_name(number: Any) -> str:

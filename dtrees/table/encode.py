@@ -38,8 +38,8 @@ def encode_part(
         block = _place_of(chunk, whole)
         schema.encode(chunk.cells(), block.codes)
         block.targets[:] = target.encode(chunk)[0]
-        block.weights[:] = read_weights(chunk.weights, chunk.first_row)
-        block.groups[:] = read_groups(chunk.groups, chunk.first_row)
+        block.weights[:] = read_weights(chunk)
+        block.groups[:] = read_groups(chunk)
     return _place_of(part, whole)
 
 

@@ -40,6 +40,12 @@ class Grid(NamedTuple):
         _take(self, rows, taken)
         return taken
 
+    def extremes(self) -> Array:
+        """[column]: minus the lowest value, and the highest."""
+        extremes = np.full((len(self.starts), 2), -np.inf)
+        _widen(self, extremes)
+        return extremes
+
 
 @helper
 def number_at(grid: Grid, column_start: int, row: int) -> float:
@@ -52,6 +58,18 @@ def _take(grid: Grid, rows: Array, taken: Array) -> None:
         for column, start in enumerate(grid.starts):
             for place in range(first, min(first + TILE_ROWS, len(rows))):
                 taken[at(column), at(place)] = number_at(grid, start, rows[at(place)])
+
+
+@kernel
+def _widen(grid: Grid, extremes: Array) -> None:
+    for first in range(0, grid.n_rows, TILE_ROWS):
+        for column, start in enumerate(grid.starts):
+            lowest, highest = -extremes[column, 0], extremes[column, 1]
+            for row in range(first, min(first + TILE_ROWS, grid.n_rows)):
+                value = number_at(grid, start, row)
+                if (value < lowest) | (value > highest):  # which is rare, and never so for a gap
+                    lowest, highest = min(lowest, value), max(highest, value)
+            extremes[column, 0], extremes[column, 1] = -lowest, highest
 
 
 def grids_of(chunk: Chunk, positions: Array, kinds: Array) -> Iterator[tuple[Array, Grid]]:

@@ -1,28 +1,76 @@
 """The columns beside the features: weights and groups, and the checks that targets share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError, Wording
 from dtrees.kernels import Array
-from dtrees.table.columns import Kind, as_levels, as_numbers, kind_of
+from dtrees.table.columns import Kind, as_levels, as_numbers, as_series, gaps_in, kind_of
+from dtrees.table.parts import Part
 
+TARGET = "The target"
 _WEIGHTS = Wording("sample_weight", "--weight")
+_DROPPING = Wording("Pass missing_target='drop'", "Pass --drop-missing-target")
 _LARGEST = 1e100  # squares and sums of anything smaller stay finite
 
 
-def read_weights(values: Any, first_row: int) -> Array:
+class BadRows(NamedTuple):
+    problem: str
+    advice: str
+    first: int
+    n_rows: int
+
+    def error(self, counted: str = "the rows of data") -> InputError:
+        """It carries these facts, so that those of all chunks can be joined."""
+        rows = f"{self.n_rows:,} rows, the first" if self.n_rows > 1 else "1 row,"
+        place = f" in {rows} at row {self.first:,}, counting {counted} from 0. "
+        error = InputError(self.problem + place + self.advice)
+        error.__dict__["bad_rows"] = self
+        return error
+
+
+def refuse(is_bad: Array, chunk: Part, problem: str, advice: str, by_weight: bool = True) -> None:
+    """With `by_weight`, rows that weigh nothing are let pass, as they take no part."""
+    if is_bad.any() and by_weight and chunk.weights is not None:
+        is_bad = is_bad & (read_weights(chunk) > 0)
+    if is_bad.any():
+        first = chunk.first_row + int(is_bad.argmax())
+        raise BadRows(problem, advice, first, int(is_bad.sum())).error()
+
+
+def refuse_gaps(is_gap: Array, chunk: Part, subject: str) -> None:
+    dropping = _DROPPING + " to drop those rows" if subject == TARGET else "Drop those rows"
+    problem, advice = subject + " has missing values (NaN)", dropping + ", or fill the gaps."
+    refuse(is_gap, chunk, problem, advice, by_weight=subject != _WEIGHTS)
+
+
+def refuse_extremes(numbers: Array, chunk: Part, subject: str, by_weight: bool) -> Array:
+    """Returns which they are."""
+    is_extreme = np.abs(numbers) > np.float64(_LARGEST)
+    problem = subject + f" contains infinity or a value past {_LARGEST:g}"
+    refuse(is_extreme, chunk, problem, "Drop those rows, or clip the values.", by_weight)
+    return is_extreme
+
+
+def finite_numbers(values: Any, chunk: Part, subject: str, advice: str = "") -> Array:
+    column = as_series(values)
+    kind = kind_of(column, subject)
+    if not kind.fits(Kind.NUMBER):
+        raise InputError(subject + f" holds {kind.plural}. Convert it to numbers." + advice)
+    numbers = as_numbers(column, kind) + 0.0  # a copy of our own, with one kind of zero
+    refuse_gaps(is_gap := np.isnan(numbers), chunk, subject)
+    numbers[is_gap | refuse_extremes(numbers, chunk, subject, subject != _WEIGHTS)] = 0
+    return numbers
+
+
+def read_weights(chunk: Part) -> Array:
     """Empty if there are none."""
-    if values is None:
+    if chunk.weights is None:
         return np.empty(0)
-    weights = finite_numbers(values, first_row, _WEIGHTS, "")
-    if (weights < 0).any():
-        raise InputError(
-            _WEIGHTS + f" is negative ({weights[weights < 0][0]:g}) at "
-            f"{first_of(weights < 0, first_row)}. Weights must be zero or more."
-        )
+    weights = finite_numbers(chunk.weights, chunk, _WEIGHTS)
+    refuse(weights < 0, chunk, _WEIGHTS + " is negative", "Weights must be zero or more.", False)
     return weights
 
 
@@ -30,43 +78,14 @@ def no_weight() -> InputError:
     return InputError("Every " + _WEIGHTS + " is zero. Give at least one row a non-zero weight.")
 
 
-def read_groups(values: Any, first_row: int) -> Array:
+def read_groups(chunk: Part) -> Array:
     """A number for each row that depends on its group's value alone. Empty if there are none."""
-    if values is None or not len(values):
+    if chunk.groups is None or not len(chunk):
         return np.empty(0, np.int64)
-    column = pd.Series(values, copy=False)
-    refuse_gaps(column.isna().to_numpy(), first_row, "groups")
+    column = as_series(chunk.groups)
+    refuse_gaps(gaps_in(column), chunk, "groups")
+    if pd.api.types.infer_dtype(column) == "bytes":  # as released, or their bags would change
+        column = column.map(repr, na_action="ignore")
     indices, names = as_levels(column, kind_of(column, "groups"))
-    refuse_gaps(indices < 0, first_row, "groups")
-    return pd.util.hash_array(np.array(names, object), categorize=False).view(np.int64)[indices]
-
-
-def finite_numbers(values: Any, first_row: int, subject: str, advice: str) -> Array:
-    column = pd.Series(values, copy=False)
-    kind = kind_of(column, subject)
-    if not kind.fits(Kind.NUMBER):
-        raise InputError(subject + f" holds {kind.plural}. Convert it to numbers." + advice)
-    numbers = as_numbers(column, kind) + 0.0  # a copy of our own, with one kind of zero
-    refuse_extremes(numbers, first_row, subject)
-    return numbers
-
-
-def refuse_gaps(is_gap: Array, first_row: int, subject: str) -> None:
-    if is_gap.any():
-        raise InputError(
-            subject + " has missing values (NaN), the first at "
-            f"{first_of(is_gap, first_row)}. Drop those rows, or fill the gaps."
-        )
-
-
-def refuse_extremes(numbers: Array, first_row: int, subject: str) -> None:
-    refuse_gaps(np.isnan(numbers), first_row, subject)
-    if (is_extreme := np.abs(numbers) > np.float64(_LARGEST)).any():
-        raise InputError(
-            subject + f" contains infinity or a value past {_LARGEST:g}, the first at "
-            f"{first_of(is_extreme, first_row)}. Drop those rows, or clip the values."
-        )
-
-
-def first_of(is_bad: Array, first_row: int) -> str:
-    return f"row {first_row + int(is_bad.argmax()):,}, counting the rows of data from 0"
+    hashes = pd.util.hash_array(np.array([*names, ""], object), categorize=False)
+    return hashes.view(np.int64)[indices]

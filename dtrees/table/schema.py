@@ -5,10 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from dtrees.errors import InputError, warn
 from dtrees.kernels import Array
-from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of
+from dtrees.table.columns import (
+    Chunk,
+    Kind,
+    as_levels,
+    column_at,
+    kind_of,
+    kinds_of,
+    other_names,
+    read_iso_dates,
+)
 from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
 from dtrees.table.search import Cuts, encode_by_cuts, encode_numbers
@@ -24,6 +34,12 @@ class Levels:
     codes: dict[str, int]
     is_ordered: bool
     rare_code: int = MISSING  # that of any other value
+
+    def code_of(self, name: str, kind: Kind) -> int:
+        if (code := self.codes.get(name)) is not None:
+            return code
+        others = (self.codes[one] for one in other_names(name, kind) if one in self.codes)
+        return next(others, self.rare_code)
 
     @cached_property
     def by_plain_spelling(self) -> dict[str, str]:
@@ -50,7 +66,7 @@ class Schema:
     def layout(self) -> Layout:
         n_codes, is_category = np.diff(self.edge_starts) + 2, np.zeros(len(self.kinds), bool)
         for column, levels in self.levels.items():
-            n_codes[column] = max(levels.codes.values(), default=1) + 1
+            n_codes[column] = max(*levels.codes.values(), levels.rare_code, 1) + 1
             is_category[column] = not levels.is_ordered
         return Layout.of(n_codes, is_category)
 
@@ -82,7 +98,7 @@ class Schema:
         self, chunk: Chunk, codes: Array, are_new: bool = False, cuts: Cuts | None = None
     ) -> None:
         """Write the codes of some rows over zeros. The levels of new rows may be misspelt."""
-        self.check_kinds(kinds_of(chunk, self.names))
+        chunk = self._in_kinds_of_fit(chunk)
         numeric = self._numeric_columns if cuts is None else cuts.columns
         for places, grid in grids_of(chunk, numeric, self.kinds):
             if cuts is None:
@@ -91,17 +107,18 @@ class Schema:
                 encode_by_cuts(grid, places, cuts, codes)
         for column, levels in self.levels.items():
             indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
-            by_index = [levels.codes.get(name, MISSING) for name in names]
+            by_index = [levels.code_of(name, Kind(self.kinds[column])) for name in names]
             codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
-            if are_new and MISSING in by_index:
+            if are_new and levels.rare_code in by_index:
                 self._warn_of_misspelling(column, names)
 
     def _warn_of_misspelling(self, column: int, names: list[str]) -> None:
         levels = self.levels[column]
         for name in sorted(set(names) - levels.codes.keys()):
             if known := levels.by_plain_spelling.get(plain_spelling(name)):
+                role = "a rare level" if levels.rare_code else "a gap"
                 warn(
-                    f"Column {self.names[column]!r} has {name!r}, which counts as a gap, as the "
+                    f"Column {self.names[column]!r} has {name!r}, which counts as {role}, as the "
                     f"fit had only {known!r}. If they mean the same, spell them alike."
                 )
                 return
@@ -114,14 +131,24 @@ class Schema:
             self.encode(chunk.cells(), codes[start : start + len(chunk)], True, cuts)
         return codes
 
-    def check_kinds(self, kinds: Array) -> None:
-        for column in np.flatnonzero(kinds != self.kinds):
+    def equals(self, other: "Schema") -> bool:
+        return np.array_equal(self.edges, other.edges) and self.levels == other.levels
+
+    def _in_kinds_of_fit(self, chunk: Chunk) -> Chunk:
+        """Dates may come as text, in their one unmistakable spelling."""
+        kinds = kinds_of(chunk, self.names)
+        for column in np.flatnonzero(kinds != self.kinds).tolist():
             fitted, given = Kind(self.kinds[column]), Kind(kinds[column])
+            if given == Kind.TEXT and fitted in (Kind.DATE, Kind.ZONED_DATE):
+                dates = read_iso_dates(column_at(chunk, column), fitted == Kind.ZONED_DATE)
+                chunk, given = pd.DataFrame(chunk).copy(deep=False), kind_of(dates, "")
+                chunk.isetitem(column, dates.array)
             if not fitted.fits(given):
                 raise InputError(
                     f"Column {self.names[column]!r} holds {given.plural}, but it held "
-                    f"{fitted.plural} in the fit. Convert it, for example with {_REMEDY[fitted]}."
+                    f"{fitted.plural} in the fit. Convert it, for example with {REMEDY[fitted]}."
                 )
+        return chunk
 
     def describe(self, column: int) -> str:
         """What a column was taken to be, in a few words."""
@@ -131,7 +158,7 @@ class Schema:
         return Kind(self.kinds[column]).name.lower().replace("_", " ")
 
 
-_REMEDY = {
+REMEDY = {
     Kind.NUMBER: "pandas.to_numeric",
     Kind.BOOLEAN: "astype('boolean')",
     Kind.TEXT: "astype('string')",

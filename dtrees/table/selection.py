@@ -86,6 +86,13 @@ def select(table: Any, taken: Iterable[Any], ignore: Any) -> Selection:
     return Selection(names, positions, len(columns), has_labels(table))
 
 
+def ignored_in(table: Any, ignore: Any, columns: Iterable[Any]) -> list[Any]:
+    """The labels that `ignore` stands for, but for those that name one of these columns."""
+    named = {str(one) for one in columns if isinstance(one, str | int)}
+    ignored = table.columns[sorted(_resolve(ignore, table, "ignore", labels_first=True))]
+    return [label for label in ignored if str(label) not in named]
+
+
 def declared_categories(table: Any, selection: Selection, chosen: Any) -> np.ndarray:
     """For each feature, whether `categorical_features` names it."""
     if isinstance(chosen, str) and chosen == "from_dtype":

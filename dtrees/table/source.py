@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -11,73 +11,17 @@ import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.runtime.runner import Call
-from dtrees.table.parts import Part, is_sparse, rows_of
+from dtrees.table.columns import as_series, gaps_in
+from dtrees.table.containers import as_column, conformed, is_lazy
+from dtrees.table.parts import Part, rows_of
 from dtrees.table.selection import has_labels, positions_of
-
-
-def is_lazy(values: Any) -> bool:
-    return dask.is_dask_collection(values)
-
-
-def as_table(X: Any) -> Any:
-    """X as a DataFrame, an array or a CSR matrix, with two dimensions and whole rows in a chunk."""
-    if is_sparse(X):
-        X = X.tocsr()
-    elif is_lazy(X) and not hasattr(X, "ndim"):
-        raise InputError(f"X is a Dask {type(X).__name__}. Pass a Dask DataFrame or array.")
-    elif not is_lazy(X) and not isinstance(X, pd.DataFrame):
-        X = _in_memory(X)
-    if X.ndim != 2:
-        raise InputError(
-            f"Expected a 2D table for X, got {X.ndim} dimension(s). Reshape your data: use "
-            "X.reshape(-1, 1) or to_frame() for one feature, or X.reshape(1, -1) for one row."
-        )
-    if is_lazy(X) and not has_labels(X):
-        if np.isnan(X.shape[1]):
-            X = X.copy().compute_chunk_sizes()
-        if X.numblocks[1] > 1:
-            X = X.rechunk({1: -1})
-    return X
-
-
-def _in_memory(X: Any) -> Any:
-    if isinstance(X, str):
-        raise InputError(f"X is the text {X!r}. Read the file first, with pandas or Dask.")
-    if hasattr(X, "to_pandas"):
-        return X.to_pandas()
-    if isinstance(X, dict):
-        return pd.DataFrame(X)
-    if isinstance(X, np.ma.MaskedArray):
-        return pd.DataFrame(X).to_numpy()
-    array = np.asarray(X)
-    # NumPy would turn the numbers of a list that also holds text into text.
-    is_mixed = array.dtype.kind == "U" and not isinstance(X, np.ndarray)
-    return np.array(X, object) if is_mixed else array
 
 
 def is_column_name(values: Any) -> bool:
     return isinstance(values, str | int | np.integer)
 
 
-def _as_column(values: Any, role: str) -> Any:
-    """A Series or an array of one dimension, in memory or on Dask."""
-    if is_sparse(values):
-        raise InputError(f"{role} is a sparse matrix. Pass a dense array of one dimension.")
-    if not is_lazy(values) and not isinstance(values, pd.Series | pd.DataFrame):
-        is_pandas = isinstance(values, pd.Index | pd.api.extensions.ExtensionArray)
-        values = pd.Series(values) if is_pandas else _in_memory(values)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[values.columns[0]] if has_labels(values) else values[:, 0]
-    if values.ndim != 1:
-        raise InputError(
-            f"{role} should be a 1d array, with one value for each row of X, or a column's name. "
-            f"It has {values.ndim} dimensions."
-        )
-    return values
-
-
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """A target or weights: partitions of its own, or a column in those of X."""
 
     role: str
@@ -102,7 +46,7 @@ class Column:
             sources = [self.partitions[index] for index, _ in pieces]
             join = dask.delayed(_join_pieces) if is_lazy(sources[0]) else _join_pieces
             partitions.append(join([rows for _, rows in pieces], *sources))
-        return replace(self, partitions=partitions)
+        return self._replace(partitions=partitions)
 
 
 def _recut(lengths: Sequence[int], wanted: Sequence[int]) -> list[list[tuple[int, range]]]:
@@ -127,17 +71,21 @@ class Source:
     partitions: list[Any]  # of X: delayed objects, or the whole of it in memory
     columns: dict[str, Column]  # by the name of the field of `Part`
     lengths: list[int] = field(default_factory=list)  # known once measured
+    has_rows_to_drop: bool = False  # those with a gap in the target, once the columns are aligned
+    undropped: "Source | None" = None  # with those rows
 
     @staticmethod
     def of(
-        table: Any, features: list[int], keep_partitions: bool = False, **columns: Any
+        table: Any,
+        features: list[int],
+        keep_partitions: bool = False,
+        drops_gaps: bool = False,
+        **columns: Any,
     ) -> "Source":
         """With `keep_partitions`, Dask may not join small partitions as it optimises."""
         given = {name: values for name, values in columns.items() if values is not None}
         named = {name: values for name, values in given.items() if is_column_name(values)}
-        positions = {
-            name: _position_in(table, label, _ROLES[name]) for name, label in named.items()
-        }
+        positions = {name: _position_in(table, one, _ROLES[name]) for name, one in named.items()}
         if is_lazy(table) and has_labels(table) and not keep_partitions:
             needed = sorted({*features, *positions.values()})
             if len(needed) < table.shape[1]:  # so that the others are not even read
@@ -147,12 +95,16 @@ class Source:
         partitions = _partitions(table, keep_partitions)
         found = {name: Column(_ROLES[name], partitions, at) for name, at in positions.items()}
         for name in given.keys() - named.keys():
-            values = _as_column(given[name], _ROLES[name])
+            values = as_column(given[name], _ROLES[name])
             if is_lazy(values) and not is_lazy(table):
-                values = values.compute()
+                values = conformed(values).compute()
             pieces = _partitions(values, keep_partitions)
             found[name] = Column(_ROLES[name], pieces, None, _stated_lengths(values))
-        return Source(table, features, partitions, {name: found[name] for name in given})
+        source = Source(table, features, partitions, {name: found[name] for name in given})
+        if not drops_gaps:
+            return source
+        aligned = source if source.is_aligned else source.as_stated()
+        return aligned.without_gaps() if aligned else replace(source, has_rows_to_drop=True)
 
     @property
     def is_lazy(self) -> bool:
@@ -173,6 +125,21 @@ class Source:
             for name, column in self.columns.items()
         }
         return replace(self, columns=columns, lengths=lengths)
+
+    def without_gaps(self) -> "Source":
+        """Only the rows that have a target. The source must be aligned."""
+        later: Any = dask.delayed if self.is_lazy else lambda function: function
+        target = self.columns["target"]
+        masks = [later(has_value)(partition, target.position) for partition in target.partitions]
+
+        def kept(partitions: list[Any]) -> list[Any]:
+            return list(map(later(_rows_where), partitions, masks))
+
+        partitions, columns = kept(self.partitions), {}
+        for name, (role, pieces, position, _) in self.columns.items():
+            columns[name] = Column(role, kept(pieces) if position is None else partitions, position)
+        table = self.table if self.is_lazy else partitions[0]
+        return Source(table, self.features, partitions, columns, undropped=self)
 
     def as_stated(self) -> "Source | None":
         """Measured without a reading, if X and its columns know their partitions' lengths."""
@@ -255,7 +222,7 @@ def _position_in(table: Any, label: Any, role: str) -> int:
 def _partitions(values: Any, keep_partitions: bool) -> list[Any]:
     if not is_lazy(values):
         return [values]
-    delayed = values.to_delayed(optimize_graph=not keep_partitions)
+    delayed = conformed(values).to_delayed(optimize_graph=not keep_partitions)
     return delayed if isinstance(delayed, list) else list(delayed.flat)
 
 
@@ -268,6 +235,16 @@ def _stated_lengths(values: Any) -> list[int] | None:
 
 def _take(partition: Any, position: int | None) -> Any:
     return partition if position is None else partition.iloc[:, position]
+
+
+def has_value(partition: Any, position: int | None) -> np.ndarray:
+    return ~gaps_in(as_series(_take(partition, position)))
+
+
+def _rows_where(values: Any, mask: np.ndarray) -> Any:
+    if values.shape[0] != len(mask):
+        raise source_changed(0)
+    return values if mask.all() else values[mask]
 
 
 def _on_column(function: Callable[..., Any], partition: Any, position: int | None) -> Any:

@@ -29,7 +29,7 @@ class ClassCounts(NamedTuple):
     log_loss: Array  # the limbs of an exact sum
 
 
-def count_classes(outputs: Array, targets: Array) -> ClassCounts:
+def count_classes(outputs: Array, targets: Array, weights: Array | None = None) -> ClassCounts:
     """A target is a class's index, or the number of classes for a label that the model lacks."""
     if not outputs.min(initial=0) >= 0:  # the kernel makes indices of them
         raise InputError("The model gives probabilities below 0 or NaN. Fit it again.")
@@ -41,7 +41,8 @@ def count_classes(outputs: Array, targets: Array) -> ClassCounts:
         np.zeros((2, _STEPS), np.int64),
         ExactSums.zeros(1).limbs,
     )
-    _count_classes(np.ascontiguousarray(outputs, float), np.asarray(targets, float), counts)
+    whole = np.empty(0, np.int64) if weights is None else weights.astype(np.int64)
+    _count_classes(np.ascontiguousarray(outputs, float), np.asarray(targets, float), whole, counts)
     return counts
 
 
@@ -60,15 +61,15 @@ def _thresholds_reached(probability: float) -> int:
 
 
 @kernel
-def _count_classes(outputs: Array, targets: Array, counts: ClassCounts) -> None:
+def _count_classes(outputs: Array, targets: Array, weights: Array, counts: ClassCounts) -> None:
     n_classes, _, n_bins = counts.histograms.shape
     for row in range(len(targets)):
-        target = int(targets[row])
-        counts.confusion[at(target), at(commonest(outputs, row, 1.0))] += 1
+        target, weight = int(targets[row]), weights[row] if len(weights) else 1
+        counts.confusion[at(target), at(commonest(outputs, row, 1.0))] += weight
         for label in range(n_classes):
             place = _bin_of(min(outputs[row, label], 1.0), n_bins)
-            counts.histograms[label, at(int64(target == label)), at(place)] += 1
+            counts.histograms[label, at(int64(target == label)), at(place)] += weight
         reached = _thresholds_reached(min(outputs[row, -1], 1.0))
-        counts.by_threshold[at(int64(target == n_classes - 1)), at(reached)] += 1
+        counts.by_threshold[at(int64(target == n_classes - 1)), at(reached)] += weight
         of_truth = outputs[row, at(target)] if target < n_classes else 0.0
-        add_exactly(counts.log_loss, int64(0), -log(max(of_truth, _SMALLEST_PROBABILITY)))
+        add_exactly(counts.log_loss, int64(0), -weight * log(max(of_truth, _SMALLEST_PROBABILITY)))

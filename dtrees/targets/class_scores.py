@@ -20,8 +20,8 @@ class ClassSums(Additive):
     log_loss: ExactSums
 
     @staticmethod
-    def of(outputs: Array, targets: Array) -> "ClassSums":
-        confusion, histograms, by_threshold, log_loss = count_classes(outputs, targets)
+    def of(outputs: Array, targets: Array, weights: Array | None = None) -> "ClassSums":
+        confusion, histograms, by_threshold, log_loss = count_classes(outputs, targets, weights)
         return ClassSums(confusion, histograms, by_threshold, ExactSums(log_loss))
 
     def figures(self) -> Report:

@@ -11,9 +11,9 @@ import pandas as pd
 from dtrees.errors import InputError, Wording, listing, warn
 from dtrees.kernels import Array, ExactSums
 from dtrees.kernels.portable_math import LN_2, logarithms
-from dtrees.table.columns import Kind, kind_of
+from dtrees.table.columns import Kind, as_series, gaps_in, kind_of
 from dtrees.table.parts import Part
-from dtrees.table.roles import refuse_extremes, refuse_gaps
+from dtrees.table.roles import TARGET, refuse_extremes, refuse_gaps
 from dtrees.table.survey.advice import lookalikes
 from dtrees.targets.class_scores import Accuracy, ClassSums
 from dtrees.targets.target import Figure, Report, Target
@@ -27,9 +27,10 @@ _REGRESSOR = Wording("a regressor", "--task regression")
 @dataclass(frozen=True)
 class _Found:
     labels: Array
+    intervals: dict[str, pd.Interval]  # by their names, if the labels are such
 
     def __add__(self, other: "_Found") -> "_Found":
-        return _Found(_merge(self.labels, other.labels))
+        return _Found(_merge(self.labels, other.labels), self.intervals | other.intervals)
 
 
 class Classes(Target):
@@ -49,26 +50,35 @@ class Classes(Target):
         "log_loss": Figure("log loss", -1),
     }
 
-    def __init__(self, labels: Array) -> None:
-        self.labels, self.column_kind = labels, kind_of(pd.Series(labels), "The target")
-        self.n_outputs = self.n_sums = self.n_pure = len(labels)
+    def __init__(self, labels: Array, intervals: pd.IntervalIndex | None = None) -> None:
+        """Intervals, as from `pandas.cut`, have their names for labels."""
+        self.labels, self.column_kind = labels, kind_of(pd.Series(labels), TARGET)
+        self.intervals, self.n_outputs = intervals, len(labels)
+        self.classes = labels if intervals is None else np.array(intervals, object)
+        self.label_type = pd.StringDtype() if intervals is None else intervals.dtype
+        self.n_sums = self.n_pure = len(labels)
         self.columns = [f"proba_{label}" for label in labels.tolist()]
 
     @staticmethod
     def survey(chunk: Part, sampled: Array) -> _Found:
-        return _Found(_merge(np.empty(0), _read_labels(chunk)[1]))
+        found = _read_labels(chunk)[1]
+        return _Found(_merge(np.empty(0), found.labels), found.intervals)
 
     @classmethod
     def of(cls, findings: _Found) -> Self:
-        for advice in lookalikes("the target", findings.labels.tolist()):
+        labels = findings.labels.tolist()
+        for advice in lookalikes("the target", labels):
             warn(advice)
-        return cls(findings.labels)
+        if findings.intervals.keys() != set(labels):
+            return cls(findings.labels)
+        return cls(findings.labels, pd.IntervalIndex([findings.intervals[name] for name in labels]))
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
-        indices, labels = _read_labels(chunk)
+        indices, found = _read_labels(chunk)
         known = {label: index for index, label in enumerate(self.labels.tolist())}
-        by_index = np.array([known.get(label, len(known)) for label in labels.tolist()], np.uint16)
-        return by_index[indices], labels[by_index == len(known)].tolist()
+        by_index = [known.get(label, len(known)) for label in found.labels.tolist()]
+        unknown = found.labels[np.equal(by_index, len(known))].tolist()
+        return np.array([*by_index, 0], np.uint16)[indices], unknown
 
     def weights_by_output(self, targets: Array, weights: Array) -> tuple[ExactSums, Array]:
         heaviest = np.zeros(self.n_outputs)
@@ -89,9 +99,9 @@ class Classes(Target):
 
     def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
         if not may_have_gaps:
-            return self.labels[self.choose(outputs)]
+            return self.classes[self.choose(outputs)]
         fits_a_float = self.labels.dtype.kind in "fiu" and np.abs(self.labels).max() <= 2**53
-        labels = self.labels.astype(float if fits_a_float else object)[self.choose(outputs)]
+        labels = self.classes.astype(float if fits_a_float else object)[self.choose(outputs)]
         labels[np.isnan(outputs[:, 0])] = np.nan
         return labels
 
@@ -110,47 +120,52 @@ class Classes(Target):
     def largest_error(self, targets: Array) -> float:
         return 1.0
 
-    def scores(self, outputs: Array, targets: Array) -> ClassSums:
-        return ClassSums.of(outputs, targets)
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ClassSums:
+        return ClassSums.of(outputs, targets, weights)
 
     def weighted_score(self, outputs: Array, block: Block) -> Accuracy:
         weights = block.all_weights()
         return Accuracy(ExactSums.of(weights, weights[self.choose(outputs) == block.targets]))
+
+    def in_units(self, report: Report, unit: float) -> Report:
+        counts = ("rows_by_class", "confusion_matrix")
+        return report | {name: (np.array(report[name]) / unit).tolist() for name in counts}
 
     def labelled(self, report: Report) -> Report:
         labels, by_class = self.labels.tolist(), ("rows_by_class", "precision", "recall")
         return report | {name: dict(zip(labels, report[name], strict=True)) for name in by_class}
 
 
-def _read_labels(chunk: Part) -> tuple[Array, Array]:
-    """Each row's index into the distinct labels, and those labels."""
-    values, first_row = chunk.target, chunk.first_row
-    column = pd.Series(values, copy=False)
-    refuse_gaps(column.isna().to_numpy(), first_row, "The target")
+def _read_labels(chunk: Part) -> tuple[Array, _Found]:
+    """Each row's index into the distinct labels, or -1 for a gap that weighs nothing, and those."""
+    values, column = chunk.target, as_series(chunk.target)
+    refuse_gaps(is_gap := gaps_in(column), chunk, TARGET)
     try:
-        kind = kind_of(column, "The target")
+        kind = kind_of(column, TARGET)
     except TypeError as error:
         raise InputError(f"Unknown label type. {error}") from None
     if kind not in (Kind.EMPTY, Kind.NUMBER, Kind.BOOLEAN, Kind.TEXT):
         raise InputError(f"Unknown label type: {kind.plural}. Convert the target with astype(str).")
-    indices, distinct = pd.factorize(column)
+    indices, distinct = pd.factorize(column.mask(is_gap) if is_gap.any() else column)
     if kind == Kind.TEXT:
         if isinstance(distinct[0], bytes):
             raise InputError("Unknown label type: bytes. Decode the target, as with str.decode.")
         is_fixed_width = isinstance(values, np.ndarray) and values.dtype.kind == "U"
-        names = [str(label) for label in distinct.tolist()]
-        return indices, np.array(names, values.dtype if is_fixed_width else object)
+        named = [(str(label), label) for label in distinct.tolist()]
+        labels = np.array([name for name, _ in named], values.dtype if is_fixed_width else object)
+        intervals = {name: label for name, label in named if isinstance(label, pd.Interval)}
+        return indices, _Found(labels, intervals)
     labels = np.asarray(distinct)
     if labels.dtype == object:
         labels = pd.to_numeric(labels)
     if labels.dtype.kind == "f":
-        refuse_extremes(labels[indices], first_row, "The target")
+        refuse_extremes(np.append(labels, 0)[indices], chunk, TARGET, by_weight=False)
         if (fractions := labels[labels != np.floor(labels)]).size:
             raise InputError(
                 f"Unknown label type: continuous. The target has values such as {fractions[0]:g}. "
                 "Use " + _REGRESSOR + ", or convert the target to text if these are classes."
             )
-    return indices, labels
+    return indices, _Found(labels, {})
 
 
 def _merge(first: Array, second: Array) -> Array:

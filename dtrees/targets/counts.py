@@ -8,7 +8,7 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums, logarithms
 from dtrees.table.parts import Part
-from dtrees.table.roles import first_of
+from dtrees.table.roles import refuse
 from dtrees.targets.values import Values, read_numbers
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import POISSON
@@ -22,11 +22,10 @@ class Counts(Values):
 
     @staticmethod
     def survey(chunk: Part, sampled: Array) -> list[Array]:
-        if (is_negative := (targets := read_numbers(chunk)) < 0).any():
-            raise InputError(
-                f"{_NEEDS}, but one is {targets[is_negative][0]:g}, at "
-                f"{first_of(is_negative, chunk.first_row)}. Drop it, or change the criterion."
-            )
+        targets = read_numbers(chunk)
+        refuse(
+            targets < 0, chunk, f"{_NEEDS}, but it is negative", "Drop those rows, or clip them."
+        )
         return [targets[sampled]]
 
     def check(self, deviations: ExactSums) -> None:

@@ -43,6 +43,7 @@ class Target(Protocol):
     n_pure: int  # outputs of a leaf that need no row of values
     centre: float  # a typical target, around which squares are summed
     labels: Array  # what its outputs stand for, if anything
+    label_type: Any  # of a pandas column of predictions that are objects
     columns: list[str]  # the names of its outputs
     column_kind: Kind  # as which a file's column is read
 
@@ -75,6 +76,10 @@ class Target(Protocol):
         """Refuse a whole table that it cannot learn from."""
         return
 
+    def check_squares(self, reach: float, purpose: str) -> None:
+        """Refuse targets that lie too near to each other for a result in their squared unit."""
+        return
+
     def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
         """Of the whole table, with these weights by output. `total` sums a function of blocks."""
 
@@ -102,10 +107,15 @@ class Target(Protocol):
     def largest_error(self, targets: Array) -> float:
         """A bound on that of a prediction from these targets."""
 
-    def scores(self, outputs: Array, targets: Array) -> Scores: ...
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
+        """The weights are whole numbers."""
 
     def weighted_score(self, outputs: Array, block: Block) -> Scores:
         """With only the figure `score`."""
+
+    def in_units(self, report: Report, unit: float) -> Report:
+        """Of weighted scores, in which a weight of one counted as `unit`."""
+        return report
 
     def labelled(self, report: Report) -> Report:
         """The report as users see it."""

@@ -8,33 +8,37 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from dtrees.errors import Wording, quantity
+from dtrees.errors import InputError, Wording, quantity
 from dtrees.kernels import Array, ExactSums
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
-from dtrees.table.roles import finite_numbers
+from dtrees.table.roles import TARGET, finite_numbers
 from dtrees.targets.target import Figure, Report, Target
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
+_LEAST_TO_SQUARE = 1e-140
+_TINY, _RAISE = 2.0**-400, 2**600
 _FOR_CLASSES = " For classes, use " + Wording("a classifier.", "--task classification.")
 
 
 @dataclass(frozen=True)
 class ErrorSums(Additive):
-    """A regression's sums: weights, squared and absolute errors, targets, squares, errors."""
-
-    sums: ExactSums
+    sums: ExactSums  # of the weights, absolute errors, targets and errors
+    squares: ExactSums  # of the errors, and of the targets: each as the plain and the raised ones
 
     @staticmethod
     def of(outputs: Array, targets: Array, centre: float, weights: Array) -> "ErrorSums":
         errors, deviations = outputs[:, 0] - targets, targets - centre
-        terms = (errors * errors, np.abs(errors), deviations, deviations * deviations, errors)
-        return ErrorSums(ExactSums.of(weights, *(weights * term for term in terms)))
+        terms = (weights * term for term in (np.abs(errors), deviations, errors))
+        squares = *_squares(errors, weights), *_squares(deviations, weights)
+        return ErrorSums(ExactSums.of(weights, *terms), ExactSums.of(*squares))
 
     def figures(self) -> Report:
-        weight, squared, absolute, target_sum, squares, _ = self.sums.fractions()
+        weight, absolute, target_sum, _ = self.sums.fractions()
+        parts = self.squares.fractions()
+        squared, squares = (parts[at] + parts[at + 1] / _RAISE**2 for at in (0, 2))
         if not weight:
             return dict.fromkeys(("score", "baseline", "rmse", "mae"))
         spread = squares - target_sum * target_sum / weight
@@ -42,13 +46,24 @@ class ErrorSums(Additive):
         return {
             "score": float(not squared) if is_constant else float(1 - squared / spread),
             "baseline": float(is_constant),
-            "rmse": math.sqrt(squared / weight),
+            "rmse": _root(squared / weight),
             "mae": float(absolute / weight),
         }
 
     def pinball_loss(self, quantile: float) -> float:
-        weight, _, absolute, _, _, signed = self.sums.fractions()
+        weight, absolute, _, signed = self.sums.fractions()
         return float((absolute / 2 - (Fraction(quantile) - Fraction(1, 2)) * signed) / weight)
+
+
+def _squares(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Those of tiny values would vanish, so they are raised first, and summed apart."""
+    squares, is_tiny = weights * (values * values), np.abs(values) < _TINY
+    squares[is_tiny] = 0
+    return squares, weights[is_tiny] * np.square(values[is_tiny] * float(_RAISE))
+
+
+def _root(square: Fraction) -> float:
+    return math.sqrt(square * _RAISE**2) / _RAISE if square < _TINY**2 else math.sqrt(square)
 
 
 class Values(Target):
@@ -65,6 +80,7 @@ class Values(Target):
 
     def __init__(self, centre: float = 0.0) -> None:
         self.centre, self.labels, self.columns = centre, np.empty(0), ["prediction"]
+        self.label_type = None
 
     @staticmethod
     def survey(chunk: Part, sampled: Array) -> list[Array]:
@@ -83,6 +99,13 @@ class Values(Target):
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         signed = np.where(weights > 0, targets - self.zero, 0)
         return ExactSums.of(np.abs(signed), weights * np.abs(signed), weights * signed)
+
+    def check_squares(self, reach: float, purpose: str) -> None:
+        if 0 < reach < _LEAST_TO_SQUARE:
+            raise InputError(
+                f"The target varies by about {reach:.0e}, and {purpose} needs the square of that, "
+                "which is too small for a float. Multiply it by a constant."
+            )
 
     def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
         weight, target_sum, squares = total(self._moments).fractions()
@@ -112,14 +135,15 @@ class Values(Target):
 
     def largest_error(self, targets: Array) -> float:
         reach = float(np.abs(targets - self.centre).max(initial=0))
-        return max(4 * reach * reach, 1e-250)
+        return 4 * reach * reach
 
-    def scores(self, outputs: Array, targets: Array) -> ErrorSums:
-        return ErrorSums.of(outputs, targets, self.centre, np.ones(len(targets)))
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ErrorSums:
+        weights = np.ones(len(targets)) if weights is None else weights
+        return ErrorSums.of(outputs, targets, self.centre, weights)
 
     def weighted_score(self, outputs: Array, block: Block) -> ErrorSums:
         return ErrorSums.of(outputs, block.targets, self.centre, block.all_weights())
 
 
 def read_numbers(chunk: Part) -> Array:
-    return finite_numbers(chunk.target, chunk.first_row, "The target", _FOR_CLASSES)
+    return finite_numbers(chunk.target, chunk, TARGET, _FOR_CLASSES)

@@ -28,6 +28,7 @@ class EncodedTable:
     runner: Runner  # which holds the blocks
     target_name: str | None = None
     target_findings: Any = None  # of the survey
+    as_released: "Callable[[], EncodedTable] | None" = None  # if version 1 gave other codes
 
     @property
     def n_rows(self) -> int:
@@ -41,6 +42,9 @@ class EncodedTable:
     @property
     def nbytes(self) -> int:
         return self.n_rows * self.row_bytes
+
+    def check_squares(self, purpose: str) -> None:
+        self.target.check_squares(self.totals.deviations.floats()[0] / self.totals.n_rows, purpose)
 
     def origin(self, seed: int, sampling: Sampling) -> Origin:
         return Origin(seed, self.n_rows, self.totals.checksum, sampling, self.target_name)

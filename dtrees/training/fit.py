@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from dtrees.errors import noting_warnings
 from dtrees.model.fitted import Fit
+from dtrees.model.prediction import with_gaps
 from dtrees.runtime.runner import Runner
+from dtrees.table.source import has_value
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.dates import warn_of_dates
@@ -27,4 +29,7 @@ def run_fit(
     with noting_warnings() as warnings, announcing_compilation(runner):
         fit = train(table or read_table(request, runner), runner)
         warn_of_dates(fit.model)
+    if request.source.undropped and fit.oob_outputs is not None:
+        target = request.source.undropped.whole().target
+        fit = replace(fit, oob_outputs=with_gaps(fit.oob_outputs, has_value(target, None)))
     return replace(fit, warnings=warnings)

@@ -1,8 +1,10 @@
 """The stages that read the user's table: measure, survey and encode."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +15,13 @@ from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.encode import blank_block, encode_part
 from dtrees.table.parts import Part
-from dtrees.table.roles import no_weight, read_weights
+from dtrees.table.roles import BadRows, no_weight, read_groups, read_weights
 from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.source import Source, source_changed
 from dtrees.table.survey.binning import make_schema
 from dtrees.table.survey.findings import Questions, Survey, survey_chunk
+from dtrees.table.survey.missed import completed
 from dtrees.table.survey.outline import Outline, is_plain_array
 from dtrees.targets.target import Target
 from dtrees.targets.totals import Totals
@@ -47,36 +50,80 @@ class _Surveyed(Additive):
 
 
 def read_table(request: Request, runner: Runner) -> EncodedTable:
-    runner, selection, kind = runner.beside(request.source), request.selection, request.target_kind
-    source, outline, n_weighty = _outline(request.source, selection.names, runner)
+    runner, kind = runner.beside(request.source), request.target_kind
+    source, outline, n_weighty = _outline(request.source, request.selection.names, runner)
     declared, max_bins = request.declared_categories, request.max_bins
     questions = Questions.of(outline, n_weighty, declared, kind.survey, max_bins)
-    calls = source.calls(_survey, runner.share(questions), source.is_lazy)
-    surveyed = runner.total(calls, "Surveying")
-    survey = surveyed.survey
-    schema, advice = make_schema(survey, questions, selection, source.n_rows, runner.local.map)
+    questions = replace(questions, is_lazy=source.is_lazy)
+
+    def total_over_parts(function: Callable[..., Any], *arguments: Any) -> Any:
+        return runner.total(source.calls(function, *map(runner.share, arguments)), "Surveying")
+
+    with naming_bad_rows(source, partial(kind.survey, sampled=np.empty(0, int)), runner):
+        surveyed = total_over_parts(_survey, questions)
+        survey, selection = surveyed.survey, request.selection
+        plain, advice = make_schema(survey, questions, selection, source.n_rows, runner.local.map)
+        schema, target = (
+            completed(plain, survey, questions, total_over_parts),
+            kind.of(survey.target),
+        )
+
+        def encode(schema: Schema) -> EncodedTable:
+            table = _encode(source, (schema, target), surveyed.fingerprints, runner)
+            return replace(table, target_name=request.target_name, target_findings=survey.target)
+
+        table = encode(schema)
     for message in advice:
         warn(message)
-    table = _encode(source, (schema, kind.of(survey.target)), surveyed.fingerprints, runner)
-    table.target.check(table.totals.deviations)
-    return replace(table, target_name=request.target_name, target_findings=survey.target)
+    target.check(table.totals.deviations)
+    return table if schema.equals(plain) else replace(table, as_released=partial(encode, plain))
 
 
 def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTable:
     """Other rows, with the same codes."""
     runner = runner.beside(source)
     source = align(source, runner)
-    fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.target)))
-    return _encode(source, (table.schema, table.target), fingerprints, runner)
+    with naming_bad_rows(source, table.target.encode, runner):
+        fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.target)))
+        return _encode(source, (table.schema, table.target), fingerprints, runner)
 
 
 def align(source: Source, runner: Runner) -> Source:
     """The source with its lengths known, and its columns cut like X."""
-    return _measure(source, [(_count, partition) for partition in source.partitions], runner)[0]
+    source = _measure(source, [(_count, partition) for partition in source.partitions], runner)[0]
+    return align(source.without_gaps(), runner) if source.has_rows_to_drop else source
+
+
+@contextlib.contextmanager
+def naming_bad_rows(
+    source: Source, read_target: Callable[[Part], Any], runner: Runner
+) -> Iterator[None]:
+    """Any chunk may fail first. So all are read again, for the first row and the count."""
+    try:
+        yield
+    except InputError as error:
+        if not hasattr(error, "bad_rows"):
+            raise
+        source = source if source.lengths else align(source, runner)
+        found = runner.total(source.calls(_find_bad_rows, read_target)) or [error.bad_rows]
+        n_rows = sum(one.n_rows for one in found if one.problem == found[0].problem)
+        counted = "those that have a target" if source.undropped else "the rows of data"
+        raise found[0]._replace(n_rows=n_rows).error(counted) from None
+
+
+def _find_bad_rows(part: Part, read_target: Callable[[Part], Any]) -> list[BadRows]:
+    found = []
+    for chunk, read in itertools.product(part.chunks(), (read_weights, read_target, read_groups)):
+        try:
+            read(chunk)
+        except InputError as error:
+            found += [error.bad_rows] if hasattr(error, "bad_rows") else []
+    return sorted(dict.fromkeys(found), key=lambda one: one.first)
 
 
 def _outline(source: Source, names: list[str], runner: Runner) -> tuple[Source, Outline, int]:
     """As `align`, with the columns' outline and the number of rows that weigh anything."""
+    source = align(source, runner) if source.has_rows_to_drop else source
     if is_plain_array(source.table) and "weights" not in source.columns:
         stated = source.as_stated()
         if stated is not None and stated.n_rows:  # which spares a reading
@@ -105,11 +152,16 @@ def _measure(
         column_lengths[name], by_column[name] = zip(*pairs, strict=True)
     source = source.measured(list(lengths), column_lengths)
     if not source.n_rows:
-        raise no_rows(len(source.features))
+        raise no_rows(source)
     return source, findings, by_column
 
 
-def no_rows(n_columns: int) -> InputError:
+def no_rows(source: Source) -> InputError:
+    if source.undropped:
+        return InputError(
+            "No row has a target. Check the target, and the table's files and filters."
+        )
+    n_columns = len(source.features)
     return InputError(
         f"Found 0 sample(s) (shape=(0, {n_columns})) while a minimum of 1 is required: "
         "the table has no rows. Check the files and filters that it comes from."
@@ -126,13 +178,15 @@ def _count_and_outline(table: Any, columns: tuple[list[int], list[str]]) -> tupl
 
 def _count_weighty(weights: Any) -> tuple[int, int]:
     try:
-        return len(weights), int(np.count_nonzero(read_weights(weights, 0)))
+        return len(weights), int(
+            np.count_nonzero(read_weights(Part(0, weights, [], weights=weights)))
+        )
     except InputError:  # the survey raises it again, when it can name the row
         return _count(weights)
 
 
-def _survey(part: Part, questions: Questions, may_change: bool) -> _Surveyed:
-    fingerprints = [part.fingerprint()] if may_change else []
+def _survey(part: Part, questions: Questions) -> _Surveyed:
+    fingerprints = [part.fingerprint()] if questions.is_lazy else []
     return _Surveyed(part.map_chunks(survey_chunk, questions), fingerprints)
 
 

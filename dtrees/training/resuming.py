@@ -1,17 +1,19 @@
 """Start a fit from the trees of an earlier one: a warm start, or a checkpoint."""
 
+import contextlib
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from dtrees.errors import InputError, warn
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.io.storage import Location, reaching
 from dtrees.targets.target import Target
 from dtrees.training.checkpoint import Checkpoint
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import Settings
-from dtrees.tree import KERNEL_VERSION, Trees
+from dtrees.tree import KERNEL_VERSION, UNLIMITED, Trees
 
 
 class Journal:
@@ -40,6 +42,9 @@ class Journal:
             return []
         return self._checkpoint.read(self.seed, self._layout, leaves, n_trees)
 
+    def has_trees(self, leaves: Target) -> bool:
+        return any(self.stored(leaves, UNLIMITED))
+
     def add(self, first: int, trees: Trees, patience: float = 0.0) -> None:
         """Batches that follow each other may wait so many seconds, to be written as one."""
         if self._checkpoint is not None:
@@ -52,6 +57,29 @@ class Journal:
             trees = Trees.join([trees for _, trees in self._unwritten])
             self._checkpoint.write(self.seed, self._unwritten[0][0], trees)
             self._unwritten, self._written_at = [], time.monotonic()
+
+
+def in_codes_to_resume(
+    table: EncodedTable,
+    settings: Settings,
+    earlier: Ensemble | None,
+    has_stored_trees: Callable[[EncodedTable], bool],
+) -> EncodedTable:
+    """Trees of format version 1 go on with the codes that they were grown on."""
+    if table.as_released is None:
+        return table
+    if earlier is not None:
+        return table if earlier.schema.equals(table.schema) else table.as_released()
+    if settings.checkpoint is None or has_stored_trees(table) or _is_empty(settings.checkpoint):
+        return table
+    released = table.as_released()
+    return released if has_stored_trees(released) else table
+
+
+def _is_empty(folder: Location) -> bool:
+    with contextlib.suppress(OSError, InputError), reaching(folder) as (files, path):
+        return not files.ls(path)
+    return True
 
 
 def check_warm_start(earlier: Ensemble, table: EncodedTable, fits: bool, parameters: str) -> None:

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dtrees.errors import InputError, listing
 from dtrees.kernels import Array
@@ -70,6 +71,7 @@ def class_weights(chosen: Any, table: EncodedTable) -> Array:
         even = sum(sums, Fraction(0)) / sum(map(bool, sums))
         return np.array([float(even / weight) if weight else 0.0 for weight in sums])
     labels = table.target.labels.tolist()
+    chosen = {str(key) if isinstance(key, pd.Interval) else key: chosen[key] for key in chosen}
     # As in scikit-learn, a fold of a cross-validation may lack a class, if it lacks no weight.
     if (unknown := chosen.keys() - set(labels)) and set(labels) - chosen.keys():
         raise InputError(

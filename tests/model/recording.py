@@ -101,6 +101,8 @@ MODELS = {
     "tree-many": _case("DecisionTree", _SMALL, target="many"),
     "tree-value": _case("DecisionTree", _SMALL, target="value", ccp_alpha="cv"),
     **{f"booster-{name}": _case("GradientBoosting", _SMALL, one) for name, one in _LOSSES.items()},
+    "forest-rare": _case("RandomForest", _SMALL, target="two", copies=400, rare=True),
+    "booster-rare": _case("GradientBoosting", _SMALL, target="value", copies=400, rare=True),
     "booster-limits": _case(
         "GradientBoosting",
         _FOR_BOOSTERS[1],
@@ -117,7 +119,8 @@ def rows():
     return pd.read_parquet(STORED / "table.parquet")
 
 
-def fit(case, n_rounds=N_ROUNDS, **more):
+def fit(case, n_rounds=N_ROUNDS, earlier=None, **more):
+    """An `earlier` model is given a warm start."""
     parameters = {"random_state": 7, "verbose": 0} | case | more
     family, target = parameters.pop("family"), parameters.pop("target")
     weights, groups = parameters.pop("weights", None), parameters.pop("groups", None)
@@ -125,6 +128,8 @@ def fit(case, n_rounds=N_ROUNDS, **more):
     if copies := parameters.pop("copies", 0):
         table = pd.concat([table] * copies, ignore_index=True)
         table["noise"] += table.index * 7919 % 100_003 / 100_003
+    if parameters.pop("rare", False):  # levels of which the survey's sample misses a third
+        table["town"] = table["town"].mask(table.index % 997 == 1, table.index.astype(str))
     if parameters.pop("jitter", False):
         table[target] += table.index * 104_729 % 1009 / 1009
     if "strategy" in parameters:
@@ -134,9 +139,8 @@ def fit(case, n_rounds=N_ROUNDS, **more):
     task = "Classifier" if target in ("two", "many") else "Regressor"
     subtrees = dask.config.set({"dtrees.subtree-rows": 25 * max(copies, 1)})
     with warnings.catch_warnings(action="ignore", category=dtrees.DataWarning), subtrees:
-        return getattr(dtrees, family + task)(**parameters).fit(
-            table, target, weights, groups=groups
-        )
+        model = (earlier or getattr(dtrees, family + task)()).set_params(**parameters)
+        return model.fit(table, target, weights, groups=groups)
 
 
 def outputs(model):
@@ -159,7 +163,7 @@ def digest(model):
 
 def record(folder):
     folder.mkdir()
-    fits, models = {}, {}
+    fits, models, longer = {}, {}, {}
     for name, case in FITS.items():
         fits[name] = digest(fit(case))
         if "strategy" not in case:
@@ -171,7 +175,8 @@ def record(folder):
         models[name] = digest(model)
         if case["family"] != "DecisionTree":
             fit(case, N_CHECKPOINTED, checkpoint=str(folder / "checkpoints"))
-    text = json.dumps({"fits": fits, "models": models}, indent=1)
+            longer[name] = digest(fit(case, N_ROUNDS + 1))
+    text = json.dumps({"fits": fits, "models": models, "longer": longer}, indent=1)
     (folder / "digests.json").write_text(text + "\n")
     np.savez_compressed(folder / "outputs.npz", **{n: outputs(fit(MODELS[n])) for n in MODELS})
 

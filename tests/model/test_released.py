@@ -63,6 +63,24 @@ def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp
     assert digest(model) == recorded(version)["models"][name]
 
 
+@pytest.mark.parametrize("name", [name for name in MODELS if not name.startswith("tree")])
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_warm_start_goes_on_as_that_release_would(version, name, grown):
+    earlier = dtrees.load(STORED / version / f"{name}.dtrees")
+    model = recording.fit(MODELS[name], N_ROUNDS + 1, earlier, warm_start=True)
+    assert len(grown) == model._model.trees_per_round
+    assert digest(model) == recorded(version)["longer"][name]
+
+
+@pytest.mark.parametrize("name", ["forest-rare", "booster-rare"])
+def test_another_fits_checkpoint_of_version_1_leaves_the_codes_alone(name, tmp_path):
+    shutil.copytree(STORED / "v1" / "checkpoints", tmp_path / "folder")
+    expected = recording.fit(MODELS[name], random_state=8)
+    model = recording.fit(MODELS[name], random_state=8, checkpoint=tmp_path / "folder")
+    assert_same_model(model, expected)
+    assert model._model.schema.levels[2].rare_code
+
+
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.dtrees")), ids=lambda path: path.stem)
 def test_the_earliest_files_open(path):
     rows, model = pd.read_parquet(STORED / "rows.parquet"), dtrees.load(path)

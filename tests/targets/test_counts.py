@@ -89,7 +89,10 @@ def test_tune_may_choose_between_criteria():
 
 @pytest.mark.parametrize(
     ("y", "message"),
-    [(np.where(np.arange(700) == 7, -2, COUNTS), "one is -2, at row 7"), (0 * COUNTS, "are zero")],
+    [
+        (np.where(np.arange(700) == 7, -2, COUNTS), "negative in 1 row, at row 7"),
+        (0 * COUNTS, "are zero"),
+    ],
 )
 def test_targets_that_are_no_counts_are_refused(y, message):
     with pytest.raises(InputError, match=message):

@@ -1,7 +1,7 @@
 """Splits on the numbers that a server can compute, in place of our codes."""
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,12 +52,17 @@ def tests_of(view: TreeView, schema: Schema) -> Tests:
     return Tests(nodes, columns, thresholds, members, passes_gaps, *following)
 
 
+def _levels_of(schema: Schema, column: int) -> dict[str, Any]:
+    if (levels := schema.levels.get(column)) is None:
+        return {}
+    return {"levels": levels.codes} | ({"other": levels.rare_code} if levels.rare_code else {})
+
+
 def description(model: Ensemble) -> str:
     """What a server needs to make the matrix and to read the result, as JSON."""
     schema = model.schema
     features = [
-        {"name": name, "kind": Kind(schema.kinds[column]).name.lower()}
-        | ({"levels": schema.levels[column].codes} if column in schema.levels else {})
+        {"name": name, "kind": Kind(schema.kinds[column]).name.lower()} | _levels_of(schema, column)
         for column, name in enumerate(schema.names)
     ]
     return json.dumps({"features": features, "classes": model.target.labels.tolist() or None})

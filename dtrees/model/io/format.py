@@ -7,6 +7,7 @@ describes the keys. To change one, raise `FORMAT_VERSION` and add a migration.
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import dtrees
 from dtrees.errors import InputError
@@ -22,10 +23,9 @@ from dtrees.model.io.migrations import migrated
 from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Levels, Schema
 from dtrees.table.selection import Selection
-from dtrees.targets.classes import Classes
+from dtrees.targets.kinds import kind_named
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.target import Target
-from dtrees.targets.values import Values
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Sampling, Trees
 
 _KINDS = ("empty", "number", "boolean", "text", "date", "zoned_date", "duration", "time_of_day")
@@ -95,15 +95,11 @@ _TREES = _Keys(
 
 def pack(fit: Fit, estimator: str | None = None) -> Contents:
     """For a file, which names the estimator's class, or for a pickle."""
-    model, sampling, labels = fit.model, fit.model.origin.sampling, fit.model.target.labels
+    model, sampling = fit.model, fit.model.origin.sampling
     metadata = {
         "format_version": container.FORMAT_VERSION,
         "schema": _pack_schema(model.schema),
-        "target_kind": model.target.name,
-        "intervals": None,
-        "classes": labels.tolist() or None,
-        "class_type": labels.dtype.str if len(labels) else None,
-        "centre": model.target.centre,
+        **_pack_target(model.target),
         "votes_hard": model.predictor.votes_hard,
         "origin": _ORIGIN.pack(model.origin) | {"sampling": _SAMPLING.pack(sampling)},
     }
@@ -160,11 +156,37 @@ def _unpack_schema(stored: dict[str, Any], arrays: dict[str, Array]) -> Schema:
     return schema
 
 
+def _pack_target(target: Target) -> dict[str, Any]:
+    labels, intervals = target.labels, getattr(target, "intervals", None)
+    if intervals is not None:  # as text, since JSON has neither dates nor infinity
+        sides = [list(map(str, side)) for side in (intervals.left, intervals.right)]
+        intervals = {
+            "type": str(intervals.dtype.subtype),
+            "closed": intervals.closed,
+            "sides": sides,
+        }
+    return {
+        "target_kind": target.name,
+        "classes": labels.tolist() or None,
+        "class_type": labels.dtype.str if len(labels) else None,
+        "intervals": intervals,
+        "centre": target.centre,
+    }
+
+
+def _unpack_target(metadata: dict[str, Any]) -> Target:
+    kind, intervals = kind_named(metadata["target_kind"]), metadata["intervals"]
+    if metadata["classes"] is None:
+        return kind(float(metadata["centre"]))
+    if intervals is not None:
+        sides = (pd.Index(side, object).astype(intervals["type"]) for side in intervals["sides"])
+        intervals = pd.IntervalIndex.from_arrays(*sides, intervals["closed"])
+        require(len(intervals) == len(metadata["classes"]))
+    return kind(np.array(metadata["classes"], metadata["class_type"]), intervals)
+
+
 def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Ensemble:
-    schema, labels = _unpack_schema(metadata["schema"], arrays), metadata["classes"]
-    target: Target = Values(float(metadata["centre"]))
-    if labels is not None:
-        target = Classes(np.array(labels, metadata["class_type"]))
+    schema, target = _unpack_schema(metadata["schema"], arrays), _unpack_target(metadata)
     rates, by_class = _SAMPLING.unpack(metadata["origin"]["sampling"]), arrays["class_weights"]
     require(len(by_class) in (0, len(target.labels)))
     sampling = Sampling(**rates, class_weights=by_class)

@@ -6,34 +6,43 @@ from collections.abc import Iterable
 import pandas as pd
 
 from dtrees.errors import Wording, listing
-from dtrees.table.columns import Kind
-from dtrees.table.schema import Schema, plain_spelling
+from dtrees.table.columns import ISO_DATE, Kind
+from dtrees.table.schema import REMEDY, Schema, plain_spelling
 from dtrees.table.survey.findings import LevelCounts
 
 FEWEST_ROWS_TO_JUDGE = 50
+_SPELLINGS = {
+    Kind.DATE: ISO_DATE,
+    Kind.TIME_OF_DAY: r"\d\d:\d\d:\d\d(?:\.\d+)?$",
+    Kind.DURATION: r"(?:-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d",
+}
+_MADE_BY_DASK = (
+    " Dask itself turns columns of objects into text, unless its setting dataframe.convert-string "
+    "is False when the frame is made."
+)
 
 
-def advise(schema: Schema, row_numbers: list[int], counted: dict[int, LevelCounts]) -> list[str]:
-    ids, numbers_as_text = row_numbers, []
+def advise(
+    schema: Schema, row_numbers: list[int], counted: dict[int, LevelCounts], is_lazy: bool
+) -> list[str]:
+    ids, advice = row_numbers, list[str]()
     for column, counts in counted.items():
-        if len(counts.sampled) < FEWEST_ROWS_TO_JUDGE:
-            continue
-        if len(counts.sampled) >= 0.99 * counts.sampled.total():
+        has_many = len(counts.sampled) >= FEWEST_ROWS_TO_JUDGE
+        may_be_spelt = schema.kinds[column] == Kind.TEXT and (has_many or is_lazy)
+        if may_be_spelt and (kind := _spelt_kind(list(counts.sampled), has_many)):
+            advice.append(
+                f"{schema.names[column]!r}: text that mostly spells {kind.plural}, taken as "
+                f"categories without an order. If they are {kind.plural}, convert them with "
+                f"{REMEDY[kind]}.{_MADE_BY_DASK * is_lazy}"
+            )
+        elif has_many and len(counts.sampled) >= 0.99 * counts.sampled.total():
             ids.append(column)
-        if schema.kinds[column] == Kind.TEXT and _are_measurements(list(counts.sampled)):
-            numbers_as_text.append(column)
-    advice: list[str] = []
     if names := [schema.names[column] for column in sorted(ids)]:
         flags = " ".join(f"--ignore {shlex.quote(name)}" for name in names[:8])
         advice.append(
             f"{listing(names)}: every row has a value of its own, like an id. Trees can learn "
             "such a column by heart. Unless it means something, pass "
             + Wording(f"ignore={names[:8]!r}.", f"{flags}.")
-        )
-    if names := [schema.names[column] for column in numbers_as_text]:
-        advice.append(
-            f"{listing(names)}: text that mostly spells numbers, taken as categories without an "
-            "order. If they are numbers, convert them with pandas.to_numeric."
         )
     for column, counts in counted.items():
         advice += lookalikes(f"column {schema.names[column]!r}", counts.distinct or [])
@@ -53,8 +62,14 @@ def lookalikes(subject: str, levels: Iterable[object]) -> list[str]:
     return []
 
 
-def _are_measurements(names: list[str]) -> bool:
-    """Numbers, but not codes with leading zeros."""
+def _spelt_kind(names: list[str], has_many: bool) -> Kind | None:
+    """A few whole numbers, or any with a leading zero, are taken for codes."""
     texts = pd.Series(names, dtype=object)
+    if names and set(names) <= {"True", "False"}:
+        return Kind.BOOLEAN
+    for kind, pattern in _SPELLINGS.items():
+        if texts.str.match(pattern).mean() > 0.9:
+            return kind
     are_numbers = pd.to_numeric(texts, errors="coerce").notna().mean() > 0.9
-    return bool(are_numbers and not texts.str.match(r"0\d").any())
+    are_codes = texts.str.match(r"0\d").any() or not (has_many or any("." in one for one in names))
+    return Kind.NUMBER if are_numbers and not are_codes else None

@@ -47,7 +47,7 @@ def make_schema(
     levels = dict(sorted(levels.items()))
     schema = Schema(selection, questions.kinds, edges, np.cumsum(edge_counts), levels)
     row_numbers = numeric[counts_rows & (questions.kinds[numeric] == Kind.NUMBER)]
-    return schema, advise(schema, row_numbers.tolist(), counted)
+    return schema, advise(schema, row_numbers.tolist(), counted, questions.is_lazy)
 
 
 def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> _Binned:

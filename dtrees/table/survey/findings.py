@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.kernels import Array, named_key, row_uniforms
-from dtrees.table.columns import Kind, as_levels, column_at
+from dtrees.table.columns import Chunk, Kind, as_levels, column_at
 from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
 from dtrees.table.roles import read_weights
@@ -34,6 +34,7 @@ class Questions:
     survey_target: SurveyTarget
     max_bins: int
     sampled_share: float
+    is_lazy: bool = False
 
     @staticmethod
     def of(
@@ -50,11 +51,11 @@ class Questions:
             orders,
             survey_target,
             max_bins,
-            min(1.0, _sample_size(len(has_values), max_bins) / n_rows),
+            min(1.0, sample_size(len(has_values), max_bins) / n_rows),
         )
 
 
-def _sample_size(n_columns: int, max_bins: int) -> int:
+def sample_size(n_columns: int, max_bins: int) -> int:
     """About 32 MiB, within bounds that keep quantiles sound and a wide table's sample small."""
     fewest = max(min(2**15, 2**24 // n_columns), 4 * max_bins)
     return max(fewest, min(2**17, 2**22 // n_columns))
@@ -83,6 +84,7 @@ def _within(levels: set[str] | None, limit: int) -> set[str] | None:
 class Survey:
     samples: list[Array]  # each [numeric column, row]
     distinct: Distinct | None  # None if the sample is the whole table
+    extremes: Array  # [numeric column]: minus the lowest of all values, and the highest
     levels: list[LevelCounts]
     target: Any
 
@@ -90,26 +92,33 @@ class Survey:
         return Survey(
             self.samples + other.samples,
             self.distinct and other.distinct and self.distinct + other.distinct,
+            np.maximum(self.extremes, other.extremes),
             [mine + theirs for mine, theirs in zip(self.levels, other.levels, strict=True)],
             self.target + other.target,
         )
 
 
-def survey_chunk(chunk: Part, questions: Questions) -> Survey:
-    weights = read_weights(chunk.weights, chunk.first_row)
-    counts = slice(None) if weights.all() else weights > 0
-    is_whole = questions.sampled_share == 1
-    uniforms = row_uniforms(_SAMPLE_KEY, chunk.first_row, len(chunk))[counts]
-    sampled = np.flatnonzero(uniforms < questions.sampled_share)
+def weighty_cells(chunk: Part) -> tuple[Chunk, Array]:
+    """The features of the rows that weigh anything, and which those are."""
+    weights, cells = read_weights(chunk), chunk.cells()
+    if weights.all():
+        return cells, np.arange(len(chunk))
+    return cells.take(rows := np.flatnonzero(weights), axis=0), rows
 
-    cells, numeric = chunk.cells(), questions.numeric_columns
-    if isinstance(counts, np.ndarray):
-        cells = cells.take(np.flatnonzero(counts), axis=0)
+
+def survey_chunk(chunk: Part, questions: Questions) -> Survey:
+    (cells, rows), numeric = weighty_cells(chunk), questions.numeric_columns
+    is_whole = questions.sampled_share == 1
+    uniforms = row_uniforms(_SAMPLE_KEY, chunk.first_row, len(chunk))[rows]
+    sampled = np.flatnonzero(uniforms < questions.sampled_share)
     grids = list(grids_of(cells, numeric, questions.kinds))
     sample, distinct = np.empty((len(numeric), len(sampled))), None
     for places, grid in grids:
         sample[places] = grid.take(sampled)
+    extremes = np.full((len(numeric), 2), -np.inf)
     if not is_whole:
+        for places, grid in grids:
+            extremes[places] = grid.extremes()
         distinct = Distinct.of(grids, np.zeros(len(numeric), bool), questions.max_bins)
     levels = []
     for column in questions.category_columns:
@@ -119,8 +128,8 @@ def survey_chunk(chunk: Part, questions: Questions) -> Survey:
         limit = questions.max_bins
         levels.append(LevelCounts(_within(present, limit), in_sample, limit))
 
-    target = questions.survey_target(chunk, np.arange(len(chunk))[counts][sampled])
-    return Survey([sample], distinct, levels, target)
+    target = questions.survey_target(chunk, rows[sampled])
+    return Survey([sample], distinct, extremes, levels, target)
 
 
 def _count(indices: Array, names: list[str]) -> Counter[str]:

@@ -15,7 +15,7 @@ from dtrees.training.boosting.rounds import Round, constant_trees, diverged
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
-from dtrees.training.resuming import Journal, check_warm_start
+from dtrees.training.resuming import Journal, check_warm_start, in_codes_to_resume
 from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
 from dtrees.tree import Sampling, Trees
 
@@ -32,9 +32,15 @@ def fit_booster(
     earlier: Boosted | None,
 ) -> Fit:
     """With the trees of an `earlier` fit on the same rows, it boosts on from them."""
+    share = settings.validation_fraction if _stops_early(settings, [table]) else 0
+    plan = Plan.of(settings, table, 0.0 if held_out else float(share or 0))
+
+    def has_stored_trees(one: EncodedTable) -> bool:
+        return Journal(settings, one, settings.identity(plan), None).has_trees(Boosted.leaf_target)
+
+    table = in_codes_to_resume(table, settings, earlier, has_stored_trees)
+    plan = plan.for_layout(table.schema.layout)
     tables = [table, read_like(table, held_out, runner)] if held_out else [table]
-    holds_out = _stops_early(settings, tables) and not held_out
-    plan = Plan.of(settings, table, float(settings.validation_fraction or 0) if holds_out else 0.0)
     both = replace(table, lengths=[length for one in tables for length in one.lengths])
     strategy = choose_strategy(settings.strategy, both, runner, plan.state_per_row)
     plan, rounds, trees = _grow_rounds(plan, tables, settings, strategy, runner, earlier)

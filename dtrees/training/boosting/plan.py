@@ -1,6 +1,6 @@
 """A booster's parameters, and what follows from them and a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,7 @@ class Plan:
     def of(settings: BoostSettings, table: EncodedTable, validation_share: float) -> "Plan":
         schema, by_class = table.schema, class_weights(settings.class_weight, table)
         total_weight(table.totals, by_class)  # which refuses a total of zero
+        table.check_squares("boosting")
         categories = schema.layout.category_columns
         if len(crowded := categories[schema.layout.n_codes[categories] > MOST_CODES_IN_A_SET]):
             warn(
@@ -91,6 +92,9 @@ class Plan:
             float(settings.subsample),
             validation_share,
         )
+
+    def for_layout(self, layout: Layout) -> "Plan":
+        return replace(self, layout=layout, rules=self.rules._replace(set_words=layout.set_words))
 
     @property
     def n_scores(self) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from dtrees.errors import warn
+from dtrees.errors import InputError, warn
 from dtrees.kernels import Array
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
@@ -20,7 +20,7 @@ from dtrees.tree import UNLIMITED, Builder
 from dtrees.tree.bag import MAX_COUNT, MAX_RATE, Sampling
 
 _ROOM_FOR_A_WEIGHT = 2.0**32 - 2 * MAX_COUNT  # rounding may add one to each draw
-_FEWEST_SENSIBLE_DRAWS = 10
+_FEWEST_SENSIBLE_DRAWS, _MOST_DRAWS = 10, 1e150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +90,7 @@ def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, 
         "min_impurity_decrease": (builder.min_impurity_decrease, 0),
         "balances_each_bag": (builder.balances_each_bag, False),
         "ccp_alpha": (builder.ccp_alpha, 0),
-        "n_codes": (builder.layout.n_codes.tolist(), None),
+        "n_codes": (table.schema.layout.n_codes.tolist(), None),
         "n_rows": (table.n_rows, None),
         "partitions": (table.lengths if strategy == "per_partition" else None, None),
     }
@@ -123,6 +123,11 @@ def _sampling(
 def _count_draws(max_samples: float | None, n_rows: int, weight: float) -> int:
     if max_samples is None or isinstance(max_samples, Integral):
         return int(max_samples or n_rows)
+    if max_samples * weight > _MOST_DRAWS:
+        raise InputError(
+            f"max_samples={max_samples} of a total weight of {weight:g} is over {_MOST_DRAWS:g} "
+            "draws for each tree. Lower it."
+        )
     n_draws = max(1, int(max_samples * weight))
     if n_draws < min(_FEWEST_SENSIBLE_DRAWS, max_samples * n_rows / 2):
         warn(

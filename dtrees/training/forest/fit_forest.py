@@ -20,7 +20,7 @@ from dtrees.training.forest.leaf_targets import bytes_of_leaf_targets, count_lea
 from dtrees.training.forest.per_partition import grow_per_partition
 from dtrees.training.forest.replicated import grow_replicated
 from dtrees.training.forest.sharded import grow_sharded
-from dtrees.training.resuming import Journal, check_warm_start
+from dtrees.training.resuming import Journal, check_warm_start, in_codes_to_resume
 from dtrees.training.scoring.out_of_bag import score_out_of_bag
 from dtrees.training.sizing import arrange
 from dtrees.tree import BAG_VERSION, Builder, Trees
@@ -36,8 +36,15 @@ def fit_forest(
     table: EncodedTable, runner: Runner, settings: ForestSettings, earlier: Ensemble | None = None
 ) -> Fit:
     """With the trees of an `earlier` fit on the same rows, it grows only the rest."""
-    strategy, table = arrange(settings.strategy, table, runner)
     builder = make_builder(settings, table)
+
+    def has_stored_trees(one: EncodedTable) -> bool:
+        journal = Journal(settings, one, identity(builder, one, settings.strategy), None)
+        return journal.has_trees(one.target)
+
+    table = in_codes_to_resume(table, settings, earlier, has_stored_trees)
+    builder = replace(builder, layout=table.schema.layout)
+    strategy, table = arrange(settings.strategy, table, runner)
     builder, finished = grow_trees(builder, table, settings, strategy, runner, earlier)
     # Gathering takes the finished trees, so those that workers will score are set aside first.
     on_cluster = settings.oob_score and table.runner is not runner.local

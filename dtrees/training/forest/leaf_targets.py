@@ -8,6 +8,7 @@ from dtrees.kernels import Array
 from dtrees.model.quantiles import MAX_POINTS, LeafTargets
 from dtrees.runtime.adding import Each
 from dtrees.training.encoded import EncodedTable
+from dtrees.training.forest.points import choose_points, nearest_places
 from dtrees.tree import NODES, Block, Predictor, Trees, find_leaves
 
 _ROUND_VISITS = 2**22  # rows times trees
@@ -36,8 +37,7 @@ def bytes_of_leaf_targets(n_rows: int, trees: Trees) -> int:
 
 
 def count_leaf_targets(trees: Trees, table: EncodedTable) -> LeafTargets:
-    points = np.unique(np.concatenate(table.target_findings))
-    points = points[np.unique(np.linspace(0, len(points) - 1, MAX_POINTS).astype(int))]
+    points = choose_points(table)
     arguments = points, float(table.totals.heaviest[0])
     sizes, places, shares = [np.zeros(1, np.int64)], [], []
     step = max(1, _ROUND_VISITS // table.n_rows)
@@ -60,6 +60,6 @@ def _count(block: Block, trees: Predictor, points: Array, heaviest: float) -> Ea
     weights = block.all_weights()
     counts = weights > 0
     whole = np.ceil(weights[counts] / heaviest * _HEAVIEST)
-    places = np.searchsorted(points[:-1] / 2 + points[1:] / 2, block.targets[counts])
+    places = nearest_places(points, block.targets[counts])
     leaves = find_leaves(trees, block.codes)[counts]
     return Each([_Counts.of(by_row * MAX_POINTS + places, whole) for by_row in leaves.T])

@@ -1,10 +1,14 @@
 """Score a fitted model on any rows. Only sums leave the workers."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from dtrees.errors import InputError, listing, warn
+from dtrees.kernels import ExactSums
 from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.adding import total
 from dtrees.runtime.runner import Runner
@@ -12,7 +16,8 @@ from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight, read_weights
 from dtrees.table.source import Source, source_changed
 from dtrees.targets.target import Report, Scores
-from dtrees.training.reading import align, no_rows
+from dtrees.training.reading import align, naming_bad_rows, no_rows
+from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
 from dtrees.tree import Block
 
 _EXAMPLES = 8
@@ -35,12 +40,26 @@ class _Found:
 
 
 def evaluate(model: Ensemble, source: Source, runner: Runner) -> Report:
-    found = _in_one_pass(type(model).score, model, source, runner)
+    """With weights, it has no `error_by_trees`, and its counts by class are sums of weights."""
+    if "weights" not in source.columns:
+        sums = _checked(_in_one_pass(type(model).score, model, source, runner), model)
+        return sums.report() | model.own_figures(sums.scores)
+    weight, n_rows = _in_one_pass(_sum_weights, model.first(0), source, runner).result.floats()
+    if not weight:
+        raise no_weight()
+    unit = power_of_two_within(min(ROOM_FOR_A_SUM / weight, 1e300))
+    found = _in_one_pass(functools.partial(_weighted_scores, unit), model, source, runner)
+    counts = {"rows_scored": int(n_rows), "rows_unscored": found.n_rows - int(n_rows)}
+    scores = _checked(found, model)
+    return model.target.in_units(counts | scores.figures() | model.own_figures(scores), unit)
+
+
+def _checked(found: _Found, model: Ensemble) -> Any:
     if found.n_unknown == found.n_rows:
         raise InputError(_unknown_labels(found, model))
     if found.n_unknown:
         warn(_unknown_labels(found, model))
-    return model.report(found.result)
+    return found.result
 
 
 def score(model: Ensemble, source: Source, runner: Runner) -> float:
@@ -65,14 +84,10 @@ def _in_one_pass(
         # Dask computes X and y apart, so rows that come in another order would pair wrongly.
         fingerprints = runner.gather(measured.calls(Part.fingerprint), "Checking the rows")
         calls = [(*call, one) for call, one in zip(calls, fingerprints, strict=True)]
-    try:
+    with naming_bad_rows(measured, model.target.encode, runner):
         found = runner.total(calls, "Scoring")
-    except InputError:
-        if source.is_lazy and not measured.lengths:  # again, to name a row by its number
-            runner.total(align(source, runner).calls(_evaluate, shared, function))
-        raise
     if not found.n_rows:
-        raise no_rows(len(source.features))
+        raise no_rows(measured)
     return found
 
 
@@ -84,12 +99,21 @@ def _evaluate(
 
     def evaluate_chunk(chunk: Part) -> _Found:
         targets, unknown = model.target.encode(chunk)
-        weights = read_weights(chunk.weights, chunk.first_row)
+        weights = read_weights(chunk)
         block = Block(model.schema.encode_new_rows(chunk), targets, weights, chunk.first_row)
         n_unknown = int((targets == model.target.n_outputs).sum()) if unknown else 0
         return _Found(function(model, block), len(chunk), n_unknown, unknown[:_EXAMPLES])
 
     return total(map(evaluate_chunk, part.chunks()))
+
+
+def _sum_weights(model: Ensemble, block: Block) -> ExactSums:
+    return ExactSums.of(block.weights, block.weights > 0)
+
+
+def _weighted_scores(unit: float, model: Ensemble, block: Block) -> Scores:
+    whole = np.ceil(block.weights * unit)
+    return model.target.scores(model.outputs(block.codes), block.targets, whole)
 
 
 def _weighted_score(model: Ensemble, block: Block) -> Scores:

@@ -24,10 +24,10 @@ _DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
 @dataclass(frozen=True)
 class _Sample:
     donors: list[Array]
-    largest_error: float
+    extremes: Array  # of the targets
 
     def __add__(self, other: "_Sample") -> "_Sample":
-        return _Sample(self.donors + other.donors, max(self.largest_error, other.largest_error))
+        return _Sample(self.donors + other.donors, np.append(self.extremes, other.extremes))
 
 
 def permutation_importance(model: Averaged, source: Source, runner: Runner) -> tuple[Array, Array]:
@@ -54,7 +54,9 @@ def _choose_swap(model: Averaged, source: Source, runner: Runner) -> Swap:
         if len(donors) >= _FEWEST_DONORS // 2 or share >= 1:
             break
         share *= 16  # as most rows weigh nothing
-    scale = power_of_two_within(ROOM_FOR_A_SUM / source.n_rows / sample.largest_error)
+    model.target.check_squares(float(np.ptp(sample.extremes)), "permutation importance")
+    largest_error = max(model.target.largest_error(sample.extremes), 1e-250)
+    scale = power_of_two_within(ROOM_FOR_A_SUM / source.n_rows / largest_error)
     return Swap(key, donors, scale)
 
 
@@ -62,7 +64,9 @@ def _sample(part: Part, model: Averaged, key: int, share: float) -> _Sample:
     block = encode_part(part, model.schema, model.target)
     counts = block.all_weights() > 0
     is_donor = counts & (row_uniforms(key, block.first_row, len(block)) < share)
-    return _Sample([block.codes[is_donor]], model.target.largest_error(block.targets[counts]))
+    targets = block.targets[counts]
+    extremes = np.array([targets.min(), targets.max()] if len(targets) else [])
+    return _Sample([block.codes[is_donor]], extremes)
 
 
 def _changes(part: Part, model: Averaged, swap: Swap, checksum: int) -> Array:

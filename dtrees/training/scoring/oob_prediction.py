@@ -11,16 +11,18 @@ from dtrees.model.averaged import Averaged
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import (
     Output,
+    as_pandas,
+    compute,
     empty_like,
     in_graph_once,
-    predict_in_memory,
     predict_part,
+    with_gaps,
 )
 from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels
-from dtrees.table.source import Source, source_changed
+from dtrees.table.source import Source, has_value, source_changed
 from dtrees.training.reading import align
 from dtrees.tree import BAG_VERSION
 
@@ -38,15 +40,28 @@ def oob_predictions(model: Averaged, part: Part, may_have_gaps: bool) -> Array:
 
 def predict_out_of_bag(model: Ensemble, source: Source, output: Output, runner: Runner) -> Any:
     source, checksums = recognise(model, source, runner)
+    whole = source.undropped or source  # a row that was dropped gets a gap
+    targets = whole.columns["target"]
     if not source.is_lazy:
-        return predict_in_memory(model, source.whole(), output, runner.local.n_threads)
-    calls = source.calls(_predict_checked, in_graph_once(model), in_graph_once(output))
-    pieces = [
-        dask.delayed(reading, traverse=False)(*arguments, checksum)
-        for (reading, *arguments), checksum in zip(calls, checksums, strict=True)
-    ]
+        values = compute(model, source.whole(), output, runner.local.n_threads)
+        values = _beside_dropped(values, targets.partitions[0], targets.position)
+        return values if output.kept is None else as_pandas(values, whole.table, output, model)
+    shared, pieces = (in_graph_once(model), in_graph_once(output)), []
+    for index, (reading, *arguments) in enumerate(source.calls(_predict_checked, *shared)):
+        values = dask.delayed(reading, traverse=False)(*arguments, checksums[index])
+        values = dask.delayed(_beside_dropped)(values, targets.partitions[index], targets.position)
+        pieces.append(dask.delayed(_like_partition)(values, whole.partitions[index], *shared))
     meta = predict_part(Part(0, empty_like(source.table), source.features), model, output)
-    return _collection(pieces, meta, source)
+    return _collection(pieces, meta, whole)
+
+
+def _beside_dropped(values: Array, partition: Any, position: int | None) -> Array:
+    is_whole = len(values) == partition.shape[0]
+    return values if is_whole else with_gaps(values, has_value(partition, position))
+
+
+def _like_partition(values: Array, table: Any, model: Ensemble, output: Output) -> Any:
+    return as_pandas(values, table, output, model) if has_labels(table) else values
 
 
 def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, list[int]]:
@@ -96,7 +111,7 @@ def _checksum(part: Part, model: Ensemble) -> int:
 def _predict_checked(part: Part, model: Ensemble, output: Output, checksum: int) -> Any:
     if _checksum(part, model) != checksum:
         raise source_changed(part.first_row)
-    return predict_part(part, model, output)
+    return compute(model, part, output, threads=1)
 
 
 def _collection(pieces: list[Any], meta: Any, source: Source) -> Any:

@@ -10,6 +10,7 @@ from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import Part
+from dtrees.table.roles import read_weights
 from dtrees.table.source import Source
 from dtrees.training.reading import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
@@ -19,11 +20,13 @@ from dtrees.training.scoring.oob_prediction import oob_outputs
 class Sample:
     codes: Array
     values: pd.DataFrame  # of the features that were asked for, by their numbers
+    weights: Array
 
     def __add__(self, other: "Sample") -> "Sample":
         if not (len(self.codes) and len(other.codes)):  # whose columns may have other types
             return self if len(self.codes) else other
-        return Sample(np.vstack([self.codes, other.codes]), pd.concat([self.values, other.values]))
+        codes, values = np.vstack([self.codes, other.codes]), pd.concat([self.values, other.values])
+        return Sample(codes, values, np.append(self.weights, other.weights))
 
 
 def sample_rows(
@@ -43,18 +46,30 @@ def sample_predictions(
 def _sampled(function: Any, source: Source, n_rows: int, runner: Runner, *arguments: Any) -> Any:
     runner = runner.beside(source)
     source = source if source.lengths else align(source, runner)
-    calls = source.calls(function, n_rows / source.n_rows, *map(runner.share, arguments))
+    n_weighty = source.n_rows
+    if "weights" in source.columns:
+        n_weighty = max(1, runner.total(source.calls(_count_weighty)))
+    calls = source.calls(function, n_rows / n_weighty, *map(runner.share, arguments))
     return runner.total(calls, "Sampling")
 
 
+def _weights(part: Part) -> Array:
+    return np.ones(len(part)) if part.weights is None else read_weights(part)
+
+
+def _count_weighty(part: Part) -> int:
+    return int(np.count_nonzero(_weights(part)))
+
+
 def _choose(part: Part, share: float) -> Array:
-    return np.flatnonzero(row_uniforms(named_key("sample"), part.first_row, len(part)) < share)
+    uniforms = row_uniforms(named_key("sample"), part.first_row, len(part))
+    return np.flatnonzero((uniforms < share) & (_weights(part) > 0))
 
 
 def _features(part: Part, share: float, model: Ensemble, columns: list[int]) -> Sample:
-    rows = _rows_of(part, _choose(part, share))
+    rows = _rows_of(part, chosen := _choose(part, share))
     values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
-    return Sample(model.schema.encode_new_rows(rows), values)
+    return Sample(model.schema.encode_new_rows(rows), values, _weights(part)[chosen])
 
 
 def _predictions(part: Part, share: float, model: Any, out_of_bag: bool) -> list[Array]:

@@ -14,6 +14,7 @@ from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.forest.building import ForestSettings, make_builder
 from dtrees.training.forest.fit_forest import fit_forest, grow_trees
+from dtrees.training.settings import class_weights
 from dtrees.training.sizing import arrange
 from dtrees.tree import Block, Builder, Predictor, Trees, find_leaves
 from dtrees.tree.bag import Sampling, draw_bag
@@ -31,6 +32,7 @@ class _Path(NamedTuple):
     predictions: Array  # of each node
     firsts: Array  # the candidate from which on it is a leaf
     n_sums: int
+    balance: Array
 
 
 def fit_tree(table: EncodedTable, runner: Runner, settings: ForestSettings) -> Fit:
@@ -47,7 +49,7 @@ def pruning_path(
     builder, tree = _grow_whole(table, settings, 0, runner)
     alphas, gains_left = _links(tree).path()
     weights, by_class = table.totals.weights.floats(), builder.sampling.class_weights
-    weights = weights * by_class if len(by_class) else weights
+    weights = weights * (by_class if len(by_class) else _balance(builder, table))
     impurity = table.target.impurity(builder.rules.criterion, weights, table.total)
     return alphas, np.maximum(impurity - gains_left, 0)
 
@@ -63,12 +65,15 @@ def _choose_alpha(table: EncodedTable, settings: ForestSettings, runner: Runner)
         from_end = (from_end * from_end * from_end * (len(candidates) - 1)).astype(int)
         candidates = candidates[::-1][np.unique(from_end)][::-1]
     changes = ExactSums.zeros(len(candidates) + 1)
+    balance = _balance(builder, table)
     for fold in range(1, _FOLDS + 1):
         tree = trees.one(fold)
         view = TreeView(Predictor(tree, builder.layout, table.target.n_pure))
         predictions = table.target.choose(view.values)
         firsts = np.searchsorted(candidates, _links(tree).alphas)
-        path = _Path(view.predictor, view.parents, predictions, firsts, len(candidates) + 1)
+        path = _Path(
+            view.predictor, view.parents, predictions, firsts, len(candidates) + 1, balance
+        )
         changes += table.total(_error_changes, path, builder.sampling, table.target)
     losses = list(itertools.accumulate(changes.fractions()[:-1]))
     return float(max(zip((-loss for loss in losses), candidates, strict=True))[1])
@@ -78,6 +83,7 @@ def _grow_whole(
     table: EncodedTable, settings: ForestSettings, n_folds: int, runner: Runner
 ) -> tuple[Builder, Trees]:
     """The unpruned tree, and then one without each fold."""
+    table.check_squares("pruning")
     settings = replace(settings, ccp_alpha=0.0, n_estimators=1 + n_folds)
     builder = make_builder(settings, table)
     sampling = builder.sampling._replace(n_folds=n_folds)
@@ -86,18 +92,26 @@ def _grow_whole(
     return builder, grow_trees(builder, table, settings, strategy, runner)[1].take()
 
 
+def _balance(builder: Builder, table: EncodedTable) -> Array:
+    """By output, the factors that the builder puts on a bag's weights once it is drawn."""
+    is_balanced = builder.balances_each_bag
+    return class_weights("balanced", table) if is_balanced else np.ones(table.target.n_outputs)
+
+
 def _links(tree: Trees) -> Links:
     return weakest_links(tree.nodes, tree.gains[:, 0])
 
 
 def _error_changes(block: Block, path: _Path, sampling: Sampling, target: Target) -> ExactSums:
     """How the held-out error changes at each candidate."""
-    tree, parents, predictions, firsts, n_sums = path
+    tree, parents, predictions, firsts, n_sums, balance = path
     key = int(tree.trees.bags[0, 0])
     rows = draw_bag(block, sampling._replace(n_folds=0), key)
     rows = rows[~np.isin(rows["row"], draw_bag(block, sampling, key)["row"])]
     nodes = find_leaves(tree, block.codes[rows["row"]])[:, 0]
     changes, targets, weights = ExactSums.zeros(n_sums), rows["target"], rows["weight"]
+    if (balance != 1).any():
+        weights = weights * balance[targets.astype(np.intp)]
     before = np.zeros(len(nodes))
     while len(nodes):
         losses = weights * target.errors(predictions[nodes], targets)

@@ -1,0 +1,148 @@
+"""Whatever holds a user's rows, as a DataFrame, an array or a CSR matrix: in memory or on Dask.
+
+A partition of a Dask collection passes through the very function that rows in memory do.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dask
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dtrees.errors import InputError
+from dtrees.table import rasters
+from dtrees.table.parts import is_sparse
+from dtrees.table.selection import has_labels, positions_of
+
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def is_lazy(values: Any) -> bool:
+    return dask.is_dask_collection(values)
+
+
+def as_table(X: Any) -> Any:
+    """With two dimensions, and whole rows in a chunk."""
+    X = rasters.as_rows(X) if rasters.is_raster(X) else rasters.bare(X)
+    if is_lazy(X) and not hasattr(X, "ndim"):
+        raise InputError(f"X is a Dask {type(X).__name__}. Pass a Dask DataFrame or array.")
+    X = X if is_lazy(X) else _in_memory(_from_records(X))
+    if X.ndim > 2:
+        raise InputError(
+            f"Expected a 2D table for X, got {X.ndim} dimensions. Make each cell a row, with "
+            "X.reshape(-1, X.shape[-1]), or pass an xarray Dataset of one variable a feature."
+        )
+    if X.ndim < 2:
+        raise InputError(
+            f"Expected a 2D table for X, got {X.ndim} dimension(s). Reshape your data: use "
+            "X.reshape(-1, 1) or to_frame() for one feature, or X.reshape(1, -1) for one row."
+        )
+    if is_lazy(X) and not has_labels(X):
+        if np.isnan(X.shape[1]):
+            X = X.copy().compute_chunk_sizes()
+        if X.numblocks[1] > 1:
+            X = X.rechunk({1: -1})
+    return X
+
+
+def as_column(values: Any, role: str) -> Any:
+    """A Series or an array of one dimension."""
+    if is_sparse(values):
+        raise InputError(f"{role} is a sparse matrix. Pass a dense array of one dimension.")
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        values = pd.Series(values)
+    values = rasters.bare(values)
+    values = values if is_lazy(values) else _in_memory(values)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[values.columns[0]] if has_labels(values) else values[:, 0]
+    if values.ndim != 1:
+        raise InputError(
+            f"{role} should be a 1d array, with one value for each row of X, or a column's name. "
+            f"It has {values.ndim} dimensions."
+        )
+    return values
+
+
+def conformed(values: Any) -> Any:
+    """Dask checks no partition against its collection, so this does, as each one is read."""
+    if not is_lazy(values):
+        return values
+    if hasattr(values, "map_partitions"):
+        from dask.dataframe.utils import make_meta  # slow to import, and loaded by now
+
+        labels, meta = list(values.columns) if values.ndim == 2 else [], make_meta(values)
+        return values.map_partitions(conform, labels, meta=meta, enforce_metadata=False)
+    return values.map_blocks(conform, [], meta=np.empty((0,) * values.ndim, values.dtype))
+
+
+def conform(partition: Any, labels: list[Any]) -> Any:
+    """A partition with these columns, in this order."""
+    if labels and has_labels(partition) and list(partition.columns) != labels:
+        partition = partition.iloc[:, positions_of(labels, partition, "Every partition needs")]
+    return _in_memory(partition)
+
+
+def _from_records(X: Any) -> Any:
+    """A dict of values or a Series with names for an index is one row, and a list of them many."""
+    if isinstance(X, pd.Series) and len(X) and pd.api.types.infer_dtype(X.index) == "string":
+        X = X.to_dict()
+    if isinstance(X, Mapping) and not any(map(pd.api.types.is_list_like, X.values())):
+        X = [X]
+    if isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping | pd.Series):
+        if not all(isinstance(row, Mapping | pd.Series) for row in X):
+            raise InputError("X mixes rows that name their values with others. Make each a dict.")
+        return pd.DataFrame([dict(row) for row in X])
+    return X
+
+
+def _in_memory(values: Any) -> Any:
+    if isinstance(values, str):
+        raise InputError(f"X is the text {values!r}. Read the file first, with pandas or Dask.")
+    if hasattr(values, "collect_schema") and hasattr(values, "collect"):  # Polars' lazy frame
+        values = values.collect()
+    if hasattr(values, "to_pandas"):
+        values = values.to_pandas()
+    elif isinstance(values, Mapping):
+        values = pd.DataFrame(dict(values))
+    if isinstance(values, pd.Series):
+        return _with_usable_type(values)
+    if isinstance(values, pd.DataFrame):
+        if any(map(_is_unusable, set(values.dtypes))):
+            columns = [_with_usable_type(column) for _, column in values.items()]
+            return pd.concat(columns, axis=1).set_axis(values.columns, axis=1)
+        return values
+    return values.tocsr() if is_sparse(values) else _as_array(values)
+
+
+def _as_array(values: Any) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        return np.array(values, object)  # NumPy would turn the numbers beside text into text
+    if _is_swapped(array.dtype):
+        array = array.astype(array.dtype.newbyteorder("="))
+    if np.ma.is_masked(values):
+        gaps = {"f": np.nan, "M": np.datetime64("NaT"), "m": np.timedelta64("NaT")}
+        array = array.astype(float if array.dtype.kind in "iu" else array.dtype)
+        array = array if array.dtype.kind in gaps else array.astype(object)
+        array[values.mask] = gaps.get(array.dtype.kind)
+    return array
+
+
+def _is_swapped(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and not dtype.isnative
+
+
+def _is_unusable(dtype: Any) -> bool:
+    """Whether pandas can hold it, but not work on it."""
+    return _is_swapped(dtype) or getattr(dtype, "pyarrow_dtype", None) in _WITHOUT_VIEWS
+
+
+def _with_usable_type(column: pd.Series) -> pd.Series:
+    if not _is_unusable(column.dtype):
+        return column
+    if _is_swapped(column.dtype):
+        return column.astype(column.dtype.newbyteorder("="))
+    cast = pa.array(column).cast(_WITHOUT_VIEWS[column.dtype.pyarrow_dtype])
+    return pd.Series(pd.arrays.ArrowExtensionArray(cast), column.index, name=column.name)

@@ -1,0 +1,97 @@
+"""Make room in a schema for what the survey's sample missed: rare levels, values and extremes.
+
+Format version 1 did without this step, so its warm starts and checkpoints do too.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtrees.kernels import Array
+from dtrees.table.numbers import grids_of
+from dtrees.table.parts import Part
+from dtrees.table.schema import Schema
+from dtrees.table.survey.edges import find_edges
+from dtrees.table.survey.findings import Questions, Survey, weighty_cells
+
+_FEWEST_EDGES_TO_SPARE_ONE = 16
+
+
+@dataclass(frozen=True)
+class _Values:
+    """Of each of some columns, the distinct values of the lowest hashes, in that order."""
+
+    by_column: list[Array]
+    limit: int
+
+    @staticmethod
+    def of(by_column: list[Array], limit: int) -> "_Values":
+        distinct = (np.unique(values[~np.isnan(values)] + 0.0) for values in by_column)
+        return _Values([one[pd.util.hash_array(one).argsort()[:limit]] for one in distinct], limit)
+
+    def __add__(self, other: "_Values") -> "_Values":
+        return _Values.of(list(map(np.append, self.by_column, other.by_column)), self.limit)
+
+
+def completed(
+    schema: Schema, survey: Survey, questions: Questions, total: Callable[..., Any]
+) -> Schema:
+    """`total` reads the table once more, and sums a function of its parts."""
+    levels = dict(schema.levels)
+    for column, counts in zip(questions.category_columns, survey.levels, strict=True):
+        if counts.distinct is None:
+            rare_code = min(len(levels[column].codes) + 1, counts.limit)
+            levels[column] = replace(levels[column], rare_code=rare_code)
+    if survey.distinct is None:
+        return replace(schema, levels=levels)
+
+    edges, numeric = np.split(schema.edges, schema.edge_starts[1:-1]), questions.numeric_columns
+    places = np.flatnonzero(survey.distinct.has_more).tolist()
+    has_room = (place for place in places if len(edges[numeric[place]]) < questions.max_bins - 1)
+    sampled = {place: np.unique(_sampled(survey, place)) for place in has_room}
+    if thin := [place for place, values in sampled.items() if len(values) < questions.max_bins]:
+        found = total(_find_values, numeric[thin], questions)
+        for place, values in zip(thin, found.by_column, strict=True):
+            new = values[~np.isin(values, sampled[place])]
+            sampled[place] = np.sort(np.append(sampled[place], new)[: questions.max_bins])
+            edges[numeric[place]] = find_edges(sampled[place][None], questions.max_bins)[0]
+    for place in places:
+        values = sampled[place] if place in thin else _sampled(survey, place)
+        column, extremes = numeric[place], survey.extremes[place]
+        edges[column] = _fenced(edges[column], values, extremes, questions.max_bins)
+    starts = np.cumsum([0, *map(len, edges)])
+    return replace(schema, edges=np.concatenate(edges), edge_starts=starts, levels=levels)
+
+
+def _sampled(survey: Survey, place: int) -> Array:
+    values = np.concatenate([sample[place] for sample in survey.samples])
+    return values[~np.isnan(values)] + 0.0
+
+
+def _find_values(part: Part, columns: Array, questions: Questions) -> _Values:
+    return part.map_chunks(_values_of_chunk, columns, questions)
+
+
+def _values_of_chunk(chunk: Part, columns: Array, questions: Questions) -> _Values:
+    cells, rows = weighty_cells(chunk)
+    values = np.empty((len(columns), len(rows)))
+    for places, grid in grids_of(cells, columns, questions.kinds):
+        values[places] = grid.take(np.arange(len(rows)))
+    return _Values.of(list(values), questions.max_bins)
+
+
+def _fenced(edges: Array, sampled: Array, extremes: Array, max_bins: int) -> Array:
+    """Values far outside the sample get a bin of their own, at need in place of the finest one."""
+    lowest, highest = float(sampled.min()), float(sampled.max())
+    margin = highest / 2 - lowest / 2
+    is_full = len(edges) + 2 > max_bins - 1
+    if is_full and len(edges) < _FEWEST_EDGES_TO_SPARE_ONE:
+        return edges
+    if -extremes[0] < lowest - margin:
+        edges = np.append(lowest - margin, edges[int(is_full) :])
+    if extremes[1] > highest + margin:
+        edges = np.append(edges[: len(edges) - is_full], highest + margin)
+    return edges
