@@ -89,10 +89,14 @@ def as_rows(raster: Any) -> Any:
     import dask.dataframe as dd  # slow to import
 
     strips = [_in_strips(layer.data).to_delayed().ravel() for layer in layers]
-    frames = [dask.delayed(as_frame)(names, *arrays) for arrays in zip(*strips, strict=True)]
     meta = as_frame(names, *(np.empty(0, layer.dtype) for layer in layers))
+    frames = [dask.delayed(_like)(meta, *arrays) for arrays in zip(*strips, strict=True)]
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(frames, meta, verify_meta=False)
+        return dd.from_delayed(frames, meta)
+
+
+def _like(meta: pd.DataFrame, *arrays: np.ndarray) -> pd.DataFrame:
+    return as_frame(list(meta.columns), *arrays).astype(meta.dtypes)
 
 
 def to_grid(results: Any, grid: Any) -> Any:

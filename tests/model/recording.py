@@ -101,7 +101,9 @@ MODELS = {
     "tree-many": _case("DecisionTree", _SMALL, target="many"),
     "tree-value": _case("DecisionTree", _SMALL, target="value", ccp_alpha="cv"),
     **{f"booster-{name}": _case("GradientBoosting", _SMALL, one) for name, one in _LOSSES.items()},
-    "forest-rare": _case("RandomForest", _SMALL, target="two", copies=400, rare=True),
+    "forest-rare": _case(
+        "RandomForest", _SMALL, target="two", copies=400, rare=True, oob_score=False
+    ),
     "booster-rare": _case("GradientBoosting", _SMALL, target="value", copies=400, rare=True),
     "booster-limits": _case(
         "GradientBoosting",

@@ -166,8 +166,13 @@ def test_big_endian_arrays(lazily):
     assert_same_model(forest_for("many").fit(*swapped), forest_for("many").fit(NUMBERS, y, weights))
 
 
+def in_a_partition(table):
+    """Dask cannot describe a column of views, but a partition can hold one."""
+    return dd.from_map(lambda _: table, [0], meta=TABLE[:0], enforce_metadata=False)
+
+
 @pytest.mark.usefixtures("objects_stay")
-@pytest.mark.parametrize("cut", [lambda table: table, lambda table: from_pieces([table])])
+@pytest.mark.parametrize("cut", [lambda table: table, in_a_partition])
 def test_columns_that_pandas_cannot_work_on(cut):
     def as_views(column):
         return pd.arrays.ArrowExtensionArray(

@@ -52,7 +52,7 @@ def predict_out_of_bag(model: Ensemble, source: Source, output: Output, runner: 
         values = dask.delayed(_beside_dropped)(values, targets.partitions[index], targets.position)
         pieces.append(dask.delayed(_like_partition)(values, whole.partitions[index], *shared))
     meta = predict_part(Part(0, empty_like(source.table), source.features), model, output)
-    return _collection(pieces, meta, whole)
+    return _collection(pieces, meta, whole, output)
 
 
 def _beside_dropped(values: Array, partition: Any, position: int | None) -> Array:
@@ -114,13 +114,14 @@ def _predict_checked(part: Part, model: Ensemble, output: Output, checksum: int)
     return compute(model, part, output, threads=1)
 
 
-def _collection(pieces: list[Any], meta: Any, source: Source) -> Any:
+def _collection(pieces: list[Any], meta: Any, source: Source, output: Output) -> Any:
     # Imported here because they are slow to load, and the user has loaded the one that is needed.
     if has_labels(source.table):
         import dask.dataframe as dd
 
         divisions = source.table.divisions if source.table.known_divisions else None
-        return dd.from_delayed(pieces, meta, divisions, verify_meta=False)
+        # Unverified, Dask cannot make it an array. But only it knows the types of kept columns.
+        return dd.from_delayed(pieces, meta, divisions, verify_meta=output.kept is None)
     import dask.array as da
 
     shapes = [(length, *meta.shape[1:]) for length in source.lengths]
