@@ -4,14 +4,43 @@ import contextlib
 import difflib
 import importlib
 import os
+import re
 import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
+_PASSWORD = re.compile(
+    r"""
+    (?<=://) (?:
+        # A password may hold / and @. But digits there are a port, and one letter is a drive.
+        (?![a-z]:[/\\]) [^\s/:\[]* : (?!\d+[/?]|:\w+://) (?:
+            \S*? @ (?= (?:[\w-]+(?:\.[\w-]+)+|localhost) (?::\d+)? (?:[/?\s'"]|$) ) | \S* @
+        )
+        | [\w.-]+ : (?!\d+\b) [^\n/'"@]* @  # with spaces
+    )
+    | (?: (?<=http://) | (?<=https://) ) [^\s/?]* @  # a token as the user
+    # Libraries also quote a URL without its scheme.
+    | (?<![^\s'"(]) (?!mailto:) [a-z][\w.-]+ : (?![/\\:]) [^\s'"@]{6,} @ (?=\w)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_QUERY = re.compile(r"""(\?|%3F)[\w.~%&-]+?(=|%3D)[^\s'"]*(?<![.,:;)])""", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"(sig|signature|token|key|keyid|secret|password|credential|auth)(=|%3D)|x-amz-", re.IGNORECASE
+)
 
-class InputError(ValueError):
+
+class _Discreet(Exception):
+    """Its message holds no secret, whatever it quotes."""
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*(without_secrets(x) if isinstance(x, str) else x for x in arguments))
+
+
+class InputError(_Discreet, ValueError):
     """The data, a parameter or a file cannot be used. The message names the cause and the fix.
 
     Examples
@@ -37,7 +66,7 @@ class MissingExtraError(InputError, ImportError):
     """An optional dependency is not installed."""
 
 
-class ClusterError(RuntimeError):
+class ClusterError(_Discreet, RuntimeError):
     """The cluster cannot do the work. The message names the likely cause and the fix.
 
     Examples
@@ -94,7 +123,26 @@ class Wording(str):
 def for_command(message: object) -> str:
     """A message, or that of an error or a warning, in the words of the command."""
     text = message.args[0] if isinstance(message, Exception) and message.args else message
-    return getattr(text, "in_command", str(message))
+    return without_secrets(getattr(text, "in_command", str(message)))
+
+
+def without_secrets(text: str) -> str:
+    """Any text, without the passwords and the queries of the URLs in it."""
+    if isinstance(text, Wording):
+        return Wording(without_secrets(str(text)), without_secrets(text.in_command))
+
+    def without_query(word: re.Match[str]) -> str:
+        query = _QUERY.search(word[0])
+        is_secret = query and ("://" in word[0][: query.start()] or _SECRET_NAME.search(query[0]))
+        return _QUERY.sub("", word[0]) if is_secret else word[0]
+
+    return re.sub(r"\S+", without_query, _PASSWORD.sub("", text))
+
+
+def safe_cause(error: BaseException) -> BaseException | None:
+    """For `raise ... from`: the error, unless a traceback of it would show a secret."""
+    shown = "".join(traceback.format_exception(error, limit=0))
+    return error if without_secrets(shown) == shown else None
 
 
 _NOTED: ContextVar[list[str]] = ContextVar("warnings")
@@ -112,6 +160,7 @@ def noting_warnings() -> Iterator[list[str]]:
 
 def warn(message: str) -> None:
     """Warn at the line of the user's program that called dtrees."""
+    message = without_secrets(message)
     _NOTED.get([]).append(str(message))
     package, level, frame = os.path.dirname(__file__) + os.sep, 1, sys._getframe()
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
