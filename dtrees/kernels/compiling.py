@@ -9,8 +9,10 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import logging
 import os
 import tempfile
+import threading
 from collections.abc import Callable
 from importlib.util import resolve_name
 from pathlib import Path
@@ -27,20 +29,38 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
+_FIRST_COMPLAINT = threading.Lock()  # whoever takes it speaks, and keeps it
 
 
 @functools.cache
-def _cache_root() -> Path | None:
-    """A writable folder, or None if there is none."""
+def _cache_root() -> Path:
+    """The first folder that is writable, or else the one to complain of."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     personal = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for parent in [chosen] if chosen else [personal, str(_PACKAGE / "__pycache__")]:
-        folder = Path(parent, "dtrees")
+    parents = [chosen] if chosen else [personal, str(_PACKAGE / "__pycache__")]
+    folders = [Path(parent, "dtrees") for parent in parents]
+    for folder in folders:
         with contextlib.suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
             return folder
-    return None
+    return folders[0]
+
+
+def _complain_of_cache(error: Exception) -> None:
+    """In the log, since a warning can be set to raise, and this is no news about the data."""
+    if not _FIRST_COMPLAINT.acquire(blocking=False):
+        return
+    if isinstance(error, OSError):
+        fault = (
+            f"cannot be used ({error.strerror or error}), so each process compiles them anew. "
+            "Set NUMBA_CACHE_DIR to a writable folder on a local disk that has room."
+        )
+    else:
+        fault = "has a damaged file, so that kernel is compiled again."
+    logging.getLogger("dtrees").warning(
+        "dtrees: the cache of kernels in %s %s", _cache_root(), fault
+    )
 
 
 @functools.cache
@@ -91,6 +111,5 @@ def plain_helper(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Compile a function that only Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
-    if (root := _cache_root()) is not None:
-        cache_in(root / _digest(function), dispatcher)
+    cache_in(_cache_root() / _digest(function), dispatcher, _complain_of_cache)
     return cast(Function, dispatcher)

@@ -1,40 +1,104 @@
 """The names of Numba that its manual does not promise. Each has a test, for when it moves."""
 
+import contextlib
+import glob
+import hashlib
+import pickle
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import locket
-from numba.core import caching, cgutils, config, event
+from numba.core import caching, cgutils, config, event, serialize
 
 BOUNDSCHECK = config.BOUNDSCHECK  # type: ignore[attr-defined]
 WITHOUT_RUNTIME: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
 WITHOUT_PYTHON: dict[str, Any] = {"no_cpython_wrapper": True}
 
 
-def cache_in(folder: Path, dispatcher: Any) -> None:
-    """Without Numba's setting for the folder, which all threads share."""
+class _CheckedStore(caching.CompileResultCacheImpl):
+    """With a checksum, since damaged machine code would crash, or compute something else."""
+
+    def reduce(self, compiled: Any) -> tuple[bytes, bytes]:
+        data = serialize.dumps(super().reduce(compiled))
+        return hashlib.sha256(data).digest(), data
+
+    def rebuild(self, context: Any, stored: tuple[bytes, bytes]) -> Any:
+        checksum, data = stored
+        if hashlib.sha256(data).digest() != checksum:
+            raise ValueError("its checksum does not match")
+        return super().rebuild(context, pickle.loads(data))
+
+
+def cache_in(
+    folder: Path, dispatcher: Any, on_failure: Callable[[Exception], object] = lambda _: None
+) -> None:
+    """Without Numba's setting for the folder, which all threads share.
+
+    If the cache fails, the function is compiled without it.
+    """
     in_tree: Any = caching.CompileResultCacheImpl._locator_classes[1]  # renamed between releases
-    locator = type("Locator", (in_tree,), {"get_cache_path": lambda _: str(folder)})
-    store = type("Store", (caching.CompileResultCacheImpl,), {"_locator_classes": [locator]})
-    cache = type("Cache", (caching.FunctionCache,), {"_impl_class": store})
-    dispatcher._cache, compile_unlocked = cache(dispatcher.py_func), dispatcher.compile
+
+    class Locator(in_tree):
+        def get_cache_path(self) -> str:
+            return str(folder)
+
+        def ensure_cache_path(self) -> None:
+            """Not yet: a failure here would be one of the import."""
+
+    store: Any = type("Store", (_CheckedStore,), {"_locator_classes": [Locator]})
+
+    class Cache(caching.FunctionCache):
+        _impl_class = store
+
+        def load_overload(self, *arguments: Any) -> Any:
+            try:
+                return super().load_overload(*arguments)
+            except Exception as error:  # damage to a pickle can raise anything
+                on_failure(error)
+                try:
+                    for name in _files_of(dispatcher, "nb[ic]"):
+                        (folder / name).unlink()
+                except OSError:
+                    self.disable()
+                return None
+
+        def save_overload(self, *arguments: Any) -> None:
+            try:
+                super().save_overload(*arguments)
+            except OSError as error:
+                on_failure(error)
+
+    dispatcher._cache, compile_unlocked = Cache(dispatcher.py_func), dispatcher.compile
 
     # Numba's cache has no lock, and a race can pair a signature with another's machine code.
     def compile_locked(signature: Any) -> Any:
-        folder.mkdir(parents=True, exist_ok=True)
-        with locket.lock_file(str(folder / f"{dispatcher.__name__}.lock")):
+        lock = locket.lock_file(str(folder / f"{dispatcher.__name__}.lock"))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except OSError as error:
+            on_failure(error)
+            dispatcher._cache.disable()
             return compile_unlocked(signature)
+        try:
+            return compile_unlocked(signature)
+        finally:
+            with contextlib.suppress(OSError):
+                lock.release()
 
     dispatcher.compile = compile_locked
 
 
 def is_compiled(function: Any) -> bool:
     """Whether a kernel is ready, in this process or on disk."""
+    return bool(function.signatures or _files_of(function, "nbi"))
+
+
+def _files_of(function: Any, suffix: str) -> list[str]:
     folder = function.stats.cache_path
-    on_disk = folder is not None and any(Path(folder).glob(f"*.{function.__name__}-*.nbi"))
-    return bool(function.signatures) or on_disk
+    return glob.glob(f"*.{function.__name__}-*.{suffix}", root_dir=folder) if folder else []
 
 
 def on_compiling(notify: Callable[[], object]) -> AbstractContextManager[object]:
