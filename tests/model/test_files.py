@@ -1,12 +1,17 @@
+import functools
+import http.server
+import json
 import os
 import pickle
+import threading
+import traceback
 
 import numpy as np
 import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.model.io import container
+from dtrees.model.io import container, storage
 from tests.support import assert_same_model, forest_for, labelled_table
 
 
@@ -120,3 +125,77 @@ def test_a_message_holds_no_secret(url):
     with pytest.raises(InputError) as refusal:
         dtrees.load(url)
     assert "cret" not in str(refusal.value)
+
+
+@pytest.fixture
+def served(tmp_path):
+    """The URL of the test's folder, on a server that cannot send a part of a file."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://me:hush@127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("name", ["missing", "other"])
+def test_a_signed_url_leaves_no_secret_in_a_traceback(served, tmp_path, name):
+    (tmp_path / "other").write_text("no model")
+    url = f"{served}/{name}?X-Amz-Algorithm=A&X-Amz-Signature=hush"
+    with pytest.raises(InputError, match=f"/{name}'") as refusal:
+        dtrees.load(url)
+    assert "hush" not in "".join(traceback.format_exception(refusal.value))
+
+
+@pytest.mark.parametrize("n_first", [16, 10**4, 10**7])
+def test_a_file_may_end_or_not_within_the_first_read(saved, served, monkeypatch, n_first):
+    expected = dtrees.load(saved)
+    monkeypatch.setattr(container, "_FIRST_BYTES", n_first)
+    for location in (saved, f"{served}/model?sig=hush"):
+        assert_same_model(dtrees.load(location), expected)
+
+
+def with_length(header):
+    return len(header).to_bytes(8, "little") + header
+
+
+@pytest.mark.parametrize("start", [b"", b"a,b\n1,2\n", (2**31).to_bytes(8, "little") + b"{", None])
+def test_a_huge_file_is_refused_by_its_start(saved, monkeypatch, start):
+    """With None, it starts as a model."""
+    if start is not None:
+        saved.write_bytes(start)
+    os.truncate(saved, 2**32)  # which takes no room
+    monkeypatch.setattr(container, "read_bytes", lambda _: pytest.fail("It is read whole."))
+    with pytest.raises(InputError, match="is not a dtrees model"):
+        dtrees.load(saved)
+    saved.unlink()
+
+
+@pytest.mark.parametrize("is_inner", [False, True])
+def test_a_header_that_is_nested_very_deep_is_refused(tmp_path, is_inner):
+    deep = '{"a":' * 500_000 + "0" + "}" * 500_000
+    header = json.dumps({"__metadata__": {"dtrees": deep}}) if is_inner else deep
+    (tmp_path / "model").write_bytes(with_length(header.encode()))
+    with pytest.raises(InputError, match="is not a dtrees model"):
+        dtrees.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+def test_a_name_is_no_pattern(saved, tmp_path, scheme):
+    (tmp_path / "run[1]").mkdir()
+    model, location = dtrees.load(saved), f"{scheme}{tmp_path}/run[1]/m[a].dtrees"
+    for _ in range(2):
+        model.save(location)
+    assert_same_model(dtrees.load(location), model)
+    files, path = storage.locate(location)
+    assert files.ls(path.rpartition("/")[0], detail=False) == [path]
+
+
+def test_an_old_file_is_never_written_to_where_a_rename_cannot_replace_it(saved, monkeypatch):
+    def rename_as_on_windows(*_):
+        raise FileExistsError
+
+    os.link(saved, old := saved.with_name("old"))
+    before = old.read_bytes()
+    monkeypatch.setattr(os, "rename", rename_as_on_windows)
+    forest_for("two").fit(labelled_table(), "y").save(saved)
+    assert old.read_bytes() == before != saved.read_bytes()

@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import subprocess
@@ -6,9 +7,11 @@ import sys
 import fsspec
 import pytest
 import s3fs
+from fsspec.asyn import sync_wrapper
 
 import dtrees
 from dtrees import InputError
+from dtrees.model.io.storage import check_writable, replacing
 from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, forest_for, labelled_table, program, wait_until
 
@@ -98,3 +101,54 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "s3fs", None)
     with pytest.raises(InputError, match=r"\[s3\]"):
         dtrees.load("s3a://bucket/model")
+
+
+@pytest.fixture
+def writes(monkeypatch):
+    """The requests that change an object, of a user who may not delete."""
+    made, call = [], s3fs.S3FileSystem._call_s3
+
+    async def note(files, method, *arguments, **options):
+        if method.startswith("delete"):
+            raise PermissionError
+        if method.startswith(("put", "copy", "complete")):
+            made.append((method, options["Key"]))
+        return await call(files, method, *arguments, **options)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_call_s3", note)
+    monkeypatch.setattr(s3fs.S3FileSystem, "call_s3", sync_wrapper(note))
+    return made
+
+
+def test_a_save_is_one_write_to_the_key(writes):
+    model, url = forest_for("two").fit(TABLE, "y"), "s3://bucket/run[1]/m.dtrees"
+    check_writable(url)
+    model.save(url)
+    assert writes == [("put_object", "run[1]/m.dtrees")]
+    assert_same_model(dtrees.load(url), model)
+
+
+@pytest.mark.slow
+def test_so_is_each_batch_of_a_checkpoint(writes, monkeypatch):
+    forest = forest_for("two", checkpoint="s3://bucket/run[2]")
+    forest.fit(TABLE, "y")
+    assert len(set(writes)) == len(writes) > 0
+    assert all(key.startswith("run[2]/") and key.endswith(".trees") for _, key in writes)
+    monkeypatch.delattr(Builder, "plan")
+    forest.fit(TABLE, "y")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_bytes", [10, 6 * 2**20])
+def test_a_write_that_fails_leaves_the_old_object(monkeypatch, n_bytes):
+    def write_a_part():
+        with replacing("s3://bucket/kept") as file:
+            file.write(bytes(n_bytes))
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "default_block_size", 5 * 2**20)
+    fsspec.filesystem("s3").pipe_file("bucket/kept", b"old")
+    with pytest.raises(KeyboardInterrupt):
+        write_a_part()
+    gc.collect()
+    assert fsspec.filesystem("s3").cat_file("bucket/kept") == b"old"

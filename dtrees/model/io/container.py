@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, safe_cause
 from dtrees.kernels import Array
-from dtrees.model.io.storage import Location, read_bytes, replacing, shown
+from dtrees.model.io.storage import Location, read_bytes, read_start, replacing, shown
 
 FORMAT_VERSION = 2
 _KEY = "dtrees"
 _HEADER_LENGTH_BYTES = 8
+_MOST_HEADER_BYTES = 10**8  # the limit of safetensors
+_FIRST_BYTES = 2**20  # nearly any header, and the whole of a small file
+_DAMAGE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _BULKY = ("schema", "report")  # go into an array, since safetensors limits its header to 100 MB
 
 
@@ -43,21 +46,34 @@ def write(location: Location, contents: Contents) -> None:
 def read(location: Location) -> Contents:
     import safetensors.numpy
 
-    data = read_bytes(location)
     try:
-        end = _HEADER_LENGTH_BYTES + int.from_bytes(data[:_HEADER_LENGTH_BYTES], "little")
-        text = json.loads(data[_HEADER_LENGTH_BYTES:end])["__metadata__"][_KEY]
+        header, data, n_bytes = _read_header(location)
+        text = header.pop("__metadata__")[_KEY]
         metadata = json.loads(text)
         check_version(metadata, shown(location))
-        arrays = safetensors.numpy.load(data)
+        if n_bytes not in (None, max(array["data_offsets"][1] for array in header.values())):
+            raise ValueError("its size is not the one in its header")
+        arrays = safetensors.numpy.load(data or read_bytes(location))
         if not np.array_equal(arrays.pop("checksum"), _checksum(text, arrays)):
             raise ValueError("its checksum does not match")
         metadata |= json.loads(arrays.pop("details").tobytes())
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-        raise damaged(shown(location)) from error
+    except (*_DAMAGE, safetensors.SafetensorError) as error:
+        raise damaged(shown(location)) from safe_cause(error)
     return Contents(metadata, arrays)
+
+
+def _read_header(location: Location) -> tuple[dict[str, Any], bytes | None, int | None]:
+    """Also the whole file if it is small, and how many bytes follow the header, if known."""
+    start, size = read_start(location, _FIRST_BYTES)
+    whole = start if len(start) < _FIRST_BYTES else None
+    end = _HEADER_LENGTH_BYTES + int.from_bytes(start[:_HEADER_LENGTH_BYTES], "little")
+    if end > _MOST_HEADER_BYTES or not start.startswith(b"{", _HEADER_LENGTH_BYTES):
+        raise ValueError("it starts with no header")
+    if end > len(start):
+        start, size = read_start(location, end)
+    return json.loads(start[_HEADER_LENGTH_BYTES:end]), whole, size - end if size else None
 
 
 def check_version(metadata: dict[str, Any], subject: str) -> None:

@@ -10,16 +10,21 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError, import_extra, without_secrets
 
 Location = str | os.PathLike[str]
 _REMOTE_ERRORS = ("botocore", "aiobotocore", "aiohttp")
+_DRAFT = re.compile(r"\.[0-9a-f]{32}\.part$")
+
+
+class StoreError(InputError):
+    """A remote store has failed or refused. That says nothing of what a file holds."""
 
 
 def shown(location: Location) -> str:
     """The location for a message, without the credentials that a URL may hold."""
-    secrets = r"(?<=://)([^/@]*:.*|[^/]*)@|(?<=\w)\?\w+=.*"
-    return repr(re.sub(secrets, "", os.fspath(location)))
+    # Unlike in other text, the query is known to last to the end, through spaces and quotes.
+    return repr(without_secrets(re.sub(r"(://.*?)\?[\w-]+=.*", r"\1", os.fspath(location))))
 
 
 def locate(location: Location) -> tuple[Any, str]:
@@ -47,7 +52,7 @@ def reaching(location: Location) -> Iterator[tuple[Any, str]]:
         is_remote = files.async_impl and type(error).__module__.startswith(_REMOTE_ERRORS)
         if not (is_remote or (files.async_impl and isinstance(error, OSError))):
             raise
-        raise InputError(f"Cannot use {shown(location)}: {_diagnosis(error)}") from None
+        raise StoreError(f"Cannot use {shown(location)}: {_diagnosis(error)}") from None
 
 
 def _diagnosis(error: Exception) -> str:
@@ -72,38 +77,96 @@ def read_bytes(location: Location) -> bytes:
         return files.cat_file(path)
 
 
+def read_start(location: Location, n_bytes: int) -> tuple[bytes, int | None]:
+    """So many bytes, unless the file ends sooner, and its size if the store tells it."""
+    with reaching(location) as (files, path):
+        files.invalidate_cache(path)
+        with files.open(path, "rb", block_size=n_bytes) as file:
+            start = b""
+            while len(start) < n_bytes and (more := file.read(n_bytes - len(start))):
+                start += more
+            return start, getattr(file, "size", None)
+
+
 @contextlib.contextmanager
 def replacing(location: Location) -> Iterator[IO[bytes]]:
     """A file to write, which takes the place of `location` only if the block ends well."""
-    with _draft_beside(location) as (files, draft, path):
-        with files.open(draft, "wb") as file:
+    with _destination(location) as (files, path):
+        write = _uploading if files.async_impl else _renaming
+        with write(files, path) as file:
             yield file
-            if isinstance(files, LocalFileSystem):
-                file.flush()
-                os.fsync(file.fileno())
-        files.mv(draft, path)
 
 
 def check_writable(location: Location) -> None:
-    with _draft_beside(location) as (files, draft, _):
-        files.pipe_file(draft, b"")
+    with _destination(location) as (files, path), _draft_beside(files, path) as draft:
+        if files.async_impl:
+            # An upload that is begun and given up leaves nothing, even with no right to delete.
+            file = files.open(draft, "wb", autocommit=False)
+            try:
+                file.flush(force=True)
+            finally:
+                _abandon(file)
+        else:
+            files.pipe_file(draft, b"")
 
 
 @contextlib.contextmanager
-def _draft_beside(location: Location) -> Iterator[tuple[Any, str, str]]:
+def _destination(location: Location) -> Iterator[tuple[Any, str]]:
     with reaching(location) as (files, path):
         if is_folder(files, path):
             raise InputError(f"{shown(location)} is a folder. Give the name of a file.")
-        folder, separator, _ = path.rpartition("/")
-        draft = f"{folder}{separator}.{uuid.uuid4().hex}.part"
         try:
-            yield files, draft, path
+            yield files, path
         except OSError as error:
-            if str(error.filename).endswith(draft):
-                error.filename = os.fspath(location)
+            if _DRAFT.search(str(error.filename)):
+                error.filename = without_secrets(os.fspath(location))
             raise
-        finally:
-            with contextlib.suppress(OSError):
+
+
+@contextlib.contextmanager
+def _uploading(files: Any, path: str) -> Iterator[IO[bytes]]:
+    """An object appears only when its upload ends, so it needs no draft."""
+    file = files.open(path, "wb")
+    try:
+        yield file
+        file.close()
+    except BaseException:
+        _abandon(file)
+        raise
+
+
+def _abandon(upload: Any) -> None:
+    with contextlib.suppress(Exception):
+        upload.discard()
+    upload.closed = True  # to close it would be to end the upload
+
+
+@contextlib.contextmanager
+def _renaming(files: Any, path: str) -> Iterator[IO[bytes]]:
+    is_local = isinstance(files, LocalFileSystem)
+    with _draft_beside(files, path) as draft:
+        with files.open(draft, "wb") as file:
+            yield file
+            if is_local:
+                file.flush()
+                os.fsync(file.fileno())
+        if is_local:
+            os.replace(draft, path)  # on Windows, fsspec would copy over the old file
+        elif type(files).mv is fsspec.AbstractFileSystem.mv:
+            files.cp_file(draft, path)  # that move is a copy too, but takes names for patterns
+        else:
+            files.mv(draft, path)
+
+
+@contextlib.contextmanager
+def _draft_beside(files: Any, path: str) -> Iterator[str]:
+    folder, separator, _ = path.rpartition("/")
+    draft = f"{folder}{separator}.{uuid.uuid4().hex}.part"
+    try:
+        yield draft
+    finally:
+        with contextlib.suppress(OSError):
+            if files.exists(draft):
                 files.rm_file(draft)
 
 
