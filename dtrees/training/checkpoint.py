@@ -2,25 +2,31 @@
 
 Each fit has a subfolder named by its data and the parameters that shape its trees, so that many can
 share one folder. A file there, `<seed>-<first tree>-<count>.trees`, holds a batch of trees.
+
+Once a fit runs, no failure of the folder ends it.
 """
 
+import contextlib
 import hashlib
 import json
+import math
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from dtrees.errors import InputError, warn
+from dtrees.errors import InputError, safe_cause, warn
 from dtrees.model.io import container
 from dtrees.model.io.container import NewerFormatError
 from dtrees.model.io.format import pack_batch, unpack_batch
-from dtrees.model.io.storage import Location, check_writable, locate, shown
+from dtrees.model.io.storage import Location, StoreError, check_writable, locate, reaching, shown
 from dtrees.targets.target import Target
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
 
 _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.trees")
+_REST = 10  # after a write has failed, none is tried for so many times as long as it took
 
 
 def prepare_folder(folder: Location) -> None:
@@ -32,7 +38,7 @@ def prepare_folder(folder: Location) -> None:
         raise InputError(
             f"Cannot write checkpoints to {shown(folder)}: {error.strerror or error}. "
             "Set checkpoint to a folder that this process may write to."
-        ) from error
+        ) from safe_cause(error)
 
 
 class Checkpoint:
@@ -40,10 +46,11 @@ class Checkpoint:
         text = json.dumps(identity, sort_keys=True, default=lambda numbers: numbers.tolist())
         digest = hashlib.sha256(text.encode()).hexdigest()
         self._folder = _within(folder, digest[:20])
-        files, path = _make_folder(self._folder)
-        files.invalidate_cache(path)
-        found = (_NAME.fullmatch(name.rpartition("/")[2]) for name in files.find(path))
+        self._warned: set[str] = set()
+        self._next_write_at = -math.inf
+        found = (_NAME.fullmatch(name.rpartition("/")[2]) for name in self._list())
         self._batches = sorted(tuple(map(int, match.groups())) for match in found if match)
+        self._holds_trees = bool(self._batches)
 
     def stored_seeds(self) -> list[int]:
         """The one with most trees, if there is any."""
@@ -64,7 +71,10 @@ class Checkpoint:
                 trees, bag_version, kernel_version = unpack_batch(contents, layout, leaves)
             except NewerFormatError:
                 raise
-            except (ValueError, LookupError, FileNotFoundError):
+            except (OSError, StoreError) as error:
+                self._warn_of_reading(error)
+                continue
+            except (ValueError, LookupError):
                 continue
             if bag_version != BAG_VERSION:
                 continue  # its bags could not be drawn again for the out-of-bag score
@@ -76,17 +86,57 @@ class Checkpoint:
             yield first, trees
 
     def write(self, seed: int, first: int, trees: Trees) -> None:
-        container.write(self._path(seed, first, trees.n_trees), pack_batch(trees))
+        if (start := time.monotonic()) < self._next_write_at:
+            return
+        try:
+            if _make_folder(self._folder) and self._holds_trees:
+                self._warn(
+                    "was deleted during the fit, which goes on",
+                    "It is made again, but lacks the earlier trees.",
+                )
+            container.write(self._path(seed, first, trees.n_trees), pack_batch(trees))
+            self._holds_trees = True
+        except Exception as error:  # each kind of file system has errors of its own
+            now = time.monotonic()
+            self._next_write_at = now + _REST * (now - start)  # a silent store fails slowly
+            self._warn(
+                "cannot be written",
+                "The fit goes on, but another could not resume from all its trees. "
+                f"Check that the folder is there and has room. {_cause(error)}",
+            )
+
+    def _list(self) -> list[str]:
+        try:
+            with reaching(self._folder) as (files, path), contextlib.suppress(FileNotFoundError):
+                files.invalidate_cache(path)
+                return files.ls(path, detail=False)
+        except Exception as error:
+            self._warn_of_reading(error)
+        return []
+
+    def _warn_of_reading(self, error: Exception) -> None:
+        self._warn("cannot be read", f"The fit grows those trees again. {_cause(error)}")
+
+    def _warn(self, fault: str, details: str) -> None:
+        if fault not in self._warned:
+            self._warned.add(fault)
+            warn(f"The checkpoint in {shown(self._folder)} {fault}. {details}")
 
     def _path(self, seed: int, first: int, count: int) -> str:
         return _within(self._folder, f"{seed}-{first}-{count}.trees")
 
 
-def _make_folder(folder: Location) -> tuple[Any, str]:
+def _make_folder(folder: Location) -> bool:
+    """Whether it had to be made."""
     files, path = locate(folder)
-    if not files.async_impl:  # an object store has no folders, and would make a misspelt bucket
+    # An object store has no folders, and would make a misspelt bucket.
+    if is_missing := not (files.async_impl or files.isdir(path)):
         files.makedirs(path, exist_ok=True)
-    return files, path
+    return is_missing
+
+
+def _cause(error: Exception) -> str:
+    return f"Cause: {getattr(error, 'strerror', None) or error}"
 
 
 def _within(folder: Location, name: str) -> str:

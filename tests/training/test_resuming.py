@@ -1,12 +1,17 @@
+import errno
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 import dtrees
 from dtrees import DataWarning, InputError
 from dtrees.model.io import container
+from dtrees.training.checkpoint import Checkpoint
 from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, cut_at, forest_for, labelled_table, wait_until
 
@@ -110,3 +115,58 @@ def test_the_folder_is_checked_first_and_never_saved(tmp_path, grown):
     forest_for("two", checkpoint="memory://secret").fit(TABLE, "y").save(tmp_path / "model")
     assert b"secret" not in (tmp_path / "model").read_bytes()
     assert dtrees.load(tmp_path / "model").checkpoint is None
+
+
+def assert_one_warning_and_the_same_model(folder, words):
+    with pytest.warns(DataWarning, match=words) as caught:
+        forest = forest_for("two", checkpoint=folder).fit(TABLE, "y")
+    assert [str(folder) in str(one.message) for one in caught] == [True]
+    assert_same_model(forest, forest_for("two").fit(TABLE, "y"))
+
+
+def test_a_disk_that_fills_does_not_end_the_fit(tmp_path, monkeypatch):
+    def sync(_):
+        if list(tmp_path.glob("*/*.trees")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", sync)
+    assert_one_warning_and_the_same_model(tmp_path, "cannot be written.*No space left")
+    assert len(list(tmp_path.glob("*/*"))) == 1
+
+
+def test_a_folder_that_is_deleted_is_made_again(tmp_path, monkeypatch):
+    write, written = container.write, []
+
+    def write_and_delete(*arguments):
+        written.append(write(*arguments))
+        if len(written) == 1:
+            shutil.rmtree(tmp_path)
+
+    monkeypatch.setattr(container, "write", write_and_delete)
+    assert_one_warning_and_the_same_model(tmp_path, "was deleted during the fit")
+    assert len(list(tmp_path.glob("*/*.trees"))) == len(written) - 1 > 0
+
+
+@pytest.mark.parametrize("step", ["ls", "_open"])
+def test_a_folder_that_cannot_be_read_is_grown_again(tmp_path, monkeypatch, step):
+    def refuse(files, path, *arguments, **options):
+        if step == "ls" or path.endswith(".trees"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return allow(files, path, *arguments, **options)
+
+    forest_for("two", checkpoint=tmp_path).fit(TABLE, "y")
+    allow = getattr(LocalFileSystem, step)
+    monkeypatch.setattr(LocalFileSystem, step, refuse)
+    assert_one_warning_and_the_same_model(tmp_path, "cannot be read.*Permission denied")
+
+
+def test_asking_for_seeds_makes_no_folder(tmp_path):
+    assert Checkpoint(tmp_path, {}).stored_seeds() == []
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+def test_a_folders_name_is_no_pattern(tmp_path, grown, scheme):
+    for _ in range(2):
+        forest_for("two", checkpoint=f"{scheme}{tmp_path}/run[1]").fit(TABLE, "y")
+    assert len(grown) == 30
