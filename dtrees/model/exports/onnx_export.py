@@ -10,6 +10,7 @@ from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
 from dtrees.model.tree_view import TreeView
+from dtrees.tree.nodes import MISSING, column_of, cut_of, has_set, missing_goes_right
 
 _AT_MOST, _MEMBER = 0, 6
 _MOST_BYTES, _BYTES_PER_LEAF = 2**31, 40  # the limit is that of Protocol Buffers
@@ -19,8 +20,11 @@ _TENSORS = ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights")
 
 def build(model: Ensemble) -> Any:
     onnx = import_extra("onnx", "export")
-    if len(model.trees.leaf_weights) * (_BYTES_PER_LEAF + 8 * model.predictor.n_pure) > _MOST_BYTES:
-        raise InputError("ONNX holds at most 2 GiB. Use Treelite, or raise min_samples_leaf.")
+    if (n_bytes := _size_of(model)) > _MOST_BYTES:
+        raise InputError(
+            f"ONNX holds at most 2 GiB, and this model would take {n_bytes / 2**30:,.1f} GiB. "
+            "Use Treelite, or raise min_samples_leaf."
+        )
     helper, constants = onnx.helper, dict[str, Array]()
     attributes, leaf_values = _describe_trees(model)
     attributes |= {
@@ -63,6 +67,34 @@ def build(model: Ensemble) -> Any:
     exported = helper.make_model(graph, opset_imports=opsets, ir_version=10, producer_name="dtrees")
     helper.set_model_props(exported, {METADATA_KEY: description(model)})
     return exported
+
+
+def _size_of(model: Ensemble) -> int:
+    """In bytes, roughly, without building anything."""
+    n_numbers = len(model.trees.leaf_weights) * model.predictor.n_pure
+    if len(model.schema.layout.category_columns):
+        n_numbers += sum(_count_members(model.view(index)) for index in range(model.trees.n_trees))
+    return len(model.trees.leaf_weights) * _BYTES_PER_LEAF + 8 * n_numbers + len(description(model))
+
+
+def _count_members(view: TreeView) -> int:
+    """A split of a category lists the levels that do not go where gaps go, and then an end mark."""
+    layout, nodes, count = view.predictor.layout, view.tree.nodes, 0
+    columns = np.where(view.children > 0, column_of(nodes), -1)
+    for column in np.intersect1d(layout.category_columns, columns):
+        start, n_codes = layout.level_starts[column], layout.n_codes[column]
+        n_by_rank = np.bincount(view.tree.ranks[0, start : start + n_codes], minlength=n_codes)
+        n_by_rank[MISSING] = 0
+        is_here, n_up_to = columns == column, n_by_rank.cumsum()
+        cuts = nodes[is_here & (has_set(nodes) == 0)]
+        n_left = n_up_to[np.minimum(cut_of(cuts), len(n_up_to) - 1)]
+        count += (
+            is_here.sum() + np.where(missing_goes_right(cuts), n_left, n_up_to[-1] - n_left).sum()
+        )
+        if len(sets := view.tree.sets[is_here & (has_set(nodes) == 1)]):
+            sides = np.unpackbits(sets.astype("<i8").view(np.uint8), 1, len(n_by_rank), "little")
+            count += (sides != sides[:, [MISSING]]).sum(axis=0) @ n_by_rank
+    return int(count)
 
 
 def _gathers(model: Ensemble) -> bool:
