@@ -7,10 +7,12 @@ import logging
 import multiprocessing
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask
+import psutil
 from distributed import Worker, WorkerPlugin
 
 from dtrees.runtime.dask_internals import workers_of
@@ -79,12 +81,32 @@ def bare_cluster():
             workers.kill_all()
 
 
+@contextlib.contextmanager
+def dying_once_stopped(pids, seconds=3):
+    """One of these processes must get SIGSTOP within the block. It is killed a while later."""
+    processes = [psutil.Process(pid) for pid in pids]
+
+    def stopped():
+        return [one for one in processes if one.status() == psutil.STATUS_STOPPED]
+
+    def kill():
+        wait_until(stopped, 200)
+        time.sleep(seconds)
+        stopped()[0].kill()
+
+    with ThreadPoolExecutor(1) as pool:
+        killing = pool.submit(kill)
+        yield
+        killing.result()
+
+
 class KillOnce(WorkerPlugin):
     """Kills one worker as it ends such a task, before it can report. `after` spares the first."""
 
     name = "kill-once"
 
-    def __init__(self, task_name, flag, after=0):
+    def __init__(self, task_name, flag, after=0, signal=signal.SIGKILL):
+        self.signal = signal
         self.task_name, self.flag, self.after = task_name, Path(flag), after
 
     def transition(self, key, start, finish, **_):
@@ -93,4 +115,4 @@ class KillOnce(WorkerPlugin):
             if self.after < 0:
                 with contextlib.suppress(FileExistsError):
                     self.flag.touch(exist_ok=False)
-                    os.kill(os.getpid(), signal.SIGKILL)
+                    os.kill(os.getpid(), self.signal)

@@ -12,10 +12,10 @@ from typing import Any
 import cloudpickle
 from sklearn.base import clone
 
-from dtrees.errors import ClusterError, InputError, suggestion, warn
+from dtrees.errors import ClusterError, InputError, safe_cause, suggestion, warn
 from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
-from dtrees.runtime.cluster import explain_failure, send
+from dtrees.runtime.cluster import explain_failure, refuse_if_asynchronous, send
 from dtrees.runtime.current import current_client, equip_current_cluster
 from dtrees.runtime.dask_internals import task_state
 from dtrees.runtime.runner import Graph
@@ -223,7 +223,7 @@ class Job:
             if self.status == "cancelled":
                 raise self._cancelled() from None
             if explanation := explain_failure(error):
-                raise ClusterError(explanation) from error
+                raise ClusterError(explanation) from safe_cause(error)
             raise
         for message in fit.warnings:
             warn(message)
@@ -326,6 +326,7 @@ class Job:
 def _client() -> Any:
     if (client := current_client()) is None:
         raise InputError("Jobs live on a cluster. Connect to one first, with Client(address).")
+    refuse_if_asynchronous(client)
     return client
 
 

@@ -1,9 +1,10 @@
-"""Whose fault a failed task is. The user's own graph runs as part of ours, and may raise anything."""
+"""Whose fault a failed task is. The user's graph runs as part of ours, and may raise anything."""
 
 from collections.abc import Callable
 from typing import Any
 
-from dtrees.errors import ClusterError, InputError
+from dtrees.errors import ClusterError, InputError, safe_cause
+from dtrees.runtime.dask_internals import SHUFFLE_TASKS
 
 
 def as_ours(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -15,6 +16,12 @@ def as_ours(function: Callable[..., Any], *arguments: Any) -> Any:
         raise
 
 
+def is_our_task(key: Any) -> bool:
+    """For a cluster, which loses the mark of an error that is very long or cannot be pickled."""
+    name = str(key[0] if isinstance(key, tuple | list) else key)
+    return name.startswith("dtrees-") or SHUFFLE_TASKS in name
+
+
 def refuse_if_unreadable(error: BaseException) -> None:
     """For the error of a graph that holds some of the user's tasks."""
     speaks_for_itself = isinstance(error, InputError | ClusterError | MemoryError | Warning)
@@ -23,4 +30,4 @@ def refuse_if_unreadable(error: BaseException) -> None:
             f"A partition could not be read: {type(error).__name__}: {error}\n"
             "Mend or leave out its file, or the step that makes it. "
             "Every worker must be able to reach the files."
-        ) from error
+        ) from safe_cause(error)

@@ -16,9 +16,9 @@ from typing import Any
 
 import dask
 
-from dtrees.errors import ClusterError, InputError
-from dtrees.runtime.blame import refuse_if_unreadable
-from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, workers_of
+from dtrees.errors import ClusterError, InputError, safe_cause
+from dtrees.runtime.blame import is_our_task, refuse_if_unreadable
+from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, failed_task, workers_of
 from dtrees.runtime.runner import Call, Capacity, Graph, Handle, OnResult, Runner, Threads
 from dtrees.runtime.shipping import ship
 from dtrees.runtime.watch import Watch
@@ -35,11 +35,15 @@ def send(client: Any, graph: Graph, **options: Any) -> list[Any]:
         return list(client.get(graph.tasks, graph.keys, sync=False, **options))
 
 
+def refuse_if_asynchronous(client: Any) -> None:
+    if client.asynchronous:
+        raise InputError("dtrees waits for its tasks. Use a Client without asynchronous=True.")
+
+
 class Cluster(Runner):
     def __init__(self, client: Any, local: Threads) -> None:
         super().__init__(local.progress)
-        if client.asynchronous:
-            raise InputError("dtrees waits for its tasks. Use a Client without asynchronous=True.")
+        refuse_if_asynchronous(client)
         self.client, self.local = client, local
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
         self._lock = threading.Lock()  # for the futures, which `abort` reads from another thread
@@ -167,10 +171,14 @@ class Cluster(Runner):
             if self._watch is not None and not isinstance(error, CancelledError):
                 self._watch.inspection.check()
             if explanation := explain_failure(error):
-                raise ClusterError(explanation) from error
-            if self._reads and any(future.status == "error" for future in futures):
+                raise ClusterError(explanation) from safe_cause(error)
+            if self._reads and self._is_users_fault(futures):
                 refuse_if_unreadable(error)
             raise
+
+    def _is_users_fault(self, futures: list[Any]) -> bool:
+        failed = next((future for future in futures if future.status == "error"), None)
+        return failed is not None and not is_our_task(failed_task(self.client, failed.key))
 
 
 def explain_failure(error: BaseException) -> str | None:

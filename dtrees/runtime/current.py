@@ -1,6 +1,8 @@
 """Where a call runs: on the current Dask client, or on threads."""
 
+import os
 import sys
+import weakref
 from typing import Any
 
 from dtrees.runtime.cluster import Cluster
@@ -8,6 +10,8 @@ from dtrees.runtime.dask_internals import CPU_COUNT
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner, Threads
 from dtrees.runtime.shipping import Inspection, ship
+
+_INHERITED: weakref.WeakSet[Any] = weakref.WeakSet()  # clients, from before a fork
 
 
 def current_runner(n_jobs: int | None, progress: Progress | None = None) -> Runner:
@@ -20,9 +24,20 @@ def current_client() -> Any:
     if "distributed" not in sys.modules or _is_in_task():
         return None
     try:
-        return sys.modules["distributed"].Client.current()
+        client = sys.modules["distributed"].Client.current()
     except ValueError:
         return None
+    return None if client in _INHERITED else client
+
+
+def _disown_client() -> None:
+    """For a child of `fork`. The thread that serves the client stays with the parent."""
+    if (client := current_client()) is not None:
+        _INHERITED.add(client)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_client)
 
 
 def equip_current_cluster() -> None:

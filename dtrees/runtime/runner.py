@@ -4,6 +4,7 @@ A call is a tuple of a function and its arguments. An argument may be a delayed 
 the runner keeps or shares, a nested `Step`, or a `Many` of those: the function gets their values.
 """
 
+import os
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -11,19 +12,22 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import dask.threaded
-import psutil
 from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
 
 from dtrees.runtime.adding import total
 from dtrees.runtime.blame import as_ours, refuse_if_unreadable
-from dtrees.runtime.dask_internals import layers_of
+from dtrees.runtime.dask_internals import forget_thread_pools, layers_of
+from dtrees.runtime.memory import memory_limit
 from dtrees.runtime.progress import Progress
 
 Call = tuple[Any, ...]  # a function, then its arguments
 Handle = Any  # a value, or on a cluster a future of it
 OnResult = Callable[[int, Any], object]
 _FAN_IN = 8
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=forget_thread_pools)
 
 
 class Many(list[Any]):
@@ -161,7 +165,7 @@ class Threads(Runner):
         return self._n_threads
 
     def capacities(self) -> list[Capacity]:
-        return [Capacity(psutil.virtual_memory().total, self.n_threads)]
+        return [Capacity(memory_limit(), self.n_threads)]
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return self.gather([(function, item) for item in items])

@@ -3,6 +3,7 @@
 What runs there is defined inside functions, so that it is pickled by value and needs no dtrees.
 """
 
+import contextlib
 import functools
 import io
 import zipfile
@@ -14,25 +15,36 @@ from dtrees.errors import ClusterError
 from dtrees.runtime.dask_internals import metadata_setter
 
 _PACKAGE = Path(__file__).parents[1]
-_TOPIC = "dtrees-workers"
+_TOPIC, _SHIPPED = "dtrees-workers", "dtrees-shipped"
+_ATTEMPTS = 5
 
 
 def ship(client: Any) -> None:
-    """To the scheduler and to every worker, those that join later too."""
+    """To the scheduler and to every worker, those that join later too. Once for each cluster."""
     from distributed import WorkerPlugin
 
-    install = functools.partial(_installer(), _archive(), _own_findings()["digest"])
-    inspect, set_metadata, topic = _inspector(), metadata_setter(), _TOPIC
+    digest = _own_findings()["digest"]
+    if client.get_metadata([_SHIPPED], None) == digest:
+        return
+    install, inspect = functools.partial(_installer(), _archive(), digest), _inspector()
+    set_metadata, topic = metadata_setter(), _TOPIC
+
+    def equip(scratch: str | None = None) -> dict[str, Any]:
+        return install(scratch) or inspect()
 
     class Shipment(WorkerPlugin):
         async def setup(self, worker: Any) -> None:
-            install(worker.local_directory)
             # Now, since an unfit worker dies of its first task, too soon to be asked.
-            await set_metadata(worker, [topic, worker.address], inspect())
+            await set_metadata(worker, [topic, worker.address], equip(worker.local_directory))
 
-    client.run_on_scheduler(install)
-    _check("The scheduler", client.run_on_scheduler(inspect))
-    client.register_plugin(Shipment(), name="dtrees")
+    _check("The scheduler", client.run_on_scheduler(equip))
+    # A worker that dies meanwhile fails the call, perhaps before the others have answered.
+    # If workers keep dying, the fit may still succeed: the scheduler has the plugin by then.
+    for _ in range(_ATTEMPTS):
+        with contextlib.suppress(OSError):
+            client.register_plugin(Shipment(), name="dtrees")
+            client.set_metadata([_SHIPPED], digest)
+            return
 
 
 class Inspection:
@@ -53,6 +65,12 @@ class Inspection:
 
 def _check(subject: str, found: dict[str, Any]) -> None:
     ours = _own_findings()
+    if "unwritable" in found:
+        raise ClusterError(
+            f"{subject} lacks dtrees, and could not store the copy that this client sent: "
+            f"{found['unwritable']}. Install dtrees there, or set its XDG_CACHE_HOME to a "
+            "writable folder that has room, and restart it."
+        )
     if found["missing"]:
         names = " ".join(found["missing"])
         raise ClusterError(
@@ -100,28 +118,49 @@ def _inspector() -> Callable[[], dict[str, Any]]:
     return inspect
 
 
-def _installer() -> Callable[..., None]:
-    def install(archive: bytes, digest: str, scratch: str | None = None) -> None:
-        """Into the user's cache, where the workers of a machine share compiled kernels."""
-        import contextlib
+def _installer() -> Callable[..., dict[str, Any] | None]:
+    def unpack(archive: zipfile.ZipFile, folder: Path) -> None:
+        """Whole or not at all."""
+        import tempfile
+
+        if not folder.is_dir():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
+                archive.extractall(Path(draft, "source"))
+                with contextlib.suppress(OSError):  # another worker was faster
+                    Path(draft, "source").rename(folder)
+        if any((folder / name).read_bytes() != archive.read(name) for name in archive.namelist()):
+            raise OSError("an earlier copy is damaged")
+
+    def install(archive: bytes, digest: str, scratch: str | None) -> dict[str, Any] | None:
+        """At best into the user's cache, where the workers of a machine share compiled kernels.
+
+        Only a failure has findings.
+        """
         import importlib.util
         import os
+        import shutil
         import sys
         import tempfile
 
         if (found := importlib.util.find_spec("dtrees")) and found.origin:
-            return
+            return None
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        folder = Path(cache, "dtrees", f"source-{digest}")
-        with contextlib.suppress(OSError):  # read-only, or another worker was faster
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
-                zipfile.ZipFile(io.BytesIO(archive)).extractall(Path(draft, "source"))
-                Path(draft, "source").rename(folder)
-        if not os.path.isdir(folder):
-            folder = Path(tempfile.mkdtemp(prefix="dtrees-", dir=scratch))
-            zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
-        sys.path.insert(0, str(folder))
-        importlib.invalidate_caches()
+        faults = []
+        for parent in dict.fromkeys([cache, scratch, None]):  # None is the temporary folder
+            private = None
+            try:
+                private = None if parent == cache else tempfile.mkdtemp("", "dtrees-", parent)
+                folder = Path(private or cache, "dtrees", f"source-{digest}")
+                unpack(zipfile.ZipFile(io.BytesIO(archive)), folder)
+            except OSError as error:
+                faults.append(f"{parent or 'the temporary folder'} ({error.strerror or error})")
+                if private:
+                    shutil.rmtree(private, ignore_errors=True)
+            else:
+                sys.path.insert(0, str(folder))
+                importlib.invalidate_caches()
+                return None
+        return {"unwritable": ", ".join(faults)}
 
     return install

@@ -1,5 +1,6 @@
 """Send pieces from many tasks to many others, in a number of tasks that grows like theirs."""
 
+import uuid
 from collections.abc import Callable, Sequence
 from operator import getitem
 from typing import Any
@@ -29,7 +30,8 @@ def shuffle(senders: Sequence[Call], n_receivers: int, runner: Runner) -> list[A
     # A table of objects is cut by column in place of by row. Dask's shuffle of DataFrames would
     # copy each piece a dozen times, which took longer than growing the trees.
     meta = np.empty((0, 0), object)
-    rows = [dask.delayed(_as_row, traverse=False)(*sender) for sender in senders]
+    as_row = dask.delayed(_as_row, traverse=False)
+    rows = [as_row(*one, dask_key_name=f"dtrees-as_row-{uuid.uuid4().hex}") for one in senders]
     table = da.concatenate([da.from_delayed(row, (1, n_receivers), meta=meta) for row in rows])
     columns = table.rechunk((-1, 1), method="p2p").to_delayed(optimize_graph=False)
     return [Step(np.ravel, column) for column in columns.flat]

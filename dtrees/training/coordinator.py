@@ -14,7 +14,7 @@ from dtrees.errors import ClusterError
 from dtrees.model.fitted import Fit
 from dtrees.runtime import config
 from dtrees.runtime.cluster import Cluster
-from dtrees.runtime.dask_internals import memory_limit_of
+from dtrees.runtime.dask_internals import client_on, memory_limit_of
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Threads
 from dtrees.training.fit import Trainer, run_fit
@@ -48,15 +48,14 @@ class Assignment:
 
 
 def coordinate(assignment: Assignment) -> Fit:
-    from distributed import Client, get_worker, secede
+    from distributed import get_worker, secede
 
     worker, settings = get_worker(), assignment.settings
     secede()  # so that the thread serves the fit's own tasks
     if limit := memory_limit_of(worker):
         settings = {"client-memory": int(limit * _SHARE_FOR_THE_MODEL)} | settings
     # With a client of its own, the scheduler drops the fit's tasks if this worker dies.
-    options = {"security": worker.security, "set_as_default": False, "direct_to_workers": True}
-    with Client(worker.scheduler.address, **options) as client:
+    with client_on(worker) as client:
         board, has_ended = Board(client, assignment.job_id), threading.Event()
         runner = Cluster(client, Threads(1, Progress()))
         poster = threading.Thread(target=_keep_posting, args=(board, runner, has_ended))

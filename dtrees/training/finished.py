@@ -4,12 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import psutil
 from dask.utils import format_bytes
 
 from dtrees.errors import InputError
 from dtrees.runtime import config
-from dtrees.runtime.dask_internals import process_memory_limit
+from dtrees.runtime.memory import free_memory
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Handle, Many, Runner
 from dtrees.tree import Trees
@@ -33,7 +32,7 @@ class FinishedTrees:
         self._batches: dict[int, _Batch] = {}  # by the index of the first tree
         self._is_held = np.zeros(n_trees, bool)
         self._n_held = self._bytes_held = 0
-        self._room = config.client_memory() or _free_memory()
+        self._room = config.client_memory() or int(free_memory() * _USABLE_SHARE)
 
     def missing(self, start: int = 0, stop: int | None = None) -> list[range]:
         """The runs of trees that are still to be grown."""
@@ -89,8 +88,3 @@ class FinishedTrees:
 
     def _order(self) -> list[int]:
         return sorted(self._batches)
-
-
-def _free_memory() -> int:
-    within_limit = process_memory_limit() - psutil.Process().memory_info().rss
-    return int(min(psutil.virtual_memory().available, within_limit) * _USABLE_SHARE)

@@ -1,10 +1,17 @@
+import asyncio
 import os
 import signal
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from distributed import Client, Security
 
 import dtrees
 from dtrees import ClusterError, DataWarning, InputError
@@ -14,9 +21,11 @@ from tests.support import (
     cut_at,
     forest_for,
     labelled_table,
+    start_cluster,
     tasks_on,
     wait_until,
 )
+from tests.workers import Workers
 
 TABLE = labelled_table()
 
@@ -99,3 +108,48 @@ def test_errors_and_warnings_reach_whoever_attaches(one_thread):
 def test_a_job_needs_a_cluster():
     with pytest.raises(InputError, match="Connect to one first"):
         dtrees.submit(forest_for("two"), TABLE, "y")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [dtrees.jobs, lambda: dtrees.attach("a"), lambda: dtrees.submit(forest_for("two"), TABLE, "y")],
+    ids=["jobs", "attach", "submit"],
+)
+def test_an_asynchronous_client_is_refused(scheduler, call):
+    async def use():
+        address = scheduler.client.scheduler.address
+        async with Client(address, asynchronous=True, set_as_default=False) as client:
+            with client.as_current(), pytest.raises(InputError, match="without asynchronous=True"):
+                call()
+
+    asyncio.run(use())
+
+
+def certify(role):
+    """A key, and a certificate that it has signed itself."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string(f"CN={role}")
+    draft = x509.CertificateBuilder(
+        name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1)
+    )
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    public = draft.sign(key, hashes.SHA256()).public_bytes(Encoding.PEM)
+    return {"key": private.decode(), "cert": public.decode()}
+
+
+@pytest.mark.slow
+def test_a_job_runs_under_tls_where_a_worker_holds_only_its_own_certificate():
+    made = {role: certify(role) for role in ("scheduler", "client", "worker")}
+
+    def holding(*roles):
+        held = {f"tls_{role}_{part}": text for role in roles for part, text in made[role].items()}
+        return Security(tls_ca_file="".join(one["cert"] for one in made.values()), **held)
+
+    with start_cluster(0, security=holding("scheduler", "client")) as client, client.as_current():
+        workers = Workers(client)
+        try:
+            workers.fill_to(1, security=holding("worker"), protocol="tls")
+            found = dtrees.submit(forest_for("two"), cut_at(TABLE, [200]), "y").result()
+        finally:
+            workers.kill_all()
+    assert_same_model(found, forest_for("two").fit(TABLE, "y"))

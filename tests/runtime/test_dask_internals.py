@@ -2,24 +2,26 @@
 
 import operator
 import re
+import threading
 from pathlib import Path
 
 import dask
 import psutil
 import pytest
-from distributed import Event, KilledWorker, wait
+from distributed import Event, KilledWorker, Security, wait
 from distributed.shuffle import _exceptions
+from distributed.system import MEMORY_LIMIT
 
 import dtrees
 from dtrees.runtime import dask_internals as internals
 from dtrees.runtime.cluster import Cluster, explain_failure
 from dtrees.runtime.runner import Graph, Threads
 from dtrees.runtime.shuffle import shuffle
-from tests.support import wait_until
+from tests.support import start_cluster, wait_until
 
 
 def test_no_other_module_uses_them():
-    names = r"\.state\.|memory_manager|scheduler_info|dask_scheduler|\.layers|P2P|-p2p"
+    names = r"\.state\.|memory_manager|scheduler(_info|\.id)|dask_scheduler|\.layers|P2P|-p2p"
     paths = Path(dtrees.__file__).parent.rglob("*.py")
     users = [path.name for path in paths if re.search(names, path.read_text("utf-8"))]
     assert users == ["dask_internals.py"]
@@ -27,7 +29,18 @@ def test_no_other_module_uses_them():
 
 def test_the_limits_of_this_process():
     assert 1 <= internals.CPU_COUNT <= psutil.cpu_count()
-    assert 0 < internals.process_memory_limit() <= psutil.virtual_memory().total
+
+
+def test_the_pools_of_threads_are_forgotten():
+    def threads():
+        graph = {"thread": (threading.current_thread,)}
+        return {dask.threaded.get(graph, "thread", num_workers=count) for count in (None, 1)}
+
+    before = threads()
+    internals.forget_thread_pools()
+    assert len(before) == 2
+    assert not before & threads()
+    assert {"default_pool", "pools_lock"} <= set(dask.threaded.get.__code__.co_names)
 
 
 def test_the_layers_of_a_delayed_object():
@@ -40,12 +53,39 @@ def test_a_worker_as_the_scheduler_and_as_it_sees_itself(workers):
     workers.fill_to(1, nthreads=3, memory_limit="4GiB")
     [(address, listed)] = internals.workers_of(workers.client).items()
     assert (listed["status"], listed["nthreads"]) == ("running", 3)
-    assert listed["memory_limit"] == min(2**32, internals.process_memory_limit())
+    assert listed["memory_limit"] == min(2**32, MEMORY_LIMIT)
 
     def ask(dask_worker):
         return internals.threads_of(dask_worker), internals.memory_limit_of(dask_worker)
 
     assert workers.client.run(ask) == {address: (3, listed["memory_limit"])}
+
+
+def test_all_workers_are_listed_though_the_clients_own_copy_holds_five(monkeypatch):
+    with start_cluster(6, processes=False, protocol="tcp", memory_limit=None) as client:
+        five = client.scheduler_info(n_workers=5)
+        monkeypatch.setattr(client, "scheduler_info", lambda **_: five)
+        assert len(internals.workers_of(client)) == 6
+    assert internals.workers_of(client) == {}
+
+
+def test_a_client_on_a_worker_takes_the_workers_role(client, monkeypatch):
+    [worker], roles = client.cluster.workers.values(), []
+    arguments = Security.get_connection_args
+    monkeypatch.setattr(
+        Security, "get_connection_args", lambda *given: roles.append(given[1]) or arguments(*given)
+    )
+    with internals.client_on(worker) as own:
+        assert own.nthreads() == client.nthreads()
+    assert roles == ["worker"]
+
+
+def test_the_task_that_failed(client):
+    failed = client.submit(operator.truediv, 2, 0)
+    later = client.submit(str, failed)
+    assert later.exception()
+    assert internals.failed_task(client, later.key) == failed.key
+    assert internals.failed_task(client, "unknown") is None
 
 
 def test_a_worker_sets_metadata(client):

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
+import numpy as np
 import pytest
 from distributed import get_task_stream
 
@@ -22,7 +23,7 @@ from tests.support import (
     wait_until,
     workers_that_ran,
 )
-from tests.workers import KillOnce
+from tests.workers import KillOnce, bare_cluster, dying_once_stopped
 
 pytestmark = [ignoring_advice, pytest.mark.slow]
 TABLE = labelled_table(n_rows=900)
@@ -75,6 +76,55 @@ def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage, is_
     assert flag.exists()
     assert_same_model(forest, fit(strategy))
     wait_until(lambda: not tasks_on(client))
+
+
+def check_call(call, client):
+    expected = fit("auto")
+    with client.as_current():
+        if call == "predict":
+            found = expected.predict_proba(LAZY).compute()
+            np.testing.assert_array_equal(found, expected.predict_proba(TABLE))
+        elif call == "job":
+            job = dtrees.submit(forest_for("two", 4), LAZY, "y")
+            assert_same_model(job.result(), expected)
+            job.release()
+        else:
+            assert_same_model(fit("auto"), expected)
+
+
+@pytest.mark.parametrize("call", ["predict", "job"])
+def test_a_worker_hangs_and_dies_as_a_clusters_first_call_starts(call):
+    with bare_cluster() as workers:
+        workers.fill_to(2)
+        with dying_once_stopped([pid := workers.processes[0].pid]):
+            os.kill(pid, signal.SIGSTOP)
+            check_call(call, workers.client)
+
+
+def test_a_nannys_worker_hangs_and_dies_as_a_fit_starts():
+    with start_cluster(1) as client:
+        [pid] = client.run(os.getpid).values()
+        with dying_once_stopped([pid]):
+            os.kill(pid, signal.SIGSTOP)
+            check_call("fit", client)
+
+
+@pytest.mark.parametrize(
+    ("call", "task"), [("fit", "build"), ("predict", "predict"), ("job", "survey")]
+)
+def test_a_worker_hangs_and_dies_as_a_call_runs(workers, tmp_path, call, task):
+    workers.fill_to(2)
+    workers.client.register_plugin(KillOnce(task, tmp_path / "stopped", signal=signal.SIGSTOP))
+    with dying_once_stopped(process.pid for process in workers.processes):
+        check_call(call, workers.client)
+
+
+def test_a_later_call_waits_for_no_worker_to_be_equipped(workers):
+    workers.fill_to(1)
+    forest = fit("auto", workers.client)
+    os.kill(workers.processes[0].pid, signal.SIGSTOP)
+    with workers.client.as_current():
+        assert dask.is_dask_collection(forest.predict(LAZY))
 
 
 def test_rows_from_memory_outlive_their_worker(workers, tmp_path):

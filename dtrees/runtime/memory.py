@@ -1,0 +1,37 @@
+"""How much memory this process may take, which in a container is less than the host has."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+_MEMBERSHIPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")  # the last is version 1's
+
+
+def memory_limit() -> int:
+    """Without `distributed`, which is slow to import and reads only the outermost group."""
+    limits = [psutil.virtual_memory().total]
+    for group in _control_groups():
+        for name in _LIMIT_FILES:
+            with contextlib.suppress(OSError, ValueError):  # no limit is spelt "max"
+                limits.append(int((group / name).read_bytes()))
+    if hasattr(psutil, "RLIMIT_RSS"):  # as batch systems set it
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_RSS)[1])
+    return min(limit for limit in limits if limit > 0)
+
+
+def free_memory() -> int:
+    within_limit = memory_limit() - psutil.Process().memory_info().rss
+    return max(0, min(psutil.virtual_memory().available, within_limit))
+
+
+def _control_groups() -> Iterator[Path]:
+    """Those of this process, and all around them. A container may see its own as the root."""
+    with contextlib.suppress(OSError, ValueError):
+        for line in _MEMBERSHIPS.read_text("utf-8").splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or "memory" in controllers.split(","):
+                group = Path(name.lstrip("/"))
+                yield from (_GROUPS / controllers / one for one in (group, *group.parents))
