@@ -8,11 +8,11 @@ there. The narrowest wins. A class has all the attributes of its bases.
 Arguments
 =========
 X : DataFrame, array or sparse matrix
-    The rows: a pandas or Dask DataFrame, a NumPy or Dask array, or a SciPy sparse matrix. Text,
-    dates and gaps need no preparation. A fitted model matches named columns by their names.
+    The rows: a pandas, Dask or Polars DataFrame, an Arrow table, an xarray Dataset, a NumPy or Dask
+    array, a SciPy sparse matrix, or records as dicts. Text, dates and gaps need no preparation. A
+    fitted model matches named columns by their names.
 y : array-like or str
-    The target of each row, by position and without gaps. Or the name of a column of X, which is
-    then no feature.
+    The target of each row, by position. Or the name of a column of X, which is then no feature.
 base.score.sample_weight : array-like or str
     The weight of each row in the score, given as y is.
 sample_weight : array-like or str

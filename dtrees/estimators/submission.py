@@ -19,7 +19,7 @@ from dtrees.runtime.cluster import explain_failure, refuse_if_asynchronous, send
 from dtrees.runtime.current import current_client, equip_current_cluster
 from dtrees.runtime.dask_internals import task_state
 from dtrees.runtime.runner import Graph
-from dtrees.table.source import is_lazy
+from dtrees.table.containers import is_lazy
 from dtrees.training.coordinator import Assignment, Board, coordinate
 
 _PREFIX = "dtrees-job-"

@@ -1,7 +1,10 @@
 """Whose fault a failed task is. The user's graph runs as part of ours, and may raise anything."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
+
+import dask
 
 from dtrees.errors import ClusterError, InputError, safe_cause
 from dtrees.runtime.dask_internals import SHUFFLE_TASKS
@@ -14,6 +17,11 @@ def as_ours(function: Callable[..., Any], *arguments: Any) -> Any:
     except Exception as error:
         error.__dict__["is_of_dtrees"] = True
         raise
+
+
+def later(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`dask.delayed`, for a step of our own among the user's tasks."""
+    return functools.partial(dask.delayed(as_ours), function)
 
 
 def is_our_task(key: Any) -> bool:

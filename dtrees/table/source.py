@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
+from dtrees.runtime.blame import later
 from dtrees.runtime.runner import Call
 from dtrees.table.columns import as_series, gaps_in
 from dtrees.table.containers import as_column, conformed, is_lazy
@@ -44,7 +44,7 @@ class Column(NamedTuple):
         partitions = []
         for pieces in _recut(lengths, wanted):
             sources = [self.partitions[index] for index, _ in pieces]
-            join = dask.delayed(_join_pieces) if is_lazy(sources[0]) else _join_pieces
+            join = later(_join_pieces) if is_lazy(sources[0]) else _join_pieces
             partitions.append(join([rows for _, rows in pieces], *sources))
         return self._replace(partitions=partitions)
 
@@ -128,12 +128,12 @@ class Source:
 
     def without_gaps(self) -> "Source":
         """Only the rows that have a target. The source must be aligned."""
-        later: Any = dask.delayed if self.is_lazy else lambda function: function
+        step: Any = later if self.is_lazy else lambda function: function
         target = self.columns["target"]
-        masks = [later(has_value)(partition, target.position) for partition in target.partitions]
+        masks = [step(has_value)(partition, target.position) for partition in target.partitions]
 
         def kept(partitions: list[Any]) -> list[Any]:
-            return list(map(later(_rows_where), partitions, masks))
+            return list(map(step(_rows_where), partitions, masks))
 
         partitions, columns = kept(self.partitions), {}
         for name, (role, pieces, position, _) in self.columns.items():
