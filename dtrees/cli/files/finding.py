@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,10 +79,14 @@ def _natural_order(name: str) -> list[Any]:
     return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
 
 
-def check_same_columns(names_by_file: dict[File, list[str]]) -> None:
+def check_same_columns(
+    names_by_file: dict[File, list[str]], among: Collection[str] | None = None
+) -> None:
+    """With `among`, the files may differ in all other columns."""
     (first, names), *others = names_by_file.items()
     for file, other_names in others:
-        if differing := sorted(set(names) ^ set(other_names)):
+        unshared = set(names) ^ set(other_names)
+        if differing := sorted(unshared if among is None else unshared.intersection(among)):
             has, lacks = (first, file) if differing[0] in names else (file, first)
             raise InputError(
                 f"{has} has the column {differing[0]!r}, but {lacks} does not. "
