@@ -1,12 +1,14 @@
 """What a column of text holds, judged from every row, so that a late surprise is no misread."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import pyarrow.compute as pc
 
-from dtrees.cli.files.pieces import Piece
 from dtrees.cli.files.readings import (
+    AMOUNTS,
+    DRESSED,
     FLOATS,
     INTEGERS,
     LOOKS_LIKE_A_DATE,
@@ -14,8 +16,11 @@ from dtrees.cli.files.readings import (
     TEXT,
     Reading,
     Texts,
+    decimal_marks,
     readings_for,
+    units_of,
 )
+from dtrees.cli.files.spelling import Spelling
 from dtrees.errors import InputError
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
@@ -23,63 +28,130 @@ from dtrees.table.columns import Kind
 _FEW_STRAYS = 3
 _NEARLY_ALL = 0.9
 _CODE = r"^0\d+$"
-_GROUPED = r"^-?([1-9]\d{0,2}\.\d{3}|\d{1,3})$"
+_GROUPED = r"^[(\-\x{2212}]?([1-9]\d{0,2}\.\d{3}|\d{1,3})\)?$"
+_FORMULA_ERROR = r"^(#[A-ZÀ-Ý¡¿][A-ZÀ-Ý/0_.]+[!?]|#N/[AD]|#NV|#{3,}|Err:\d{3})$"
 _DRESSED_NUMBER = (  # with a currency, a percent sign, grouped digits or a decimal comma
     r"^[(+\-\x{2212}]?\p{Sc}? ?[\-\x{2212}]?(\d{1,3}([,.'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?"
     r"([eE][+-]?\d+)?\pZ?[%\p{Sc}]?\)?$"
 )
 
 
+class Origin(Protocol):
+    """Where some cells are from."""
+
+    @property
+    def spelling(self) -> Spelling: ...
+
+    @property
+    def header(self) -> Any: ...  # only its separator is asked for
+
+    def place_of(self, value: str) -> str: ...
+
+
 @dataclass(frozen=True)
-class _Misses:
-    """The values that a reading cannot take."""
+class _Values:
+    """Some of a column's values, such as those that a reading cannot take."""
 
-    count: int
-    examples: dict[str, Piece]  # the first few, and where each is
+    count: int = 0
+    examples: dict[str, Origin] = field(default_factory=dict)  # the first few, and where each is
 
-    def __add__(self, other: "_Misses") -> "_Misses":
+    @staticmethod
+    def of(texts: Texts, piece: Origin) -> "_Values":
+        examples = pc.unique(texts[:1000])[: _FEW_STRAYS + 1].to_pylist() if len(texts) else []
+        return _Values(len(texts), dict.fromkeys(examples, piece))
+
+    def __add__(self, other: "_Values") -> "_Values":
         examples = list((self.examples | other.examples | self.examples).items())
-        return _Misses(self.count + other.count, dict(examples[: _FEW_STRAYS + 1]))
+        return _Values(self.count + other.count, dict(examples[: _FEW_STRAYS + 1]))
+
+    @property
+    def first(self) -> tuple[str, Origin]:
+        return next(iter(self.examples.items()))
+
+    def __str__(self) -> str:
+        value, piece = self.first
+        return f"{value[:60]!r} at {piece.place_of(value)}"
 
 
-class _ByReading(dict[Reading, _Misses]):
-    def __add__(self, other: "_ByReading") -> "_ByReading":
-        return _ByReading({reading: self[reading] + other[reading] for reading in self})
+class _ValuesBy(dict[Any, _Values]):
+    def __add__(self, other: "_ValuesBy") -> "_ValuesBy":
+        none = _Values()
+        return _ValuesBy({key: self.get(key, none) + other.get(key, none) for key in self | other})
+
+
+@dataclass(frozen=True)
+class _Amounts(Additive):
+    """The values that are numbers, with or without a unit."""
+
+    by_unit: _ValuesBy
+    n_dressed: int = 0  # with a unit, brackets or a true minus
+    grouped: _Values = field(default_factory=_Values)  # with a mark that no plain number has
+    n_settling: int = 0  # such as 1,234.5, which shows what each mark is for
+    doubtful: _Values = field(default_factory=_Values)  # such as $1,234, which does not
+
+    @staticmethod
+    def of(amounts: Texts, piece: Origin) -> "_Amounts":
+        if not len(amounts):
+            return _Amounts(_ValuesBy())
+        units, decimal = units_of(amounts), piece.spelling.decimal or "."
+        by_unit = {
+            unit: _Values.of(amounts.filter(pc.equal(units, unit)), piece)
+            for unit in pc.unique(units)[: _FEW_STRAYS + 1].to_pylist()
+        }
+        grouped = _matches(amounts, rf"\d[^\d\{decimal}eE]\d")
+        # As in a plain number, the point of a percentage is in doubt only between semicolons.
+        doubtful = "[.,]" if piece.header.separator == ";" else r",|^[^%]*\.[^%]*$"
+        return _Amounts(
+            _ValuesBy(by_unit),
+            _count(amounts, DRESSED),
+            _Values.of(grouped, piece),
+            _count(grouped, rf"\d[^\d\{decimal}]\d{{3}}\{decimal}\d"),
+            _Values.of(_matches(amounts, doubtful), piece),
+        )
+
+    @property
+    def count(self) -> int:
+        return sum(values.count for values in self.by_unit.values())
 
 
 @dataclass(frozen=True)
 class Evidence(Additive):
     n_values: int
-    misses: _ByReading
+    misses: _ValuesBy  # by reading
+    amounts: _Amounts
+    errors: _Values  # of a spreadsheet's formulas
     n_like_numbers: int
     n_like_dates: int
     n_codes: int  # digits with a leading zero
     n_like_grouped: int  # such as 725 or 7.128, in a file whose decimal mark may be a comma
 
     @staticmethod
-    def of(texts: Texts, piece: Piece, expected: Kind | None) -> "Evidence":
+    def of(texts: Texts, piece: Origin, expected: Kind | None) -> "Evidence":
         texts, spelling = texts.drop_null(), piece.spelling
-        floats = FLOATS.read(texts, spelling) if expected is None else None
-        are_numbers = floats is not None and not floats.null_count
-        has_fractions = are_numbers and pc.any(pc.not_equal(floats, pc.floor(floats))).as_py()
-        misses = _ByReading()
-        for reading in readings_for(expected, spelling):
-            if are_numbers and reading == FLOATS:
-                missed = texts[:0]
-            elif are_numbers and (reading != INTEGERS or has_fractions):
-                missed = texts  # which spares the usual column all other readers
-            else:
-                missed = texts.filter(reading.read(texts, spelling).is_null())
-            examples = pc.unique(missed[:1000])[: _FEW_STRAYS + 1].to_pylist()
-            misses[reading] = _Misses(len(missed), dict.fromkeys(examples, piece))
+        readings = readings_for(expected, spelling)
+        n_codes = _count(texts.filter(pc.starts_with(texts, "0")), _CODE)
         doubts_points = piece.header.separator == ";" and not spelling.decimal
+        n_like_grouped = _count(texts, _GROUPED) if doubts_points else 0
+        if FLOATS in readings and not (floats := FLOATS.read(texts, spelling)).null_count:
+            misses = _misses_of_numbers(texts, floats, readings, piece)
+            amounts = _Amounts(_ValuesBy({"": _Values.of(texts, piece)} if len(texts) else {}))
+            return Evidence(
+                len(texts), misses, amounts, _Values(), len(texts), 0, n_codes, n_like_grouped
+            )
+        is_missed = _is_missed(texts, readings, spelling)
+        is_amount = pc.is_null(texts)
+        for reading in is_missed.keys() & AMOUNTS.values():
+            is_amount = pc.or_(is_amount, pc.invert(is_missed[reading]))
+        amounts = _Amounts.of(texts.filter(is_amount), piece)
         return Evidence(
             len(texts),
-            misses,
-            len(texts) if are_numbers else _count(texts, _DRESSED_NUMBER),
-            0 if are_numbers else _count(texts, LOOKS_LIKE_A_DATE),
-            _count(texts.filter(pc.starts_with(texts, "0")), _CODE),
-            _count(texts, _GROUPED) if doubts_points else 0,
+            _ValuesBy({one: _Values.of(texts.filter(is_missed[one]), piece) for one in readings}),
+            amounts,
+            _Values.of(_matches(texts, _FORMULA_ERROR), piece),
+            max(_count(texts, _DRESSED_NUMBER), amounts.count),
+            _count(texts, LOOKS_LIKE_A_DATE),
+            n_codes,
+            n_like_grouped,
         )
 
     def exact_reading(self) -> Reading:
@@ -89,63 +161,143 @@ class Evidence(Additive):
     def best_reading(self, name: str, expected: Kind | None) -> Reading:
         if expected is None and self.n_codes and not self.misses[INTEGERS].count:
             return TEXT
-        best, *others = sorted(self.misses, key=lambda reading: self.misses[reading].count)
-        misses = self.misses[best]
-        if not misses.count:
-            rivals = [one for one in others if one.date_order and not self.misses[one].count]
-            if best.date_order and rivals:
-                raise self._ambiguous_dates(name)
-            if expected is None and best == FLOATS and self.n_like_grouped == self.n_values:
-                raise self._ambiguous_points(name)
+        has_amounts = self.amounts.n_dressed or self.amounts.n_settling
+        readings = [one for one in self.misses if has_amounts or not one.decimal]
+        readings.sort(key=lambda reading: self.misses[reading].count)
+        best = readings[0]
+        if not self.misses[best].count:
+            self._refuse_doubts(name, best, expected)
             return best
-        if expected is None:
-            if self.n_like_dates > _NEARLY_ALL * self.n_values:
-                best = next(one for one in (best, *others) if one.kind == Kind.DATE)
-            elif self.n_like_numbers > _NEARLY_ALL * self.n_values:
-                best = FLOATS
-            elif not self._has_few_strays(misses):
-                return TEXT
-            if best.kind == Kind.NUMBER and self.n_codes and not self._has_few_strays(misses):
-                return TEXT  # such as postal codes, of which some have letters
+        if expected is None and (best := self._likely_reading(readings)) == TEXT:
+            return TEXT
+        if self.amounts.count == self.n_values:
+            self._refuse_mixed_units(name)
         raise _stray(name, best.kind, self.misses[best], is_for_a_model=expected is not None)
 
-    def _has_few_strays(self, misses: _Misses) -> bool:
-        share = 1 - misses.count / self.n_values
-        return share > _NEARLY_ALL or (share >= 0.2 and len(misses.examples) == 1)
+    def _likely_reading(self, readings: list[Reading]) -> Reading:
+        """Where none takes all values: the one that a few strays have spoilt, or else text."""
+        best = readings[0]
+        misses, n_values = self.misses[best], self.n_values - self.errors.count
+        share = (self.n_values - misses.count) / max(1, n_values)
+        # Such as 10%, 20% and "none", which do well as categories.
+        are_levels = best.decimal and len(self.misses[FLOATS].examples) <= _FEW_STRAYS
+        has_one_stray = share >= 0.2 and len(misses.examples) == 1 and not are_levels
+        has_few_strays = share > _NEARLY_ALL or has_one_stray
+        if self.n_like_dates > _NEARLY_ALL * n_values:
+            return next(one for one in readings if one.kind == Kind.DATE)
+        if self.n_like_numbers > _NEARLY_ALL * n_values:
+            best = next(one for one in readings if one.kind == Kind.NUMBER and not one.is_whole)
+        elif not has_few_strays:
+            return TEXT
+        if best.kind == Kind.NUMBER and self.n_codes and not has_few_strays:
+            return TEXT  # such as postal codes, of which some have letters
+        return best
 
-    def _ambiguous_points(self, name: str) -> InputError:
-        value, piece = max(self.misses[INTEGERS].examples.items(), key=lambda one: len(one[0]))
-        return InputError(
-            f"In column {name!r}, as in {value!r} at {piece.place_of(value)}, every point has "
-            "three digits after it. If it marks thousands, pass --decimal , --thousands . "
-            "If it is the decimal mark, pass --decimal ."
-        )
+    def _refuse_doubts(self, name: str, best: Reading, expected: Kind | None) -> None:
+        """Of a reading that takes all values."""
+        rivals = [one for one, misses in self.misses.items() if one != best and not misses.count]
+        if best.date_order and any(one.date_order for one in rivals):
+            raise InputError(
+                f"The dates in column {name!r}, such as {self.misses[PLAIN_DATES]}, could "
+                "start with the day or the month. Pass --date-order day-first or month-first."
+            )
+        is_all_grouped = self.n_like_grouped == self.n_values and expected is None
+        if is_all_grouped and best.kind == Kind.NUMBER and not best.is_whole:
+            value, piece = max(self.misses[INTEGERS].examples.items(), key=lambda one: len(one[0]))
+            raise _ambiguous_mark(name, _Values(1, {value: piece}))
+        if not best.decimal:
+            return
+        self._refuse_mixed_units(name)
+        if "" not in self.amounts.by_unit:
+            if self.amounts.doubtful.count and any(one.decimal != best.decimal for one in rivals):
+                raise _ambiguous_mark(name, self.amounts.doubtful)
+            return
+        # With no unit, the next file may hold only plain numbers, and must be read as this one is.
+        spelling = self.amounts.by_unit[""].first[1].spelling
+        if best.decimal != (usual := spelling.decimal or "."):
+            raise _stray(name, best.kind, self.misses[AMOUNTS[usual]], expected is not None)
+        if self.amounts.grouped.count and not (self.amounts.n_settling or spelling.thousands):
+            raise _stray(name, best.kind, self.amounts.grouped, expected is not None)
 
-    def _ambiguous_dates(self, name: str) -> InputError:
-        value, piece = next(iter(self.misses[PLAIN_DATES].examples.items()))
-        return InputError(
-            f"The dates in column {name!r}, such as {value!r} at {piece.place_of(value)}, could "
-            "start with the day or the month. Pass --date-order day-first or month-first."
-        )
+    def _refuse_mixed_units(self, name: str) -> None:
+        if len(self.amounts.by_unit) > 1:
+            found = "; ".join(
+                f"{repr(unit) if unit else 'no mark'}, as in {values}"
+                for unit, values in list(self.amounts.by_unit.items())[:_FEW_STRAYS]
+            )
+            raise InputError(
+                f"The numbers in column {name!r} differ in their marks: {found}. Write them all "
+                "in one unit, or in a fit, read the column as categories with --text."
+            )
+
+
+def _misses_of_numbers(
+    texts: Texts, floats: Any, readings: list[Reading], piece: Origin
+) -> _ValuesBy:
+    """The usual column holds plain numbers, and is spared all other readers."""
+    everything = not_whole = _Values.of(texts, piece)
+    if not pc.any(pc.not_equal(floats, pc.floor(floats))).as_py():
+        not_whole = _Values.of(texts.filter(INTEGERS.read(texts, piece.spelling).is_null()), piece)
+    misses, usual = _ValuesBy(), decimal_marks(piece.spelling)[0]
+    for reading in readings:
+        if reading.kind != Kind.NUMBER or reading.decimal not in (None, usual):
+            misses[reading] = everything
+        else:
+            misses[reading] = not_whole if reading.is_whole else _Values()
+    return misses
+
+
+def _is_missed(texts: Texts, readings: list[Reading], spelling: Spelling) -> dict[Reading, Any]:
+    """Each distinct text is read once, and mere words are spared the readers of amounts."""
+    encoded = pc.dictionary_encode(texts)
+    distinct, by_reading = encoded.dictionary, {}
+    may_be_amounts = _count(distinct, r"(?i)[\d\-\x{2212}\x{2013}]|^\+?(inf|nan)")
+    for reading in readings:
+        if reading.decimal and not may_be_amounts:
+            by_reading[reading] = texts.is_valid()
+        else:
+            by_reading[reading] = reading.read(distinct, spelling).is_null().take(encoded.indices)
+    return by_reading
+
+
+def _matches(texts: Texts, pattern: str) -> Texts:
+    return texts.filter(pc.match_substring_regex(texts, pattern))
 
 
 def _count(texts: Texts, pattern: str) -> int:
     return pc.sum(pc.match_substring_regex(texts, pattern)).as_py() or 0
 
 
-def _stray(name: str, kind: Kind, misses: _Misses, is_for_a_model: bool) -> InputError:
-    value, piece = next(iter(misses.examples.items()))
+def _ambiguous_mark(name: str, values: _Values) -> InputError:
+    word, mark, other = ("comma", ",", ".") if "," in values.first[0] else ("point", ".", ",")
+    return InputError(
+        f"In column {name!r}, as in {values}, every {word} has three digits after it. If it marks "
+        f"thousands, pass --decimal {other} --thousands {mark} If it is the decimal mark, pass "
+        f"--decimal {mark}"
+    )
+
+
+def _stray(name: str, kind: Kind, misses: _Values, is_for_a_model: bool) -> InputError:
+    value, cause = misses.first[0], ""
     fixes = ["correct it, or remove a footer or repeated header", "name it with --missing"]
-    if kind == Kind.NUMBER and re.search(r"[^\w,.' \xa0+-]", value) and re.search(r"\d", value):
-        fixes = ["save the column as plain numbers, without units or signs such as $ and %"]
+    if pc.match_substring_regex(value, _FORMULA_ERROR).as_py():
+        cause = ", which a spreadsheet writes for a cell that it cannot compute or show"
+        fixes = [
+            "mend the cell and save the file again",
+            f"read it as a gap with --missing {value!r}, repeated for each other mark of a gap",
+        ]
     elif kind == Kind.NUMBER and re.fullmatch(r"[+-]?\d+,\d+", value):
         fixes.insert(0, "pass --decimal , or --thousands ,")
-    elif kind == Kind.NUMBER and any(mark in value for mark in ",.' \xa0"):
+    elif kind == Kind.NUMBER and re.search(r"\d[,.'\u2019\s]\d", value):
         fixes.insert(0, "set --decimal or --thousands")
+    elif kind == Kind.NUMBER and re.search(r"\d", value):
+        fixes.insert(0, "write it as a plain number")
+    elif kind == Kind.DATE and re.match(r"\d\d?[-/.]\d\d?[-/.]\d", value):
+        fixes.insert(0, "set --date-order")
     if not is_for_a_model:
         fixes.append("read the column as categories with --text")
     holds = "held" if is_for_a_model else "seems to hold"
     return InputError(
         f"Column {name!r} {holds} {kind.plural}{' in the fit' * is_for_a_model}, but has "
-        f"{value[:60]!r} at {piece.place_of(value)}. As the case may be: {'; '.join(fixes)}."
+        f"{misses}{cause}. As the case may be: {'; '.join(fixes)}."
     )

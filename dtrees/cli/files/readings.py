@@ -18,6 +18,14 @@ Texts = Any  # a PyArrow array of strings
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d)"
 _ZONE = r":\d\d(\.\d+)? ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+_MINUSES = r"[\x{2212}\x{2013}]"
+_CURRENCY_WORDS = (
+    "USD|EUR|GBP|JPY|CNY|CHF|CAD|AUD|NZD|HKD|SGD|INR|KRW|BRL|MXN|ZAR|SEK|NOK|DKK|PLN|CZK|HUF|"
+    "kr|zł|Kč"
+)
+_SYMBOL = r"[A-Z]{0,3}\p{Sc}"
+_UNIT = rf"(?P<unit>{_SYMBOL}|%|{_CURRENCY_WORDS})"
+DRESSED = rf"{_UNIT}|\(|{_MINUSES}"  # what tells an amount from a plain number
 LOOKS_LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|"
     r"\d\d\.\d\d\.\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?|\d\d[A-Za-z]{3}\d{4}|"
@@ -25,7 +33,7 @@ LOOKS_LIKE_A_DATE = (
     r"($|,?[ T]\d\d?:)"
 )
 _PLAIN_DAYS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y"),
     *("%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
     *("%d%b%Y", "%A, %B %d, %Y"),
 )
@@ -33,6 +41,7 @@ _ORDERED_DAYS = {
     "day-first": ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"),
     "month-first": ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y"),
 }
+_DOTTED_DAYS = {"day-first": ("%d.%m.%Y", "%d.%m.%y"), "month-first": ("%m.%d.%Y", "%m.%d.%y")}
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 
 
@@ -67,6 +76,52 @@ def _with_plain_marks(texts: Texts, spelling: Spelling) -> Texts:
     return texts
 
 
+def read_amounts(texts: Texts, spelling: Spelling, decimal: str) -> Any:
+    """Numbers as a spreadsheet shows them: $1,618.50, 8.90% for 0.089, or (92) for -92."""
+    return read_floats(_undressed(texts, spelling, decimal), Spelling())
+
+
+def read_whole_amounts(texts: Texts, spelling: Spelling, decimal: str) -> Any:
+    return read_integers(_undressed(texts, spelling, decimal), Spelling())
+
+
+def units_of(amounts: Texts) -> Texts:
+    """The currency or percent sign of each, or an empty text."""
+    return pc.struct_field(pc.extract_regex(amounts, _UNIT), "unit").fill_null("")
+
+
+def _undressed(texts: Texts, spelling: Spelling, decimal: str) -> Texts:
+    """As plain numbers with a decimal point."""
+    texts = pc.replace_substring_regex(texts, _MINUSES, "-")
+    amounts = matching(texts, _amount_pattern(decimal, spelling.thousands))
+    digits = pc.replace_substring_regex(amounts, rf"[^\d\{decimal}]+", "")
+    digits = pc.if_else(pc.equal(digits, ""), "0", pc.replace_substring(digits, decimal, "."))
+    sign = pc.if_else(pc.match_substring_regex(amounts, r"^\D*[(-]\D*\d"), "-", "")
+    scale = pc.if_else(pc.match_substring(amounts, "%"), "e-2", "")  # dividing would round twice
+    parts = (part.cast(texts.type) for part in (sign, digits, scale, pa.scalar("")))
+    plain = _with_plain_marks(texts, replace(spelling, decimal=decimal))
+    return pc.coalesce(pc.binary_join_element_wise(*parts), plain)
+
+
+def _amount_pattern(decimal: str, thousands: str | None) -> str:
+    others = ["," if decimal == "." else r"\.", r"['\x{2019}]", r"\pZ"]
+    marks = [re.escape(thousands)] if thousands else others
+    wholes = ["0", r"[1-9]\d*", *(rf"[1-9]\d{{0,2}}({mark}\d{{3}})+" for mark in marks)]
+    if "," in marks:
+        wholes.append(r"[1-9]\d?(,\d\d)+,\d{3}")  # as in India
+    number = rf"(({'|'.join(wholes)})(\{decimal}\d*)?|\{decimal}\d+)"
+    # A word needs its space, since CAD12 is a code.
+    before = rf"(({_SYMBOL}|%)\pZ*|({_CURRENCY_WORDS})\pZ+)"
+    after = rf"(\pZ*({_SYMBOL}|%)|\pZ+({_CURRENCY_WORDS}))"
+    unsigned = f"({before}{number}|{number}{after}?)"
+    forms = (
+        rf"[+-]?{unsigned}|-\pZ{before}{number}|{before}[+-]\pZ*{number}",
+        rf"\({unsigned}\)|{before}\({number}\)|\({number}\){after}",
+        rf"{_SYMBOL}\pZ*-|-\pZ*{_SYMBOL}",  # zero, in a spreadsheet's format for accounts
+    )
+    return f"^({'|'.join(forms)})$"
+
+
 def read_booleans(texts: Texts, spelling: Spelling) -> Any:
     return pc.cast(matching(texts, r"(?i)^(true|false)$"), pa.bool_())
 
@@ -77,10 +132,12 @@ def read_flags(texts: Texts, spelling: Spelling) -> Any:
     return pc.coalesce(booleans, read_floats(texts, spelling))
 
 
-def read_dates(texts: Texts, spelling: Spelling) -> Any:
+def read_dates(texts: Texts, spelling: Spelling, order: str | None = None) -> Any:
+    """`order` is one to try. With points, custom puts the day first: only the user overrules it."""
     dates = matching(texts, LOOKS_LIKE_A_DATE)
     dates = pc.if_else(pc.match_substring_regex(dates, _ZONE), None, dates)
-    days = _PLAIN_DAYS + _ORDERED_DAYS.get(spelling.date_order or "", ())
+    days = _PLAIN_DAYS + _DOTTED_DAYS[spelling.date_order or "day-first"]
+    days += _ORDERED_DAYS.get(order or "", ())
     clocks = ["", *(joint + clock for joint in (" ", ", ") for clock in _CLOCKS)]
     formats = [day + clock for clock in clocks for day in days]
     return pc.coalesce(_parse_iso(dates, utc=False), _parse_by_formats(dates, formats))
@@ -134,18 +191,31 @@ class Reading(NamedTuple):
     """One way to read a column."""
 
     kind: Kind
-    reader: Callable[[Texts, Spelling], Any] | None = None
+    reader: Callable[..., Any] | None = None
     date_order: str | None = None
+    decimal: str | None = None  # of amounts
+
+    @property
+    def is_whole(self) -> bool:
+        return self.reader in (read_integers, read_whole_amounts)
 
     def read(self, texts: Texts, spelling: Spelling) -> Any:
-        spelling = replace(spelling, date_order=self.date_order)
-        return self.reader(texts, spelling) if self.reader else texts
+        choices = filter(None, (self.date_order, self.decimal))
+        return self.reader(texts, spelling, *choices) if self.reader else texts
 
 
 TEXT = Reading(Kind.TEXT)
 INTEGERS = Reading(Kind.NUMBER, read_integers)
 FLOATS = Reading(Kind.NUMBER, read_floats)
 PLAIN_DATES = Reading(Kind.DATE, read_dates)
+AMOUNTS = {mark: Reading(Kind.NUMBER, read_amounts, decimal=mark) for mark in ".,"}
+
+
+def decimal_marks(spelling: Spelling) -> list[str]:
+    """Those that an amount may have. The first is that of plain numbers."""
+    if spelling.decimal:
+        return [spelling.decimal]
+    return [mark for mark in AMOUNTS if mark != spelling.thousands]
 
 
 def readings_for(expected: Kind | None, spelling: Spelling) -> list[Reading]:
@@ -160,6 +230,11 @@ def readings_for(expected: Kind | None, spelling: Spelling) -> list[Reading]:
         Reading(Kind.TIME_OF_DAY, read_times),
         Reading(Kind.DURATION, read_durations),
         *(Reading(Kind.DATE, read_dates, order) for order in orders),
+        *(
+            Reading(Kind.NUMBER, reader, decimal=mark)
+            for mark in decimal_marks(spelling)
+            for reader in (read_whole_amounts, read_amounts)
+        ),
     ]
     if expected is None:
         return readings
