@@ -142,7 +142,7 @@ PLAIN = "a,y\n" + "".join(f"{number}.5,{number % 2}\n" for number in range(40))
         (PLAIN + '1,"0\n2,1\n', ["line 42", "never closed"]),
         (PLAIN + '1, "0\n2,1', ["line 42", "never closed"]),
         (PLAIN.replace(",", ";").replace(".", ","), ["'0,5'", "line 2", "--decimal"]),
-        (PLAIN.replace(".5", "%"), ["'0%'", "--text"]),
+        (PLAIN + "7%,1\n", ["'7%'", "no mark", "--text"]),
         ("a,y\n01/02/2024,0\n03/04/2024,1\n", ["'01/02/2024'", "--date-order"]),
         ("a,y\n13/02/2024,0\n02/13/2024,1\n", ["'a'", "dates"]),
         ("a,a,y\n1,2,0\n", ["2 columns named 'a'"]),

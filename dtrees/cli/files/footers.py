@@ -1,14 +1,15 @@
 """A last row of totals, which would pass for data if it has no label."""
 
 import itertools
-from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from dtrees.cli.files.finding import File
-from dtrees.cli.files.pieces import Piece
-from dtrees.cli.files.readings import Texts, read_floats
+from dtrees.cli.files.pieces import Bundle, Cells
+from dtrees.cli.files.readings import AMOUNTS, FLOATS, Texts, decimal_marks
+from dtrees.cli.files.spelling import Spelling
 from dtrees.errors import InputError
 from dtrees.kernels import Array
 
@@ -16,16 +17,37 @@ _FEWEST_TERMS = 8  # that are not zero; with fewer, a row may be their sum by ch
 Sums = list[tuple[File, Array]]  # by piece, [statistic, column]: the sum, its terms, the last row
 
 
-def column_sums(piece: Piece, columns: Collection[Texts]) -> Sums:
-    if not any(map(len, columns)):
+def column_sums(bundle: Bundle, cells: Cells) -> Sums:
+    has_rows = np.diff(cells.ends, prepend=0) > 0
+    if not (cells.columns and has_rows.any()):
         return []
-    statistics = np.full((3, len(columns)), np.nan)
-    for place, texts in enumerate(columns):
-        if read_floats(texts[:100], piece.spelling).null_count == texts[:100].null_count:
-            numbers = read_floats(texts, piece.spelling)
-            found = pc.sum(numbers), pc.sum(pc.not_equal(numbers, 0)), numbers[-1]
-            statistics[:, place] = [one.as_py() or 0 for one in found]
-    return [(piece.file, statistics)]
+    ends = cells.ends[has_rows]
+    starts = np.concatenate([[0], ends[:-1]])
+    statistics = np.full((len(ends), 3, len(cells.columns)), np.nan)
+    for place, texts in enumerate(cells.columns.values()):
+        if (numbers := _as_numbers(texts, bundle.spelling)) is not None:
+            values = numbers.fill_null(0).to_numpy()
+            with np.errstate(all="ignore"):
+                statistics[:, 0, place] = np.add.reduceat(values, starts)
+            statistics[:, 1, place] = np.add.reduceat(values != 0, starts, dtype=np.int64)
+            statistics[:, 2, place] = values[ends - 1]
+    files = (piece.file for piece in itertools.compress(bundle.pieces, has_rows))
+    return list(zip(files, statistics, strict=True))
+
+
+def _as_numbers(texts: Texts, spelling: Spelling) -> Any:
+    """By the reading that takes most of them, or None if the first cells are no numbers."""
+    first, best = texts[:100], None
+    if pc.any(pc.match_substring_regex(first, r"^[A-Za-z]{4,7}\b")).as_py():
+        return None  # a word, which spares most text the readers
+    for reading in (FLOATS, *(AMOUNTS[mark] for mark in decimal_marks(spelling))):
+        if reading.read(first, spelling).null_count == first.null_count:
+            numbers = reading.read(texts, spelling)
+            if numbers.null_count == texts.null_count:
+                return numbers
+            if best is None or numbers.null_count < best.null_count:
+                best = numbers
+    return best
 
 
 def refuse_footers(by_piece: Sums, names: list[str]) -> None:

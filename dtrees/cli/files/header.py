@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from dtrees.tree.nodes import MAX_COLUMNS
 
 MAX_LINE_BYTES = 2**24
 _SEPARATORS = ",;\t|"
+_QUOTED = re.compile(rb'("(?<![^ \t\r\n]")(?:[^"]++|"")*+"?)')
+_NUMBERS = re.compile(r"[-+\d.,eE?NA\s]+")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**22
 
 
@@ -23,6 +26,7 @@ class Header(NamedTuple):
     names: list[str]
     n_lines: int  # before the first row
     titles: list[str]  # the text among those, besides the names
+    is_aligned: bool = False  # any run of spaces and tabs separates, so no cell is empty
 
 
 class _Row(NamedTuple):
@@ -32,9 +36,7 @@ class _Row(NamedTuple):
 
 def read_header(file: File, spelling: Spelling) -> Header:
     lines = _first_lines(file, spelling.encoding)
-    by_separator = {mark: _parse(lines, mark) for mark in spelling.separator or _SEPARATORS}
-    separator = _choose_separator(file, by_separator)
-    rows = by_separator[separator]
+    separator, rows, is_aligned = _split_rows(file, lines, spelling)
     if not rows:
         raise InputError(f"{file} is empty. Save it again, or leave it out.")
     width = _usual_width(rows)[1]
@@ -43,23 +45,36 @@ def read_header(file: File, spelling: Spelling) -> Header:
     titles = list(itertools.takewhile(lambda row: _is_title(row.cells, width), rows[:-1]))
     first, title_texts = rows[len(titles)], [" ".join(row.cells).strip() for row in titles]
     if spelling.names is None or respelled(first.cells, spelling.names) == list(spelling.names):
-        return Header(separator, _checked(first.cells, str(file)), first.last_line, title_texts)
+        names = _checked(first.cells, str(file))
+        return Header(separator, names, first.last_line, title_texts, is_aligned)
     if len(spelling.names) != width:
         raise InputError(
             f"--names has {len(spelling.names)} names, but {file} has {width} columns. "
-            "Give one name for each column, with commas between them."
+            "Give one name for each column, with commas between them, or set --separator."
         )
     # Without a header, a full row with one value may be data.
     titles = list(itertools.takewhile(lambda row: len(row.cells) != width, titles))
     n_lines = titles[-1].last_line if titles else 0
     names = _checked(list(spelling.names), "--names")
-    return Header(separator, names, n_lines, title_texts[: len(titles)])
+    return Header(separator, names, n_lines, title_texts[: len(titles)], is_aligned)
 
 
 def rows_of(lines: Iterable[str], separator: str) -> Any:
     """Slower than PyArrow, but it counts lines, and takes rows of any width."""
     csv.field_size_limit(2**31 - 1)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ")
+
+
+def single_spaced(text: bytes) -> bytes:
+    """UTF-8 whose columns are lined up with spaces and tabs, with one space between cells."""
+    parts = _QUOTED.split(text)
+    bare = b"\xff".join(parts[::2]).replace(b"\t", b" ")  # no UTF-8 has that byte
+    while b"  " in bare:
+        bare = bare.replace(b"  ", b" ")
+    for end in (b"\r", b"\n"):
+        bare = bare.replace(b" " + end, end).replace(end + b" ", end)
+    parts[::2] = bare.strip(b" ").split(b"\xff")
+    return b"".join(parts)
 
 
 def unnamed(position: int) -> str:
@@ -96,22 +111,71 @@ def line_too_long(file: File) -> InputError:
 
 def _first_lines(file: File, encoding: str) -> list[str]:
     lines: list[str] = []
+    n_characters = 0  # past a title and a header, which may be long
     with explaining_bytes(file, encoding), file.open() as opened:
         text = io.TextIOWrapper(opened, encoding)
-        while len(lines) < _SAMPLE_LINES and sum(map(len, lines[2:])) < _SAMPLE_CHARACTERS:
+        while len(lines) < _SAMPLE_LINES and n_characters < _SAMPLE_CHARACTERS:
             if not (line := text.readline(MAX_LINE_BYTES)):
                 break
             if len(line) == MAX_LINE_BYTES:
                 raise line_too_long(file)
             if "\0" in line:
                 raise UnicodeError("it has zero bytes")
+            n_characters += len(line) * (len(lines) >= 2)
             lines.append(line if lines else line.removeprefix("\ufeff"))
     return lines
 
 
+def _split_rows(file: File, lines: list[str], spelling: Spelling) -> tuple[str, list[_Row], bool]:
+    """The separator, the rows, and whether the columns are lined up."""
+    text = "".join(lines)
+    if spelling.separator == " ":
+        single, aligned = _parse(lines, " "), _parse_aligned(text)
+        (n_single, width), (n_aligned, aligned_width) = _usual_width(single), _usual_width(aligned)
+        is_aligned = n_aligned > n_single or (n_aligned == n_single and aligned_width != width)
+        return " ", aligned if is_aligned else single, is_aligned
+    marks = spelling.separator or "," + "".join(mark for mark in _SEPARATORS[1:] if mark in text)
+    by_separator = {mark: _parse(lines, mark) for mark in marks}
+    separator = _choose_separator(file, by_separator)
+    rows = by_separator[separator]
+    if not spelling.separator and "  " in text and _has_runs_of_spaces(rows):
+        aligned = _parse_aligned(text)
+        if _is_lined_up(aligned, rows, separator, spelling.names):
+            return " ", aligned, True
+    return separator, rows, False
+
+
+def _has_runs_of_spaces(rows: list[_Row]) -> bool:
+    """Inside a cell, in most rows."""
+    return 2 * sum(any("  " in cell for cell in row.cells) for row in rows) > len(rows)
+
+
+def _is_lined_up(
+    aligned: list[_Row], rows: list[_Row], separator: str, names: Sequence[str] | None
+) -> bool:
+    """Whether spaces make a table of the lines, and a likelier one than this separator does."""
+    (n_aligned, width), (n_rival, rival_width) = _usual_width(aligned), _usual_width(rows)
+    table = list(itertools.dropwhile(lambda row: _is_title(row.cells, width), aligned))
+    if width < 2 or len(table) < 2 or len(table[0].cells) != width or n_aligned < 0.9 * len(table):
+        return False
+    if names is not None and len(names) in (width, rival_width):
+        return len(names) != rival_width
+    if rival_width == 1 or n_aligned > n_rival:
+        return True
+    if separator != "\t" or width <= rival_width:
+        return False
+    # Between tabs, two spaces may be a part of a value, as in "Jan  5".
+    spaced = [cell for row in rows for cell in row.cells if "  " in cell]
+    return _has_runs_of_spaces(rows[:1]) or all(map(_NUMBERS.fullmatch, spaced))
+
+
+def _parse_aligned(text: str) -> list[_Row]:
+    return _parse(list(io.StringIO(single_spaced(text.encode()).decode())), " ")
+
+
 def _parse(lines: list[str], separator: str) -> list[_Row]:
     reader = rows_of(lines, separator)
-    rows = [_Row([cell.strip() for cell in cells], reader.line_num) for cells in reader]
+    rows = [_Row(list(map(str.strip, cells)), reader.line_num) for cells in reader]
     return [row for row in rows if any(row.cells)]
 
 

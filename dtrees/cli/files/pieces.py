@@ -1,23 +1,37 @@
 """A text file as pieces of whole rows, and a piece as columns of text. PyArrow does the parsing."""
 
+import contextlib
+import functools
 import io
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from dtrees.cli.files.finding import File
-from dtrees.cli.files.header import MAX_LINE_BYTES, Header, explaining_bytes, line_too_long, rows_of
+from dtrees.cli.files.header import (
+    MAX_LINE_BYTES,
+    Header,
+    explaining_bytes,
+    line_too_long,
+    rows_of,
+    single_spaced,
+)
 from dtrees.cli.files.readings import Texts
 from dtrees.cli.files.spelling import Spelling
+from dtrees.cli.files.spool import read_stretch, utf8_blocks
 from dtrees.errors import InputError
+from dtrees.kernels import Array
 
 PIECE_BYTES = 2**25
+_MOST_FILES = 64  # in a bundle, as each may wait for a distant store
 Gaps = Mapping[str, Sequence[str]]  # the columns to read, and the marks of a gap in each
 
 
@@ -27,69 +41,92 @@ class Piece:
     header: Header
     spelling: Spelling
     start: int = 0
-    size: int = -1  # to the end
+    size: int = 0  # both count bytes of UTF-8 if the file is streamed, and else its own
     first_line: int = 1
+    token: str = ""  # of one reading of the file
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether the file cannot be entered in the middle."""
+        return self.file.is_compressed or not "a\n".encode(self.spelling.encoding).endswith(b"a\n")
 
     def split(self) -> list["Piece"]:
-        """A file that cannot be entered in the middle, such as a compressed one, stays whole."""
-        if self.file.is_compressed or not "a\n".encode(self.spelling.encoding).endswith(b"a\n"):
-            return [self]
-        pieces, rest = [], self
-        while rest.start + PIECE_BYTES < self.file.size:
-            text = replace(rest, size=PIECE_BYTES)._bytes().removesuffix(b"\r")
-            if not (size := _start_of_last_row(text, self.header.separator)):
-                raise line_too_long(self.file)
-            pieces.append(replace(rest, size=size))
-            rest = replace(rest, start=rest.start + size, first_line=rest._line_after(text[:size]))
-        return [*pieces, rest]
+        """The whole file."""
+        if not self.is_streamed and self.file.size <= PIECE_BYTES:
+            return [replace(self, size=self.file.size)]
+        pieces, rest, pending = [], replace(self, token=uuid.uuid4().hex), bytearray()
+        with contextlib.closing(self._blocks()) as blocks:
+            for block in blocks:
+                pending += block
+                while len(pending) > PIECE_BYTES:
+                    text = bytes(pending[:PIECE_BYTES]).removesuffix(b"\r")
+                    if not (size := _start_of_last_row(text, self.header.separator)):
+                        raise line_too_long(self.file)
+                    pieces.append(replace(rest, size=size))
+                    first_line = rest._line_after(text[:size])
+                    rest = replace(rest, start=rest.start + size, first_line=first_line)
+                    del pending[:size]
+        return [*pieces, replace(rest, size=len(pending))]
 
-    def cells(self, gaps: Gaps) -> tuple[dict[str, Texts], int]:
-        """These columns without the spaces around values, and how many blank rows were skipped."""
-        table = self._parse()
-        columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
-        is_filled = pc.not_equal(columns[0], "")
-        for column in columns[1:]:
-            if pc.all(is_filled).as_py() is not False:
-                break
-            is_filled = pc.or_(is_filled, pc.not_equal(column, ""))
-        by_name, cells = dict(zip(self.header.names, columns, strict=True)), {}
-        for name, marks in gaps.items():
-            texts = by_name[name].filter(is_filled).combine_chunks()
-            cells[name] = pc.if_else(pc.is_in(texts, pa.array(["", *marks])), None, texts)
-        return cells, len(table) - (pc.sum(is_filled).as_py() or 0)
+    def table(self) -> Any:
+        text = self._text()
+        if self.header.separator != " ":
+            return self._parse(_without_spaces_before_quotes(text, self.header.separator))
+        if not self.header.is_aligned:
+            # Two spaces are then a gap, unless that leaves a row with too many cells.
+            try:
+                return self._parse(text)
+            except InputError:
+                with contextlib.suppress(InputError):
+                    return self._parse(single_spaced(text))
+                raise
+        return self._parse(single_spaced(text))
 
-    def place_of(self, value: str) -> str:
-        """Where a cell first has this value, for a message."""
+    def find(self, value: str) -> str | None:
+        """Where a cell first has this value."""
         edge, cell = re.escape(self.header.separator) + r'\r\n"', value.replace('"', '""')
+        edge += r"\t" * (self.header.separator == " ")
         return self._place(self._text(), rf"(?<![^{edge}]) *{re.escape(cell)} *(?![^{edge}])")
 
-    def _place(self, text: bytes, pattern: str) -> str:
+    def _place(self, text: bytes, pattern: str) -> str | None:
         """PyArrow counts rows and not lines, so a message searches the text."""
         if found := re.search(pattern.encode(), text):
             return f"line {self._line_after(text[: found.start()]):,} of {self.file}"
-        return str(self.file)
+        return None
 
     def _line_after(self, text: bytes) -> int:
         return self.first_line + max(text.count(b"\n"), text.count(b"\r"))
 
-    def _bytes(self) -> bytes:
-        with self.file.open() as file:
-            file.seek(self.start)
-            return file.read(self.size)
+    def _blocks(self) -> Generator[bytes, None, None]:
+        if self.is_streamed:
+            yield from utf8_blocks(self.file, self.spelling.encoding)
+            return
+        with explaining_bytes(self.file, self.spelling.encoding), self.file.open() as file:
+            yield from iter(functools.partial(file.read, PIECE_BYTES), b"")
+
+    def _utf8(self) -> bytes:
+        encoding = self.spelling.encoding
+        if not self.is_streamed:
+            with explaining_bytes(self.file, encoding), self.file.open() as file:
+                file.seek(self.start)
+                return file.read(self.size).decode(encoding).encode()
+        if self.start:
+            return read_stretch(self.file, encoding, self.token, self.start, self.size)
+        text = bytearray()  # so a file of one piece needs no spool
+        with contextlib.closing(self._blocks()) as blocks:
+            while len(text) < self.size and (block := next(blocks, b"")):
+                text += block
+        return bytes(text[: self.size])
 
     def _text(self) -> bytes:
         """In UTF-8. Empty lines, which PyArrow skips, take the place of any title and header."""
-        with explaining_bytes(self.file, self.spelling.encoding):
-            text = self._bytes().decode(self.spelling.encoding).removeprefix("\ufeff").encode()
+        text = self._utf8().removeprefix("\ufeff".encode())
         if self.header.n_lines and not self.start:
             text = re.sub(rb"[^\r\n]*(\r\n?|\n|\Z)", rb"\1", text, count=self.header.n_lines)
         return text + b"\n"
 
-    def _parse(self) -> Any:
-        text, separator, names = self._text(), self.header.separator, self.header.names
-        if b' "' in text:  # PyArrow takes a quote after a space for a part of the value
-            quoted = rb'(?<![^%s\r\n]) *("(?:[^"]++|"")*+"?)' % re.escape(separator).encode()
-            text = re.sub(quoted, rb"\1", text)
+    def _parse(self, text: bytes) -> Any:
+        separator, names = self.header.separator, self.header.names
         # PyArrow lets an open quote swallow the last rows, so a row is added to see if it arrives.
         last_row, ragged = separator * (len(names) - 1) + "x", []
 
@@ -99,11 +136,12 @@ class Piece:
             ragged.append(row)
             return "error"
 
+        block = text + last_row.encode()
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(text + last_row.encode()),
+                pa.BufferReader(block),
                 pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=False, block_size=2 * MAX_LINE_BYTES
+                    column_names=names, use_threads=False, block_size=len(block) + 1
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
@@ -114,7 +152,11 @@ class Piece:
             self._refuse_open_quote(text)
             if not ragged:
                 raise InputError(f"Cannot read {self.file} as delimited text: {error}") from error
-            place = self._place(text, rf"(?<![^\r\n]){re.escape(ragged[0].text)}(?![^\r\n])")
+            if len(ragged[0].text) > MAX_LINE_BYTES:
+                raise line_too_long(self.file) from error
+            # A pattern as long as the longest row would take minutes to compile.
+            row = re.escape(ragged[0].text[:1000]) + r"(?![^\r\n])" * (len(ragged[0].text) <= 1000)
+            place = self._place(text, rf"(?<![^\r\n]){row}") or self.file
             raise InputError(
                 f"The row at {place} has {ragged[0].actual_columns} cells where {len(names)} are "
                 f"expected: {ragged[0].text[:60]!r}. Mend or remove that row, or if {separator!r} "
@@ -122,6 +164,8 @@ class Piece:
             ) from error
         if table[-1][-1].as_py() != "x":
             self._refuse_open_quote(text)
+        if len(text) > MAX_LINE_BYTES and _longest_row(table) > MAX_LINE_BYTES:
+            raise line_too_long(self.file)
         return table[:-1]
 
     def _refuse_open_quote(self, text: bytes) -> None:
@@ -132,10 +176,86 @@ class Piece:
             )
 
 
+class Cells(NamedTuple):
+    columns: dict[str, Texts]  # without the spaces around values
+    ends: Array  # of each piece's rows
+    n_blank: int  # rows, which were skipped
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """The work of one task: a large piece, or some small files with the same columns."""
+
+    pieces: tuple[Piece, ...]
+
+    @property
+    def header(self) -> Header:
+        return self.pieces[0].header
+
+    @property
+    def spelling(self) -> Spelling:
+        return self.pieces[0].spelling
+
+    def cells(self, gaps: Gaps) -> Cells:
+        tables = [piece.table().select(self.header.names) for piece in self.pieces]
+        table = pa.concat_tables(tables)
+        columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+        is_filled = pc.not_equal(columns[0], "")
+        for column in columns[1:]:
+            if pc.all(is_filled).as_py() is not False:
+                break
+            is_filled = pc.or_(is_filled, pc.not_equal(column, ""))
+        by_name, cells = dict(zip(self.header.names, columns, strict=True)), {}
+        for name, marks in gaps.items():
+            texts = by_name[name].filter(is_filled)
+            cells[name] = pc.if_else(pc.is_in(texts, pa.array(["", *marks])), None, texts)
+        blanks = np.flatnonzero(~is_filled.to_numpy(zero_copy_only=False))
+        ends = np.cumsum([len(one) for one in tables])
+        return Cells(cells, ends - np.searchsorted(blanks, ends), len(blanks))
+
+    def place_of(self, value: str) -> str:
+        """Where a cell first has this value, for a message."""
+        places = (piece.find(value) for piece in self.pieces)
+        others = " or a file after it" * (len(self.pieces) > 1)
+        return next(filter(None, places), f"{self.pieces[0].file}{others}")
+
+
+def bundled(pieces: Iterable[Piece]) -> list[Bundle]:
+    """In order. Judging and converting a column costs much the same for few rows as for many."""
+    groups: list[list[Piece]] = []
+    for _, alike in itertools.groupby(
+        pieces, lambda piece: (piece.header.separator, set(piece.header.names))
+    ):
+        room = -1
+        for piece in alike:
+            if piece.size > room or len(groups[-1]) == _MOST_FILES:
+                groups.append([])
+                room = PIECE_BYTES
+            groups[-1].append(piece)
+            room -= piece.size
+    return [Bundle(tuple(group)) for group in groups]
+
+
+def _without_spaces_before_quotes(text: bytes, separator: str) -> bytes:
+    """PyArrow takes a quote after a space for a part of the value."""
+    if b' "' not in text:
+        return text
+    quoted = rb'(?<![^%s\r\n]) *("(?:[^"]++|"")*+"?)' % re.escape(separator).encode()
+    return re.sub(quoted, rb"\1", text)
+
+
+def _longest_row(table: Any) -> int:
+    """In bytes, of its cells and the separators between them."""
+    lengths = functools.reduce(pc.add, map(pc.binary_length, table.columns))
+    return pc.max(lengths).as_py() + table.num_columns - 1
+
+
 def _start_of_last_row(text: bytes, separator: str) -> int:
     """A line break between quotes starts no row, and PyArrow does not tell where one starts."""
     if b'"' not in text:
         return max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
+    if separator == " ":
+        text = text.replace(b"\t", b" ")  # a quote may follow either
     lines = io.TextIOWrapper(io.BytesIO(text), "latin-1", newline="")  # a character for each byte
     rows, n_before, n_read = rows_of(lines, separator), 0, 0
     for _ in rows:

@@ -13,7 +13,7 @@ from dtrees.cli.files.evidence import Evidence
 from dtrees.cli.files.finding import File, check_same_columns
 from dtrees.cli.files.footers import column_sums, refuse_footers
 from dtrees.cli.files.header import read_header, respelled, unnamed
-from dtrees.cli.files.pieces import Gaps, Piece
+from dtrees.cli.files.pieces import Bundle, Gaps, Piece, bundled
 from dtrees.cli.files.readings import TEXT, Reading
 from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
 from dtrees.runtime.adding import Each
@@ -33,7 +33,6 @@ class TextFiles:
         self._files, self._spelling = files, spelling
         self._headers = {file: read_header(file, spelling) for file in files}
         self.respell(self._headers[files[0]].names)
-        check_same_columns({file: header.names for file, header in self._headers.items()})
 
     def respell(self, wanted: Sequence[str]) -> None:
         """Give these names to the columns that have them in another letter case."""
@@ -42,6 +41,8 @@ class TextFiles:
         self.names = self.features = self._headers[self._files[0]].names
 
     def read(self, needs: Needs, runner: Runner) -> Any:
+        names = {file: header.names for file, header in self._headers.items()}
+        check_same_columns(names, needs.shared)
         spelling = self._spelling
         if needs.gap_marks is not None and spelling.missing == MISSING_MARKS:
             spelling = replace(spelling, missing=needs.gap_marks)
@@ -50,12 +51,13 @@ class TextFiles:
                 runner.progress.say(f"skipped the title of {file}: {header.titles[0][:60]!r}")
         splits = [(Piece.split, Piece(file, self._headers[file], spelling)) for file in self._files]
         pieces = [piece for pieces in runner.gather(splits) for piece in pieces]
+        bundles = bundled(pieces)
 
         kinds = {**dict.fromkeys(needs.kept), **needs.kinds}
         kinds |= {name: Kind.TEXT for name in spelling.text if name in kinds}
         asked = {name: kind for name, kind in kinds.items() if kind not in (Kind.TEXT, Kind.EMPTY)}
         gaps = {name: spelling.missing if name in needs.kinds else () for name in kinds}
-        calls = [(_examine, piece, asked, gaps) for piece in pieces]
+        calls = [(_examine, bundle, asked, gaps) for bundle in bundles]
         n_blank, sums, *findings = runner.total(calls, "Reading").items
         evidence = dict(zip(asked, findings, strict=True))
         if n_blank:
@@ -72,20 +74,20 @@ class TextFiles:
                 readings[name] = evidence[name].best_reading(name, asked[name])
         refuse_footers(sums, list(asked))
         convert = functools.partial(_convert, readings, gaps)
-        meta = convert(replace(pieces[0], size=0))
-        table = dd.from_map(convert, pieces, meta=meta, enforce_metadata=False, label="read-text")
-        is_small = sum(file.size for file in self._files) <= _MOST_BYTES_TO_HOLD
+        meta = convert(Bundle((replace(pieces[0], size=0),)))
+        table = dd.from_map(convert, bundles, meta=meta, enforce_metadata=False, label="read-text")
+        is_small = sum(piece.size for piece in pieces) <= _MOST_BYTES_TO_HOLD
         return table.persist() if is_small else table
 
 
-def _examine(piece: Piece, kinds: dict[str, Kind | None], gaps: Gaps) -> Each:
+def _examine(bundle: Bundle, kinds: dict[str, Kind | None], gaps: Gaps) -> Each:
     """The number of blank rows, the sums that betray a footer, and the evidence on each column."""
-    cells, n_blank = piece.cells({name: gaps[name] for name in kinds})
-    evidence = (Evidence.of(cells[name], piece, kind) for name, kind in kinds.items())
-    return Each([n_blank, column_sums(piece, cells.values()), *evidence])
+    cells = bundle.cells({name: gaps[name] for name in kinds})
+    evidence = (Evidence.of(cells.columns[name], bundle, kind) for name, kind in kinds.items())
+    return Each([cells.n_blank, column_sums(bundle, cells), *evidence])
 
 
-def _convert(readings: dict[str, Reading], gaps: Gaps, piece: Piece) -> pd.DataFrame:
-    cells, _ = piece.cells(gaps)
-    columns = {name: one.read(cells[name], piece.spelling) for name, one in readings.items()}
+def _convert(readings: dict[str, Reading], gaps: Gaps, bundle: Bundle) -> pd.DataFrame:
+    cells = bundle.cells(gaps).columns
+    columns = {name: one.read(cells[name], bundle.spelling) for name, one in readings.items()}
     return pa.table(columns).to_pandas(types_mapper=_NULLABLE.get)
