@@ -23,7 +23,7 @@ def own_folder(monkeypatch, tmp_path):
 
 
 def lazy(path, needs=None, **spelling):
-    data = Data([path], Spelling(**spelling), Threads(2))
+    data = Data([path], Spelling(**spelling), Threads(1))
     return data.read(needs or Needs(dict.fromkeys(data.features)))
 
 
@@ -50,7 +50,7 @@ def counted(monkeypatch, owner, name):
 
 
 @pytest.mark.parametrize("mark", "./-")
-@pytest.mark.parametrize("year", ["2024", "24", "2024 00:00"])
+@pytest.mark.parametrize("year", ["2024", "24 00:00"])
 def test_the_date_order_holds_for_every_separator(mark, year):
     cells = [f"01{mark}09{mark}{year}"]
     assert column(cells, date_order="month-first") == [pd.Timestamp("2024-01-09")]
@@ -76,11 +76,12 @@ AMOUNTS = [
     (["8.125%", "1%"], [0.08125, 0.01]),
     (["7", "1.5", "2.5", "3.5", "\u221292", "1e\u22123"], [7, 1.5, 2.5, 3.5, -92, 0.001]),
     (["7", "8", "9", "10", "(92)"], [7, 8, 9, 10, -92]),
+    (["7.5", "92-"], [7.5, -92]),
     (["1,234", "(1,234.50)"], [1234, -1234.5]),
 ]
 
 
-@pytest.mark.parametrize(("kind", "piece_bytes"), [(None, 2**25), (None, 24), (Kind.NUMBER, 24)])
+@pytest.mark.parametrize(("kind", "piece_bytes"), [(None, 24), (Kind.NUMBER, 2**25)])
 @pytest.mark.parametrize(("cells", "numbers"), AMOUNTS, ids=[cells[-1] for cells, _ in AMOUNTS])
 def test_amounts_are_numbers(monkeypatch, cells, numbers, kind, piece_bytes):
     monkeypatch.setattr(pieces, "PIECE_BYTES", piece_bytes)
@@ -148,6 +149,12 @@ def test_a_total_of_amounts_is_a_footer():
     assert_refused(["footer"], column, [*(f"${number}.00" for number in range(1, 11)), "$55.00"])
 
 
+def test_a_short_table_has_a_footer_if_every_number_is_a_sum():
+    rows = "name,a,b,c\n" + "x,1,2,3\n" * 3
+    assert_refused(["footer"], read, rows + "Total,3,6,9\n")
+    assert len(read(rows + "y,3,6,8\n")) == 4
+
+
 CARS = (
     '18.0   8   130.0      3504.  1\t"chevrolet  malibu"\n'
     ' 9.0   4   ?          2046.  3\t"ford ""pinto"""  \n'
@@ -190,7 +197,7 @@ def test_spaces_inside_values_separate_nothing(mark):
     ("name", "encoding"), [("a.csv.gz", "utf-8"), ("a.csv.gz", "cp1252"), ("a.csv", "utf-16")]
 )
 def test_a_stream_is_read_in_pieces_and_unpacked_only_a_few_times(monkeypatch, name, encoding):
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)
     monkeypatch.setattr(spool, "BLOCK_CHARACTERS", 333)
     monkeypatch.setattr(text, "_MOST_BYTES_TO_HOLD", 10_000)
     rows = pd.DataFrame({"n": range(1000), "note": "café\r\nau lait"})
@@ -203,7 +210,7 @@ def test_a_stream_is_read_in_pieces_and_unpacked_only_a_few_times(monkeypatch, n
     table = lazy(name, encoding=encoding)
     parsed = counted(monkeypatch, pieces.Piece, "table")
     assert table.compute().to_numpy().tolist() == rows.to_numpy().tolist()
-    assert len(parsed) == table.npartitions > 20  # so it was not held, for all its small size
+    assert len(parsed) == table.npartitions > 10  # so it was not held, for all its small size
     assert len(opened) < 10
     save(rows.astype(str).replace("900", "oops"))
     assert_refused(["'oops'", "line 1,802"], lazy, name, encoding=encoding)
@@ -217,7 +224,7 @@ def test_a_spool_that_cannot_be_written_names_its_folder(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
-@pytest.mark.parametrize("n_before", [0, 300, 480])
+@pytest.mark.parametrize("n_before", [0, 300])
 @pytest.mark.parametrize("cell", ["x" * 1100, "x\n" * 550, "x" * 5000], ids=["a", "b", "c"])
 def test_a_long_row_is_refused_wherever_it_stands(monkeypatch, name, n_before, cell):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)

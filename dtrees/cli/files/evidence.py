@@ -17,6 +17,7 @@ from dtrees.cli.files.readings import (
     Reading,
     Texts,
     decimal_marks,
+    matching,
     readings_for,
     units_of,
 )
@@ -28,7 +29,7 @@ from dtrees.table.columns import Kind
 _FEW_STRAYS = 3
 _NEARLY_ALL = 0.9
 _CODE = r"^0\d+$"
-_GROUPED = r"^[(\-\x{2212}]?([1-9]\d{0,2}\.\d{3}|\d{1,3})\)?$"
+_GROUPED = r"^[(\-\x{2212}]?([1-9]\d{0,2}\.\d{3}|\d{1,3})[)\-]?$"
 _FORMULA_ERROR = r"^(#[A-ZÀ-Ý¡¿][A-ZÀ-Ý/0_.]+[!?]|#N/[AD]|#NV|#{3,}|Err:\d{3})$"
 _DRESSED_NUMBER = (  # with a currency, a percent sign, grouped digits or a decimal comma
     r"^[(+\-\x{2212}]?\p{Sc}? ?[\-\x{2212}]?(\d{1,3}([,.'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?"
@@ -84,7 +85,7 @@ class _Amounts(Additive):
     """The values that are numbers, with or without a unit."""
 
     by_unit: _ValuesBy
-    n_dressed: int = 0  # with a unit, brackets or a true minus
+    n_dressed: int = 0  # with a unit, brackets or an unusual minus
     grouped: _Values = field(default_factory=_Values)  # with a mark that no plain number has
     n_settling: int = 0  # such as 1,234.5, which shows what each mark is for
     doubtful: _Values = field(default_factory=_Values)  # such as $1,234, which does not
@@ -261,11 +262,11 @@ def _is_missed(texts: Texts, readings: list[Reading], spelling: Spelling) -> dic
 
 
 def _matches(texts: Texts, pattern: str) -> Texts:
-    return texts.filter(pc.match_substring_regex(texts, pattern))
+    return matching(texts, pattern).drop_null()
 
 
 def _count(texts: Texts, pattern: str) -> int:
-    return pc.sum(pc.match_substring_regex(texts, pattern)).as_py() or 0
+    return pc.sum(pc.match_substring_regex(texts, pattern)).as_py() if len(texts) else 0
 
 
 def _ambiguous_mark(name: str, values: _Values) -> InputError:

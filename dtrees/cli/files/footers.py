@@ -14,6 +14,7 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 
 _FEWEST_TERMS = 8  # that are not zero; with fewer, a row may be their sum by chance
+_FEWEST_IF_ALL = 3  # terms and columns, where every number of the last row is a sum
 Sums = list[tuple[File, Array]]  # by piece, [statistic, column]: the sum, its terms, the last row
 
 
@@ -57,7 +58,11 @@ def refuse_footers(by_piece: Sums, names: list[str]) -> None:
         with np.errstate(all="ignore"):
             is_total = np.abs(sums.sum(0) - 2 * lasts[-1]) < 1e-5 * np.abs(lasts[-1])
         found = np.flatnonzero(is_total & (n_terms.sum(0) > _FEWEST_TERMS))
-        if len(found) and len(found) >= min(2, int(np.count_nonzero(np.nan_to_num(lasts[-1])))):
+        n_numbers = int(np.count_nonzero(np.nan_to_num(lasts[-1])))
+        short = np.flatnonzero(is_total & (n_terms.sum(0) > _FEWEST_IF_ALL))
+        if len(short) == n_numbers >= _FEWEST_IF_ALL:
+            found = short
+        if len(found) and len(found) >= min(2, n_numbers):
             raise InputError(
                 f"The last row of {file} seems to be a footer: in column {names[found[0]]!r}, "
                 "it is the sum of the rows above. Remove it, or if it is data, move it up."

@@ -25,7 +25,7 @@ _CURRENCY_WORDS = (
 )
 _SYMBOL = r"[A-Z]{0,3}\p{Sc}"
 _UNIT = rf"(?P<unit>{_SYMBOL}|%|{_CURRENCY_WORDS})"
-DRESSED = rf"{_UNIT}|\(|{_MINUSES}"  # what tells an amount from a plain number
+DRESSED = rf"{_UNIT}|\(|\d-|{_MINUSES}"  # what tells an amount from a plain number
 LOOKS_LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|"
     r"\d\d\.\d\d\.\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?|\d\d[A-Za-z]{3}\d{4}|"
@@ -47,6 +47,8 @@ _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 
 def matching(texts: Texts, pattern: str) -> Texts:
     """With gaps in place of the texts that do not match."""
+    if texts.null_count == len(texts):  # to compile a pattern takes longer than a small column
+        return texts
     return pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
 
 
@@ -96,7 +98,7 @@ def _undressed(texts: Texts, spelling: Spelling, decimal: str) -> Texts:
     amounts = matching(texts, _amount_pattern(decimal, spelling.thousands))
     digits = pc.replace_substring_regex(amounts, rf"[^\d\{decimal}]+", "")
     digits = pc.if_else(pc.equal(digits, ""), "0", pc.replace_substring(digits, decimal, "."))
-    sign = pc.if_else(pc.match_substring_regex(amounts, r"^\D*[(-]\D*\d"), "-", "")
+    sign = pc.if_else(pc.match_substring_regex(amounts, r"^\D*[(-]\D*\d|\d-"), "-", "")
     scale = pc.if_else(pc.match_substring(amounts, "%"), "e-2", "")  # dividing would round twice
     parts = (part.cast(texts.type) for part in (sign, digits, scale, pa.scalar("")))
     plain = _with_plain_marks(texts, replace(spelling, decimal=decimal))
@@ -117,6 +119,7 @@ def _amount_pattern(decimal: str, thousands: str | None) -> str:
     forms = (
         rf"[+-]?{unsigned}|-\pZ{before}{number}|{before}[+-]\pZ*{number}",
         rf"\({unsigned}\)|{before}\({number}\)|\({number}\){after}",
+        rf"{before}?{number}-|{number}-{after}",
         rf"{_SYMBOL}\pZ*-|-\pZ*{_SYMBOL}",  # zero, in a spreadsheet's format for accounts
     )
     return f"^({'|'.join(forms)})$"
@@ -136,8 +139,8 @@ def read_dates(texts: Texts, spelling: Spelling, order: str | None = None) -> An
     """`order` is one to try. With points, custom puts the day first: only the user overrules it."""
     dates = matching(texts, LOOKS_LIKE_A_DATE)
     dates = pc.if_else(pc.match_substring_regex(dates, _ZONE), None, dates)
-    days = _PLAIN_DAYS + _DOTTED_DAYS[spelling.date_order or "day-first"]
-    days += _ORDERED_DAYS.get(order or "", ())
+    dotted = _DOTTED_DAYS[spelling.date_order or "day-first"]
+    days = (*_PLAIN_DAYS, *dotted, *_ORDERED_DAYS.get(order or "", ()))
     clocks = ["", *(joint + clock for joint in (" ", ", ") for clock in _CLOCKS)]
     formats = [day + clock for clock in clocks for day in days]
     return pc.coalesce(_parse_iso(dates, utc=False), _parse_by_formats(dates, formats))
@@ -158,13 +161,16 @@ def read_durations(texts: Texts, spelling: Spelling) -> Any:
 
 
 def _parse_iso(texts: Texts, utc: bool) -> Any:
-    iso = matching(texts, _ISO_DATE).to_pandas()
-    parsed = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=utc)
+    if (iso := matching(texts, _ISO_DATE)).null_count == len(iso):  # pandas is slow to start
+        return pa.nulls(len(iso), pa.timestamp("us", "UTC" if utc else None))
+    parsed = pd.to_datetime(iso.to_pandas(), format="ISO8601", errors="coerce", utc=utc)
     return pa.array(parsed.dt.as_unit("us"))
 
 
 def _parse_by_formats(texts: Texts, formats: list[str]) -> Any:
     """The first unread value picks a format for all that it fits, until one fits no format."""
+    if texts.null_count == len(texts):
+        return pa.nulls(len(texts), pa.timestamp("us"))
     distinct = pc.if_else(pc.match_substring_regex(texts, _ISO_DATE), None, texts)
     distinct = distinct.dictionary_encode()
     values = distinct.dictionary.to_pandas()
