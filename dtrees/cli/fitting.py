@@ -17,6 +17,8 @@ from dtrees.explain.report import check_report
 from dtrees.model.io.storage import check_writable, locate, shown
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_numbers, kind_of
+from dtrees.targets.kinds import kinds_by_criterion
+from dtrees.targets.losses.catalogue import losses_by_name
 
 _SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
 # Between these counts of whole numbers, a target could be either.
@@ -36,13 +38,16 @@ def fit(
     weight: str | None,
     groups: str | None,
     report: str | None,
+    drop_missing_target: bool,
     as_json: bool,
 ) -> None:
     if trees is not None and family == "DecisionTree":
         raise InputError("--model tree grows one tree. Leave out --trees, or choose another model.")
     flags = {"n_estimators": trees, "random_state": seed}
-    parameters = {name: value for name, value in flags.items() if value is not None}
+    parameters: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     parameters |= dict(map(_parse_setting, settings))
+    if drop_missing_target:
+        parameters["missing_target"] = "drop"
     if output is not None:
         check_writable(output)
     if report is not None:
@@ -58,14 +63,15 @@ def fit(
             data.refuse_to_overwrite(path)
         features = [name for name in data.features if name not in set(ignore)]
         table = data.read(Needs(dict.fromkeys([*features, *filter(None, roles.values())])))
+        if task is None and (settled := _task_by_parameters(parameters)):
+            task, name = settled
+            runner.progress.say(f"{task}, judging by {name}={parameters[name]}")
         if task is None:
             task = _infer_task(table[target], runner)
             runner.progress.say(f"{task}, judging by {target!r}; --task chooses otherwise")
         model = _configured(getattr(dtrees, family + _SUFFIXES[task])(), parameters)
         model.fit(table, target, weight, groups=groups)
-        model._fit = replace(
-            model._fit, spelling={"missing": data.gap_marks} if data.gap_marks else {}
-        )
+        model._fit = replace(model._fit, spelling=data.spelling)
         if output is not None:
             model.save(output)
         if report is not None:
@@ -92,6 +98,15 @@ def _configured(model: Any, parameters: dict[str, Any]) -> Any:
             f"{type(model).__name__} has no parameter {name!r}. {suggestion(name, known)}"
         )
     return model.set_params(**parameters)
+
+
+def _task_by_parameters(parameters: dict[str, Any]) -> tuple[str, str] | None:
+    """The only task that has the criterion or loss, and which of those two tells."""
+    for name, choices in (("criterion", kinds_by_criterion), ("loss", losses_by_name)):
+        tasks = [task for task in _SUFFIXES if str(parameters.get(name)) in choices(task)]
+        if len(tasks) == 1:
+            return tasks[0], name
+    return None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import dtrees
-from dtrees.cli.options import as_json, reads_data
+from dtrees.cli.options import as_json, drops_missing_target, reads_data
 from dtrees.errors import ClusterError, InputError, for_command
 
 FAMILIES = {
@@ -25,7 +25,8 @@ _USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
 def commands() -> None:
     """Train tree ensembles, on this machine's threads or on a Dask cluster.
 
-    DATA is Parquet or delimited text: files, folders, globs or fsspec URLs.
+    DATA is files, folders, globs, zip archives or fsspec URLs: delimited text, Parquet, Arrow,
+    JSON, ARFF, libsvm or Excel.
     """
 
 
@@ -41,6 +42,7 @@ def commands() -> None:
 @click.option("--weight", metavar="COLUMN", help="The weight of each row.")
 @click.option("--groups", metavar="COLUMN", help="Rows that stay together, as a customer's.")
 @click.option("--report", metavar="PAGE.html", help="Write a page about the model.")
+@drops_missing_target
 @as_json
 @reads_data
 def fit(family: str, **options: Any) -> None:
@@ -52,7 +54,9 @@ def fit(family: str, **options: Any) -> None:
 
 @commands.command()
 @click.argument("model")
-@click.option("--output", required=True, metavar="FILE", help="A .csv, .tsv or .parquet file.")
+@click.option(
+    "--output", metavar="FILE", help="A .csv, .tsv or .parquet file.  [default: print CSV]"
+)
 @click.option("--proba", is_flag=True, help="Add the probability of each class.")
 @click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it to the output.")
 @reads_data
@@ -66,6 +70,7 @@ def predict(**options: Any) -> None:
 @commands.command()
 @click.argument("model")
 @click.option("--target", metavar="COLUMN", help="If it is not named as in the fit.")
+@drops_missing_target
 @as_json
 @reads_data
 def evaluate(**options: Any) -> None:

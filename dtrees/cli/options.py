@@ -6,7 +6,6 @@ import csv
 import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,12 +14,26 @@ from dtrees.errors import InputError
 
 if TYPE_CHECKING:
     from dtrees.cli.files.data import Data
+    from dtrees.model.fitted import Fit
     from dtrees.runtime.runner import Runner
 
-Opener = Callable[[], "contextlib.AbstractContextManager[tuple[Data, Runner]]"]
+Opener = Callable[..., "contextlib.AbstractContextManager[tuple[Data, Runner]]"]
 _CONNECT_SECONDS = 10
+_FORMATS = ("csv", "parquet", "arrow", "json", "arff", "libsvm", "excel")
+_FORMAT_ALIASES = {"tsv": "csv", "feather": "arrow", "jsonl": "json", "xlsx": "excel"}
+_READING_FLAGS = (
+    *("format", "sheet", "names", "separator", "encoding"),
+    *("decimal", "thousands", "date-order", "missing", "text"),
+)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+drops_missing_target = click.option(
+    "--drop-missing-target", is_flag=True, help="Leave out the rows that have no target."
+)
+
+
+def _format(_: Any, __: Any, name: str | None) -> str | None:
+    return name and _FORMAT_ALIASES.get(name, name)
 
 
 def _names(_: Any, __: Any, text: str | None) -> list[str] | None:
@@ -43,6 +56,14 @@ def _encoding(_: Any, __: Any, name: str | None) -> str | None:
 
 _DATA_OPTIONS = (
     click.argument("data", nargs=-1, required=True),
+    click.option(
+        "--format",
+        type=click.Choice([*_FORMATS, *_FORMAT_ALIASES], case_sensitive=False),
+        callback=_format,
+        metavar="NAME",
+        help=f"If the files' names do not tell: {', '.join(_FORMATS)}.",
+    ),
+    click.option("--sheet", metavar="NAME", help="Of an Excel workbook.  [default: the first]"),
     click.option("--names", callback=_names, metavar="A,B,...", help="For a file with no header."),
     click.option("--separator", callback=_character, help="Between columns, if it is not clear."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
@@ -61,35 +82,40 @@ _DATA_OPTIONS = (
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options. The command gets `opened`, which connects and finds the files."""
+    """Add the options. The command gets `opened`, which connects and finds the files.
+
+    It takes the fit of a model, if the files are for one.
+    """
 
     @functools.wraps(command)
     def with_data(
         data: Sequence[str], scheduler: str | None, workers: int | None, **given: Any
     ) -> None:
-        from dtrees.cli.files.spelling import Spelling
-
         if scheduler and workers:
             raise click.UsageError("Give --scheduler or --workers, not both.")
-        said = {field.name: given.pop(field.name) for field in fields(Spelling)}
-        spelling = Spelling(**{name: value for name, value in said.items() if value})
-        if (spelling.decimal or ".") == spelling.thousands:
+        said = {name: given.pop(name.replace("-", "_")) for name in _READING_FLAGS}
+        flags = {name: value for name, value in said.items() if value}
+        if flags.get("decimal", ".") == flags.get("thousands"):
             raise click.UsageError("--thousands is the decimal mark too. Set --decimal as well.")
-        command(opened=functools.partial(_opened, data, spelling, scheduler, workers), **given)
+        command(opened=functools.partial(_opened, data, flags, scheduler, workers), **given)
 
     return functools.reduce(lambda inner, add: add(inner), reversed(_DATA_OPTIONS), with_data)
 
 
 @contextlib.contextmanager
 def _opened(
-    arguments: Sequence[str], spelling: Any, scheduler: str | None, workers: int | None
+    arguments: Sequence[str],
+    flags: dict[str, Any],
+    scheduler: str | None,
+    workers: int | None,
+    fit: "Fit | None" = None,
 ) -> Iterator[tuple["Data", "Runner"]]:
     from dtrees.cli.files.data import Data
     from dtrees.runtime.current import current_runner
     from dtrees.runtime.progress import Progress
 
     with _client(scheduler, workers), current_runner(None, Progress(None)) as runner:
-        yield Data(arguments, spelling, runner), runner
+        yield Data(arguments, flags, runner, fit), runner
 
 
 def _client(scheduler: str | None, workers: int | None) -> Any:

@@ -36,36 +36,41 @@ def export(model: str, to: str, output: str) -> None:
             file.write(dtrees.to_treelite(estimator).serialize_bytes())
 
 
-def evaluate(model: str, opened: Opener, target: str | None, as_json: bool) -> None:
+def evaluate(
+    model: str, opened: Opener, target: str | None, drop_missing_target: bool, as_json: bool
+) -> None:
     estimator = dtrees.load(model)
     ensemble = estimator._model
     if (target := target or ensemble.origin.target_name) is None:
         raise InputError("The model's target had no name. Give its column with --target.")
-    with opened() as (data, _):
+    with opened(estimator._fitted) as (data, _):
         data.require([target], "The target is")
         kinds = _feature_kinds(ensemble, data) | {target: ensemble.target.column_kind}
-        report = dtrees.evaluate(
-            estimator,
-            data.read(Needs(kinds, (), estimator._fitted.spelling.get("missing"))),
-            target,
-        )
+        table = data.read(Needs(kinds, others_may_differ=True))
+        if drop_missing_target:
+            table = table.dropna(subset=[target])
+        report = dtrees.evaluate(estimator, table, target)
     printing.print_evaluation(report, ensemble, as_json)
 
 
-def predict(model: str, opened: Opener, output: str, proba: bool, keep: Sequence[str]) -> None:
+def predict(
+    model: str, opened: Opener, output: str | None, proba: bool, keep: Sequence[str]
+) -> None:
     estimator = dtrees.load(model)
     fit, ensemble = estimator._fitted, estimator._model
     if proba and not hasattr(estimator, "predict_proba"):
         raise InputError("--proba needs a classifier, and this model is a regressor. Leave it out.")
-    write = writing.writer_for(output)
-    with opened() as (data, runner):
-        data.refuse_to_overwrite(output)
+    write = writing.print_csv if output is None else writing.writer_for(output)
+    with opened(fit) as (data, runner):
+        if output is not None:
+            data.refuse_to_overwrite(output)
         data.require(keep, "--keep names")
-        table = data.read(Needs(_feature_kinds(ensemble, data), keep, fit.spelling.get("missing")))
+        table = data.read(Needs(_feature_kinds(ensemble, data), keep, others_may_differ=True))
         columns = ["prediction", *(ensemble.target.columns if proba else [])]
         result = Output.of_codes(Ensemble.outputs, columns).keeping(keep, table)
         n_rows = write(_in_order(ensemble, table, result, runner))
-    runner.progress.say(f"wrote {n_rows:,} predictions")
+    if output is not None:
+        runner.progress.say(f"wrote {n_rows:,} predictions")
 
 
 def _feature_kinds(model: Ensemble, data: Data) -> dict[str, Kind | None]:

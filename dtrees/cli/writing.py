@@ -1,7 +1,8 @@
-"""Predictions as a file, which appears whole or not at all."""
+"""Predictions as a file, which appears whole or not at all, or on standard output."""
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import IO, Any
 
@@ -43,6 +44,18 @@ def writer_for(location: str) -> Callable[[Frames], int]:
                 return writers[extension](packed, frames)
 
     return write
+
+
+def print_csv(frames: Frames) -> int:
+    """Ends the command well if the reader has had enough, as `head` has."""
+    try:
+        n_rows = _write_text(",", sys.stdout.buffer, frames)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(0)
+    return n_rows
 
 
 def _write_parquet(file: IO[bytes], frames: Frames) -> int:

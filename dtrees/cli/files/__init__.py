@@ -1,1 +1,1 @@
-"""Users' files, Parquet or delimited text, as one Dask DataFrame."""
+"""Users' files, of any format, as one Dask DataFrame."""

@@ -1,54 +1,137 @@
 """The data of a command, whichever kind of file holds it."""
 
+import shlex
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import dask
 import pandas as pd
 
-from dtrees.cli.files.finding import find_files
-from dtrees.cli.files.parquet import ParquetFiles
-from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
+from dtrees.cli.files import remembering
+from dtrees.cli.files.finding import File, find_files
+from dtrees.cli.files.formats.columnar import Arrow, ColumnarFiles, Parquet
+from dtrees.cli.files.formats.json_records import JsonFiles
+from dtrees.cli.files.formats.libsvm import LibsvmFiles
+from dtrees.cli.files.formats.recognising import FORMATS, format_of
+from dtrees.cli.files.formats.sheets import read_sheet
+from dtrees.cli.files.formats.transcripts import AS_CSV
+from dtrees.cli.files.formats.weka import ArffFiles
+from dtrees.cli.files.spelling import MISSING_MARKS, Flags, Needs, spelling_of
 from dtrees.cli.files.text import TextFiles
 from dtrees.errors import InputError
+from dtrees.model.fitted import Fit
 from dtrees.model.io.storage import Location, locate, shown
 from dtrees.runtime.runner import Runner
 from dtrees.table.selection import positions_of
 
 
+class Reader(Protocol):
+    """Files of one format."""
+
+    names: list[str]
+    features: list[str]  # the names that a fit takes unasked
+
+    def respell(self, wanted: Sequence[str]) -> None:
+        """Offer these names, if the format has columns that they can stand for."""
+
+    def read(self, needs: Needs, runner: Runner) -> Any:
+        """A Dask DataFrame."""
+
+
 class Data:
-    def __init__(self, arguments: Sequence[str], spelling: Spelling, runner: Runner) -> None:
+    def __init__(
+        self, arguments: Sequence[str], flags: Flags, runner: Runner, fit: Fit | None = None
+    ) -> None:
+        """`fit` is that of the model which the data is for."""
         self._files, self._runner = find_files(arguments), runner
-        self._hint = ""
-        self.gap_marks = None if spelling.missing == MISSING_MARKS else list(spelling.missing)
-        by_format = {file.is_parquet(): file for file in self._files}
-        if len(by_format) > 1:
+        self._flags, self._remembered = dict(flags), fit.spelling if fit else {}
+        self._format = self._find_format()
+        files = self._files
+        self._carry(remembering.carried_marks(self._remembered, flags))
+        if "encoding" in FORMATS[self._format].flags:
+            self._carry(remembering.carried_encoding(self._remembered, flags, files))
+        if self._format == "excel":
+            files = self._sheets()
+        if fit and self._format in ("csv", "excel"):
+            known = self._flags | (AS_CSV if self._format == "excel" else {})
+            features = fit.model.schema.names
+            self._carry(remembering.carried_layout(self._remembered, known, files[0], features))
+        if carried := {name: one for name, one in self._flags.items() if name not in flags}:
+            runner.progress.say(f"reading as in the fit, with {_as_typed(carried)}")
+        self._reader = self._open(files)
+        if fit is None and isinstance(self._reader, ArffFiles):
+            self._spare_levels(self._reader.levels)
+        self.require(flags.get("text", ()), "--text names")
+
+    def _find_format(self) -> str:
+        given, usual = self._flags.get("format"), self._remembered.get("format")
+        has_layout = "names" in self._flags or "separator" in self._flags
+        calls = [(format_of, file, given, usual, has_layout) for file in self._files]
+        by_format = dict(zip(self._runner.local.gather(calls), self._files, strict=True))
+        (name, file), *others = by_format.items()
+        if others:
             raise InputError(
-                f"{by_format[True]} is Parquet, but {by_format[False]} is not. "
-                "Give files of one kind, for example with a glob such as 'folder/*.parquet'."
+                f"{file} is {FORMATS[name].title}, but {others[0][1]} is "
+                f"{FORMATS[others[0][0]].title}. Give files of one kind, for example with a glob "
+                f"such as 'folder/*{file.extension}'."
             )
-        self._reader: ParquetFiles | TextFiles
-        if True in by_format:
-            if spelling != Spelling():
+        for flag in self._flags:
+            if flag not in ("format", *FORMATS[name].flags):
                 raise InputError(
-                    f"{by_format[True]} is Parquet, which has names and types of its own. "
-                    "Leave out --names and the other options for text files."
+                    f"{file} is {FORMATS[name].title}, to which --{flag} does not apply. "
+                    "Leave out that option."
                 )
-            self._reader = ParquetFiles(self._files, runner)
-        else:
-            self._reader = TextFiles(self._files, spelling)
-            self._hint = "" if spelling.names else "If the file has no header, pass --names."
-        self.require(spelling.text, "--text names")
+        return name
+
+    def _carry(self, flags: Flags) -> None:
+        applying = FORMATS[self._format].flags
+        self._flags |= {name: one for name, one in flags.items() if name in applying}
+
+    def _sheets(self) -> list[File]:
+        names = self._flags.get("sheet"), self._remembered.get("sheet")
+        spelling, progress = spelling_of(self._flags), self._runner.progress
+        return [read_sheet(file, *names, spelling, progress) for file in self._files]
+
+    def _open(self, files: Sequence[File]) -> Reader:
+        spelling, runner = spelling_of(self._flags), self._runner
+        match self._format:
+            case "parquet":
+                return ColumnarFiles(Parquet, files, runner)
+            case "arrow":
+                return ColumnarFiles(Arrow, files, runner)
+            case "json":
+                return JsonFiles(files, spelling, runner)
+            case "arff":
+                return ArffFiles(files, spelling, runner)
+            case "libsvm":
+                return LibsvmFiles(files, runner)
+            case "excel":
+                return TextFiles(files, spelling_of(self._flags | AS_CSV))
+        return TextFiles(files, spelling)
+
+    def _spare_levels(self, levels: set[str]) -> None:
+        """A level that the files declare, such as NA, is no mark of a gap."""
+        if "missing" not in self._flags and not levels.isdisjoint(MISSING_MARKS):
+            self._flags["missing"] = [mark for mark in MISSING_MARKS if mark not in levels]
+            self._reader = self._open(self._files)
 
     @property
     def features(self) -> list[str]:
         """All columns, but for a stored index."""
         return self._reader.features
 
+    @property
+    def spelling(self) -> dict[str, Any]:
+        """What a model keeps of how these files were read."""
+        return remembering.to_remember(self._flags)
+
     def require(self, names: Sequence[str], purpose: str) -> None:
-        if isinstance(self._reader, TextFiles):
-            self._reader.respell(names)
-        positions_of(names, pd.DataFrame(columns=self._reader.names), purpose, self._hint)
+        self._reader.respell(names)
+        may_lack_header = "names" in FORMATS[self._format].flags and "names" not in self._flags
+        hint = "If the file has no header, pass --names." if may_lack_header else ""
+        if self._format == "libsvm":
+            hint = "The target of a libsvm file is named 'label'."
+        positions_of(names, pd.DataFrame(columns=self._reader.names), purpose, hint)
 
     def refuse_to_overwrite(self, output: Location) -> None:
         files, path = locate(output)
@@ -59,3 +142,11 @@ class Data:
         # Dask would turn every column of objects into text, dates and decimals too.
         with dask.config.set({"dataframe.convert-string": False}):
             return self._reader.read(needs, self._runner)
+
+
+def _as_typed(flags: Flags) -> str:
+    words = []
+    for name, value in flags.items():
+        values = [",".join(value)] if name == "names" else value if name == "missing" else [value]
+        words += [f"--{name} {shlex.quote(one)}" for one in values]
+    return " ".join(words)

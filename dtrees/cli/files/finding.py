@@ -1,15 +1,30 @@
 """From the arguments of a command to a list of files."""
 
 import contextlib
+import errno
+import gzip
+import io
+import lzma
+import posixpath
 import re
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
+from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError
 from dtrees.model.io.storage import is_folder, reaching, shown
+
+MAX_WHOLE_BYTES = 2**28  # of a file that must be unpacked in memory
+MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO = 2**30, 100  # an archive may pass one of these, not both
+MAX_MEMBERS = 1000  # each is opened through the archive's whole directory
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_MOST_IN_A_GROUP = 64  # as each may wait for a distant store
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -17,33 +32,115 @@ class File:
     url: str  # absolute, since a worker has a working folder of its own
     size: int
     subfolders: tuple[str, ...] = ()  # between the folder that the user named and the file
+    member: str | None = None  # its name, if `url` is an archive
 
     def __str__(self) -> str:
-        return shown(self.url.removeprefix("file://"))
+        place = shown(self.url.removeprefix("file://"))
+        return place if self.member is None else f"{self.member!r} in {place}"
 
     @property
     def is_compressed(self) -> bool:
+        """Whether it is costly to enter in the middle."""
         return infer_compression(self.url) is not None
+
+    @property
+    def extension(self) -> str:
+        """In lower case, and under that of a compression."""
+        name = (self.member or self.url).lower()
+        stem, extension = posixpath.splitext(name)
+        return posixpath.splitext(stem)[1] if infer_compression(name) else extension
 
     @contextlib.contextmanager
     def open(self) -> Iterator[Any]:
-        # Unlike `fsspec.open`, this takes no [ or * in a name for a pattern.
-        with (
-            reaching(self.url) as (files, path),
-            files.open(path, "rb", compression="infer") as file,
-        ):
+        """Its bytes, decompressed."""
+        with self._stored() as file, contextlib.ExitStack() as layers:
+            if self.member is not None:
+                archive = layers.enter_context(zipfile.ZipFile(file))
+                file = layers.enter_context(archive.open(self.member))
+            if compression := infer_compression(self.member or self.url):
+                file = layers.enter_context(compr[compression](file, mode="rb"))
             yield file
 
-    def is_parquet(self) -> bool:
+    @contextlib.contextmanager
+    def open_anywhere(self) -> Iterator[Any]:
+        """As `open`, for a reader that jumps about."""
         if self.is_compressed:
-            return False
+            yield io.BytesIO(self.read_whole(MAX_WHOLE_BYTES, "Unpack it first."))
+        else:
+            with self.open() as file:
+                yield file
+
+    def read_whole(self, limit: int, advice: str) -> bytes:
         with self.open() as file:
-            return file.read(4) == b"PAR1" or self.url.lower().endswith(".parquet")
+            if len(content := file.read(limit + 1)) > limit:
+                raise too_large(self, limit, advice)
+        return content
+
+    @contextlib.contextmanager
+    def _stored(self) -> Iterator[Any]:
+        # Unlike `fsspec.open`, this takes no [ or * in a name for a pattern.
+        with reaching(self.url) as (files, path), files.open(path, "rb") as file:
+            try:
+                yield file
+            except Exception as error:
+                if not (self.is_compressed and _is_damage(error)):
+                    raise
+                raise InputError(
+                    f"Cannot unpack {self}: it is damaged, cut short, or not packed as its name "
+                    f"says ({error}). Copy it again, or mend its name."
+                ) from error
+
+
+def _is_damage(error: Exception) -> bool:
+    if isinstance(error, OSError):  # a decompressor's, and not one of the disk or the network
+        is_plain = type(error) in (OSError, gzip.BadGzipFile)
+        return is_plain and error.errno in (None, errno.EINVAL)
+    # These come from optional packages.
+    is_optional = type(error).__name__ in ("ZstdError", "IsalError") or str(error).startswith(
+        "LZ4F_"
+    )
+    return is_optional or isinstance(error, _DAMAGE)
+
+
+def too_large(file: File, limit: int, advice: str) -> InputError:
+    return InputError(f"{file} holds more than the limit of {limit >> 20:,} MiB. {advice}")
 
 
 def find_files(arguments: Sequence[str]) -> list[File]:
     """In the order of the arguments. Within a folder or a glob, `part2` comes before `part10`."""
-    return [file for argument in arguments for file in _expand(argument)]
+    found = [file for argument in arguments for file in _expand(argument)]
+    return [member for file in found for member in _members(file)]
+
+
+def _members(file: File) -> list[File]:
+    """The files of a zip archive, as of a folder. Any other file is its own."""
+    if infer_compression(file.url) != "zip":
+        return [file]
+    with file._stored() as stored, zipfile.ZipFile(stored) as archive:
+        entries = [one for one in archive.infolist() if not one.is_dir()]
+    entries = [one for one in entries if not _is_hidden("/" + one.filename.removeprefix("./"))]
+    names = [one.filename for one in entries]
+    limit = max(MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO * file.size)
+    if sum(one.file_size for one in entries) > limit:
+        raise too_large(file, limit, "If you trust it, unpack it first.")
+    for is_so, cause in (
+        (not entries, "holds no file of data. Check what was packed."),
+        (len(names) > MAX_MEMBERS, f"holds more than the limit of {MAX_MEMBERS:,} files."),
+        (len(set(names)) < len(names), "holds two files of one name."),
+        (any(one.flag_bits & 1 for one in entries), "needs a password."),
+        (any(infer_compression(name) == "zip" for name in names), "holds another archive."),
+    ):
+        if is_so:
+            raise InputError(f"{file} {cause}{' Unpack it first.' if entries else ''}")
+    return [
+        replace(
+            file,
+            size=one.file_size,
+            subfolders=(*file.subfolders, *one.filename.split("/")[:-1]),
+            member=one.filename,
+        )
+        for one in sorted(entries, key=lambda one: _natural_order(one.filename))
+    ]
 
 
 def _expand(argument: str) -> list[File]:
@@ -71,7 +168,7 @@ def _expand(argument: str) -> list[File]:
 
 
 def _is_hidden(path: str) -> bool:
-    """Such as `.DS_Store`, `_SUCCESS` or `_temporary/part-0`."""
+    """Such as `.DS_Store`, `_SUCCESS`, `__MACOSX/a` or `_temporary/part-0`."""
     return path.rpartition("/")[2].startswith((".", "_")) or path.startswith(("/.", "/_"))
 
 
@@ -92,3 +189,16 @@ def check_same_columns(
                 f"{has} has the column {differing[0]!r}, but {lacks} does not. "
                 "Give all files the same columns, in any order, or leave one out."
             )
+
+
+def in_groups(items: Sequence[_Item], sizes: Sequence[int], limit: int) -> list[list[_Item]]:
+    """Neighbours together, as many as stay within the limit. A larger item is alone."""
+    groups: list[list[_Item]] = []
+    room = -1
+    for item, size in zip(items, sizes, strict=True):
+        if size > room or len(groups[-1]) == _MOST_IN_A_GROUP:
+            groups.append([])
+            room = limit
+        groups[-1].append(item)
+        room -= size
+    return groups

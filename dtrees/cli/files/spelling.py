@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from dtrees.table.columns import Kind
 
@@ -18,6 +19,14 @@ class Spelling:
     date_order: str | None = None
     missing: Sequence[str] = MISSING_MARKS
     text: Sequence[str] = ()
+
+
+Flags = Mapping[str, Any]  # those about reading that were given, by their names without the dashes
+
+
+def spelling_of(flags: Flags) -> Spelling:
+    said = {name: one for name, one in flags.items() if name not in ("format", "sheet")}
+    return Spelling(**{name.replace("-", "_"): one for name, one in said.items()})
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The formats other than delimited text, and how a file's format is known."""

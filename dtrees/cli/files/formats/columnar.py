@@ -1,0 +1,231 @@
+"""Parquet and Arrow files as a table, a few row groups or small files to a partition."""
+
+import contextlib
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import dask.dataframe as dd
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.feather
+import pyarrow.parquet as pq
+
+from dtrees.cli.files.finding import File, check_same_columns, in_groups
+from dtrees.cli.files.spelling import Needs
+from dtrees.errors import InputError
+from dtrees.runtime.runner import Runner
+from dtrees.table.columns import Kind
+
+PARTITION_CELLS = 2**23
+_HIVE = ds.HivePartitioning(pa.schema({"key": pa.string()}))  # for the value of any one folder
+_Run = tuple[File, list[int]]  # and some of its groups of rows
+
+
+class Parquet:
+    title = "Parquet"
+
+    @staticmethod
+    def contents(opened: Any) -> tuple[Any, list[int]]:
+        """The schema, and the number of rows in each group."""
+        parquet = pq.ParquetFile(opened)
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        return parquet.schema_arrow, [group.num_rows for group in groups]
+
+    @staticmethod
+    def read(opened: Any, groups: list[int], names: list[str]) -> Any:
+        """Those of the columns that the file has."""
+        parquet = pq.ParquetFile(opened)
+        stored = list(set(names) & set(parquet.schema_arrow.names))
+        return parquet.read_row_groups(groups, stored, use_threads=False)
+
+
+class Arrow:
+    """A group is a record batch. A stream or a Feather file of version 1 has no index of them."""
+
+    title = "Arrow"
+
+    @staticmethod
+    def contents(opened: Any) -> tuple[Any, list[int]]:
+        if not Arrow._has_index(opened):
+            table = Arrow._whole(opened)
+            return table.schema, [len(table)]
+        reader = pa.ipc.open_file(opened)
+        n_batches = (
+            reader.num_record_batches
+        )  # whose lengths the index lacks, so one stands for all
+        return reader.schema, [len(reader.get_batch(0))] * n_batches if n_batches else []
+
+    @staticmethod
+    def read(opened: Any, groups: list[int], names: list[str]) -> Any:
+        if Arrow._has_index(opened):
+            reader = pa.ipc.open_file(opened)
+            table = pa.Table.from_batches(map(reader.get_batch, groups))
+        else:
+            table = Arrow._whole(opened)
+        table = table.select(list(set(names) & set(table.schema.names)))
+        table.validate(full=True)  # the reader trusts the offsets that it finds
+        return table
+
+    @staticmethod
+    def _has_index(opened: Any) -> bool:
+        return _starts_with(opened, b"ARROW1")
+
+    @staticmethod
+    def _whole(opened: Any) -> Any:
+        if _starts_with(opened, b"FEA1"):
+            return pyarrow.feather.read_table(opened)
+        return pa.ipc.open_stream(opened).read_all()
+
+
+Layout = type[Parquet] | type[Arrow]
+
+
+def _starts_with(opened: Any, magic: bytes) -> bool:
+    opened.seek(0)
+    start = opened.read(len(magic))
+    opened.seek(0)
+    return start == magic
+
+
+class _Contents(NamedTuple):
+    schema: Any
+    names: list[str]
+    features: list[str]  # without a stored pandas index, or the folders that the user named
+    group_lengths: list[int]
+
+
+class ColumnarFiles:
+    def __init__(self, layout: Layout, files: Sequence[File], runner: Runner) -> None:
+        self._layout, self._files = layout, files
+        contents = runner.local.map(functools.partial(_read_contents, layout), files)
+        self._contents = dict(zip(files, contents, strict=True))
+        self.names, self.features = contents[0].names, contents[0].features
+
+    def respell(self, wanted: Sequence[str]) -> None:
+        """These formats' names are exact."""
+
+    def read(self, needs: Needs, runner: Runner) -> Any:
+        names = list(filter({*needs.kinds, *needs.kept}.__contains__, self.names))
+        if not needs.others_may_differ:
+            check_same_columns({file: one.features for file, one in self._contents.items()})
+        check_same_columns({file: one.names for file, one in self._contents.items()}, names)
+        # PyArrow's own guess takes a number past 32 bits for text, and fails on gaps alone.
+        hive_types = {
+            name: pa.string()
+            for file, one in self._contents.items()
+            for name, text in _hive_texts(file, set(names) - set(one.schema.names)).items()
+            if needs.kinds.get(name) == Kind.TEXT
+            or (text is not None and not re.fullmatch(r"-?\d{1,18}", text))
+        }
+        first, schema = self._files[0], self._contents[self._files[0]].schema
+        empty = _with_folders(schema.empty_table(), first, names, hive_types)
+        return dd.from_map(
+            functools.partial(_read_runs, self._layout, names, needs.kept, hive_types),
+            list(self._partitions(names)),
+            meta=_as_frame(empty, needs.kept),
+            enforce_metadata=False,
+            label=f"read-{self._layout.title.lower()}",
+        )
+
+    def _partitions(self, names: list[str]) -> Iterator[list[_Run]]:
+        """Only files of one schema are joined, so that no value changes its type."""
+        for _, files in itertools.groupby(self._files, lambda file: self._contents[file].schema):
+            runs, sizes = [], []
+            for file in files:
+                cells = [length * len(names) for length in self._contents[file].group_lengths]
+                for groups in in_groups(range(len(cells)), cells, PARTITION_CELLS) or [[]]:
+                    runs.append((file, groups))
+                    sizes.append(sum(cells[group] for group in groups))
+            # Files that are worth a task each stay apart, so that they are read side by side.
+            yield from in_groups(runs, sizes, PARTITION_CELLS // 16)
+
+
+@contextlib.contextmanager
+def _opened(layout: Layout, file: File) -> Iterator[Any]:
+    with file.open_anywhere() as opened:
+        try:
+            yield opened
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            if isinstance(error, MemoryError | ConnectionError | TimeoutError | PermissionError):
+                raise
+            raise InputError(
+                f"Cannot read {file} as {layout.title}: it is damaged or cut short "
+                f"({str(error).strip()}). Copy it again."
+            ) from error
+
+
+def _read_contents(layout: Layout, file: File) -> _Contents:
+    with _opened(layout, file) as opened:
+        schema, lengths = layout.contents(opened)
+        stored = schema.names
+    for name in (name for name, count in Counter(stored).items() if count > 1):
+        raise InputError(f"{file} has several columns named {name!r}. Rename them.")
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    inner = [name for name in _hive_folders(file.subfolders) if name not in stored]
+    outer = [name for name in _hive_folders(_all_folders(file)) if name not in {*stored, *inner}]
+    features = [name for name in (*stored, *inner) if name not in index]
+    return _Contents(schema, [*stored, *inner, *outer], features, lengths)
+
+
+def _read_runs(
+    layout: Layout,
+    names: list[str],
+    kept: Sequence[str],
+    hive_types: dict[str, Any],
+    runs: list[_Run],
+) -> pd.DataFrame:
+    tables = []
+    for file, groups in runs:
+        with _opened(layout, file) as opened:
+            if groups:
+                table = layout.read(opened, groups, names)
+            else:  # PyArrow 18 cannot read an empty list of groups
+                table = layout.contents(opened)[0].empty_table()
+        tables.append(_with_folders(table, file, names, hive_types))
+    return _as_frame(pa.concat_tables(tables), kept)
+
+
+def _as_frame(table: Any, kept: Sequence[str]) -> pd.DataFrame:
+    frame = table.to_pandas(ignore_metadata=True, use_threads=False)
+    for name in kept:  # a gap would turn whole numbers into floats
+        if pa.types.is_integer(table[name].type):
+            frame[name] = pd.arrays.ArrowExtensionArray(table[name])
+    return frame
+
+
+def _with_folders(table: Any, file: File, names: list[str], hive_types: dict[str, Any]) -> Any:
+    """These columns, of which the file's path gives those that the table lacks."""
+    for name, text in _hive_texts(file, set(names) - set(table.schema.names)).items():
+        value = pa.scalar(text, pa.string()).cast(hive_types.get(name, pa.int64()))
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    return table.select(names)
+
+
+def _all_folders(file: File) -> list[str]:
+    return [*file.url.split("/")[:-1], *file.subfolders]
+
+
+def _hive_folders(folders: Sequence[str]) -> dict[str, str]:
+    """The columns that folders such as `year=2024` stand for. The innermost of a name counts."""
+    parted = (folder.partition("=") for folder in folders)
+    return {name: text for name, equals, text in parted if name and equals}
+
+
+def _hive_texts(file: File, names: set[str]) -> dict[str, str | None]:
+    folders = _hive_folders(_all_folders(file))
+    return {name: _unescaped(file, name, text) for name, text in folders.items() if name in names}
+
+
+def _unescaped(file: File, name: str, text: str) -> str | None:
+    try:
+        return ds.get_partition_keys(_HIVE.parse(f"key={text}/"))["key"]
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        raise InputError(
+            f"The folder {f'{name}={text}'!r} of {file} has a % escape that is not UTF-8. "
+            "Rename the folder, and write a percent sign as %25."
+        ) from error

@@ -1,0 +1,124 @@
+"""JSON: a list of records, or one record to a line."""
+
+import functools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from dtrees.cli.files.finding import File
+from dtrees.cli.files.formats.lines import Lines, split_lines
+from dtrees.cli.files.formats.transcripts import Rows, TranscribedFiles, Transcript
+from dtrees.cli.files.spelling import Needs, Spelling
+from dtrees.errors import InputError
+from dtrees.runtime.runner import Runner
+
+MAX_LIST_BYTES = 2**27
+_CONSTANTS = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
+_AS_RECORDS = "Save a list of records or a record to a line, as pandas does with orient='records'."
+_Part = Lines | File  # some lines, or a whole list
+
+
+class _Keys(NamedTuple):
+    names: list[str]
+    nested: set[str]  # those that hold a list or an object somewhere
+
+
+class JsonFiles(TranscribedFiles):
+    """A key that a record lacks is a gap."""
+
+    def __init__(self, files: Sequence[File], spelling: Spelling, runner: Runner) -> None:
+        splits = runner.gather([(_split, file) for file in files])
+        parts = [part for split in splits for part in split]
+        found = runner.gather([(_keys, part, spelling) for part in parts])
+        names: dict[File, list[str]] = {file: [] for file in files}
+        self._nested: dict[str, File] = {}
+        for part, keys in zip(parts, found, strict=True):
+            names[_file_of(part)] += keys.names
+            self._nested |= dict.fromkeys(keys.nested, _file_of(part))
+        for file in (file for file in files if not names[file]):
+            raise InputError(f"{file} has no records. Save it again, or leave it out.")
+        if len(self._nested) == len(set().union(*names.values())):
+            raise InputError(f"{files[0]} holds lists or objects in place of cells. {_AS_RECORDS}")
+        filled = [part for part, keys in zip(parts, found, strict=True) if keys.names]
+        super().__init__(
+            names, lambda names: [_transcript(part, names, spelling) for part in filled], spelling
+        )
+
+    def read(self, needs: Needs, runner: Runner) -> Any:
+        for name in filter(self._nested.__contains__, self.as_written(needs).values()):
+            raise InputError(
+                f"Column {name!r} of {self._nested[name]} holds lists or objects. Give each value "
+                "a key of its own, or leave the column out of the fit with --ignore."
+            )
+        return super().read(needs, runner)
+
+
+def _file_of(part: _Part) -> File:
+    return part.file if isinstance(part, Lines) else part
+
+
+def _split(file: File) -> Sequence[_Part]:
+    with file.open() as opened:
+        is_list = opened.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
+    return [file] if is_list else split_lines(file)
+
+
+def _keys(part: _Part, spelling: Spelling) -> _Keys:
+    names: dict[str, Any] = {}
+    nested: set[str] = set()
+    for record in _records(part, spelling):
+        names |= record
+        if not {list, dict}.isdisjoint(map(type, record.values())):
+            nested.update(key for key, value in record.items() if isinstance(value, list | dict))
+    return _Keys(list(names), nested)
+
+
+def _transcript(part: _Part, names: list[str], spelling: Spelling) -> Transcript:
+    file, title = _file_of(part), f"the records of {part}"
+    if isinstance(part, Lines):
+        title = f"{file}, counted from line {part.first_line:,}" if part.start else str(file)
+    rows = functools.partial(_rows, part, names, spelling)
+    return Transcript(file.url, part.size, title=title, rows=rows)
+
+
+def _rows(part: _Part, names: list[str], spelling: Spelling) -> Rows:
+    for record in _records(part, spelling):
+        yield list(map(record.get, names)) if record else []
+
+
+def _records(part: _Part, spelling: Spelling) -> Iterator[dict[str, Any]]:
+    """Numbers stay text, so that no digit is lost. An empty line is an empty record."""
+    mark, file = spelling.decimal or ".", _file_of(part)
+    decoder = json.JSONDecoder(
+        parse_int=str,
+        parse_float=str if mark == "." else lambda text: text.replace(".", mark),
+        parse_constant=_CONSTANTS.get,
+    )
+
+    def parse(text: bytes, first_line: int) -> Any:
+        try:
+            return decoder.decode(text.decode(spelling.encoding).removeprefix("\ufeff").rstrip())
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"Cannot read {file} as JSON: at line {first_line + error.lineno - 1:,}, column "
+                f"{error.colno:,}, it is damaged, cut short or no table ({error.msg}). "
+                + _AS_RECORDS
+            ) from None
+        except UnicodeError as error:
+            raise InputError(
+                f"Cannot read {file} as JSON: it is damaged, or not {spelling.encoding} text "
+                f"({error}). Save it as UTF-8."
+            ) from None
+        except RecursionError:
+            raise InputError(f"{file} is nested too deeply for a table. {_AS_RECORDS}") from None
+
+    records: Iterable[Any]
+    if isinstance(part, Lines):
+        records = (parse(line, number) if line.strip() else {} for number, line in part.numbered())
+    else:
+        advice = "Save it as JSON lines, which are read in pieces."
+        records = parse(part.read_whole(MAX_LIST_BYTES, advice), 1)
+    for record in records:
+        if not isinstance(record, dict):
+            raise InputError(f"{file} has {str(record)[:60]!r} in place of a record. {_AS_RECORDS}")
+        yield record

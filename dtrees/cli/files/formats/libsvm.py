@@ -1,0 +1,120 @@
+"""libsvm files: a label and `index:value` pairs on each line. scikit-learn does the parsing."""
+
+import functools
+import io
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+
+from dtrees.cli.files.finding import File, in_groups
+from dtrees.cli.files.formats.lines import Lines, split_all
+from dtrees.cli.files.spelling import Needs
+from dtrees.errors import InputError, import_extra
+from dtrees.runtime.runner import Runner
+from dtrees.tree.nodes import MAX_COLUMNS
+
+PARTITION_CELLS = 2**23
+_LABEL = "label"
+
+
+class _Extent(NamedTuple):
+    n_rows: int
+    has_zero: bool  # among the indices
+    last: int
+    has_whole_labels: bool
+
+
+class LibsvmFiles:
+    """Index 3 is the column `x3`, wherever the file starts to count. An absent pair is 0."""
+
+    def __init__(self, files: Sequence[File], runner: Runner) -> None:
+        self._files, self._pieces = files, split_all(files, runner)
+        self._extents = runner.gather([(_measure, piece) for piece in self._pieces])
+        self._first = 0 if any(extent.has_zero for extent in self._extents) else 1
+        self._last = max(extent.last for extent in self._extents)
+        if not any(extent.n_rows for extent in self._extents):
+            raise InputError(f"{files[0]} has no rows. Save it again.")
+        self.features = [*(f"x{index}" for index in range(self._first, self._last + 1)), _LABEL]
+        self.names = self.features
+
+    def respell(self, wanted: Sequence[str]) -> None:
+        """A column that is 0 in all rows leaves no trace in the file, yet it is there."""
+        indexed = (name for name in wanted if re.fullmatch(r"x(0|[1-9]\d{0,8})", name))
+        self.names = list(dict.fromkeys([*self.names, *indexed]))
+
+    def read(self, needs: Needs, runner: Runner) -> Any:
+        names = list(filter({*needs.kinds, *needs.kept}.__contains__, self.names))
+        if needs.others_may_differ:
+            self._check_counting([int(name[1:]) for name in needs.kinds if name != _LABEL])
+        most_rows = max(1, PARTITION_CELLS // len(names))
+        lengths = [extent.n_rows for extent in self._extents]
+        if max(lengths) > most_rows:  # a few bytes may stand for many cells
+            groups = [[piece] for piece in split_all(self._files, runner, most_rows)]
+        else:
+            groups = in_groups(self._pieces, lengths, most_rows // 16)
+        are_whole = all(extent.has_whole_labels for extent in self._extents)
+        types = {_LABEL: np.int64} if are_whole and _LABEL in names else {}
+        meta = pd.DataFrame(np.empty((0, len(names))), columns=names).astype(types)
+        read = functools.partial(_read, names, types)
+        return dd.from_map(read, groups, meta=meta, enforce_metadata=False, label="read-libsvm")
+
+    def _check_counting(self, indices: list[int]) -> None:
+        """Both ends of the file's indices are off from the model's, in the same direction."""
+        first = 0 if 0 in indices else 1
+        if (self._first - first) * (self._last - max(indices, default=self._last)) > 0:
+            raise InputError(
+                f"{self._files[0]} seems to count its columns from {self._first}, but the model "
+                f"counts them from {first}. Save it with the indices of the fit."
+            )
+
+
+def _parse(piece: Lines) -> tuple[Any, Any]:
+    load = import_extra("sklearn.datasets", "libsvm").load_svmlight_file
+    try:
+        return load(piece.content(), zero_based=True)
+    except InputError:
+        raise
+    except (ValueError, OverflowError) as error:
+        cause = str(error)[:200].rstrip(".")
+    lines = list(piece.numbered())
+    while len(lines) > 1:  # the library does not say where
+        half = lines[: len(lines) // 2]
+        try:
+            load(io.BytesIO(b"".join(line for _, line in half)), zero_based=True)
+            lines = lines[len(half) :]
+        except (ValueError, OverflowError):
+            lines = half
+    raise InputError(
+        f"Cannot read {piece.file} as libsvm: line {lines[0][0]:,} is damaged or cut short "
+        f"({cause}). A line needs one number for a label, then index:value pairs in rising order."
+    )
+
+
+def _measure(piece: Lines) -> _Extent:
+    matrix, labels = _parse(piece)
+    last = int(matrix.indices.max(initial=0))
+    if last > MAX_COLUMNS:
+        raise InputError(
+            f"{piece.file} has the index {last:,}, and the limit is {MAX_COLUMNS:,} columns. "
+            "Select fewer, and number them again."
+        )
+    are_whole = bool(np.all((labels == np.floor(labels)) & (np.abs(labels) <= 2**53)))
+    return _Extent(len(labels), bool((matrix.indices == 0).any()), last, are_whole)
+
+
+def _read(names: list[str], types: dict[str, Any], pieces: list[Lines]) -> pd.DataFrame:
+    features = [name for name in names if name != _LABEL]
+    indices = [int(name[1:]) for name in features]
+    cells, labels = [], []
+    for matrix, piece_labels in map(_parse, pieces):
+        matrix.resize(matrix.shape[0], max(indices, default=0) + 1)
+        cells.append(matrix[:, indices].toarray())
+        labels.append(piece_labels)
+    frame = pd.DataFrame(np.concatenate(cells), columns=features)
+    if _LABEL in names:
+        frame.insert(names.index(_LABEL), _LABEL, np.concatenate(labels).astype(types.get(_LABEL)))
+    return frame

@@ -1,0 +1,98 @@
+"""A file's format. A flag or the name picks it, and the first bytes can object."""
+
+import re
+from typing import NamedTuple
+
+from dtrees.cli.files.finding import File
+from dtrees.errors import InputError
+
+
+class Format(NamedTuple):
+    title: str
+    extensions: tuple[str, ...]
+    start: bytes | None  # a pattern for its first bytes
+    flags: tuple[str, ...] = ()  # those about reading that apply to it
+    is_text: bool = False
+
+
+_CELLS = ("decimal", "thousands", "date-order", "missing", "text")
+_BOM = rb"(\xef\xbb\xbf)?"
+FORMATS = {  # by the names of --format
+    "csv": Format("delimited text", (), None, ("names", "separator", "encoding", *_CELLS), True),
+    "parquet": Format("Parquet", (".parquet",), rb"PAR1"),
+    "arrow": Format(
+        "Arrow", (".arrow", ".arrows", ".feather", ".ipc"), rb"ARROW1\0|FEA1\0|\xff{4}.{3}\0"
+    ),
+    "json": Format(
+        "JSON",
+        (".json", ".jsonl", ".ndjson"),
+        _BOM + rb'\s*+(\[\s*+)?\{\s*+"[^"\n]*"\s*:',
+        ("encoding", *_CELLS),
+        True,
+    ),
+    "arff": Format(
+        "ARFF", (".arff",), _BOM + rb"(\s|%[^\n]*+)*+(?i:@relation)\s", ("encoding", *_CELLS), True
+    ),
+    "libsvm": Format(
+        "libsvm",
+        (".libsvm", ".svm", ".svmlight"),
+        rb"(\s|#[^\n]*+|[-+.\d]++ *\r?\n)*+[-+.,\deE]++[ \t]+(qid:\d+[ \t]+)?\d+:[-+.\deE]+(\s|\Z)",
+        is_text=True,
+    ),
+    "excel": Format(
+        "an Excel workbook",
+        (".xlsx", ".xlsm"),
+        rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/)",
+        ("sheet", "names", *_CELLS),
+    ),
+}
+_UNREADABLE = {
+    rb"\x1f\x8b": "is compressed with gzip. End its name with .gz.",
+    rb"\xfd7zXZ\0": "is compressed with xz. End its name with .xz.",
+    rb"BZh\d1AY&SY": "is compressed with bzip2. End its name with .bz2.",
+    rb"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Unpack it first.",
+    rb".{257}ustar(\0|  \0)": "is a tar archive. Unpack it first.",
+    rb"\xd0\xcf\x11\xe0": "is an old Excel workbook, or has a password. Save it as plain .xlsx.",
+    rb"PK\x03\x04.{26}mimetype": "is an OpenDocument file. Save it as .xlsx or CSV.",
+}
+_START_BYTES = 2**16
+
+
+def format_of(file: File, given: str | None, usual: str | None, has_layout: bool) -> str:
+    """`given` is by a flag and `usual` by a model. `has_layout`: a flag describes its columns."""
+    with file.open() as opened:
+        start = opened.read(_START_BYTES)
+    for pattern, cause in _UNREADABLE.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise InputError(f"{file} {cause}")
+    seen = next((name for name, one in FORMATS.items() if _starts_as(one, start)), None)
+    named = next((name for name, one in FORMATS.items() if file.extension in one.extensions), None)
+    if given is None and seen is not None and seen in ("parquet", usual):
+        return seen
+    if named != "parquet" and seen is None and _is_delimited(start, has_layout):
+        named = None  # as some programs name their exports
+    chosen = given or named or "csv"
+    if seen is None and chosen != "excel" and start.startswith(b"PK\x03\x04"):
+        raise InputError(f"{file} is a zip archive. End its name with .zip.")
+    if seen is None or seen == chosen:
+        return chosen
+    if FORMATS[seen].is_text and chosen == "csv" and (given or (has_layout and seen == "libsvm")):
+        return chosen  # the user knows better than a likeness
+    renaming = "" if given else f", or end its name with {FORMATS[seen].extensions[0]}"
+    raise InputError(
+        f"{file} seems to be {FORMATS[seen].title}, not {FORMATS[chosen].title}. "
+        f"Pass --format {seen}{renaming}."
+    )
+
+
+def _starts_as(format: Format, start: bytes) -> bool:
+    return format.start is not None and re.match(format.start, start, re.DOTALL) is not None
+
+
+def _is_delimited(start: bytes, has_layout: bool) -> bool:
+    """Rather than a damaged file of another format."""
+    if re.search(rb"[\0-\x08]|^@(?i:attribute|data)", start, re.MULTILINE):
+        return False
+    if re.match(_BOM + rb"\s*[\[{%]", start):
+        return False
+    return has_layout or sum(bool(re.search(rb"[,;\t|]", one)) for one in start.splitlines()) > 1

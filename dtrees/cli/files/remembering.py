@@ -1,0 +1,75 @@
+"""Which flags of a fit its model keeps, and which of those serve for later files."""
+
+import codecs
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from dtrees.cli.files.finding import File
+from dtrees.cli.files.spelling import Flags, spelling_of
+from dtrees.cli.files.text import TextFiles
+from dtrees.errors import InputError
+
+# These are keys of the stored format. `--text` is not among them, as a model knows its categories.
+_REMEMBERED = (
+    *("format", "sheet", "names", "separator", "encoding"),
+    *("decimal", "thousands", "date-order", "missing"),
+)
+
+
+def to_remember(flags: Flags) -> dict[str, Any]:
+    kept = {name: flags[name] for name in _REMEMBERED if name in flags}
+    return {name: list(one) if isinstance(one, tuple) else one for name, one in kept.items()}
+
+
+def carried_marks(remembered: Flags, given: Flags) -> dict[str, Any]:
+    """How cells are written. The two marks of a number go together: a new one ends both."""
+    names = ["date-order", "missing"]
+    decimal = remembered.get("decimal", ".")
+    if given.get("decimal", decimal) == decimal != given.get("thousands"):
+        names += ["decimal", "thousands"]
+    return {name: remembered[name] for name in names if name in remembered and name not in given}
+
+
+def carried_encoding(remembered: Flags, given: Flags, files: Sequence[File]) -> dict[str, Any]:
+    """It gives way to UTF-8, which most encodings would misread without a failure."""
+    if "encoding" in given or (encoding := remembered.get("encoding")) is None:
+        return {}
+    return {} if any(_is_utf8_and_not(encoding, file) for file in files) else {"encoding": encoding}
+
+
+def _is_utf8_and_not(encoding: str, file: File) -> bool:
+    """By the first block that tells them apart."""
+    takes_ascii = "a\n".encode(encoding).endswith(b"a\n")
+    with file.open() as opened:
+        while block := opened.read(2**20):
+            if not (takes_ascii and block.isascii()):
+                try:
+                    return "\0" not in codecs.getincrementaldecoder("utf-8")().decode(block)
+                except UnicodeError:
+                    return False
+    return False
+
+
+def carried_layout(
+    remembered: Flags, given: Flags, file: File, features: Collection[str]
+) -> dict[str, Any]:
+    """The separator and the names. They give way to a header that has the model's columns."""
+    separator, names = (
+        {name: remembered[name]} if name in remembered and name not in given else {}
+        for name in ("separator", "names")
+    )
+    if not (separator or names):
+        return {}
+
+    def n_found(layout: Mapping[str, Any]) -> int:
+        try:
+            text = TextFiles([file], spelling_of({**given, **layout}))
+        except InputError:
+            return -1
+        text.respell(list(features))
+        return len(set(features) & set(text.names))
+
+    with_header = max(separator, {}, key=n_found)
+    if not names or 2 * n_found(with_header) > len(features):
+        return with_header
+    return max(names | separator, names, key=n_found)
