@@ -170,3 +170,38 @@ def test_totals_and_doubtful_points_are_refused(run):
     numbers.assign(noise=grouped).to_csv("points.csv", sep=";", index=False)
     assert "pass --decimal , --thousands ." in run("fit", "points.csv", *FIT).err
     assert run("fit", "points.csv", *FIT, "--decimal", ".").status == 0
+
+
+def test_predict_prints_csv_without_an_output(run):
+    printed = run("predict", "model", "rows.csv").out.splitlines()
+    assert printed == ["prediction", *dtrees.load("model").predict(TABLE)]
+
+
+@pytest.mark.slow
+def test_predict_ends_quietly_on_a_closed_pipe():
+    command = [Path(sys.executable).with_name("dtrees"), "predict", "model", "rows.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize("command", [["fit", *FIT], ["evaluate", "model"]], ids=["fit", "evaluate"])
+def test_rows_with_no_target_can_be_dropped(run, command):
+    TABLE.assign(y=TABLE["y"].where(TABLE.index >= 100)).to_csv("gaps.csv", index=False)
+    assert "--drop-missing-target" in run(*command, "gaps.csv").err
+    printed = run(*command, "gaps.csv", "--drop-missing-target", "--json").json()
+    assert printed["rows"] == 500
+    if command[0] == "evaluate":
+        assert printed["score"] == dtrees.evaluate(dtrees.load("model"), TABLE[100:], "y")["score"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "estimator"),
+    [
+        (["--set=criterion=poisson"], "RandomForestRegressor"),
+        (["--set=loss=poisson", "--model=boosting"], "GradientBoostingRegressor"),
+    ],
+)
+def test_a_criterion_or_loss_settles_the_task(run, monkeypatch, flags, estimator):
+    monkeypatch.setattr(getattr(dtrees, estimator), "fit", lambda *_, **__: sys.exit(estimator))
+    assert run("fit", "rows.csv", "--target", "count", *flags).status == estimator
