@@ -11,7 +11,7 @@ import pytest
 
 from dtrees.cli.files import finding, header, pieces, spool, text
 from dtrees.cli.files.data import Data
-from dtrees.cli.files.spelling import Needs, Spelling
+from dtrees.cli.files.spelling import Needs
 from dtrees.errors import InputError
 from dtrees.runtime.runner import Threads
 from dtrees.table.columns import Kind
@@ -23,7 +23,8 @@ def own_folder(monkeypatch, tmp_path):
 
 
 def lazy(path, needs=None, **spelling):
-    data = Data([path], Spelling(**spelling), Threads(1))
+    flags = {name.replace("_", "-"): value for name, value in spelling.items()}
+    data = Data([path], flags, Threads(1))
     return data.read(needs or Needs(dict.fromkeys(data.features)))
 
 
@@ -216,6 +217,15 @@ def test_a_stream_is_read_in_pieces_and_unpacked_only_a_few_times(monkeypatch, n
     assert_refused(["'oops'", "line 1,802"], lazy, name, encoding=encoding)
 
 
+@pytest.mark.slow
+def test_a_stream_is_read_in_pieces_on_a_cluster(monkeypatch, on_cluster):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
+    pd.DataFrame({"n": range(1000), "y": 0}).to_csv("a.csv.gz", index=False)
+    monkeypatch.setattr(text, "_MOST_BYTES_TO_HOLD", 0)
+    table = lazy("a.csv.gz")
+    assert on_cluster.compute(table).result()["n"].tolist() == list(range(1000))
+
+
 def test_a_spool_that_cannot_be_written_names_its_folder(monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 100)
     monkeypatch.setattr("tempfile.tempdir", "nowhere")
@@ -236,23 +246,28 @@ def test_a_long_row_is_refused_wherever_it_stands(monkeypatch, name, n_before, c
 
 UNDER_A_CAP = """
 import resource
+import psutil
+from dtrees.cli.files import pieces
 from dtrees.cli.files.data import Data
-from dtrees.cli.files.spelling import Needs, Spelling
+from dtrees.cli.files.spelling import Needs
 from dtrees.runtime.runner import Threads
 
-resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31))
-table = Data(["rows.csv.gz"], Spelling(), Threads(1)).read(Needs({"n": None}))
+pieces.PIECE_BYTES = 2**22
+cap = psutil.Process().memory_info().data + 2**28
+resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+table = Data(["rows.csv.gz"], {}, Threads(1)).read(Needs({"n": None}))
 print(table["n"].sum().compute(scheduler="synchronous"))
 """
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
-def test_a_gzip_that_holds_as_much_as_the_memory():
+def test_a_gzip_that_holds_twice_the_free_memory(monkeypatch):
+    monkeypatch.setenv("ARROW_DEFAULT_MEMORY_POOL", "system")  # the others reserve ahead
     rows = gzip.compress((b"1," + b"x" * 1021 + b"\n") * 2**14)
-    Path("rows.csv.gz").write_bytes(gzip.compress(b"n,note\n") + rows * 2**7)
+    Path("rows.csv.gz").write_bytes(gzip.compress(b"n,note\n") + rows * 2**5)
     ended = subprocess.run([sys.executable, "-c", UNDER_A_CAP], capture_output=True, text=True)
-    assert ended.stdout.split() == [str(2**21)], ended.stderr
+    assert ended.stdout.split() == [str(2**19)], ended.stderr
 
 
 def save_parts(n_files):

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from dtrees.cli.files.finding import File
+from dtrees.cli.files.finding import File, in_groups
 from dtrees.cli.files.header import (
     MAX_LINE_BYTES,
     Header,
@@ -31,7 +31,6 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 
 PIECE_BYTES = 2**25
-_MOST_FILES = 64  # in a bundle, as each may wait for a distant store
 Gaps = Mapping[str, Sequence[str]]  # the columns to read, and the marks of a gap in each
 
 
@@ -222,18 +221,14 @@ class Bundle:
 
 def bundled(pieces: Iterable[Piece]) -> list[Bundle]:
     """In order. Judging and converting a column costs much the same for few rows as for many."""
-    groups: list[list[Piece]] = []
-    for _, alike in itertools.groupby(
+    bundles: list[Bundle] = []
+    for _, run in itertools.groupby(
         pieces, lambda piece: (piece.header.separator, set(piece.header.names))
     ):
-        room = -1
-        for piece in alike:
-            if piece.size > room or len(groups[-1]) == _MOST_FILES:
-                groups.append([])
-                room = PIECE_BYTES
-            groups[-1].append(piece)
-            room -= piece.size
-    return [Bundle(tuple(group)) for group in groups]
+        alike = list(run)
+        groups = in_groups(alike, [piece.size for piece in alike], PIECE_BYTES)
+        bundles += (Bundle(tuple(group)) for group in groups)
+    return bundles
 
 
 def _without_spaces_before_quotes(text: bytes, separator: str) -> bytes:
