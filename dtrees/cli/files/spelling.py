@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from dtrees.table.columns import Kind
 
@@ -20,6 +21,14 @@ class Spelling:
     text: Sequence[str] = ()
 
 
+Flags = Mapping[str, Any]  # those about reading that were given, by their names without the dashes
+
+
+def spelling_of(flags: Flags) -> Spelling:
+    said = {name: one for name, one in flags.items() if name not in ("format", "sheet")}
+    return Spelling(**{name.replace("-", "_"): one for name, one in said.items()})
+
+
 @dataclass(frozen=True)
 class Needs:
     """Which columns to read."""
@@ -27,3 +36,9 @@ class Needs:
     kinds: Mapping[str, Kind | None] = field(default_factory=dict)  # None: as the values suggest
     kept: Sequence[str] = ()  # copied to the output, so they stay as written
     gap_marks: Sequence[str] | None = None  # of the fit, which serve unless others are given
+    others_may_differ: bool = False  # whether files may differ in the columns that are not read
+
+    @property
+    def shared(self) -> set[str] | None:
+        """The columns that every file must have, or None for all: see `check_same_columns`."""
+        return {*self.kinds, *self.kept} if self.others_may_differ else None
