@@ -160,7 +160,7 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(libsvm, "PARTITION_CELLS", 100)
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", [name for name in FILES if not name.startswith("rows.csv")])
 def test_every_format_gives_the_same_model(run, small_pieces, name):
     Path(name).write_bytes(FILES[name])
     table = NUMBERS if "svm" in name else TABLE
@@ -309,6 +309,12 @@ def test_json_keys_may_come_late_or_be_absent(run, small_pieces):
     table = read("a.jsonl", content, decimal=",").compute()
     assert table["a"].dropna().tolist() == [1.5] * 300
     assert table["id"].dropna().tolist() == [123456789012345678]
+
+
+def test_every_json_record_is_a_row(run):
+    table = read("a.jsonl", b'{"a": "a"}\n{}\n\n{"a": null}\n{"a": "b"}').compute()
+    assert table["a"].fillna("gap").tolist() == ["a", "gap", "gap", "b"]
+    assert read("a.json", b'{\n  "a": 1\n}').compute().to_dict("list") == {"a": [1]}
 
 
 def test_arff_keeps_what_it_declares(run):

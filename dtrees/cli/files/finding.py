@@ -118,7 +118,8 @@ def _members(file: File) -> list[File]:
         return [file]
     with file._stored() as stored, zipfile.ZipFile(stored) as archive:
         entries = [one for one in archive.infolist() if not one.is_dir()]
-    entries = [one for one in entries if not _is_hidden("/" + one.filename.removeprefix("./"))]
+    if len(entries) > 1:
+        entries = [one for one in entries if not _is_hidden("/" + one.filename.removeprefix("./"))]
     names = [one.filename for one in entries]
     limit = max(MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO * file.size)
     if sum(one.file_size for one in entries) > limit:

@@ -15,7 +15,8 @@ from dtrees.runtime.runner import Runner
 MAX_LIST_BYTES = 2**27
 _CONSTANTS = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
 _AS_RECORDS = "Save a list of records or a record to a line, as pandas does with orient='records'."
-_Part = Lines | File  # some lines, or a whole list
+_BLANK: dict[str, Any] = {}
+_Part = Lines | File  # some lines, or a whole document
 
 
 class _Keys(NamedTuple):
@@ -59,14 +60,15 @@ def _file_of(part: _Part) -> File:
 
 def _split(file: File) -> Sequence[_Part]:
     with file.open() as opened:
-        is_list = opened.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    return [file] if is_list else split_lines(file)
+        start = opened.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")
+    is_one_document = start.startswith((b"[", b"{\n", b"{\r"))
+    return [file] if is_one_document else split_lines(file)
 
 
 def _keys(part: _Part, spelling: Spelling) -> _Keys:
     names: dict[str, Any] = {}
     nested: set[str] = set()
-    for record in _records(part, spelling):
+    for record in filter(None, _records(part, spelling)):
         names |= record
         if not {list, dict}.isdisjoint(map(type, record.values())):
             nested.update(key for key, value in record.items() if isinstance(value, list | dict))
@@ -83,11 +85,11 @@ def _transcript(part: _Part, names: list[str], spelling: Spelling) -> Transcript
 
 def _rows(part: _Part, names: list[str], spelling: Spelling) -> Rows:
     for record in _records(part, spelling):
-        yield list(map(record.get, names)) if record else []
+        yield [] if record is None else list(map(record.get, names))
 
 
-def _records(part: _Part, spelling: Spelling) -> Iterator[dict[str, Any]]:
-    """Numbers stay text, so that no digit is lost. An empty line is an empty record."""
+def _records(part: _Part, spelling: Spelling) -> Iterator[dict[str, Any] | None]:
+    """Numbers stay text, so that no digit is lost. An empty line gives None."""
     mark, file = spelling.decimal or ".", _file_of(part)
     decoder = json.JSONDecoder(
         parse_int=str,
@@ -114,11 +116,14 @@ def _records(part: _Part, spelling: Spelling) -> Iterator[dict[str, Any]]:
 
     records: Iterable[Any]
     if isinstance(part, Lines):
-        records = (parse(line, number) if line.strip() else {} for number, line in part.numbered())
+        records = (
+            parse(line, number) if line.strip() else _BLANK for number, line in part.numbered()
+        )
     else:
         advice = "Save it as JSON lines, which are read in pieces."
-        records = parse(part.read_whole(MAX_LIST_BYTES, advice), 1)
+        document = parse(part.read_whole(MAX_LIST_BYTES, advice), 1)
+        records = document if isinstance(document, list) else [document]
     for record in records:
         if not isinstance(record, dict):
             raise InputError(f"{file} has {str(record)[:60]!r} in place of a record. {_AS_RECORDS}")
-        yield record
+        yield None if record is _BLANK else record

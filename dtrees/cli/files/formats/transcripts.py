@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import io
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -17,6 +18,8 @@ from dtrees.runtime.runner import Runner
 Rows = Generator[Sequence[Any], None, None]
 AS_CSV: dict[str, Any] = {"separator": ",", "encoding": "utf-8"}  # how `as_csv` writes
 _ROWS_AT_A_TIME = 256
+# A last column, always filled, so that no row passes for a blank one or for a header.
+_MARKER_NAME, _MARKER = "\0", "x"
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Transcript(File):
     """A CSV file that is written as it is read."""
 
     title: str = ""
-    rows: Callable[[], Rows] = field(kw_only=True, repr=False)
+    rows: Callable[[], Rows] = field(kw_only=True, repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.title
@@ -86,6 +89,12 @@ def number_text(number: float, spelling: Spelling) -> str:
     return repr(number).removesuffix(".0").replace(".", spelling.decimal or ".")
 
 
+def _marked(make_rows: Callable[[], Rows]) -> Rows:
+    with contextlib.closing(make_rows()) as rows:
+        for row in rows:
+            yield row and [*row, _MARKER]
+
+
 class TranscribedFiles:
     """Files that name their columns apart from their rows."""
 
@@ -100,12 +109,15 @@ class TranscribedFiles:
         self._written = list(dict.fromkeys(itertools.chain(*names_by_file.values())))
         if not (transcripts := transcribe(self._written)):
             raise InputError(f"{next(iter(names_by_file))} has no rows. Save it again.")
-        self._text = TextFiles(transcripts, replace(spelling, names=self._written, **AS_CSV))
-        self.names = self.features = self._text.names
+        self._text = TextFiles(
+            [replace(one, rows=functools.partial(_marked, one.rows)) for one in transcripts],
+            replace(spelling, names=[*self._written, _MARKER_NAME], **AS_CSV),
+        )
+        self.respell(())
 
     def respell(self, wanted: Sequence[str]) -> None:
         self._text.respell(wanted)
-        self.names = self.features = self._text.names
+        self.names = self.features = self._text.names[:-1]
 
     def as_written(self, needs: Needs) -> dict[str, str]:
         """For each column that is read, the name that the files give it."""
