@@ -19,7 +19,7 @@ Rows = Generator[Sequence[Any], None, None]
 AS_CSV: dict[str, Any] = {"separator": ",", "encoding": "utf-8"}  # how `as_csv` writes
 _ROWS_AT_A_TIME = 256
 # A last column, always filled, so that no row passes for a blank one or for a header.
-_MARKER_NAME, _MARKER = "\0", "x"
+_MARKER_NAME, _MARKER = "\0", "\1"
 
 
 @dataclass(frozen=True)
