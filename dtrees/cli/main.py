@@ -8,7 +8,7 @@ import click
 
 import dtrees
 from dtrees.cli.options import as_json, drops_missing_target, reads_data
-from dtrees.errors import ClusterError, InputError, for_command
+from dtrees.errors import ClusterError, InputError, for_command, without_secrets
 
 FAMILIES = {
     "forest": "RandomForest",
@@ -115,7 +115,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    click.echo(f"Error: {message}", err=True)
+    click.echo(f"Error: {without_secrets(message)}", err=True)
     sys.exit(status)
 
 

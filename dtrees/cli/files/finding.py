@@ -23,6 +23,9 @@ MAX_WHOLE_BYTES = 2**28  # of a file that must be unpacked in memory
 MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO = 2**30, 100  # an archive may pass one of these, not both
 MAX_MEMBERS = 1000  # each is opened through the archive's whole directory
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_NOTES = re.compile(
+    r"(.*/)?(read_?me|licen[cs]e|citation)(\.txt)?|.*\.(md|pdf|docx?|html?|names)", re.I
+)
 _MOST_IN_A_GROUP = 64  # as each may wait for a distant store
 _Item = TypeVar("_Item")
 
@@ -120,6 +123,7 @@ def _members(file: File) -> list[File]:
         entries = [one for one in archive.infolist() if not one.is_dir()]
     if len(entries) > 1:
         entries = [one for one in entries if not _is_hidden("/" + one.filename.removeprefix("./"))]
+        entries = [one for one in entries if not _NOTES.fullmatch(one.filename)]
     names = [one.filename for one in entries]
     limit = max(MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO * file.size)
     if sum(one.file_size for one in entries) > limit:

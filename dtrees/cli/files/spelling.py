@@ -35,7 +35,6 @@ class Needs:
 
     kinds: Mapping[str, Kind | None] = field(default_factory=dict)  # None: as the values suggest
     kept: Sequence[str] = ()  # copied to the output, so they stay as written
-    gap_marks: Sequence[str] | None = None  # of the fit, which serve unless others are given
     others_may_differ: bool = False  # whether files may differ in the columns that are not read
 
     @property

@@ -15,7 +15,7 @@ from dtrees.cli.files.footers import column_sums, refuse_footers
 from dtrees.cli.files.header import read_header, respelled, unnamed
 from dtrees.cli.files.pieces import Bundle, Gaps, Piece, bundled
 from dtrees.cli.files.readings import TEXT, Reading
-from dtrees.cli.files.spelling import MISSING_MARKS, Needs, Spelling
+from dtrees.cli.files.spelling import Needs, Spelling
 from dtrees.runtime.adding import Each
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
@@ -44,8 +44,6 @@ class TextFiles:
         names = {file: header.names for file, header in self._headers.items()}
         check_same_columns(names, needs.shared)
         spelling = self._spelling
-        if needs.gap_marks is not None and spelling.missing == MISSING_MARKS:
-            spelling = replace(spelling, missing=needs.gap_marks)
         for file, header in self._headers.items():
             if header.titles:
                 runner.progress.say(f"skipped the title of {file}: {header.titles[0][:60]!r}")
