@@ -4,33 +4,13 @@ import contextlib
 import difflib
 import importlib
 import os
-import re
 import sys
-import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
-_PASSWORD = re.compile(
-    r"""
-    (?<=://) (?:
-        # A password may hold / and @. But digits there are a port, and one letter is a drive.
-        (?![a-z]:[/\\]) [^\s/:\[]* : (?!\d+[/?]|:\w+://) (?:
-            \S*? @ (?= (?:[\w-]+(?:\.[\w-]+)+|localhost) (?::\d+)? (?:[/?\s'"]|$) ) | \S* @
-        )
-        | [\w.-]+ : (?!\d+\b) [^\n/'"@]* @  # with spaces
-    )
-    | (?: (?<=http://) | (?<=https://) ) [^\s/?]* @  # a token as the user
-    # Libraries also quote a URL without its scheme.
-    | (?<![^\s'"(]) (?!mailto:) [a-z][\w.-]+ : (?![/\\:]) [^\s'"@]{6,} @ (?=\w)
-    """,
-    re.VERBOSE | re.IGNORECASE,
-)
-_QUERY = re.compile(r"""(\?|%3F)[\w.~%&-]+?(=|%3D)[^\s'"]*(?<![.,:;)])""", re.IGNORECASE)
-_SECRET_NAME = re.compile(
-    r"(sig|signature|token|key|keyid|secret|password|credential|auth)(=|%3D)|x-amz-", re.IGNORECASE
-)
+from dtrees.redaction import redacted
 
 
 class _Discreet(Exception):
@@ -127,22 +107,9 @@ def for_command(message: object) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """Any text, without the passwords and the queries of the URLs in it."""
     if isinstance(text, Wording):
-        return Wording(without_secrets(str(text)), without_secrets(text.in_command))
-
-    def without_query(word: re.Match[str]) -> str:
-        query = _QUERY.search(word[0])
-        is_secret = query and ("://" in word[0][: query.start()] or _SECRET_NAME.search(query[0]))
-        return _QUERY.sub("", word[0]) if is_secret else word[0]
-
-    return re.sub(r"\S+", without_query, _PASSWORD.sub("", text))
-
-
-def safe_cause(error: BaseException) -> BaseException | None:
-    """For `raise ... from`: the error, unless a traceback of it would show a secret."""
-    shown = "".join(traceback.format_exception(error, limit=0))
-    return error if without_secrets(shown) == shown else None
+        return Wording(redacted(str(text)), redacted(text.in_command))
+    return redacted(text)
 
 
 _NOTED: ContextVar[list[str]] = ContextVar("warnings")

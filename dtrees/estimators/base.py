@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
-from dtrees.errors import InputAttributeError, InputError, noting_warnings, warn
+from dtrees.errors import InputAttributeError, InputError, noting_warnings, warn, without_secrets
 from dtrees.estimators import saving
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import Allowed, allowed_for, draw_seed
@@ -188,6 +188,9 @@ class TreeEstimator(BaseEstimator):
         ['high']
         """
         container.write(path, format.pack(self._fitted, saving.family_of(self).__name__))
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        return without_secrets(super().__repr__(N_CHAR_MAX))
 
     def _repr_html_inner(self) -> str:
         """Once fitted, a summary in place of scikit-learn's diagram."""

@@ -54,5 +54,8 @@ def _predict_cells(model: Ensemble, output: Output, threads: int, *arrays: Array
     for array in arrays:
         is_empty &= pd.isna(array).ravel()
     part = Part(0, cells[~is_empty] if is_empty.any() else cells, features)
-    values = with_gaps(by_column(compute(model, part, output, threads)), ~is_empty)
+    values = by_column(compute(model, part, output, threads))
+    if values.dtype.kind in "iu" and model.target.labels.dtype.kind in "iu":
+        values = values.astype(object) if np.abs(model.target.labels).max() > 2**53 else values
+    values = with_gaps(values, ~is_empty)
     return values.reshape(*arrays[0].shape, *values.shape[1:])

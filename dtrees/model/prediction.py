@@ -108,7 +108,8 @@ def run_rows(n_rows: int, n_columns: int, threads: int) -> int:
 def _predict_partition(
     table: Any, model: Ensemble, features: list[int], output: Output, labels: Sequence[Any] = ()
 ) -> Any:
-    return predict_part(Part(0, conform(table, list(labels)), features), model, output)
+    table = conform(table, list(labels), [*features, *(output.kept or ())])
+    return predict_part(Part(0, table, features), model, output)
 
 
 def compute(model: Ensemble, part: Part, output: Output, threads: int) -> Array:

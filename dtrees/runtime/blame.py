@@ -6,7 +6,8 @@ from typing import Any
 
 import dask
 
-from dtrees.errors import ClusterError, InputError, safe_cause
+from dtrees.errors import ClusterError, InputError
+from dtrees.redaction import quoted, safe_cause
 from dtrees.runtime.dask_internals import SHUFFLE_TASKS
 
 
@@ -35,7 +36,7 @@ def refuse_if_unreadable(error: BaseException) -> None:
     speaks_for_itself = isinstance(error, InputError | ClusterError | MemoryError | Warning)
     if isinstance(error, Exception) and not (speaks_for_itself or hasattr(error, "is_of_dtrees")):
         raise InputError(
-            f"A partition could not be read: {type(error).__name__}: {error}\n"
+            f"A partition could not be read: {type(error).__name__}: {quoted(error)}\n"
             "Mend or leave out its file, or the step that makes it. "
             "Every worker must be able to reach the files."
         ) from safe_cause(error)

@@ -16,7 +16,8 @@ from typing import Any
 
 import dask
 
-from dtrees.errors import ClusterError, InputError, safe_cause
+from dtrees.errors import ClusterError, InputError
+from dtrees.redaction import safe_cause
 from dtrees.runtime.blame import is_our_task, refuse_if_unreadable
 from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, failed_task, workers_of
 from dtrees.runtime.runner import Call, Capacity, Graph, Handle, OnResult, Runner, Threads

@@ -1,6 +1,7 @@
 """What a column of a pandas or NumPy table holds, whatever its dtype, as numbers or as levels."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Sequence
 from enum import IntEnum
@@ -34,6 +35,7 @@ class Kind(IntEnum):
         return self == other or Kind.EMPTY in (self, other) or {self, other} == _NUMERIC
 
 
+_ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 _NUMERIC = {Kind.NUMBER, Kind.BOOLEAN}
 _PLURALS = (
     *("gaps only", "numbers", "booleans", "text", "dates without a time zone"),
@@ -187,7 +189,9 @@ def _text_name(value: Any) -> str:
 def other_names(name: str, kind: Kind) -> list[str]:
     """What the same level may have been called in a column of another type."""
     if kind == Kind.TEXT:  # format version 1 named bytes by their `repr`
-        return [repr(name.encode(errors="replace"))]
+        plain = name.encode(errors="replace")
+        raw = _ESCAPED_BYTE.sub(lambda found: bytes.fromhex(found[1].decode()), plain)
+        return [repr(raw), repr(plain)]
     if (number := float(name)).is_integer() or not 1e-37 < abs(number) < 1e38:
         return []
     single = np.float32(number)

@@ -16,6 +16,10 @@ from dtrees.table import rasters
 from dtrees.table.parts import is_sparse
 from dtrees.table.selection import has_labels, positions_of
 
+_WHOLE_WITH_GAPS = {  # which would otherwise become floats, and round
+    pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
+    for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+}
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
@@ -77,15 +81,19 @@ def conformed(values: Any) -> Any:
     return values.map_blocks(conform, [], meta=np.empty((0,) * values.ndim, values.dtype))
 
 
-def conform(partition: Any, labels: list[Any]) -> Any:
-    """A partition with these columns, in this order."""
+def conform(partition: Any, labels: list[Any], used: list[int] | None = None) -> Any:
+    """A partition with these columns, in this order. It may lack those that are not `used`."""
     if labels and has_labels(partition) and list(partition.columns) != labels:
-        partition = partition.iloc[:, positions_of(labels, partition, "Every partition needs")]
+        needed = labels if used is None else [labels[position] for position in sorted({*used})]
+        partition = partition.iloc[:, positions_of(needed, partition, "Every partition needs")]
+        partition = partition.set_axis(needed, axis=1).reindex(columns=labels)
     return _in_memory(partition)
 
 
 def _from_records(X: Any) -> Any:
     """A dict of values or a Series with names for an index is one row, and a list of them many."""
+    if is_sparse(X):  # of which one kind is a dict
+        return X
     if isinstance(X, pd.Series) and len(X) and pd.api.types.infer_dtype(X.index) == "string":
         X = X.to_dict()
     if isinstance(X, Mapping) and not any(map(pd.api.types.is_list_like, X.values())):
@@ -100,9 +108,13 @@ def _from_records(X: Any) -> Any:
 def _in_memory(values: Any) -> Any:
     if isinstance(values, str):
         raise InputError(f"X is the text {values!r}. Read the file first, with pandas or Dask.")
+    if is_sparse(values):
+        return values.tocsr()
     if hasattr(values, "collect_schema") and hasattr(values, "collect"):  # Polars' lazy frame
         values = values.collect()
-    if hasattr(values, "to_pandas"):
+    if type(values).__module__.startswith(("pyarrow", "polars")):
+        values = values.to_pandas(types_mapper=_WHOLE_WITH_GAPS.get)
+    elif hasattr(values, "to_pandas"):
         values = values.to_pandas()
     elif isinstance(values, Mapping):
         values = pd.DataFrame(dict(values))
@@ -113,7 +125,7 @@ def _in_memory(values: Any) -> Any:
             columns = [_with_usable_type(column) for _, column in values.items()]
             return pd.concat(columns, axis=1).set_axis(values.columns, axis=1)
         return values
-    return values.tocsr() if is_sparse(values) else _as_array(values)
+    return _as_array(values)
 
 
 def _as_array(values: Any) -> np.ndarray:

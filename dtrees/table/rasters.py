@@ -60,9 +60,24 @@ def with_columns(raster: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, A
                     f"The {role} has the dimensions {values.dims}, but X has {tuple(raster.dims)}. "
                     "Name them alike."
                 )
+            _check_cells_match(values, raster, role)
             named[role] = f"<{role}>"
             raster = raster.assign({named[role]: values})
     return raster, named
+
+
+def _check_cells_match(layer: Any, raster: Any, role: str) -> None:
+    """xarray would drop a value in silence whose coordinate is off by rounding."""
+    for dim in layer.indexes.keys() & raster.indexes.keys():
+        own, cells = layer.indexes[dim], raster.indexes[dim]
+        if own.dtype.kind in "fiu" and cells.dtype.kind in "fiu" and len(cells):
+            own = own.astype(float)
+            stray = own[(own > cells.min()) & (own < cells.max()) & ~own.isin(cells.astype(float))]
+            if len(stray):
+                raise InputError(
+                    f"The {role} has {dim}={stray[0]}, which lies between the cells of X. Put it "
+                    "on their grid, as with reindex_like(X, method='nearest', tolerance=...)."
+                )
 
 
 def layers_of(raster: Any) -> list[Any]:

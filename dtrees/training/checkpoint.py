@@ -17,11 +17,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from dtrees.errors import InputError, safe_cause, warn
+from dtrees.errors import InputError, warn
 from dtrees.model.io import container
 from dtrees.model.io.container import NewerFormatError
 from dtrees.model.io.format import pack_batch, unpack_batch
 from dtrees.model.io.storage import Location, StoreError, check_writable, locate, reaching, shown
+from dtrees.redaction import quoted, safe_cause
 from dtrees.targets.target import Target
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
 
@@ -42,10 +43,11 @@ def prepare_folder(folder: Location) -> None:
 
 
 class Checkpoint:
-    def __init__(self, folder: Location, identity: dict[str, Any]) -> None:
+    def __init__(self, folder: Location, identity: dict[str, Any], has_new_codes: bool) -> None:
+        """`has_new_codes`: whether format version 1 would have encoded the rows otherwise."""
         text = json.dumps(identity, sort_keys=True, default=lambda numbers: numbers.tolist())
         digest = hashlib.sha256(text.encode()).hexdigest()
-        self._folder = _within(folder, digest[:20])
+        self._folder = _within(folder, digest[:20] + "-2" * has_new_codes)
         self._warned: set[str] = set()
         self._next_write_at = -math.inf
         found = (_NAME.fullmatch(name.rpartition("/")[2]) for name in self._list())
@@ -107,9 +109,7 @@ class Checkpoint:
 
     def _list(self) -> list[str]:
         try:
-            with reaching(self._folder) as (files, path), contextlib.suppress(FileNotFoundError):
-                files.invalidate_cache(path)
-                return files.ls(path, detail=False)
+            return _names_in(self._folder)
         except Exception as error:
             self._warn_of_reading(error)
         return []
@@ -126,6 +126,19 @@ class Checkpoint:
         return _within(self._folder, f"{seed}-{first}-{count}.trees")
 
 
+def may_hold_version_1(folder: Location) -> bool:
+    with contextlib.suppress(Exception):  # of which the fit's own checkpoint warns
+        return any(re.search(r"/[0-9a-f]{20}/?$", name) for name in _names_in(folder))
+    return False
+
+
+def _names_in(folder: Location) -> list[str]:
+    with reaching(folder) as (files, path), contextlib.suppress(FileNotFoundError):
+        files.invalidate_cache(path)
+        return files.ls(path, detail=False)
+    return []
+
+
 def _make_folder(folder: Location) -> bool:
     """Whether it had to be made."""
     files, path = locate(folder)
@@ -136,7 +149,7 @@ def _make_folder(folder: Location) -> bool:
 
 
 def _cause(error: Exception) -> str:
-    return f"Cause: {getattr(error, 'strerror', None) or error}"
+    return f"Cause: {quoted(getattr(error, 'strerror', None) or error)}"
 
 
 def _within(folder: Location, name: str) -> str:

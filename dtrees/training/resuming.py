@@ -1,6 +1,5 @@
 """Start a fit from the trees of an earlier one: a warm start, or a checkpoint."""
 
-import contextlib
 import math
 import time
 from collections.abc import Callable, Iterable
@@ -8,9 +7,8 @@ from typing import Any
 
 from dtrees.errors import InputError, warn
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.io.storage import Location, reaching
 from dtrees.targets.target import Target
-from dtrees.training.checkpoint import Checkpoint
+from dtrees.training.checkpoint import Checkpoint, may_hold_version_1
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import Settings
 from dtrees.tree import KERNEL_VERSION, UNLIMITED, Trees
@@ -29,7 +27,8 @@ class Journal:
         self._layout, self._checkpoint, seeds = table.schema.layout, None, [settings.seed]
         if settings.checkpoint is not None:
             rows = {"categories": self._layout.category_columns, "checksum": table.totals.checksum}
-            self._checkpoint = Checkpoint(settings.checkpoint, identity | rows)
+            has_new_codes = table.as_released is not None
+            self._checkpoint = Checkpoint(settings.checkpoint, identity | rows, has_new_codes)
             seeds += self._checkpoint.stored_seeds()
         seeds += [earlier.origin.seed] if earlier else []
         self.seed = seeds[-1] if settings.seed_is_drawn else settings.seed
@@ -70,16 +69,12 @@ def in_codes_to_resume(
         return table
     if earlier is not None:
         return table if earlier.schema.equals(table.schema) else table.as_released()
-    if settings.checkpoint is None or has_stored_trees(table) or _is_empty(settings.checkpoint):
+    if not (settings.checkpoint and may_hold_version_1(settings.checkpoint)):
+        return table
+    if has_stored_trees(table):
         return table
     released = table.as_released()
     return released if has_stored_trees(released) else table
-
-
-def _is_empty(folder: Location) -> bool:
-    with contextlib.suppress(OSError, InputError), reaching(folder) as (files, path):
-        return not files.ls(path)
-    return True
 
 
 def check_warm_start(earlier: Ensemble, table: EncodedTable, fits: bool, parameters: str) -> None:

@@ -2,8 +2,9 @@ import pickle
 
 import pytest
 
-from dtrees import ClusterError, DataWarning, InputError
-from dtrees.errors import Wording, for_command, noting_warnings, safe_cause, warn, without_secrets
+from dtrees import ClusterError, DataWarning, InputError, RandomForestClassifier
+from dtrees.errors import Wording, for_command, noting_warnings, warn, without_secrets
+from dtrees.redaction import quoted, safe_cause
 
 SIGNED = "?X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential=me%2Fs3&X-Amz-Signature=hush"
 URL = f"https://store.test/a.csv{SIGNED}"
@@ -27,7 +28,6 @@ URL = f"https://store.test/a.csv{SIGNED}"
         ("ftp://me:hu sh@store.test/a", "ftp://store.test/a"),
         ("ftp://me:h@u/sh@store.test/a", "ftp://store.test/a"),
         ("zip://a.csv::s3://me:/hu/sh+@bucket/a.zip", "zip://a.csv::s3://bucket/a.zip"),
-        ("me:hush/hush@bucket", "bucket"),
     ],
 )
 def test_a_url_loses_only_its_secret(frame, given, shown):
@@ -48,6 +48,7 @@ def test_a_url_loses_only_its_secret(frame, given, shown):
         r"C:\data\a@b.csv",
         "data/y?ar=2024/a.csv",
         "tcp://127.0.0.1:8786 refused a@b.csv",
+        "Column 'hit:recall@10' has 'owner:j.smith@acme.test'",
         "Did you mean 'a'? max_depth=3",
     ],
 )
@@ -66,6 +67,14 @@ def test_a_warning_holds_none_nor_does_its_copy_for_the_model():
     with pytest.warns(DataWarning, match=r"a\.csv$"), noting_warnings() as noted:
         warn(URL)
     assert noted == ["https://store.test/a.csv"]
+
+
+def test_a_librarys_message_loses_a_password_without_a_scheme():
+    assert quoted(OSError("No 'me:hush/hush@bucket'")) == "No 'bucket'"
+
+
+def test_an_estimator_prints_none():
+    assert "hush" not in repr(RandomForestClassifier(checkpoint="sftp://me:hush@store.test/a"))
 
 
 def test_a_cause_is_dropped_only_if_its_chain_holds_one():

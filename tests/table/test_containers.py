@@ -142,8 +142,9 @@ def test_bytes_are_the_text_that_dask_turns_them_into():
     assert_same_model(forest_for("two").fit(lazy, "y"), forest_for("two").fit(table, "y"))
 
 
-def test_a_model_that_named_bytes_by_their_repr_still_knows_them():
-    column = COLUMNS["bytes"](TABLE["count"])
+@pytest.mark.parametrize("start", [b"", b"caf\xe9", b"\xff\x01", "é".encode(), rb"\xff"])
+def test_a_model_that_named_bytes_by_their_repr_still_knows_them(start):
+    column = COLUMNS["bytes"](TABLE["count"]).map(start.__add__)
     forest = forest_for("two").fit(TABLE.assign(town=column.map(repr)), "y")
     expected = forest.predict_proba(TABLE.assign(town=column.map(repr)))
     np.testing.assert_array_equal(forest.predict_proba(TABLE.assign(town=column)), expected)
@@ -184,6 +185,22 @@ def test_columns_that_pandas_cannot_work_on(cut):
     expected = forest_for("two").fit(TABLE, "y")
     assert_same_model(forest_for("two").fit(cut(odd), "y"), expected)
     assert list(expected.predict(cut(odd))) == list(expected.predict(TABLE))
+
+
+@pytest.mark.parametrize("contain", [pa.table, pl.DataFrame])
+def test_whole_numbers_with_gaps_stay_whole(contain):
+    columns = {"id": [2**60, 2**60 + 1, None, 2**60] * 9, "y": [0, 1, 0, None] * 9}
+    forest = forest_for("two", categorical_features="id", missing_target="drop")
+    assert forest.fit(contain(columns), "y").score(contain(columns), "y") == 1
+    assert forest.classes_.dtype.kind == "i"
+
+
+def test_a_partition_may_lack_a_column_that_is_not_used():
+    lazy = from_pieces([TABLE[:300], TABLE[300:].drop(columns="noise")])
+    forest = forest_for("two", ignore="noise").fit(lazy, "y")
+    assert forest.predict(lazy).compute().tolist() == forest.predict(TABLE).tolist()
+    with pytest.raises(InputError, match="Every partition needs the column 'noise'"):
+        forest.predict(lazy, keep="noise").compute()
 
 
 def test_records_at_prediction():

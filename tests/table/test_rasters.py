@@ -135,3 +135,10 @@ def test_a_large_map_goes_to_disk_in_under_a_gibibyte(tmp_path):
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) < 2**20
+
+
+def test_labels_between_the_cells_are_refused():
+    scene = SCENE.assign_coords(x=SCENE["x"] / 10)
+    labels = COVER.assign_coords(x=scene["x"].to_numpy().astype("f4"))
+    with pytest.raises(dtrees.InputError, match=r"between the cells.*reindex_like"):
+        forest_for("two", missing_target="drop").fit(scene, labels)

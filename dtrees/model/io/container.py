@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.errors import InputError, safe_cause
+from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.io.storage import Location, read_bytes, read_start, replacing, shown
+from dtrees.redaction import safe_cause
 
 FORMAT_VERSION = 2
 _KEY = "dtrees"

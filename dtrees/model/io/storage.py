@@ -11,6 +11,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from dtrees.errors import InputError, import_extra, without_secrets
+from dtrees.redaction import quoted
 
 Location = str | os.PathLike[str]
 _REMOTE_ERRORS = ("botocore", "aiobotocore", "aiohttp")
@@ -39,7 +40,7 @@ def locate(location: Location) -> tuple[Any, str]:
     except (ImportError, ValueError) as error:
         if re.search(r"(^|::)s3a?://", os.fspath(location)):
             import_extra("s3fs", "s3")
-        raise InputError(f"Cannot use {shown(location)}: {error}") from None
+        raise InputError(f"Cannot use {shown(location)}: {quoted(error)}") from None
 
 
 @contextlib.contextmanager

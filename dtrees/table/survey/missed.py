@@ -85,13 +85,15 @@ def _values_of_chunk(chunk: Part, columns: Array, questions: Questions) -> _Valu
 
 def _fenced(edges: Array, sampled: Array, extremes: Array, max_bins: int) -> Array:
     """Values far outside the sample get a bin of their own, at need in place of the finest one."""
+    if not len(sampled := sampled[np.isfinite(sampled)]):
+        return edges
     lowest, highest = float(sampled.min()), float(sampled.max())
     margin = highest / 2 - lowest / 2
     is_full = len(edges) + 2 > max_bins - 1
     if is_full and len(edges) < _FEWEST_EDGES_TO_SPARE_ONE:
         return edges
     if -extremes[0] < lowest - margin:
-        edges = np.append(lowest - margin, edges[int(is_full) :])
+        edges = np.union1d([lowest - margin], edges[int(is_full) :])
     if extremes[1] > highest + margin:
-        edges = np.append(edges[: len(edges) - is_full], highest + margin)
+        edges = np.union1d(edges[: len(edges) - is_full], [highest + margin])
     return edges
