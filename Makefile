@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest
 
-.PHONY: demo examples test test-slow test-kube lint bench
+.PHONY: demo examples test test-slow test-kube constraints lint bench
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.installed
@@ -24,6 +24,13 @@ test-slow: $(VENV)/.has-test
 S3_IMAGE ?= dtrees-s3:test
 test-kube: $(VENV)/.has-test
 	IMAGE=$(or $(IMAGE),$(error Set IMAGE, as in IMAGE=dtrees:test)) S3_IMAGE=$(S3_IMAGE) $(PYTEST) -m kube
+
+# The newest versions of what deploy/Dockerfile installs, for its Python.
+constraints: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet uv
+	echo "bokeh>=3.1" | $(BIN)/uv pip compile pyproject.toml - --extra plot --extra s3 \
+		--python-version 3.12 --python-platform linux --upgrade --quiet --no-annotate \
+		--custom-compile-command "make constraints" --output-file deploy/constraints.txt
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -2,12 +2,12 @@
 ARG BASE=python:3.12-slim
 FROM ${BASE}
 
-COPY pyproject.toml README.md /source/
+COPY pyproject.toml README.md deploy/constraints.txt /source/
 COPY dtrees /source/dtrees
 COPY deploy/entrypoint.sh deploy/warm_up.py /opt/dtrees/
 
 # Numba's cache names each source file's time, of which an image keeps only whole seconds.
-RUN pip install --no-cache-dir "/source[plot,s3]" "bokeh>=3.1" \
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[plot,s3]" "bokeh>=3.1" \
     && rm -r /source \
     && find "$(python -c 'import dtrees; print(dtrees.__path__[0])')" -name '*.py' \
         -exec touch -d 2026-01-01 {} + \
