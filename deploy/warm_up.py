@@ -1,4 +1,4 @@
-"""Compiles the kernels that fits need, by running a small fit of each kind."""
+"""Compiles the kernels that fits and predictions need, by running a small fit of each kind."""
 
 import itertools
 import warnings
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import dtrees
+from dtrees.targets.losses.catalogue import losses_by_name
 
 N_ROWS = 400
 random = np.random.default_rng(0)
@@ -31,6 +32,21 @@ for family, task, max_bins in kinds:
         model.set_params(subsample=0.9, **{"loss": "absolute_error"} if task == "Regressor" else {})
     target = random.integers(3, size=N_ROWS)
     dtrees.evaluate(model.fit(table, target), table, target)
+
+# Each loss has kernels of its own, and so has a booster's search when no column has levels.
+numbers, flags = table[["double", "single"]], random.integers(2, size=N_ROWS)
+dtrees.GradientBoostingClassifier(n_estimators=2, verbose=0).fit(numbers, flags)
+for loss in losses_by_name("regression"):
+    booster = dtrees.GradientBoostingRegressor(n_estimators=2, loss=loss, verbose=0)
+    booster.set_params(quantile=0.8 if loss == "quantile" else None).fit(table, flags)
+
+# A model with few cuts encodes new rows by those alone.
+for max_bins, name in itertools.product([255, 1000], numbers):
+    stump = dtrees.DecisionTreeClassifier(max_depth=1, max_bins=max_bins, verbose=0)
+    stump.fit(table[[name]], flags).predict(table[[name]])
+
+forest = dtrees.RandomForestRegressor(2, keep_quantiles=True, verbose=0)
+forest.fit(table, flags).predict_quantiles(table, [0.5])
 
 # Only a table that is larger than the survey's sample needs all of the survey.
 long = pd.DataFrame({"double": np.arange(200_000.0) % 7}).assign(single=np.float32(1))
