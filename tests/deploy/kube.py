@@ -1,14 +1,16 @@
 """A namespace of its own in the cluster that KUBECONFIG names."""
 
+import contextlib
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 from tests.support import wait_until
 
 ROOT = Path(__file__).parents[2]
-_SMALL = {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "2Gi"}}
+SMALL = {"requests": {"cpu": "50m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "2Gi"}}
 
 
 class Namespace:
@@ -29,11 +31,10 @@ class Namespace:
 
     def deploy(self, name, *patches):
         """A folder of deploy/, with our image and with pods that fit a small node."""
-        kind, root = (
-            ("DaskJob", "/spec/cluster/spec") if name == "job" else ("DaskCluster", "/spec")
-        )
-        pods = [f"{root}/worker", f"{root}/scheduler", *["/spec/job"] * (name == "job")]
-        shrinking = [(kind, f"{pod}/spec/containers/0/resources", _SMALL) for pod in pods]
+        shrinking = [
+            ("DaskCluster", f"/spec/{pod}/spec/containers/0/resources", SMALL)
+            for pod in ("worker", "scheduler")
+        ]
         image, _, tag = os.environ["IMAGE"].rpartition(":")
         overlay = {
             "resources": [os.path.relpath(ROOT / "deploy" / name, self._folder)],
@@ -49,16 +50,26 @@ class Namespace:
         (self._folder / "kustomization.yaml").write_text(json.dumps(overlay))
         self.kubectl("apply", "-k", str(self._folder))
 
-    def start_pod(self, name, image, labels, container=None, volumes=()):
+    def start_pod(self, name, image, labels, container=None):
         environment = [{"secretRef": {"name": "dtrees-storage"}}]
         container = {"name": name, "image": image, "envFrom": environment} | (container or {})
-        spec = {"containers": [container], "volumes": volumes, "terminationGracePeriodSeconds": 0}
+        spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
         self.apply({"kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec})
         self.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=120s")
 
     def python(self, pod, code, check=True):
         entry = ["sh", "/opt/dtrees/entrypoint.sh", "python", "-"]
         return self.kubectl("exec", "-i", pod, "--", *entry, text=code, check=check)
+
+    @contextlib.contextmanager
+    def forwarded(self, pod, port):
+        """Gives a port on loopback that leads to the pod's."""
+        command = ["kubectl", "--namespace", self.name, "port-forward", pod, f":{port}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1]
+            finally:
+                process.kill()
 
     def workers(self):
         return self.kubectl(

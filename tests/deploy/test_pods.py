@@ -1,23 +1,32 @@
-"""The manifests of deploy/ on real pods: `make test-kube`.
+"""The manifests of deploy/, and the lines of their page, on real pods: `make test-kube`.
 
 The client is a pod too, so that it has the cluster's versions. This process is the laptop.
 """
 
 import base64
 import os
-import subprocess
+import re
 import uuid
 
 import fsspec
 import pytest
 
 import dtrees
-from tests.deploy.kube import Namespace
+from tests.deploy.kube import ROOT, Namespace
+from tests.deploy.page import Reader
 from tests.support import assert_same_model, forest_for, labelled_table, wait_until
 
 pytestmark = [pytest.mark.kube, pytest.mark.timeout(600)]
 TABLE = labelled_table("many", 150_000).astype({"grade": "string"})
 CLIENT = {"dtrees-client": "true"}
+STORAGE = {
+    "AWS_ACCESS_KEY_ID": "tester",
+    "AWS_SECRET_ACCESS_KEY": uuid.uuid4().hex,
+    "AWS_ENDPOINT_URL": "http://s3:9000",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    # rclone sends the whole object's checksum with a range of it.
+    "AWS_RESPONSE_CHECKSUM_VALIDATION": "when_required",
+}
 CONNECT = """
 import dask.dataframe as dd, dtrees
 from distributed import Client
@@ -44,11 +53,7 @@ def namespace(tmp_path_factory):
     space.kubectl("create", "namespace", space.name)
     try:
         wait_until(lambda: not space.kubectl("get", "sa", "default", check=False).returncode)
-        storage = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": uuid.uuid4().hex}
-        storage |= {"AWS_ENDPOINT_URL": "http://s3:9000", "AWS_EC2_METADATA_DISABLED": "true"}
-        # rclone sends the whole object's checksum with a range of it.
-        storage["AWS_RESPONSE_CHECKSUM_VALIDATION"] = "when_required"
-        space.secret("dtrees-storage", storage)
+        space.secret("dtrees-storage", STORAGE)
         space.start_pod("s3", os.environ["S3_IMAGE"], {"app": "s3"})
         space.kubectl("expose", "pod", "s3", "--port=9000")
         space.start_pod("client", os.environ["IMAGE"], CLIENT, {"args": ["sleep", "infinity"]})
@@ -125,31 +130,66 @@ client.wait_for_workers(2, timeout=120)
     assert len(kube.workers()) == 2
 
 
-def test_the_job_fits_from_and_to_object_storage(kube):
-    kube.deploy("job", ("ConfigMap", "/data/TARGET", "y"), ("ConfigMap", "/data/TREES", "30"))
-
-    def status():
-        return kube.kubectl("get", "daskjob/dtrees-fit", "-o=jsonpath={.status.jobStatus}").stdout
-
-    wait_until(lambda: status() in ("Successful", "Failed"), 300)
-    assert status() == "Successful", kube.kubectl("logs", "dtrees-fit-runner").stdout
-    assert_same_model(fetch(kube, "example/late.dtrees"), forest_for("many").fit(TABLE, "y"))
+def test_the_image_pins_every_package(namespace):
+    listed = namespace.kubectl("exec", "client", "--", "pip", "list", "--format=freeze").stdout
+    pinned = set((ROOT / "deploy/constraints.txt").read_text().split())
+    unpinned = set(listed.lower().replace("_", "-").split()) - pinned
+    assert {one.partition("=")[0] for one in unpinned} == {"dask-dtrees", "pip"}
 
 
-def test_tls_serves_only_a_client_with_a_certificate(kube, tmp_path):
-    key, certificate = tmp_path / "tls.key", tmp_path / "tls.crt"
-    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=dtrees"]
-    subprocess.run(["openssl", *request, "-keyout", key, "-out", certificate], check=True)
-    files = {"ca.crt": certificate, "tls.crt": certificate, "tls.key": key}
-    kube.secret("dtrees-tls", {name: path.read_text() for name, path in files.items()})
-    kube.deploy("tls", ("DaskCluster", "/spec/worker/replicas", 1))
-    container = {
-        "args": ["sleep", "infinity"],
-        "envFrom": [{"configMapRef": {"name": "dtrees-tls"}}],
-        "volumeMounts": [{"name": "tls", "mountPath": "/etc/dask-tls"}],
-    }
-    volumes = [{"name": "tls", "secret": {"secretName": "dtrees-tls"}}]
-    kube.start_pod("trusted", os.environ["IMAGE"], CLIENT, container, volumes)
+def test_no_family_or_loss_compiles(namespace):
+    fitting = """
+import dtrees, pandas as pd
+from dtrees.kernels.numba_internals import on_compiling
+from dtrees.targets.losses.catalogue import losses_by_name
+table = pd.read_parquet("s3://example/flights/0.parquet")[:20_000]
+models = [getattr(dtrees, name)() for name in dtrees.__all__ if name.endswith(("fier", "ssor"))]
+for loss in losses_by_name("regression"):
+    level = 0.8 if loss == "quantile" else None
+    models.append(dtrees.GradientBoostingRegressor(loss=loss, quantile=level))
+for model in models:
+    if "n_estimators" in model.get_params():
+        model.set_params(n_estimators=3)
+    for rows in (table, table.assign(y=table["y"] % 2), table[["size", "y"]]):
+        with on_compiling(lambda: print(model, list(rows))):
+            model.fit(rows, "y").predict(rows)
+"""
+    assert not set(namespace.python("client", fitting).stdout.splitlines())
+
+
+@pytest.mark.timeout(1200)
+def test_the_pages_lines_run_as_written(kube, tmp_path):
+    kube.kubectl("delete", "secret", "dtrees-storage")  # the page makes it again
+    (tmp_path / "mine").mkdir()
+    credentials = "".join(f"{name}={value}\n" for name, value in STORAGE.items())
+    (tmp_path / "mine/credentials.env").write_text(credentials)
+    choices = {"IMAGE": os.environ["IMAGE"], "BUCKET": "example", "TARGET": "y"}
+    choices |= {"WORKER_CPUS": "700m", "WORKER_MEMORY": "1Gi"}
+
+    with kube.forwarded("s3", 9000) as port:
+        environment = STORAGE | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+        reader = Reader(kube, tmp_path, environment, **choices)
+        assert "s3://example/late.dtrees" in reader.follow("From an empty cluster to a model")
+    assert_same_model(fetch(kube, "example/late.dtrees"), forest_for("many", 100).fit(TABLE, "y"))
+
+    printed = reader.follow("Notebooks")
+    assert "DecisionTreeClassifier(" in printed
+    assert re.search(r"^Python 3\.12\.", printed, re.MULTILINE)
+    assert f"dask-dtrees=={dtrees.__version__}\n" in printed
+
+    reader.follow("Sizing")
+    limits = """
+client.wait_for_workers(1, timeout=180)
+print({one["memory_limit"] for one in client.scheduler_info()["workers"].values()})
+"""
+    assert kube.python("client", CONNECT + limits).stdout == f"{ {2**30} }\n"
+
+    assert "tls://" in reader.follow("TLS")
+    assert_tls_serves_only_a_client_with_a_certificate(kube)
+    assert not reader.unread
+
+
+def assert_tls_serves_only_a_client_with_a_certificate(kube):
     job = "dtrees.submit(dtrees.DecisionTreeClassifier(), [[0], [1]], [0, 1]).result(180)"
     assert kube.python("trusted", f"{CONNECT}print({job}.get_n_leaves())").stdout == "2\n"
 
