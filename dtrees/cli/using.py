@@ -58,6 +58,7 @@ def predict(
 ) -> None:
     estimator = dtrees.load(model)
     fit, ensemble = estimator._fitted, estimator._model
+    output = None if output == "-" else output
     if proba and not hasattr(estimator, "predict_proba"):
         raise InputError("--proba needs a classifier, and this model is a regressor. Leave it out.")
     write = writing.print_csv if output is None else writing.writer_for(output)

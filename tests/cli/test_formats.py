@@ -385,6 +385,13 @@ LATIN = csv().decode().encode("cp1252")
     ("first", "flags", "later", "later_flags"),
     [
         (COMMAS, ["--decimal=,"], COMMAS, []),
+        (COMMAS, ["--decimal=,"], csv(), []),
+        (
+            csv(sep=";", decimal=",", date_format="%d/%m/%Y"),
+            ["--decimal=,", "--thousands=.", "--date-order=day-first"],
+            csv(date_format="%m/%d/%Y"),
+            [],
+        ),
         (COMMAS, ["--decimal=,", "--thousands=."], csv(), ["--decimal=."]),
         (COMMAS, ["--decimal=,"], FILES["rows.parquet"], []),
         (csv(header=False), NAMES, csv(header=False), []),
@@ -409,4 +416,64 @@ def test_the_stored_spelling_is_keyed_by_flags(run):
     Path("rows.csv").write_bytes(COMMAS)
     fit(run, "rows.csv", "--decimal=,", "--date-order=day-first", "--missing=-", "--text=count")
     expected = {"decimal": ",", "date-order": "day-first", "missing": ["-"]}
-    assert dtrees.load("model")._fitted.spelling == expected
+    assert dtrees.load("model")._fitted.spelling == expected | {"layout": ";"}
+
+
+THOUSANDTHS = TABLE.assign(size=1.001 + np.arange(80) / 10).round({"size": 3})
+GERMAN = ["--decimal=,", "--thousands=."]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", csv(THOUSANDTHS, sep=";", decimal=",")),
+        ("a.json", records(THOUSANDTHS)),
+        ("a.xlsx", written(THOUSANDTHS.to_excel)),
+    ],
+    ids=["csv", "json", "xlsx"],
+)
+def test_three_decimals_under_remembered_marks(run, name, content):
+    Path("first").write_bytes(csv(THOUSANDTHS, sep=";", decimal=","))
+    Path(name).write_bytes(content)
+    fit(run, "first", *GERMAN)
+    assert_predicts(THOUSANDTHS, predict(run, name))
+
+
+def test_a_point_is_never_taken_for_thousands_in_silence(run):
+    Path("first").write_bytes(COMMAS)
+    Path("plain").write_bytes(csv(THOUSANDTHS))
+    Path("alike").write_bytes(csv(THOUSANDTHS, sep=";"))
+    fit(run, "first", *GERMAN)
+    assert_refused(predict(run, "plain"), "'1.001' at line 2", "--decimal .")
+    assert_refused(predict(run, "first", "plain"), "'1.001' at line 2")
+    assert_predicts(THOUSANDTHS, predict(run, "plain", "--decimal=."))
+    assert "taken to mark thousands" in predict(run, "alike").err
+    assert "Warning" not in predict(run, "first").err
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "warning"),
+    [
+        ("{}%", "{}", "had a percent sign"),
+        ("{}", "{}%", "lacked a percent sign"),
+        ("${}", "€{}", "was in $ in the fit, but is in €"),
+        ("{}%", "{}%", None),
+        ("${}", "{}", None),
+    ],
+)
+def test_a_model_notices_another_unit(run, first, later, warning):
+    for name, form in (("first", first), ("later", later)):
+        Path(name).write_bytes(csv(TABLE.assign(count=TABLE["count"].map(form.format))))
+    fit(run, "first")
+    said = predict(run, "later").err
+    assert warning in said if warning else not said
+    Path("typed").write_bytes(FILES["rows.parquet"])
+    assert ("percent sign" in predict(run, "typed").err) == ("%" in first)
+
+
+@pytest.mark.parametrize("note", ["README.txt", "plot.png", "codebook.txt", "meta.json"])
+def test_an_archive_may_hold_notes(run, note):
+    Path("rows.zip").write_bytes(archive({"rows.csv": csv(), note: "Rows, and more.\n"}))
+    assert_model_of(TABLE, outcome := fit(run, "rows.zip"))
+    assert (note in outcome.err) == (note in ("codebook.txt", "meta.json"))
+    assert_predicts(TABLE, predict(run, "rows.zip", "--output=-"))

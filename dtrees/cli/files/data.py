@@ -1,20 +1,22 @@
 """The data of a command, whichever kind of file holds it."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import dask
 import pandas as pd
 
 from dtrees.cli.files import remembering
+from dtrees.cli.files.evidence import MisfitError
 from dtrees.cli.files.finding import File, find_files
 from dtrees.cli.files.formats.columnar import Arrow, ColumnarFiles, Parquet
 from dtrees.cli.files.formats.json_records import JsonFiles
 from dtrees.cli.files.formats.libsvm import LibsvmFiles
 from dtrees.cli.files.formats.recognising import FORMATS, format_of
 from dtrees.cli.files.formats.sheets import read_sheet
-from dtrees.cli.files.formats.transcripts import AS_CSV
+from dtrees.cli.files.formats.transcripts import AS_CSV, TranscribedFiles
 from dtrees.cli.files.formats.weka import ArffFiles
 from dtrees.cli.files.spelling import MISSING_MARKS, Flags, Needs, spelling_of
 from dtrees.cli.files.text import TextFiles
@@ -45,6 +47,7 @@ class Data:
         """`fit` is that of the model which the data is for."""
         self._files, self._runner = find_files(arguments), runner
         self._flags, self._remembered = dict(flags), fit.spelling if fit else {}
+        self._given, self._is_for_a_model = flags, fit is not None
         self._format = self._find_format()
         files = self._files
         self._carry(remembering.carried_marks(self._remembered, flags))
@@ -56,7 +59,7 @@ class Data:
             known = self._flags | (AS_CSV if self._format == "excel" else {})
             features = fit.model.schema.names
             self._carry(remembering.carried_layout(self._remembered, known, files[0], features))
-        if carried := {name: one for name, one in self._flags.items() if name not in flags}:
+        if carried := self._carried(list(self._flags)):
             runner.progress.say(f"reading as in the fit, with {_as_typed(carried)}")
         self._reader = self._open(files)
         if fit is None and isinstance(self._reader, ArffFiles):
@@ -87,6 +90,13 @@ class Data:
         applying = FORMATS[self._format].flags
         self._flags |= {name: one for name, one in flags.items() if name in applying}
 
+    def _carried(self, names: Sequence[str]) -> Flags:
+        return {
+            name: self._flags[name]
+            for name in names
+            if name in self._flags and name not in self._given
+        }
+
     def _sheets(self) -> list[File]:
         names = self._flags.get("sheet"), self._remembered.get("sheet")
         spelling, progress = spelling_of(self._flags), self._runner.progress
@@ -94,6 +104,13 @@ class Data:
 
     def _open(self, files: Sequence[File]) -> Reader:
         spelling, runner = spelling_of(self._flags), self._runner
+        if self._carried(("decimal", "thousands")) and not {"decimal", "thousands"} & {
+            *self._given
+        }:
+            layout = self._remembered.get("layout", "")  # a separator, or else a format
+            if self._format != "csv":
+                layout = AS_CSV["separator"] if layout == self._format else ""
+            spelling = replace(spelling, fit_separator=layout)
         match self._format:
             case "parquet":
                 return ColumnarFiles(Parquet, files, runner)
@@ -106,7 +123,7 @@ class Data:
             case "libsvm":
                 return LibsvmFiles(files, runner)
             case "excel":
-                return TextFiles(files, spelling_of(self._flags | AS_CSV))
+                return TextFiles(files, replace(spelling, **AS_CSV))
         return TextFiles(files, spelling)
 
     def _spare_levels(self, levels: set[str]) -> None:
@@ -123,7 +140,22 @@ class Data:
     @property
     def spelling(self) -> dict[str, Any]:
         """What a model keeps of how these files were read."""
-        return remembering.to_remember(self._flags)
+        kept, reader = remembering.to_remember(self._flags), self._reader
+        if "decimal" in kept or "thousands" in kept:
+            kept["layout"] = (
+                reader.separator
+                if isinstance(reader, TextFiles) and self._format == "csv"
+                else self._format
+            )
+        if units := {name: unit for name, unit in self._units(()).items() if unit}:
+            kept["units"] = units
+        return kept
+
+    def _units(self, names: Iterable[str]) -> dict[str, str]:
+        """Only text has any. In another format, these columns have none."""
+        if isinstance(self._reader, TextFiles | TranscribedFiles):
+            return self._reader.units
+        return dict.fromkeys(names, "")
 
     def require(self, names: Sequence[str], purpose: str) -> None:
         self._reader.respell(names)
@@ -141,7 +173,29 @@ class Data:
     def read(self, needs: Needs) -> Any:
         # Dask would turn every column of objects into text, dates and decimals too.
         with dask.config.set({"dataframe.convert-string": False}):
+            table = self._read(needs)
+        if self._is_for_a_model:
+            remembering.compare_units(self._remembered.get("units", {}), self._units(needs.kinds))
+        return table
+
+    def _read(self, needs: Needs) -> Any:
+        """Remembered marks give way to files that can be read only without them."""
+        try:
             return self._reader.read(needs, self._runner)
+        except MisfitError as misfit:
+            if not (unfit := self._carried(remembering.GIVING_WAY.get(misfit.kind, ()))):
+                raise
+            self._flags = {name: one for name, one in self._flags.items() if name not in unfit}
+            self._reader = self._open(self._sheets() if self._format == "excel" else self._files)
+            self._reader.respell([*needs.kinds, *needs.kept, *self._given.get("text", ())])
+            try:
+                table = self._read(needs)
+            except MisfitError as other:
+                raise (misfit if other.kind == misfit.kind else other) from None
+            self._runner.progress.say(
+                f"the cells do not fit, so they were read without {_as_typed(unfit)}"
+            )
+            return table
 
 
 def _as_typed(flags: Flags) -> str:

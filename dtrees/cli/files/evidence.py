@@ -22,7 +22,7 @@ from dtrees.cli.files.readings import (
     units_of,
 )
 from dtrees.cli.files.spelling import Spelling
-from dtrees.errors import InputError
+from dtrees.errors import InputError, warn
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 
@@ -35,6 +35,16 @@ _DRESSED_NUMBER = (  # with a currency, a percent sign, grouped digits or a deci
     r"^[(+\-\x{2212}]?\p{Sc}? ?[\-\x{2212}]?(\d{1,3}([,.'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?"
     r"([eE][+-]?\d+)?\pZ?[%\p{Sc}]?\)?$"
 )
+_MARKED = r"\d[.,]\d"
+_EITHER_WAY = r"^[^\d.,]*[1-9]\d{0,2}[.,]\d{3}\D*$"
+
+
+class MisfitError(InputError):
+    """Cells that might be read as this kind under other flags."""
+
+    def __init__(self, message: str, kind: Kind = Kind.NUMBER) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class Origin(Protocol):
@@ -113,6 +123,43 @@ class _Amounts(Additive):
     @property
     def count(self) -> int:
         return sum(values.count for values in self.by_unit.values())
+
+
+@dataclass(frozen=True)
+class Marks(Additive):
+    """Whether files bear out the marks that a model remembers. Both are keyed by separator."""
+
+    doubtful: _ValuesBy  # such as 1.234 or 1,234
+    settling: _ValuesBy  # such as 1,5 or 1.234.567, which only one decimal mark can read
+
+    @staticmethod
+    def of(columns: list[Texts], piece: Origin) -> "Marks":
+        marks, key = Marks(_ValuesBy(), _ValuesBy()), piece.header.separator
+        for texts in columns if piece.spelling.fit_separator is not None else ():
+            if len(marked := _matches(texts, _MARKED)):
+                is_doubtful = pc.match_substring_regex(marked, _EITHER_WAY)
+                marks += Marks(
+                    _ValuesBy({key: _Values.of(marked.filter(is_doubtful), piece)}),
+                    _ValuesBy({key: _Values.of(marked.filter(pc.invert(is_doubtful)), piece)}),
+                )
+        return marks
+
+    def check(self, spelling: Spelling) -> None:
+        """Files that are separated as those of the fit get the benefit of the doubt."""
+        for separator, values in self.doubtful.items():
+            if self.settling[separator].count:
+                continue
+            has_point = "." in values.first[0]
+            if has_point and spelling.thousands != ".":
+                continue  # a plain number
+            fix = "Pass --decimal . or --decimal , to say which is the decimal mark."
+            if separator != spelling.fit_separator:
+                raise (InputError if has_point else MisfitError)(
+                    f"The mark in {values} could stand before thousands or before a fraction, and "
+                    f"the file is not laid out as those of the fit were. {fix}"
+                )
+            if has_point:
+                warn(f"As in the fit, the point in {values} is taken to mark thousands. {fix}")
 
 
 @dataclass(frozen=True)
@@ -278,7 +325,7 @@ def _ambiguous_mark(name: str, values: _Values) -> InputError:
     )
 
 
-def _stray(name: str, kind: Kind, misses: _Values, is_for_a_model: bool) -> InputError:
+def _stray(name: str, kind: Kind, misses: _Values, is_for_a_model: bool) -> MisfitError:
     value, cause = misses.first[0], ""
     fixes = ["correct it, or remove a footer or repeated header", "name it with --missing"]
     if pc.match_substring_regex(value, _FORMULA_ERROR).as_py():
@@ -298,7 +345,8 @@ def _stray(name: str, kind: Kind, misses: _Values, is_for_a_model: bool) -> Inpu
     if not is_for_a_model:
         fixes.append("read the column as categories with --text")
     holds = "held" if is_for_a_model else "seems to hold"
-    return InputError(
+    return MisfitError(
         f"Column {name!r} {holds} {kind.plural}{' in the fit' * is_for_a_model}, but has "
-        f"{misses}{cause}. As the case may be: {'; '.join(fixes)}."
+        f"{misses}{cause}. As the case may be: {'; '.join(fixes)}.",
+        kind,
     )

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, listing, warn
 from dtrees.model.io.storage import is_folder, reaching, shown
 
 MAX_WHOLE_BYTES = 2**28  # of a file that must be unpacked in memory
@@ -24,7 +24,8 @@ MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO = 2**30, 100  # an archive may pass one of 
 MAX_MEMBERS = 1000  # each is opened through the archive's whole directory
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 _NOTES = re.compile(
-    r"(.*/)?(read_?me|licen[cs]e|citation)(\.txt)?|.*\.(md|pdf|docx?|html?|names)", re.I
+    r"(.*/)?(read_?me|licen[cs]e|citation)(\.txt)?|.*\.(md|rst|pdf|docx?|html?|names|png|jpe?g)",
+    re.I,
 )
 _MOST_IN_A_GROUP = 64  # as each may wait for a distant store
 _Item = TypeVar("_Item")
@@ -124,6 +125,7 @@ def _members(file: File) -> list[File]:
     if len(entries) > 1:
         entries = [one for one in entries if not _is_hidden("/" + one.filename.removeprefix("./"))]
         entries = [one for one in entries if not _NOTES.fullmatch(one.filename)]
+        entries = _like_the_first(file, entries)
     names = [one.filename for one in entries]
     limit = max(MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO * file.size)
     if sum(one.file_size for one in entries) > limit:
@@ -146,6 +148,16 @@ def _members(file: File) -> list[File]:
         )
         for one in sorted(entries, key=lambda one: _natural_order(one.filename))
     ]
+
+
+def _like_the_first(file: File, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
+    """After a table, a file with another extension is a codebook or the like."""
+    extensions = {one.filename: replace(file, member=one.filename).extension for one in entries}
+    if (first := next(iter(extensions.values()), "")) not in (".csv", ".tsv", ".parquet"):
+        return entries
+    if others := [name for name, extension in extensions.items() if extension != first]:
+        warn(f"Only the {first} files of {file} are read. To read {listing(others)}, unpack it.")
+    return [one for one in entries if extensions[one.filename] == first]
 
 
 def _expand(argument: str) -> list[File]:

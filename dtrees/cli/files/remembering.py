@@ -7,13 +7,15 @@ from typing import Any
 from dtrees.cli.files.finding import File
 from dtrees.cli.files.spelling import Flags, spelling_of
 from dtrees.cli.files.text import TextFiles
-from dtrees.errors import InputError
+from dtrees.errors import InputError, warn
+from dtrees.table.columns import Kind
 
 # These are keys of the stored format. `--text` is not among them, as a model knows its categories.
 _REMEMBERED = (
     *("format", "sheet", "names", "separator", "encoding"),
     *("decimal", "thousands", "date-order", "missing"),
 )
+GIVING_WAY = {Kind.NUMBER: ("decimal", "thousands"), Kind.DATE: ("date-order",)}
 
 
 def to_remember(flags: Flags) -> dict[str, Any]:
@@ -28,6 +30,21 @@ def carried_marks(remembered: Flags, given: Flags) -> dict[str, Any]:
     if given.get("decimal", decimal) == decimal != given.get("thousands"):
         names += ["decimal", "thousands"]
     return {name: remembered[name] for name in names if name in remembered and name not in given}
+
+
+def compare_units(before: Mapping[str, str], now: Mapping[str, str]) -> None:
+    """A currency may be left out, but a percent sign changes the scale."""
+    for name, unit in now.items():
+        if (old := before.get(name, "")) == unit:
+            continue
+        if old and unit:
+            warn(f"Column {name!r} was in {old} in the fit, but is in {unit}. Check its unit.")
+        elif "%" in (old, unit):
+            warn(
+                f"Column {name!r} {'had' if old else 'lacked'} a percent sign in the fit, but "
+                f"{'lacks' if old else 'has'} one here. Check its scale: 8.9% is read as 0.089, "
+                "and not as 8.9."
+            )
 
 
 def carried_encoding(remembered: Flags, given: Flags, files: Sequence[File]) -> dict[str, Any]:

@@ -19,6 +19,8 @@ class Spelling:
     date_order: str | None = None
     missing: Sequence[str] = MISSING_MARKS
     text: Sequence[str] = ()
+    # Set if the marks of numbers are a model's and not the user's: what separated its columns.
+    fit_separator: str | None = None
 
 
 Flags = Mapping[str, Any]  # those about reading that were given, by their names without the dashes

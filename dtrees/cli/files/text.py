@@ -9,7 +9,7 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from dtrees.cli.files.evidence import Evidence
+from dtrees.cli.files.evidence import Evidence, Marks
 from dtrees.cli.files.finding import File, check_same_columns
 from dtrees.cli.files.footers import column_sums, refuse_footers
 from dtrees.cli.files.header import read_header, respelled, unnamed
@@ -33,6 +33,8 @@ class TextFiles:
         self._files, self._spelling = files, spelling
         self._headers = {file: read_header(file, spelling) for file in files}
         self.respell(self._headers[files[0]].names)
+        self.separator = self._headers[files[0]].separator
+        self.units: dict[str, str] = {}  # of the columns of numbers that were read, such as "%"
 
     def respell(self, wanted: Sequence[str]) -> None:
         """Give these names to the columns that have them in another letter case."""
@@ -56,7 +58,7 @@ class TextFiles:
         asked = {name: kind for name, kind in kinds.items() if kind not in (Kind.TEXT, Kind.EMPTY)}
         gaps = {name: spelling.missing if name in needs.kinds else () for name in kinds}
         calls = [(_examine, bundle, asked, gaps) for bundle in bundles]
-        n_blank, sums, *findings = runner.total(calls, "Reading").items
+        n_blank, sums, marks, *findings = runner.total(calls, "Reading").items
         evidence = dict(zip(asked, findings, strict=True))
         if n_blank:
             runner.progress.say(f"skipped {n_blank:,} row(s) in which every cell is empty")
@@ -70,6 +72,9 @@ class TextFiles:
                 readings[name] = evidence[name].exact_reading()
             elif evidence[name].n_values or name not in padding or asked[name]:
                 readings[name] = evidence[name].best_reading(name, asked[name])
+                if readings[name].kind == Kind.NUMBER and evidence[name].n_values:
+                    self.units[name] = next(iter(evidence[name].amounts.by_unit), "")
+        marks.check(spelling)
         refuse_footers(sums, list(asked))
         convert = functools.partial(_convert, readings, gaps)
         meta = convert(Bundle((replace(pieces[0], size=0),)))
@@ -79,10 +84,11 @@ class TextFiles:
 
 
 def _examine(bundle: Bundle, kinds: dict[str, Kind | None], gaps: Gaps) -> Each:
-    """The number of blank rows, the sums that betray a footer, and the evidence on each column."""
+    """The count of blank rows, the sums that betray a footer, the marks, each column's evidence."""
     cells = bundle.cells({name: gaps[name] for name in kinds})
     evidence = (Evidence.of(cells.columns[name], bundle, kind) for name, kind in kinds.items())
-    return Each([cells.n_blank, column_sums(bundle, cells), *evidence])
+    numbers = [cells.columns[name] for name, kind in kinds.items() if kind == Kind.NUMBER]
+    return Each([cells.n_blank, column_sums(bundle, cells), Marks.of(numbers, bundle), *evidence])
 
 
 def _convert(readings: dict[str, Reading], gaps: Gaps, bundle: Bundle) -> pd.DataFrame:

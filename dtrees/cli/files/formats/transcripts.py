@@ -114,6 +114,7 @@ class TranscribedFiles:
             replace(spelling, names=[*self._written, _MARKER_NAME], **AS_CSV),
         )
         self.respell(())
+        self.units = self._text.units
 
     def respell(self, wanted: Sequence[str]) -> None:
         self._text.respell(wanted)
