@@ -20,7 +20,7 @@ def predict_map(
 ) -> Any:
     """Chunk by chunk as they are, since a prediction needs no order of the rows."""
     names = list(raster.data_vars)
-    layers = rasters.layers_of(raster[[names[position] for position in features]])
+    layers = rasters.bands_of(raster[[names[position] for position in features]])
     grid, arrays, bare = layers[0], [layer.data for layer in layers], replace(output, kept=None)
     if not grid.chunks:
         return as_map(_predict_cells(model, bare, threads, *arrays), grid, raster, output)

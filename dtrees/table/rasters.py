@@ -47,7 +47,7 @@ def with_columns(raster: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, A
     named = dict(columns)
     for role, values in columns.items():
         if not is_layer(values) and getattr(values, "ndim", 0) > 1:
-            grid = layers_of(raster)[0]
+            grid = bands_of(raster)[0]
             if values.shape != grid.shape:
                 raise InputError(
                     f"The array of {role} has the shape {values.shape}, but X has {grid.shape}. "
@@ -80,7 +80,7 @@ def _check_cells_match(layer: Any, raster: Any, role: str) -> None:
                 )
 
 
-def layers_of(raster: Any) -> list[Any]:
+def bands_of(raster: Any) -> list[Any]:
     """Each variable on the whole grid. If one is chunked, all are, and alike."""
     xarray, layers = sys.modules["xarray"], list(raster.data_vars.values())
     if not any(layer.ndim for layer in layers):
@@ -98,7 +98,7 @@ def as_frame(names: list[Any], *arrays: np.ndarray) -> pd.DataFrame:
 
 def as_rows(raster: Any) -> Any:
     """In the order of the grid, however it is chunked."""
-    names, layers = list(raster.data_vars), layers_of(raster)
+    names, layers = list(raster.data_vars), bands_of(raster)
     if not layers[0].chunks:
         return as_frame(names, *(layer.data for layer in layers))
     import dask.dataframe as dd  # slow to import

@@ -21,23 +21,32 @@ class BadRows(NamedTuple):
     advice: str
     first: int
     n_rows: int
+    value: str = ""  # of the first, where that helps
 
     def error(self, counted: str = "the rows of data") -> InputError:
         """It carries these facts, so that those of all chunks can be joined."""
-        rows = f"{self.n_rows:,} rows, the first" if self.n_rows > 1 else "1 row,"
-        place = f" in {rows} at row {self.first:,}, counting {counted} from 0. "
+        rows = f" in {self.n_rows:,} rows, the first" if self.n_rows > 1 else ""
+        place = f"{rows}{self.value} at row {self.first:,}, counting {counted} from 0. "
         error = InputError(self.problem + place + self.advice)
         error.__dict__["bad_rows"] = self
         return error
 
 
-def refuse(is_bad: Array, chunk: Part, problem: str, advice: str, by_weight: bool = True) -> None:
+def refuse(
+    is_bad: Array,
+    chunk: Part,
+    problem: str,
+    advice: str,
+    by_weight: bool = True,
+    values: Array | None = None,
+) -> None:
     """With `by_weight`, rows that weigh nothing are let pass, as they take no part."""
     if is_bad.any() and by_weight and chunk.weights is not None:
         is_bad = is_bad & (read_weights(chunk) > 0)
     if is_bad.any():
-        first = chunk.first_row + int(is_bad.argmax())
-        raise BadRows(problem, advice, first, int(is_bad.sum())).error()
+        first = int(is_bad.argmax())
+        value = "" if values is None else f" ({values[first]:g})"
+        raise BadRows(problem, advice, chunk.first_row + first, int(is_bad.sum()), value).error()
 
 
 def refuse_gaps(is_gap: Array, chunk: Part, subject: str) -> None:
@@ -70,7 +79,14 @@ def read_weights(chunk: Part) -> Array:
     if chunk.weights is None:
         return np.empty(0)
     weights = finite_numbers(chunk.weights, chunk, _WEIGHTS)
-    refuse(weights < 0, chunk, _WEIGHTS + " is negative", "Weights must be zero or more.", False)
+    refuse(
+        weights < 0,
+        chunk,
+        _WEIGHTS + " is negative",
+        "Weights must be zero or more.",
+        False,
+        weights,
+    )
     return weights
 
 
