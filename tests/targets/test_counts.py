@@ -90,7 +90,7 @@ def test_tune_may_choose_between_criteria():
 @pytest.mark.parametrize(
     ("y", "message"),
     [
-        (np.where(np.arange(700) == 7, -2, COUNTS), "negative in 1 row, at row 7"),
+        (np.where(np.arange(700) == 7, -2, COUNTS), "negative at row 7"),
         (0 * COUNTS, "are zero"),
     ],
 )
