@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from dtrees.errors import InputError as InputError
     from dtrees.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
     from dtrees.estimators.boosting import GradientBoostingRegressor as GradientBoostingRegressor
+    from dtrees.estimators.classic_trees import C45Classifier as C45Classifier
+    from dtrees.estimators.classic_trees import CHAIDClassifier as CHAIDClassifier
+    from dtrees.estimators.classic_trees import CHAIDRegressor as CHAIDRegressor
+    from dtrees.estimators.classic_trees import (
+        ConditionalTreeClassifier as ConditionalTreeClassifier,
+    )
+    from dtrees.estimators.classic_trees import ConditionalTreeRegressor as ConditionalTreeRegressor
+    from dtrees.estimators.classic_trees import ID3Classifier as ID3Classifier
     from dtrees.estimators.forests import BaggedTreesClassifier as BaggedTreesClassifier
     from dtrees.estimators.forests import BaggedTreesRegressor as BaggedTreesRegressor
     from dtrees.estimators.forests import ExtraTreesClassifier as ExtraTreesClassifier
@@ -33,6 +41,7 @@ if TYPE_CHECKING:
     from dtrees.explain.effects import partial_dependence as partial_dependence
     from dtrees.explain.effects import shap_values as shap_values
     from dtrees.explain.report import report as report
+    from dtrees.explain.tree_table import to_frame as to_frame
     from dtrees.explain.tree_text import export_graphviz as export_graphviz
     from dtrees.explain.tree_text import export_text as export_text
 
@@ -41,6 +50,14 @@ __version__ = "0.1.0"
 _NAMES_BY_MODULE = {
     "errors": ["ClusterError", "DataWarning", "InputError"],
     "estimators.boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
+    "estimators.classic_trees": [
+        "C45Classifier",
+        "CHAIDClassifier",
+        "CHAIDRegressor",
+        "ConditionalTreeClassifier",
+        "ConditionalTreeRegressor",
+        "ID3Classifier",
+    ],
     "estimators.forests": [
         "BaggedTreesClassifier",
         "BaggedTreesRegressor",
@@ -56,6 +73,7 @@ _NAMES_BY_MODULE = {
     "estimators.tuning": ["tune"],
     "explain.effects": ["partial_dependence", "shap_values"],
     "explain.report": ["report"],
+    "explain.tree_table": ["to_frame"],
     "explain.tree_text": ["export_graphviz", "export_text"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

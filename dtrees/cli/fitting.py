@@ -41,8 +41,17 @@ def fit(
     drop_missing_target: bool,
     as_json: bool,
 ) -> None:
-    if trees is not None and family == "DecisionTree":
-        raise InputError("--model tree grows one tree. Leave out --trees, or choose another model.")
+    kinds: dict[str, Any] = {
+        task: getattr(dtrees, family + suffix, None) for task, suffix in _SUFFIXES.items()
+    }
+    if trees is not None and not hasattr(kinds["classification"], "n_estimators"):
+        raise InputError(
+            f"{family} is one tree or formula. Leave out --trees, or choose another model."
+        )
+    if not kinds["regression"]:
+        if task == "regression":
+            raise InputError(f"{family} predicts only classes. For numbers, use --model ctree.")
+        task = "classification"
     flags = {"n_estimators": trees, "random_state": seed}
     parameters: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
     parameters |= dict(map(_parse_setting, settings))
@@ -69,7 +78,7 @@ def fit(
         if task is None:
             task = _infer_task(table[target], runner)
             runner.progress.say(f"{task}, judging by {target!r}; --task chooses otherwise")
-        model = _configured(getattr(dtrees, family + _SUFFIXES[task])(), parameters)
+        model = _configured(kinds[task](), parameters)
         model.fit(table, target, weight, groups=groups)
         model._fit = replace(model._fit, spelling=data.spelling)
         if output is not None:

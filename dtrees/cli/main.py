@@ -15,6 +15,10 @@ FAMILIES = {
     "bagging": "BaggedTrees",
     "extra-trees": "ExtraTrees",
     "tree": "DecisionTree",
+    "id3": "ID3",
+    "c45": "C45",
+    "chaid": "CHAID",
+    "ctree": "ConditionalTree",
     "boosting": "GradientBoosting",
 }
 _USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
@@ -82,6 +86,7 @@ def evaluate(**options: Any) -> None:
 
 @commands.command()
 @click.argument("model")
+@click.option("--rules", is_flag=True, help="Print the rules of its trees instead.")
 @as_json
 def describe(**options: Any) -> None:
     """Print a model's parameters, columns and out-of-bag scores."""

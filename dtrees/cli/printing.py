@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+import dtrees
+from dtrees.estimators.functions import with_trees
 from dtrees.estimators.summary import figures_of, headline, summarise
 from dtrees.model.ensemble import Ensemble
 from dtrees.targets.target import Report
@@ -32,6 +34,17 @@ def print_model(estimator: Any, as_json: bool, in_full: bool = False) -> None:
     ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
     rows = [(name, summary["columns"][name], f"{share:.4f}") for name, share in ranked]
     _print_table(["Feature", "Read as", "Importance"], rows, None if in_full else _MOST_ROWS)
+
+
+def print_rules(estimator: Any, as_json: bool) -> None:
+    if as_json:
+        nodes = dtrees.to_frame(estimator).astype(object)
+        _print_json({"nodes": nodes.where(nodes.notna(), None).to_dict("records")})
+        return
+    n_trees = with_trees(estimator, "--rules").trees.n_trees
+    for tree in range(n_trees):
+        title = f"Tree {tree}\n" * (n_trees > 1)
+        click.echo(title + dtrees.export_text(estimator, tree), nl=tree < n_trees - 1)
 
 
 def print_evaluation(report: Report, model: Ensemble, as_json: bool) -> None:

@@ -21,8 +21,11 @@ from dtrees.table.parts import Part
 from dtrees.table.source import Source
 
 
-def describe(model: str, as_json: bool) -> None:
-    printing.print_model(dtrees.load(model), as_json, in_full=True)
+def describe(model: str, rules: bool, as_json: bool) -> None:
+    if rules:
+        printing.print_rules(dtrees.load(model), as_json)
+    else:
+        printing.print_model(dtrees.load(model), as_json, in_full=True)
 
 
 def export(model: str, to: str, output: str) -> None:

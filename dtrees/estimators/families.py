@@ -3,11 +3,49 @@
 from dataclasses import field
 from typing import Any
 
+import numpy as np
+import scipy.sparse
+
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import TreeEstimator
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.prediction import Output
+from dtrees.table import rasters
+from dtrees.table.containers import is_lazy
 
 
-class Limited(TreeEstimator):
+class OfTrees(TreeEstimator):
+    """An estimator whose model is one tree or many."""
+
+    def decision_path(self, X: Any) -> Any:
+        """The nodes that each row passes, numbered as in `dtrees.to_frame`.
+
+        $parameters
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix, or a tuple
+            Rows by nodes, with 1 where a row passes. A model of many trees has them side by side,
+            and also gives the column at which each tree starts, and one more.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.decision_path([[0], [3]]).toarray().tolist()
+        [[1, 1, 0], [1, 0, 1]]
+        """
+        if is_lazy(X) or rasters.is_raster(X):
+            raise InputError("decision_path needs a table in memory. Compute it, or use apply.")
+        leaves = self._predict(X, Output.of_codes(Ensemble.leaves))
+        paths = [self._model.view(tree).paths_to(own) for tree, own in enumerate(leaves.T)]
+        if not hasattr(self, "n_estimators"):
+            return paths[0]
+        return scipy.sparse.hstack(paths, "csr"), np.cumsum([0, *(one.shape[1] for one in paths)])
+
+
+class Limited(OfTrees):
     """The limits on growth of single trees and forests."""
 
     max_depth: int | None = None
@@ -20,7 +58,7 @@ class Limited(TreeEstimator):
     ccp_alpha: float | str = 0.0
 
 
-class Resumable(TreeEstimator):
+class Resumable(OfTrees):
     """An estimator of many trees, which can go on from finished ones."""
 
     n_estimators: int = field(default=100, kw_only=False)

@@ -63,6 +63,14 @@ tree : int
     The number of the tree, from 0. A negative one counts from the end.
 max_depth : int or None
     The most splits to show on a path from the root. None shows all.
+tree_table.tree : int or None
+    The number of a tree, from 0. None means all.
+feature_names : list of str
+    A name to show for each feature, in place of the fit's.
+class_names : list of str
+    A name to show for each of `classes_`.
+details : bool
+    Whether each node also shows its impurity, its gain or p, and the count of each class.
 top : int
     The most features to show.
 ax : matplotlib.axes.Axes
@@ -154,6 +162,28 @@ DecisionTree.ccp_alpha : float or "cv"
     "cv" takes the cost of least error rate or squared error in 5-fold cross-validation.
 DecisionTree.ccp_alpha_ : float
     The cost at which the tree was pruned, as given or as `ccp_alpha="cv"` chose it.
+
+Classic trees
+=============
+ClassicTree.min_samples_split : int or float
+    The least weight in a node that is split, where a row weighs 1. A float is a share of the total.
+ClassicTree.min_samples_leaf : int or float
+    The least weight in a leaf, where a row weighs 1. A float is a share of the total.
+C45Classifier.min_samples_leaf : int or float
+    At least two branches of a split must weigh this much, where a row weighs 1.
+ID3Classifier.max_bins : int
+    The most ranges into which a number is cut, from 2 to 65,535. Levels are not pooled.
+CHAID.max_bins : int
+    The most ranges that a number starts in, from 2 to 1,023. Levels are pooled only past 1,023.
+confidence : float or None
+    The level of the bound on a leaf's errors, up to 0.5. Less prunes more, and None removes only
+    the splits that mend no training error.
+alpha_merge : float
+    Two groups of levels are merged while the p of their difference is above this.
+alpha_split : float
+    The highest p at which a node is split, after Bonferroni's adjustment for the merging.
+alpha : float
+    The highest p at which a node is split, after adjustment for the number of columns.
 
 Forests
 =======

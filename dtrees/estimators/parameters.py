@@ -57,6 +57,7 @@ def one_of(*choices: str) -> Allowed:
 _NONE = Allowed("None", lambda value: value is None)
 _BOOLEAN = Allowed("True, False", lambda value: isinstance(value, bool | np.bool_))
 _SHARE = _fraction("a share above 0.0 and up to 1.0", lambda value: 0 < value <= 1)
+_CHANCE = _number("a chance above 0 and up to 1", lambda value: 0 < value <= 1)
 _NOT_NEGATIVE = _number("a number of at least 0", lambda value: value >= 0)
 _COLUMNS = Allowed(
     "columns: a name, or a list of names or positions",
@@ -80,6 +81,8 @@ ALLOWED = {
     "max_leaf_nodes": _whole(2) | _NONE,
     "min_impurity_decrease": _NOT_NEGATIVE,
     "ccp_alpha": _NOT_NEGATIVE,
+    **dict.fromkeys(["alpha", "alpha_merge", "alpha_split"], _CHANCE),
+    "confidence": _number("a number above 0 and up to 0.5", lambda x: 0 < x <= 0.5) | _NONE,
     "keep_quantiles": _BOOLEAN,
     "bootstrap": _BOOLEAN,
     "max_samples": _whole(1, 2**48) | _fraction("a share above 0.0", lambda x: x > 0) | _NONE,
@@ -107,6 +110,7 @@ ALLOWED = {
     "verbose": _whole(0) | _BOOLEAN | _NONE,
 }
 FOR_BOOSTED_CLASSES = {"class_weight": one_of("balanced") | _CLASS_WEIGHTS | _NONE}
+FOR_CHAID = {"max_bins": _whole(2, 1023)}
 FOR_ALL_ROWS = {"strategy": one_of("auto", "replicated", "sharded")}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from dtrees.estimators.base import Classifier, Regressor
-from dtrees.estimators.families import Limited
+from dtrees.estimators.families import Limited, OfTrees
 from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, one_of
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
@@ -20,11 +20,7 @@ from dtrees.training.reading import Request, read_table
 from dtrees.training.single.fit_tree import fit_tree, pruning_path
 
 
-class DecisionTree(Limited):
-    max_bins: int = 65535
-
-    _allowed = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}
-
+class SingleTree(OfTrees):
     def apply(self, X: Any) -> Any:
         """For each row, the number of the leaf that it reaches.
 
@@ -61,7 +57,7 @@ class DecisionTree(Limited):
         >>> model.get_depth()
         1
         """
-        return len(self._model.view(0).splits_by_depth)
+        return int(self._model.view(0).depths.max())
 
     def get_n_leaves(self) -> int:
         """The number of leaves.
@@ -69,7 +65,7 @@ class DecisionTree(Limited):
         Returns
         -------
         int
-            One more than there are splits.
+            The count, which is 1 for a tree without splits.
 
         Examples
         --------
@@ -80,6 +76,12 @@ class DecisionTree(Limited):
         2
         """
         return len(self._model.trees.leaf_weights)
+
+
+class DecisionTree(SingleTree, Limited):
+    max_bins: int = 65535
+
+    _allowed = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}
 
     def cost_complexity_pruning_path(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
@@ -117,7 +119,7 @@ class DecisionTree(Limited):
 
 
 def _leaves(model: Ensemble, codes: Array) -> Array:
-    return np.ravel(model.leaves(codes))
+    return model.view(0).numbers[np.ravel(model.leaves(codes))]
 
 
 class DecisionTreeClassifier(DecisionTree, Classifier):

@@ -1,19 +1,23 @@
-"""One tree as a list of captioned nodes, from which its text and its pictures are made."""
+"""One tree as a list of captioned nodes, from which its text, table and pictures are made."""
 
-import functools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from dtrees.errors import InputError, quantity
-from dtrees.estimators.functions import checked
+from dtrees.estimators.functions import with_trees
 from dtrees.explain import wording
+from dtrees.explain.branches import Branch, Branching
+from dtrees.explain.node_figures import NodeFigures, node_figures
 from dtrees.kernels import Array
-from dtrees.model.tree_view import TreeView
-from dtrees.tree.nodes import MISSING, column_of
+from dtrees.tree.nodes import column_of
+
+_MOST_COUNTS = 8
 
 
 @dataclass(frozen=True)
@@ -30,64 +34,79 @@ class Caption:
 
 
 class TreeOutline:
-    def __init__(self, model: Any, tree: int) -> None:
-        self._model = checked(model)._model
-        n_trees = self._model.trees.n_trees
+    def __init__(
+        self, model: Any, tree: int, feature_names: Any = None, class_names: Any = None
+    ) -> None:
+        self._estimator, self.model = model, with_trees(model, "A view of a tree")
+        n_trees, schema, target = self.model.trees.n_trees, self.model.schema, self.model.target
         if not isinstance(tree, Integral) or not -n_trees <= tree < n_trees:
             raise InputError(f"tree={tree!r} is not valid. Give a number from 0 to {n_trees - 1}.")
-        self.view: TreeView = self._model.view(tree % n_trees)
-        levels_by_code = functools.partial(wording.levels_by_code, self._model.schema)
-        self._levels: Callable[[int], dict[int, list[str]]] = functools.cache(levels_by_code)
+        self.view = self.model.view(tree % n_trees)
+        self._features = _renamed(schema.names, feature_names, "feature_names", "features")
+        classes = _renamed(target.labels.tolist(), class_names, "class_names", "classes")
+        self.classes = classes if self.model.leaf_target.n_pure else []  # that its nodes predict
+
+    @cached_property
+    def figures(self) -> NodeFigures:
+        return node_figures(self._estimator, self.model, self.view)
 
     def captions(self, max_depth: int | None, most_levels: int | None) -> Iterator[Caption]:
         """Parents first, and left before right."""
         if max_depth is not None and not (isinstance(max_depth, Integral) and max_depth >= 0):
             raise InputError(f"max_depth={max_depth!r} is not valid. Give a whole number, or None.")
-        view = self.view
+        view, branching = self.view, Branching(self.view, self.model.schema)
         n_leaves = view.summed_up(np.ones(len(view.leaves)))
-        # With each node go the codes of each category that can still reach it.
-        stack: list[tuple[int, int, str, str, dict[int, Array]]] = [(0, 0, "", "", {})]
+        # With each node goes the last branch of each column on the way to it.
+        stack: list[tuple[int, int, str, str, dict[int, Branch]]] = [(0, 0, "", "", {})]
         while stack:
-            node, depth, asked, condition, possible = stack.pop()
-            left, feature = int(view.children[node]), None
-            if left and depth != max_depth:
+            node, depth, asked, condition, way = stack.pop()
+            is_split, feature = view.children[node] > 0, None
+            if is_split and depth != max_depth:
                 column = int(column_of(view.tree.nodes[node]))
-                feature = self._model.schema.names[column]
-                sides = view.sides(node)
-                reaching = possible.get(column, np.ones(len(sides), bool))
-                conditions = self._conditions(left, column, sides, reaching, most_levels)
-                for side in (1, 0):
-                    narrowed = possible | {column: reaching & (sides == side)}
-                    stack.append((left + side, depth + 1, feature, conditions[side], narrowed))
-            n_hidden = int(n_leaves[node]) if left and feature is None else 0
-            place = node, int(view.parents[node]), depth, asked, condition, feature, n_hidden
+                feature, branches = self._features[column], branching.of(node, way.get(column))
+                pairs = zip(
+                    branches, branching.conditions(node, branches, most_levels), strict=True
+                )
+                for branch, text in reversed(list(pairs)):
+                    stack.append((branch.node, depth + 1, feature, text, way | {column: branch}))
+            n_hidden = int(n_leaves[node]) if is_split and feature is None else 0
+            place = node, int(view.heads[node]), depth, asked, condition, feature, n_hidden
             yield Caption(*place, view.weights[node], view.values[node])
 
     def prediction(self, caption: Caption, width: int | None = None) -> str:
         """What the node predicts."""
-        value, remark = self._model.leaf_target.in_words(caption.values)
+        value, remark = self.model.leaf_target.in_words(caption.values)
+        value = self.classes[caption.values.argmax()] if self.classes else value
         return wording.one_line(value, width) + remark
 
     def size(self, caption: Caption) -> str:
         rows = f"{quantity(caption.weight)} row{'s' * (round(float(caption.weight), 3) != 1)}"
-        if not self._model.weights_are_rows:
+        if not self.model.weights_are_rows:
             rows = f"weight {quantity(caption.weight)}"
         return f"{rows}, {caption.n_hidden:,} leaves" if caption.n_hidden else rows
 
-    def _conditions(
-        self, left: int, column: int, sides: Array, reaching: Array, most_levels: int | None
-    ) -> list[str]:
-        if column in self._model.schema.levels:
-            by_code = self._levels(column)
-            codes = (np.flatnonzero(reaching & (sides == side)).tolist() for side in (0, 1))
-            names = [[name for code in some for name in by_code.get(code, [])] for some in codes]
-            conditions = list(wording.level_conditions(names[0], names[1], most_levels))
-        else:
-            n_left = int((~sides[MISSING + 1 :]).sum())
-            conditions = list(wording.numeric_conditions(self._model.schema, column, n_left))
-        # Gaps follow the larger side unless the split learned otherwise, which alone is said.
-        side, weights = int(sides[MISSING]), self.view.weights
-        is_smaller = weights[left + side] < weights[left + 1 - side]
-        if reaching[MISSING] and is_smaller and conditions[side] != "is missing":
-            conditions[side] += " or missing"
-        return conditions
+    def details(self, caption: Caption, width: int | None = None) -> list[str]:
+        """Its impurity with its p or gain, and its commonest classes: those that are known."""
+        figures, node = self.figures, caption.node
+        said = {figures.measure: figures.impurities[node], "gain": figures.gains[node]}
+        texts = [f"{name} {value:.3g}" for name, value in said.items() if not math.isnan(value)]
+        if not math.isnan(log_p := figures.log_p[node]):
+            texts[1:] = [f"p = {math.exp(log_p):.2g}" if log_p > -690 else "p < 1e-299"]
+        commonest = np.sort(np.argsort(-caption.values, kind="stable")[:_MOST_COUNTS])
+        counts = [
+            f"{wording.one_line(self.classes[at], width)} {quantity(figures.counts[node, at])}"
+            for at in commonest[: len(self.classes)]
+        ]
+        counts += ["..."] * (len(self.classes) > _MOST_COUNTS)
+        return [", ".join(line) for line in (texts, counts) if line]
+
+
+def _renamed(names: list[Any], given: Any, argument: str, subject: str) -> list[str]:
+    if given is not None:
+        given = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+        if len(given) != len(names):
+            raise InputError(
+                f"{argument} has {len(given):,} names, but the model has {len(names):,} {subject}. "
+                "Give one for each, or None."
+            )
+    return list(map(str, names if given is None else given))

@@ -5,19 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError, import_extra, quantity
 from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import Caption, TreeOutline
 from dtrees.explain.drawing import GREY, PLAIN, axes
 from dtrees.explain.wording import one_line
+from dtrees.kernels import Array
 
 _MOST_LEAVES = 256
-_MOST_LEVELS, _LINE_WIDTH = 3, 30
-_FONT_POINTS, _COLUMN_INCHES, _ROW_INCHES = 8.0, 2.5, 0.8
+_MOST_LEVELS, _LINE_WIDTH = 3, 28
+_FONT_POINTS, _COLUMN_INCHES, _LINE_INCHES, _TITLE_INCHES = 9.0, 2.4, 0.135, 0.9
+_MOST_KEYS = 10
 
 
 @documented
-def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None) -> Any:
+def tree(
+    model: Any,
+    tree: int = 0,
+    *,
+    max_depth: int | None = 3,
+    ax: Any = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+    details: bool = False,
+) -> Any:
     """Draw one tree, of at most 256 leaves.
 
     Each box has the rule that leads to it, and its prediction. A dashed box hides more.
@@ -37,55 +48,82 @@ def tree(model: Any, tree: int = 0, *, max_depth: int | None = 3, ax: Any = None
     >>> len(dtrees.plot.tree(model).texts)
     3
     """
-    outline, captions = TreeOutline(model, tree), []
+    outline, captions = TreeOutline(model, tree, feature_names, class_names), []
+    n_rows = 0
     for caption in outline.captions(max_depth, _MOST_LEVELS):
         captions.append(caption)
-        if len(captions) >= 2 * _MOST_LEAVES:
+        if (n_rows := n_rows + (caption.feature is None)) > _MOST_LEAVES:
             raise InputError(
                 f"A picture has room for {_MOST_LEAVES} leaves, and this tree has more. "
-                "Set max_depth to 8 or less, or use export_graphviz."
+                "Lower max_depth, or use export_graphviz."
             )
-    rows = _rows(captions, outline.view.children)
-    n_rows, n_columns = (len(captions) + 1) // 2, 1 + max(one.depth for one in captions)
-    ax = axes(ax, _COLUMN_INCHES * n_columns, _ROW_INCHES * n_rows + 0.2)
+    rows, n_columns = _rows(captions), 1 + max(one.depth for one in captions)
+    texts = [_lines(outline, caption, details) for caption in captions]
+    row_inches = _LINE_INCHES * (max(map(len, texts)) + 1.5)
+    ax = axes(ax, _COLUMN_INCHES * max(n_columns, 2), row_inches * n_rows + _TITLE_INCHES)
     ax.set(xlim=(-0.5, n_columns - 0.5), ylim=(n_rows - 0.5, -0.5))
     ax.set_axis_off()
     width, height = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi
-    room = min(width / n_columns / _COLUMN_INCHES, height / n_rows / _ROW_INCHES)
-    style = {"fontsize": _FONT_POINTS * min(1.0, 1.25 * room), "ha": "center", "va": "center"}
+    room = min(width / n_columns / _COLUMN_INCHES, height / n_rows / row_inches)
+    style = {"fontsize": _FONT_POINTS * min(1.0, 1.15 * room), "ha": "center", "va": "center"}
 
-    for caption, colour in zip(captions, _colours(captions), strict=True):
-        x, y, rule = caption.depth, rows[caption.node], ["all rows"]
+    values = np.array([caption.values for caption in captions])
+    for caption, lines, colour in zip(captions, texts, _colours(values), strict=True):
+        x, y = caption.depth, rows[caption.node]
         if caption.depth:
             corners = [x - 1, x - 0.5, x - 0.5, x], [rows[caption.parent]] * 2 + [y] * 2
             ax.plot(*corners, color=GREY, linewidth=0.8)
-            text = f"{one_line(caption.parent_feature, _LINE_WIDTH)} {caption.condition}"
-            rule = textwrap.wrap(text, _LINE_WIDTH, max_lines=3, placeholder=" ...")
-        prediction = f"\N{RIGHTWARDS ARROW} {outline.prediction(caption, 22)}"
-        lines = [*rule, prediction, outline.size(caption)]
         box = {"boxstyle": "round,pad=0.35", "fc": colour, "ec": GREY, "lw": 0.6}
         box["ls"] = "--" if caption.n_hidden else "-"
         ax.text(x, y, "\n".join(lines), bbox=box, linespacing=1.05, **style, **PLAIN)
+    _add_legend(ax, outline, values)
     return ax
 
 
-def _rows(captions: list[Caption], children: Any) -> dict[int, float]:
-    """Leaves one below the other, and each split between its children."""
+def _lines(outline: TreeOutline, caption: Caption, details: bool) -> list[str]:
+    rule = f"{one_line(caption.parent_feature, _LINE_WIDTH)} {caption.condition}"
+    prediction = f"\N{RIGHTWARDS ARROW} {outline.prediction(caption, 20)}"
+    texts = [rule if caption.depth else "all rows", prediction, outline.size(caption)]
+    texts += outline.details(caption, 12) if details else []
+    wrap = textwrap.TextWrapper(_LINE_WIDTH, max_lines=3, placeholder=" ...").wrap
+    return [line for text in texts for line in wrap(text)]
+
+
+def _rows(captions: list[Caption]) -> dict[int, float]:
+    """Leaves one below the other, and each split between its outermost branches."""
     ends = [caption.node for caption in captions if caption.feature is None]
-    rows = {node: float(row) for row, node in enumerate(ends)}
+    rows, branches = {node: float(row) for row, node in enumerate(ends)}, dict[int, list[float]]()
     for caption in reversed(captions):
         if caption.feature is not None:
-            left = children[caption.node]
-            rows[caption.node] = (rows[left] + rows[left + 1]) / 2
+            rows[caption.node] = (branches[caption.node][0] + branches[caption.node][-1]) / 2
+        branches.setdefault(caption.parent, []).append(rows[caption.node])
     return rows
 
 
-def _colours(captions: list[Caption]) -> Any:
+def _colours(values: Array) -> Any:
     """A class has a hue, stronger in purer nodes. A number has a shade."""
     maps = import_extra("matplotlib", "plot").colormaps
-    values = np.array([caption.values for caption in captions])
     if (n_classes := values.shape[1]) == 1:
         return maps["Blues"](0.5 * (values[:, 0] - values.min()) / (np.ptp(values) or 1))
     hues = maps["tab10"](values.argmax(axis=1) % 10)[:, :3]
     purity = (values.max(axis=1) - 1 / n_classes) / (1 - 1 / n_classes)
     return 1 - (1 - hues) * (0.08 + 0.45 * purity[:, None])
+
+
+def _add_legend(ax: Any, outline: TreeOutline, values: Array) -> None:
+    """Above the tree, under the target's name: the classes that it shows, or its extremes."""
+    if outline.classes:
+        shown = np.unique(values.argmax(axis=1))[:_MOST_KEYS]
+        names = [one_line(outline.classes[label], 20) for label in shown]
+        keys = 1.0 * (shown[:, None] == np.arange(values.shape[1]))
+    else:
+        keys = np.unique([values.min(), values.max()])[:, None]
+        names = [quantity(key) for key in keys[:, 0]]
+    patch = import_extra("matplotlib.patches", "plot").Patch
+    handles = [patch(fc=colour, ec=GREY, lw=0.6) for colour in _colours(keys)]
+    title = one_line(outline.model.origin.target_name or "prediction", 60)
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": min(len(names), 5)}
+    legend = ax.legend(handles, [" "] * len(names), title=title, frameon=False, **place)
+    # Set afterwards, as a legend leaves out a name that starts with an underscore.
+    for text, name in zip([legend.get_title(), *legend.get_texts()], [title, *names], strict=True):
+        text.set(text=name, fontsize=_FONT_POINTS + 1, **PLAIN)

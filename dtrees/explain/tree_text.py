@@ -12,7 +12,15 @@ _MOST_CHARACTERS = 60
 
 
 @documented
-def export_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
+def export_text(
+    model: Any,
+    tree: int = 0,
+    *,
+    max_depth: int | None = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+    details: bool = False,
+) -> str:
     """One tree as indented rules. Gaps take the larger side, unless a rule says "or missing".
 
     $parameters
@@ -31,21 +39,31 @@ def export_text(model: Any, tree: int = 0, *, max_depth: int | None = None) -> s
     x0 <= 1.5: low (100%), from 20 rows
     x0 > 1.5: high (100%), from 20 rows
     """
-    outline, lines = TreeOutline(model, tree), []
+    outline, lines = TreeOutline(model, tree, feature_names, class_names), []
     for caption in outline.captions(max_depth, most_levels=None):
         rule = "all rows"
         if caption.depth:
             feature = one_line(caption.parent_feature)
             rule = f"{'|   ' * (caption.depth - 1)}{feature} {caption.condition}"
         if caption.feature is None:
-            lines.append(f"{rule}: {outline.prediction(caption)}, from {outline.size(caption)}\n")
-        elif caption.depth:
+            rule += f": {outline.prediction(caption)}, from {outline.size(caption)}"
+        if details and (figures := outline.details(caption)):
+            rule += f"  [{'; '.join(figures)}]"
+        if caption.depth or caption.feature is None or details:
             lines.append(f"{rule}\n")
     return "".join(lines)
 
 
 @documented
-def export_graphviz(model: Any, tree: int = 0, *, max_depth: int | None = None) -> str:
+def export_graphviz(
+    model: Any,
+    tree: int = 0,
+    *,
+    max_depth: int | None = None,
+    feature_names: Any = None,
+    class_names: Any = None,
+    details: bool = False,
+) -> str:
     """One tree in the DOT language.
 
     $parameters
@@ -63,22 +81,26 @@ def export_graphviz(model: Any, tree: int = 0, *, max_depth: int | None = None) 
     >>> dtrees.export_graphviz(model).splitlines()[0]
     'digraph tree {'
     """
-    outline = TreeOutline(model, tree)
+    outline = TreeOutline(model, tree, feature_names, class_names)
     lines = [
         "digraph tree {",
         'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica];',
         "edge [fontname=Helvetica, fontsize=11];",
     ]
+    if target := outline.model.origin.target_name:
+        lines.append(f"graph [label={_quoted(one_line(target))}, labelloc=t, fontname=Helvetica];")
     for caption in outline.captions(max_depth, _MOST_LEVELS_IN_A_BOX):
         texts = [outline.prediction(caption, _MOST_CHARACTERS), outline.size(caption)]
+        texts += outline.details(caption, _MOST_CHARACTERS) if details else []
+        node, parent = outline.view.numbers[[caption.node, caption.parent]]
         if caption.feature is None:
-            lines.append(f'{caption.node} [label={_quoted(*texts)}, fillcolor="#dcebf7"];')
+            lines.append(f'{node} [label={_quoted(*texts)}, fillcolor="#dcebf7"];')
         else:
             question = one_line(caption.feature, _MOST_CHARACTERS)
-            lines.append(f"{caption.node} [label={_quoted(question, texts[1])}];")
+            lines.append(f"{node} [label={_quoted(question, *texts[1:])}];")
         if caption.depth:
             label = _quoted(f" {caption.condition} ")
-            lines.append(f"{caption.parent} -> {caption.node} [label={label}];")
+            lines.append(f"{parent} -> {node} [label={label}];")
     return "\n".join([*lines, "}\n"])
 
 

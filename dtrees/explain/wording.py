@@ -10,6 +10,7 @@ from dtrees.kernels import Array
 from dtrees.table.columns import Kind
 from dtrees.table.schema import Schema
 
+IS_MISSING = "is missing"
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -45,30 +46,38 @@ def levels_by_code(schema: Schema, column: int) -> dict[int, list[str]]:
     return by_code
 
 
-def numeric_conditions(schema: Schema, column: int, n_left: int) -> tuple[str, str]:
-    """What follows the column's name on each side, if so many of its codes go left."""
+def range_condition(schema: Schema, column: int, codes: range) -> str:
+    """What follows the name of a numeric column, for the rows that have these codes."""
     edges, kind = schema.edges_of(column), schema.kinds[column]
-    if not 0 < n_left <= len(edges):
-        return ("is present", "is missing") if n_left else ("is missing", "is present")
+    if not 0 < len(codes) <= len(edges):
+        return "is present" if codes else IS_MISSING
     if kind == Kind.BOOLEAN:
-        return "is False", "is True"
-    edge = _rounded(edges, n_left - 1) if kind == Kind.NUMBER else edges[n_left - 1]
-    threshold = _written(edge, kind)
-    return f"<= {threshold}", f"> {threshold}"
+        return f"is {codes.start > 1}"
+    bounds = {">": codes.start - 2, "<=": codes.stop - 2}
+    return " and ".join(
+        f"{sign} {_written(_rounded(edges, place) if kind == Kind.NUMBER else edges[place], kind)}"
+        for sign, place in bounds.items()
+        if 0 <= place < len(edges)
+    )
 
 
-def level_conditions(left: list[str], right: list[str], most: int | None) -> tuple[str, str]:
-    """Names the side with fewer levels, and at most so many of them."""
-    if not (left and right):
-        return ("is present", "is missing") if left else ("is missing", "is present")
-    named = min(left, right, key=len)
-    listed = ", ".join(one_line(name, most and 20) for name in named[:most])
-    if most and len(named) > most:
-        listed += f", {len(named) - most:,} more"
-    pair = f"is {listed}", f"is not {listed}"
-    if len(named) > 1:
-        pair = f"in {{{listed}}}", f"not in {{{listed}}}"
-    return pair if named is left else pair[::-1]
+def level_conditions(branches: list[list[str]], most: int | None) -> list[str]:
+    """From the levels of each branch. Of two branches, that with more is said to be the rest."""
+    conditions = [_among(names, most) for names in branches]
+    if len(branches) == 2 and max(map(len, branches)) > 1:
+        named = int(len(branches[1]) < len(branches[0]))
+        conditions[1 - named] = _among(branches[named], most, is_negated=True)
+    return conditions
+
+
+def _among(names: list[str], most: int | None, is_negated: bool = False) -> str:
+    if not names:
+        return "is present" if is_negated else IS_MISSING
+    listed = ", ".join(one_line(name, most and 20) for name in names[:most])
+    if most and len(names) > most:
+        listed += f", {len(names) - most:,} more"
+    negation = "not " * is_negated
+    return f"{negation}in {{{listed}}}" if len(names) > 1 else f"is {negation}{listed}"
 
 
 def _rounded(edges: Array, place: int) -> float:

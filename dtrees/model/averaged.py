@@ -10,6 +10,7 @@ from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.quantiles import LeafTargets
 from dtrees.model.scorer import Scorer, ScoreSums
+from dtrees.model.tree_view import TreeView
 from dtrees.targets.target import Target
 from dtrees.tree import NODES, Block, Predictor
 
@@ -18,6 +19,7 @@ from dtrees.tree import NODES, Block, Predictor
 class Averaged(Ensemble):
     votes_hard: bool = False
     leaf_targets: LeafTargets | None = None
+    leaf_errors: Array | None = None  # of a single tree of values: the mean squared ones
 
     weights_are_rows, raw_total = True, 1.0
 
@@ -36,6 +38,9 @@ class Averaged(Ensemble):
     def predictor(self) -> Predictor:
         return Predictor(self.trees, self.schema.layout, self.target.n_pure, self.votes_hard)
 
+    def view(self, tree: int) -> TreeView:
+        return TreeView(super().view(tree).predictor, self.leaf_errors)
+
     def scorer(self, is_out_of_bag: bool = True) -> Scorer:
         sampling = self.origin.sampling if is_out_of_bag else None
         return Scorer(self.first(0).predictor, self.target, sampling)
@@ -45,7 +50,7 @@ class Averaged(Ensemble):
         return scorer.conclude(block, scorer.vote(block, self.trees))
 
     def first(self, n_rounds: int) -> Self:
-        return replace(super().first(n_rounds), leaf_targets=None)
+        return replace(super().first(n_rounds), leaf_targets=None, leaf_errors=None)
 
     def quantiles(self, codes: Array, levels: Array) -> Array:
         assert self.leaf_targets is not None

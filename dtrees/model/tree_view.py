@@ -1,17 +1,21 @@
 """One tree laid open: what a model file keeps for leaves only, for every node."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.tree import Predictor
+from dtrees.tree.draft import IS_LINK
 from dtrees.tree.nodes import MISSING, column_of, left_child, sends_right
 
 
 class TreeView:
-    def __init__(self, predictor: Predictor) -> None:
-        self.predictor, self.tree = predictor, predictor.trees
+    """Its nodes are the stored, binary ones. Users see all but the links within a fork."""
+
+    def __init__(self, predictor: Predictor, leaf_errors: Array | None = None) -> None:
+        self.predictor, self.tree, self.leaf_errors = predictor, predictor.trees, leaf_errors
         self.children = left_child(self.tree.nodes)  # the left ones; 0 for a leaf
         self.leaves = np.flatnonzero(self.children == 0)
 
@@ -29,6 +33,61 @@ class TreeView:
         parents, splits = np.zeros(len(self.children), np.int64), np.flatnonzero(self.children)
         parents[self.children[splits]] = parents[self.children[splits] + 1] = splits
         return parents
+
+    def note(self, which: int, otherwise: float = 0.0) -> Array:
+        """For each node. Only a classic tree's splits have notes."""
+        notes = self.tree.notes[:, which] if self.tree.notes.shape[1] else otherwise
+        return np.where(self.children > 0, notes, otherwise)
+
+    @cached_property
+    def is_link(self) -> Array:
+        return self.note(IS_LINK) > 0
+
+    @cached_property
+    def numbers(self) -> Array:
+        """As users see them."""
+        return np.cumsum(~self.is_link) - 1
+
+    @cached_property
+    def heads(self) -> Array:
+        """The parents, but for the links between."""
+        heads = self.parents.copy()
+        while (is_below_link := self.is_link[heads]).any():
+            heads[is_below_link] = self.parents[heads[is_below_link]]
+        return heads
+
+    @cached_property
+    def depths(self) -> Array:
+        """In which a fork counts once."""
+        depths = np.zeros(len(self.children), np.int64)
+        for splits in self.splits_by_depth:
+            left = self.children[splits]
+            depths[left] = depths[left + 1] = depths[splits] + ~self.is_link[splits]
+        return depths
+
+    def paths_to(self, leaves: Array) -> Any:
+        """A sparse matrix, [leaf, number], with ones from the root to each of these."""
+        from scipy.sparse import csr_matrix  # which workers need not load
+
+        ends = np.cumsum(self.depths[leaves] + 1)
+        passed, places, nodes = np.empty(ends[-1:].sum(), np.int64), ends - 1, leaves
+        while len(nodes):
+            passed[places] = self.numbers[nodes]
+            places, nodes = places[nodes > 0] - 1, self.heads[nodes[nodes > 0]]
+        shape = len(leaves), self.numbers[-1] + 1
+        return csr_matrix((np.ones_like(passed), passed, np.append(0, ends)), shape)
+
+    @cached_property
+    def variances(self) -> Array:
+        """Of the first output in each node. Without `leaf_errors`, only that between its leaves."""
+        means, squares = self.values[:, 0], np.zeros(len(self.children))
+        if self.leaf_errors is not None:
+            squares[self.leaves] = self.leaf_errors * self.weights[self.leaves]
+        for splits in reversed(self.splits_by_depth):
+            for child in (self.children[splits], self.children[splits] + 1):
+                gaps = means[child] - means[splits]
+                squares[splits] += squares[child] + self.weights[child] * gaps * gaps
+        return squares / self.weights
 
     @cached_property
     def weights(self) -> Array:

@@ -114,6 +114,16 @@ class Classes(Target):
     def in_words(self, outputs: Array) -> tuple[str, str]:
         return str(self.labels[outputs.argmax()]), f" ({outputs.max():.0%})"
 
+    def impurities(
+        self, criterion: str, outputs: Array, variances: Callable[[], Array]
+    ) -> tuple[str, Array]:
+        if self.criteria[criterion] == ENTROPY:
+            bits = np.log2(1 / np.where(outputs > 0, outputs, 1))
+            return "entropy", (outputs * bits).sum(axis=1)
+        if self.criteria[criterion] == GINI:
+            return "gini", (outputs * (1 - outputs)).sum(axis=1)
+        return "error rate", 1 - outputs.max(axis=1)
+
     def errors(self, chosen: Array, targets: Array) -> Array:
         return chosen != targets
 

@@ -99,6 +99,11 @@ class Target(Protocol):
     def in_words(self, outputs: Array) -> tuple[str, str]:
         """One prediction, and a remark on it."""
 
+    def impurities(
+        self, criterion: str, outputs: Array, variances: Callable[[], Array]
+    ) -> tuple[str, Array]:
+        """The name of a measure of impurity, and that of nodes with these outputs."""
+
     # Scoring it
 
     def errors(self, chosen: Array, targets: Array) -> Array:

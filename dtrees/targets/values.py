@@ -130,6 +130,11 @@ class Values(Target):
     def in_words(self, outputs: Array) -> tuple[str, str]:
         return quantity(outputs[0]), ""
 
+    def impurities(
+        self, criterion: str, outputs: Array, variances: Callable[[], Array]
+    ) -> tuple[str, Array]:
+        return "variance", variances()
+
     def errors(self, chosen: Array, targets: Array) -> Array:
         return np.square(chosen - targets)
 

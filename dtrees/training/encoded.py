@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from dtrees.kernels import Array
 from dtrees.model.ensemble import Origin
 from dtrees.model.prediction import run_rows
 from dtrees.runtime.runner import Handle, Many, Runner
@@ -28,6 +29,7 @@ class EncodedTable:
     runner: Runner  # which holds the blocks
     target_name: str | None = None
     target_findings: Any = None  # of the survey
+    bin_values: Array = field(default_factory=lambda: np.empty(0))  # if the request asked for them
     as_released: "Callable[[], EncodedTable] | None" = None  # if version 1 gave other codes
 
     @property

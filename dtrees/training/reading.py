@@ -19,6 +19,7 @@ from dtrees.table.roles import BadRows, no_weight, read_groups, read_weights
 from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.source import Source, source_changed
+from dtrees.table.survey.bin_values import bin_values
 from dtrees.table.survey.binning import make_schema
 from dtrees.table.survey.findings import Questions, Survey, survey_chunk
 from dtrees.table.survey.missed import completed
@@ -41,6 +42,8 @@ class Request(NamedTuple):
     max_bins: int
     target_name: str | None
     checkpoint: Any  # where the trees will go
+    max_levels: int | None = None  # of a category, if not `max_bins`
+    wants_bin_values: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,9 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
     source, outline, n_weighty = _outline(request.source, request.selection.names, runner)
     declared, max_bins = request.declared_categories, request.max_bins
     questions = Questions.of(outline, n_weighty, declared, kind.survey, max_bins)
-    questions = replace(questions, is_lazy=source.is_lazy)
+    questions = replace(
+        questions, is_lazy=source.is_lazy, max_levels=request.max_levels or max_bins
+    )
 
     def total_over_parts(function: Callable[..., Any], *arguments: Any) -> Any:
         return runner.total(source.calls(function, *map(runner.share, arguments)), "Surveying")
@@ -73,6 +78,8 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
             return replace(table, target_name=request.target_name, target_findings=survey.target)
 
         table = encode(schema)
+    if request.wants_bin_values:
+        table = replace(table, bin_values=bin_values(schema, survey, questions))
     for message in advice:
         warn(message)
     target.check(table.totals.deviations)

@@ -2,19 +2,21 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, named_key
 from dtrees.tree.bag import Sampling, draw_bag, fold_key
 from dtrees.tree.draft import Draft
+from dtrees.tree.grow.cart_rule import CartRule
 from dtrees.tree.grow.depth_first import grow
+from dtrees.tree.grow.summed import Scratch
+from dtrees.tree.grow.top import TopRule
 from dtrees.tree.levels import gather_ranked, level_sums, rank_levels, weights_in
 from dtrees.tree.prune import best_first, prune
-from dtrees.tree.rules import UNLIMITED, Block, Layout, Rules
+from dtrees.tree.rules import UNLIMITED, Block, Layout, Rules, TreePlan
 from dtrees.tree.split.criteria import count_pure
 from dtrees.tree.trees import Trees, finish
 from dtrees.tree.weakest_link import weakest_links
@@ -22,16 +24,6 @@ from dtrees.tree.weakest_link import weakest_links
 # Raised whenever the same seed and rows would give other bags, or other trees from the same bags.
 BAG_VERSION = 1
 KERNEL_VERSION = 1
-
-
-class TreePlan(NamedTuple):
-    """What follows for one tree from the sums over its whole bag."""
-
-    root_key: int
-    bag_key: int
-    rules: Rules
-    ranks: Array
-    class_factors: Array  # for `balanced_subsample`, else empty
 
 
 @dataclass(frozen=True)
@@ -61,8 +53,17 @@ class Builder:
         codes, samples = block.codes, _balanced(samples, plan)
         if len(self.layout.category_columns):
             codes = gather_ranked(codes, samples, self.layout, plan.ranks)
-        draft = grow(codes, samples, self.layout, plan.rules, plan.root_key)
+        draft = self.grow(codes, samples, plan.rules, plan.root_key)
         return self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
+
+    def grow(self, codes: Array, samples: Array, rules: Rules, key: int, depth: int = 0) -> Draft:
+        """The subtree of a node whose rows are all here."""
+        return grow(codes, samples, self.layout, rules, key, depth)
+
+    def top_rules(self, code_type: np.dtype, most_rows: int) -> Callable[[TreePlan], TopRule]:
+        """What makes each tree's rule for its nodes of more rows, which lie in many blocks."""
+        scratch = Scratch.allocate(self.layout, self.rules, code_type)
+        return lambda plan: CartRule(plan, scratch, most_rows)
 
     def bag_key(self, index: int, attempt: int) -> int:
         """An empty bag is drawn again, with the next attempt. Tree 0 lacks no fold."""
@@ -98,7 +99,7 @@ class Builder:
             draft = prune(draft, alphas > self.ccp_alpha, count_pure(rules))
         bag = plan.bag_key, rows.start, rows.stop
         tree = finish(draft, rules, self.sampling.unit, len(self.layout.n_codes), plan.ranks, bag)
-        return tree._replace(gains=draft.gains[:, None] / unit_gain) if self.keeps_gains else tree
+        return tree._replace(notes=draft.gains[:, None] / unit_gain) if self.keeps_gains else tree
 
 
 def _balanced(samples: Array, plan: TreePlan) -> Array:

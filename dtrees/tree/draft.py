@@ -8,6 +8,10 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.tree.nodes import MAX_NODES, left_child, with_children
 
+# The notes on a split of a classic tree: whether it goes on with its parent's, the log of its p,
+# and 1 plus the code of its heaviest branch's only level, which those that it lacks have joined.
+IS_LINK, LOG_P, OWN_LEVEL = range(N_NOTES := 3)
+
 
 class Draft(NamedTuple):
     """Nodes are numbered in pairs, in the order that a left-first walk splits them."""
@@ -16,16 +20,20 @@ class Draft(NamedTuple):
     gains: Array  # for each node; zero for a leaf
     weights: Array  # for each node
     sets: Array  # [node, word], with no words unless levels are ordered at each node
+    notes: Array  # [node, note], with none for CART
     sums: Array  # for each row of leaf values: the weight of each class, or the target sum
     shared_targets: Array  # for each such row: the target if all its rows agree, else NaN
 
     @staticmethod
-    def allocate(n_nodes: int, n_values: int, n_pure: int, set_words: int) -> "Draft":
+    def allocate(
+        n_nodes: int, n_values: int, n_pure: int, set_words: int, n_notes: int = 0
+    ) -> "Draft":
         return Draft(
             np.empty(n_nodes, np.int64),
             np.empty(n_nodes),
             np.empty(n_nodes, np.int64),
             np.zeros((n_nodes, set_words), np.int64),
+            np.zeros((n_nodes, n_notes)),
             np.empty((n_values, max(n_pure, 1)), np.int64),
             np.empty(n_values),
         )
@@ -37,7 +45,7 @@ class Draft(NamedTuple):
 
     @property
     def by_node(self) -> tuple[Array, ...]:
-        return self.nodes, self.gains, self.weights, self.sets
+        return self.nodes, self.gains, self.weights, self.sets, self.notes
 
     @property
     def nbytes(self) -> int:

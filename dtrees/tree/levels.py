@@ -95,6 +95,9 @@ def add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules
     else:
         sums[at(level), 0] += weight
         sums[at(level), 1] += weighted_target(target, weight, rules)
+        if rules.square_scale:
+            deviation = (target - rules.centre) * rules.scale
+            sums[at(level), 2] += int(deviation * deviation * weight * rules.square_scale)
 
 
 @kernel

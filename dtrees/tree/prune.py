@@ -50,7 +50,8 @@ def prune(draft: Draft, is_split: Array, n_pure: int) -> Draft:
     """The draft with only these splits, numbered as the grower would have numbered them."""
     n_leaves = int(is_split.sum()) + 1
     n_values = min(n_leaves, len(draft.sums) + len(draft.nodes) // 2 + 1 - n_leaves)
-    pruned = Draft.allocate(2 * n_leaves - 1, n_values, n_pure, draft.sets.shape[1])
+    widths = draft.sets.shape[1], draft.notes.shape[1]
+    pruned = Draft.allocate(2 * n_leaves - 1, n_values, n_pure, *widths)
     stack = np.empty((len(draft.nodes) // 2 + 2, 2), np.int64)
     return pruned.first(*_prune(draft, is_split, n_pure, stack, pruned))
 
@@ -71,6 +72,8 @@ def _prune(
             pruned.nodes[new] = with_children(node, n_nodes)
             for word in range(draft.sets.shape[1]):
                 pruned.sets[new, word] = draft.sets[old, word]
+            for note in range(draft.notes.shape[1]):
+                pruned.notes[new, note] = draft.notes[old, note]
             for side in (1, 0):
                 stack[n_pending, 0], stack[n_pending, 1] = left_child(node) + side, n_nodes + side
                 n_pending += 1

@@ -107,6 +107,17 @@ class Rules(NamedTuple):
     random_cuts: bool = False  # one for each candidate, as in extra trees
     set_words: int = 0  # if not 0, levels are ordered at each node, and their sets take this many
     l2: float = 0.0  # added to the weight of each side of a cut
+    square_scale: float = 0.0  # if not 0, a third sum holds the targets' squares times this
+
+
+class TreePlan(NamedTuple):
+    """What follows for one tree from the sums over its whole bag."""
+
+    root_key: int
+    bag_key: int
+    rules: Rules
+    ranks: Array
+    class_factors: Array  # for `balanced_subsample`, else empty
 
 
 @helper

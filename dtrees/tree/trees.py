@@ -24,7 +24,7 @@ class Trees(NamedTuple):
     starts: Array  # [tree, part]: where each tree starts in the uneven arrays, then their lengths
     nodes: Array
     sets: Array  # [node, word]; forests have no words
-    gains: Array  # [node, 1]: the fall in the tree's impurity; no column unless asked for
+    notes: Array  # [node, note]: those of a classic tree, or for pruning the gain; else none
     values: Array  # [row, output]: the shares of the classes, or the mean
     leaf_weights: Array  # in the order of the nodes; a row of average weight counts one
     split_columns: Array  # the columns that gained anything
@@ -39,7 +39,7 @@ class Trees(NamedTuple):
             starts=np.array([[0, 0, 0, 0], [len(nodes), 0, 0, 0]], np.int64),
             nodes=nodes,
             sets=sets,
-            gains=np.empty((len(nodes), 0)),
+            notes=np.empty((len(nodes), 0)),
             values=np.empty((0, 1)),
             leaf_weights=np.empty(0, np.float32),
             split_columns=np.empty(0, np.uint32),
@@ -110,7 +110,7 @@ def finish(
         starts=np.array([[0] * len(sizes), sizes], np.int64),
         nodes=draft.nodes.copy(),
         sets=draft.sets.copy(),
-        gains=np.empty((len(draft.nodes), 0)),
+        notes=np.empty((len(draft.nodes), 0)),
         values=values,
         leaf_weights=leaf_weights,
         split_columns=columns,

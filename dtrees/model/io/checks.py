@@ -8,6 +8,7 @@ from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
 from dtrees.tree import Layout, Trees
+from dtrees.tree.draft import IS_LINK, N_NOTES
 from dtrees.tree.nodes import column_of, has_set, left_child
 
 
@@ -50,6 +51,9 @@ def _check_tree(tree: Trees, n_columns: int, n_pure: int) -> None:
     require((column_of(tree.nodes[splits]) < n_columns).all())
     require((tree.nodes[children == 0] < n_pure + len(tree.values)).all())
     require(tree.sets.shape[1] or not has_set(tree.nodes).any())
+    if tree.notes.shape[1]:  # a link is a split, and not the root
+        require(tree.notes.shape[1] == N_NOTES and not tree.notes[0, IS_LINK])
+        require(not tree.notes[children == 0, IS_LINK].any())
 
 
 def require(condition: Any) -> None:

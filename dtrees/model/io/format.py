@@ -32,12 +32,23 @@ _KINDS = ("empty", "number", "boolean", "text", "date", "zoned_date", "duration"
 _TYPES = {  # of the arrays, by their number of dimensions
     1: {
         np.int64: ("nodes", "edge_starts", "first_entries"),
-        np.float64: ("column_shares", "edges", "class_weights", "baseline", "points"),
+        np.float64: (
+            "column_shares",
+            "edges",
+            "class_weights",
+            "baseline",
+            "points",
+            "leaf_errors",
+        ),
         np.float32: ("leaf_weights", "shares"),
         np.uint32: ("split_columns",),
         np.uint16: ("places",),
     },
-    2: {np.int64: ("starts", "sets", "bags"), np.float64: ("values",), np.uint16: ("ranks",)},
+    2: {
+        np.int64: ("starts", "sets", "bags"),
+        np.float64: ("values", "notes"),
+        np.uint16: ("ranks",),
+    },
 }
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
@@ -110,6 +121,10 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
         arrays["baseline"] = model.baseline
     elif isinstance(model, Averaged) and model.leaf_targets is not None:
         arrays |= _LEAF_TARGETS.pack(model.leaf_targets)
+    if (errors := getattr(model, "leaf_errors", None)) is not None:
+        arrays["leaf_errors"] = errors
+    if model.trees.notes.size:
+        arrays["notes"] = model.trees.notes
     metadata |= {"saved_by": dtrees.__version__} | _FIT.pack(fit)
     metadata |= {"estimator": estimator} if estimator else {}
     return Contents(metadata, arrays | _TREES.pack(model.trees))
@@ -200,11 +215,14 @@ def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Ensembl
     if "points" in arrays:
         check_leaf_targets(leaf_targets := LeafTargets(**_LEAF_TARGETS.unpack(arrays)), trees)
     zeros, votes_hard = np.zeros(target.n_outputs), bool(metadata["votes_hard"])
-    return Averaged(schema, target, trees, origin, zeros, votes_hard, leaf_targets)
+    errors = arrays.get("leaf_errors")
+    require(errors is None or (trees.n_trees == 1 and len(errors) == len(trees.leaf_weights)))
+    return Averaged(schema, target, trees, origin, zeros, votes_hard, leaf_targets, errors)
 
 
 def _unpack_trees(arrays: dict[str, Array], layout: Layout, leaves: Target) -> Trees:
-    trees = Trees(**_TREES.unpack(arrays), gains=np.empty((len(arrays["nodes"]), 0)))
+    notes = arrays.get("notes", np.empty((len(arrays["nodes"]), 0)))
+    trees = Trees(**_TREES.unpack(arrays), notes=notes)
     check_trees(trees, layout, leaves)
     return trees
 

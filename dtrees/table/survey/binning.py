@@ -41,7 +41,7 @@ def make_schema(
     counted = dict(zip(questions.category_columns, survey.levels, strict=True))
     levels = {column: _by_frequency(counts) for column, counts in counted.items()}
     for column, order in questions.orders.items():
-        n_bins = min(len(order), questions.max_bins)
+        n_bins = min(len(order), questions.max_levels)
         codes = {name: 1 + place * n_bins // len(order) for place, name in enumerate(order)}
         levels[column] = Levels(codes, is_ordered=True)
     levels = dict(sorted(levels.items()))

@@ -33,6 +33,7 @@ class Questions:
     orders: dict[int, list[str]]
     survey_target: SurveyTarget
     max_bins: int
+    max_levels: int
     sampled_share: float
     is_lazy: bool = False
 
@@ -50,6 +51,7 @@ class Questions:
             [column for column in np.flatnonzero(has_levels).tolist() if column not in orders],
             orders,
             survey_target,
+            max_bins,
             max_bins,
             min(1.0, sample_size(len(has_values), max_bins) / n_rows),
         )
@@ -125,7 +127,7 @@ def survey_chunk(chunk: Part, questions: Questions) -> Survey:
         indices, names = as_levels(column_at(cells, column), Kind(questions.kinds[column]))
         present = set(_count(indices, names))
         in_sample = _count(indices[sampled], names)
-        limit = questions.max_bins
+        limit = questions.max_levels
         levels.append(LevelCounts(_within(present, limit), in_sample, limit))
 
     target = questions.survey_target(chunk, rows[sampled])

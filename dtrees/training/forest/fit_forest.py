@@ -43,7 +43,16 @@ def fit_forest(
         return journal.has_trees(one.target)
 
     table = in_codes_to_resume(table, settings, earlier, has_stored_trees)
-    builder = replace(builder, layout=table.schema.layout)
+    return fit_with(replace(builder, layout=table.schema.layout), table, runner, settings, earlier)
+
+
+def fit_with(
+    builder: Builder,
+    table: EncodedTable,
+    runner: Runner,
+    settings: ForestSettings,
+    earlier: Ensemble | None = None,
+) -> Fit:
     strategy, table = arrange(settings.strategy, table, runner)
     builder, finished = grow_trees(builder, table, settings, strategy, runner, earlier)
     # Gathering takes the finished trees, so those that workers will score are set aside first.

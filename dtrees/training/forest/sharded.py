@@ -22,22 +22,20 @@ from dtrees.training.finished import FinishedTrees
 from dtrees.training.sizing import ShardSizes, shard_sizes
 from dtrees.tree import Block, Predictor, Rules
 from dtrees.tree.bag import SAMPLE, bag_buffer, draw_bag
-from dtrees.tree.builder import Builder, TreePlan
+from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
-from dtrees.tree.grow import cart_rule
 from dtrees.tree.grow.block_histograms import sum_histograms
 from dtrees.tree.grow.by_level import LevelGrower
-from dtrees.tree.grow.cart_rule import CartRule, Question, SmallNode
-from dtrees.tree.grow.depth_first import grow
 from dtrees.tree.grow.sorting import sort_by_slot
-from dtrees.tree.grow.summed import Scratch
+from dtrees.tree.grow.top import QUESTION_BYTES, Question, SmallNode, TopRule
 from dtrees.tree.levels import gather_ranked, level_sums
 from dtrees.tree.predict.traverse import route
+from dtrees.tree.rules import TreePlan
 
 _MOST_TREES_IN_A_GROUP = 32
 _BUCKETS_PER_THREAD = 8  # in one shuffle, so that little time is lost to its last ones
 
-_Top = LevelGrower[CartRule]
+_Top = LevelGrower[TopRule]
 _Piece = list[tuple[Array, Array]]  # for each root of a bucket: some of its codes and samples
 
 
@@ -86,7 +84,7 @@ class _Coordinator:
 
     def _plan(self, indices: list[int], subtree_rows: int) -> dict[int, _Top]:
         builder = self._builder
-        scratch = Scratch.allocate(builder.layout, builder.rules, self._table.schema.code_type)
+        rule_for = builder.top_rules(self._table.schema.code_type, subtree_rows)
         tops: dict[int, _Top] = {}
         for attempt in itertools.count():
             keys = {one: builder.bag_key(one, attempt) for one in indices if one not in tops}
@@ -96,12 +94,12 @@ class _Coordinator:
             for (index, key), bag in zip(keys.items(), bags.items, strict=True):
                 if bag.n_rows:
                     plan = builder.plan(index, key, bag.n_rows, bag.sums)
-                    tops[index] = CartRule(plan, scratch, subtree_rows).start(bag.n_rows)
+                    tops[index] = rule_for(plan).start(bag.n_rows)
         return tops
 
     def _finish(self, wave: dict[int, _Top], sizes: ShardSizes) -> None:
         runner, builder = self._runner, self._shared_builder
-        buckets: list[tuple[CartRule, list[SmallNode]]] = []
+        buckets: list[tuple[TopRule, list[SmallNode]]] = []
         calls = []
         for top in filter(lambda top: top.rule.small, wave.values()):
             rule, packed = top.rule, _pack(top.rule.small, sizes.bucket_rows)
@@ -128,7 +126,7 @@ class _Coordinator:
             draft, rows = top.rule.assemble(top), range(self._table.n_rows)
             self._finished.add(index, self._builder.finish(draft, top.rule.plan, rows))
 
-    def _foresee(self, rule: CartRule) -> None:
+    def _foresee(self, rule: TopRule) -> None:
         """Even one tree may be too large for this process."""
         n_grown = sum(one.n_rows for one in rule.small if one.node in rule.subtrees)
         n_bytes = sum(draft.nbytes for draft in rule.subtrees.values())
@@ -143,7 +141,7 @@ def _next_round(tops: dict[int, _Top]) -> list[_Top]:
     """The first trees whose answers fit in one round."""
     asking = [top for top in tops.values() if top.question is not None]
     n_bytes = np.cumsum([top.question.n_bytes for top in asking])
-    return asking[: max(1, int((n_bytes <= cart_rule.QUESTION_BYTES).sum()))]
+    return asking[: max(1, int((n_bytes <= QUESTION_BYTES).sum()))]
 
 
 def _next_wave(tops: dict[int, _Top], sizes: ShardSizes, n_threads: int) -> dict[int, _Top]:
@@ -207,6 +205,6 @@ def _grow_subtrees(
         samples = np.concatenate([piece[place][1] for piece in pieces], dtype=SAMPLE)
         assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
         samples["row"] = np.arange(len(samples))
-        draft = grow(codes, samples, builder.layout, rules, root.key, root.depth)
+        draft = builder.grow(codes, samples, rules, root.key, root.depth)
         drafts.append(Draft(*(array.copy() for array in draft)))
     return drafts

@@ -15,6 +15,7 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.forest.building import ForestSettings, make_builder
 from dtrees.training.forest.fit_forest import fit_forest, grow_trees
 from dtrees.training.settings import class_weights
+from dtrees.training.single.leaf_errors import with_leaf_errors
 from dtrees.training.sizing import arrange
 from dtrees.tree import Block, Builder, Predictor, Trees, find_leaves
 from dtrees.tree.bag import Sampling, draw_bag
@@ -39,7 +40,7 @@ def fit_tree(table: EncodedTable, runner: Runner, settings: ForestSettings) -> F
     alpha = settings.ccp_alpha
     alpha = _choose_alpha(table, settings, runner) if alpha == "cv" else float(alpha)
     fit = fit_forest(table, runner, replace(settings, ccp_alpha=alpha))
-    return replace(fit, attributes={"ccp_alpha_": alpha})
+    return replace(with_leaf_errors(fit, table), attributes={"ccp_alpha_": alpha})
 
 
 def pruning_path(
@@ -99,7 +100,7 @@ def _balance(builder: Builder, table: EncodedTable) -> Array:
 
 
 def _links(tree: Trees) -> Links:
-    return weakest_links(tree.nodes, tree.gains[:, 0])
+    return weakest_links(tree.nodes, tree.notes[:, 0])
 
 
 def _error_changes(block: Block, path: _Path, sampling: Sampling, target: Target) -> ExactSums:

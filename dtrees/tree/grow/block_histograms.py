@@ -1,5 +1,6 @@
 """What a block contributes to the top of a tree that is grown over many blocks."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,11 @@ class Histograms(NamedTuple):
     def __add__(self, other: "Histograms") -> "Histograms":  # type: ignore[override]
         extremes = np.maximum(self.extremes, other.extremes)
         return Histograms(self.cells + other.cells, extremes, self.bits | other.bits)
+
+    def shared_target(self, slot: int) -> float:
+        """That of a node whose rows all agree, else NaN."""
+        highest, lowest = self.extremes[slot] * (1, -1)
+        return float(lowest) if lowest == highest else math.nan
 
     def __sizeof__(self) -> int:
         return self.cells.nbytes + self.bits.nbytes

@@ -89,7 +89,7 @@ class LevelGrower(Generic[Rule]):
 
     def learn(self, answer: Any) -> None:
         """Search the open nodes, and split until the rule has its next question."""
-        self._queue(self.rule.search(self, answer))
+        self.queue(self.rule.search(self, answer))
         while self._frontier and self.n_splits + 1 < self.rules.max_leaves:
             *_, parents, kept = heapq.heappop(self._frontier)
             children = np.arange(self.n_nodes, self.n_nodes + 2 * len(parents))
@@ -99,7 +99,7 @@ class LevelGrower(Generic[Rule]):
                 break
         self.question = self.rule.question(self)
 
-    def _queue(self, found: Found) -> None:
+    def queue(self, found: Found) -> None:
         """The best split goes first if leaves are limited, else the deepest, to bound memory."""
         is_best_first = self.rules.max_leaves != UNLIMITED
         urgency, size = (

@@ -1,0 +1,201 @@
+"""The classic single trees: ID3, C4.5, CHAID and conditional inference."""
+
+import functools
+from typing import Any, ClassVar
+
+from dtrees.estimators.base import Classifier, Regressor
+from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_CHAID
+from dtrees.estimators.single_trees import SingleTree
+from dtrees.training.fit import Trainer
+from dtrees.training.reading import Request
+from dtrees.training.single.fit_classic import ClassicSettings, fit_classic
+from dtrees.tree.classic.c45 import C45
+from dtrees.tree.classic.chaid import CHAID as CHAID_RULE
+from dtrees.tree.classic.conditional import CONDITIONAL
+from dtrees.tree.classic.id3 import ID3
+from dtrees.tree.classic.pessimistic import splits_to_keep
+from dtrees.tree.rules import MOST_CODES_IN_A_SET
+
+_MOST_LEVELS, _MOST_LEVELS_IN_SETS = 65535, MOST_CODES_IN_A_SET - 1
+
+
+class ClassicTree(SingleTree):
+    max_depth: int | None = None
+
+    _allowed = FOR_ALL_ROWS
+    _criterion: ClassVar[str]  # by which views and importances measure its splits
+
+    def _rule(self) -> dict[str, Any]:
+        """Its `ClassicSettings`, beyond those that have the names of its parameters."""
+        raise NotImplementedError
+
+    def _reading(self) -> dict[str, Any]:
+        """Where its `Request` differs from the usual one."""
+        return {}
+
+    def _request(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Request:
+        return super()._request(X, y, sample_weight, groups)._replace(**self._reading())
+
+    def _trainer(self, request: Request, **extras: Any) -> Trainer:
+        settings = self._settings(ClassicSettings, criterion=self._criterion, **self._rule())
+        return functools.partial(fit_classic, settings=settings)
+
+
+class ID3Classifier(ClassicTree, Classifier):
+    """Quinlan's ID3: a branch for each level or range, by information gain, without pruning.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [["sun"], ["fog"], ["rain"]] * 10, ["walk", "bus", "car"] * 10
+    >>> model = dtrees.ID3Classifier().fit(X, y)
+    >>> model.get_depth(), model.get_n_leaves()
+    (1, 3)
+    """
+
+    max_bins: int = 10
+    min_samples_split: float = 2
+
+    _criterion = "entropy"
+
+    def _rule(self) -> dict[str, Any]:
+        return {"learner": ID3}
+
+    def _reading(self) -> dict[str, Any]:
+        return {"max_levels": _MOST_LEVELS}
+
+
+class C45Classifier(ClassicTree, Classifier):
+    """Quinlan's C4.5: a branch for each level or a cut in a number, by gain ratio, then pruned.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [["sun"], ["fog"], ["rain"]] * 10, ["walk", "bus", "car"] * 10
+    >>> dtrees.C45Classifier().fit(X, y).predict([["fog"]]).tolist()
+    ['bus']
+    """
+
+    confidence: float | None = 0.25
+    min_samples_leaf: float = 2
+    max_bins: int = 65535
+
+    _criterion = "entropy"
+
+    def _rule(self) -> dict[str, Any]:
+        pruning = functools.partial(splits_to_keep, confidence=self.confidence)
+        return {"learner": C45, "pruning": pruning}
+
+
+class CHAID(ClassicTree):
+    alpha_merge: float = 0.05
+    alpha_split: float = 0.05
+    max_depth: int | None = 3
+    min_samples_split: float = 100
+    min_samples_leaf: float = 50
+    max_bins: int = 10
+
+    _allowed = FOR_ALL_ROWS | FOR_CHAID
+    _has_tests = True
+
+    def _rule(self) -> dict[str, Any]:
+        return {"learner": CHAID_RULE, "alpha": self.alpha_split}
+
+    def _reading(self) -> dict[str, Any]:
+        return {"max_levels": _MOST_LEVELS_IN_SETS}
+
+
+class CHAIDClassifier(CHAID, Classifier):
+    """Kass's CHAID: levels that do not differ are merged, and chi-square tests choose the splits.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [["sun"], ["fog"], ["rain"]] * 60, ["walk", "bus", "bus"] * 60
+    >>> print(dtrees.export_text(dtrees.CHAIDClassifier().fit(X, y)), end="")
+    x0 is not sun: bus (100%), from 120 rows
+    x0 is sun: walk (100%), from 60 rows
+    """
+
+    _criterion = "gini"
+
+
+class CHAIDRegressor(CHAID, Regressor):
+    """CHAID for a numeric target, with F tests.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [["sun"], ["fog"], ["rain"]] * 60, [10.0, 25.0, 40.0] * 60
+    >>> dtrees.CHAIDRegressor().fit(X, y).predict([["fog"]]).tolist()
+    [25.0]
+    """
+
+    _criterion = "squared_error"
+
+
+class ConditionalTree(ClassicTree):
+    alpha: float = 0.05
+    min_samples_split: float = 20
+    min_samples_leaf: float = 7
+    max_bins: int = 65535
+
+    _has_tests = True
+
+    def _rule(self) -> dict[str, Any]:
+        return {"learner": CONDITIONAL}
+
+    def _reading(self) -> dict[str, Any]:
+        return {"max_levels": min(self.max_bins, _MOST_LEVELS_IN_SETS), "wants_bin_values": True}
+
+
+class ConditionalTreeClassifier(ConditionalTree, Classifier):
+    """A conditional inference tree: permutation tests choose each column, and when to stop.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> dtrees.ConditionalTreeClassifier().fit(X, y).predict([[0], [3]]).tolist()
+    ['low', 'high']
+    """
+
+    _criterion = "gini"
+
+
+class ConditionalTreeRegressor(ConditionalTree, Regressor):
+    """A conditional inference tree for a numeric target.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    >>> dtrees.ConditionalTreeRegressor().fit(X, y).predict([[0], [3]]).tolist()
+    [1.0, 5.0]
+    """
+
+    _criterion = "squared_error"

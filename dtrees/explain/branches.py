@@ -1,0 +1,82 @@
+"""The branches of each split, and the condition that leads to each, in the user's own terms."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.explain import wording
+from dtrees.kernels import Array
+from dtrees.model.tree_view import TreeView
+from dtrees.table.schema import Schema
+from dtrees.tree.draft import OWN_LEVEL
+from dtrees.tree.nodes import MISSING, column_of, cut_of, has_set, missing_goes_right
+
+
+class Branch(NamedTuple):
+    node: int
+    codes: Array | range  # that lead there, but for that of the gaps
+    has_gaps: bool
+
+
+class Branching:
+    def __init__(self, view: TreeView, schema: Schema) -> None:
+        self._view, self._schema, self._own_levels = view, schema, view.note(OWN_LEVEL)
+        self._levels = functools.cache(functools.partial(wording.levels_by_code, schema))
+
+    def of(self, node: int, earlier: Branch | None) -> list[Branch]:
+        """`earlier` is the last branch on the way here that was of the same column."""
+        column = column_of(self._view.tree.nodes[node])
+        codes: Array | range = range(MISSING + 1, self._schema.layout.n_codes[column])
+        if column in self._schema.levels:
+            codes = np.array(codes) if earlier is None else earlier.codes
+        return list(self._below(Branch(node, codes, earlier is None or earlier.has_gaps)))
+
+    def _below(self, above: Branch) -> Iterator[Branch]:
+        view, (node, codes, has_gaps) = self._view, above
+        split, cut = view.tree.nodes[node], int(cut_of(view.tree.nodes[node]))
+        gaps_go_right = missing_goes_right(split)
+        if isinstance(codes, range):
+            n_left = max(0, cut + 1 - codes.start)
+            halves: list[Array | range] = [codes[:n_left], codes[n_left:]]
+        else:
+            is_plain = view.tree.notes.shape[1] and not has_set(split)  # and may have many levels
+            is_right = codes > cut if is_plain else view.sides(node)[codes]
+            halves = [codes[~is_right], codes[is_right]]
+            gaps_go_right = view.sides(node)[MISSING] if has_set(split) else gaps_go_right
+        for side, half in enumerate(halves):
+            branch = Branch(
+                int(view.children[node]) + side, half, has_gaps and gaps_go_right == side
+            )
+            yield from self._below(branch) if view.is_link[branch.node] else [branch]
+
+    def conditions(self, node: int, branches: list[Branch], most_levels: int | None) -> list[str]:
+        """What follows the column's name, for each branch."""
+        column, weights = column_of(self._view.tree.nodes[node]), self._view.weights
+        if column in self._schema.levels:
+            conditions = wording.level_conditions(self._names(node, branches), most_levels)
+        else:
+            spans = [
+                range(one.codes[0], one.codes[-1] + 1) if len(one.codes) else range(0)
+                for one in branches
+            ]
+            conditions = [wording.range_condition(self._schema, column, span) for span in spans]
+        # Gaps follow the largest branch unless the split learned otherwise, which alone is said.
+        largest = max(weights[one.node] for one in branches)
+        return [
+            text + " or missing" * bool(one.has_gaps and weights[one.node] < largest)
+            if text != wording.IS_MISSING
+            else text
+            for text, one in zip(conditions, branches, strict=True)
+        ]
+
+    def _names(self, node: int, branches: list[Branch]) -> list[list[str]]:
+        """A branch that has one level of its own goes by that, whichever others follow it."""
+        by_code = self._levels(int(column_of(self._view.tree.nodes[node])))
+        own, names = int(self._own_levels[node]) - 1, []
+        for branch in branches:
+            codes = np.asarray(branch.codes).tolist()
+            codes = [own] if own in [*codes, *[MISSING] * bool(branch.has_gaps)] else codes
+            names.append([name for code in codes for name in by_code.get(code, [])])
+        return names

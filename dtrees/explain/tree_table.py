@@ -1,0 +1,59 @@
+"""Trees as a table of their nodes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtrees.estimators.functions import with_trees
+from dtrees.estimators.glossary import documented
+from dtrees.explain.captions import TreeOutline
+
+
+@documented
+def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
+    """A row for each node, with each tree's root first. A split of many branches is one node.
+
+    $parameters
+
+    Returns
+    -------
+    DataFrame
+        The columns `tree`, `node`, `parent` (-1 for a root), `depth`, `rule` (how a row gets here
+        from the parent), `feature` (that it splits on), `rows`, `impurity`, `gain`, `p_value`
+        where tests chose the splits, and `value` or `count_<label>`.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> nodes = dtrees.to_frame(dtrees.DecisionTreeClassifier().fit(X, y))
+    >>> nodes["rule"].tolist(), nodes["impurity"].tolist()
+    (['all rows', 'x0 <= 1.5', 'x0 > 1.5'], [0.5, 0.0, 0.0])
+    """
+    n_trees = with_trees(model, "to_frame").trees.n_trees
+    outlines = {
+        one: TreeOutline(model, one) for one in (range(n_trees) if tree is None else [tree])
+    }
+    frames = [_nodes_of(outline, number % n_trees) for number, outline in outlines.items()]
+    nodes = pd.concat(frames, ignore_index=True)
+    return nodes if getattr(model, "_has_tests", False) else nodes.drop(columns="p_value")
+
+
+def _nodes_of(outline: TreeOutline, tree: int) -> pd.DataFrame:
+    captions = sorted(outline.captions(None, None), key=lambda caption: caption.node)
+    view, figures, nodes = outline.view, outline.figures, [caption.node for caption in captions]
+    columns = {
+        "tree": tree,
+        "node": view.numbers[nodes],
+        "parent": np.append(-1, view.numbers[view.heads[nodes[1:]]]),
+        "depth": view.depths[nodes],
+        "rule": ["all rows", *(f"{one.parent_feature} {one.condition}" for one in captions[1:])],
+        "feature": pd.Series([caption.feature for caption in captions], dtype=object),
+        "rows": view.weights[nodes],
+        "impurity": figures.impurities[nodes],
+        "gain": figures.gains[nodes],
+        "p_value": np.exp(figures.log_p[nodes]),
+    }
+    counts = {f"count_{name}": figures.counts[nodes, at] for at, name in enumerate(outline.classes)}
+    return pd.DataFrame(columns | (counts or {"value": view.values[nodes, 0]}))

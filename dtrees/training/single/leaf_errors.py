@@ -1,0 +1,49 @@
+"""The mean squared error in each leaf of a single tree, from which views give its impurities."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.model.averaged import Averaged
+from dtrees.model.fitted import Fit
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.settings import ROOM_FOR_A_SUM
+from dtrees.tree import Block
+from dtrees.tree.bag import draw_bag
+from dtrees.tree.nodes import left_child
+
+
+def with_leaf_errors(fit: Fit, table: EncodedTable) -> Fit:
+    """A leaf of classes needs none, as its shares tell its impurity."""
+    model = fit.model
+    if model.target.n_pure or not isinstance(model, Averaged):
+        return fit
+    sampling, zero = model.origin.sampling, model.target.zero
+    # In units of the reach, the squares about the leaves' means are below the distances from zero.
+    plain, weighted, _ = table.totals.deviations.floats()
+    reach = float(table.total(_farthest, zero)) or 1.0
+    bound = (plain + weighted * sampling.rate * sampling.unit) / reach
+    scale = ROOM_FOR_A_SUM / max(bound, 1.0)
+    squares, weights = table.total(_sum_by_leaf, model, reach, scale)
+    return replace(fit, model=replace(model, leaf_errors=squares / scale / weights * reach * reach))
+
+
+class _Highest(float):
+    def __add__(self, other: float) -> "_Highest":
+        return _Highest(max(self, other))
+
+
+def _farthest(block: Block, centre: float) -> _Highest:
+    return _Highest(np.abs(block.targets[block.all_weights() > 0] - centre).max(initial=0))
+
+
+def _sum_by_leaf(block: Block, model: Averaged, reach: float, scale: float) -> Array:
+    samples, nodes = draw_bag(block, model.origin.sampling, 0), model.trees.nodes
+    leaves = model.leaves(block.codes)[samples["row"], 0]
+    errors = (samples["target"] - model.trees.values[nodes[leaves], 0]) / reach
+    places = (np.cumsum(left_child(nodes) == 0) - 1)[leaves]
+    sums = np.zeros((2, len(model.trees.leaf_weights)), np.int64)
+    np.add.at(sums[0], places, (errors * errors * samples["weight"] * scale).astype(np.int64))
+    np.add.at(sums[1], places, samples["weight"].astype(np.int64))
+    return sums

@@ -1,0 +1,117 @@
+"""What all split rules share that grow the top of a tree from rows in many blocks.
+
+A node that is small enough is set aside, to be finished where its rows are gathered.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.tree.draft import Draft, graft
+from dtrees.tree.grow.block_histograms import Histograms, Query
+from dtrees.tree.grow.by_level import LevelGrower, SplitRule
+from dtrees.tree.levels import weights_in
+from dtrees.tree.nodes import left_child
+from dtrees.tree.predict.walk import Predictor
+from dtrees.tree.prune import prune
+from dtrees.tree.rules import UNLIMITED, Layout, TreePlan
+from dtrees.tree.split.criteria import count_pure
+from dtrees.tree.trees import Trees
+
+QUESTION_BYTES = 2**24  # of the histograms that one block returns
+
+
+class SmallNode(NamedTuple):
+    """The root of a subtree that is still to be grown."""
+
+    node: int
+    key: int
+    depth: int
+    n_rows: int
+
+
+class Question(NamedTuple):
+    plan: TreePlan
+    router: Predictor
+    query: Query
+    n_bytes: int  # of the answer
+
+
+class TopRule(SplitRule):
+    n_notes = 0  # on each of its nodes
+
+    def __init__(self, plan: TreePlan, layout: Layout, most_rows: int) -> None:
+        """A node of at most `most_rows` is small."""
+        self.plan, self.layout, self._most_rows = plan, layout, most_rows
+        self.small: list[SmallNode] = []
+        self.subtrees: dict[int, Draft] = {}
+        self.open_nodes: dict[int, Array] = {}  # with the columns to ask for
+
+    def start(self, n_rows: int) -> LevelGrower[Self]:
+        """`max_leaves` is left to pruning, as it takes the subtrees' gains too."""
+        rules = self.plan.rules._replace(max_leaves=UNLIMITED)
+        return LevelGrower(self, rules, self.plan.root_key, np.array([0] * rules.n_sums + [n_rows]))
+
+    def set_aside(self, grower: LevelGrower[Any], node: int) -> bool:
+        """If it is small."""
+        table = grower.table
+        one = SmallNode(node, table.keys[node], table.depths[node], int(table.sums[node, -1]))
+        self.small += [one] * (one.n_rows <= self._most_rows)
+        return one.n_rows <= self._most_rows
+
+    def question(self, grower: LevelGrower[Any]) -> Question | None:
+        """About as many of the first open nodes as there is room for."""
+        layout, asked, n_bytes = self.layout, list[Array](), 0
+        for columns in self.open_nodes.values():
+            n_cells = int(layout.n_codes[columns].sum()) + 1
+            n_bytes += n_cells * grower.table.sums[0].nbytes + 4 * len(layout.n_codes)
+            asked.append(columns)
+            if n_bytes > QUESTION_BYTES:
+                break
+        if not asked:
+            return None
+        router = self.router(grower, list(self.open_nodes)[: len(asked)])
+        return Question(self.plan, router, Query.of(asked, layout), n_bytes)
+
+    def answered(
+        self, grower: LevelGrower[Any], answer: Histograms
+    ) -> Iterator[tuple[int, int, Array]]:
+        """The slot, number and columns of each node, which has its sums and is no longer open."""
+        for slot, node in enumerate(list(self.open_nodes)[: len(answer.bits)]):
+            grower.table.sums[node] = answer.cells[slot]
+            yield slot, node, self.open_nodes.pop(node)
+
+    def close(self, grower: LevelGrower[Any], node: int, shared_target: float) -> None:
+        """Make it a leaf."""
+        rules, sums = grower.rules, grower.table.sums[node, :-1]
+        n_pure = count_pure(rules)
+        is_pure = n_pure and not math.isnan(shared_target)
+        leaf = Draft.allocate(1, int(not is_pure), n_pure, rules.set_words, self.n_notes)
+        leaf.nodes[0] = shared_target if is_pure else n_pure
+        leaf.gains[0], leaf.weights[0] = 0.0, weights_in(sums, rules)
+        leaf.sums[:], leaf.shared_targets[:] = sums if n_pure else sums[1], shared_target
+        self.subtrees[node] = leaf
+
+    def router(self, grower: LevelGrower[Any], ends: list[int]) -> Predictor:
+        """A tree that gives each row the place of its node in this list, from 1, or else 0."""
+        nodes, sets = grower.table.nodes[: grower.n_nodes].copy(), grower.table.sets
+        nodes[ends] = np.arange(1, len(ends) + 1)
+        tree = Trees.skeleton(nodes, sets[: len(nodes)].copy(), self.plan.ranks)
+        return Predictor(tree, self.layout)
+
+    def top(self, grower: LevelGrower[Any]) -> Draft:
+        table, rules = grower.table, grower.rules
+        blank = Draft.allocate(len(table.nodes), 0, count_pure(rules), 0, self.n_notes)
+        weights = weights_in(table.sums, rules)
+        top = blank._replace(nodes=table.nodes, gains=table.gains, weights=weights, sets=table.sets)
+        return top.first(grower.n_nodes, 0)
+
+    def assemble(self, grower: LevelGrower[Any]) -> Draft:
+        """The whole tree, once `subtrees` has one for each small node."""
+        n_pure = count_pure(grower.rules)
+        whole = graft(self.top(grower), self.subtrees, n_pure)
+        self.subtrees.clear()
+        return prune(whole, left_child(whole.nodes) > 0, n_pure)
