@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from dtrees.estimators.functions import evaluate as evaluate
     from dtrees.estimators.functions import to_onnx as to_onnx
     from dtrees.estimators.functions import to_treelite as to_treelite
+    from dtrees.estimators.mars import MARSClassifier as MARSClassifier
+    from dtrees.estimators.mars import MARSRegressor as MARSRegressor
     from dtrees.estimators.saving import load as load
     from dtrees.estimators.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from dtrees.estimators.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
@@ -50,6 +52,7 @@ _NAMES_BY_MODULE = {
         "RandomForestRegressor",
     ],
     "estimators.functions": ["evaluate", "to_onnx", "to_treelite"],
+    "estimators.mars": ["MARSClassifier", "MARSRegressor"],
     "estimators.saving": ["load"],
     "estimators.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "estimators.submission": ["attach", "jobs", "submit"],

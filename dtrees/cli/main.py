@@ -16,6 +16,7 @@ FAMILIES = {
     "extra-trees": "ExtraTrees",
     "tree": "DecisionTree",
     "boosting": "GradientBoosting",
+    "mars": "MARS",
 }
 _USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
 

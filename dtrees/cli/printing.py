@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dtrees.estimators.summary import figures_of, headline, summarise
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.targets.target import Report
 
 _MOST_ROWS = 30
@@ -29,12 +29,15 @@ def print_model(estimator: Any, as_json: bool, in_full: bool = False) -> None:
         _print_table(["Leaves", "ccp_alpha"], [(summary["leaves"], f"{summary['ccp_alpha']:.4g}")])
     if losses := [(name, f"{loss:.6g}") for name, loss in summary["losses"].items()]:
         _print_table([f"After {summary['rounds']:,} rounds", summary["parameters"]["loss"]], losses)
+    if terms := summary["terms"]:
+        cells = [[*(row | {"coefficient": f"{row['coefficient']:.6g}"}).values()] for row in terms]
+        _print_table([name.title() for name in terms[0]], cells, None if in_full else _MOST_ROWS)
     ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
     rows = [(name, summary["columns"][name], f"{share:.4f}") for name, share in ranked]
     _print_table(["Feature", "Read as", "Importance"], rows, None if in_full else _MOST_ROWS)
 
 
-def print_evaluation(report: Report, model: Ensemble, as_json: bool) -> None:
+def print_evaluation(report: Report, model: Model, as_json: bool) -> None:
     if as_json:
         _print_json({"rows": report["rows_scored"], **report})
     else:
@@ -45,7 +48,7 @@ def _print_json(value: dict[str, Any]) -> None:
     click.echo(json.dumps(value, allow_nan=False))
 
 
-def _print_report(title: str, report: Report, model: Ensemble) -> None:
+def _print_report(title: str, report: Report, model: Model) -> None:
     _print_table([title, "Value"], list(figures_of(report, model).items()))
     if "rows_by_class" in report:
         rows = [

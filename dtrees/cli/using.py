@@ -12,7 +12,7 @@ from dtrees.cli.files.data import Data
 from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
 from dtrees.errors import InputError
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.model.io.storage import locate, replacing, shown
 from dtrees.model.prediction import Output, as_pandas
 from dtrees.runtime.runner import Runner
@@ -68,18 +68,18 @@ def predict(
         data.require(keep, "--keep names")
         table = data.read(Needs(_feature_kinds(ensemble, data), keep, others_may_differ=True))
         columns = ["prediction", *(ensemble.target.columns if proba else [])]
-        result = Output.of_codes(Ensemble.outputs, columns).keeping(keep, table)
+        result = Output.of_codes(Model.outputs, columns).keeping(keep, table)
         n_rows = write(_in_order(ensemble, table, result, runner))
     if output is not None:
         runner.progress.say(f"wrote {n_rows:,} predictions")
 
 
-def _feature_kinds(model: Ensemble, data: Data) -> dict[str, Kind | None]:
+def _feature_kinds(model: Model, data: Data) -> dict[str, Kind | None]:
     data.require(model.schema.names, "The model needs")
     return dict(zip(model.schema.names, map(Kind, model.schema.kinds), strict=True))
 
 
-def _in_order(model: Ensemble, table: Any, output: Output, runner: Runner) -> Iterator[Any]:
+def _in_order(model: Model, table: Any, output: Output, runner: Runner) -> Iterator[Any]:
     """The partitions of the result, of which only a few are in memory at a time."""
     source = Source.of(table, model.schema.selection.find_in(table), keep_partitions=True)
     calls, step = source.calls(_predict, runner.share(model), output), 2 * runner.n_threads
@@ -90,7 +90,7 @@ def _in_order(model: Ensemble, table: Any, output: Output, runner: Runner) -> It
             advance(len(frames))
 
 
-def _predict(part: Part, model: Ensemble, output: Output) -> pd.DataFrame:
+def _predict(part: Part, model: Model, output: Output) -> pd.DataFrame:
     outputs = output.compute(model, part)
     frame = as_pandas(model.target.decide(outputs), part.table, replace(output, columns=None))
     for position, name in enumerate((output.columns or [])[1:]):

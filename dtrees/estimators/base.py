@@ -18,6 +18,7 @@ from dtrees.estimators import saving
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import Allowed, allowed_for, draw_seed
 from dtrees.estimators.summary import summary_html
+from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
@@ -89,7 +90,7 @@ class TreeEstimator(BaseEstimator):
             documented(dataclass(eq=False, repr=False, kw_only=True)(cls))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Grow the trees, on the current Dask client if there is one, else on threads.
+        """Fit the model, on the current Dask client if there is one, else on threads.
 
         $parameters
 
@@ -128,7 +129,7 @@ class TreeEstimator(BaseEstimator):
         >>> model.predict([[0], [3]]).tolist()
         ['low', 'high']
         """
-        return self._predict(X, Output.of_codes(Ensemble.predictions), keep)
+        return self._predict(X, Output.of_codes(Model.predictions), keep)
 
     def apply(self, X: Any) -> Any:
         """For each row and tree, the number of the leaf that the row reaches.
@@ -149,7 +150,7 @@ class TreeEstimator(BaseEstimator):
         >>> model.apply(X).shape
         (40, 100)
         """
-        columns = [f"tree_{number}" for number in range(self._model.trees.n_trees)]
+        columns = [f"tree_{number}" for number in range(self._with_trees("apply").trees.n_trees)]
         return self._predict(X, Output.of_codes(Ensemble.leaves, columns))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -228,8 +229,17 @@ class TreeEstimator(BaseEstimator):
         return self._fit
 
     @property
-    def _model(self) -> Ensemble:
+    def _model(self) -> Model:
         return self._fitted.model
+
+    def _with_trees(self, purpose: str) -> Ensemble:
+        if not isinstance(model := self._model, Ensemble):
+            raise InputError(
+                f"{purpose} needs trees, and a {type(self).__name__} has none. It serves single "
+                "trees, forests and boosters. For this model, use its terms_, partial_dependence, "
+                "report or to_onnx."
+            )
+        return model
 
     def _runner(self) -> Runner:
         return current_runner(self.n_jobs, Progress(self.verbose))
@@ -400,7 +410,7 @@ class Classifier(ClassifierMixin, TreeEstimator):
         >>> model.classes_.tolist(), model.predict_proba([[3]]).tolist()
         (['high', 'low'], [[1.0, 0.0]])
         """
-        output = Output.of_codes(Ensemble.outputs, self._model.target.columns)
+        output = Output.of_codes(Model.outputs, self._model.target.columns)
         return self._predict(X, self._by_class(output, "probability"), keep)
 
     def predict_log_proba(self, X: Any) -> Any:
@@ -423,7 +433,7 @@ class Classifier(ClassifierMixin, TreeEstimator):
         """
         columns = [f"log_{name}" for name in self._model.target.columns]
         return self._predict(
-            X, self._by_class(Output.of_codes(Ensemble.log_outputs, columns), "log_probability")
+            X, self._by_class(Output.of_codes(Model.log_outputs, columns), "log_probability")
         )
 
     def _by_class(self, output: Output, name: str) -> Output:

@@ -1,13 +1,22 @@
 """The parameters that several families of estimators share."""
 
 from dataclasses import field
-from typing import Any
+from typing import Any, cast
 
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import TreeEstimator
+from dtrees.model.ensemble import Ensemble
 
 
-class Limited(TreeEstimator):
+class OfTrees(TreeEstimator):
+    """An estimator whose model is made of trees."""
+
+    @property
+    def _model(self) -> Ensemble:
+        return cast(Ensemble, self._fitted.model)
+
+
+class Limited(OfTrees):
     """The limits on growth of single trees and forests."""
 
     max_depth: int | None = None
@@ -20,7 +29,7 @@ class Limited(TreeEstimator):
     ccp_alpha: float | str = 0.0
 
 
-class Resumable(TreeEstimator):
+class Resumable(OfTrees):
     """An estimator of many trees, which can go on from finished ones."""
 
     n_estimators: int = field(default=100, kw_only=False)

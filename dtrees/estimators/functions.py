@@ -5,7 +5,9 @@ from typing import Any
 from dtrees.errors import InputTypeError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.glossary import documented
-from dtrees.model.exports import onnx_export, treelite_export
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.exports import onnx_export, onnx_spline, treelite_export
+from dtrees.model.spline import Spline
 from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
 
@@ -57,7 +59,7 @@ def to_treelite(model: Any) -> Any:
     >>> dtrees.to_treelite(model).num_tree
     100
     """
-    return treelite_export.build(checked(model)._model)
+    return treelite_export.build(with_trees(model, "to_treelite"))
 
 
 @documented
@@ -80,7 +82,14 @@ def to_onnx(model: Any) -> Any:
     >>> [output.name for output in dtrees.to_onnx(model).graph.output]
     ['probabilities']
     """
-    return onnx_export.build(checked(model)._model)
+    if isinstance(fitted := checked(model)._model, Spline):
+        return onnx_spline.build(fitted)
+    return onnx_export.build(with_trees(model, "to_onnx"))
+
+
+def with_trees(model: Any, purpose: str) -> Ensemble:
+    """The estimator's trees, or an error that starts with `purpose`, such as a function's name."""
+    return checked(model)._with_trees(purpose)
 
 
 def checked(model: Any) -> TreeEstimator:

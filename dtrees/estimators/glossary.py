@@ -196,6 +196,36 @@ ForestRegressor.oob_prediction_ : ndarray of shape (n_rows,)
     Each training row's prediction out of bag, or NaN if it was in every bag. Only with
     `oob_score` and in-memory input. `save` leaves it out.
 
+MARS
+====
+max_degree : int
+    The most factors in a term, up to 10. 1 gives an additive model, and 2 pairs of columns.
+max_terms : int or None
+    The most terms before pruning, with the intercept. A step takes at least two of them. None means
+    one more than twice the columns, from 21 to 201, where each indicator counts as a column.
+penalty : float or None
+    The degrees of freedom that a knot costs in `gcv_`. More keeps fewer terms. None means 2, or 3
+    if `max_degree` is above 1.
+MARS.max_bins : int
+    The most bins for a column, from 2 to 65,535. Their edges are the possible knots. Past so many
+    levels of a category, the rarest share one indicator.
+MARS.categorical_features : str, list or None
+    Columns to treat as categories, besides text and categoricals: names, positions or a mask. Each
+    level is an indicator.
+MARS.strategy : {"auto", "replicated", "sharded"}
+    How a cluster holds the rows: "replicated" in one piece, which must fit a worker, and "sharded"
+    spread over the workers, as "auto" does. Both give the same model.
+MARS.random_state : int, NumPy generator or None
+    It only sets `seed_`, as MARS draws nothing.
+MARS.feature_importances_ : ndarray of float
+    Each feature's share of the fall in squared error. A term's features share its part equally.
+MARS.terms_ : DataFrame
+    Each `term` in words, with its `coefficient`, the intercept first. Two classes have the log odds
+    of the second. Three or more have all terms once for each, named in a column `class`.
+MARS.gcv_ : float
+    The generalised cross-validation of the kept terms, which estimates the mean squared error on
+    new rows. For a classifier, it is that of least squares on the indicators of the classes.
+
 Boosters
 ========
 GradientBoosting.n_estimators : int

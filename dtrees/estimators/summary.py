@@ -4,7 +4,7 @@ from typing import Any
 
 import jinja2
 
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.targets.target import Report
 
 _MOST_FEATURES = 10
@@ -22,6 +22,10 @@ _TEMPLATE = """\
 {% if figures %}<table><tr><th style="text-align:left">Out of bag<th>
 {% for name, value in figures.items() %}<tr><td style="text-align:left">{{ name }}<td>{{ value }}
 {% endfor %}</table>{% endif %}
+{% if summary.terms %}<details style="width:100%" open><summary>Terms</summary><table>
+{% for row in summary.terms %}<tr>{% if "class" in row %}<td>{{ row["class"] }}{% endif %}
+<td>{{ "%.6g"|format(row.coefficient) }}<td style="text-align:left">{{ row.term }}
+{% endfor %}</table></details>{% endif %}
 <details style="width:100%"><summary>Parameters</summary>
 {% for name, value in summary.parameters.items() %}<code>{{ name }}={{ "%r"|format(value) }}</code>
 {% endfor %}</details>
@@ -39,13 +43,13 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "rows": model.origin.n_rows,
         "features": names,
         "columns": {name: model.schema.describe(column) for column, name in enumerate(names)},
-        "trees": model.trees.n_trees,
+        **model.sizes,
         "strategy": estimator.strategy_,
         "seed": model.origin.seed,
         "parameters": estimator._fitted.parameters,
-        "leaves": len(model.trees.leaf_weights),
         "ccp_alpha": getattr(estimator, "ccp_alpha_", None),
-        "rounds": model.n_rounds,
+        "terms": estimator.terms_.to_dict("records") if hasattr(estimator, "terms_") else None,
+        "gcv": estimator._fitted.attributes.get("gcv_"),
         "losses": {
             name: -float(scores[-1])
             for name in ("train", "validation")
@@ -59,13 +63,16 @@ def summarise(estimator: Any) -> dict[str, Any]:
 
 def headline(summary: dict[str, Any]) -> str:
     """What follows the model's name."""
-    counts = {"tree": summary["trees"], "row": summary["rows"], "feature": len(summary["features"])}
+    counts = {"tree": summary["trees"]}
+    if terms := summary["terms"]:
+        counts = {"term": sum(row.get("class") == terms[0].get("class") for row in terms)}
+    counts |= {"row": summary["rows"], "feature": len(summary["features"])}
     sizes = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
     target = f"of {summary['target']!r}" if summary["target"] else "of a target without a name"
     return f"{target}: {sizes}, strategy {summary['strategy']}, seed {summary['seed']}"
 
 
-def figures_of(report: Report, model: Ensemble) -> dict[str, str]:
+def figures_of(report: Report, model: Model) -> dict[str, str]:
     """The single figures of a report, named and written for people."""
     figures = {
         one.title: f"{report[key]:,.0f}" if abs(report[key]) >= 1000 else f"{report[key]:#.4g}"

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError, suggestion
-from dtrees.estimators.functions import checked
+from dtrees.estimators.functions import checked, with_trees
 from dtrees.estimators.glossary import documented
 from dtrees.explain import wording
 from dtrees.kernels import Array
 from dtrees.model.attribution import attributions
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.model.prediction import Output
 from dtrees.table.columns import Kind, as_numbers, kind_of, read_iso_dates
 from dtrees.training.scoring.sampling import Sample, sample_rows
@@ -40,7 +40,7 @@ def shap_values(model: Any, X: Any) -> Any:
     >>> dtrees.shap_values(model, [[0], [3]]).round(3).tolist()
     [[-2.0, 3.0], [2.0, 3.0]]
     """
-    fitted = checked(model)._model
+    fitted = with_trees(model, "shap_values")
     names = fitted.schema.names
     columns = fitted.target.for_each_output([*names, "base_" if "base" in names else "base"])
     return model._predict(X, Output.of_codes(attributions, columns))
@@ -82,8 +82,8 @@ def dependences(
         sample = sample_rows(fitted, model._rows(X, weights=weights), columns, max_rows, runner)
         frames = []
         for column in columns:
-            values, codes = _grid(fitted, sample, column, n_points)
-            calls = [(_mean_output, fitted, sample, column, code) for code in codes]
+            values, inputs = _grid(fitted, sample, column, n_points)
+            calls = [(_mean_output, fitted, sample, column, one) for one in inputs]
             index = pd.Index(values, name=fitted.schema.names[column])
             frames.append(pd.DataFrame(runner.local.gather(calls), index, fitted.target.columns))
     return frames
@@ -97,8 +97,8 @@ def _column_of(feature: Any, names: list[str]) -> int:
     raise InputError(f"The model has no feature {feature!r}. {suggestion(feature, names)}")
 
 
-def _grid(model: Ensemble, sample: Sample, column: int, n_points: int) -> tuple[Any, Array]:
-    """Values of a column, and their codes."""
+def _grid(model: Model, sample: Sample, column: int, n_points: int) -> tuple[Any, Array]:
+    """Values of a column, and the model's inputs for them."""
     is_present = sample.codes[:, column] != MISSING
     codes, kind = sample.codes[is_present, column], Kind(model.schema.kinds[column])
     if not len(codes):
@@ -116,10 +116,11 @@ def _grid(model: Ensemble, sample: Sample, column: int, n_points: int) -> tuple[
     if len(distinct) > n_points:
         quantiles = np.quantile(numbers, np.linspace(0.01, 0.99, n_points), method="lower")
         rows = rows[np.isin(distinct, quantiles)]
-    return [wording.as_typed(number, kind) for number in numbers[rows]], codes[rows]
+    inputs = sample.inputs[is_present, column]
+    return [wording.as_typed(number, kind) for number in numbers[rows]], inputs[rows]
 
 
-def _mean_output(model: Ensemble, sample: Sample, column: int, code: int) -> Array:
-    codes = sample.codes.copy()
-    codes[:, column] = code
-    return np.average(model.outputs(codes), axis=0, weights=sample.weights)
+def _mean_output(model: Model, sample: Sample, column: int, value: float) -> Array:
+    inputs = sample.inputs.copy()
+    inputs[:, column] = value
+    return np.average(model.outputs(inputs), axis=0, weights=sample.weights)

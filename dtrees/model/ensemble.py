@@ -1,6 +1,6 @@
 """A fitted ensemble: all that prediction needs, and where it came from."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -8,11 +8,13 @@ from typing import ClassVar, Self
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.model.base import Model
 from dtrees.model.scorer import ScoreSums
 from dtrees.model.tree_view import TreeView
+from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
-from dtrees.targets.target import Figure, Report, Scores, Target
+from dtrees.targets.target import Target
 from dtrees.tree import (
     BAG_VERSION,
     KERNEL_VERSION,
@@ -42,7 +44,7 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble(ABC):
+class Ensemble(Model):
     """Its outputs are `link((baseline + the trees' sum) / divisor)`. Subclasses supply those."""
 
     schema: Schema
@@ -66,10 +68,6 @@ class Ensemble(ABC):
     @abstractmethod
     def divisor(self) -> int: ...
 
-    @property
-    def link(self) -> str:
-        return "identity"
-
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(self.trees, self.schema.layout, self.leaf_target.n_pure)
@@ -91,25 +89,17 @@ class Ensemble(ABC):
         splits = nodes[left_child(nodes) > 0]
         return self.schema.cuts_at(column_of(splits), cut_of(splits))
 
+    def inputs(self, part: Part) -> Array:
+        return self.schema.encode_new_rows(part)
+
+    def quick_inputs(self, part: Part) -> Array:
+        return self.schema.encode_new_rows(part, self.few_cuts)
+
     def raw_scores(self, codes: Array) -> Array:
         sums = np.full((len(codes), len(self.baseline)), self.baseline)
         add_outputs(self.predictor, codes, sums)
         sums /= self.divisor
         return sums
-
-    def through_link(self, raw: Array) -> Array:
-        return raw
-
-    def outputs(self, codes: Array) -> Array:
-        """[row, output]: the probability of each class, or the one predicted value."""
-        return self.through_link(self.raw_scores(codes))
-
-    def log_outputs(self, codes: Array) -> Array:
-        with np.errstate(divide="ignore"):
-            return np.log(self.outputs(codes))
-
-    def predictions(self, codes: Array) -> Array:
-        return self.target.decide(self.outputs(codes))
 
     def leaves(self, codes: Array) -> Array:
         return find_leaves(self.predictor, codes)
@@ -118,18 +108,23 @@ class Ensemble(ABC):
     def score(self, block: Block) -> ScoreSums:
         """On rows that every tree has a say on."""
 
-    def own_figures(self, scores: Scores) -> Report:
-        return {}
+    @property
+    def steps_per_row(self) -> int:
+        return self.trees.n_trees
 
     @property
-    def figures(self) -> dict[str, Figure]:
-        return self.target.figures
+    def sizes(self) -> dict[str, int]:
+        n_leaves = len(self.trees.leaf_weights)
+        return {"trees": self.trees.n_trees, "leaves": n_leaves, "rounds": self.n_rounds}
 
     def view(self, tree: int) -> TreeView:
         return TreeView(self.predictor._replace(trees=self.trees.one(tree)))
 
     def first(self, n_rounds: int) -> Self:
         return replace(self, trees=self.trees.cut(0, n_rounds * self.trees_per_round))
+
+    def without_bulk(self) -> Self:
+        return self.first(0)
 
     def importances(self) -> Array:
         return self.trees.importances(len(self.schema.names))

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dtrees.kernels import Array
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.targets.target import Report
 
 
 @dataclass(frozen=True)
 class Fit:
-    model: Ensemble
+    model: Model
     strategy: str
     report: Report | None = None
     oob_outputs: Array | None = None  # for each row of a table in memory

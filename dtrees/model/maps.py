@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.kernels import Array
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.model.prediction import Output, by_column, compute, in_graph_once, with_gaps
 from dtrees.table import rasters
 from dtrees.table.containers import conform
@@ -16,7 +16,7 @@ from dtrees.table.parts import Part
 
 
 def predict_map(
-    model: Ensemble, raster: Any, features: list[int], output: Output, threads: int
+    model: Model, raster: Any, features: list[int], output: Output, threads: int
 ) -> Any:
     """Chunk by chunk as they are, since a prediction needs no order of the rows."""
     names = list(raster.data_vars)
@@ -46,7 +46,7 @@ def as_map(values: Any, grid: Any, raster: Any, output: Output) -> Any:
     return raster[[names[position] for position in output.kept]].assign({output.name: result})
 
 
-def _predict_cells(model: Ensemble, output: Output, threads: int, *arrays: Array) -> Array:
+def _predict_cells(model: Model, output: Output, threads: int, *arrays: Array) -> Array:
     """A cell in which every feature is missing has no result."""
     features = list(range(len(arrays)))
     cells = conform(rasters.as_frame(features, *arrays), [])

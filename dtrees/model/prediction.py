@@ -12,7 +12,7 @@ import pandas as pd
 
 from dtrees.errors import InputError, listing
 from dtrees.kernels import Array
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.table.containers import conform, is_lazy
 from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels, positions_of
@@ -36,7 +36,7 @@ class Output:
     def of_codes(
         compute: Callable[[Any, Array], Array], columns: list[str] | None = None
     ) -> "Output":
-        """The codes may serve only to walk this model's trees: see `Ensemble.few_cuts`."""
+        """Or other inputs. They may serve only this model: see `Model.quick_inputs`."""
         return Output(_FromCodes(compute), columns)
 
     def keeping(self, keep: Any, table: Any) -> "Output":
@@ -54,11 +54,11 @@ class Output:
 class _FromCodes:
     compute: Callable[[Any, Array], Array]
 
-    def __call__(self, model: Ensemble, part: Part) -> Array:
-        return self.compute(model, model.schema.encode_new_rows(part, model.few_cuts))
+    def __call__(self, model: Model, part: Part) -> Array:
+        return self.compute(model, model.quick_inputs(part))
 
 
-def predict(model: Ensemble, table: Any, features: list[int], output: Output, threads: int) -> Any:
+def predict(model: Model, table: Any, features: list[int], output: Output, threads: int) -> Any:
     if not is_lazy(table):
         values = compute(model, Part(0, table, features), output, threads)
         return values if output.kept is None else as_pandas(values, table, output, model)
@@ -79,7 +79,7 @@ def predict(model: Ensemble, table: Any, features: list[int], output: Output, th
     )
 
 
-def predict_part(part: Part, model: Ensemble, output: Output) -> Any:
+def predict_part(part: Part, model: Model, output: Output) -> Any:
     """The result for one partition of a Dask collection."""
     values = compute(model, part, output, threads=1)
     return as_pandas(values, part.table, output, model) if has_labels(part.table) else values
@@ -106,14 +106,14 @@ def run_rows(n_rows: int, n_columns: int, threads: int) -> int:
 
 
 def _predict_partition(
-    table: Any, model: Ensemble, features: list[int], output: Output, labels: Sequence[Any] = ()
+    table: Any, model: Model, features: list[int], output: Output, labels: Sequence[Any] = ()
 ) -> Any:
     table = conform(table, list(labels), [*features, *(output.kept or ())])
     return predict_part(Part(0, table, features), model, output)
 
 
-def compute(model: Ensemble, part: Part, output: Output, threads: int) -> Array:
-    threads = max(1, min(threads, len(part) * model.trees.n_trees // _FEWEST_STEPS_FOR_A_THREAD))
+def compute(model: Model, part: Part, output: Output, threads: int) -> Array:
+    threads = max(1, min(threads, len(part) * model.steps_per_row // _FEWEST_STEPS_FOR_A_THREAD))
     runs = list(part.chunks(run_rows(len(part), len(part.features), threads)))
     if len(runs) == 1:
         return output.compute(model, part)
@@ -125,7 +125,7 @@ def compute(model: Ensemble, part: Part, output: Output, threads: int) -> Array:
 
 
 def as_pandas(
-    values: Array, table: pd.DataFrame, output: Output, model: Ensemble | None = None
+    values: Array, table: pd.DataFrame, output: Output, model: Model | None = None
 ) -> pd.Series | pd.DataFrame:
     result: Any
     if output.columns is None:
@@ -150,7 +150,7 @@ def with_gaps(values: Array, has_result: Array) -> Array:
     return results
 
 
-def _column_type(values: Array, model: Ensemble | None) -> Any:
+def _column_type(values: Array, model: Model | None) -> Any:
     """Not inferred from the values, which would give an empty partition another type."""
     if values.dtype.kind not in "OU":
         return values.dtype

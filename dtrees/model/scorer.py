@@ -35,6 +35,17 @@ class ScoreSums(Additive):
 
 
 @dataclass(frozen=True)
+class PlainSums(Additive):
+    """Those of a model that has no trees to count the error by."""
+
+    scores: Scores
+    n_rows: int
+
+    def report(self) -> Report:
+        return self.scores.figures() | {"rows_scored": self.n_rows, "rows_unscored": 0}
+
+
+@dataclass(frozen=True)
 class Scorer:
     predictor: Predictor  # without trees, which come in batches
     target: Target

@@ -19,13 +19,16 @@ class TargetCoding(Protocol):
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]: ...
 
 
-def blank_block(part: Part, schema: Schema, target: TargetCoding) -> Block:
+def blank_block(
+    part: Part, schema: Schema, target: TargetCoding, keeps_values: bool = False
+) -> Block:
     return Block(
         codes=np.zeros((len(part), len(schema.names)), schema.code_type),
         targets=np.empty(len(part), target.code_type),
         weights=np.empty(0 if part.weights is None else len(part)),
         first_row=part.first_row,
         groups=np.empty(0 if part.groups is None else len(part), np.int64),
+        values=np.empty((len(part), len(schema.names)) if keeps_values else (0, 0)),
     )
 
 
@@ -36,7 +39,9 @@ def encode_part(
     whole = blank_block(part, schema, target) if whole is None else whole
     for chunk in part.chunks():
         block = _place_of(chunk, whole)
-        schema.encode(chunk.cells(), block.codes)
+        schema.encode(cells := chunk.cells(), block.codes)
+        if block.values.size:
+            schema.write_values(cells, block.codes, block.values)
         block.targets[:] = target.encode(chunk)[0]
         block.weights[:] = read_weights(chunk)
         block.groups[:] = read_groups(chunk)

@@ -131,6 +131,23 @@ class Schema:
             self.encode(chunk.cells(), codes[start : start + len(chunk)], True, cuts)
         return codes
 
+    def write_values(self, chunk: Chunk, codes: Array, values: Array) -> None:
+        """Write each number as it is, each level as its code, and NaN for a gap."""
+        numeric, rows = self._numeric_columns, np.arange(len(values))
+        for places, grid in grids_of(self._in_kinds_of_fit(chunk), numeric, self.kinds):
+            values[:, numeric[places]] = grid.take(rows).T
+        values[:, self.kinds == Kind.EMPTY] = np.nan
+        for column in self.levels:
+            values[:, column] = np.where(codes[:, column] == MISSING, np.nan, codes[:, column])
+
+    def values_of_new_rows(self, part: Part) -> Array:
+        values = np.empty((len(part), len(self.names)))
+        for chunk in part.chunks():
+            start = chunk.first_row - part.first_row
+            codes = self.encode_new_rows(chunk) if self.levels else np.empty(0)
+            self.write_values(chunk.cells(), codes, values[start : start + len(chunk)])
+        return values
+
     def equals(self, other: "Schema") -> bool:
         return np.array_equal(self.edges, other.edges) and self.levels == other.levels
 

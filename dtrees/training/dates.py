@@ -3,18 +3,18 @@
 import numpy as np
 
 from dtrees.errors import listing, warn
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.table.columns import Kind
 
 _TOP_IMPORTANCES = 3
 
 
-def warn_of_dates(model: Ensemble) -> None:
+def warn_of_dates(model: Model) -> None:
     schema, importances = model.schema, model.importances()
     top = np.argsort(-importances, kind="stable")[:_TOP_IMPORTANCES]
     top = top[importances[top] >= importances.mean() / 2]
     is_date = np.isin(schema.kinds[top], (Kind.DATE, Kind.ZONED_DATE)) & (importances[top] > 0)
-    if is_date.any():
+    if is_date.any() and not model.extrapolates:
         warn(
             f"The date in {listing(schema.names[column] for column in top[is_date])} is among the "
             "most important columns. Trees cannot extrapolate, and an out-of-bag score does not "

@@ -29,6 +29,7 @@ class EncodedTable:
     target_name: str | None = None
     target_findings: Any = None  # of the survey
     as_released: "Callable[[], EncodedTable] | None" = None  # if version 1 gave other codes
+    has_values: bool = False  # beside the codes
 
     @property
     def n_rows(self) -> int:
@@ -36,7 +37,7 @@ class EncodedTable:
 
     @property
     def row_bytes(self) -> int:
-        features = len(self.schema.names) * self.schema.code_type.itemsize
+        features = len(self.schema.names) * (self.schema.code_type.itemsize + 8 * self.has_values)
         return features + np.dtype(self.target.code_type).itemsize + 8 * (len(self.roles) - 1)
 
     @property

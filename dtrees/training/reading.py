@@ -41,6 +41,7 @@ class Request(NamedTuple):
     max_bins: int
     target_name: str | None
     checkpoint: Any  # where the trees will go
+    keeps_values: bool = False  # in the blocks, beside the codes
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
         )
 
         def encode(schema: Schema) -> EncodedTable:
-            table = _encode(source, (schema, target), surveyed.fingerprints, runner)
+            coding = schema, target
+            table = _encode(source, coding, surveyed.fingerprints, runner, request.keeps_values)
             return replace(table, target_name=request.target_name, target_findings=survey.target)
 
         table = encode(schema)
@@ -201,29 +203,30 @@ def _check_labels(part: Part, target: Target) -> int:
 
 
 def _encode(
-    source: Source, coding: _Coding, fingerprints: list[int], runner: Runner
+    source: Source, coding: _Coding, fingerprints: list[int], runner: Runner, values: bool = False
 ) -> EncodedTable:
     filled = [index for index, length in enumerate(source.lengths) if length]
     if source.is_lazy:
-        calls = source.calls(_encode_checked, runner.share(coding))
+        calls = source.calls(_encode_checked, runner.share(coding), values)
         blocks = runner.keep([(*calls[index], fingerprints[index]) for index in filled])
         target = runner.share(coding[1])
         calls = [(Totals.of, block, target) for block in blocks]
     else:
-        blocks = [blank_block(source.whole(), *coding)]
+        blocks = [blank_block(source.whole(), *coding, values)]
         calls = source.calls(_encode_into, coding, blocks[0])
     totals, lengths = runner.total(calls, "Encoding"), [source.lengths[index] for index in filled]
-    return EncodedTable(
+    table = EncodedTable(
         *coding, blocks, lengths, totals, [*source.columns], not source.is_lazy, runner
     )
+    return replace(table, has_values=values)
 
 
 def _encode_into(part: Part, coding: _Coding, whole: Block) -> Totals:
     return Totals.of(encode_part(part, *coding, whole), coding[1])
 
 
-def _encode_checked(part: Part, coding: _Coding, fingerprint: int) -> Block:
+def _encode_checked(part: Part, coding: _Coding, values: bool, fingerprint: int) -> Block:
     """Also guards a block that is made again after its worker was lost."""
     if part.fingerprint() != fingerprint:
         raise source_changed(part.first_row)
-    return encode_part(part, *coding)
+    return encode_part(part, *coding, blank_block(part, *coding, values))

@@ -20,12 +20,14 @@ class Block:
     weights: Array  # float64, or empty when every row weighs one
     first_row: int  # the position of the first row in the whole table
     groups: Array = field(default_factory=lambda: np.empty(0, np.int64))  # hashes, or empty
+    values: Array = field(default_factory=lambda: np.empty((0, 0)))  # behind the codes, or empty
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __sizeof__(self) -> int:
-        return self.codes.nbytes + self.targets.nbytes + self.weights.nbytes + self.groups.nbytes
+        arrays = self.codes, self.targets, self.weights, self.groups, self.values
+        return sum(array.nbytes for array in arrays)
 
     def all_weights(self) -> Array:
         return self.weights if len(self.weights) else np.ones(len(self))
@@ -34,9 +36,8 @@ class Block:
         """A view of some rows, counted from the start of the block."""
         rows = slice(start, stop)
         first_row = self.first_row + start
-        return Block(
-            self.codes[rows], self.targets[rows], self.weights[rows], first_row, self.groups[rows]
-        )
+        optional = self.groups[rows], self.values[rows]
+        return Block(self.codes[rows], self.targets[rows], self.weights[rows], first_row, *optional)
 
     @staticmethod
     def join(blocks: "list[Block]") -> "Block":
@@ -48,6 +49,7 @@ class Block:
             np.concatenate([block.weights for block in blocks]),
             blocks[0].first_row,
             np.concatenate([block.groups for block in blocks]),
+            np.concatenate([block.values for block in blocks]),
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from dtrees.errors import InputError, import_extra
 from dtrees.kernels import Array
+from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
 from dtrees.model.tree_view import TreeView
@@ -55,6 +56,13 @@ def build(model: Ensemble) -> Any:
         then("Mul", [0.0, 1.0][-model.target.n_outputs :])
     if operator := _OPERATORS[model.link]:
         then(operator)
+    return assemble(model, steps, constants)
+
+
+def assemble(model: Model, steps: list[Any], constants: dict[str, Array]) -> Any:
+    """From steps that lead from the matrix `X` to the model's outputs."""
+    onnx = import_extra("onnx", "export")
+    helper = onnx.helper
     steps[-1].output[0] = result = model.target.output_name
 
     def matrix(name: str, width: int) -> Any:

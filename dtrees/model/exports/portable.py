@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.kernels import Array
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.model.tree_view import TreeView
 from dtrees.table.columns import Kind
 from dtrees.table.schema import Schema
@@ -58,7 +58,7 @@ def _levels_of(schema: Schema, column: int) -> dict[str, Any]:
     return {"levels": levels.codes} | ({"other": levels.rare_code} if levels.rare_code else {})
 
 
-def description(model: Ensemble) -> str:
+def description(model: Model) -> str:
     """What a server needs to make the matrix and to read the result, as JSON."""
     schema = model.schema
     features = [

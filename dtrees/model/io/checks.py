@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from dtrees.model.quantiles import LeafTargets
+from dtrees.model.spline import Spline, loss_of
+from dtrees.model.terms import KINDS, LARGEST, LEVEL
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
 from dtrees.tree import Layout, Trees
@@ -28,6 +30,17 @@ def check_leaf_targets(targets: LeafTargets, trees: Trees) -> None:
     require(len(starts) == len(trees.nodes) + 1 and (np.diff(starts, prepend=0) >= 0).all())
     require(starts[-1] == len(targets.places) == len(targets.shares))
     require(targets.places.max() < len(targets.points))
+
+
+def check_spline(model: Spline) -> None:
+    (starts, columns, kinds, knots), schema = model.terms, model.schema
+    require(starts[0] == starts[1] == 0 and (np.diff(starts) >= 0).all())
+    require(starts[-1] == len(columns) == len(kinds) == len(knots))
+    require(np.isin(columns, range(len(schema.names))).all() and np.isin(kinds, KINDS).all())
+    require(np.isin(columns[kinds == LEVEL], list(schema.levels)).all())
+    require((np.abs(knots) <= LARGEST).all() and np.isfinite(model.coefficients).all())
+    require(model.coefficients.shape == (loss_of(model.target).n_scores, model.terms.n_terms))
+    require(len(model.shares) == len(schema.names))
 
 
 def check_schema(schema: Schema) -> None:

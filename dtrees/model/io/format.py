@@ -13,14 +13,23 @@ import dtrees
 from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.averaged import Averaged
+from dtrees.model.base import Model
 from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble, Origin
 from dtrees.model.fitted import Fit
 from dtrees.model.io import container
-from dtrees.model.io.checks import check_leaf_targets, check_schema, check_trees, require
+from dtrees.model.io.checks import (
+    check_leaf_targets,
+    check_schema,
+    check_spline,
+    check_trees,
+    require,
+)
 from dtrees.model.io.container import Contents
 from dtrees.model.io.migrations import migrated
 from dtrees.model.quantiles import LeafTargets
+from dtrees.model.spline import Spline
+from dtrees.model.terms import Terms
 from dtrees.table.schema import Levels, Schema
 from dtrees.table.selection import Selection
 from dtrees.targets.kinds import kind_named
@@ -29,7 +38,7 @@ from dtrees.targets.target import Target
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Sampling, Trees
 
 _KINDS = ("empty", "number", "boolean", "text", "date", "zoned_date", "duration", "time_of_day")
-_TYPES = {  # of the arrays, by their number of dimensions
+_TYPES: dict[int, dict[type, tuple[str, ...]]] = {  # of the arrays, by their number of dimensions
     1: {
         np.int64: ("nodes", "edge_starts", "first_entries"),
         np.float64: ("column_shares", "edges", "class_weights", "baseline", "points"),
@@ -39,6 +48,9 @@ _TYPES = {  # of the arrays, by their number of dimensions
     },
     2: {np.int64: ("starts", "sets", "bags"), np.float64: ("values",), np.uint16: ("ranks",)},
 }
+_TYPES[1][np.int64] += ("term_starts", "factor_columns", "factor_kinds")
+_TYPES[1][np.float64] += ("knots", "importances")
+_TYPES[2][np.float64] += ("coefficients",)
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
@@ -80,6 +92,8 @@ _SAMPLING = _Keys(
 _LEAF_TARGETS = _Keys(
     points="points", first_entries="first_entries", places="places", shares="shares"
 )
+_TERMS = _Keys(starts="term_starts", columns="factor_columns", kinds="factor_kinds", knots="knots")
+_SPLINE = _Keys(coefficients="coefficients", shares="importances")
 _TREES = _Keys(
     starts="starts",
     nodes="nodes",
@@ -100,7 +114,7 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
         "format_version": container.FORMAT_VERSION,
         "schema": _pack_schema(model.schema),
         **_pack_target(model.target),
-        "votes_hard": model.predictor.votes_hard,
+        "votes_hard": isinstance(model, Ensemble) and model.predictor.votes_hard,
         "origin": _ORIGIN.pack(model.origin) | {"sampling": _SAMPLING.pack(sampling)},
     }
     arrays = {"class_weights": sampling.class_weights, "edges": model.schema.edges}
@@ -112,6 +126,9 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
         arrays |= _LEAF_TARGETS.pack(model.leaf_targets)
     metadata |= {"saved_by": dtrees.__version__} | _FIT.pack(fit)
     metadata |= {"estimator": estimator} if estimator else {}
+    if isinstance(model, Spline):
+        return Contents(metadata, arrays | _TERMS.pack(model.terms) | _SPLINE.pack(model))
+    assert isinstance(model, Ensemble)
     return Contents(metadata, arrays | _TREES.pack(model.trees))
 
 
@@ -185,12 +202,16 @@ def _unpack_target(metadata: dict[str, Any]) -> Target:
     return kind(np.array(metadata["classes"], metadata["class_type"]), intervals)
 
 
-def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Ensemble:
+def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Model:
     schema, target = _unpack_schema(metadata["schema"], arrays), _unpack_target(metadata)
     rates, by_class = _SAMPLING.unpack(metadata["origin"]["sampling"]), arrays["class_weights"]
     require(len(by_class) in (0, len(target.labels)))
     sampling = Sampling(**rates, class_weights=by_class)
     origin = Origin(**_ORIGIN.unpack(metadata["origin"] | {"sampling": sampling}))
+    if "knots" in arrays:
+        terms = Terms(**_TERMS.unpack(arrays))
+        check_spline(spline := Spline(schema, target, origin, terms, **_SPLINE.unpack(arrays)))
+        return spline
     if "loss" in metadata:
         loss = loss_for(metadata["loss"], target)(target, metadata["quantile"])
         require(len(arrays["baseline"]) == loss.n_scores)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtrees.errors import InputError, listing, warn
 from dtrees.kernels import ExactSums
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.runtime.adding import total
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import Part
@@ -39,12 +39,14 @@ class _Found:
         )
 
 
-def evaluate(model: Ensemble, source: Source, runner: Runner) -> Report:
+def evaluate(model: Model, source: Source, runner: Runner) -> Report:
     """With weights, it has no `error_by_trees`, and its counts by class are sums of weights."""
     if "weights" not in source.columns:
         sums = _checked(_in_one_pass(type(model).score, model, source, runner), model)
         return sums.report() | model.own_figures(sums.scores)
-    weight, n_rows = _in_one_pass(_sum_weights, model.first(0), source, runner).result.floats()
+    weight, n_rows = _in_one_pass(
+        _sum_weights, model.without_bulk(), source, runner
+    ).result.floats()
     if not weight:
         raise no_weight()
     unit = power_of_two_within(min(ROOM_FOR_A_SUM / weight, 1e300))
@@ -54,7 +56,7 @@ def evaluate(model: Ensemble, source: Source, runner: Runner) -> Report:
     return model.target.in_units(counts | scores.figures() | model.own_figures(scores), unit)
 
 
-def _checked(found: _Found, model: Ensemble) -> Any:
+def _checked(found: _Found, model: Model) -> Any:
     if found.n_unknown == found.n_rows:
         raise InputError(_unknown_labels(found, model))
     if found.n_unknown:
@@ -62,7 +64,7 @@ def _checked(found: _Found, model: Ensemble) -> Any:
     return found.result
 
 
-def score(model: Ensemble, source: Source, runner: Runner) -> float:
+def score(model: Model, source: Source, runner: Runner) -> float:
     """The accuracy or R², with the rows' weights."""
     found = _in_one_pass(_weighted_score, model, source, runner)
     if found.n_unknown == found.n_rows:
@@ -74,7 +76,7 @@ def score(model: Ensemble, source: Source, runner: Runner) -> float:
 
 
 def _in_one_pass(
-    function: Callable[..., Any], model: Ensemble, source: Source, runner: Runner
+    function: Callable[..., Any], model: Model, source: Source, runner: Runner
 ) -> _Found:
     runner = runner.beside(source)
     shared = runner.share(model)
@@ -92,7 +94,7 @@ def _in_one_pass(
 
 
 def _evaluate(
-    part: Part, model: Ensemble, function: Callable[..., Any], seen: int | None = None
+    part: Part, model: Model, function: Callable[..., Any], seen: int | None = None
 ) -> _Found:
     if seen is not None and part.fingerprint() != seen:
         raise source_changed(part.first_row)
@@ -100,27 +102,27 @@ def _evaluate(
     def evaluate_chunk(chunk: Part) -> _Found:
         targets, unknown = model.target.encode(chunk)
         weights = read_weights(chunk)
-        block = Block(model.schema.encode_new_rows(chunk), targets, weights, chunk.first_row)
+        block = Block(model.inputs(chunk), targets, weights, chunk.first_row)
         n_unknown = int((targets == model.target.n_outputs).sum()) if unknown else 0
         return _Found(function(model, block), len(chunk), n_unknown, unknown[:_EXAMPLES])
 
     return total(map(evaluate_chunk, part.chunks()))
 
 
-def _sum_weights(model: Ensemble, block: Block) -> ExactSums:
+def _sum_weights(model: Model, block: Block) -> ExactSums:
     return ExactSums.of(block.weights, block.weights > 0)
 
 
-def _weighted_scores(unit: float, model: Ensemble, block: Block) -> Scores:
+def _weighted_scores(unit: float, model: Model, block: Block) -> Scores:
     whole = np.ceil(block.weights * unit)
     return model.target.scores(model.outputs(block.codes), block.targets, whole)
 
 
-def _weighted_score(model: Ensemble, block: Block) -> Scores:
+def _weighted_score(model: Model, block: Block) -> Scores:
     return model.target.weighted_score(model.outputs(block.codes), block)
 
 
-def _unknown_labels(found: _Found, model: Ensemble) -> str:
+def _unknown_labels(found: _Found, model: Model) -> str:
     classes = model.target.labels.tolist()
     effect = "" if found.n_unknown == found.n_rows else " They count as wrong."
     if all(str(label).removesuffix(".") in classes for label in found.unknown):

@@ -8,7 +8,7 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.averaged import Averaged
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.model.prediction import (
     Output,
     as_pandas,
@@ -38,7 +38,7 @@ def oob_predictions(model: Averaged, part: Part, may_have_gaps: bool) -> Array:
     return model.target.decide(oob_outputs(model, part), may_have_gaps)
 
 
-def predict_out_of_bag(model: Ensemble, source: Source, output: Output, runner: Runner) -> Any:
+def predict_out_of_bag(model: Model, source: Source, output: Output, runner: Runner) -> Any:
     source, checksums = recognise(model, source, runner)
     whole = source.undropped or source  # a row that was dropped gets a gap
     targets = whole.columns["target"]
@@ -60,11 +60,11 @@ def _beside_dropped(values: Array, partition: Any, position: int | None) -> Arra
     return values if is_whole else with_gaps(values, has_value(partition, position))
 
 
-def _like_partition(values: Array, table: Any, model: Ensemble, output: Output) -> Any:
+def _like_partition(values: Array, table: Any, model: Model, output: Output) -> Any:
     return as_pandas(values, table, output, model) if has_labels(table) else values
 
 
-def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, list[int]]:
+def recognise(model: Model, source: Source, runner: Runner) -> tuple[Source, list[int]]:
     """The measured source and its parts' checksums, if it holds the rows of the fit."""
     origin, runner = model.origin, runner.beside(source)
     if not origin.sampling.bootstrap:
@@ -80,7 +80,7 @@ def recognise(model: Ensemble, source: Source, runner: Runner) -> tuple[Source, 
     return source, checksums
 
 
-def is_training_data(model: Ensemble, source: Source, runner: Runner) -> bool:
+def is_training_data(model: Model, source: Source, runner: Runner) -> bool:
     """Of a source that is aligned."""
     runner = runner.beside(source)
     return source.n_rows == model.origin.n_rows and _are_known(
@@ -88,12 +88,12 @@ def is_training_data(model: Ensemble, source: Source, runner: Runner) -> bool:
     )
 
 
-def _checksums(model: Ensemble, source: Source, runner: Runner) -> list[int]:
-    calls = source.calls(_checksum, runner.share(model.first(0)))
+def _checksums(model: Model, source: Source, runner: Runner) -> list[int]:
+    calls = source.calls(_checksum, runner.share(model.without_bulk()))
     return runner.gather(calls, "Checking the rows")
 
 
-def _are_known(model: Ensemble, checksums: list[int]) -> bool:
+def _are_known(model: Model, checksums: list[int]) -> bool:
     return bool(np.bitwise_xor.reduce(checksums) == model.origin.checksum)
 
 
@@ -104,11 +104,11 @@ def _other_data(reason: str) -> InputError:
     )
 
 
-def _checksum(part: Part, model: Ensemble) -> int:
+def _checksum(part: Part, model: Model) -> int:
     return block_checksum(encode_part(part, model.schema, model.target))
 
 
-def _predict_checked(part: Part, model: Ensemble, output: Output, checksum: int) -> Any:
+def _predict_checked(part: Part, model: Model, output: Output, checksum: int) -> Any:
     if _checksum(part, model) != checksum:
         raise source_changed(part.first_row)
     return compute(model, part, output, threads=1)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.kernels import Array, named_key, row_uniforms
-from dtrees.model.ensemble import Ensemble
+from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import Part
 from dtrees.table.roles import read_weights
@@ -21,23 +21,25 @@ class Sample:
     codes: Array
     values: pd.DataFrame  # of the features that were asked for, by their numbers
     weights: Array
+    inputs: Array  # of the model
 
     def __add__(self, other: "Sample") -> "Sample":
         if not (len(self.codes) and len(other.codes)):  # whose columns may have other types
             return self if len(self.codes) else other
         codes, values = np.vstack([self.codes, other.codes]), pd.concat([self.values, other.values])
-        return Sample(codes, values, np.append(self.weights, other.weights))
+        inputs = np.vstack([self.inputs, other.inputs])
+        return Sample(codes, values, np.append(self.weights, other.weights), inputs)
 
 
 def sample_rows(
-    model: Ensemble, source: Source, columns: list[int], n_rows: int, runner: Runner
+    model: Model, source: Source, columns: list[int], n_rows: int, runner: Runner
 ) -> Sample:
     """About `n_rows` of them, or all."""
-    return _sampled(_features, source, n_rows, runner, model.first(0), columns)
+    return _sampled(_features, source, n_rows, runner, model.without_bulk(), columns)
 
 
 def sample_predictions(
-    model: Ensemble, source: Source, n_rows: int, out_of_bag: bool, runner: Runner
+    model: Model, source: Source, n_rows: int, out_of_bag: bool, runner: Runner
 ) -> Array:
     """[row]: a regression's target and prediction."""
     return np.vstack(_sampled(_predictions, source, n_rows, runner, model, out_of_bag))
@@ -66,10 +68,11 @@ def _choose(part: Part, share: float) -> Array:
     return np.flatnonzero((uniforms < share) & (_weights(part) > 0))
 
 
-def _features(part: Part, share: float, model: Ensemble, columns: list[int]) -> Sample:
+def _features(part: Part, share: float, model: Model, columns: list[int]) -> Sample:
     rows = _rows_of(part, chosen := _choose(part, share))
     values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
-    return Sample(model.schema.encode_new_rows(rows), values, _weights(part)[chosen])
+    codes = model.schema.encode_new_rows(rows)
+    return Sample(codes, values, _weights(part)[chosen], model.inputs(rows))
 
 
 def _predictions(part: Part, share: float, model: Any, out_of_bag: bool) -> list[Array]:
@@ -77,7 +80,7 @@ def _predictions(part: Part, share: float, model: Any, out_of_bag: bool) -> list
     if out_of_bag:
         outputs = oob_outputs(model, part)[chosen]
     else:
-        outputs = model.outputs(model.schema.encode_new_rows(_rows_of(part, chosen)))
+        outputs = model.outputs(model.inputs(_rows_of(part, chosen)))
     return [np.column_stack([model.target.encode(part)[0][chosen], outputs])]
 
 

@@ -1,0 +1,82 @@
+"""What every fitted model does, whether it is made of trees or not."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, ClassVar, Self
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.model.scorer import PlainSums, ScoreSums
+from dtrees.table.parts import Part
+from dtrees.table.schema import Schema
+from dtrees.targets.target import Figure, Report, Scores, Target
+from dtrees.tree import Block
+
+if TYPE_CHECKING:
+    from dtrees.model.ensemble import Origin
+
+
+class Model(ABC):
+    """It reads rows as *inputs*, [row, feature]: codes for trees, and values for a spline."""
+
+    schema: Schema
+    target: Target
+    origin: "Origin"
+
+    extrapolates: ClassVar[bool] = False
+
+    @abstractmethod
+    def inputs(self, part: Part) -> Array: ...
+
+    def quick_inputs(self, part: Part) -> Array:
+        """Only as exact as this model's own predictions need them."""
+        return self.inputs(part)
+
+    @abstractmethod
+    def raw_scores(self, inputs: Array, /) -> Array: ...
+
+    @property
+    def link(self) -> str:
+        return "identity"
+
+    def through_link(self, raw: Array) -> Array:
+        return raw
+
+    def outputs(self, inputs: Array) -> Array:
+        """[row, output]: the probability of each class, or the one predicted value."""
+        return self.through_link(self.raw_scores(inputs))
+
+    def log_outputs(self, inputs: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.outputs(inputs))
+
+    def predictions(self, inputs: Array) -> Array:
+        return self.target.decide(self.outputs(inputs))
+
+    @abstractmethod
+    def score(self, block: Block) -> ScoreSums | PlainSums:
+        """On new rows, whose block has the inputs for its codes."""
+
+    def own_figures(self, scores: Scores) -> Report:
+        return {}
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        return self.target.figures
+
+    @abstractmethod
+    def importances(self) -> Array: ...
+
+    @property
+    @abstractmethod
+    def steps_per_row(self) -> int:
+        """The trees or terms that a prediction visits."""
+
+    @property
+    @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """The counts of its trees, leaves and rounds."""
+
+    def without_bulk(self) -> Self:
+        """Enough to read rows, and light to send."""
+        return self
