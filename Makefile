@@ -13,6 +13,7 @@ demo: $(VENV)/.installed
 examples: $(VENV)/.has-test
 	$(BIN)/python examples/adult_study.py
 	$(BIN)/python examples/raster.py
+	$(BIN)/python examples/trend.py
 	$(BIN)/jupyter-execute examples/*.ipynb
 
 test: $(VENV)/.has-test

@@ -201,8 +201,8 @@ MARS
 max_degree : int
     The most factors in a term, up to 10. 1 gives an additive model, and 2 pairs of columns.
 max_terms : int or None
-    The most terms before pruning, with the intercept. A step takes at least two of them. None means
-    one more than twice the columns, from 21 to 201, where each indicator counts as a column.
+    The most terms before pruning, with the intercept. None means one more than twice the columns,
+    from 21 to 201, where each indicator counts as a column.
 penalty : float or None
     The degrees of freedom that a knot costs in `gcv_`. More keeps fewer terms. None means 2, or 3
     if `max_degree` is above 1.

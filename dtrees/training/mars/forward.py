@@ -28,7 +28,7 @@ def add_terms(
                 break
             best = next(parent for parent in parents if offers[parent].gain >= TIE * gain)
             best.add_children(offers[best], basis)
-            n_places = max(2, len(basis) - n_seen)  # as in `earth`, a lone term takes two
+            n_places = max(1, len(basis) - n_seen)  # even a step that rounding undid takes one
             room -= n_places
             advance(n_places)
 
