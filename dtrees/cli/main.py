@@ -20,6 +20,7 @@ FAMILIES = {
     "chaid": "CHAID",
     "ctree": "ConditionalTree",
     "boosting": "GradientBoosting",
+    "mars": "MARS",
 }
 _USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
 

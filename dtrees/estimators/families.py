@@ -1,7 +1,7 @@
 """The parameters that several families of estimators share."""
 
 from dataclasses import field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse
@@ -16,6 +16,10 @@ from dtrees.table.containers import is_lazy
 
 class OfTrees(TreeEstimator):
     """An estimator whose model is one tree or many."""
+
+    @property
+    def _model(self) -> Ensemble:
+        return cast(Ensemble, self._fitted.model)
 
     def decision_path(self, X: Any) -> Any:
         """The nodes that each row passes, numbered as in `dtrees.to_frame`.

@@ -31,6 +31,7 @@ class EncodedTable:
     target_findings: Any = None  # of the survey
     bin_values: Array = field(default_factory=lambda: np.empty(0))  # if the request asked for them
     as_released: "Callable[[], EncodedTable] | None" = None  # if version 1 gave other codes
+    has_values: bool = False  # beside the codes
 
     @property
     def n_rows(self) -> int:
@@ -38,7 +39,7 @@ class EncodedTable:
 
     @property
     def row_bytes(self) -> int:
-        features = len(self.schema.names) * self.schema.code_type.itemsize
+        features = len(self.schema.names) * (self.schema.code_type.itemsize + 8 * self.has_values)
         return features + np.dtype(self.target.code_type).itemsize + 8 * (len(self.roles) - 1)
 
     @property

@@ -38,7 +38,7 @@ def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
 
 @helper
 def _best_cut(bins: Bins, weight: float, limits: Limits, work: Work) -> tuple[float, int, float]:
-    """Its gain less the cost of naming it among the cuts, its last left bin, and its left weight."""
+    """Its gain less the cost of naming it, its last left bin, and its left weight."""
     left, right = work.vectors[0], work.vectors[1]
     known = add_up(bins, bins.n_gaps, right)
     least = max(limits.min_leaf, min(_SIDE_SHARE * known / len(left), _MOST_NEEDED_ON_A_SIDE))
