@@ -17,6 +17,8 @@ FAMILIES = [getattr(dtrees, name) for name in dtrees.__all__ if name.endswith(("
 
 def small(family):
     estimator = family(verbose=0, n_jobs=1)
+    if "CHAID" in family.__name__ or "Conditional" in family.__name__:  # for tables of 20 rows
+        estimator.set_params(min_samples_split=4, min_samples_leaf=2)
     n_trees = 30 if "Boosting" in family.__name__ else 5
     return (
         estimator.set_params(n_estimators=n_trees) if hasattr(family, "warm_start") else estimator

@@ -12,6 +12,8 @@ MODELS = {
     "forest of stumps": ("value", forest_for("value", 3, min_impurity_decrease=1e9)),
     "extra trees": ("value", dtrees.ExtraTreesRegressor(3, max_depth=7, random_state=0)),
     "single tree": ("many", dtrees.DecisionTreeClassifier(max_depth=7, random_state=0)),
+    "id3": ("many", dtrees.ID3Classifier(max_depth=2)),
+    "chaid": ("value", dtrees.CHAIDRegressor(min_samples_leaf=10, min_samples_split=20)),
     "booster of two": ("two", booster_for("two", 4)),
     "booster of many": ("many", booster_for("many", 2, max_depth=4)),
     "poisson booster": ("many", booster_for("poisson", 4)),

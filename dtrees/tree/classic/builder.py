@@ -56,7 +56,8 @@ def _sum_upwards(draft: Draft, n_pure: int, sums: Array) -> None:
     """Also the weights of the splits."""
     for index in range(len(sums) - 1, -1, -1):
         node = draft.nodes[index]
-        if left := left_child(node):
+        left = left_child(node)
+        if left:
             draft.weights[index] = draft.weights[left] + draft.weights[left + 1]
         for output in range(sums.shape[1]):
             if left:
@@ -71,7 +72,8 @@ def _sum_upwards(draft: Draft, n_pure: int, sums: Array) -> None:
 def _fill_gains(draft: Draft, sums: Array, unit: float, by_entropy: bool, work: Work) -> None:
     """For the importances: the fall in entropy, or else in Gini's index or the squared error."""
     for node in range(len(sums)):
-        if not (left := left_child(draft.nodes[node])):
+        left = left_child(draft.nodes[node])
+        if not left:
             continue
         first, second, gain = draft.weights[left] / unit, draft.weights[left + 1] / unit, 0.0
         if by_entropy:

@@ -23,7 +23,8 @@ _ANY = -1
 
 @plain_helper
 def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
-    if (n_groups := _merge(bins, limits, work)) < 2:
+    n_groups = _merge(bins, limits, work)
+    if n_groups < 2:
         return -math.inf, math.nan
     log_p = _log_p(bins, work.order[:n_groups], work) + _log_ways(bins, n_groups, work.scores)
     return -log_p, min(log_p, 0.0)

@@ -30,7 +30,7 @@ _TIE = 1 + 1e-12  # within which the earlier cut wins
 
 @plain_helper
 def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
-    known, totals = _known_bins(bins, work), work.vectors[0]
+    known, totals = work.order[: _list_known(bins, work)], work.vectors[0]
     weight = add_groups(bins, known, totals)
     freedom = freedom_of_target(totals, bins.by_class)
     spread = weight if bins.by_class else squares_about_mean(totals)
@@ -45,11 +45,11 @@ def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
 
 
 @helper
-def _known_bins(bins: Bins, work: Work) -> Array:
-    known = work.order[: len(bins.codes) - bins.n_gaps]
-    for place in range(len(known)):
-        known[place] = place + bins.n_gaps
-    return known
+def _list_known(bins: Bins, work: Work) -> int:
+    """Put the places of all bins but that of the gaps in `work.order`. Returns their count."""
+    for place in range(bins.n_gaps, len(bins.codes)):
+        work.order[place - bins.n_gaps] = place
+    return len(bins.codes) - bins.n_gaps
 
 
 @helper
@@ -95,7 +95,7 @@ def _compare(findings: Array, limits: Limits, work: Work) -> None:
 @plain_helper
 def _divide(bins: Bins, limits: Limits, work: Work) -> int:
     least = _LEAST_SHARE_OF_A_CHILD * add_up(bins, 0, work.vectors[0])
-    least, known = max(limits.min_leaf, math.ceil(least)), _known_bins(bins, work)
+    least, known = max(limits.min_leaf, math.ceil(least)), work.order[: _list_known(bins, work)]
     weight = add_groups(bins, known, work.vectors[0])
     work.branches[0] = FOLLOWS
     if not bins.is_ordered and len(known) <= _MOST_LEVELS_FOR_ALL_SETS:
@@ -121,7 +121,8 @@ def _best_cut(bins: Bins, order: Array, weight: float, least: float, work: Work)
     for count in range(1, len(order)):
         side += bins.weights[at(order[count - 1])]
         add_bin(bins, order[count - 1], 1.0, work.vectors[1])
-        if (score := _score(bins, side, weight, least, work)) > max(best * _TIE, best):
+        score = _score(bins, side, weight, least, work)
+        if score > max(best * _TIE, best):
             best, n_left = score, count
     for count in range(len(order)):
         work.branches[order[count]] = count >= n_left
@@ -139,7 +140,8 @@ def _best_set(bins: Bins, levels: Array, weight: float, least: float, work: Work
         sign = 1.0 if (members >> moved) & 1 else -1.0
         side += sign * bins.weights[levels[moved]]
         add_bin(bins, levels[moved], sign, work.vectors[1])
-        if (score := _score(bins, side, weight, least, work)) > max(best * _TIE, best):
+        score = _score(bins, side, weight, least, work)
+        if score > max(best * _TIE, best):
             best, best_members = score, members
     for place in range(len(levels)):
         work.branches[levels[place]] = (best_members >> place) & 1

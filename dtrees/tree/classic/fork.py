@@ -54,7 +54,8 @@ def fork_finder(learner: Learner, bins_of: Callable[..., Bins]) -> Callable[...,
             if findings[best, MERIT] == -math.inf:
                 break
             bins = bins_of(node, best, rules, limits, work)
-            if (n_branches := divide(bins, limits, work)) > 1:
+            n_branches = divide(bins, limits, work)
+            if n_branches > 1:
                 return _fork_of(bins, n_branches, findings[best, DETAIL], work, blank)
             findings[best, MERIT] = -math.inf
         return blank

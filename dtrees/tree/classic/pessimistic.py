@@ -32,7 +32,8 @@ def _replace_subtrees(
             weight, commonest = weight + count, max(commonest, count)
         seen = weight - commonest
         expected = _upper_bound(seen, weight, confidence, deviate) if confidence else math.inf
-        if left := left_child(draft.nodes[node]):
+        left = left_child(draft.nodes[node])
+        if left:
             seen_below = errors[left, 0] + errors[left + 1, 0]
             expected_below = errors[left, 1] + errors[left + 1, 1]
             helps = seen_below < seen - _NO_BETTER_IN_TRAINING

@@ -49,6 +49,7 @@ def grow_forks(
         np.empty(len(work.codes) + 2, np.int64),
         np.empty((1, rules.n_sums), np.int64),
     )
+    codes = codes.astype(np.uint16, copy=False)  # so that each learner is compiled once
     space.pending[0] = 0, 0, len(samples), depth
     used = _grower(learner)(codes, rules, limits, work, Fork.allocate(work), space, draft)
     if not used[0]:
