@@ -25,7 +25,8 @@ if __name__ == "__main__":
     with warnings.catch_warnings(action="ignore", category=dtrees.DataWarning):  # of just this flaw
         forest = dtrees.RandomForestRegressor(random_state=0).fit(past, "sales")
 
-    print(mars.terms_.to_string(index=False), end="\n\n")  # the slopes of dates are per second
+    # The slopes of dates are per second.
+    print(mars.terms_.to_string(index=False, float_format="{:.4g}".format), end="\n\n")
     forecasts = future.assign(mars=mars.predict(future), forest=forest.predict(future))
     by_quarter = forecasts.groupby(future["day"].dt.to_period("Q"))[["sales", "mars", "forest"]]
     print(by_quarter.mean().round())

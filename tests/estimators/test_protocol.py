@@ -26,7 +26,8 @@ def small(family):
 def excused(estimator):
     """As scikit-learn's own ensembles are."""
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    return dict.fromkeys(names, "a weight is not a repeated row")
+    is_exact = type(estimator).__name__.startswith("MARS")
+    return {} if is_exact else dict.fromkeys(names, "a weight is not a repeated row")
 
 
 @parametrize_with_checks(list(map(small, FAMILIES)), expected_failed_checks=excused)
