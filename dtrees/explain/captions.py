@@ -15,6 +15,8 @@ from dtrees.explain import wording
 from dtrees.explain.branches import Branch, Branching
 from dtrees.explain.node_figures import NodeFigures, node_figures
 from dtrees.kernels import Array
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.tree_view import TreeView
 from dtrees.tree.nodes import column_of
 
 _MOST_COUNTS = 8
@@ -37,14 +39,17 @@ class TreeOutline:
     def __init__(
         self, model: Any, tree: int, feature_names: Any = None, class_names: Any = None
     ) -> None:
-        self._estimator, self.model = model, with_trees(model, "A view of a tree")
+        self._estimator = model
+        self.model: Ensemble = with_trees(model, "A view of a tree")
         n_trees, schema, target = self.model.trees.n_trees, self.model.schema, self.model.target
         if not isinstance(tree, Integral) or not -n_trees <= tree < n_trees:
             raise InputError(f"tree={tree!r} is not valid. Give a number from 0 to {n_trees - 1}.")
-        self.view = self.model.view(tree % n_trees)
-        self._features = _renamed(schema.names, feature_names, "feature_names", "features")
+        self.view: TreeView = self.model.view(tree % n_trees)
+        self._features: list[str] = _renamed(
+            schema.names, feature_names, "feature_names", "features"
+        )
         classes = _renamed(target.labels.tolist(), class_names, "class_names", "classes")
-        self.classes = classes if self.model.leaf_target.n_pure else []  # that its nodes predict
+        self.classes: list[str] = classes if self.model.leaf_target.n_pure else []  # of its nodes
 
     @cached_property
     def figures(self) -> NodeFigures:

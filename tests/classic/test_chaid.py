@@ -107,7 +107,7 @@ def test_the_tails_are_scipys():
     for case in itertools.product(
         [1e-6, 0.5, 1.0, 1.1, 3.0, 20.0], [1.0, 2.0, 7.5, 60.0], [1.0, 30.0, 1e6]
     ):
-        statistic, first, second = case
+        statistic, first, _ = case
         expected = stats.chi2.logsf(statistic * first, first), stats.f.logsf(*case)
         assert tails(*case) == pytest.approx(expected, rel=1e-7, abs=1e-8), case
     assert tails(1e6, 1.0, 1.0)[0] == pytest.approx(math.log(2) + stats.norm.logsf(1e3))

@@ -137,7 +137,7 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
         arrays |= _LEAF_TARGETS.pack(model.leaf_targets)
     if (errors := getattr(model, "leaf_errors", None)) is not None:
         arrays["leaf_errors"] = errors
-    if model.trees.notes.size:
+    if isinstance(model, Ensemble) and model.trees.notes.size:
         arrays["notes"] = model.trees.notes
     metadata |= {"saved_by": dtrees.__version__} | _FIT.pack(fit)
     metadata |= {"estimator": estimator} if estimator else {}

@@ -1,7 +1,7 @@
 """The fit of one tree by a classic split rule."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
@@ -48,21 +48,15 @@ def fit_classic(table: EncodedTable, runner: Runner, settings: ClassicSettings) 
         squares = table.total(_sum_squares, plain).floats()[0]
         scale = power_of_two_within(ROOM_FOR_A_SUM / max(squares, 1.0))
         rules = rules._replace(n_sums=3, square_scale=scale)
-    sizes = (settings.min_samples_split, settings.min_samples_leaf)
-    limits = Limits(
-        sampling.unit * sampling.rate,
-        weight,
-        *(
-            float(size if isinstance(size, Integral) else math.ceil(size * weight))
-            for size in sizes
-        ),  # type: ignore[call-arg]
-        *logarithms(np.array([settings.alpha, settings.alpha_merge])).tolist(),
-        table.bin_values,
+    min_split, min_leaf = (
+        float(size if isinstance(size, Integral) else math.ceil(size * weight))
+        for size in (settings.min_samples_split, settings.min_samples_leaf)
     )
-    given = {field.name: getattr(plain, field.name) for field in fields(plain)} | {"rules": rules}
-    builder = ForkBuilder(
-        **given, learner=settings.learner, limits=limits, pruning=settings.pruning
-    )
+    alpha, alpha_merge = logarithms(np.array([settings.alpha, settings.alpha_merge])).tolist()
+    unit = sampling.unit * sampling.rate
+    limits = Limits(unit, weight, min_split, min_leaf, alpha, alpha_merge, table.bin_values)
+    given = plain.seed, plain.layout, sampling, rules
+    builder = ForkBuilder(*given, learner=settings.learner, limits=limits, pruning=settings.pruning)
     return with_leaf_errors(fit_with(builder, table, runner, settings), table)
 
 
