@@ -45,6 +45,13 @@ for max_bins, name in itertools.product([255, 1000], numbers):
     stump = dtrees.DecisionTreeClassifier(max_depth=1, max_bins=max_bins, verbose=0)
     stump.fit(table[[name]], flags).predict(table[[name]])
 
+for family in ("ID3", "C45", "CHAID", "ConditionalTree", "MARS"):
+    for task, max_bins in itertools.product(["Classifier", "Regressor"], [255, 1000]):
+        if kind := getattr(dtrees, family + task, None):
+            model = kind(strategy="sharded", max_bins=max_bins, verbose=0)
+            for target in (table["double"] > 0.5, (table["double"] * 3).astype(int)):
+                dtrees.evaluate(model.fit(table, target), table, target)
+
 forest = dtrees.RandomForestRegressor(2, keep_quantiles=True, verbose=0)
 forest.fit(table, flags).predict_quantiles(table, [0.5])
 
