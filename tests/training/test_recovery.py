@@ -78,6 +78,25 @@ def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage, is_
     wait_until(lambda: not tasks_on(client))
 
 
+@pytest.mark.parametrize(
+    ("family", "stage"),
+    [
+        ("ID3", "grow_subtrees"),
+        ("C45", "as_row"),
+        ("CHAID", "sum_histograms"),
+        ("ConditionalTree", "sum_histograms"),
+    ],
+)
+def test_a_classic_tree_survives_a_killed_worker(workers, tmp_path, family, stage):
+    kind, flag = getattr(dtrees, family + "Classifier"), tmp_path / "killed"
+    expected = kind(random_state=0).fit(TABLE, "y")
+    workers.fill_to(2)
+    workers.client.register_plugin(KillOnce(stage, flag))
+    with workers.client.as_current():
+        assert_same_model(kind(random_state=0, strategy="sharded").fit(LAZY, "y"), expected)
+    assert flag.exists()
+
+
 def check_call(call, client):
     expected = fit("auto")
     with client.as_current():
