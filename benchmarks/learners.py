@@ -21,7 +21,7 @@ import dtrees
 from tests.references.record_trees import J48, write_arff
 from tests.references.tree_tables import adult, california, made_up
 
-N_ROWS, MOST_SECONDS = 1_000_000, 75
+N_ROWS, MOST_SECONDS = 1_000_000, 50
 _R = """suppressMessages(library({})); rows <- read.csv("{}", stringsAsFactors = TRUE)
 cat("start\\n"); flush(stdout()); cat("seconds", system.time({})[3], "\\n")"""
 _CHAID = """import time, pandas as pd, CHAID
@@ -103,20 +103,24 @@ def speed():
 
 def large():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GiB"}
-    with LocalCluster(n_workers=3, threads_per_worker=1, **options) as cluster, Client(cluster):
+    cluster = LocalCluster(n_workers=3, threads_per_worker=1, **options)
+    with cluster, Client(cluster), tempfile.TemporaryDirectory() as folder:
+        dd.from_map(_partition, range(40), meta=_partition(0)[:0]).to_parquet(folder)
         for name, (model, _, has_classes) in learners().items():
-            table = dd.from_map(_partition, range(40), args=[has_classes])
+            table = dd.read_parquet(folder)
+            table = table.assign(y=table["y"] > 1) if has_classes else table
             raised = {"ID3": {"min_samples_split": 1000}, "C4.5": {"min_samples_leaf": 200}}
             start, workers = time.perf_counter(), set(cluster.scheduler.workers)
             model.set_params(**raised.get(name, {})).fit(table, "y")
             assert set(cluster.scheduler.workers) == workers, "a worker was lost"
-            score = model.score(rows_of(100_000, has_classes, 99), "y")
+            held_out = rows_of(100_000, False, 99)
+            score = model.score(held_out, held_out["y"] > 1 if has_classes else "y")
             seconds = time.perf_counter() - start
             print(f"| {name} | {model.strategy_} | {seconds:.0f} s | {score:.3f} |", flush=True)
 
 
-def _partition(seed, has_classes):
-    return rows_of(500_000, has_classes, seed)
+def _partition(seed):
+    return rows_of(500_000, False, seed)
 
 
 def scores():

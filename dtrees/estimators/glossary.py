@@ -65,9 +65,9 @@ max_depth : int or None
     The most splits to show on a path from the root. None shows all.
 tree_table.tree : int or None
     The number of a tree, from 0. None means all.
-feature_names : list of str
+feature_names : list of str, or dict
     A name to show for each feature, in place of the fit's.
-class_names : list of str
+class_names : list of str, or dict
     A name to show for each of `classes_`.
 details : bool
     Whether each node also shows its impurity, its gain or p, and the count of each class.

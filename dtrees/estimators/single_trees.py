@@ -119,7 +119,8 @@ class DecisionTree(SingleTree, Limited):
 
 
 def _leaves(model: Ensemble, codes: Array) -> Array:
-    return model.view(0).numbers[np.ravel(model.leaves(codes))]
+    leaves = np.ravel(model.leaves(codes))
+    return model.view(0).numbers[leaves] if model.trees.notes.size else leaves
 
 
 class DecisionTreeClassifier(DecisionTree, Classifier):

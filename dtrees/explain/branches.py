@@ -10,7 +10,7 @@ from dtrees.explain import wording
 from dtrees.kernels import Array
 from dtrees.model.tree_view import TreeView
 from dtrees.table.schema import Schema
-from dtrees.tree.draft import OWN_LEVEL
+from dtrees.tree.draft import OWN_LEVEL, SAW_GAPS
 from dtrees.tree.nodes import MISSING, column_of, cut_of, has_set, missing_goes_right
 
 
@@ -23,6 +23,7 @@ class Branch(NamedTuple):
 class Branching:
     def __init__(self, view: TreeView, schema: Schema) -> None:
         self._view, self._schema, self._own_levels = view, schema, view.note(OWN_LEVEL)
+        self._saw_gaps = view.note(SAW_GAPS)
         self._levels = functools.cache(functools.partial(wording.levels_by_code, schema))
 
     def of(self, node: int, earlier: Branch | None) -> list[Branch]:
@@ -55,15 +56,20 @@ class Branching:
         """What follows the column's name, for each branch."""
         column, weights = column_of(self._view.tree.nodes[node]), self._view.weights
         if column in self._schema.levels:
-            conditions = wording.level_conditions(self._names(node, branches), most_levels)
+            names = self._names(node, branches)
+            is_whole = (
+                all(len(own) >= len(one.codes) for own, one in zip(names, branches, strict=True))
+                or not self._own_levels[node]
+            )
+            conditions = wording.level_conditions(names, most_levels, is_whole)
         else:
             spans = [
                 range(one.codes[0], one.codes[-1] + 1) if len(one.codes) else range(0)
                 for one in branches
             ]
             conditions = [wording.range_condition(self._schema, column, span) for span in spans]
-        # Gaps follow the largest branch unless the split learned otherwise, which alone is said.
-        largest = max(weights[one.node] for one in branches)
+        # Gaps follow the largest branch. Only a split that is known to have had some says so.
+        largest = np.inf if self._saw_gaps[node] else max(weights[one.node] for one in branches)
         return [
             text + " or missing" * bool(one.has_gaps and weights[one.node] < largest)
             if text != wording.IS_MISSING

@@ -1,7 +1,7 @@
 """One tree as a list of captioned nodes, from which its text, table and pictures are made."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -96,7 +96,7 @@ class TreeOutline:
         said = {figures.measure: figures.impurities[node], "gain": figures.gains[node]}
         texts = [f"{name} {value:.3g}" for name, value in said.items() if not math.isnan(value)]
         if not math.isnan(log_p := figures.log_p[node]):
-            texts[1:] = [f"p = {math.exp(log_p):.2g}" if log_p > -690 else "p < 1e-299"]
+            texts[1:] = [f"p={math.exp(log_p):.2g}" if log_p > -690 else "p<1e-299"]
         commonest = np.sort(np.argsort(-caption.values, kind="stable")[:_MOST_COUNTS])
         counts = [
             f"{wording.one_line(self.classes[at], width)} {quantity(figures.counts[node, at])}"
@@ -107,6 +107,8 @@ class TreeOutline:
 
 
 def _renamed(names: list[Any], given: Any, argument: str, subject: str) -> list[str]:
+    if isinstance(given, Mapping):
+        given = [given.get(name, name) for name in names]
     if given is not None:
         given = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
         if len(given) != len(names):

@@ -118,7 +118,10 @@ def _add_legend(ax: Any, outline: TreeOutline, values: Array) -> None:
         keys = 1.0 * (shown[:, None] == np.arange(values.shape[1]))
     else:
         keys = np.unique([values.min(), values.max()])[:, None]
-        names = [quantity(key) for key in keys[:, 0]]
+        names = [
+            f"{end}: {quantity(key)}"
+            for end, key in zip(("lowest", "highest"), keys[:, 0], strict=False)
+        ]
     patch = import_extra("matplotlib.patches", "plot").Patch
     handles = [patch(fc=colour, ec=GREY, lw=0.6) for colour in _colours(keys)]
     title = one_line(outline.model.origin.target_name or "prediction", 60)

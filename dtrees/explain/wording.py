@@ -61,10 +61,10 @@ def range_condition(schema: Schema, column: int, codes: range) -> str:
     )
 
 
-def level_conditions(branches: list[list[str]], most: int | None) -> list[str]:
-    """From the levels of each branch. Of two branches, that with more is said to be the rest."""
+def level_conditions(branches: list[list[str]], most: int | None, is_whole: bool) -> list[str]:
+    """From the levels of each branch. If two name all there are, the longer is "the rest"."""
     conditions = [_among(names, most) for names in branches]
-    if len(branches) == 2 and max(map(len, branches)) > 1:
+    if is_whole and len(branches) == 2 and max(map(len, branches)) > 1:
         named = int(len(branches[1]) < len(branches[0]))
         conditions[1 - named] = _among(branches[named], most, is_negated=True)
     return conditions

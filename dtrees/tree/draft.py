@@ -9,8 +9,9 @@ from dtrees.kernels import Array
 from dtrees.tree.nodes import MAX_NODES, left_child, with_children
 
 # The notes on a split of a classic tree: whether it goes on with its parent's, the log of its p,
-# and 1 plus the code of its heaviest branch's only level, which those that it lacks have joined.
-IS_LINK, LOG_P, OWN_LEVEL = range(N_NOTES := 3)
+# 1 plus the code of its heaviest branch's only level, which those that it lacks have joined, and
+# whether it saw gaps.
+IS_LINK, LOG_P, OWN_LEVEL, SAW_GAPS = range(N_NOTES := 4)
 
 
 class Draft(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.vectors import VECTOR_BYTES
 from dtrees.tree.nodes import MISSING
-from dtrees.tree.rules import Layout, Rules, weighted_target
+from dtrees.tree.rules import FINE_STEPS, Layout, Rules, weighted_target
 from dtrees.tree.split.criteria import by_class, count_weights
 from dtrees.tree.split.rows import gather_rows, rows_in_table
 
@@ -97,7 +97,9 @@ def add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules
         sums[at(level), 1] += weighted_target(target, weight, rules)
         if rules.square_scale:
             deviation = (target - rules.centre) * rules.scale
-            sums[at(level), 2] += int(deviation * deviation * weight * rules.square_scale)
+            square = deviation * deviation * weight * rules.square_scale
+            sums[at(level), 2] += int(square)
+            sums[at(level), 3] += int((square - int(square)) * FINE_STEPS)
 
 
 @kernel

@@ -9,6 +9,9 @@ from dtrees.kernels import Array, helper
 
 UNLIMITED = 2**62
 MOST_CODES_IN_A_SET = 1024
+FINE_STEPS = (
+    2.0**28
+)  # of the fraction that a sum of squares keeps apart, or an outlier would swamp it
 
 
 @dataclass(frozen=True)
@@ -109,7 +112,7 @@ class Rules(NamedTuple):
     random_cuts: bool = False  # one for each candidate, as in extra trees
     set_words: int = 0  # if not 0, levels are ordered at each node, and their sets take this many
     l2: float = 0.0  # added to the weight of each side of a cut
-    square_scale: float = 0.0  # if not 0, a third sum holds the targets' squares times this
+    square_scale: float = 0.0  # if not 0, two more sums hold the targets' squares times this
 
 
 class TreePlan(NamedTuple):

@@ -1,5 +1,8 @@
 """What every classic tree does as the other estimators do."""
 
+import subprocess
+import sys
+
 import dask
 import numpy as np
 import pandas as pd
@@ -120,3 +123,47 @@ def test_the_command(run, name):
     )
     assert "Leave out --trees" in run(*fitting, "--trees", 3).err
     assert ("only classes" in run(*fitting, "--task", "regression").err) == (name in ("id3", "c45"))
+
+
+@pytest.mark.parametrize("name", ["chaid of values", "ctree of values"])
+def test_an_outlier_blurs_no_other_node(name):
+    table = labelled_table("value").assign(is_odd=False)
+    odd = table[:20].assign(is_odd=True, y=1e10)
+    options = {"max_depth": 9, "ignore": ["size", "noise", "count"]}
+    plain, beside = (fit(name, rows, **options) for rows in (table, pd.concat([table, odd])))
+    assert plain.get_n_leaves() > 2
+    np.testing.assert_allclose(beside.predict(table), plain.predict(table), atol=1e-4)
+    nodes = dtrees.to_frame(beside).set_index("rule")
+    assert nodes["impurity"]["is_odd is False"] == pytest.approx(table["y"].var(ddof=0), rel=1e-3)
+
+
+def test_no_rule_claims_a_level_that_goes_elsewhere():
+    rows = ["ax0"] * 90 + ["ay1", "az1"] * 20 + ["bx2", "by2", "bz2", "bw2"] * 40
+    model = fit("chaid", pd.DataFrame(map(list, rows), columns=["first", "second", "y"]))
+    assert model.predict({"first": "a", "second": "w"}).tolist() == ["0"]
+    assert {"second is x", "second in {y, z}"} < set(dtrees.to_frame(model)["rule"])
+
+
+def test_a_rule_owns_up_to_the_gaps_of_its_heaviest_branch():
+    table = pd.DataFrame({"age": [1] * 9 + [2] * 20 + [np.nan] * 5, "y": [0] * 9 + [1] * 25})
+    assert set(dtrees.to_frame(fit("c45", table))["rule"][1:]) == {
+        "age <= 1.5",
+        "age > 1.5 or missing",
+    }
+
+
+def test_light_weights_draw_a_warning():
+    with pytest.warns(dtrees.DataWarning, match="counts of rows"):
+        fit("c45", labelled_table(), np.full(600, 1 / 600))
+
+
+@pytest.mark.slow
+def test_a_second_process_compiles_nothing():
+    script = """
+import dask, dtrees
+from dtrees.kernels.numba_internals import on_compiling
+with on_compiling(lambda: print("compiling")), dask.config.set({"dtrees.subtree-rows": 2}):
+    dtrees.ID3Classifier(strategy="sharded").fit([[0], [1]] * 2, [0, 1] * 2)
+"""
+    outputs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
+    assert not outputs[1]

@@ -58,5 +58,6 @@ def test_names_and_details_in_every_view():
     assert "gain 0.395" in ax.texts[0].get_text()
     assert ax.get_legend().get_title().get_text() == "Survived"
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_died", "lived"]
+    assert "female: lived" in dtrees.export_text(model, class_names={1: "lived"})
     with pytest.raises(dtrees.InputError, match="class_names has 1 names, but the model has 2"):
         dtrees.export_text(model, class_names="ab")

@@ -5,23 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.errors import InputError, warn
+from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.fitted import Fit
 from dtrees.model.spline import Spline
 from dtrees.model.terms import Terms
+from dtrees.runtime.memory import free_memory
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.mars.backward import Pruned, importances, prune
 from dtrees.training.mars.bin_sums import BinSums
-from dtrees.training.mars.forward import add_terms
+from dtrees.training.mars.forward import MOST_PARENTS, add_terms
 from dtrees.training.mars.logistic import fit_logistic
 from dtrees.training.mars.rows import Bins, Responses
+from dtrees.training.settings import warn_of_light_rows
 from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
 from dtrees.tree import Sampling
 
 _FEWEST_BLOCK_ROWS = 2**14  # below which a block's sums outweigh its rows
-_LIGHT_TABLE = 100  # a total weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +44,8 @@ class MarsSettings:
 def fit_mars(table: EncodedTable, runner: Runner, settings: MarsSettings) -> Fit:
     strategy, table = _arrange(settings.strategy, table, runner)
     bins, responses = Bins.of(table), Responses.of(table)
-    _warn_of_light_rows(table, responses.weight)
+    warn_of_light_rows(responses.weight, table.totals.n_rows)
+    _check_room(table.target.n_outputs, table, settings)
     limits = settings.most_terms(bins.n_predictors), settings.max_degree, settings.knot_cost
     basis = add_terms(BinSums(table, bins, responses), *limits, runner.progress)
     pruned = prune(basis, responses.weight, settings.knot_cost)
@@ -68,11 +70,14 @@ def _arrange(wanted: str, table: EncodedTable, runner: Runner) -> tuple[str, Enc
     return strategy, table.on(runner)
 
 
-def _warn_of_light_rows(table: EncodedTable, weight: float) -> None:
-    if weight < min(table.totals.n_rows / 10, _LIGHT_TABLE):
-        warn(
-            f"MARS takes weights as counts of rows, and these sum to only {weight:.3g}, which "
-            "allows few terms or none. Scale them to a mean near 1."
+def _check_room(n_classes: int, table: EncodedTable, settings: MarsSettings) -> None:
+    """Before the passes over the rows, whose sums by bin grow with the classes."""
+    n_codes = table.schema.layout.n_codes
+    n_parents = 1 if settings.max_degree == 1 else MOST_PARENTS
+    if 32 * n_classes * n_parents * len(n_codes) * int(n_codes.max()) > free_memory():
+        raise InputError(
+            f"MARS has no room for the sums of {n_classes:,} outputs by {len(n_codes):,} columns. "
+            "Lower max_bins or max_degree, join the rare classes, or use a forest."
         )
 
 

@@ -7,7 +7,7 @@ from dtrees.training.mars.parent import TIE, Parent
 
 _LEAST_GAIN = 0.001  # in R², and also the least that is worth explaining
 _WORST_GCV = 11  # times the intercept's, which is a generalised R² of -10
-_MOST_PARENTS = 20
+MOST_PARENTS = 20
 _LEAST_VARIANCE = 1e-14  # of responses of unit size
 
 
@@ -34,7 +34,7 @@ def add_terms(
 
             # Time and memory grow with the parents, so those that offer least retire.
             ranked = sorted(parents[1:], key=lambda parent: -offers[parent].gain)
-            parents = [one for one in parents if one not in ranked[_MOST_PARENTS - 1 :]]
+            parents = [one for one in parents if one not in ranked[MOST_PARENTS - 1 :]]
         advance(room)
     return basis
 

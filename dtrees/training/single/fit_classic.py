@@ -1,7 +1,7 @@
 """The fit of one tree by a classic split rule."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
@@ -12,13 +12,21 @@ from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.forest.building import ForestSettings, make_builder
 from dtrees.training.forest.fit_forest import fit_with
-from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within, total_weight
+from dtrees.training.settings import (
+    ROOM_FOR_A_SUM,
+    power_of_two_within,
+    total_weight,
+    warn_of_light_rows,
+)
 from dtrees.training.single.leaf_errors import with_leaf_errors
+from dtrees.training.sizing import choose_strategy
 from dtrees.tree import Block, Builder
 from dtrees.tree.bag import draw_bag
 from dtrees.tree.classic.builder import ForkBuilder, Pruning
 from dtrees.tree.classic.learner import Learner, Limits
 from dtrees.tree.split.criteria import by_class
+
+_BYTES_PER_ROW = 100  # samples twice, and the nodes of a deep tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +55,7 @@ def fit_classic(table: EncodedTable, runner: Runner, settings: ClassicSettings) 
     if not by_class(rules):
         squares = table.total(_sum_squares, plain).floats()[0]
         scale = power_of_two_within(ROOM_FOR_A_SUM / max(squares, 1.0))
-        rules = rules._replace(n_sums=3, square_scale=scale)
+        rules = rules._replace(n_sums=4, square_scale=scale)
     min_split, min_leaf = (
         float(size if isinstance(size, Integral) else math.ceil(size * weight))
         for size in (settings.min_samples_split, settings.min_samples_leaf)
@@ -57,6 +65,9 @@ def fit_classic(table: EncodedTable, runner: Runner, settings: ClassicSettings) 
     limits = Limits(unit, weight, min_split, min_leaf, alpha, alpha_merge, table.bin_values)
     given = plain.seed, plain.layout, sampling, rules
     builder = ForkBuilder(*given, learner=settings.learner, limits=limits, pruning=settings.pruning)
+    state = _BYTES_PER_ROW + 3 * table.row_bytes  # for its copies of the codes
+    settings = replace(settings, strategy=choose_strategy(settings.strategy, table, runner, state))
+    warn_of_light_rows(weight, table.totals.n_rows)
     return with_leaf_errors(fit_with(builder, table, runner, settings), table)
 
 

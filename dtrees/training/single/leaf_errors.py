@@ -12,6 +12,7 @@ from dtrees.training.settings import ROOM_FOR_A_SUM
 from dtrees.tree import Block
 from dtrees.tree.bag import draw_bag
 from dtrees.tree.nodes import left_child
+from dtrees.tree.rules import FINE_STEPS
 
 
 def with_leaf_errors(fit: Fit, table: EncodedTable) -> Fit:
@@ -25,7 +26,8 @@ def with_leaf_errors(fit: Fit, table: EncodedTable) -> Fit:
     reach = float(table.total(_farthest, zero)) or 1.0
     bound = (plain + weighted * sampling.rate * sampling.unit) / reach
     scale = ROOM_FOR_A_SUM / max(bound, 1.0)
-    squares, weights = table.total(_sum_by_leaf, model, reach, scale)
+    whole, fine, weights = table.total(_sum_by_leaf, model, reach, scale)
+    squares = whole + fine / FINE_STEPS
     return replace(fit, model=replace(model, leaf_errors=squares / scale / weights * reach * reach))
 
 
@@ -43,7 +45,8 @@ def _sum_by_leaf(block: Block, model: Averaged, reach: float, scale: float) -> A
     leaves = model.leaves(block.codes)[samples["row"], 0]
     errors = (samples["target"] - model.trees.values[nodes[leaves], 0]) / reach
     places = (np.cumsum(left_child(nodes) == 0) - 1)[leaves]
-    sums = np.zeros((2, len(model.trees.leaf_weights)), np.int64)
-    np.add.at(sums[0], places, (errors * errors * samples["weight"] * scale).astype(np.int64))
-    np.add.at(sums[1], places, samples["weight"].astype(np.int64))
+    sums = np.zeros((3, len(model.trees.leaf_weights)), np.int64)
+    fractions, whole = np.modf(errors * errors * samples["weight"] * scale)
+    for totals, terms in zip(sums, (whole, fractions * FINE_STEPS, samples["weight"]), strict=True):
+        np.add.at(totals, places, terms.astype(np.int64))
     return sums

@@ -5,7 +5,7 @@ from dtrees.kernels.intrinsics import lowest_bit
 from dtrees.tree.classic.learner import Bins, Limits, Work
 from dtrees.tree.levels import add_sample
 from dtrees.tree.nodes import MISSING
-from dtrees.tree.rules import Rules
+from dtrees.tree.rules import FINE_STEPS, Rules
 from dtrees.tree.split.criteria import by_class
 
 _WORDS = 1024
@@ -60,7 +60,8 @@ def _take(cells: Array, code: int, place: int, rules: Rules, limits: Limits, wor
         weight += value
     if not by_class(rules):
         weight = sums[at(place), 0]
-        sums[at(place), 2] /= rules.square_scale
+        squares = sums[at(place), 2] + sums[at(place), 3] / FINE_STEPS
+        sums[at(place), 2], sums[at(place), 3] = squares / rules.square_scale, 0.0
     work.weights[at(place)] = weight
 
 

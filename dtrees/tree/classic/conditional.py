@@ -6,6 +6,8 @@ chi-square distribution. Rows with a gap in a column take no part in its test or
 
 import math
 
+import numpy as np
+
 from dtrees.kernels import Array, at, helper, int64, plain_helper
 from dtrees.kernels.distributions import from_log, log_chi_square_tail
 from dtrees.kernels.intrinsics import lowest_bit
@@ -95,7 +97,7 @@ def _compare(findings: Array, limits: Limits, work: Work) -> None:
 @plain_helper
 def _divide(bins: Bins, limits: Limits, work: Work) -> int:
     least = _LEAST_SHARE_OF_A_CHILD * add_up(bins, 0, work.vectors[0])
-    least, known = max(limits.min_leaf, math.ceil(least)), work.order[: _list_known(bins, work)]
+    least, known = max(limits.min_leaf, np.ceil(least)), work.order[: _list_known(bins, work)]
     weight = add_groups(bins, known, work.vectors[0])
     work.branches[0] = FOLLOWS
     if not bins.is_ordered and len(known) <= _MOST_LEVELS_FOR_ALL_SETS:

@@ -4,16 +4,14 @@ The branches are halved again and again, so a row passes only a few nodes. All b
 those are *links*, which views of the tree skip.
 """
 
-import functools
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, plain_helper
-from dtrees.tree.classic.learner import DETAIL, FOLLOWS, MERIT, Bins, Learner, Limits, Work
-from dtrees.tree.draft import IS_LINK, LOG_P, OWN_LEVEL
+from dtrees.tree.classic.learner import DETAIL, FOLLOWS, MERIT, Bins, Limits, Work
+from dtrees.tree.draft import IS_LINK, LOG_P, OWN_LEVEL, SAW_GAPS
 from dtrees.tree.nodes import MISSING, split_node, with_set
 from dtrees.tree.rules import MOST_CODES_IN_A_SET, Rules
 
@@ -25,42 +23,43 @@ class Fork(NamedTuple):
     n_branches: int  # 0 if the node stays a leaf
     has_sets: bool  # else its branches are ranges of codes
     own_level: int  # see OWN_LEVEL
+    saw_gaps: int
     log_p: float
     by_code: Array  # the branch: of each code if it has sets, else of gaps and of those it holds
     cuts: Array  # the highest code of each branch
 
     @staticmethod
     def allocate(work: Work) -> "Fork":
-        return Fork(0, 0, False, 0, math.nan, *np.zeros((2, len(work.codes)), np.int64))
+        return Fork(0, 0, False, 0, 0, math.nan, *np.zeros((2, len(work.codes)), np.int64))
 
 
-@functools.cache
-def fork_finder(learner: Learner, bins_of: Callable[..., Bins]) -> Callable[..., Fork]:
-    """A plain helper that gives a node's fork, in the arrays of `blank`."""
-    assess, compare, divide = learner
+@plain_helper
+def find_fork(
+    steps: tuple[Any, ...], node: Any, rules: Rules, limits: Limits, work: Work, blank: Fork
+) -> Fork:
+    """In the arrays of `blank`. `steps` are what gives the node's bins, and then a `Learner`'s.
 
-    @plain_helper
-    def find_fork(node: Any, rules: Rules, limits: Limits, work: Work, blank: Fork) -> Fork:
-        findings = work.findings
+    They are passed, since Numba's cache would not recognise a kernel that closes over a closure.
+    """
+    bins_of, assess, compare, divide = steps
+    findings = work.findings
+    for column in range(len(findings)):
+        bins = bins_of(node, column, rules, limits, work)
+        found = assess(bins, limits, work) if len(bins.codes) > 1 else (-math.inf, math.nan)
+        findings[column, MERIT], findings[column, DETAIL] = found
+    compare(findings, limits, work)
+    for _ in range(_COLUMNS_TO_TRY):
+        best = int64(0)
         for column in range(len(findings)):
-            bins = bins_of(node, column, rules, limits, work)
-            found = assess(bins, limits, work) if len(bins.codes) > 1 else (-math.inf, math.nan)
-            findings[column, MERIT], findings[column, DETAIL] = found
-        compare(findings, limits, work)
-        for _ in range(_COLUMNS_TO_TRY):
-            best = int64(0)
-            for column in range(len(findings)):
-                best = column if findings[column, MERIT] > findings[best, MERIT] else best
-            if findings[best, MERIT] == -math.inf:
-                break
-            bins = bins_of(node, best, rules, limits, work)
-            n_branches = divide(bins, limits, work)
-            if n_branches > 1:
-                return _fork_of(bins, n_branches, findings[best, DETAIL], work, blank)
-            findings[best, MERIT] = -math.inf
-        return blank
-
-    return find_fork
+            best = column if findings[column, MERIT] > findings[best, MERIT] else best
+        if findings[best, MERIT] == -math.inf:
+            break
+        bins = bins_of(node, best, rules, limits, work)
+        n_branches = divide(bins, limits, work)
+        if n_branches > 1:
+            return _fork_of(bins, n_branches, findings[best, DETAIL], work, blank)
+        findings[best, MERIT] = -math.inf
+    return blank
 
 
 @helper
@@ -80,7 +79,9 @@ def _fork_of(bins: Bins, n_branches: int, log_p: float, work: Work, blank: Fork)
         if code != MISSING and branch == heaviest:
             n_own, own = n_own + 1, code
     own_level = own + 1 if has_sets and n_own < 2 else 0
-    return Fork(bins.column, int64(n_branches), has_sets, own_level, log_p, by_code, cuts)
+    return Fork(
+        bins.column, int64(n_branches), has_sets, own_level, bins.n_gaps, log_p, by_code, cuts
+    )
 
 
 @helper
@@ -106,7 +107,7 @@ def halve(fork: Fork, first: int, stop: int, n_codes: int, words: Array, notes: 
     """The node that parts this range of the branches in the middle. It has no children yet."""
     middle = middle_of(first, stop)
     notes[IS_LINK], notes[LOG_P] = stop - first < fork.n_branches, fork.log_p
-    notes[OWN_LEVEL] = fork.own_level
+    notes[OWN_LEVEL], notes[SAW_GAPS] = fork.own_level, fork.saw_gaps
     gaps_go_right = int64(fork.by_code[MISSING] >= middle)
     if not fork.has_sets:
         return split_node(fork.column, fork.cuts[at(middle - 1)], gaps_go_right)

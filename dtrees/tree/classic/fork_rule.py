@@ -8,7 +8,7 @@ import numpy as np
 
 from dtrees.kernels import Array, kernel
 from dtrees.tree.classic.bins import bins_of_cells
-from dtrees.tree.classic.fork import Fork, fork_finder, halve, middle_of
+from dtrees.tree.classic.fork import Fork, find_fork, halve, middle_of
 from dtrees.tree.classic.learner import Learner, Limits, Work
 from dtrees.tree.draft import N_NOTES, Draft
 from dtrees.tree.grow.block_histograms import Histograms
@@ -92,15 +92,24 @@ class ForkRule(TopRule):
 
 @functools.cache
 def _finder(learner: Learner) -> Callable[..., tuple[Any, ...]]:
-    find_fork = fork_finder(learner, bins_of_cells)
+    assess, compare, divide = learner
 
     @kernel
     def find(
         cells: Array, rules: Rules, limits: Limits, work: Work, blank: Fork
     ) -> tuple[Any, ...]:
         """The fork but for its arrays, which a kernel cannot return."""
-        fork = find_fork(cells, rules, limits, work, blank)
-        return fork.column, fork.n_branches, fork.has_sets, fork.own_level, fork.log_p
+        fork = find_fork(
+            (bins_of_cells, assess, compare, divide), cells, rules, limits, work, blank
+        )
+        return (
+            fork.column,
+            fork.n_branches,
+            fork.has_sets,
+            fork.own_level,
+            fork.saw_gaps,
+            fork.log_p,
+        )
 
     return find
 

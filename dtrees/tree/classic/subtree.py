@@ -9,7 +9,7 @@ import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.tree.classic.bins import bins_of_rows, clear
-from dtrees.tree.classic.fork import Fork, fork_finder, halve, middle_of
+from dtrees.tree.classic.fork import Fork, find_fork, halve, middle_of
 from dtrees.tree.classic.learner import Learner, Limits, Work
 from dtrees.tree.draft import N_NOTES, Draft, too_many_nodes
 from dtrees.tree.levels import add_sample
@@ -59,7 +59,7 @@ def grow_forks(
 
 @functools.cache
 def _grower(learner: Learner) -> Callable[..., tuple[int, int]]:
-    find_fork = fork_finder(learner, bins_of_rows)
+    assess, compare, divide = learner
 
     @kernel
     def grow(
@@ -80,7 +80,8 @@ def _grower(learner: Learner) -> Callable[..., tuple[int, int]]:
             draft.weights[node], shared_target = _add_up(samples, rules, space.totals)
             may_split = math.isnan(shared_target) and depth < rules.max_depth
             if may_split and draft.weights[node] >= limits.min_split * limits.unit:
-                fork = find_fork((codes, samples), rules, limits, work, blank)
+                steps = bins_of_rows, assess, compare, divide
+                fork = find_fork(steps, (codes, samples), rules, limits, work, blank)
             if not fork.n_branches:
                 n_values = _write_leaf(draft, node, n_values, shared_target, space.totals[0], rules)
                 continue
