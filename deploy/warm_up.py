@@ -51,6 +51,7 @@ for family in ("ID3", "C45", "CHAID", "ConditionalTree", "MARS"):
             model = kind(strategy="sharded", max_bins=max_bins, verbose=0)
             for target in (table["double"] > 0.5, (table["double"] * 3).astype(int)):
                 dtrees.evaluate(model.fit(table, target), table, target)
+            model.set_params(strategy="replicated").fit(table, target)  # a top may leave no subtree
 
 forest = dtrees.RandomForestRegressor(2, keep_quantiles=True, verbose=0)
 forest.fit(table, flags).predict_quantiles(table, [0.5])
