@@ -110,7 +110,7 @@ def test_labels_on_another_grid_are_refused(y, message):
 
 
 _LARGE_MAP = """
-import resource, sys
+import re, sys
 import numpy as np, xarray as xr
 import dtrees
 from examples.raster import make_scene
@@ -124,12 +124,13 @@ corner = {"x": slice(-50, None), "y": slice(-50, None)}
 written = xr.open_zarr(sys.argv[1], consolidated=False)["prediction"]
 assert written.shape == (10_000, 10_000) and len(bands) == 6
 np.testing.assert_array_equal(written[corner], forest.predict(bands[corner].compute()))
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+# Not ru_maxrss, which starts from the peak of the process that started this one.
+print(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 """
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read in Linux's unit")
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is read from Linux's /proc")
 def test_a_large_map_goes_to_disk_in_under_a_gibibyte(tmp_path):
     command = [sys.executable, "-c", _LARGE_MAP, str(tmp_path / "map.zarr")]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
