@@ -14,6 +14,8 @@ examples: $(VENV)/.has-test
 	$(BIN)/python examples/adult_study.py
 	$(BIN)/python examples/raster.py
 	$(BIN)/python examples/trend.py
+	$(BIN)/python examples/claims.py
+	$(BIN)/python examples/optuna_pruning.py
 	$(BIN)/jupyter-execute examples/*.ipynb
 
 test: $(VENV)/.has-test

@@ -38,7 +38,9 @@ numbers, flags = table[["double", "single"]], random.integers(2, size=N_ROWS)
 dtrees.GradientBoostingClassifier(n_estimators=2, verbose=0).fit(numbers, flags)
 for loss in losses_by_name("regression"):
     booster = dtrees.GradientBoostingRegressor(n_estimators=2, loss=loss, verbose=0)
-    booster.set_params(quantile=0.8 if loss == "quantile" else None).fit(table, flags)
+    booster.set_params(quantile=0.8 if loss == "quantile" else None).fit(table, flags + 1)
+booster.set_params(loss=lambda y, raw: (raw - y, 1.0), quantile=None)
+dtrees.cross_validate(booster, table, flags, 2)
 
 # A model with few cuts encodes new rows by those alone.
 for max_bins, name in itertools.product([255, 1000], numbers):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from dtrees.estimators.forests import RandomForestClassifier as RandomForestClassifier
     from dtrees.estimators.forests import RandomForestRegressor as RandomForestRegressor
     from dtrees.estimators.functions import evaluate as evaluate
+    from dtrees.estimators.functions import permutation_importance as permutation_importance
     from dtrees.estimators.functions import to_onnx as to_onnx
     from dtrees.estimators.functions import to_treelite as to_treelite
     from dtrees.estimators.mars import MARSClassifier as MARSClassifier
@@ -40,8 +41,10 @@ if TYPE_CHECKING:
     from dtrees.estimators.submission import jobs as jobs
     from dtrees.estimators.submission import submit as submit
     from dtrees.estimators.tuning import tune as tune
+    from dtrees.estimators.validation import cross_validate as cross_validate
+    from dtrees.explain.attributions import explanation as explanation
+    from dtrees.explain.attributions import shap_values as shap_values
     from dtrees.explain.effects import partial_dependence as partial_dependence
-    from dtrees.explain.effects import shap_values as shap_values
     from dtrees.explain.report import report as report
     from dtrees.explain.tree_table import to_frame as to_frame
     from dtrees.explain.tree_text import export_graphviz as export_graphviz
@@ -68,13 +71,15 @@ _NAMES_BY_MODULE = {
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
-    "estimators.functions": ["evaluate", "to_onnx", "to_treelite"],
+    "estimators.functions": ["evaluate", "permutation_importance", "to_onnx", "to_treelite"],
     "estimators.mars": ["MARSClassifier", "MARSRegressor"],
     "estimators.saving": ["load"],
     "estimators.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "estimators.submission": ["attach", "jobs", "submit"],
     "estimators.tuning": ["tune"],
-    "explain.effects": ["partial_dependence", "shap_values"],
+    "estimators.validation": ["cross_validate"],
+    "explain.attributions": ["explanation", "shap_values"],
+    "explain.effects": ["partial_dependence"],
     "explain.report": ["report"],
     "explain.tree_table": ["to_frame"],
     "explain.tree_text": ["export_graphviz", "export_text"],

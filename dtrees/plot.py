@@ -1,5 +1,6 @@
 """Pictures of a fitted model, in Matplotlib. Each takes `ax=`, and returns the axes."""
 
+from dtrees.explain.attributions import shap
 from dtrees.explain.charts import (
     confusion,
     importances,
@@ -8,14 +9,20 @@ from dtrees.explain.charts import (
     partial_dependence,
     pruning_path,
 )
+from dtrees.explain.curve_charts import calibration, lift, precision_recall, roc
 from dtrees.explain.tree_picture import tree
 
 __all__ = [
+    "calibration",
     "confusion",
     "importances",
+    "lift",
     "loss_curve",
     "oob_curve",
     "partial_dependence",
+    "precision_recall",
     "pruning_path",
+    "roc",
+    "shap",
     "tree",
 ]

@@ -11,7 +11,7 @@ from dtrees import RandomForestClassifier
 def main() -> None:
     train = dd.from_pandas(read_adult("data"), npartitions=4)
     test = dd.from_pandas(read_adult("test"), npartitions=2)
-    # fnlwgt is the target_sums's own sampling weight, which says nothing about the person.
+    # fnlwgt is the census's own sampling weight, which says nothing about the person.
     forest = RandomForestClassifier(200, min_samples_leaf=3, ignore=["fnlwgt"], random_state=0)
 
     with Client(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0"):

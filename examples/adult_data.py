@@ -1,4 +1,4 @@
-"""The Adult target_sums data, read from its published files. `data/README.md` has the credit."""
+"""The Adult census data, read from its published files. `data/README.md` has the credit."""
 
 from pathlib import Path
 

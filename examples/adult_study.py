@@ -1,4 +1,4 @@
-"""A textbook study of the Adult target_sums data, from one tree to a tuned forest.
+"""A textbook study of the Adult census data, from one tree to a tuned forest.
 
 Usage: python examples/adult_study.py [FOLDER for the pictures]
 """

@@ -108,7 +108,8 @@ LOSSES = {  # with a target for each
     "two": "two",
     "many": "many",
     "poisson": "many",
-    **dict.fromkeys(["squared_error", "absolute_error", "quantile"], "value"),
+    **dict.fromkeys(["squared_error", "absolute_error", "quantile", "huber"], "value"),
+    "tweedie": "many",
 }
 
 
@@ -135,7 +136,15 @@ def assert_same_model(first, second):
     assert one.arrays.keys() == other.arrays.keys()
     for name, array in one.arrays.items():
         np.testing.assert_array_equal(array, other.arrays[name], name, strict=True)
-    for key in ("classes", "centre", "votes_hard", "loss", "quantile", "attributes"):
+    for key in (
+        "classes",
+        "centre",
+        "votes_hard",
+        "loss",
+        "loss_parameter",
+        "offset",
+        "attributes",
+    ):
         assert one.metadata.get(key) == other.metadata.get(key), key
     assert one.metadata["schema"]["levels"] == other.metadata["schema"]["levels"]
     np.testing.assert_array_equal(first.feature_importances_, second.feature_importances_)

@@ -1,152 +1,177 @@
-"""`dtrees fit`."""
+"""`dtrees fit` and `dtrees tune`."""
 
-import ast
-from collections.abc import Sequence
+import contextlib
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 import dtrees
 from dtrees.cli import printing
+from dtrees.cli.files.data import Data
 from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
-from dtrees.errors import InputError, suggestion
-from dtrees.explain.report import check_report
+from dtrees.cli.settings import configured, parse_grid, parse_setting
+from dtrees.cli.task import SUFFIXES, task_of
+from dtrees.cli.validating import Validation
+from dtrees.errors import InputError
+from dtrees.estimators import tuning
+from dtrees.estimators.validation import Rows, seeded
+from dtrees.explain.report import Columns, Scores, check_report, write_page
 from dtrees.model.io.storage import check_writable, locate, shown
 from dtrees.runtime.runner import Runner
-from dtrees.table.columns import Kind, as_numbers, kind_of
-from dtrees.targets.kinds import kinds_by_criterion
-from dtrees.targets.losses.catalogue import losses_by_name
-
-_SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
-# Between these counts of whole numbers, a target could be either.
-_SURELY_CLASSES, _SURELY_VALUES = 20, 51
 
 
-def fit(
-    family: str,
-    opened: Opener,
-    target: str,
-    output: str | None,
-    task: str | None,
-    trees: int | None,
-    seed: int | None,
-    settings: Sequence[str],
-    ignore: Sequence[str],
-    weight: str | None,
-    groups: str | None,
-    report: str | None,
-    drop_missing_target: bool,
-    as_json: bool,
-) -> None:
-    kinds: dict[str, Any] = {
-        task: getattr(dtrees, family + suffix, None) for task, suffix in _SUFFIXES.items()
-    }
-    if trees is not None and not hasattr(kinds["classification"], "n_estimators"):
-        raise InputError(
-            f"{family} is one tree or formula. Leave out --trees, or choose another model."
+class _Work(NamedTuple):
+    estimator: Any
+    table: Any
+    data: Data
+    runner: Runner
+
+
+@dataclass
+class Training:
+    """The flags that both commands take."""
+
+    family: str
+    opened: Opener
+    target: str
+    output: str | None
+    task: str | None
+    trees: int | None
+    seed: int | None
+    settings: Sequence[str]
+    ignore: Sequence[str]
+    weight: str | None
+    groups: str | None
+    offset: str | None
+    validation: Validation
+    report: str | None
+    drop_missing_target: bool
+    as_json: bool
+
+    def fit(self) -> None:
+        held_out = {}
+        with self._begun() as work:
+            if self.validation.is_wanted:
+                estimator = seeded(work.estimator)
+                rows = Rows.read(estimator, self._arguments(work), work.runner)
+                report, get_model = self._judge(work)(rows, estimator, estimator.random_state)
+                model, held_out = (
+                    get_model(),
+                    {self.validation.title: Scores(report, self.validation.curves)},
+                )
+            else:
+                model = work.estimator._fit_with(*self._arguments(work)[:4], offset=self.offset)
+            self._keep(model, work, held_out)
+        printing.print_model(
+            model, self.as_json, held_out={rows: one.report for rows, one in held_out.items()}
         )
-    if not kinds["regression"]:
-        if task == "regression":
-            raise InputError(f"{family} predicts only classes. For numbers, use --model ctree.")
-        task = "classification"
-    flags = {"n_estimators": trees, "random_state": seed}
-    parameters: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
-    parameters |= dict(map(_parse_setting, settings))
-    if drop_missing_target:
-        parameters["missing_target"] = "drop"
-    if output is not None:
-        check_writable(output)
-    if report is not None:
-        if output is not None and locate(report) == locate(output):
-            raise InputError("--report and --output name the same file. Give each its own.")
-        check_report(report)
-    with opened() as (data, runner):
-        roles = {"--target": target, "--weight": weight, "--groups": groups}
-        for flag, name in roles.items():
-            data.require([name] if name else [], f"{flag} names")
-        data.require(ignore, "--ignore names")
-        for path in filter(None, (output, report)):
-            data.refuse_to_overwrite(path)
-        features = [name for name in data.features if name not in set(ignore)]
-        table = data.read(Needs(dict.fromkeys([*features, *filter(None, roles.values())])))
-        if task is None and (settled := _task_by_parameters(parameters)):
-            task, name = settled
-            runner.progress.say(f"{task}, judging by {name}={parameters[name]}")
-        if task is None:
-            task = _infer_task(table[target], runner)
-            runner.progress.say(f"{task}, judging by {target!r}; --task chooses otherwise")
-        model = _configured(kinds[task](), parameters)
-        model.fit(table, target, weight, groups=groups)
-        model._fit = replace(model._fit, spelling=data.spelling)
-        if output is not None:
-            model.save(output)
-        if report is not None:
-            dtrees.report(model, report, table, target, sample_weight=weight, groups=groups)
-    printing.print_model(model, as_json)
-    runner.progress.say(f"saved {shown(output)}" if output else "not saved; --output does that")
+        self._say_where(work.runner)
 
-
-def _parse_setting(setting: str) -> tuple[str, Any]:
-    name, equals, text = (part.strip() for part in setting.partition("="))
-    if not equals:
-        raise InputError(f"--set {setting} has no value. Write it as in --set max_depth=12.")
-    is_word = text.lower() in ("true", "false", "none")
-    try:
-        return name.replace("-", "_"), ast.literal_eval(text.title() if is_word else text)
-    except (ValueError, SyntaxError):
-        return name.replace("-", "_"), text.split(",") if "," in text else text
-
-
-def _configured(model: Any, parameters: dict[str, Any]) -> Any:
-    known = model.get_params()
-    for name in sorted(parameters.keys() - known.keys()):
-        raise InputError(
-            f"{type(model).__name__} has no parameter {name!r}. {suggestion(name, known)}"
+    def tune(self, grid: Sequence[str], scoring: str | None) -> None:
+        values = parse_grid(grid)
+        with self._begun({name: choices[0] for name, choices in values.items() if choices}) as work:
+            judge = self._judge(work) if self.validation.is_wanted else tuning.out_of_bag
+            search, report = tuning.search(
+                work.estimator, values, scoring, self._arguments(work), judge
+            )
+            held_out = (
+                {self.validation.title: Scores(report, {})} if self.validation.is_wanted else {}
+            )
+            self._keep(search.best_estimator_, work, held_out)
+        printing.print_search(
+            search, self.as_json, {rows: one.report for rows, one in held_out.items()}
         )
-    return model.set_params(**parameters)
+        self._say_where(work.runner)
 
+    @property
+    def _roles(self) -> dict[str, Any]:
+        return {
+            "--target": self.target,
+            "--weight": self.weight,
+            "--groups": self.groups,
+            "--offset": self.offset,
+            "--order": self.validation.order,
+        }
 
-def _task_by_parameters(parameters: dict[str, Any]) -> tuple[str, str] | None:
-    """The only task that has the criterion or loss, and which of those two tells."""
-    for name, choices in (("criterion", kinds_by_criterion), ("loss", losses_by_name)):
-        tasks = [task for task in _SUFFIXES if str(parameters.get(name)) in choices(task)]
-        if len(tasks) == 1:
-            return tasks[0], name
-    return None
+    def _arguments(self, work: _Work) -> list[Any]:
+        return [work.table, *self._roles.values()]
 
+    def _judge(self, work: _Work) -> tuning.Judge:
+        return functools.partial(self.validation.judge, work.data, self._roles)
 
-@dataclass(frozen=True)
-class _Seen:
-    n_values: int = 0
-    numbers: frozenset[float] = frozenset()  # enough of them to judge by
-    has_labels: bool = False
+    @contextlib.contextmanager
+    def _begun(self, varied: dict[str, Any] | None = None) -> Iterator[_Work]:
+        kinds, parameters = self._kinds(), self._parameters()
+        self._check_outputs()
+        with self.opened() as (data, runner):
+            for flag, name in self._roles.items():
+                data.require([name] if name else [], f"{flag} names")
+            data.require(self.ignore, "--ignore names")
+            others = [data.others(self.validation.files)] if self.validation.files else []
+            for files, path in itertools.product(
+                [data, *others], filter(None, (self.output, self.report))
+            ):
+                files.refuse_to_overwrite(path)
+            # The order and the parts of a date may come from a column that is no feature.
+            dates = np.atleast_1d(parameters.get("date_parts", [])).tolist()
+            extras = [name for name in self.ignore if name in [*dates, self.validation.order]]
+            if extras:
+                parameters["ignore"] = [
+                    *extras,
+                    *np.atleast_1d(parameters.get("ignore", [])).tolist(),
+                ]
+            features = [name for name in data.features if name not in {*self.ignore} - {*extras}]
+            table = data.read(
+                Needs(dict.fromkeys([*features, *filter(None, self._roles.values())]))
+            )
+            task = self.task or (next(iter(kinds)) if len(kinds) == 1 else None)
+            task = task or task_of(table[self.target], parameters | (varied or {}), runner)
+            yield _Work(configured(kinds[task](), parameters), table, data, runner)
 
-    def __add__(self, other: "_Seen") -> "_Seen":
-        has_labels = self.has_labels or other.has_labels
-        return _Seen(self.n_values + other.n_values, self.numbers | other.numbers, has_labels)
+    def _kinds(self) -> dict[str, Any]:
+        """The family's classes, by task."""
+        names = {task: self.family + suffix for task, suffix in SUFFIXES.items()}
+        kinds = {
+            task: getattr(dtrees, name) for task, name in names.items() if hasattr(dtrees, name)
+        }
+        if self.trees is not None and not hasattr(kinds["classification"], "n_estimators"):
+            raise InputError(
+                f"{self.family} is one tree or formula. Leave out --trees, or choose another model."
+            )
+        if self.task and self.task not in kinds:
+            raise InputError(
+                f"{self.family} predicts only classes. For numbers, use --model ctree."
+            )
+        return kinds
 
+    def _parameters(self) -> dict[str, Any]:
+        flags = {"n_estimators": self.trees, "random_state": self.seed}
+        parameters: dict[str, Any] = {name: one for name, one in flags.items() if one is not None}
+        parameters |= dict(map(parse_setting, self.settings))
+        return parameters | ({"missing_target": "drop"} if self.drop_missing_target else {})
 
-def _look_at(target: pd.Series) -> _Seen:
-    kind = kind_of(target, "The target")
-    if isinstance(target.dtype, pd.CategoricalDtype) or kind not in (Kind.NUMBER, Kind.EMPTY):
-        return _Seen(has_labels=True)
-    numbers = as_numbers(target.dropna(), kind)
-    return _Seen(len(numbers), frozenset(np.unique(numbers)[:_SURELY_VALUES].tolist()))
+    def _check_outputs(self) -> None:
+        if self.output is not None:
+            check_writable(self.output)
+        if self.report is not None:
+            if self.output is not None and locate(self.report) == locate(self.output):
+                raise InputError("--report and --output name the same file. Give each its own.")
+            check_report(self.report)
 
+    def _keep(self, model: Any, work: _Work, held_out: dict[str, Scores]) -> None:
+        model._fit = replace(model._fit, spelling=work.data.spelling)
+        if self.output is not None:
+            model.save(self.output)
+        if self.report is not None:
+            target = None if self.validation.holdout else self.target  # some rows are held out
+            columns = Columns(target, self.weight, self.groups, self.offset)
+            write_page(model, self.report, work.table, columns, held_out)
 
-def _infer_task(target: Any, runner: Runner) -> str:
-    seen = runner.total([(_look_at, partition) for partition in target.to_delayed()])
-    n_distinct = len(seen.numbers)
-    if seen.has_labels:
-        return "classification"
-    if n_distinct >= _SURELY_VALUES or not all(number.is_integer() for number in seen.numbers):
-        return "regression"
-    if n_distinct <= max(2, min(_SURELY_CLASSES, seen.n_values // 2)):
-        return "classification"
-    raise InputError(
-        f"The target {target.name!r} has {n_distinct} distinct whole numbers, which could be "
-        "classes or amounts. Pass --task classification or --task regression."
-    )
+    def _say_where(self, runner: Runner) -> None:
+        output = self.output
+        runner.progress.say(f"saved {shown(output)}" if output else "not saved; --output does that")

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import dtrees
-from dtrees.cli.options import as_json, drops_missing_target, reads_data
+from dtrees.cli.options import all_of, as_json, drops_missing_target, reads_data
 from dtrees.errors import ClusterError, InputError, for_command, without_secrets
 
 FAMILIES = {
@@ -35,36 +35,81 @@ def commands() -> None:
     """
 
 
-@commands.command()
-@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
-@click.option("--output", metavar="MODEL", help="Save the model to this file.")
-@click.option("--model", "family", type=click.Choice(list(FAMILIES)), default="forest")
-@click.option("--task", type=click.Choice(["classification", "regression"]))
-@click.option("--trees", type=click.IntRange(1), help="How many to grow.  [default: 100]")
-@click.option("--seed", type=click.IntRange(0), help="One seed gives one model.")
-@click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter.")
-@click.option("--ignore", multiple=True, metavar="COLUMN", help="No feature, such as an id.")
-@click.option("--weight", metavar="COLUMN", help="The weight of each row.")
-@click.option("--groups", metavar="COLUMN", help="Rows that stay together, as a customer's.")
-@click.option("--report", metavar="PAGE.html", help="Write a page about the model.")
-@drops_missing_target
-@as_json
-@reads_data
-def fit(family: str, **options: Any) -> None:
-    """Train a model, and print its out-of-bag score and importances."""
-    from dtrees.cli import fitting
+class _TakesSeveralFiles(click.Command):
+    """All the words after --validation are its files, as when a shell expands a glob."""
 
-    fitting.fit(FAMILIES[family], **options)
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            is_more = words[-2:-1] == ["--validation"] and not word.startswith("-")
+            words += ["--validation", word] if is_more else [word]
+        return super().parse_args(ctx, words)
 
 
-@commands.command()
-@click.argument("model")
-@click.option(
-    "--output", metavar="FILE", help="A .csv, .tsv or .parquet file.  [default: print CSV]"
+_trains = all_of(
+    click.option("--target", required=True, metavar="COLUMN", help="The column to predict."),
+    click.option("--output", metavar="MODEL", help="Save the model to this file."),
+    click.option("--model", "family", type=click.Choice(list(FAMILIES)), default="forest"),
+    click.option("--task", type=click.Choice(["classification", "regression"])),
+    click.option("--trees", type=click.IntRange(1), help="How many to grow.  [default: 100]"),
+    click.option("--seed", type=click.IntRange(0), help="One seed gives one model."),
+    click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter."),
+    click.option("--ignore", multiple=True, metavar="COLUMN", help="No feature, such as an id."),
+    click.option("--weight", metavar="COLUMN", help="The weight of each row."),
+    click.option("--groups", metavar="COLUMN", help="Rows that stay together, as a customer's."),
+    click.option("--offset", metavar="COLUMN", help="Added to a booster's raw score."),
+    click.option(
+        "--holdout",
+        type=click.FloatRange(0, 1, True, True),
+        metavar="SHARE",
+        help="Score on so many of the rows, and fit on the rest.",
+    ),
+    click.option("--validation", "files", multiple=True, metavar="DATA...", help="Score on these."),
+    click.option("--cv", type=click.IntRange(2, 1000), metavar="FOLDS", help="Cross-validate."),
+    click.option("--order", metavar="COLUMN", help="Score on later rows than were learnt from."),
+    click.option("--report", metavar="PAGE.html", help="Write a page about the model."),
+    drops_missing_target,
+    as_json,
+    reads_data,
 )
+_offset = click.option("--offset", metavar="COLUMN", help="Or a number.  [default: as in the fit]")
+_writes_by_row = all_of(
+    click.argument("model"),
+    click.option(
+        "--output", metavar="FILE", help="A .csv, .tsv or .parquet file.  [default: print CSV]"
+    ),
+    click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it to the output."),
+    _offset,
+    reads_data,
+)
+
+
+def _training(family: str, **options: Any) -> Any:
+    from dtrees.cli import fitting, validating
+
+    ways = [options.pop(name) for name in ("holdout", "files", "cv", "order")]
+    return fitting.Training(FAMILIES[family], validation=validating.Validation(*ways), **options)
+
+
+@commands.command(cls=_TakesSeveralFiles)
+@_trains
+def fit(**options: Any) -> None:
+    """Train a model, and print its scores and importances."""
+    _training(**options).fit()
+
+
+@commands.command(cls=_TakesSeveralFiles)
+@click.option("--grid", required=True, multiple=True, metavar="NAME=A,B,...", help="Values to try.")
+@click.option("--scoring", metavar="FIGURE", help="To rank by.  [default: score]")
+@_trains
+def tune(grid: tuple[str, ...], scoring: str | None, **options: Any) -> None:
+    """Try each combination of parameters, and keep the best model."""
+    _training(**options).tune(grid, scoring)
+
+
+@commands.command()
 @click.option("--proba", is_flag=True, help="Add the probability of each class.")
-@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it to the output.")
-@reads_data
+@_writes_by_row
 def predict(**options: Any) -> None:
     """Write one prediction for each row, in order."""
     from dtrees.cli import using
@@ -73,8 +118,19 @@ def predict(**options: Any) -> None:
 
 
 @commands.command()
+@_writes_by_row
+def explain(**options: Any) -> None:
+    """Write each row's SHAP values, in order."""
+    from dtrees.cli import using
+
+    using.explain(**options)
+
+
+@commands.command()
 @click.argument("model")
 @click.option("--target", metavar="COLUMN", help="If it is not named as in the fit.")
+@click.option("--weight", metavar="COLUMN", help="The weight of each row.")
+@_offset
 @drops_missing_target
 @as_json
 @reads_data

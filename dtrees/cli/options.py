@@ -99,7 +99,11 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError("--thousands is the decimal mark too. Set --decimal as well.")
         command(opened=functools.partial(_opened, data, flags, scheduler, workers), **given)
 
-    return functools.reduce(lambda inner, add: add(inner), reversed(_DATA_OPTIONS), with_data)
+    return all_of(*_DATA_OPTIONS)(with_data)
+
+
+def all_of(*decorators: Any) -> Callable[[Any], Any]:
+    return functools.partial(functools.reduce, lambda inner, add: add(inner), decorators[::-1])
 
 
 @contextlib.contextmanager

@@ -15,28 +15,52 @@ from dtrees.targets.target import Report
 _MOST_ROWS = 30
 
 
-def print_model(estimator: Any, as_json: bool, in_full: bool = False) -> None:
-    summary = summarise(estimator)
+def print_model(
+    estimator: Any, as_json: bool, in_full: bool = False, held_out: dict[str, Report] | None = None
+) -> None:
+    summary, held_out = summarise(estimator), held_out or {}
     if as_json:
-        _print_json(summary)
+        _print_json(summary | _as_json(held_out))
         return
     click.echo(f"{summary['model']} {headline(summary)}")
     if in_full:
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:
         _print_report("Out of bag", summary["oob_report"], estimator._model)
-    else:
-        click.echo("It has no out-of-bag score. For a score, run dtrees evaluate on other rows.")
+    elif not held_out:
+        click.echo(
+            "It has no out-of-bag score. For a score, fit with --holdout or --cv, or run dtrees "
+            "evaluate on other rows."
+        )
+    for title, report in held_out.items():
+        _print_report(title.capitalize(), report, estimator._model)
     if summary["ccp_alpha"] is not None:
         _print_table(["Leaves", "ccp_alpha"], [(summary["leaves"], f"{summary['ccp_alpha']:.4g}")])
     if losses := [(name, f"{loss:.6g}") for name, loss in summary["losses"].items()]:
-        _print_table([f"After {summary['rounds']:,} rounds", summary["parameters"]["loss"]], losses)
+        _print_table([f"After {summary['rounds']:,} rounds", summary["watched"]], losses)
     if terms := summary["terms"]:
         cells = [[*(row | {"coefficient": f"{row['coefficient']:.6g}"}).values()] for row in terms]
         _print_table([name.title() for name in terms[0]], cells, None if in_full else _MOST_ROWS)
     ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
     rows = [(name, summary["columns"][name], f"{share:.4f}") for name, share in ranked]
     _print_table(["Feature", "Read as", "Importance"], rows, None if in_full else _MOST_ROWS)
+
+
+def print_search(search: Any, as_json: bool, held_out: dict[str, Report]) -> None:
+    results = search.results_.astype(object)
+    results = results.where(results.notna(), None)
+    if as_json:
+        found = {"best_params": search.best_params_, "best_score": search.best_score_}
+        found["results"] = results.to_dict("records")
+        _print_json(summarise(search.best_estimator_) | _as_json(held_out) | found)
+        return
+    print_model(search.best_estimator_, False, held_out=held_out)
+    cells = [[f"{x:.5g}" if isinstance(x, float) else x for x in row] for row in results.to_numpy()]
+    _print_table(list(results.columns), cells, _MOST_ROWS)
+
+
+def _as_json(held_out: dict[str, Report]) -> dict[str, Report]:
+    return dict(zip(["validation"], held_out.values(), strict=False))
 
 
 def print_rules(estimator: Any, as_json: bool) -> None:
@@ -65,7 +89,11 @@ def _print_report(title: str, report: Report, model: Model) -> None:
     _print_table([title, "Value"], list(figures_of(report, model).items()))
     if "rows_by_class" in report:
         rows = [
-            (label, f"{n_rows:,}", *(_share(report[key][label]) for key in ("precision", "recall")))
+            (
+                label,
+                f"{n_rows:,}" if isinstance(n_rows, int) else f"{n_rows:,.6g}",
+                *(_share(report[key][label]) for key in ("precision", "recall")),
+            )
             for label, n_rows in report["rows_by_class"].items()
         ]
         _print_table(["Class", "Rows", "Precision", "Recall"], rows, _MOST_ROWS)

@@ -8,33 +8,29 @@ from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import column_or_1d
 
-from dtrees.errors import InputAttributeError, InputError, noting_warnings, warn, without_secrets
+from dtrees.errors import (
+    InputAttributeError,
+    InputError,
+    noting_warnings,
+    suggestion,
+    without_secrets,
+)
 from dtrees.estimators import saving
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import Allowed, allowed_for, draw_seed
 from dtrees.estimators.summary import summary_html
+from dtrees.estimators.tables import TakesTables
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location
-from dtrees.model.maps import predict_map
-from dtrees.model.prediction import Output, predict
-from dtrees.runtime.current import count_threads, current_runner, equip_current_cluster
-from dtrees.runtime.progress import Progress
-from dtrees.runtime.runner import Runner
-from dtrees.table import rasters
-from dtrees.table.containers import as_table, is_lazy
-from dtrees.table.selection import Selection, declared_categories, ignored_in, select
-from dtrees.table.source import Source, is_column_name
+from dtrees.model.prediction import Output
 from dtrees.targets.classes import Classes
-from dtrees.targets.kinds import kinds_by_criterion
-from dtrees.targets.target import Figure, Target
+from dtrees.targets.target import Figure
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.reading import Request
 from dtrees.training.scoring import evaluation
@@ -65,19 +61,12 @@ _only_out_of_bag: Callable[[], Any] = _OnlyOutOfBag
 @documented
 @dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
 @dataclass(eq=False, repr=False, kw_only=True)
-class TreeEstimator(BaseEstimator):
-    max_bins: int = 255
-    categorical_features: Any = None
-    ignore: Any = None
-    missing_target: str = "error"
+class TreeEstimator(TakesTables):
     strategy: str = "auto"
     random_state: Any = None
-    n_jobs: int | None = None
-    verbose: int | None = None
 
     _allowed: ClassVar[dict[str, Allowed]] = {}  # where this class differs from `ALLOWED`
     __metadata_request__fit: ClassVar = {"groups": False}  # they are for the splitter, unless asked
-    _task: ClassVar[str]
     _oob_attribute: ClassVar[str]
 
     oob_score_, oob_error_, oob_report_ = _only_out_of_bag(), _only_out_of_bag(), _only_out_of_bag()
@@ -110,7 +99,7 @@ class TreeEstimator(BaseEstimator):
         """
         return self._fit_with(X, y, sample_weight, groups)
 
-    def predict(self, X: Any, *, keep: Any = None) -> Any:
+    def predict(self, X: Any, *, keep: Any = None, offset: Any = None) -> Any:
         """The class or value for each row.
 
         $parameters
@@ -129,7 +118,7 @@ class TreeEstimator(BaseEstimator):
         >>> model.predict([[0], [3]]).tolist()
         ['low', 'high']
         """
-        return self._predict(X, Output.of_codes(Model.predictions), keep)
+        return self._predict(X, Output.of_codes(Model.predictions), keep, offset)
 
     def apply(self, X: Any) -> Any:
         """For each row and tree, the number of the leaf that the row reaches.
@@ -153,7 +142,7 @@ class TreeEstimator(BaseEstimator):
         columns = [f"tree_{number}" for number in range(self._with_trees("apply").trees.n_trees)]
         return self._predict(X, Output.of_codes(Ensemble.leaves, columns))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy of a classifier, or the R² of a regressor.
 
         $parameters
@@ -172,7 +161,7 @@ class TreeEstimator(BaseEstimator):
         1.0
         """
         with self._runner() as runner:
-            return evaluation.score(self._model, self._source(X, y, sample_weight), runner)
+            return evaluation.score(*self._to_score(X, y, sample_weight, None, offset), runner)
 
     def save(self, path: Location) -> None:
         """Write the model to one file, which `dtrees.load` reads.
@@ -202,9 +191,6 @@ class TreeEstimator(BaseEstimator):
             return super()._repr_mimebundle_(**options)
         return {"text/plain": repr(self), "text/html": summary_html(self)}
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_fit" in vars(self)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
@@ -222,16 +208,6 @@ class TreeEstimator(BaseEstimator):
         if "_fit" in state:
             self._fit: Fit = format.unpack(container.Contents(*state["_fit"]), "The pickle")[0]
 
-    @property
-    def _fitted(self) -> Fit:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._fit
-
-    @property
-    def _model(self) -> Model:
-        return self._fitted.model
-
     def _with_trees(self, purpose: str) -> Ensemble:
         if not isinstance(model := self._model, Ensemble):
             raise InputError(
@@ -241,16 +217,16 @@ class TreeEstimator(BaseEstimator):
             )
         return model
 
-    def _runner(self) -> Runner:
-        return current_runner(self.n_jobs, Progress(self.verbose))
-
-    def _target_kind(self) -> type[Target]:
-        kinds = kinds_by_criterion(self._task)
-        return kinds.get(getattr(self, "criterion", ""), next(iter(kinds.values())))
-
     def _figures(self) -> dict[str, Figure]:
-        """Those that its report will have, with the one to rank by first."""
+        """Those that its report will have."""
         return self._target_kind().figures
+
+    def _figure(self, scoring: str) -> tuple[str, int]:
+        """The report's name for one that ranks models, and its sign."""
+        signs = {name: one.sign for name, one in self._figures().items() if one.sign}
+        if (name := "score" if scoring in ("accuracy", "r2") else str(scoring)) not in signs:
+            raise InputError(f"scoring={scoring!r} is no figure. {suggestion(scoring, signs)}")
+        return name, signs[name]
 
     def _check_parameters(self) -> None:
         allowed = allowed_for(self._task) | self._allowed
@@ -274,86 +250,14 @@ class TreeEstimator(BaseEstimator):
         with self._runner() as runner:
             return self._adopt_new(run_fit(request, train, runner), warnings)
 
-    def _prepare(self, *columns: Any, **extras: Any) -> tuple[Request, Trainer, list[str]]:
+    def _prepare(
+        self, X: Any, y: Any, weights: Any, groups: Any, offset: Any = None, **extras: Any
+    ) -> tuple[Request, Trainer, list[str]]:
         """All of a fit that needs this class, and what that warned of. It reads no data."""
         self._check_parameters()
         with noting_warnings() as warnings:
-            request = self._request(*columns)
+            request = self._request(X, y, weights, groups, offset)
             return request, self._trainer(request, **extras), warnings
-
-    def _request(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Request:
-        """The training data."""
-        columns = self._columns(y, sample_weight, groups)
-        if rasters.is_raster(X):  # an ignored variable has no say in the grid
-            ignored = ignored_in(rasters.header_of(X), self.ignore, columns.values())
-            X, columns = rasters.with_columns(X.assign(dict.fromkeys(ignored, 0)), columns)
-        table = as_table(X)
-        selection = select(table, filter(is_column_name, columns.values()), self.ignore)
-        features = selection.find_in(table, type(self).__name__)
-        if selection.by_name and _name_of(y) in selection.names:
-            warn(
-                f"y is named {_name_of(y)!r}, and so is a feature in X. If that is the target, it "
-                f"gives the answer away: pass y={_name_of(y)!r}, which leaves it out of X."
-            )
-        return Request(
-            Source.of(table, features, drops_gaps=self.missing_target == "drop", **columns),
-            selection,
-            declared_categories(table, selection, self.categorical_features),
-            self._target_kind(),
-            int(self.max_bins),
-            _name_of(y),
-            getattr(self, "checkpoint", None),
-        )
-
-    def _source(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **options: Any
-    ) -> Source:
-        """Rows with a target, for a fitted model."""
-        return self._rows(X, **options, **self._columns(y, sample_weight, groups))
-
-    def _rows(
-        self,
-        X: Any,
-        selection: Selection | None = None,
-        keep_partitions: bool = False,
-        wording: tuple[str, ...] = (),
-        **columns: Any,
-    ) -> Source:
-        selection, wording = (
-            selection or self._model.schema.selection,
-            wording or (type(self).__name__,),
-        )
-        if rasters.is_raster(X):
-            header, named = rasters.header_of(X), filter(is_column_name, columns.values())
-            features = header.columns[selection.find_in(header, *wording)]
-            X, columns = rasters.with_columns(rasters.only(X, [*features, *named]), columns)
-            selection = replace(selection, names=list(map(str, features)), by_name=True)
-        table, drops_gaps = as_table(X), "target" in columns and self.missing_target == "drop"
-        features = selection.find_in(table, *wording)
-        return Source.of(table, features, keep_partitions, drops_gaps, **columns)
-
-    def _columns(self, y: Any, sample_weight: Any, groups: Any) -> dict[str, Any]:
-        if y is None:
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None. "
-                "Pass one value for each row, or the name of a column of X."
-            )
-        if type(y) is np.ndarray and y.shape[1:] == (1,):
-            y = column_or_1d(y, warn=True)
-        return {"target": y, "weights": sample_weight, "groups": groups}
-
-    def _features_in(self, X: Any) -> tuple[Any, list[int]]:
-        table = rasters.header_of(X) if rasters.is_raster(X) else as_table(X)
-        return table, self._model.schema.selection.find_in(table, type(self).__name__)
-
-    def _predict(self, X: Any, output: Output, keep: Any = None) -> Any:
-        table, features = self._features_in(X)
-        output, threads = output.keeping(keep, table), count_threads(self.n_jobs)
-        if is_lazy(X):
-            equip_current_cluster()
-        if rasters.is_raster(X):
-            return predict_map(self._model, X, features, output, threads)
-        return predict(self._model, table, features, output, threads)
 
     def _adopt_new(self, fit: Fit, warnings: list[str]) -> Self:
         parameters = saving.plain_parameters(self, fit.model.origin.seed)
@@ -382,17 +286,11 @@ class TreeEstimator(BaseEstimator):
         return self
 
 
-def _name_of(y: Any) -> str | None:
-    is_series = hasattr(y, "to_frame") or rasters.is_layer(y)  # a Dask array's name is its graph's
-    name = y if is_column_name(y) else y.name if is_series else None
-    return None if name is None else str(name)
-
-
 class Classifier(ClassifierMixin, TreeEstimator):
     _task, _oob_attribute = "classification", "oob_decision_function_"
     score = TreeEstimator.score
 
-    def predict_proba(self, X: Any, *, keep: Any = None) -> Any:
+    def predict_proba(self, X: Any, *, keep: Any = None, offset: Any = None) -> Any:
         """For each row, the probability of each of `classes_`.
 
         $parameters
@@ -411,9 +309,9 @@ class Classifier(ClassifierMixin, TreeEstimator):
         (['high', 'low'], [[1.0, 0.0]])
         """
         output = Output.of_codes(Model.outputs, self._model.target.columns)
-        return self._predict(X, self._by_class(output, "probability"), keep)
+        return self._predict(X, self._by_class(output, "probability"), keep, offset)
 
-    def predict_log_proba(self, X: Any) -> Any:
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The logarithm of `predict_proba`, which is minus infinity where that is 0.
 
         $parameters
@@ -432,9 +330,8 @@ class Classifier(ClassifierMixin, TreeEstimator):
         [[0.0, -inf]]
         """
         columns = [f"log_{name}" for name in self._model.target.columns]
-        return self._predict(
-            X, self._by_class(Output.of_codes(Model.log_outputs, columns), "log_probability")
-        )
+        output = self._by_class(Output.of_codes(Model.log_outputs, columns), "log_probability")
+        return self._predict(X, output, offset=offset)
 
     def _by_class(self, output: Output, name: str) -> Output:
         return replace(output, name=name, axis=("class", self.classes_))

@@ -5,25 +5,31 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self, cast
 
+import numpy as np
+
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Resumable
-from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES
+from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, whole
+from dtrees.estimators.tables import offset_of_validation
 from dtrees.kernels import Array
 from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.fitted import Fit
+from dtrees.model.io.migrations import RELEASED
 from dtrees.model.prediction import Output
-from dtrees.table.containers import is_lazy
-from dtrees.table.parts import Part
+from dtrees.runtime.runner import Threads
 from dtrees.table.rasters import is_raster
+from dtrees.table.roles import read_offsets
 from dtrees.table.source import Source
 from dtrees.targets.losses.catalogue import losses_by_name
-from dtrees.targets.losses.loss import Loss
+from dtrees.targets.losses.custom import Custom
 from dtrees.targets.target import Figure
-from dtrees.training.boosting.fit_booster import fit_booster
+from dtrees.training.boosting.fit_booster import fit_booster, truncated
 from dtrees.training.boosting.plan import BoostSettings
+from dtrees.training.boosting.watching import best_round
 from dtrees.training.fit import Trainer
-from dtrees.training.reading import Request
+from dtrees.training.reading import Request, align
 
 
 class GradientBoosting(Resumable):
@@ -33,12 +39,21 @@ class GradientBoosting(Resumable):
     min_samples_leaf: float = 1
     min_child_weight: float = 1
     max_features: float | str | None = None
+    l1_regularization: float = 0
     l2_regularization: float = 1
+    category_smoothing: float = 1.0
+    monotonic_cst: Any = None
+    interaction_cst: Any = None
     subsample: float = 1.0
     early_stopping: bool | str = False
     validation_fraction: float | None = 0.1
     n_iter_no_change: int = 10
     tol: float = 1e-7
+    scoring: str | None = None
+    keep_best: bool = False
+    callback: Any = None
+
+    _takes_offsets = True
 
     def fit(
         self,
@@ -50,6 +65,8 @@ class GradientBoosting(Resumable):
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset: Any = None,
+        offset_val: Any = None,
     ) -> Self:
         """Run the rounds, on the current Dask client if there is one, else on threads.
 
@@ -69,9 +86,11 @@ class GradientBoosting(Resumable):
         4
         """
         held_out = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        return self._fit_with(X, y, sample_weight, groups, **held_out)
+        return self._fit_with(
+            X, y, sample_weight, groups, offset=offset, offset_val=offset_val, **held_out
+        )
 
-    def staged_predict(self, X: Any) -> Iterator[Any]:
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Any]:
         """What `predict` gives after each round.
 
         $parameters
@@ -90,44 +109,147 @@ class GradientBoosting(Resumable):
         [(40,), (40,), (40,)]
         """
         model = self._model
-        return self._staged(X, "predict", lambda raw: model.target.decide(model.through_link(raw)))
+        return self._staged(
+            X, offset, "predict", lambda raw: model.target.decide(model.through_link(raw))
+        )
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Any:
+        """The raw scores, from which the predictions follow.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray or Dask collection
+            A value, or its logarithm for a loss with a log link. For classes, the log odds of the
+            second, or with three or more a column for each. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
+        >>> (model.decision_function([[0], [3]]) > 0).tolist()
+        [True, False]
+        """
+        labels = self._model.target.labels.tolist() if self._model.trees_per_round > 1 else []
+        output = Output.of_codes(_decisions_of, [f"decision_{label}" for label in labels] or None)
+        return self._predict(X, replace(output, name="decision"), offset=offset)
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Any]:
+        """What `decision_function` gives after each round.
+
+        $parameters
+
+        Returns
+        -------
+        iterator
+            One result for each round, the first round first.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
+        >>> [stage.shape for stage in model.staged_decision_function(X)]
+        [(40,), (40,), (40,)]
+        """
+        return self._staged(X, offset, "decision_function", _decisions)
+
+    def truncate(self, rounds: int) -> Self:
+        """A copy with only the first rounds.
+
+        $parameters
+
+        Returns
+        -------
+        estimator
+            Fitted as if it had ended there.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        >>> model = dtrees.GradientBoostingRegressor().fit(X, y, X_val=[[3]], y_val=[4.0])
+        >>> model.truncate(model.best_iteration_).n_iter_
+        7
+        """
+        whole(1, self._model.n_rounds).check("rounds", rounds)
+        fit, shorter = truncated(self._fit, int(rounds)), type(self).__new__(type(self))
+        shorter.__dict__.update(vars(self), n_estimators=int(rounds))
+        parameters = fit.parameters | {"n_estimators": int(rounds)}
+        return shorter._adopt(replace(fit, parameters=parameters))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Once fitted, it needs neither of the user's functions, which may not pickle."""
+        state = super().__getstate__()
+        if "_fit" in state:
+            state |= {
+                "callback": None,
+                "loss": Custom.name if callable(state["loss"]) else state["loss"],
+            }
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        released = {name: value for name, value in RELEASED.items() if hasattr(self, name)}
+        super().__setstate__(released | state)
+        if "_fit" in state:
+            self._note_best_round()
+
+    def _adopt(self, fit: Fit) -> Self:
+        super()._adopt(fit)._note_best_round()
+        return self
+
+    def _note_best_round(self) -> None:
+        self.best_iteration_ = best_round(self._fit.attributes, self._model.n_rounds)
+
+    def _curves(self) -> tuple[str, dict[str, Array]]:
+        """The name of what the fit watched, and its values by the rows that they are on."""
+        fit = self._fitted
+        name, sign = self._model.loss.name, -1
+        if fit.parameters.get("scoring") not in (None, "loss"):
+            name = fit.parameters["scoring"]
+            sign = self._model.figures.get(name, Figure(name, 1)).sign
+        curves = {rows: fit.attributes[f"{rows}_score_"] for rows in ("train", "validation")}
+        return name, {rows: sign * np.array(curve) for rows, curve in curves.items() if curve}
 
     @property
     def _model(self) -> Boosted:
         return cast(Boosted, self._fitted.model)
 
     def _figures(self) -> dict[str, Figure]:
-        loss = losses_by_name(self._task).get(self.get_params()["loss"], Loss)
-        return loss.figures | super()._figures()
+        loss = losses_by_name(self._task).get(vars(self)["loss"], Custom)
+        return super()._figures() | loss.figures
 
-    def _staged(self, X: Any, method: str, of_raw: Callable[[Array], Array]) -> Iterator[Any]:
-        model, (table, features) = self._model, self._features_in(X)
-        if not (is_lazy(table) or is_raster(X)):
-            codes = model.schema.encode_new_rows(Part(0, table, features))
-            return map(of_raw, model.staged_raw_scores(codes))
-        return (getattr(self._first(n + 1), method)(X) for n in range(model.n_rounds))
-
-    def _first(self, n_rounds: int) -> Self:
-        shorter = type(self).__new__(type(self))
-        fit = replace(self._fit, model=self._model.first(n_rounds))
-        shorter.__dict__.update(vars(self), _fit=fit)
-        return shorter
+    def _staged(
+        self, X: Any, offset: Any, method: str, of_raw: Callable[[Array], Array]
+    ) -> Iterator[Any]:
+        model, column = self._shifted(offset)
+        source = self._rows(X, offset=column)
+        if source.is_lazy or is_raster(X):
+            shorter = map(self.truncate, range(1, self._model.n_rounds + 1))
+            return (getattr(one, method)(X, offset=offset) for one in shorter)
+        rows = (source if column is None else align(source, Threads(1))).whole()
+        model = cast(Boosted, model.with_offsets(read_offsets(rows)))
+        return map(of_raw, model.staged_raw_scores(model.inputs(rows)))
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
-        settings, earlier = self._settings(BoostSettings), self._earlier_model()
-        for kind in losses_by_name(self._task).values():
-            name, is_chosen = kind.parameter_name, kind.name == settings.loss
-            if name and is_chosen and getattr(settings, name) is None:
-                raise InputError(f"loss={kind.name!r} needs a {name}. Set one, as in {name}=0.9.")
-            if name and not is_chosen and getattr(settings, name) != getattr(BoostSettings, name):
-                warn(f"{name} has no effect with loss={settings.loss!r}. Set loss={kind.name!r}.")
-        held_out = self._held_out(request, **extras)
+        name, sign = ("loss", -1) if self.scoring is None else self._figure(self.scoring)
+        watching = {"scoring": None if name == "loss" else name, "scoring_sign": sign}
+        settings = self._settings(BoostSettings, offset_name=request.offset_name, **watching)
+        _check_loss(settings, self._task)
+        held_out, earlier = self._held_out(request, **extras), self._earlier_model()
         return functools.partial(fit_booster, settings=settings, held_out=held_out, earlier=earlier)
 
     def _held_out(
-        self, request: Request, X_val: Any = None, y_val: Any = None, sample_weight_val: Any = None
+        self,
+        request: Request,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
     ) -> Source | None:
-        if X_val is None and y_val is None and sample_weight_val is None:
+        if all(one is None for one in (X_val, y_val, sample_weight_val, offset_val)):
             return None
         if y_val is None and request.source.columns["target"].position is not None:
             y_val = request.target_name
@@ -135,7 +257,30 @@ class GradientBoosting(Resumable):
             raise InputError("X_val and y_val come together. Pass both, or neither.")
         wording = "for X_val the fit", "For X_val, the fit needs"
         options = {"selection": request.selection, "wording": wording}
-        return self._source(X_val, y_val, sample_weight_val, **options)
+        offset_val = offset_of_validation(request.offset_name, offset_val)
+        return self._source(X_val, y_val, sample_weight_val, None, offset_val, **options)
+
+
+def _check_loss(settings: BoostSettings, task: str) -> None:
+    shown = Custom.name if callable(settings.loss) else settings.loss
+    for kind in losses_by_name(task).values():
+        name, is_chosen = kind.parameter_name, kind.name == settings.loss
+        if name and not is_chosen and getattr(settings, name) != getattr(BoostSettings, name):
+            warn(f"{name} has no effect with loss={shown!r}. Set loss={kind.name!r}.")
+    if settings.loss == "quantile" and settings.quantile is None:
+        raise InputError("loss='quantile' needs a quantile. Set one, as in quantile=0.9.")
+    if not callable(settings.loss):
+        return
+    if (settings.early_stopping or settings.keep_best) and settings.scoring is None:
+        raise InputError(
+            "A function as loss gives no value to watch, which early_stopping and keep_best need. "
+            "Name a figure of the report as scoring."
+        )
+    if settings.checkpoint is not None:
+        raise InputError(
+            "A checkpoint could not tell one function as loss from another. Leave it out, and go "
+            "on with warm_start instead."
+        )
 
 
 def _decisions(raw: Array) -> Array:
@@ -164,35 +309,13 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
     ['low', 'high']
     """
 
-    loss: str = "log_loss"
+    loss: Any = "log_loss"
     class_weight: Any = None
+    hessian_factor: float | None = None
 
     _allowed = FOR_BOOSTED_CLASSES | FOR_ALL_ROWS
 
-    def decision_function(self, X: Any) -> Any:
-        """The raw scores, from which the probabilities follow.
-
-        $parameters
-
-        Returns
-        -------
-        ndarray or Dask collection
-            The log odds of the second class, or with three or more classes a column for each. Lazy
-            for Dask input.
-
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
-        >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
-        >>> (model.decision_function([[0], [3]]) > 0).tolist()
-        [True, False]
-        """
-        labels = self.classes_.tolist() if self._model.trees_per_round > 1 else []
-        output = Output.of_codes(_decisions_of, [f"decision_{label}" for label in labels] or None)
-        return self._predict(X, replace(output, name="decision"))
-
-    def staged_predict_proba(self, X: Any) -> Iterator[Any]:
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Any]:
         """What `predict_proba` gives after each round.
 
         $parameters
@@ -210,27 +333,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
         >>> [stage.shape for stage in model.staged_predict_proba(X)]
         [(40, 2), (40, 2), (40, 2)]
         """
-        return self._staged(X, "predict_proba", self._model.through_link)
-
-    def staged_decision_function(self, X: Any) -> Iterator[Any]:
-        """What `decision_function` gives after each round.
-
-        $parameters
-
-        Returns
-        -------
-        iterator
-            One result for each round, the first round first.
-
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
-        >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
-        >>> [stage.shape for stage in model.staged_decision_function(X)]
-        [(40,), (40,), (40,)]
-        """
-        return self._staged(X, "decision_function", _decisions)
+        return self._staged(X, offset, "predict_proba", self._model.through_link)
 
 
 class GradientBoostingRegressor(GradientBoosting, Regressor):
@@ -251,7 +354,9 @@ class GradientBoostingRegressor(GradientBoosting, Regressor):
     [1.0, 5.0]
     """
 
-    loss: str = "squared_error"
+    loss: Any = "squared_error"
     quantile: float | None = None
+    power: float = 1.5
+    delta: float = 1.0
 
     _allowed = FOR_ALL_ROWS

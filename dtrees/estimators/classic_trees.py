@@ -33,8 +33,8 @@ class ClassicTree(SingleTree):
         """Where its `Request` differs from the usual one."""
         return {}
 
-    def _request(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Request:
-        return super()._request(X, y, sample_weight, groups)._replace(**self._reading())
+    def _request(self, *columns: Any, **named: Any) -> Request:
+        return super()._request(*columns, **named)._replace(**self._reading())
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         settings = self._settings(ClassicSettings, criterion=self._criterion, **self._rule())

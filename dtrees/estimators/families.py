@@ -60,6 +60,7 @@ class Limited(OfTrees):
     max_leaf_nodes: int | None = None
     min_impurity_decrease: float = 0.0
     ccp_alpha: float | str = 0.0
+    monotonic_cst: Any = None
 
 
 class Resumable(OfTrees):

@@ -99,7 +99,7 @@ class Forest(Resumable, Limited):
                 return predict_out_of_bag(self._model, source, output, runner)
             results = predict_out_of_bag(self._model, source, output, runner)
         named = (one for one in arguments[1:] if is_column_name(one))
-        grid = rasters.bands_of(rasters.only(X, [*self._model.schema.names, *named]))[0]
+        grid = rasters.bands_of(rasters.only(X, [*self._model.schema.selection.inputs, *named]))[0]
         output = output.keeping(keep, rasters.header_of(X))
         return as_map(rasters.to_grid(results, grid), grid, X, output)
 

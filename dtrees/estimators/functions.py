@@ -2,18 +2,25 @@
 
 from typing import Any
 
+import pandas as pd
+
 from dtrees.errors import InputTypeError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.glossary import documented
+from dtrees.estimators.parameters import whole
+from dtrees.estimators.wrappers import estimator_in, to_score
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.exports import onnx_export, onnx_spline, treelite_export
 from dtrees.model.spline import Spline
 from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
+from dtrees.training.scoring.held_out_importance import rises_in_error
 
 
 @documented
-def evaluate(model: Any, X: Any, y: Any) -> Report:
+def evaluate(
+    model: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None
+) -> Report:
     """The figures of `oob_report_`, on other rows. Nothing per row reaches the client.
 
     $parameters
@@ -22,8 +29,8 @@ def evaluate(model: Any, X: Any, y: Any) -> Report:
     -------
     dict
         The `score`, which is the accuracy or R², its `baseline`, and the task's other figures,
-        such as `confusion_matrix` and `roc_auc`, or `rmse` and `mae`. One that the rows do not
-        define is None.
+        such as `confusion_matrix` and `roc_auc`, or `rmse` and `mae`. A booster adds its own
+        `loss`. One that the rows do not define is None.
 
     Examples
     --------
@@ -33,10 +40,42 @@ def evaluate(model: Any, X: Any, y: Any) -> Report:
     >>> dtrees.evaluate(model, [[0], [3]], ["low", "low"])["score"]
     0.5
     """
-    estimator = checked(model)
-    with estimator._runner() as runner:
-        report = evaluation.evaluate(estimator._model, estimator._source(X, y), runner)
-    return estimator._model.target.labelled(report)
+    fitted, source = to_score(model, X, y, sample_weight, None, offset)
+    with estimator_in(model)._runner() as runner:
+        return fitted.target.labelled(evaluation.evaluate(fitted, source, runner))
+
+
+@documented
+def permutation_importance(
+    model: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None, n_repeats: int = 5
+) -> pd.DataFrame:
+    """How much the error on these rows rises when a feature's values come from other rows.
+
+    The error is the error rate or the mean squared error. Use rows that the fit has not seen.
+
+    $parameters
+
+    Returns
+    -------
+    DataFrame
+        By feature, the `mean` and `std` of the rise over the repeats.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0, 7], [1, 7], [2, 7], [3, 7]] * 10, ["low", "low", "high", "high"] * 10
+    >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+    >>> (dtrees.permutation_importance(model, X, y)["mean"] > 0).tolist()
+    [True, False]
+    """
+    whole(1, 1000).check("n_repeats", n_repeats)
+    fitted, source = checked(model)._to_score(X, y, sample_weight, None, offset)
+    with model._runner() as runner:
+        rises = rises_in_error(fitted, source, int(n_repeats), runner)
+    features = pd.Index(fitted.schema.names, name="feature")
+    table = pd.DataFrame({"mean": rises.mean(axis=1), "std": rises.std(axis=1)}, features)
+    table.attrs["measure"] = "rise in error when replaced (mean and std over repeats)"
+    return table
 
 
 @documented

@@ -29,6 +29,41 @@ y_val : array-like or str
     The targets of `X_val`. If y names a column, the default is that column of `X_val`.
 sample_weight_val : array-like or str
     The weights of `X_val`.
+offset : array-like, str or float
+    For a booster: what is added to each row's raw score, such as the logarithm of an exposure. One
+    value for each row, a column's name, or one number for all. None means the fit's column.
+boosting.fit.offset : array-like or str
+    Added to each row's raw score, such as the logarithm of an exposure, and given as y is. A named
+    column is read by `predict` too.
+tuning.offset : array-like or str
+    For a booster, as in its `fit`.
+validation.offset : array-like or str
+    For a booster, as in its `fit`.
+offset_val : array-like or str
+    The offsets of the validation rows. If `offset` names a column, the default is that column.
+cv : int
+    The number of folds. Those of `tune` rank by their mean, and the best is fitted on all rows.
+order : str or array-like
+    The column of dates or numbers that orders the rows, which stays a feature. The rows are then
+    cut into one period more than there are folds, and a fold scores one after all that it learnt.
+rounds : int
+    How many to keep, from 1 to `n_iter_`.
+n_repeats : int
+    How often each feature is replaced.
+as_frame : bool
+    Whether to give a DataFrame, with a column for each feature, or for each class and feature.
+functions.evaluate.sample_weight : array-like or str
+    The weight of each row in every figure, given as y is.
+functions.permutation_importance.sample_weight : array-like or str
+    The weight of each row in the error, given as y is.
+curve_charts.sample_weight : array-like or str
+    The weight of each row, given as y is.
+curve_charts.X : DataFrame, array or sparse matrix
+    Held-out rows. None means those of a forest's fit, out of bag.
+attributions.shap.y : None
+    It is not used.
+functions.evaluate.model : estimator
+    A fitted dtrees estimator, or a scikit-learn pipeline or calibrated model around one.
 quantiles : float or list of float
     The levels, each from 0 to 1.
 model : estimator
@@ -41,10 +76,11 @@ grid : dict of lists, or a list of those
     The values to try, by the name of their parameter.
 scoring : str
     The figure to rank by: "score" (or "accuracy", "r2"), "balanced_accuracy", "roc_auc",
-    "average_precision", "log_loss", "rmse" or "mae". None means "score", or for a quantile booster
-    "pinball_loss".
+    "average_precision", "log_loss", "rmse", "mae" or a booster's own "loss". None means "score",
+    or for a quantile booster "pinball_loss".
 validation : tuple
-    A pair (X, y) on which to score. None scores out of bag, which needs a forest that bootstraps.
+    (X, y) or (X, y, weights) on which to score. With neither this nor `cv`, scores are out of bag,
+    which needs a forest that bootstraps.
 name : str
     The job's name on the cluster.
 submission.submit.name : str
@@ -53,8 +89,8 @@ others : dict
     More arguments of the estimator's `fit`, such as `X_val`.
 timeout : float
     The most seconds to wait. None sets no limit.
-feature : str or int
-    The name of a feature, or its position among the features.
+feature : str, int or tuple
+    The name of a feature, or its position among the features, or a pair of those.
 n_points : int
     The most values of the feature to try, at least 2.
 max_rows : int
@@ -82,7 +118,7 @@ report.y : array-like or str
 charts.X : DataFrame, array or sparse matrix
     The rows to compute from, when the first argument is an estimator.
 charts.importances.model : estimator or DataFrame
-    A fitted estimator, or the result of `oob_permutation_importance`.
+    A fitted estimator, or the result of `permutation_importance` or its twin out of bag.
 charts.confusion.model : estimator or dict
     A fitted classifier, or a report, as from `dtrees.evaluate`.
 charts.partial_dependence.model : estimator or DataFrame
@@ -98,6 +134,12 @@ max_bins : int
 categorical_features : str, list or None
     Columns to treat as categories, besides text and unordered categoricals: names, positions or a
     mask. A split sends any set of their levels left.
+date_parts : bool, str or list
+    Columns of dates, or with True all features that are such, whose hour, weekday (Monday is 0),
+    day and month become the features `<column>.hour` and so on, in the time zone of the fit.
+monotonic_cst : array-like, dict or None
+    For each feature, or by name: 1 if the prediction may only rise with it, -1 if it may only fall,
+    and 0 if it is free. For two classes that is the second's probability. Gaps are free.
 missing_target : {"error", "drop"}
     Whether a gap in the target is refused, or its row takes no part, in a fit or in a score.
 ignore : str, list or None
@@ -260,15 +302,41 @@ Boosters
 ========
 GradientBoosting.n_estimators : int
     The most rounds. A round grows one tree, or with three or more classes one for each.
-GradientBoostingClassifier.loss : {"log_loss"}
-    The loss to lower.
-GradientBoostingRegressor.loss : {"squared_error", "absolute_error", "poisson", "quantile"}
-    The loss to lower. "poisson" is for counts, and "quantile" needs `quantile`.
+GradientBoostingClassifier.loss : "log_loss" or callable
+    The loss to lower. With two classes it may be a function of y (0 or 1) and the log odds, which
+    gives each row's gradient and hessian.
+GradientBoostingRegressor.loss : str or callable
+    The loss to lower: "squared_error", "absolute_error", "huber", "quantile", or with a log link
+    "poisson" for counts, "gamma" for positive amounts and "tweedie" for amounts that are often 0.
+    Or a function of y and the raw score, which gives each row's gradient and hessian.
 GradientBoostingClassifier.class_weight : dict, "balanced" or None
     A factor on the weights of each class's rows, by label. "balanced" gives all classes the same
     total weight.
 quantile : float or None
     The quantile that `loss="quantile"` predicts, between 0 and 1.
+power : float
+    Of `loss="tweedie"`, between 1 (Poisson) and 2 (gamma).
+delta : float
+    The error beyond which `loss="huber"` is straight, in the target's unit.
+hessian_factor : float or None
+    With three or more classes, the factor on p (1 - p). More gives smaller steps. None means
+    K / (K - 1) for K classes, and 2 is the rule of format version 1.
+category_smoothing : float
+    How strongly levels with few rows are held back in the choice of a split. 0 believes them all,
+    which is the rule of format version 1.
+interaction_cst : list of lists, {"pairwise", "no_interactions"} or None
+    The groups of features, by name or position, that may lie on one path of a tree. Those in none
+    form one more group.
+l1_regularization : float
+    Taken off the size of the sum of gradients, in gains and leaf values.
+GradientBoosting.scoring : str or None
+    The figure of the report that early stopping and `best_iteration_` watch. None means the loss.
+keep_best : bool
+    Whether the fit ends with only the first `best_iteration_` rounds.
+callback : callable or None
+    Called in the client after each round, with its number from 1 and a dict: "train_loss", and if
+    there are such, "validation_loss", "train_<scoring>" and "validation_<scoring>". True stops the
+    fit. It is not saved.
 learning_rate : float
     The factor on each tree's values. A lower one needs more rounds.
 min_child_weight : float
@@ -286,12 +354,15 @@ validation_fraction : float or None
 n_iter_no_change : int
     Early stopping ends the fit after so many rounds without a gain of `tol`, and keeps them.
 tol : float
-    The least fall in the loss that counts for early stopping, in the loss's own unit.
+    The least gain that counts for early stopping, in the unit of the watched figure.
 GradientBoosting.n_iter_ : int
-    The rounds that ran.
+    The rounds that it has.
+GradientBoosting.best_iteration_ : int
+    The number of rounds with the best `validation_score_`, or else `train_score_`.
 GradientBoosting.train_score_ : ndarray of shape (n_iter_ + 1,)
-    Minus the mean training loss, before the first round and after each. Squared and Poisson losses
-    are halved, as in scikit-learn.
+    Minus the mean training loss, before the first round and after each. Squared errors and
+    deviances are halved, as in scikit-learn. With `scoring` it is that figure, signed so that more
+    is better.
 GradientBoosting.validation_score_ : ndarray
     The same on the validation rows. It is empty if there are none.
 """

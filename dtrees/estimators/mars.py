@@ -25,8 +25,8 @@ class MARS(TreeEstimator):
 
     _allowed = FOR_ALL_ROWS
 
-    def _request(self, *arguments: Any) -> Request:
-        return super()._request(*arguments)._replace(keeps_values=True)
+    def _request(self, *columns: Any, **named: Any) -> Request:
+        return super()._request(*columns, **named)._replace(keeps_values=True)
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         return functools.partial(fit_mars, settings=self._settings(MarsSettings))

@@ -12,6 +12,7 @@ from dtrees.errors import InputError
 from dtrees.estimators.glossary import documented
 from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location, shown
+from dtrees.targets.losses.custom import Custom
 
 
 def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
@@ -19,7 +20,12 @@ def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
     if not isinstance(parameters["random_state"], int | np.integer | None):
         parameters["random_state"] = seed
     parameters.pop("checkpoint", None)  # a URL may hold a secret
-    return {name: _to_json(value) for name, value in sorted(parameters.items())}
+    if "callback" in parameters:
+        loss = parameters["loss"]
+        parameters |= {"callback": None, "loss": Custom.name if callable(loss) else loss}
+    return {
+        name: _to_json(value, name == "monotonic_cst") for name, value in sorted(parameters.items())
+    }
 
 
 @documented
@@ -58,10 +64,12 @@ def family_of(estimator: Any) -> type:
     return next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("dtrees."))
 
 
-def _to_json(value: Any) -> Any:
+def _to_json(value: Any, is_by_name: bool = False) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, Mapping):  # the keys of JSON could only be text
+    if hasattr(value, "items") and (
+        isinstance(value, Mapping) or is_by_name
+    ):  # the keys of JSON could only be text
         return {"items": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
     if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value

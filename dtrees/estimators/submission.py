@@ -72,6 +72,11 @@ def submit(
         raise _taken(name)
     arguments = (X, y, sample_weight, groups)
     inspect.signature(checked(estimator).fit).bind(X, y, **others)
+    if getattr(estimator, "callback", None) is not None:
+        raise InputError(
+            "A callback runs in the client, and a job has none. Set callback=None, and follow the "
+            "job's progress, or call fit."
+        )
     request, train, warnings = estimator._prepare(*arguments, **others)
     equip_current_cluster()
     assignment = Assignment(request, train)

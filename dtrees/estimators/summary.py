@@ -35,6 +35,7 @@ _TEMPLATE = """\
 def summarise(estimator: Any) -> dict[str, Any]:
     model, report = estimator._model, getattr(estimator, "oob_report_", None)
     names = model.schema.names
+    watched, curves = estimator._curves() if hasattr(estimator, "_curves") else (None, {})
     return {
         "model": type(estimator).__name__,
         "task": model.target.task,
@@ -50,11 +51,9 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "ccp_alpha": getattr(estimator, "ccp_alpha_", None),
         "terms": estimator.terms_.to_dict("records") if hasattr(estimator, "terms_") else None,
         "gcv": estimator._fitted.attributes.get("gcv_"),
-        "losses": {
-            name: -float(scores[-1])
-            for name in ("train", "validation")
-            if len(scores := getattr(estimator, f"{name}_score_", []))
-        },
+        "offset": model.offset_name,
+        "watched": watched,
+        "losses": {rows: float(curve[-1]) for rows, curve in curves.items()},
         "oob_score": report and report["score"],
         "oob_report": report,
         "importances": dict(zip(names, estimator.feature_importances_.tolist(), strict=True)),

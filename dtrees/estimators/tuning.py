@@ -1,8 +1,9 @@
 """A grid search that encodes the table once."""
 
+import functools
 import itertools
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,20 +12,24 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from dtrees.errors import InputError, noting_warnings, suggestion
+from dtrees.errors import InputError, Wording, suggestion
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed
+from dtrees.estimators.tables import offset_of_validation
+from dtrees.estimators.validation import Rows, mean_of, scheme_of
 from dtrees.runtime.progress import Progress
-from dtrees.runtime.runner import Runner
-from dtrees.training.announcing import announcing_compilation
-from dtrees.training.fit import run_fit
-from dtrees.training.reading import read_table
+from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
+from dtrees.training.scoring.dealing import Scheme
 
-_OTHER_NAMES = {"accuracy": "score", "r2": "score"}
-_SHAPING_THE_TABLE = ("max_bins", "categorical_features", "ignore", "missing_target")
+_SHAPING_THE_TABLE = ("max_bins", "categorical_features", "date_parts", "ignore", "missing_target")
+_SHAPING_THE_LOSS = {"loss", "quantile", "power", "delta"}
+
+
+Judged = tuple[Report, Callable[[], Any]]  # a candidate's figures, and the way to its model
+Judge = Callable[[Rows, Any, int], Judged]  # of a table, a candidate and the seed of the folds
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Search:
     Attributes
     ----------
     best_estimator_ : estimator
-        The best candidate, fitted. Of equals, it is the first in the grid.
+        The best candidate, fitted on all rows. Of equals, it is the first in the grid.
     best_params_ : dict
         Its values from the grid.
     best_score_ : float
@@ -65,10 +70,14 @@ def tune(
     y: Any,
     grid: Any,
     scoring: str | None = None,
-    validation: tuple[Any, Any] | None = None,
+    validation: tuple[Any, ...] | None = None,
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    cv: int | None = None,
+    order: Any = None,
+    offset: Any = None,
+    offset_val: Any = None,
 ) -> Search:
     """Fit each combination in a grid with one seed, and rank them.
 
@@ -89,38 +98,86 @@ def tune(
     >>> dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]}).best_params_
     {'min_samples_leaf': 1}
     """
-    signs = {name: one.sign for name, one in checked(estimator)._figures().items() if one.sign}
-    scoring = scoring or next(iter(signs))
-    if (figure := _OTHER_NAMES.get(scoring, scoring)) not in signs:
-        raise InputError(f"scoring={scoring!r} is no figure. {suggestion(scoring, signs)}")
-    is_pair = isinstance(validation, tuple | list) and len(validation) == 2
-    if validation is not None and not is_pair:
-        raise InputError("validation should be a pair: pass validation=(X, y).")
-    choices = _choices(grid, estimator)
-    seed = draw_seed(estimator.random_state)
-    candidates = [_candidate(estimator, seed, choice, validation is None) for choice in choices]
+    if validation is not None and (cv is not None or order is not None):
+        raise InputError(
+            "validation and folds both give the scores. Leave out it, or cv and order."
+        )
+    if validation is not None and not (
+        isinstance(validation, tuple | list) and 2 <= len(validation) <= 3
+    ):
+        raise InputError("validation should be a pair: pass validation=(X, y), or (X, y, weights).")
+    judge: Judge = out_of_bag
+    if validation is not None:
+        judge = functools.partial(on_rows, validation, offset_val)
+    elif cv is not None or order is not None:
+        judge = functools.partial(in_folds, scheme_of(5 if cv is None else cv))
+    return search(estimator, grid, scoring, (X, y, sample_weight, groups, offset, order), judge)[0]
 
-    rows, best, progress = {}, None, Progress(estimator.verbose)
+
+def search(
+    estimator: Any, grid: Any, scoring: str | None, arguments: Any, judge: Judge
+) -> tuple[Search, Report]:
+    """Also the winner's figures."""
+    choices, seed = _choices(grid, checked(estimator)), draw_seed(estimator.random_state)
+    candidates = [_candidate(estimator, seed, one, judge is out_of_bag) for one in choices]
+    figure, sign = _ranking_figure(estimator, candidates, scoring)
+    names = dict.fromkeys(
+        n for one in candidates for n, kind in one._figures().items() if kind.sign
+    )
+    results, best, progress = {}, None, Progress(estimator.verbose)
     with estimator._runner() as runner, progress.stage("Tuning", len(choices)) as advance:
         runner.progress.hide_bars()
-        for index, model, seconds in _fit_each(candidates, (X, y, sample_weight, groups), runner):
-            report = model._fitted.report
-            if validation is not None:
-                report = evaluation.evaluate(model._model, model._source(*validation), runner)
-            rows[index] = {name: report.get(name) for name in signs} | {"fit_seconds": seconds}
-            if rows[index][figure] is not None:
-                standing = signs[figure] * rows[index][figure], -index
-                if best is None or standing > best[0]:
-                    best = standing, model
-            advance(1)
-    if best is None:
-        raise InputError(f"The rows define no {figure}, as when they hold one class. Score others.")
-    results = pd.DataFrame([rows[index] for index in range(len(rows))])
-    results = pd.DataFrame(choices, dtype=object).join(results)
-    ranks = (-signs[figure] * results[figure].astype(float)).rank(method="min", na_option="bottom")
-    results = results.assign(rank=ranks.astype(int)).sort_values("rank", kind="stable")
-    winner = -best[0][1]
-    return Search(best[1], choices[winner], rows[winner][figure], results)
+        for indices in _sharing_a_table(candidates):
+            rows = Rows.read(candidates[indices[0]], arguments, runner)
+            for index in indices:
+                start = time.perf_counter()
+                report, get_model = judge(rows, candidates[index], seed)
+                results[index] = {name: report.get(name) for name in names}
+                results[index]["fit_seconds"] = time.perf_counter() - start
+                if report.get(figure) is not None:
+                    standing = sign * report[figure], -index
+                    if best is None or standing > best[0]:
+                        best = standing, get_model, report
+                advance(1)
+        if best is None:
+            raise InputError(
+                f"The rows define no {figure}, as when they hold one class. Score others."
+            )
+        winner, model = -best[0][1], best[1]()
+    table = pd.DataFrame([results[index] for index in range(len(results))])
+    tried = pd.DataFrame(choices, dtype=object)
+    table = tried.join(table.rename(columns={"loss": "mean_loss"} if "loss" in tried else {}))
+    values = pd.Series([results[index][figure] for index in range(len(results))], dtype=float)
+    ranks = (-sign * values).rank(method="min", na_option="bottom")
+    table = table.assign(rank=ranks.astype(int)).sort_values("rank", kind="stable")
+    return Search(model, choices[winner], best[2][figure], table), best[2]
+
+
+def out_of_bag(rows: Rows, candidate: Any, seed: int) -> Judged:
+    model = rows.fit(candidate)
+    return model._fitted.report, lambda: model
+
+
+def on_rows(validation: Any, offset: Any, rows: Rows, candidate: Any, seed: int) -> Judged:
+    offset, model = offset_of_validation(rows.request.offset_name, offset), rows.fit(candidate)
+    fitted, source = model._to_score(*validation, offset=offset)
+    return evaluation.evaluate(fitted, source, rows.runner), lambda: model
+
+
+def in_folds(scheme: Scheme, rows: Rows, candidate: Any, seed: int) -> Judged:
+    return mean_of(rows.cross_validate(candidate, scheme, seed)), lambda: rows.fit(candidate)
+
+
+def _ranking_figure(estimator: Any, candidates: list[Any], scoring: str | None) -> tuple[str, int]:
+    scoring = scoring or ("pinball_loss" if "pinball_loss" in estimator._figures() else "score")
+    losses = {repr([getattr(one, name, None) for name in _SHAPING_THE_LOSS]) for one in candidates}
+    if scoring == "loss" and len(losses) > 1:
+        raise InputError(
+            "The grid changes the loss itself, so scoring='loss' would compare unlike figures. "
+            "Rank by another, or tune each loss apart."
+        )
+    having = (one for one in candidates if scoring in one._figures())
+    return next(having, estimator)._figure(scoring)
 
 
 def _choices(grid: Any, estimator: TreeEstimator) -> list[dict[str, Any]]:
@@ -146,28 +203,17 @@ def _candidate(estimator: Any, seed: int, choice: dict[str, Any], needs_oob: boo
         if not getattr(candidate, "bootstrap", False):
             raise InputError(
                 f"No row is out of bag for this {type(candidate).__name__}. Pass "
-                "validation=(X, y), or tune a forest with bootstrap=True."
+                + Wording("cv=5 or validation=(X, y)", "--cv, --holdout or --validation")
+                + ", or tune a forest with bootstrap=True."
             )
         candidate.oob_score = candidate.oob_score or True
     return candidate
 
 
-def _fit_each(
-    candidates: list[Any], arguments: tuple[Any, ...], runner: Runner
-) -> Iterator[tuple[int, Any, float]]:
-    """Each one's place, its fitted copy and its seconds. Those that can, share an encoded table."""
+def _sharing_a_table(candidates: list[Any]) -> Iterator[list[int]]:
     keys = list(map(_table_key, candidates))
     in_order = sorted(range(len(keys)), key=keys.__getitem__)
-    for _, (*indices,) in itertools.groupby(in_order, keys.__getitem__):
-        with noting_warnings() as of_table, announcing_compilation(runner):
-            request = candidates[indices[0]]._request(*arguments)
-            table = read_table(request, runner)
-        for index in indices:
-            model, start = clone(candidates[index]), time.perf_counter()
-            with noting_warnings() as of_parameters:
-                train = model._trainer(request)
-            model._adopt_new(run_fit(request, train, runner, table), of_table + of_parameters)
-            yield index, model, time.perf_counter() - start
+    return (list(indices) for _, indices in itertools.groupby(in_order, keys.__getitem__))
 
 
 def _table_key(estimator: TreeEstimator) -> list[str]:

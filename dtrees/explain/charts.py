@@ -38,7 +38,8 @@ def importances(model: Any, *, top: int = 20, ax: Any = None) -> Any:
     'share of the gain'
     """
     if isinstance(model, pd.DataFrame):
-        table, measure = model, "rise in out-of-bag error when replaced (mean and std over trees)"
+        out_of_bag = "rise in out-of-bag error when replaced (mean and std over trees)"
+        table, measure = model, model.attrs.get("measure", out_of_bag)
     else:
         fitted = checked(model)._model
         table = pd.DataFrame({"mean": fitted.importances()}, fitted.schema.names)
@@ -153,12 +154,14 @@ def loss_curve(model: Any, *, ax: Any = None) -> Any:
     """
     if "train_score_" not in checked(model)._fitted.attributes:
         raise InputError("Only a booster has a loss curve. For a forest, use plot.oob_curve.")
+    name, curves = model._curves()
+    if not curves:
+        raise InputError("A function as loss gives no values to draw. Fit with a scoring.")
     ax = axes(ax)
-    for name, scores in (("training", model.train_score_), ("validation", model.validation_score_)):
-        if len(scores):
-            ax.plot(-scores, label=name)
+    for rows, curve in curves.items():
+        ax.plot(curve, label={"train": "training"}.get(rows, rows))
     ax.legend(frameon=False)
-    ax.set(xlabel="rounds", ylabel=f"loss ({model._model.loss.name})")
+    ax.set(xlabel="rounds", ylabel=f"loss ({name})" if name == model._model.loss.name else name)
     whole_ticks(ax.xaxis)
     return ax
 
@@ -205,7 +208,8 @@ def pruning_path(path: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> 
 def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: Any = None) -> Any:
     """Draw the mean prediction against the values of a feature.
 
-    Of two classes it shows the second, and of many the eight that move most.
+    Of two classes it shows the second, and of many the eight that move most. A pair of features
+    gives a heat map, of one class.
 
     $parameters
 
@@ -225,6 +229,8 @@ def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: An
     if not isinstance(model, pd.DataFrame) and (X is None or feature is None):
         raise InputError("Pass a model with X and a feature, or a result of partial_dependence.")
     means = model if X is None else effects.partial_dependence(model, X, feature)
+    if means.index.nlevels > 1:
+        return _draw_pair(means, ax)
     n_classes, name = means.shape[1], one_line(means.index.name, 50)
     if n_classes == 2:
         means = means.iloc[:, 1:]
@@ -256,6 +262,23 @@ def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: An
         legend = ax.legend(lines, [f" {label}" for label in labels], title=title, **place)
         for text in legend.get_texts():
             text.set(**PLAIN)
+    return ax
+
+
+def _draw_pair(means: pd.DataFrame, ax: Any) -> Any:
+    column = means.columns[1] if means.shape[1] == 2 else (means.max() - means.min()).idxmax()
+    across, down = (means.index.unique(level) for level in (0, 1))
+    ax = axes(ax, 7.5, 5.5)
+    image = ax.imshow(
+        means[column].to_numpy().reshape(len(across), -1).T, origin="lower", aspect="auto"
+    )
+    of_class = f"mean probability of {one_line(column.removeprefix('proba_'), 30)}"
+    bar = ax.figure.colorbar(image, ax=ax)
+    bar.set_label(of_class if column.startswith("proba_") else "mean prediction", **PLAIN)
+    for axis, values, angle in ((ax.xaxis, across, 90), (ax.yaxis, down, 0)):
+        texts = [quantity(value) if isinstance(value, float) else value for value in values]
+        name_ticks(axis, texts, rotation=angle, size=8)
+        axis.set_label_text(one_line(values.name, 50), **PLAIN)
     return ax
 
 

@@ -1,5 +1,6 @@
-"""What each feature does to the predictions: for each row, and on average."""
+"""What each feature does to the predictions on average."""
 
+import itertools
 from numbers import Integral
 from typing import Any
 
@@ -7,48 +8,29 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError, suggestion
-from dtrees.estimators.functions import checked, with_trees
 from dtrees.estimators.glossary import documented
+from dtrees.estimators.wrappers import Wrapper, estimator_in
 from dtrees.explain import wording
 from dtrees.kernels import Array
-from dtrees.model.attribution import attributions
 from dtrees.model.base import Model
-from dtrees.model.prediction import Output
+from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_numbers, kind_of, read_iso_dates
-from dtrees.training.scoring.sampling import Sample, sample_rows
+from dtrees.table.containers import as_table
+from dtrees.table.selection import has_labels, labels_of
+from dtrees.table.source import Source
+from dtrees.training.scoring.sampling import Sample, sample_rows, sample_table
 from dtrees.tree.nodes import MISSING
 
 
 @documented
-def shap_values(model: Any, X: Any) -> Any:
-    """What each feature adds to each row's prediction, by exact path-dependent TreeSHAP.
-
-    $parameters
-
-    Returns
-    -------
-    ndarray or Dask collection
-        Rows by features, and by classes for a classifier. One more feature at the end is the
-        base value. They sum to the prediction or probability, or to a booster's raw score. Lazy
-        for Dask input.
-
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
-    >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
-    >>> dtrees.shap_values(model, [[0], [3]]).round(3).tolist()
-    [[-2.0, 3.0], [2.0, 3.0]]
-    """
-    fitted = with_trees(model, "shap_values")
-    names = fitted.schema.names
-    columns = fitted.target.for_each_output([*names, "base_" if "base" in names else "base"])
-    return model._predict(X, Output.of_codes(attributions, columns))
-
-
-@documented
 def partial_dependence(
-    model: Any, X: Any, feature: Any, *, n_points: int = 30, max_rows: int = 10_000
+    model: Any,
+    X: Any,
+    feature: Any,
+    *,
+    n_points: int = 30,
+    max_rows: int = 10_000,
+    offset: Any = None,
 ) -> pd.DataFrame:
     """The mean prediction if all rows had each of some values of a feature (Friedman, 2001).
 
@@ -57,8 +39,9 @@ def partial_dependence(
     Returns
     -------
     DataFrame
-        The mean prediction or probabilities, indexed by the feature's values. If it has over
-        `n_points`, they are its quantiles from 1% to 99%, or its commonest levels.
+        The mean prediction or probabilities, indexed by the feature's values, or by a pair's
+        combinations. Past `n_points`, they are its quantiles from 1% to 99%, or its commonest
+        levels.
 
     Examples
     --------
@@ -68,25 +51,94 @@ def partial_dependence(
     >>> dtrees.partial_dependence(model, X, 0).iloc[:, 0].tolist()
     [1.0, 1.0, 5.0, 5.0]
     """
-    return dependences(model, X, [feature], n_points, max_rows)[0]
+    return dependences(model, X, [feature], n_points, max_rows, offset=offset)[0]
 
 
 def dependences(
-    model: Any, X: Any, features: list[Any], n_points: int, max_rows: int, weights: Any = None
+    model: Any,
+    X: Any,
+    features: list[Any],
+    n_points: int,
+    max_rows: int,
+    weights: Any = None,
+    offset: Any = None,
 ) -> list[pd.DataFrame]:
-    fitted = checked(model)._model
     if not all(isinstance(count, Integral) and count > 1 for count in (n_points, max_rows)):
         raise InputError("n_points and max_rows should be whole numbers of at least 2.")
-    columns = [_column_of(feature, fitted.schema.names) for feature in features]
-    with model._runner() as runner:
-        sample = sample_rows(fitted, model._rows(X, weights=weights), columns, max_rows, runner)
-        frames = []
-        for column in columns:
-            values, inputs = _grid(fitted, sample, column, n_points)
-            calls = [(_mean_output, fitted, sample, column, one) for one in inputs]
-            index = pd.Index(values, name=fitted.schema.names[column])
-            frames.append(pd.DataFrame(runner.local.gather(calls), index, fitted.target.columns))
+    estimator, frames = estimator_in(model), []
+    probe = (_Probe if model is estimator else _WrapperProbe)(model, X, weights, offset)
+    groups = [_columns_of(feature, probe.names) for feature in features]
+    with estimator._runner() as runner:
+        probe.draw(sorted({column for group in groups for column in group}), max_rows, runner)
+        for group in groups:
+            labels, points = zip(*(probe.grid(column, n_points) for column in group), strict=True)
+            calls = [(probe.mean, group, values) for values in itertools.product(*points)]
+            index = pd.MultiIndex.from_product(labels, names=[probe.names[at] for at in group])
+            index = index if group[1:] else pd.Index(labels[0], name=index.names[0])
+            frames.append(pd.DataFrame(runner.local.gather(calls), index, probe.columns))
     return frames
+
+
+class _Probe:
+    """Some rows, in which columns are set to other values."""
+
+    def __init__(self, estimator: Any, X: Any, weights: Any, offset: Any) -> None:
+        self._model, offset = estimator._shifted(offset)
+        self._source = estimator._rows(X, weights=weights, offset=offset)
+        self.names, self.columns = self._model.schema.names, self._model.target.columns
+
+    def draw(self, columns: list[int], n_rows: int, runner: Runner) -> None:
+        self._sample = sample_rows(self._model, self._source, columns, n_rows, runner)
+        self._model = self._model.with_offsets(self._sample.offsets)
+
+    def grid(self, column: int, n_points: int) -> tuple[Any, Array]:
+        return _grid(self._model, self._sample, column, n_points)
+
+    def mean(self, columns: list[int], values: Any) -> Array:
+        inputs = self._sample.inputs.copy()
+        inputs[:, columns] = values
+        return np.average(self._model.outputs(inputs), axis=0, weights=self._sample.weights)
+
+
+class _WrapperProbe:
+    """The same for the columns that a pipeline takes. A point is the row that has the value."""
+
+    def __init__(self, model: Any, X: Any, weights: Any, offset: Any) -> None:
+        self._wrapper = Wrapper.of(model, offset)
+        X, weights = self._wrapper.split(X, weights)
+        table = as_table(X)
+        self._source = Source.of(table, list(range(table.shape[1])), weights=weights)
+        self.names, self.columns = labels_of(table), self._wrapper.target.columns
+
+    def draw(self, columns: list[int], n_rows: int, runner: Runner) -> None:
+        self._rows, self._weights = sample_table(self._source, n_rows, runner)
+
+    def grid(self, column: int, n_points: int) -> tuple[Any, Array]:
+        values = self._rows.iloc[:, column].dropna()
+        if (kind := kind_of(values, f"Column {self.names[column]!r}")) == Kind.EMPTY:
+            raise _only_gaps(self.names[column])
+        if kind == Kind.TEXT:
+            chosen = values.drop_duplicates()
+            chosen = chosen[chosen.isin(values.value_counts().index[:n_points])].sort_values()
+        else:
+            chosen = values.iloc[_spread(as_numbers(values, kind), n_points)]
+        return chosen.tolist(), chosen.index.to_numpy()
+
+    def mean(self, columns: list[int], donors: Any) -> Array:
+        rows = self._rows.copy()
+        for column, donor in zip(columns, donors, strict=True):
+            rows.isetitem(column, rows.iloc[:, column].array.take(np.full(len(rows), donor)))
+        given = rows if has_labels(self._source.table) else rows.to_numpy()
+        return np.average(self._wrapper.outputs(given), axis=0, weights=self._weights)
+
+
+def _columns_of(feature: Any, names: list[str]) -> list[int]:
+    if not isinstance(feature, tuple | list) or str(feature) in names:
+        return [_column_of(feature, names)]
+    columns = [_column_of(one, names) for one in feature]
+    if not 1 <= len(columns) == len(set(columns)) <= 2:
+        raise InputError(f"feature={feature!r} is not valid. Give one, or a pair of two.")
+    return columns
 
 
 def _column_of(feature: Any, names: list[str]) -> int:
@@ -102,7 +154,7 @@ def _grid(model: Model, sample: Sample, column: int, n_points: int) -> tuple[Any
     is_present = sample.codes[:, column] != MISSING
     codes, kind = sample.codes[is_present, column], Kind(model.schema.kinds[column])
     if not len(codes):
-        raise InputError(f"Column {model.schema.names[column]!r} has only gaps. Pass other rows.")
+        raise _only_gaps(model.schema.names[column])
     if column in model.schema.levels:
         distinct, counts = np.unique(codes, return_counts=True)
         codes = np.sort(distinct[np.argsort(-counts, kind="stable")[:n_points]])
@@ -112,15 +164,18 @@ def _grid(model: Model, sample: Sample, column: int, n_points: int) -> tuple[Any
     if kind in (Kind.DATE, Kind.ZONED_DATE) and kind_of(values, "") == Kind.TEXT:
         values = read_iso_dates(values, kind == Kind.ZONED_DATE)
     numbers = as_numbers(values, kind)
-    distinct, rows = np.unique(numbers, return_index=True)
-    if len(distinct) > n_points:
-        quantiles = np.quantile(numbers, np.linspace(0.01, 0.99, n_points), method="lower")
-        rows = rows[np.isin(distinct, quantiles)]
-    inputs = sample.inputs[is_present, column]
+    rows, inputs = _spread(numbers, n_points), sample.inputs[is_present, column]
     return [wording.as_typed(number, kind) for number in numbers[rows]], inputs[rows]
 
 
-def _mean_output(model: Model, sample: Sample, column: int, value: float) -> Array:
-    inputs = sample.inputs.copy()
-    inputs[:, column] = value
-    return np.average(model.outputs(inputs), axis=0, weights=sample.weights)
+def _spread(numbers: Array, n_points: int) -> Array:
+    """The places of some distinct ones, in their order."""
+    distinct, rows = np.unique(numbers, return_index=True)
+    if len(distinct) <= n_points:
+        return rows
+    quantiles = np.quantile(numbers, np.linspace(0.01, 0.99, n_points), method="lower")
+    return rows[np.isin(distinct, quantiles)]
+
+
+def _only_gaps(name: str) -> InputError:
+    return InputError(f"Column {name!r} has only gaps. Pass other rows.")

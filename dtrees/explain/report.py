@@ -5,24 +5,36 @@ import io
 import warnings
 from collections.abc import Callable
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
+import numpy as np
 
 from dtrees.errors import InputError, import_extra
-from dtrees.estimators.functions import checked
+from dtrees.estimators.functions import permutation_importance
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import figures_of, headline, summarise
-from dtrees.explain import charts, effects
+from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_score
+from dtrees.explain import charts, curve_charts, effects
+from dtrees.model.base import Model
 from dtrees.model.io.storage import Location, check_writable, replacing
+from dtrees.runtime.runner import Runner
+from dtrees.table.containers import as_table
+from dtrees.table.selection import has_labels, labels_of
+from dtrees.targets.curves import Curve
 from dtrees.targets.target import Report
 from dtrees.training.reading import align
-from dtrees.training.scoring.evaluation import evaluate
+from dtrees.training.scoring.evaluation import Rows, evaluate
 from dtrees.training.scoring.oob_prediction import is_training_data
 from dtrees.training.scoring.sampling import sample_predictions
 
 _TOP_FEATURES, _POINTS, _SAMPLED_ROWS = 6, 20, 2000
 _MOST_TABLE_ROWS = 500
+_REPEATS, _MOST_PERMUTED_CELLS = 3, 30_000_000
+_WRAPPED = (
+    "Scores on given rows and partial dependence are of the whole {}. All else is of the {} in it, "
+    "or of the first if it has several."
+)
 
 
 @documented
@@ -34,12 +46,13 @@ def report(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    offset: Any = None,
 ) -> None:
     """Write an HTML page with the scores, importances, columns and warnings of a fit.
 
     If X and y are a forest's training rows, pass the fit's `sample_weight` and `groups` too, so
     that the scores stay out of bag. Scores on other rows, and partial dependence, are weighted.
-    It needs the extra `plot`.
+    Permutation importance is left out past 30 million cells. It needs the extra `plot`.
 
     $parameters
 
@@ -52,30 +65,63 @@ def report(
     """
     if X is None and y is not None:
         raise InputError("y needs its rows. Pass X too, or leave y out.")
-    summary = summarise(checked(model))
-    check_report(path)
-    columns = None if y is None else (y, sample_weight, groups)
-    reports, pictures = _scores(model, summary["oob_report"], X, columns)
-    if summary["oob_report"]:
-        pictures["Out-of-bag error"] = _picture(charts.oob_curve, model)
-    if summary["losses"]:
-        pictures["Loss"] = _picture(charts.loss_curve, model)
-    pictures["Importances"] = _picture(charts.importances, model)
+    write_page(model, path, X, Columns(y, sample_weight, groups, offset), {})
 
+
+class Columns(NamedTuple):
+    y: Any
+    weights: Any
+    groups: Any
+    offset: Any
+
+
+class Scores(NamedTuple):
+    report: Report
+    curves: curve_charts.Curves
+
+
+def write_page(
+    model: Any, path: Location, X: Any, columns: Columns, held_out: dict[str, Scores]
+) -> None:
+    """`held_out` are scores that are known already, by the rows that they are on."""
+    estimator = estimator_in(model)
+    summary, notes = summarise(estimator), list(estimator._fitted.warnings)
+    check_report(path)
+    scores, pictures = {}, dict[str, str]()
+    if summary["oob_report"] and not is_calibrated(model):
+        scores["out of bag"] = Scores(
+            summary["oob_report"], curve_charts.stored_curves(estimator._fitted)
+        )
+    if columns.y is not None:
+        _add_given_rows(model, X, columns, scores, pictures)
+    scores |= held_out
+    pictures = _pictures_of(scores) | pictures
+    if summary["oob_report"]:
+        pictures["Out-of-bag error"] = _picture(charts.oob_curve, estimator)
+    if summary["losses"]:
+        pictures["Loss"] = _picture(charts.loss_curve, estimator)
+    pictures["Importances"] = _picture(charts.importances, estimator)
     ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
-    top = [name for name, share in ranked[:_TOP_FEATURES] if share > 0]
-    means = (
-        []
-        if X is None
-        else effects.dependences(model, X, top, _POINTS, _SAMPLED_ROWS, sample_weight)
-    )
+    top, means = [name for name, share in ranked if share > 0], []
+    if model is not estimator:
+        notes.append(_WRAPPED.format(type(model).__name__, type(estimator).__name__))
+    if X is not None and model is not estimator:
+        X, _, weights, _ = Wrapper.of(model, columns.offset).split(X, *columns[:3])
+        columns = columns._replace(weights=weights)
+        taken = labels_of(as_table(X)) if np.ndim(X) == 2 else []
+        top = [name for name in top if name in taken and has_labels(X)] or taken
+    if X is not None and top:
+        sizes = _POINTS, _SAMPLED_ROWS
+        means = effects.dependences(
+            model, X, top[:_TOP_FEATURES], *sizes, columns.weights, columns.offset
+        )
     template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True).render(
         summary=summary,
         headline=headline(summary),
-        warnings=model._fitted.warnings,
-        reports=reports,
-        figures={name: figures_of(one, model._model) for name, one in reports.items()},
+        warnings=notes,
+        reports={rows: one.report for rows, one in scores.items()},
+        figures={rows: figures_of(one.report, estimator._model) for rows, one in scores.items()},
         pictures=pictures,
         dependences={one.index.name: _picture(charts.partial_dependence, one) for one in means},
         ranked=ranked,
@@ -90,33 +136,64 @@ def check_report(path: Location) -> None:
     check_writable(path)
 
 
-def _scores(
-    model: Any, oob_report: Report | None, X: Any, columns: tuple[Any, ...] | None
-) -> tuple[dict[str, Report], dict[str, str]]:
-    """Reports by the rows that they are on, and a picture of the errors in the last one.
+def _add_given_rows(
+    model: Any, X: Any, columns: Columns, scores: dict[str, Scores], pictures: dict[str, str]
+) -> None:
+    """Their scores, unless those out of bag are on them, and the pictures that need rows."""
+    estimator, (fitted, source) = estimator_in(model), to_score(model, X, *columns)
+    with estimator._runner() as runner:
+        source = align(source, runner.beside(source))
+        is_known = model is estimator and is_training_data(fitted, source, runner)
+        rows = "out of bag"
+        if not (is_out_of_bag := is_known and rows in scores):
+            rows = "on the training rows, which flatters" if is_known else "on the given rows"
+            if not is_known and source.n_rows == estimator._model.origin.n_rows:
+                rows += ", which may be the training rows"
+            rows += ", by weight" * ("weights" in source.columns)
+            scores[rows] = scores_on(fitted, source, runner)
+        if fitted.target.chart == "residuals":
+            sample = sample_predictions(fitted, source, _SAMPLED_ROWS, is_out_of_bag, runner)
+            pictures[f"Residuals {rows}"] = _picture(charts.residuals, *sample.T[1:])
+            if is_out_of_bag and len(sample := sample[~np.isnan(sample[:, 2])]):
+                scores[rows] = Scores(scores[rows].report, {None: Curve.of_rows(*sample.T)})
+    n_cells = len(estimator._model.schema.names) * source.n_rows
+    if model is not estimator or n_cells > _MOST_PERMUTED_CELLS:
+        return
+    if is_out_of_bag:
+        rises = model.oob_permutation_importance(X, *columns[:2], groups=columns.groups)
+    else:
+        given = {"sample_weight": columns.weights, "offset": columns.offset}
+        rises = permutation_importance(model, X, columns.y, n_repeats=_REPEATS, **given)
+    pictures[f"Permutation importance {rows}"] = _picture(charts.importances, rises)
 
-    `columns` are y, and any weights and groups of the fit.
-    """
-    fitted, pictures = model._model, {}
-    reports = {"out of bag": oob_report} if oob_report else {}
-    if columns is not None:
-        source = model._source(X, *columns)
-        with model._runner() as runner:
-            source = align(source, runner.beside(source))
-            is_known = is_training_data(fitted, source, runner)
-            if not (is_out_of_bag := is_known and bool(oob_report)):
-                rows = "on the training rows, which flatters" if is_known else "on the given rows"
-                if not is_known and source.n_rows == fitted.origin.n_rows:
-                    rows += ", which may be the training rows"
-                rows += ", by weight" * ("weights" in source.columns)
-                reports[rows] = fitted.target.labelled(evaluate(fitted, source, runner))
-            if fitted.target.chart == "residuals":
-                pairs = sample_predictions(fitted, source, _SAMPLED_ROWS, is_out_of_bag, runner)
-                pictures[f"Residuals {[*reports][-1]}"] = _picture(charts.residuals, *pairs.T)
-    if fitted.target.chart == "confusion" and reports:
-        rows, last = [*reports.items()][-1]
-        pictures[f"Confusion {rows}"] = _picture(charts.confusion, last)
-    return reports, pictures
+
+def scores_on(model: Model, rows: Rows, runner: Runner) -> Scores:
+    report = model.target.labelled(evaluate(model, rows, runner))
+    return Scores(report, curve_charts.curves_on(model, rows, runner))
+
+
+def _pictures_of(scores: dict[str, Scores]) -> dict[str, str]:
+    """Of the last scores that have more than single figures."""
+    pictures = {}
+    detailed = [
+        (rows, one)
+        for rows, one in scores.items()
+        if one.curves or "confusion_matrix" in one.report
+    ]
+    for rows, (report, curves) in detailed[-1:]:
+        if "confusion_matrix" in report:
+            pictures[f"Confusion {rows}"] = _picture(charts.confusion, report)
+        draws = {"Calibration": curve_charts.draw_calibration}
+        if None not in curves:
+            draws = {
+                "ROC": curve_charts.draw_roc,
+                "Precision and recall": curve_charts.draw_precision_recall,
+            } | draws
+        if curve_charts.has_lift(curves):
+            draws["Lift"] = curve_charts.draw_lift
+        for title, draw in draws.items() if curves else ():
+            pictures[f"{title} {rows}"] = _picture(draw, curves)
+    return pictures
 
 
 def _picture(draw: Callable[..., Any], *arguments: Any) -> str:

@@ -4,7 +4,14 @@ import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.prediction import Output
 from dtrees.tree.predict.shapley import TILE_ROWS, NodeValues, add_attributions
+
+
+def shap_output(model: Ensemble) -> Output:
+    names = model.schema.names
+    columns = model.target.for_each_output([*names, "base_" if "base" in names else "base"])
+    return Output.of_codes(attributions, columns)
 
 
 def attributions(model: Ensemble, codes: Array) -> Array:
@@ -24,7 +31,7 @@ def attributions(model: Ensemble, codes: Array) -> Array:
 
     shape = sums.shape[1] * TILE_ROWS, n_columns + 1, base.size
     result = sums.transpose(1, 4, 2, 0, 3).reshape(shape)[:n_rows]
-    result[:, -1] = base.ravel() + model.baseline[-base.size :]
+    result[:, -1] = base.ravel() + model.starting_scores(n_rows)[:, -base.size :]
     result /= model.divisor
     if is_binary:  # the first class has the opposite
         result = np.concatenate([-result, result], axis=2)

@@ -9,7 +9,7 @@ from dtrees.kernels import Array
 from dtrees.model.scorer import PlainSums, ScoreSums
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
-from dtrees.targets.target import Figure, Report, Scores, Target
+from dtrees.targets.target import Figure, Scores, Target
 from dtrees.tree import Block
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ class Model(ABC):
     target: Target
     origin: "Origin"
 
+    offset_name: str | None = None  # of the fit's offset, and "" if it was no column
     extrapolates: ClassVar[bool] = False
 
     @abstractmethod
@@ -31,6 +32,14 @@ class Model(ABC):
     def quick_inputs(self, part: Part) -> Array:
         """Only as exact as this model's own predictions need them."""
         return self.inputs(part)
+
+    def inputs_in(self, block: Block) -> Array:
+        """Of a block of the table that it was fitted on."""
+        return block.codes
+
+    def with_offsets(self, offsets: Array) -> Self:
+        """For rows whose raw scores start at these: one for each, one for all, or none."""
+        return self
 
     @abstractmethod
     def raw_scores(self, inputs: Array, /) -> Array: ...
@@ -53,12 +62,14 @@ class Model(ABC):
     def predictions(self, inputs: Array) -> Array:
         return self.target.decide(self.outputs(inputs))
 
-    @abstractmethod
     def score(self, block: Block) -> ScoreSums | PlainSums:
         """On new rows, whose block has the inputs for its codes."""
+        targets = block.targets.astype(np.float64)
+        return PlainSums(self.scores(self.outputs(block.codes), targets), len(block))
 
-    def own_figures(self, scores: Scores) -> Report:
-        return {}
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
+        """The target's, and any of its own."""
+        return self.target.scores(outputs, targets, weights)
 
     @property
     def figures(self) -> dict[str, Figure]:

@@ -1,7 +1,8 @@
 """A booster: the sum of trees that each correct a raw score."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from dtrees.kernels import Array, ExactSums
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.scorer import ScoreSums
 from dtrees.targets.losses.loss import Loss
-from dtrees.targets.target import Figure, Report, Scores
+from dtrees.targets.target import Figure, Scores
 from dtrees.targets.values import Values
 from dtrees.tree import Block, add_outputs
 
@@ -17,6 +18,8 @@ from dtrees.tree import Block, add_outputs
 @dataclass(frozen=True, eq=False)
 class Boosted(Ensemble):
     loss: Loss
+    offset_name: str | None = None
+    offsets: Array = field(default_factory=lambda: np.empty(0))  # of the rows at hand
 
     leaf_target, divisor, weights_are_rows, raw_total = Values(), 1, False, 0.0
 
@@ -27,9 +30,16 @@ class Boosted(Ensemble):
     def through_link(self, raw: Array) -> Array:
         return self.loss.outputs(raw)
 
+    def with_offsets(self, offsets: Array) -> Self:
+        return replace(self, offsets=offsets) if len(offsets) else self
+
+    def starting_scores(self, n_rows: int) -> Array:
+        scores = super().starting_scores(n_rows)
+        return scores + self.offsets[:, None] if len(self.offsets) else scores
+
     def staged_raw_scores(self, codes: Array) -> Iterator[Array]:
         """After each round."""
-        sums, step = np.tile(self.baseline, (len(codes), 1)), self.trees_per_round
+        sums, step = self.starting_scores(len(codes)), self.trees_per_round
         for first in range(0, self.trees.n_trees, step):
             trees = self.trees.cut(first, first + step)
             add_outputs(self.predictor._replace(trees=trees), codes, sums)
@@ -42,11 +52,11 @@ class Boosted(Ensemble):
             totals.append(ExactSums.of(errors[errors > 0]).limbs[0])
         changes = ExactSums(np.diff(totals, axis=0, prepend=0))
         newly_scored = len(block) * (np.arange(len(totals)) == 0)
-        scores = self.target.scores(self.through_link(raw), targets)
+        scores = self.scores(self.through_link(raw), targets)
         return ScoreSums(scores, changes, newly_scored, len(block), 0)
 
-    def own_figures(self, scores: Scores) -> Report:
-        return self.loss.report(scores)
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
+        return self.loss.scores(outputs, targets, weights)
 
     @property
     def figures(self) -> dict[str, Figure]:

@@ -95,8 +95,11 @@ class Ensemble(Model):
     def quick_inputs(self, part: Part) -> Array:
         return self.schema.encode_new_rows(part, self.few_cuts)
 
+    def starting_scores(self, n_rows: int) -> Array:
+        return np.full((n_rows, len(self.baseline)), self.baseline)
+
     def raw_scores(self, codes: Array) -> Array:
-        sums = np.full((len(codes), len(self.baseline)), self.baseline)
+        sums = self.starting_scores(len(codes))
         add_outputs(self.predictor, codes, sums)
         sums /= self.divisor
         return sums

@@ -15,6 +15,7 @@ from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.table.containers import conform, is_lazy
 from dtrees.table.parts import Part
+from dtrees.table.roles import read_offsets
 from dtrees.table.selection import has_labels, positions_of
 
 # A tree that is in cache serves all rows of a run, so runs are long. Their codes fit in cache too.
@@ -39,6 +40,10 @@ class Output:
         """Or other inputs. They may serve only this model: see `Model.quick_inputs`."""
         return Output(_FromCodes(compute), columns)
 
+    def with_offset_last(self) -> "Output":
+        """For rows whose last feature is really their offset."""
+        return replace(self, compute=_OffsetLast(self.compute))
+
     def keeping(self, keep: Any, table: Any) -> "Output":
         if keep is None:
             return self
@@ -55,7 +60,17 @@ class _FromCodes:
     compute: Callable[[Any, Array], Array]
 
     def __call__(self, model: Model, part: Part) -> Array:
-        return self.compute(model, model.quick_inputs(part))
+        return self.compute(model.with_offsets(read_offsets(part)), model.quick_inputs(part))
+
+
+@dataclass(frozen=True)
+class _OffsetLast:
+    compute: Callable[[Any, Part], Array]
+
+    def __call__(self, model: Model, part: Part) -> Array:
+        *features, position = part.features
+        offset = part.table.iloc[:, position]
+        return self.compute(model, replace(part, features=features, offset=offset))
 
 
 def predict(model: Model, table: Any, features: list[int], output: Output, threads: int) -> Any:

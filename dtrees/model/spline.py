@@ -7,7 +7,6 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Origin
-from dtrees.model.scorer import PlainSums
 from dtrees.model.terms import Terms, add_combinations, fill_terms
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
@@ -38,6 +37,9 @@ class Spline(Model):
     def inputs(self, part: Part) -> Array:
         return self.schema.values_of_new_rows(part)
 
+    def inputs_in(self, block: Block) -> Array:
+        return block.values
+
     def raw_scores(self, values: Array) -> Array:
         raw, ones = np.empty((len(values), len(self.coefficients))), np.ones(self.terms.n_terms)
         for start in range(0, len(values), _TILE_ROWS):
@@ -54,10 +56,6 @@ class Spline(Model):
 
     def through_link(self, raw: Array) -> Array:
         return loss_of(self.target).outputs(raw)
-
-    def score(self, block: Block) -> PlainSums:
-        targets = block.targets.astype(np.float64)
-        return PlainSums(self.target.scores(self.outputs(block.codes), targets), len(block))
 
     def importances(self) -> Array:
         return self.shares.copy()

@@ -7,7 +7,7 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.kernels.hashing import checksum, named_key
 from dtrees.table.parts import Part
-from dtrees.table.roles import read_groups, read_weights
+from dtrees.table.roles import read_groups, read_offsets, read_times, read_weights
 from dtrees.table.schema import Schema
 from dtrees.tree.rules import Block
 
@@ -29,6 +29,8 @@ def blank_block(
         first_row=part.first_row,
         groups=np.empty(0 if part.groups is None else len(part), np.int64),
         values=np.empty((len(part), len(schema.names)) if keeps_values else (0, 0)),
+        offsets=np.empty(0 if part.offset is None else len(part)),
+        times=np.empty(0 if part.order is None else len(part)),
     )
 
 
@@ -45,13 +47,15 @@ def encode_part(
         block.targets[:] = target.encode(chunk)[0]
         block.weights[:] = read_weights(chunk)
         block.groups[:] = read_groups(chunk)
+        block.offsets[:], block.times[:] = read_offsets(chunk), read_times(chunk)
     return _place_of(part, whole)
 
 
 def block_checksum(block: Block) -> int:
     """Those of a table's blocks XOR to one that does not depend on how it was cut."""
     result = 0
-    for role, values in enumerate((block.codes, block.targets, block.weights, block.groups)):
+    arrays = block.codes, block.targets, block.weights, block.groups, block.offsets
+    for role, values in enumerate(arrays):
         result ^= checksum(named_key("block", role), block.first_row, values)
     return result
 

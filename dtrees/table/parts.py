@@ -36,9 +36,16 @@ class Part:
     target: Any = None
     weights: Any = None
     groups: Any = None
+    offset: Any = None
+    order: Any = None
 
     def __len__(self) -> int:
         return self.table.shape[0]
+
+    @property
+    def columns(self) -> tuple[Any, ...]:
+        """Those beside the features."""
+        return self.target, self.weights, self.groups, self.offset, self.order
 
     @property
     def is_read_in_place(self) -> bool:
@@ -53,8 +60,7 @@ class Part:
     def cut(self, start: int, stop: int) -> "Part":
         if start == 0 and stop >= len(self):
             return self
-        whole = (self.table, self.target, self.weights, self.groups)
-        table, *columns = (rows_of(values, start, stop) for values in whole)
+        table, *columns = (rows_of(values, start, stop) for values in (self.table, *self.columns))
         return Part(self.first_row + start, table, self.features, *columns)
 
     def chunks(self, n_rows: int | None = None) -> "Iterator[Part]":
@@ -75,7 +81,7 @@ class Part:
         """Changes if the rows, or their order, do. It holds only for one cutting of the table."""
         result = 0
         for chunk in self.chunks():
-            for values in (chunk.cells(), chunk.target, chunk.weights, chunk.groups):
+            for values in (chunk.cells(), *chunk.columns):
                 for array in [] if values is None else _as_plain_arrays(values):
                     result = zlib.crc32(np.ascontiguousarray(array).data, result)
         return result

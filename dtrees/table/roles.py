@@ -1,4 +1,4 @@
-"""The columns beside the features: weights and groups, and the checks that targets share."""
+"""The columns beside the features, such as weights, and the checks that targets share."""
 
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from dtrees.table.parts import Part
 
 TARGET = "The target"
 _WEIGHTS = Wording("sample_weight", "--weight")
+_OFFSET, _ORDER = Wording("offset", "--offset"), Wording("order", "--order")
 _DROPPING = Wording("Pass missing_target='drop'", "Pass --drop-missing-target")
 _LARGEST = 1e100  # squares and sums of anything smaller stay finite
 
@@ -88,6 +89,26 @@ def read_weights(chunk: Part) -> Array:
         weights,
     )
     return weights
+
+
+def read_offsets(chunk: Part) -> Array:
+    """Empty if there are none."""
+    if chunk.offset is None:
+        return np.empty(0)
+    return finite_numbers(chunk.offset, chunk, _OFFSET)
+
+
+def read_times(chunk: Part) -> Array:
+    """Numbers in the order of the column `order`. Empty if there is none."""
+    if chunk.order is None:
+        return np.empty(0)
+    column = as_series(chunk.order)
+    refuse_gaps(gaps_in(column), chunk, _ORDER)
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
+        return column.cat.codes.to_numpy(float)
+    if (kind := kind_of(column, _ORDER)) == Kind.TEXT:
+        raise InputError(_ORDER + " holds text. Convert it to dates or numbers.")
+    return np.nan_to_num(as_numbers(column, kind))
 
 
 def no_weight() -> InputError:

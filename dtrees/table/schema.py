@@ -62,6 +62,14 @@ class Schema:
     def names(self) -> list[str]:
         return self.selection.names
 
+    @property
+    def input_kinds(self) -> dict[str, Kind | None]:
+        """Of the columns that a table must bring."""
+        dates = self.selection.dates
+        kinds = {name: Kind.ZONED_DATE if zone else Kind.DATE for name, zone in dates.items()}
+        kinds |= dict(zip(self.names, map(Kind, self.kinds), strict=True))
+        return {name: kinds[name] for name in self.selection.inputs}
+
     @cached_property
     def layout(self) -> Layout:
         n_codes, is_category = np.diff(self.edge_starts) + 2, np.zeros(len(self.kinds), bool)

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from dtrees.errors import InputError, listing, suggestion
+from dtrees.errors import InputError, listing, suggestion, warn
+from dtrees.table import rasters
+from dtrees.table.date_parts import Dates, dates_among, part_names, with_parts
 from dtrees.tree.nodes import MAX_COLUMNS
 
 
@@ -17,6 +20,21 @@ class Selection:
     positions: list[int]  # in the table of the fit, without a target or weights that it held
     n_columns: int  # of that table
     by_name: bool
+    dates: Dates = field(default_factory=dict)  # whose parts are among the names
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a table must bring."""
+        parts = part_names(self.dates)
+        return list(dict.fromkeys(parts[name][0] if name in parts else name for name in self.names))
+
+    def completed(self, table: Any) -> Any:
+        """A table or a raster, with the parts of its dates."""
+        if not self.dates:
+            return table
+        header = rasters.header_of(table) if rasters.is_raster(table) else table
+        positions = positions_of(list(self.dates), header, "date_parts needs")
+        return with_parts(table, [header.columns[at] for at in positions], self.dates)
 
     def find_in(
         self, table: Any, expecting: str = "the model", purpose: str = "The model needs"
@@ -39,7 +57,7 @@ def has_labels(table: Any) -> bool:
     return hasattr(table, "columns")
 
 
-def _labels_of(table: Any) -> list[str]:
+def labels_of(table: Any) -> list[str]:
     if has_labels(table):
         return [str(label) for label in table.columns]
     return [f"x{position}" for position in range(table.shape[1])]
@@ -50,7 +68,7 @@ def positions_of(names: Sequence[Any], table: Any, purpose: str, hint: str = "")
 
     `purpose` starts the sentence of an error, and `hint` ends it unless a name is merely misspelt.
     """
-    labels = _labels_of(table)
+    labels = labels_of(table)
     places = {label: position for position, label in enumerate(labels)}
     wanted = [str(name) for name in names]
     if missing := [name for name in wanted if name not in places]:
@@ -67,15 +85,19 @@ def positions_of(names: Sequence[Any], table: Any, purpose: str, hint: str = "")
     return [places[name] for name in wanted]
 
 
-def select(table: Any, taken: Iterable[Any], ignore: Any) -> Selection:
+def select(table: Any, taken: Iterable[Any], ignore: Any, date_parts: Any = False) -> Selection:
     """All columns but those taken for a target or weights, and those to ignore."""
-    labels = _labels_of(table)
+    labels = labels_of(table)
     taken_labels = {str(name) for name in taken}
     columns = [position for position, label in enumerate(labels) if label not in taken_labels]
+    ignore, ignored_parts = _apart_from_parts(ignore, [] if date_parts is False else labels)
     ignored = _resolve(ignore, table, "ignore", labels_first=True)
     positions = [index for index, position in enumerate(columns) if position not in ignored]
     names = [labels[columns[index]] for index in positions]
-    if not names:
+    dates = _dates_in(table, date_parts, [columns[index] for index in positions])
+    positions_of(ignored_parts, pd.DataFrame(columns=[*part_names(dates)]), "ignore names")
+    parts = [name for name in part_names(dates) if name not in ignored_parts]
+    if not names + parts:
         raise InputError(
             f"Found 0 feature(s) (shape=({_known_length(table)}, 0)) while a minimum of 1 is "
             "required. Pass a table with a column besides the target and the ignored ones."
@@ -83,12 +105,42 @@ def select(table: Any, taken: Iterable[Any], ignore: Any) -> Selection:
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{len(names):,} columns exceed the limit of {MAX_COLUMNS:,}. Drop some.")
     positions_of(names, table, "The fit needs")
-    return Selection(names, positions, len(columns), has_labels(table))
+    dates = {name: zone for name, zone in dates.items() if part_names([name]).keys() & parts}
+    return Selection(names + parts, positions, len(columns), has_labels(table), dates)
+
+
+def _apart_from_parts(chosen: Any, labels: list[str]) -> tuple[Any, list[Any]]:
+    """Chosen columns without the names of parts of these, and those names."""
+    if chosen is None or not labels or _is_mask(chosen):
+        return chosen, []
+    items, possible = [chosen] if np.isscalar(chosen) else list(chosen), part_names(labels)
+    parts = [item for item in items if item in possible and item not in labels]
+    return [item for item in items if item not in parts], parts
+
+
+def _dates_in(table: Any, chosen: Any, features: list[int]) -> Dates:
+    if (is_flag := isinstance(chosen, bool | np.bool_)) and not chosen:
+        return {}
+    if not has_labels(table):
+        raise InputError("date_parts needs named columns. Pass a DataFrame for X.")
+    labels = labels_of(table)
+    wanted = features if is_flag else sorted(_resolve(chosen, table, "date_parts"))
+    positions_of([labels[position] for position in wanted], table, "date_parts names")
+    dates = dates_among({labels[position]: table[table.columns[position]] for position in wanted})
+    advice = "Convert text with pandas.to_datetime."
+    if is_flag and not dates:
+        warn(f"date_parts=True has no effect, as no feature holds dates. {advice}")
+    if not is_flag and (others := [labels[at] for at in wanted if labels[at] not in dates]):
+        raise InputError(f"date_parts names {listing(others)}, which holds no dates. {advice}")
+    if taken := [name for name in part_names(dates) if name in labels]:
+        raise InputError(f"date_parts would add {taken[0]!r}, which X already has. Rename that.")
+    return dates
 
 
 def ignored_in(table: Any, ignore: Any, columns: Iterable[Any]) -> list[Any]:
     """The labels that `ignore` stands for, but for those that name one of these columns."""
     named = {str(one) for one in columns if isinstance(one, str | int)}
+    ignore = _apart_from_parts(ignore, labels_of(table))[0]
     ignored = table.columns[sorted(_resolve(ignore, table, "ignore", labels_first=True))]
     return [label for label in ignored if str(label) not in named]
 
@@ -99,8 +151,9 @@ def declared_categories(table: Any, selection: Selection, chosen: Any) -> np.nda
         chosen = None
     if _is_mask(chosen) and len(chosen) == len(selection.names):
         return np.array(chosen, bool)
-    labels = _labels_of(table)
-    names = {labels[position] for position in _resolve(chosen, table, "categorical_features")}
+    labels = labels_of(table)
+    chosen, parts = _apart_from_parts(chosen, list(selection.dates))
+    names = {*parts, *(labels[at] for at in _resolve(chosen, table, "categorical_features"))}
     return np.array([name in names for name in selection.names], bool)
 
 

@@ -173,7 +173,13 @@ class Source:
         return Part(0, self.table, self.features, **columns)
 
 
-_ROLES = {"target": "y", "weights": "sample_weight", "groups": "groups"}
+_ROLES = {
+    "target": "y",
+    "weights": "sample_weight",
+    "groups": "groups",
+    "offset": "offset",
+    "order": "order",
+}
 
 
 @dataclass(frozen=True)

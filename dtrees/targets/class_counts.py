@@ -53,6 +53,12 @@ def _bin_of(probability: float, n_bins: int) -> int:
     return int(place * (n_bins - 1))
 
 
+def middles_of_bins(n_bins: int) -> Array:
+    """The reverse of `_bin_of`."""
+    gaps = np.minimum(2 * (np.arange(n_bins) + 0.5) / (n_bins - 1) - 1, 1)
+    return (1 + gaps * np.sqrt(2 - gaps * gaps)) / 2
+
+
 @helper
 def _thresholds_reached(probability: float) -> int:
     # The product may round across a threshold, so the nearest one is compared exactly.

@@ -8,8 +8,11 @@ import numpy as np
 
 from dtrees.kernels import Array, ExactSums
 from dtrees.runtime.adding import Additive
-from dtrees.targets.class_counts import THRESHOLDS, count_classes
+from dtrees.targets.class_counts import THRESHOLDS, count_classes, middles_of_bins
+from dtrees.targets.curves import Curve
 from dtrees.targets.target import Report
+
+_MOST_CURVES = 8
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,20 @@ class ClassSums(Additive):
                 "recall": [_ratio(found, positives[0]) for found in positives[1:]],
             }
         return figures
+
+    def curves(self) -> list[tuple[int, Curve]]:
+        """Of two classes the second's, and else those of the commonest, each against the rest."""
+        n_classes, _, n_bins = self.histograms.shape
+        ranked = np.argsort(-self.confusion.sum(axis=1)[:n_classes], kind="stable")
+        chosen, middles = (
+            np.sort(ranked[:_MOST_CURVES])[int(n_classes == 2) :],
+            middles_of_bins(n_bins),
+        )
+        return [
+            (int(label), Curve.of(counts.sum(axis=0), counts[1], middles))
+            for label, counts in zip(chosen, self.histograms[chosen], strict=True)
+            if counts.any(axis=1).all()
+        ]
 
 
 @dataclass(frozen=True)

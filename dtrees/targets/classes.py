@@ -16,6 +16,7 @@ from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, refuse_extremes, refuse_gaps
 from dtrees.table.survey.advice import lookalikes
 from dtrees.targets.class_scores import Accuracy, ClassSums
+from dtrees.targets.curves import Curve
 from dtrees.targets.target import Figure, Report, Target
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import ENTROPY, GINI, MISCLASSIFICATION
@@ -72,6 +73,9 @@ class Classes(Target):
         if findings.intervals.keys() != set(labels):
             return cls(findings.labels)
         return cls(findings.labels, pd.IntervalIndex([findings.intervals[name] for name in labels]))
+
+    def strata(self, targets: Array) -> Array:
+        return targets
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
         indices, found = _read_labels(chunk)
@@ -136,6 +140,9 @@ class Classes(Target):
     def weighted_score(self, outputs: Array, block: Block) -> Accuracy:
         weights = block.all_weights()
         return Accuracy(ExactSums.of(weights, weights[self.choose(outputs) == block.targets]))
+
+    def curves(self, scores: ClassSums) -> list[tuple[int, Curve]]:
+        return scores.curves()
 
     def in_units(self, report: Report, unit: float) -> Report:
         counts = ("rows_by_class", "confusion_matrix")

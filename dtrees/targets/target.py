@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from dtrees.kernels import Array, ExactSums
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
+from dtrees.targets.curves import Curve
 from dtrees.tree import Block
 
 Report = dict[str, Any]
@@ -55,6 +58,14 @@ class Target(Protocol):
 
     @classmethod
     def of(cls, findings: Any) -> Self: ...
+
+    def of_sample(self, targets: Array) -> Self:
+        """For some of the surveyed rows, of which these encoded targets are a sample."""
+        return self
+
+    def strata(self, targets: Array) -> Array:
+        """By which folds are balanced, each below `n_outputs`."""
+        return np.zeros(len(targets), np.uint16)
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
         """Each row's target, which is `n_outputs` for an unknown label, and those labels."""
@@ -117,6 +128,10 @@ class Target(Protocol):
 
     def weighted_score(self, outputs: Array, block: Block) -> Scores:
         """With only the figure `score`."""
+
+    def curves(self, scores: Any) -> list[tuple[int, Curve]]:
+        """By output, if its scores hold any."""
+        return []
 
     def in_units(self, report: Report, unit: float) -> Report:
         """Of weighted scores, in which a weight of one counted as `unit`."""

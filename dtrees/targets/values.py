@@ -50,8 +50,10 @@ class ErrorSums(Additive):
             "mae": float(absolute / weight),
         }
 
-    def pinball_loss(self, quantile: float) -> float:
+    def pinball_loss(self, quantile: float) -> float | None:
         weight, absolute, _, signed = self.sums.fractions()
+        if not weight:
+            return None
         return float((absolute / 2 - (Fraction(quantile) - Fraction(1, 2)) * signed) / weight)
 
 
@@ -89,6 +91,9 @@ class Values(Target):
     @classmethod
     def of(cls, findings: list[Array]) -> Self:
         return cls(float(np.quantile(np.concatenate(findings), 0.5, method="lower")))
+
+    def of_sample(self, targets: Array) -> Self:
+        return self.of([targets])
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
         return read_numbers(chunk), []

@@ -18,6 +18,6 @@ def warn_of_dates(model: Model) -> None:
         warn(
             f"The date in {listing(schema.names[column] for column in top[is_date])} is among the "
             "most important columns. Trees cannot extrapolate, and an out-of-bag score does not "
-            "measure forecasting. To forecast, use parts such as the hour and the weekday in its "
-            "place, and test on a later period."
+            "measure forecasting. To forecast, name it in date_parts and in ignore, so that "
+            "its hour and weekday take its place, and test on a later period."
         )

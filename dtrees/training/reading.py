@@ -15,7 +15,14 @@ from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.encode import blank_block, encode_part
 from dtrees.table.parts import Part
-from dtrees.table.roles import BadRows, no_weight, read_groups, read_weights
+from dtrees.table.roles import (
+    BadRows,
+    no_weight,
+    read_groups,
+    read_offsets,
+    read_times,
+    read_weights,
+)
 from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.source import Source, source_changed
@@ -42,6 +49,7 @@ class Request(NamedTuple):
     max_bins: int
     target_name: str | None
     checkpoint: Any  # where the trees will go
+    offset_name: str | None = None  # as in `Model`
     max_levels: int | None = None  # of a category, if not `max_bins`
     wants_bin_values: bool = False
     keeps_values: bool = False  # in the blocks, beside the codes
@@ -122,7 +130,8 @@ def naming_bad_rows(
 
 def _find_bad_rows(part: Part, read_target: Callable[[Part], Any]) -> list[BadRows]:
     found = []
-    for chunk, read in itertools.product(part.chunks(), (read_weights, read_target, read_groups)):
+    readers = read_weights, read_target, read_groups, read_offsets, read_times
+    for chunk, read in itertools.product(part.chunks(), readers):
         try:
             read(chunk)
         except InputError as error:

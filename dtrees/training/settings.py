@@ -12,6 +12,7 @@ import pandas as pd
 from dtrees.errors import InputError, listing, warn
 from dtrees.kernels import Array
 from dtrees.targets.totals import Totals
+from dtrees.training.constraints import directions_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import UNLIMITED, Rules
 
@@ -34,6 +35,7 @@ class Settings:
     n_estimators: int = 1
     checkpoint: Any = None
     class_weight: Any = None
+    monotonic_cst: Any = None
 
     def rules(self, criterion: int, n_sums: int, table: EncodedTable) -> Rules:
         return Rules(
@@ -45,6 +47,7 @@ class Settings:
             max_depth=_limit(self.max_depth),
             max_leaves=_limit(self.max_leaf_nodes),
             min_leaf_rows=count_rows(self.min_samples_leaf, table.totals.n_rows),
+            directions=directions_of(self.monotonic_cst, table),
         )
 
 
@@ -104,3 +107,8 @@ def warn_of_light_rows(weight: float, n_rows: int) -> None:
 
 def power_of_two_within(limit: float) -> float:
     return math.ldexp(0.5, math.frexp(limit)[1])
+
+
+def unit_of_weight(total: float) -> float:
+    """What a weight of one counts as in a report's sums, which are integers."""
+    return power_of_two_within(min(ROOM_FOR_A_SUM / total, 1e300))

@@ -16,7 +16,7 @@ from dtrees.tree.grow.summed import Scratch
 from dtrees.tree.grow.top import TopRule
 from dtrees.tree.levels import gather_ranked, level_sums, rank_levels, weights_in
 from dtrees.tree.prune import best_first, prune
-from dtrees.tree.rules import UNLIMITED, Block, Layout, Rules, TreePlan
+from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Block, Bounds, Layout, Rules, TreePlan
 from dtrees.tree.split.criteria import count_pure
 from dtrees.tree.trees import Trees, finish
 from dtrees.tree.weakest_link import weakest_links
@@ -56,9 +56,17 @@ class Builder:
         draft = self.grow(codes, samples, plan.rules, plan.root_key)
         return self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
 
-    def grow(self, codes: Array, samples: Array, rules: Rules, key: int, depth: int = 0) -> Draft:
+    def grow(
+        self,
+        codes: Array,
+        samples: Array,
+        rules: Rules,
+        key: int,
+        depth: int = 0,
+        bounds: Bounds = UNBOUNDED,
+    ) -> Draft:
         """The subtree of a node whose rows are all here."""
-        return grow(codes, samples, self.layout, rules, key, depth)
+        return grow(codes, samples, self.layout, rules, key, depth, bounds)
 
     def top_rules(self, code_type: np.dtype, most_rows: int) -> Callable[[TreePlan], TopRule]:
         """What makes each tree's rule for its nodes of more rows, which lie in many blocks."""

@@ -1,6 +1,7 @@
 """What a kernel is told about the table, and about the tree that it should grow."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ from dtrees.kernels import Array, helper
 
 UNLIMITED = 2**62
 MOST_CODES_IN_A_SET = 1024
-FINE_STEPS = (
-    2.0**28
-)  # of the fraction that a sum of squares keeps apart, or an outlier would swamp it
+# Of the fraction that a sum of squares keeps apart, or an outlier would swamp it.
+FINE_STEPS = 2.0**28
+Bounds = tuple[float, float]  # on the values of a node and of all below it
+UNBOUNDED = -math.inf, math.inf
 
 
 @dataclass(frozen=True)
@@ -24,36 +26,38 @@ class Block:
     first_row: int  # the position of the first row in the whole table
     groups: Array = field(default_factory=lambda: np.empty(0, np.int64))  # hashes, or empty
     values: Array = field(default_factory=lambda: np.empty((0, 0)))  # behind the codes, or empty
+    offsets: Array = field(default_factory=lambda: np.empty(0))  # on the raw scores, or empty
+    times: Array = field(default_factory=lambda: np.empty(0))  # that order the rows, or empty
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __sizeof__(self) -> int:
-        arrays = self.codes, self.targets, self.weights, self.groups, self.values
-        return sum(array.nbytes for array in arrays)
+        return sum(getattr(self, name).nbytes for name in _BY_ROW)
 
     def all_weights(self) -> Array:
         return self.weights if len(self.weights) else np.ones(len(self))
 
     def cut(self, start: int, stop: int) -> "Block":
         """A view of some rows, counted from the start of the block."""
-        rows = slice(start, stop)
-        first_row = self.first_row + start
-        optional = self.groups[rows], self.values[rows]
-        return Block(self.codes[rows], self.targets[rows], self.weights[rows], first_row, *optional)
+        arrays = {name: getattr(self, name)[start:stop] for name in _BY_ROW}
+        return Block(first_row=self.first_row + start, **arrays)
+
+    def take(self, is_taken: Array, first_row: int) -> "Block":
+        """A copy of some rows, as a block of another table."""
+        arrays = {name: getattr(self, name) for name in _BY_ROW}
+        taken = {name: one[is_taken] if len(one) else one for name, one in arrays.items()}
+        return Block(first_row=first_row, **taken)
 
     @staticmethod
     def join(blocks: "list[Block]") -> "Block":
         if len(blocks) == 1:
             return blocks[0]
-        return Block(
-            np.concatenate([block.codes for block in blocks]),
-            np.concatenate([block.targets for block in blocks]),
-            np.concatenate([block.weights for block in blocks]),
-            blocks[0].first_row,
-            np.concatenate([block.groups for block in blocks]),
-            np.concatenate([block.values for block in blocks]),
-        )
+        arrays = {name: np.concatenate([getattr(one, name) for one in blocks]) for name in _BY_ROW}
+        return Block(first_row=blocks[0].first_row, **arrays)
+
+
+_BY_ROW = [one.name for one in fields(Block) if one.name != "first_row"]
 
 
 class Layout(NamedTuple):
@@ -113,6 +117,9 @@ class Rules(NamedTuple):
     set_words: int = 0  # if not 0, levels are ordered at each node, and their sets take this many
     l2: float = 0.0  # added to the weight of each side of a cut
     square_scale: float = 0.0  # if not 0, two more sums hold the targets' squares times this
+    l1: float = 0.0  # taken off the size of each side's target sum
+    level_noise: float = 0.0  # by which levels are shrunk: see `split/shrinking.py`
+    directions: Array = np.empty(0)  # by column: 1 to rise, -1 to fall or 0; empty if all are free
 
 
 class TreePlan(NamedTuple):

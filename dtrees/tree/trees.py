@@ -137,5 +137,6 @@ def _finish(
             continue
         for output in range(values.shape[1]):
             values[row, output] = rules.centre + draft.sums[row, output] / weight / rules.scale
-        if not math.isnan(draft.shared_targets[row]):
+        # The exact target could pass a monotonic bound by its rounding.
+        if not math.isnan(draft.shared_targets[row]) and not len(rules.directions):
             values[row, 0] = draft.shared_targets[row]

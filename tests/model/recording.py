@@ -24,6 +24,7 @@ import dtrees
 STORED = Path(__file__).parent / "stored"
 FEATURES = ["size", "count", "town", "grade", "member", "noise"]
 N_ROUNDS, N_CHECKPOINTED = 4, 2
+RELEASED = {"category_smoothing": 0, "hessian_factor": 2}
 _ARRAYS = (
     *("starts", "nodes", "sets", "values", "leaf_weights", "split_columns", "column_shares"),
     *("ranks", "bags", "edges", "edge_starts", "class_weights", "baseline"),
@@ -141,8 +142,12 @@ def fit(case, n_rounds=N_ROUNDS, earlier=None, **more):
     task = "Classifier" if target in ("two", "many") else "Regressor"
     subtrees = dask.config.set({"dtrees.subtree-rows": 25 * max(copies, 1)})
     with warnings.catch_warnings(action="ignore", category=dtrees.DataWarning), subtrees:
-        model = (earlier or getattr(dtrees, family + task)()).set_params(**parameters)
-        return model.fit(table, target, weights, groups=groups)
+        model = earlier or getattr(dtrees, family + task)()
+        if not earlier:
+            model.set_params(
+                **{name: one for name, one in RELEASED.items() if hasattr(model, name)}
+            )
+        return model.set_params(**parameters).fit(table, target, weights, groups=groups)
 
 
 def outputs(model):

@@ -66,6 +66,10 @@ class Data:
             self._spare_levels(self._reader.levels)
         self.require(flags.get("text", ()), "--text names")
 
+    def others(self, arguments: Sequence[str]) -> "Data":
+        """More files, which are read with the same flags."""
+        return Data(arguments, self._given, self._runner)
+
     def _find_format(self) -> str:
         given, usual = self._flags.get("format"), self._remembered.get("format")
         has_layout = "names" in self._flags or "separator" in self._flags

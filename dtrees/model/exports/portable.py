@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.tree_view import TreeView
 from dtrees.table.columns import Kind
+from dtrees.table.date_parts import part_names
 from dtrees.table.schema import Schema
 from dtrees.tree.nodes import MISSING, column_of, cut_of, missing_goes_right
 
@@ -60,9 +62,20 @@ def _levels_of(schema: Schema, column: int) -> dict[str, Any]:
 
 def description(model: Model) -> str:
     """What a server needs to make the matrix and to read the result, as JSON."""
+    if model.offset_name is not None:
+        raise InputError(
+            "This booster was fitted with an offset, for which an export has no input. Serve it "
+            "with dtrees, or fit the rate: the target over the exposure, weighted by the exposure."
+        )
     schema = model.schema
+    parts = {
+        name: {"part": part, "of": column, "zone": schema.selection.dates[column]}
+        for name, (column, part) in part_names(schema.selection.dates).items()
+    }
     features = [
-        {"name": name, "kind": Kind(schema.kinds[column]).name.lower()} | _levels_of(schema, column)
+        {"name": name, "kind": Kind(schema.kinds[column]).name.lower()}
+        | _levels_of(schema, column)
+        | parts.get(name, {})
         for column, name in enumerate(schema.names)
     ]
     return json.dumps({"features": features, "classes": model.target.labels.tolist() or None})

@@ -7,6 +7,7 @@ import numpy as np
 from dtrees.model.quantiles import LeafTargets
 from dtrees.model.spline import Spline, loss_of
 from dtrees.model.terms import KINDS, LARGEST, LEVEL
+from dtrees.table.date_parts import part_names
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
 from dtrees.tree import Layout, Trees
@@ -46,7 +47,9 @@ def check_spline(model: Spline) -> None:
 
 def check_schema(schema: Schema) -> None:
     n_columns, starts, selection = len(schema.kinds), schema.edge_starts, schema.selection
-    require(0 < n_columns == len(schema.names) == len(selection.positions) == len(starts) - 1)
+    require(0 < n_columns == len(schema.names) == len(starts) - 1)
+    require(set(schema.names[len(selection.positions) :]) <= part_names(selection.dates).keys())
+    require(len(selection.positions) <= n_columns)
     require(all(0 <= position < selection.n_columns for position in selection.positions))
     require(starts[0] == 0 and starts[-1] == len(schema.edges) and (np.diff(starts) >= 0).all())
     for column, levels in schema.levels.items():

@@ -86,7 +86,9 @@ _FIT = _Keys(
     warnings="warnings",
     spelling="spelling",
 )
-_SELECTION = _Keys(names="names", positions="positions", n_columns="n_columns", by_name="by_name")
+_SELECTION = _Keys(
+    names="names", positions="positions", n_columns="n_columns", by_name="by_name", dates="dates"
+)
 _LEVELS = _Keys(codes="codes", is_ordered="is_ordered", rare_code="rare_code")
 _ORIGIN = _Keys(
     seed="seed",
@@ -131,7 +133,8 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
     arrays = {"class_weights": sampling.class_weights, "edges": model.schema.edges}
     arrays["edge_starts"] = model.schema.edge_starts
     if isinstance(model, Boosted):
-        metadata |= {"loss": model.loss.name, "quantile": model.loss.parameter}
+        metadata |= {"loss": model.loss.name, "loss_parameter": model.loss.parameter}
+        metadata["offset"] = model.offset_name
         arrays["baseline"] = model.baseline
     elif isinstance(model, Averaged) and model.leaf_targets is not None:
         arrays |= _LEAF_TARGETS.pack(model.leaf_targets)
@@ -228,10 +231,10 @@ def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Model:
         check_spline(spline := Spline(schema, target, origin, terms, **_SPLINE.unpack(arrays)))
         return spline
     if "loss" in metadata:
-        loss = loss_for(metadata["loss"], target)(target, metadata["quantile"])
+        loss = loss_for(metadata["loss"], target)(target, metadata["loss_parameter"])
         require(len(arrays["baseline"]) == loss.n_scores)
         trees = _unpack_trees(arrays, schema.layout, Boosted.leaf_target)
-        return Boosted(schema, target, trees, origin, arrays["baseline"], loss)
+        return Boosted(schema, target, trees, origin, arrays["baseline"], loss, metadata["offset"])
     trees, leaf_targets = _unpack_trees(arrays, schema.layout, target), None
     if "points" in arrays:
         check_leaf_targets(leaf_targets := LeafTargets(**_LEAF_TARGETS.unpack(arrays)), trees)

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dtrees.model.io import container
 from dtrees.model.io.container import Contents
 
+# The values of a booster's later parameters that give the rules of version 1.
+RELEASED = {"category_smoothing": 0.0, "hessian_factor": 2.0}
+
 
 def _from_1(contents: Contents) -> Contents:
     if "schema" not in contents.metadata:  # a checkpoint
@@ -18,6 +21,13 @@ def _from_1(contents: Contents) -> Contents:
         "intervals": None,
         "spelling": {} if marks is None else {"missing": marks},
     }
+    metadata["schema"]["selection"] = schema["selection"] | {"dates": {}}
+    if "loss" in metadata:
+        n_classes = len(metadata["classes"] or ())
+        names = [name for name in RELEASED if n_classes or name != "hessian_factor"]
+        metadata["parameters"] = metadata["parameters"] | {name: RELEASED[name] for name in names}
+        of_loss = RELEASED["hessian_factor"] if n_classes > 2 else metadata["quantile"]
+        metadata |= {"loss_parameter": of_loss, "offset": None}
     return Contents(metadata, contents.arrays)
 
 

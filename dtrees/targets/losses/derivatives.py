@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dtrees.kernels import Array, at, helper, kernel
 from dtrees.kernels.exact import add_coarsely
 from dtrees.kernels.vectors import LANES, Vector, load, store, where
@@ -24,6 +26,13 @@ class Scored(NamedTuple):
     normalisers: Array  # of a softmax, as they were when the round began
     parameter: float  # of the loss
     has_extent: bool
+
+    @staticmethod
+    def of(targets: Array, weights: Array, roles: Array, n_scores: int, *of_loss: Any) -> "Scored":
+        """With raw scores of 0."""
+        padded = len(targets) + -len(targets) % LANES
+        raw, normalisers = np.zeros((n_scores, padded)), np.zeros(padded * (n_scores > 1))
+        return Scored(targets, weights, roles, raw, normalisers, *of_loss)
 
 
 class Scales(NamedTuple):
@@ -91,3 +100,12 @@ def _take_targets(rows: Scored, start: int, strip: Array) -> int:
 @helper
 def positive_part(values: Vector) -> Vector:
     return where(values > 0.0, values, 0.0)
+
+
+@kernel
+def add_squares(rows: Scored, pairs: Array, chosen: Array, sums: Array) -> None:
+    """Of the residuals, each times its weight."""
+    for row in range(len(chosen)):
+        if chosen[row]:
+            residual = float(pairs[row, RESIDUAL])
+            add_coarsely(sums, 0, residual * (residual / _weight_of(rows, row)))

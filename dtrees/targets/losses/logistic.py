@@ -7,7 +7,7 @@ from dtrees.kernels.portable_math import LN_2, exp_of_lanes, log2
 from dtrees.kernels.vectors import Vector, load, where
 from dtrees.targets.losses.derivatives import Scored, compile_loss, positive_part
 from dtrees.targets.losses.loss import Quantiles, TargetSums
-from dtrees.targets.losses.softmax import Softmax
+from dtrees.targets.losses.softmax import Softmax, log_shares
 from dtrees.targets.target import Target
 
 
@@ -27,13 +27,19 @@ def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[
 
 class Logistic(Softmax):
     kernels, link, n_scores = compile_loss(_loss, _derivatives), "logit", 1
+    parameter_name = ""
 
     @classmethod
     def suits(cls, target: Target) -> bool:
         return super().suits(target) and target.n_outputs <= 2
 
+    def terms(self, targets: Array, offsets: Array) -> tuple[Array, Array]:
+        """Mantel and Haenszel's, for the ratio of the odds to those of the offsets."""
+        against, chances = 2 * self.outputs(offsets[:, None])[:, [0, -1]].T
+        return targets * against, (1 - targets) * chances
+
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
-        logs = super().baseline(sums, quantiles)
+        logs = log_shares(sums.terms.floats()[::-1][: self.target.n_outputs], sums.weight)
         return logs[-1:] - logs[0]
 
     def outputs(self, raw: Array) -> Array:

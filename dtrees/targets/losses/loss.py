@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums
-from dtrees.runtime.adding import Additive
-from dtrees.targets.losses.derivatives import LossKernels
-from dtrees.targets.target import Figure, Report, Target
+from dtrees.kernels.exact import blank_coarse_sums, coarse_total
+from dtrees.runtime.adding import Additive, Each
+from dtrees.targets.losses.derivatives import EXTENT, STRIP_ROWS, TRAINING, LossKernels, Scored
+from dtrees.targets.target import Figure, Report, Scores, Target
 
 Quantiles = Callable[[float], Array]  # gives that quantile of the residuals in each leaf
 
@@ -18,7 +20,8 @@ Quantiles = Callable[[float], Array]  # gives that quantile of the residuals in 
 @dataclass(frozen=True)
 class TargetSums(Additive):
     by_output: ExactSums  # the weights of the training rows
-    sums: ExactSums  # the weight of the validation rows, and the weighted training targets
+    validation: ExactSums  # the weight of the validation rows
+    terms: ExactSums  # of `Loss.terms`, weighted
     n_refused: int  # targets
 
     @property
@@ -26,8 +29,10 @@ class TargetSums(Additive):
         return math.fsum(self.by_output.floats())
 
     @property
-    def mean(self) -> float:
-        return self.sums.floats()[1] / self.weight
+    def ratio(self) -> float:
+        """Without offsets, the mean target."""
+        above, below = self.terms.floats().tolist()
+        return above / below
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,15 @@ class Loss:
     task: ClassVar[str] = "regression"
     link: ClassVar[str] = "identity"
     has_extent: ClassVar[bool] = False
-    factor: ClassVar[int] = 1  # from the kernel's loss to the one that users see
-    figures: ClassVar[dict[str, Figure]] = {}  # that it adds to a report
+    has_value: ClassVar[bool] = True  # and not only derivatives
+    allowed: ClassVar[str] = ""  # the targets, if not all
+    factor: ClassVar[int] = 1  # from the kernel's loss to that of the curves
+    report_factor: ClassVar[int] = 1  # and to that of a report
+    figures: ClassVar[dict[str, Figure]] = {"loss": Figure("loss", -1)}  # that it adds to a report
+
+    @classmethod
+    def of(cls, target: Target, parameter: float | None) -> Self:
+        return cls(target, None if parameter is None else float(parameter))
 
     @classmethod
     def suits(cls, target: Target) -> bool:
@@ -59,8 +71,18 @@ class Loss:
     def check(self, sums: TargetSums) -> None:
         """Refuse targets that it does not allow."""
 
+    def refusal(self, found: str) -> InputError:
+        return InputError(
+            f"loss={self.name!r} needs {self.allowed}, but {found}. "
+            "Drop those rows, or choose another loss."
+        )
+
+    def terms(self, targets: Array, offsets: Array) -> tuple[Array, Array]:
+        """Two for each row, from the ratio of whose sums the baseline follows."""
+        return targets - offsets, np.ones(len(targets))
+
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
-        return np.array([sums.mean])
+        return np.array([sums.ratio])
 
     def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
         """On the sums of the residuals and of the hessians, from those of the losses by role."""
@@ -72,9 +94,46 @@ class Loss:
     def outputs(self, raw: Array) -> Array:
         return raw.copy()
 
+    def raw_scores(self, outputs: Array) -> Array:
+        """The reverse."""
+        return outputs
+
     def choose(self, raw: Array) -> Array:
         """Each row's encoded prediction."""
         return self.outputs(raw)[:, 0]
 
-    def report(self, scores: Any) -> Report:
-        return {}
+    def rows(self, targets: Array, weights: Array, roles: Array) -> Scored:
+        of_loss = float(self.parameter or 0), self.has_extent
+        return Scored.of(targets, weights, roles, self.n_scores, *of_loss)
+
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
+        """Those of the target, and its own."""
+        weights = np.ones(len(targets)) if weights is None else weights
+        rows = self.rows(targets, weights, np.full(len(targets), TRAINING, np.uint8))
+        rows.raw[:, : len(targets)] = self.raw_scores(outputs).T
+        losses = blank_coarse_sums(EXTENT + 1)
+        self.kernels.add_losses(rows, np.zeros((2, STRIP_ROWS)), losses)
+        counts = ExactSums.of(weights, np.array([self.count_refused(targets[weights > 0])]))
+        plain = self.target.scores(outputs, targets, weights)
+        return WithFigures(Each([plain, losses[TRAINING], counts]), self._figures)
+
+    def _figures(self, sums: Each) -> Report:
+        plain, losses, counts = sums.items
+        weight, n_refused = counts.floats().tolist()
+        loss = self.report_factor * coarse_total(losses) / weight if weight else math.nan
+        is_defined = math.isfinite(loss) and not n_refused
+        return plain.figures() | {"loss": loss if is_defined else None}
+
+
+@dataclass(frozen=True)
+class WithFigures:
+    """Sums, and the way from them to a report."""
+
+    sums: Any
+    report: Callable[[Any], Report]
+
+    def __add__(self, other: "WithFigures") -> "WithFigures":
+        return WithFigures(self.sums + other.sums, self.report)
+
+    def figures(self) -> Report:
+        return self.report(self.sums)

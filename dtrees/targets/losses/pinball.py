@@ -5,8 +5,8 @@ from typing import ClassVar
 from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.vectors import Vector, load, spread, where
 from dtrees.targets.losses.derivatives import Scored, compile_loss
-from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
-from dtrees.targets.target import Figure, Report
+from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithFigures
+from dtrees.targets.target import Figure, Report, Scores
 from dtrees.targets.values import ErrorSums
 
 _MEDIAN = 0.5
@@ -29,6 +29,14 @@ class Absolute(Loss):
     """Twice the median's."""
 
     name, kernels, factor = "absolute_error", compile_loss(_loss, _derivatives), 2
+    figures: ClassVar = {"loss": Figure("mean absolute error", -1)}
+
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
+        return WithFigures(self.target.scores(outputs, targets, weights), self._report)
+
+    def _report(self, sums: ErrorSums) -> Report:
+        report = sums.figures()
+        return report | {"loss": report["mae"]}
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
         return quantiles(self.parameter or _MEDIAN)
@@ -39,7 +47,9 @@ class Absolute(Loss):
 
 class Pinball(Absolute):
     name, parameter_name, factor = "quantile", "quantile", 1
-    figures: ClassVar = {"pinball_loss": Figure("pinball loss", -1)}
+    figures: ClassVar = dict.fromkeys(["pinball_loss", "loss"], Figure("pinball loss", -1))
 
-    def report(self, scores: ErrorSums) -> Report:
-        return {"pinball_loss": scores.pinball_loss(self.parameter or _MEDIAN)}
+    def _report(self, sums: ErrorSums) -> Report:
+        return sums.figures() | dict.fromkeys(
+            self.figures, sums.pinball_loss(self.parameter or _MEDIAN)
+        )

@@ -1,12 +1,15 @@
 """The log loss of three or more classes, with a raw score for each."""
 
+from typing import ClassVar, Self
+
 import numpy as np
 
 from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.portable_math import LN_2, exp_of_lanes, exponentials, log2, logarithms
 from dtrees.kernels.vectors import Vector, load, spread, store, where
 from dtrees.targets.losses.derivatives import Scored, compile_loss
-from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
+from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithFigures
+from dtrees.targets.target import Figure, Report, Scores, Target
 
 _RAREST_SHARE = 1e-15
 
@@ -30,20 +33,38 @@ def _loss(rows: Scored, row: int, targets: Vector) -> tuple[Vector, Vector]:
 @plain_helper
 def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[Vector, Vector]:
     chances = exp_of_lanes(load(rows.raw[output], row) - load(rows.normalisers, row))
-    # Twice the diagonal bounds the whole Hessian, as all classes step at once.
-    return where(targets == output, spread(1.0), 0.0) - chances, 2.0 * chances * (1.0 - chances)
+    hessians = rows.parameter * chances * (1.0 - chances)
+    return where(targets == output, spread(1.0), 0.0) - chances, hessians
+
+
+def log_shares(weights: Array, whole: float) -> Array:
+    return logarithms(np.maximum(weights / whole, _RAREST_SHARE))
 
 
 class Softmax(Loss):
-    name, kernels = "log_loss", compile_loss(_loss, _derivatives)
+    name, kernels, parameter_name = "log_loss", compile_loss(_loss, _derivatives), "hessian_factor"
+    figures: ClassVar = {"loss": Figure("log loss", -1)}
     task, link = "classification", "softmax"
+
+    @classmethod
+    def of(cls, target: Target, parameter: float | None) -> Self:
+        """The usual factor is Friedman's (2001)."""
+        if parameter is None and cls.parameter_name:
+            parameter = target.n_outputs / (target.n_outputs - 1)
+        return super().of(target, parameter)
 
     @property
     def n_scores(self) -> int:
         return self.target.n_outputs
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
-        return logarithms(np.maximum(sums.by_output.floats() / sums.weight, _RAREST_SHARE))
+        return log_shares(sums.by_output.floats(), sums.weight)
+
+    def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
+        return weight, weight * max(1, (self.parameter or 1) / 4)
+
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
+        return WithFigures(self.target.scores(outputs, targets, weights), _report)
 
     def outputs(self, raw: Array) -> Array:
         odds = exponentials(raw - raw.max(axis=1, keepdims=True))
@@ -51,3 +72,8 @@ class Softmax(Loss):
 
     def choose(self, raw: Array) -> Array:
         return raw.argmax(axis=1)
+
+
+def _report(sums: Scores) -> Report:
+    report = sums.figures()
+    return report | {"loss": report["log_loss"]}

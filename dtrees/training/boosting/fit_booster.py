@@ -1,17 +1,20 @@
 """The fit of a booster, stage by stage."""
 
+import contextlib
+import functools
 from dataclasses import replace
 
-import numpy as np
-
-from dtrees.errors import warn
+from dtrees.errors import Wording, warn
 from dtrees.model.boosted import Boosted
 from dtrees.model.fitted import Fit
+from dtrees.model.io.migrations import RELEASED
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import Source
 from dtrees.training.boosting.places import run_rounds
 from dtrees.training.boosting.plan import BoostSettings, Plan
-from dtrees.training.boosting.rounds import Round, constant_trees, diverged
+from dtrees.training.boosting.rounds import constant_trees
+from dtrees.training.boosting.watching import Curves, best_round
+from dtrees.training.checkpoint import may_hold_version_1
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
@@ -21,7 +24,6 @@ from dtrees.tree import Sampling, Trees
 
 _FEWEST_ROWS_TO_STOP_EARLY = 10_001  # as in scikit-learn, for "auto"
 _CHECKPOINT_SECONDS = 2.0
-_DIVERGED = 1e6  # times the baseline's loss
 
 
 def fit_booster(
@@ -35,16 +37,52 @@ def fit_booster(
     share = settings.validation_fraction if _stops_early(settings, [table]) else 0
     plan = Plan.of(settings, table, 0.0 if held_out else float(share or 0))
 
-    def has_stored_trees(one: EncodedTable) -> bool:
-        return Journal(settings, one, settings.identity(plan), None).has_trees(Boosted.leaf_target)
-
+    has_stored_trees = functools.partial(_has_stored_trees, settings, plan)
     table = in_codes_to_resume(table, settings, earlier, has_stored_trees)
+    if earlier is None:
+        _point_to_released_trees(settings, plan, table)
     plan = plan.for_layout(table.schema.layout)
     tables = [table, read_like(table, held_out, runner)] if held_out else [table]
     both = replace(table, lengths=[length for one in tables for length in one.lengths])
     strategy = choose_strategy(settings.strategy, both, runner, plan.state_per_row)
-    plan, rounds, trees = _grow_rounds(plan, tables, settings, strategy, runner, earlier)
-    return _gather(rounds, trees, plan, table, strategy)
+    plan, curves, trees = _grow_rounds(plan, tables, settings, strategy, runner, earlier)
+    fit = _gather(curves, trees, plan, table, strategy, settings.offset_name)
+    n_best = best_round(fit.attributes, fit.attributes["n_iter_"])
+    return truncated(fit, n_best) if settings.keep_best else fit
+
+
+def truncated(fit: Fit, n_rounds: int) -> Fit:
+    """As if it had ended after so many rounds."""
+    assert isinstance(fit.model, Boosted)
+    curves = {name: fit.attributes[name] for name in ("train_score_", "validation_score_")}
+    attributes = {name: curve[: n_rounds + 1] for name, curve in curves.items()}
+    attributes["n_iter_"] = n_rounds
+    return replace(fit, model=fit.model.first(n_rounds), attributes=attributes)
+
+
+def _has_stored_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> bool:
+    return Journal(settings, table, settings.identity(plan), None).has_trees(Boosted.leaf_target)
+
+
+def _point_to_released_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> None:
+    """Say how to resume from a checkpoint that only the released rules can use."""
+    if not (settings.checkpoint and may_hold_version_1(settings.checkpoint)):
+        return
+    old = replace(settings, **RELEASED)  # type: ignore[arg-type]
+    old_plan = replace(plan, smoothing=0.0, loss=old.loss_on(table))
+    now, before = settings.identity(plan), old.identity(old_plan)
+    needed = [f"{name}={RELEASED[name]:g}" for name in RELEASED if name in now.keys() - before]
+    if not needed or _has_stored_trees(settings, plan, table):
+        return
+    has_old_trees = functools.partial(_has_stored_trees, old, old_plan)
+    if has_old_trees(in_codes_to_resume(table, old, None, has_old_trees)):
+        in_command = " ".join(f"--set {one}" for one in needed)
+        warn(
+            "The checkpoint holds rounds of this fit that grew by the rules of an earlier release, "
+            "so it starts anew. To resume from them, pass "
+            + Wording(", ".join(needed), in_command)
+            + "."
+        )
 
 
 def _stops_early(settings: BoostSettings, tables: list[EncodedTable]) -> bool:
@@ -60,7 +98,7 @@ def _grow_rounds(
     strategy: str,
     runner: Runner,
     earlier: Boosted | None,
-) -> tuple[Plan, list[Round], Trees]:
+) -> tuple[Plan, Curves, Trees]:
     """Round 0 is the baseline. The plan comes back with the seed of any rounds resumed from."""
     # The trees of a warm start may stem from other parameters, so none are stored.
     stored_in = replace(settings, checkpoint=None) if earlier else settings
@@ -70,25 +108,25 @@ def _grow_rounds(
     if is_sharded := strategy == "sharded":
         tables = [in_blocks_for_sharding(one, plan.state_per_row) for one in tables]
     n_rounds, n_kept = settings.n_estimators, earlier.n_rounds if earlier else 0
-    rounds: list[Round] = []
+    curves, stops_early = Curves(settings, plan.loss), _stops_early(settings, tables)
     finished = FinishedTrees(n_rounds * plan.n_scores, lambda steps: None)
-    with runner.progress.stage("Boosting", n_rounds, grows_trees=True) as advance:
+    stage = runner.progress.stage("Boosting", n_rounds, grows_trees=True)
+    with stage as advance, contextlib.ExitStack() as at_end:
+        at_end.callback(journal.flush)  # a callback may end the fit with an error
         stream = run_rounds(plan, tables, given, 1 + n_rounds, is_sharded, runner)
         for number, one in enumerate(stream):
-            rounds.append(one)
-            if one.train_loss > _DIVERGED * rounds[0].train_loss + 1e-9:
-                raise diverged(number)
+            curves.add(one)
             trees = Trees.join([*one.trees]) if one.trees[1:] else one.trees[0]
             if number >= len(given):
                 journal.add(number * plan.n_scores, trees, _CHECKPOINT_SECONDS)
             if number:
                 finished.add((number - 1) * plan.n_scores, trees)
-                advance(1, f"loss {-_scores([one], plan)[-1][0]:.4g}")
-            may_stop = number >= n_kept and _stops_early(settings, tables)
-            if may_stop and _has_stalled(rounds, plan, settings):
+                advance(1, curves.status)
+            if number > n_kept and curves.callback_stops():
                 break
-    journal.flush()
-    return plan, rounds, finished.take()
+            if number >= n_kept and stops_early and curves.have_stalled():
+                break
+    return plan, curves, finished.take()
 
 
 def _given_rounds(
@@ -107,30 +145,17 @@ def _given_rounds(
     return [trees[first : first + step] for first in range(0, len(trees), step)]
 
 
-def _scores(rounds: list[Round], plan: Plan) -> list[list[float]]:
-    """Minus the losses: on the training rows, and then on any validation rows."""
-    curves = zip(*((one.train_loss, one.validation_loss) for one in rounds), strict=True)
-    return [[-plan.loss.factor * one for one in curve] for curve in curves if curve[0] is not None]
-
-
-def _has_stalled(rounds: list[Round], plan: Plan, settings: BoostSettings) -> bool:
-    reference, *recent = _scores(rounds[-settings.n_iter_no_change - 1 :], plan)[-1]
-    return len(recent) == settings.n_iter_no_change and max(recent) <= reference + settings.tol
-
-
 def _gather(
-    rounds: list[Round], trees: Trees, plan: Plan, table: EncodedTable, strategy: str
+    curves: Curves, trees: Trees, plan: Plan, table: EncodedTable, strategy: str, offset: str | None
 ) -> Fit:
-    if rounds[-1].train_loss > 1.01 * rounds[0].train_loss + 1e-9:
+    if curves.losses[-1] > 1.01 * curves.losses[0] + 1e-9:
         warn("Boosting diverged: the training loss ended above its start. Lower learning_rate.")
-    if len(trees.nodes) == trees.n_trees and rounds[-1].train_loss > 1e-9:
+    if len(trees.nodes) == trees.n_trees and curves.losses[-1] > 1e-9:
         warn(
             "No tree found a split, so every row gets the same prediction. If the weights are "
             "small, as when they sum to 1, scale them up or lower min_child_weight."
         )
     origin = table.origin(plan.seed, Sampling(False, 1.0, 1.0, plan.class_weights))
-    baseline = np.array([tree.values[0, 0] for tree in rounds[0].trees])
-    model = Boosted(table.schema, table.target, trees, origin, baseline, plan.loss)
-    train, *validation = _scores(rounds, plan)
-    curves = {"train_score_": train, "validation_score_": validation[0] if validation else []}
-    return Fit(model, strategy, attributes={"n_iter_": model.n_rounds, **curves})
+    loss = type(plan.loss)(table.target, plan.loss.parameter)  # without a user's function
+    model = Boosted(table.schema, table.target, trees, origin, curves.baseline, loss, offset)
+    return Fit(model, strategy, attributes={"n_iter_": model.n_rounds, **curves.attributes})

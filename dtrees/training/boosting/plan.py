@@ -1,15 +1,19 @@
 """A booster's parameters, and what follows from them and a table."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dtrees.errors import listing, warn
+from dtrees.errors import InputError, listing, warn
 from dtrees.kernels import Array, named_key
+from dtrees.model.io.migrations import RELEASED
 from dtrees.targets.losses.catalogue import loss_for
+from dtrees.targets.losses.custom import Custom
 from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
 from dtrees.targets.losses.loss import Loss
+from dtrees.training.constraints import groups_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import Settings, class_weights, total_weight
 from dtrees.tree.bag import choose_rows
@@ -19,21 +23,40 @@ from dtrees.tree.split.criteria import SQUARED_ERROR
 
 @dataclass(frozen=True, kw_only=True)
 class BoostSettings(Settings):
-    loss: str
+    loss: Any  # a name or a function
     learning_rate: float
     min_child_weight: float
+    l1_regularization: float
     l2_regularization: float
+    category_smoothing: float
+    interaction_cst: Any
     subsample: float
     early_stopping: bool | str
     validation_fraction: float | None
     n_iter_no_change: int
     tol: float
+    scoring: str | None  # a figure of the report, or None for the loss
+    scoring_sign: int
+    keep_best: bool
+    callback: Callable[[int, dict[str, float]], Any] | None
+    offset_name: str | None  # as in `Boosted`
     quantile: float | None = None
+    power: float = 1.5
+    delta: float = 1.0
+    hessian_factor: float | None = None
 
     def identity(self, plan: "Plan") -> dict[str, Any]:
         """What names a checkpoint's folder. The names never change, and a new one may count only
         where it differs from the released rule."""
-        return {
+        later = {
+            "l1_regularization": (plan.l1, 0),
+            "category_smoothing": (plan.smoothing, RELEASED["category_smoothing"]),
+            "directions": (plan.rules.directions.tolist(), []),
+            "groups": (plan.groups.tolist(), []),
+        }
+        if (name := plan.loss.parameter_name) not in ("", "quantile"):
+            later[name] = plan.loss.parameter, RELEASED.get(name)
+        return {name: value for name, (value, usual) in later.items() if value != usual} | {
             "loss": self.loss,
             "quantile": self.quantile,
             "learning_rate": self.learning_rate,
@@ -48,6 +71,19 @@ class BoostSettings(Settings):
             "class_weights": plan.class_weights,
         }
 
+    def loss_on(self, table: EncodedTable) -> Loss:
+        target, is_function = table.target, callable(self.loss)
+        if target.n_outputs > 2 and (is_function or "offset" in table.roles):
+            raise InputError(
+                f"{'A function as loss' if is_function else 'An offset'} needs one raw score for "
+                f"each row, and {target.n_outputs} classes have one each. Leave it out, or fit "
+                "one class against the rest."
+            )
+        kind: Any = loss_for(Custom.name if is_function else self.loss, target)
+        if is_function:
+            return kind(target, function=self.loss)
+        return kind.of(target, vars(self).get(kind.parameter_name))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -61,9 +97,13 @@ class Plan:
     rules: Rules  # but for the limits that follow each round's scales
     learning_rate: float
     min_child_weight: float
+    l1: float
     l2: float
+    smoothing: float  # of levels, or 0 if there are none
+    groups: Array  # of the columns that may interact
     subsample: float
     validation_share: float
+    scoring: str | None  # the figure to watch, if it is not the loss
 
     @staticmethod
     def of(settings: BoostSettings, table: EncodedTable, validation_share: float) -> "Plan":
@@ -76,21 +116,23 @@ class Plan:
                 f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
                 "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
             )
-        kind = loss_for(settings.loss, table.target)
-        parameter = float(getattr(settings, kind.parameter_name)) if kind.parameter_name else None
         rules = settings.rules(SQUARED_ERROR, 2, table)._replace(set_words=schema.layout.set_words)
         return Plan(
             settings.seed,
             schema.layout,
             schema.code_type,
-            kind(table.target, parameter),
+            settings.loss_on(table),
             by_class,
             rules,
             float(settings.learning_rate),
             float(settings.min_child_weight),
+            float(settings.l1_regularization),
             float(settings.l2_regularization),
+            float(settings.category_smoothing) * bool(len(categories)),
+            groups_of(settings.interaction_cst, table),
             float(settings.subsample),
             validation_share,
+            settings.scoring,
         )
 
     def for_layout(self, layout: Layout) -> "Plan":

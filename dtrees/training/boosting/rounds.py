@@ -14,13 +14,14 @@ from dtrees.targets.losses.loss import TargetSums
 from dtrees.training.boosting.plan import Plan
 from dtrees.training.boosting.shard import Shard
 from dtrees.training.boosting.shards import Shards
-from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
+from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within, unit_of_weight
 from dtrees.tree import Trees
 from dtrees.tree.grow.by_level import LevelGrower
 from dtrees.tree.grow.gradient_rule import GradientRule, growth_of
 from dtrees.tree.grow.leaf_quantiles import find_quantiles
 from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
 from dtrees.tree.nodes import column_of, left_child
+from dtrees.tree.split.monotonic import in_order
 
 _TINY = 1e-250
 
@@ -29,15 +30,19 @@ class Round(NamedTuple):
     trees: list[Trees]
     train_loss: float  # the means, after these trees
     validation_loss: float | None
+    figures: list[float]  # `plan.scoring` on those rows, if it is set
 
 
 class Rounds:
     def __init__(self, plan: Plan, shards: Shards) -> None:
         self._plan, self._shards = plan, shards
-        self._rule = GradientRule(plan.layout, plan.rules, plan.code_type)
+        self._rule = GradientRule(plan.layout, plan.rules, plan.code_type, plan.groups)
         self._ranks = plan.layout.unchanged_ranks()
         self._targets: TargetSums = shards.ask(Shard.target_sums)
-        self._weight, self._validation_weight = self._targets.weight, self._targets.sums.floats()[0]
+        self._weight, self._validation_weight = (
+            self._targets.weight,
+            self._targets.validation.floats()[0],
+        )
         self._sums: list[float] = []  # of the losses by role, for the trees so far
         if not self._weight or (plan.validation_share and not self._validation_weight):
             raise InputError(
@@ -58,7 +63,22 @@ class Rounds:
                 trees.append(self._grow(scales))
         sums, validation_weight = self._measure(), self._validation_weight
         validation_loss = sums[VALIDATION] / validation_weight if validation_weight else None
-        return Round(trees[-n_scores:], sums[TRAINING] / self._weight, validation_loss)
+        return Round(
+            trees[-n_scores:], sums[TRAINING] / self._weight, validation_loss, self._figures()
+        )
+
+    def _figures(self) -> list[float]:
+        if not (name := self._plan.scoring):
+            return []
+        weights = {TRAINING: self._weight, VALIDATION: self._validation_weight}
+        units = {role: unit_of_weight(weight) for role, weight in weights.items() if weight}
+        figures = [one.figures()[name] for one in self._shards.ask(Shard.scores, units).items]
+        if None in figures:
+            raise InputError(
+                f"The {'training' if figures[0] is None else 'validation'} rows define no {name}, "
+                "as when they hold one class. Choose another scoring, or other rows."
+            )
+        return figures
 
     def _measure(self) -> list[float]:
         self._sums = [
@@ -81,23 +101,29 @@ class Rounds:
     def _grow(self, scales: Scales) -> Trees:
         plan, shards = self._plan, self._shards
         lightest = min(plan.min_child_weight * scales.hessian, 2 * ROOM_FOR_A_SUM)
-        l2 = min(plan.l2 * scales.hessian, 1e100)
-        rules = plan.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l2=l2)
+        l1, l2 = min(plan.l1 * scales.residual, 1e100), min(plan.l2 * scales.hessian, 1e100)
+        rules = plan.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l1=l1, l2=l2)
+        cells, squares = shards.ask(Shard.root, scales).items
+        if len(squares):
+            hessian = int(cells[0, : plan.layout.n_codes[0], HESSIAN].sum())
+            noise = coarse_total(squares[0]) / max(hessian, 1)
+            rules = rules._replace(level_noise=plan.smoothing * noise)
         key = named_key(plan.seed, "columns", len(shards.trees))
         grower = LevelGrower(self._rule, rules, key, np.zeros(plan.n_statistics, np.int64))
+        grower.learn(cells)
         while grower.question is not None:
             grower.learn(shards.ask(Shard.histograms, scales, *grower.question))
 
         growth = growth_of(grower)
         leaves = np.flatnonzero(left_child(growth.nodes) == 0)
-        hessians, residuals = (
-            grower.table.sums[leaves, HESSIAN],
-            grower.table.sums[leaves, RESIDUAL],
-        )
+        hessians, residuals = grower.table.sums[leaves][:, [HESSIAN, RESIDUAL]].T
+        residuals = residuals - residuals.clip(-l1, l1) if l1 else residuals
         steps = residuals / scales.residual / (np.maximum(hessians + l2, 1) / scales.hessian)
         if hessians[0]:  # else the subsample is empty
             quantiles = functools.partial(self._quantiles, scales, growth, leaves)
             steps = plan.loss.leaf_steps(steps, quantiles)
+        if len(rules.directions):
+            steps = in_order(growth.nodes, steps, rules.directions)
         gains = grower.table.gains[growth.splits] / scales.residual
         gains *= scales.hessian / scales.residual
         by_leaf = plan.learning_rate * steps, hessians / scales.hessian

@@ -14,7 +14,7 @@ import numpy as np
 
 from dtrees.kernels import Array, named_key
 from dtrees.kernels.exact import ExactSums, blank_coarse_sums
-from dtrees.kernels.vectors import LANES
+from dtrees.runtime.adding import Each
 from dtrees.targets.losses.derivatives import (
     EXTENT,
     STRIP_ROWS,
@@ -22,6 +22,7 @@ from dtrees.targets.losses.derivatives import (
     VALIDATION,
     Scales,
     Scored,
+    add_squares,
 )
 from dtrees.targets.losses.loss import TargetSums
 from dtrees.training.boosting.plan import Plan
@@ -46,12 +47,9 @@ class History(NamedTuple):
 class Shard:
     def __init__(self, plan: Plan, block: Block, is_held_out: bool) -> None:
         self._plan, self._block = plan, block
-        padded = len(block) + -len(block) % LANES
-        raw = np.zeros((plan.n_scores, padded))
-        normalisers = np.zeros(padded * (plan.n_scores > 1))
         roles = plan.roles(block, is_held_out)
-        of_loss = plan.loss.parameter or 0.0, plan.loss.has_extent
-        self._rows = Scored(block.targets, plan.weights(block), roles, raw, normalisers, *of_loss)
+        self._rows = plan.loss.rows(block.targets, plan.weights(block), roles)
+        self._rows.raw[0, : len(block.offsets)] = block.offsets
         self._n_added, self._losses = 0, (-1, np.empty(0))  # with the trees that they are of
         self._make_scratch()
 
@@ -59,7 +57,7 @@ class Shard:
         self._lock, self._strip = threading.Lock(), np.zeros((2, STRIP_ROWS))
         self._partition = Partition(self._block.codes, self._plan.layout)
         self._trains = self._rows.roles == TRAINING
-        self._growing, self._sees_all_rows = -1, False
+        self._growing, self._chosen, self._sees_all_rows = -1, self._trains, False
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy, since the next question may come while this is on its way."""
@@ -84,6 +82,7 @@ class Shard:
                 if history.first_known:
                     return None
                 self._rows.raw[:] = 0
+                self._rows.raw[0, : len(self._block.offsets)] = self._block.offsets
                 self._n_added, self._growing, self._losses = 0, -1, (-1, np.empty(0))
             round_start = history.n_trees - history.n_trees % self._plan.n_scores
             for tree in history.recent[self._n_added - history.first_known :]:
@@ -100,11 +99,23 @@ class Shard:
         rows = self._rows
         weights = rows.weights if len(rows.weights) else np.ones(len(rows.roles))
         trained, targets = weights[self._trains], rows.targets[self._trains]
+        loss, offsets = self._plan.loss, self._block.offsets
+        offsets = offsets[self._trains] if len(offsets) else np.zeros(len(targets))
         return TargetSums(
-            self._plan.loss.target.weights_by_output(targets, trained)[0],
-            ExactSums.of(weights[rows.roles == VALIDATION], trained * targets),
-            self._plan.loss.count_refused(rows.targets[weights > 0]),
+            loss.target.weights_by_output(targets, trained)[0],
+            ExactSums.of(weights[rows.roles == VALIDATION]),
+            ExactSums.of(*(trained * term for term in loss.terms(targets, offsets))),
+            loss.count_refused(rows.targets[weights > 0]),
         )
+
+    def scores(self, units: dict[int, float]) -> Each:
+        """For each of these roles, in which a weight of one counts as so many units."""
+        rows, loss, found = self._rows, self._plan.loss, []
+        for role, unit in units.items():
+            own = np.flatnonzero(rows.roles == role)
+            weights = np.ceil(rows.weights[own] * unit) if len(rows.weights) else None
+            found.append(loss.scores(loss.outputs(rows.raw.T[own]), rows.targets[own], weights))
+        return Each(found)
 
     def losses(self) -> Array:
         """Coarse sums, by role."""
@@ -113,6 +124,14 @@ class Shard:
             self._plan.loss.kernels.add_losses(self._rows, self._strip, sums)
             self._losses = self._n_added, sums
         return self._losses[1]
+
+    def root(self, scales: Scales) -> Each:
+        """The histograms of the next tree's root, and a coarse sum of the squared residuals."""
+        cells = self.histograms(scales, Growth.root(self._plan.rules), np.zeros(1, np.int64))
+        squares = blank_coarse_sums(1 if self._plan.smoothing else 0)
+        if len(squares):
+            add_squares(self._rows, self._partition.pairs, self._chosen, squares)
+        return Each([cells, squares])
 
     def histograms(self, scales: Scales, growth: Growth, nodes: Array) -> Array:
         self._start_tree(scales)
@@ -136,6 +155,7 @@ class Shard:
             key = named_key(plan.seed, "subsample", round_)
             chosen = chosen & choose_rows(self._block, key, plan.subsample)
         self._partition.start(chosen)
+        self._chosen = chosen
         self._growing, self._sees_all_rows = self._n_added, bool(chosen.all())
 
     def _add(self, tree: Trees) -> None:

@@ -69,7 +69,7 @@ def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, 
     a new one does not orphan older checkpoints.
     """
     rules, sampling = builder.rules, builder.sampling
-    values = {
+    values: dict[str, Any] = {
         "criterion": (rules.criterion, None),
         "n_classes": (table.target.n_pure, None),
         "centre": (rules.centre, None),
@@ -81,6 +81,7 @@ def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, 
         "min_leaf_rows": (rules.min_leaf_rows, 1),
         "random_cuts": (rules.random_cuts, False),
         "set_words": (rules.set_words, 0),
+        "directions": (rules.directions.tolist(), []),
         "bootstrap": (sampling.bootstrap, None),
         "rate": (sampling.rate, None),
         "unit": (sampling.unit, None),

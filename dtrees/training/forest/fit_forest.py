@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import warn
-from dtrees.kernels import Array
 from dtrees.model.averaged import Averaged
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Handle, Runner
-from dtrees.targets.target import Report
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.forest.building import ForestSettings, identity, make_builder
@@ -61,7 +59,7 @@ def fit_with(
     model = _gather(finished.take(), builder, table, settings)
     if not settings.oob_score:
         return Fit(model, strategy)
-    return Fit(model, strategy, *_score(model, table, bundles))
+    return _scored(Fit(model, strategy), model, table, bundles)
 
 
 def grow_trees(
@@ -106,9 +104,7 @@ def _gather(
     return Averaged(table.schema, table.target, trees, origin, zeros, votes_hard, targets)
 
 
-def _score(
-    model: Averaged, table: EncodedTable, bundles: list[Handle] | None
-) -> tuple[Report, Array | None]:
+def _scored(fit: Fit, model: Averaged, table: EncodedTable, bundles: list[Handle] | None) -> Fit:
     by_row = np.empty((table.n_rows, table.target.n_outputs)) if table.was_in_memory else None
     sums = score_out_of_bag(model.scorer(), table, bundles or [model.trees], by_row)
     if sums.n_never_left_out:
@@ -116,4 +112,5 @@ def _score(
             f"{sums.n_never_left_out:,} of {table.n_rows:,} rows were in every tree's bag. They "
             "have no out-of-bag (OOB) prediction and are left out of the score. Grow more trees."
         )
-    return sums.report(), by_row
+    curves = {"curves": [[output, *curve] for output, curve in table.target.curves(sums.scores)]}
+    return replace(fit, report=sums.report(), oob_outputs=by_row, attributes=curves)

@@ -205,6 +205,6 @@ def _grow_subtrees(
         samples = np.concatenate([piece[place][1] for piece in pieces], dtype=SAMPLE)
         assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
         samples["row"] = np.arange(len(samples))
-        draft = builder.grow(codes, samples, rules, root.key, root.depth)
+        draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
         drafts.append(Draft(*(array.copy() for array in draft)))
     return drafts

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,13 @@ from dtrees.model.base import Model
 from dtrees.runtime.adding import total
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import Part
-from dtrees.table.roles import no_weight, read_weights
+from dtrees.table.roles import no_weight, read_offsets, read_weights
 from dtrees.table.source import Source, source_changed
+from dtrees.targets.curves import Curve
 from dtrees.targets.target import Report, Scores
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import align, naming_bad_rows, no_rows
-from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
+from dtrees.training.settings import unit_of_weight
 from dtrees.tree import Block
 
 _EXAMPLES = 8
@@ -39,24 +41,38 @@ class _Found:
         )
 
 
-def evaluate(model: Model, source: Source, runner: Runner) -> Report:
+Rows = Source | EncodedTable  # the second in the model's own codes
+
+
+def evaluate(model: Model, rows: Rows, runner: Runner) -> Report:
     """With weights, it has no `error_by_trees`, and its counts by class are sums of weights."""
-    if "weights" not in source.columns:
-        sums = _checked(_in_one_pass(type(model).score, model, source, runner), model)
-        return sums.report() | model.own_figures(sums.scores)
-    weight, n_rows = _in_one_pass(
-        _sum_weights, model.without_bulk(), source, runner
-    ).result.floats()
+    if not _has_weights(rows):
+        return checked_sum(in_one_pass(type(model).score, model, rows, runner), model).report()
+    unit, n_rows = _unit(model, rows, runner)
+    found = in_one_pass(functools.partial(_scores, unit, False), model, rows, runner)
+    counts = {"rows_scored": n_rows, "rows_unscored": found.n_rows - n_rows}
+    return model.target.in_units(counts | checked_sum(found, model).figures(), unit)
+
+
+def class_curves(model: Model, rows: Rows, runner: Runner) -> list[tuple[int, Curve]]:
+    unit = _unit(model, rows, runner)[0] if _has_weights(rows) else 1.0
+    found = in_one_pass(functools.partial(_scores, unit, True), model, rows, runner)
+    return model.target.curves(checked_sum(found, model))
+
+
+def _has_weights(rows: Rows) -> bool:
+    return "weights" in (rows.columns if isinstance(rows, Source) else rows.roles)
+
+
+def _unit(model: Model, rows: Rows, runner: Runner) -> tuple[float, int]:
+    """That of the weights, and the number of rows that have one."""
+    weight, n_rows = in_one_pass(_sum_weights, model.without_bulk(), rows, runner).result.floats()
     if not weight:
         raise no_weight()
-    unit = power_of_two_within(min(ROOM_FOR_A_SUM / weight, 1e300))
-    found = _in_one_pass(functools.partial(_weighted_scores, unit), model, source, runner)
-    counts = {"rows_scored": int(n_rows), "rows_unscored": found.n_rows - int(n_rows)}
-    scores = _checked(found, model)
-    return model.target.in_units(counts | scores.figures() | model.own_figures(scores), unit)
+    return unit_of_weight(weight), int(n_rows)
 
 
-def _checked(found: _Found, model: Model) -> Any:
+def checked_sum(found: _Found, model: Model) -> Any:
     if found.n_unknown == found.n_rows:
         raise InputError(_unknown_labels(found, model))
     if found.n_unknown:
@@ -66,7 +82,7 @@ def _checked(found: _Found, model: Model) -> Any:
 
 def score(model: Model, source: Source, runner: Runner) -> float:
     """The accuracy or R², with the rows' weights."""
-    found = _in_one_pass(_weighted_score, model, source, runner)
+    found = in_one_pass(_weighted_score, model, source, runner)
     if found.n_unknown == found.n_rows:
         warn(_unknown_labels(found, model))
     figure = found.result.figures()["score"]
@@ -75,9 +91,10 @@ def score(model: Model, source: Source, runner: Runner) -> float:
     return figure
 
 
-def _in_one_pass(
-    function: Callable[..., Any], model: Model, source: Source, runner: Runner
-) -> _Found:
+def in_one_pass(function: Callable[..., Any], model: Model, source: Rows, runner: Runner) -> _Found:
+    """The sum of `function(model, block)`, for blocks that have the model's inputs for codes."""
+    if isinstance(source, EncodedTable):
+        return source.total(_evaluate_block, model, function, stage="Scoring")
     runner = runner.beside(source)
     shared = runner.share(model)
     measured = source if source.is_aligned else align(source, runner)
@@ -104,18 +121,25 @@ def _evaluate(
         weights = read_weights(chunk)
         block = Block(model.inputs(chunk), targets, weights, chunk.first_row)
         n_unknown = int((targets == model.target.n_outputs).sum()) if unknown else 0
-        return _Found(function(model, block), len(chunk), n_unknown, unknown[:_EXAMPLES])
+        result = function(model.with_offsets(read_offsets(chunk)), block)
+        return _Found(result, len(chunk), n_unknown, unknown[:_EXAMPLES])
 
     return total(map(evaluate_chunk, part.chunks()))
+
+
+def _evaluate_block(block: Block, model: Model, function: Callable[..., Any]) -> _Found:
+    block = replace(block, codes=model.inputs_in(block))
+    return _Found(function(model.with_offsets(block.offsets), block), len(block), 0, [])
 
 
 def _sum_weights(model: Model, block: Block) -> ExactSums:
     return ExactSums.of(block.weights, block.weights > 0)
 
 
-def _weighted_scores(unit: float, model: Model, block: Block) -> Scores:
-    whole = np.ceil(block.weights * unit)
-    return model.target.scores(model.outputs(block.codes), block.targets, whole)
+def _scores(unit: float, are_plain: bool, model: Model, block: Block) -> Scores:
+    whole = np.ceil(block.all_weights() * unit)
+    scores = model.target.scores if are_plain else model.scores
+    return scores(model.outputs(block.codes), block.targets, whole)
 
 
 def _weighted_score(model: Model, block: Block) -> Scores:

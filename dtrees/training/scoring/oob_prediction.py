@@ -24,6 +24,7 @@ from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels
 from dtrees.table.source import Source, has_value, source_changed
 from dtrees.training.reading import align
+from dtrees.training.scoring.by_row import as_collection
 from dtrees.tree import BAG_VERSION
 
 
@@ -52,7 +53,7 @@ def predict_out_of_bag(model: Model, source: Source, output: Output, runner: Run
         values = dask.delayed(_beside_dropped)(values, targets.partitions[index], targets.position)
         pieces.append(dask.delayed(_like_partition)(values, whole.partitions[index], *shared))
     meta = predict_part(Part(0, empty_like(source.table), source.features), model, output)
-    return _collection(pieces, meta, whole, output)
+    return as_collection(pieces, meta, whole, output)
 
 
 def _beside_dropped(values: Array, partition: Any, position: int | None) -> Array:
@@ -112,19 +113,3 @@ def _predict_checked(part: Part, model: Model, output: Output, checksum: int) ->
     if _checksum(part, model) != checksum:
         raise source_changed(part.first_row)
     return compute(model, part, output, threads=1)
-
-
-def _collection(pieces: list[Any], meta: Any, source: Source, output: Output) -> Any:
-    # Imported here because they are slow to load, and the user has loaded the one that is needed.
-    if has_labels(source.table):
-        import dask.dataframe as dd
-
-        divisions = source.table.divisions if source.table.known_divisions else None
-        # Unverified, Dask cannot make it an array. But only it knows the types of kept columns.
-        return dd.from_delayed(pieces, meta, divisions, verify_meta=output.kept is None)
-    import dask.array as da
-
-    shapes = [(length, *meta.shape[1:]) for length in source.lengths]
-    return da.concatenate(
-        [da.from_delayed(*pair, meta=meta) for pair in zip(pieces, shapes, strict=True)]
-    )

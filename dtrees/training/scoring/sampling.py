@@ -9,11 +9,13 @@ import pandas as pd
 from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
-from dtrees.table.parts import Part
-from dtrees.table.roles import read_weights
+from dtrees.table.parts import Part, is_sparse
+from dtrees.table.roles import read_offsets, read_weights
 from dtrees.table.source import Source
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
+from dtrees.tree import Block
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,15 @@ class Sample:
     values: pd.DataFrame  # of the features that were asked for, by their numbers
     weights: Array
     inputs: Array  # of the model
+    offsets: Array  # or none
 
     def __add__(self, other: "Sample") -> "Sample":
         if not (len(self.codes) and len(other.codes)):  # whose columns may have other types
             return self if len(self.codes) else other
         codes, values = np.vstack([self.codes, other.codes]), pd.concat([self.values, other.values])
         inputs = np.vstack([self.inputs, other.inputs])
-        return Sample(codes, values, np.append(self.weights, other.weights), inputs)
+        weights = np.append(self.weights, other.weights)
+        return Sample(codes, values, weights, inputs, np.append(self.offsets, other.offsets))
 
 
 def sample_rows(
@@ -38,10 +42,19 @@ def sample_rows(
     return _sampled(_features, source, n_rows, runner, model.without_bulk(), columns)
 
 
+def sample_table(source: Source, n_rows: int, runner: Runner) -> tuple[pd.DataFrame, Array]:
+    """All of the user's own columns, and the weights."""
+    frames, weights = zip(*_sampled(_pieces, source, n_rows, runner), strict=True)
+    filled = [frame for frame in frames if len(frame)] or frames[:1]
+    return pd.concat(filled, ignore_index=True), np.concatenate(weights)
+
+
 def sample_predictions(
-    model: Model, source: Source, n_rows: int, out_of_bag: bool, runner: Runner
+    model: Model, source: Source | EncodedTable, n_rows: int, out_of_bag: bool, runner: Runner
 ) -> Array:
-    """[row]: a regression's target and prediction."""
+    """[row]: a regression's weight, target and prediction."""
+    if isinstance(source, EncodedTable):
+        return np.vstack(source.total(_predictions_in, n_rows / source.totals.n_rows, model))
     return np.vstack(_sampled(_predictions, source, n_rows, runner, model, out_of_bag))
 
 
@@ -72,7 +85,12 @@ def _features(part: Part, share: float, model: Model, columns: list[int]) -> Sam
     rows = _rows_of(part, chosen := _choose(part, share))
     values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
     codes = model.schema.encode_new_rows(rows)
-    return Sample(codes, values, _weights(part)[chosen], model.inputs(rows))
+    return Sample(codes, values, _weights(part)[chosen], model.inputs(rows), read_offsets(rows))
+
+
+def _pieces(part: Part, share: float) -> list[Any]:
+    table = _rows_of(part, chosen := _choose(part, share)).table
+    return [(pd.DataFrame(table.toarray() if is_sparse(table) else table), _weights(part)[chosen])]
 
 
 def _predictions(part: Part, share: float, model: Any, out_of_bag: bool) -> list[Array]:
@@ -80,9 +98,24 @@ def _predictions(part: Part, share: float, model: Any, out_of_bag: bool) -> list
     if out_of_bag:
         outputs = oob_outputs(model, part)[chosen]
     else:
-        outputs = model.outputs(model.inputs(_rows_of(part, chosen)))
-    return [np.column_stack([model.target.encode(part)[0][chosen], outputs])]
+        rows = _rows_of(part, chosen)
+        outputs = model.with_offsets(read_offsets(rows)).outputs(model.inputs(rows))
+    return [
+        np.column_stack([_weights(part)[chosen], model.target.encode(part)[0][chosen], outputs])
+    ]
+
+
+def _predictions_in(block: Block, share: float, model: Model) -> list[Array]:
+    rows = block.take(drawn_rows(block, share), 0)
+    outputs = model.with_offsets(rows.offsets).outputs(model.inputs_in(rows))
+    return [np.column_stack([rows.all_weights(), rows.targets, outputs])]
+
+
+def drawn_rows(block: Block, share: float) -> Array:
+    is_drawn = row_uniforms(named_key("sample"), block.first_row, len(block)) < share
+    return is_drawn & (block.all_weights() > 0)
 
 
 def _rows_of(part: Part, chosen: Array) -> Part:
-    return Part(0, getattr(part.table, "iloc", part.table)[chosen], part.features)
+    offset = None if part.offset is None else read_offsets(part)[chosen]
+    return Part(0, getattr(part.table, "iloc", part.table)[chosen], part.features, offset=offset)

@@ -15,7 +15,7 @@ from dtrees.tree.draft import Draft
 from dtrees.tree.grow.top import TopRule
 from dtrees.tree.nodes import left_child
 from dtrees.tree.prune import prune
-from dtrees.tree.rules import Rules, TreePlan
+from dtrees.tree.rules import UNBOUNDED, Bounds, Rules, TreePlan
 from dtrees.tree.split.criteria import ENTROPY, count_pure
 from dtrees.tree.trees import Trees, finish
 
@@ -31,7 +31,15 @@ class ForkBuilder(Builder):
     def plan(self, index: int, bag_key: int, n_rows: int, sums: Array) -> TreePlan:
         return TreePlan(0, bag_key, self.rules, self.layout.unchanged_ranks(), np.empty(0))
 
-    def grow(self, codes: Array, samples: Array, rules: Rules, key: int, depth: int = 0) -> Draft:
+    def grow(
+        self,
+        codes: Array,
+        samples: Array,
+        rules: Rules,
+        key: int,
+        depth: int = 0,
+        bounds: Bounds = UNBOUNDED,
+    ) -> Draft:
         return grow_forks(self.learner, self.limits, (codes, samples), self.layout, rules, depth)
 
     def top_rules(self, code_type: np.dtype, most_rows: int) -> Callable[[TreePlan], TopRule]:

@@ -12,10 +12,12 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from dtrees.kernels import Array, kernel, mix
+from dtrees.kernels import Array, helper, kernel, mix
 from dtrees.tree.draft import too_many_nodes
 from dtrees.tree.nodes import MAX_NODES, with_children
-from dtrees.tree.rules import UNLIMITED, Rules
+from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Rules
+from dtrees.tree.split.criteria import by_class
+from dtrees.tree.split.monotonic import bounds_of_side, value_of
 
 _FIRST_ROOM = 127  # nodes
 
@@ -34,12 +36,13 @@ class NodeTable(NamedTuple):
     sums: Array  # [statistic]
     right_sums: Array  # of that split's right side
     gains: Array
+    bounds: Array  # [low or high], under a monotonic constraint
 
     @staticmethod
     def allocate(n_nodes: int, set_words: int, n_statistics: int) -> "NodeTable":
         shapes = [()] * 6 + [(set_words,)] * 2 + [(n_statistics,)] * 2
         arrays = [np.zeros((n_nodes, *shape), np.int64) for shape in shapes]
-        return NodeTable._make([*arrays, np.zeros(n_nodes)])
+        return NodeTable._make([*arrays, np.zeros(n_nodes), np.zeros((n_nodes, 2))])
 
     def with_room(self, n_nodes: int) -> "NodeTable":
         if n_nodes > MAX_NODES:
@@ -78,7 +81,7 @@ class LevelGrower(Generic[Rule]):
         """`root_sums` has a cell for each statistic. The rule fills in those that are unknown."""
         self.rule, self.rules, self.n_splits = rule, rules, 0
         self.table = NodeTable.allocate(_FIRST_ROOM, rules.set_words, len(root_sums))
-        self.table.keys[0], self.table.sums[0] = key, root_sums
+        self.table.keys[0], self.table.sums[0], self.table.bounds[0] = key, root_sums, UNBOUNDED
         self._frontier: list[tuple[float, int, Array, Any]] = []
         rule.open(self, np.zeros(1, np.int64), None)
         self.question = rule.question(self)
@@ -94,7 +97,7 @@ class LevelGrower(Generic[Rule]):
             *_, parents, kept = heapq.heappop(self._frontier)
             children = np.arange(self.n_nodes, self.n_nodes + 2 * len(parents))
             self.table = self.table.with_room(self.n_nodes + len(children))
-            self.n_splits = _split(self.table, self.n_splits, parents)
+            self.n_splits = _split(self.table, self.n_splits, parents, self.rules)
             if self.n_splits + 1 < self.rules.max_leaves and self.rule.open(self, children, kept):
                 break
         self.question = self.rule.question(self)
@@ -111,7 +114,7 @@ class LevelGrower(Generic[Rule]):
 
 
 @kernel
-def _split(table: NodeTable, n_splits: int, parents: Array) -> int:
+def _split(table: NodeTable, n_splits: int, parents: Array, rules: Rules) -> int:
     """Returns the new count of splits."""
     for parent in parents:
         left = 2 * n_splits + 1
@@ -127,5 +130,18 @@ def _split(table: NodeTable, n_splits: int, parents: Array) -> int:
         for side in range(2):
             table.keys[left + side] = mix(table.keys[parent], side)
             table.depths[left + side] = table.depths[parent] + 1
+        if len(rules.directions):
+            _bound_children(table, parent, left, rules)
         n_splits += 1
     return n_splits
+
+
+@helper
+def _bound_children(table: NodeTable, parent: int, left: int, rules: Rules) -> None:
+    both, bounds = 0.0, (table.bounds[parent, 0], table.bounds[parent, 1])
+    for child in range(left, left + 2):
+        second = table.sums[child, 1]
+        both += value_of(table.sums[child, 0] + second * by_class(rules), second, rules)
+    for side in range(2):
+        low, high = bounds_of_side(table.nodes[parent], side, bounds, both / 2, rules)
+        table.bounds[left + side, 0], table.bounds[left + side, 1] = low, high

@@ -12,10 +12,11 @@ from dtrees.tree.draft import Draft, too_many_nodes
 from dtrees.tree.grow.partition import partition
 from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
 from dtrees.tree.prune import may_be_kept
-from dtrees.tree.rules import UNLIMITED, Layout, Rules
+from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Bounds, Layout, Rules
 from dtrees.tree.split.candidates import Candidates, choose_candidates
 from dtrees.tree.split.criteria import compares_means, count_pure, gain_of
 from dtrees.tree.split.histogram import Histogram, copy_codes, fill
+from dtrees.tree.split.monotonic import bounds_of_side, value_of
 from dtrees.tree.split.node_sums import Summary, Sums, may_split, sum_children, sum_rows, summarise
 from dtrees.tree.split.rearrange import BinSorter, Searched, keep_set, search
 from dtrees.tree.split.rows import Rows, gather_rows, rows_in_cache, rows_in_table
@@ -30,7 +31,8 @@ _FULL = -1
 _PENDING = np.dtype(
     [(name, np.int64) for name in ("node", "start", "n_rows", "depth", "key")]
     + [("weight", np.int64), ("target_sum", np.int64)]  # its `Sums`
-    + [("least_gain", np.float64)],  # on the path from the root
+    + [("least_gain", np.float64)]  # on the path from the root
+    + [("low", np.float64), ("high", np.float64)],  # its `Bounds`
     align=True,
 )
 
@@ -47,9 +49,15 @@ class _Workspace(NamedTuple):
 
 
 def grow(
-    codes: Array, samples: Array, layout: Layout, rules: Rules, key: int, depth: int = 0
+    codes: Array,
+    samples: Array,
+    layout: Layout,
+    rules: Rules,
+    key: int,
+    depth: int = 0,
+    bounds: Bounds = UNBOUNDED,
 ) -> Draft:
-    """The subtree of a node with these samples, key and depth. The samples are used up."""
+    """The subtree of a node with these samples, key, depth and bounds. The samples are used up."""
     n_rows, width = len(samples), codes.shape[1]
     n_leaves = max(1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth - depth, 62)))
     n_nodes = min(2 * n_leaves, MAX_NODES)
@@ -70,7 +78,7 @@ def grow(
             histogram=Histogram.allocate(layout, rules.n_sums, codes.dtype, n_rows),
             candidates=Candidates.allocate(width, codes.dtype),
         )
-        workspace.stack[0] = (0, 0, n_rows, depth, key, 0, 0, math.inf)
+        workspace.stack[0] = (0, 0, n_rows, depth, key, 0, 0, math.inf, *bounds)
         used = _grow(codes.reshape(-1), layout, rules, workspace, BinSorter.allocate(rules), draft)
         if used[0] == _FULL:
             raise too_many_nodes()
@@ -104,6 +112,7 @@ def _grow(
         samples = view(workspace.samples, pending.start, pending.n_rows)
         summary = summarise(samples, sums, workspace.class_weights, histogram, rules)
         draft.weights[node] = summary.weight
+        histogram.bounds[0], histogram.bounds[1] = pending.low, pending.high
 
         rows = rows_in_table(samples, table, width)
         cached_from = _cache_if_small(rows, n_pending, cached_from, workspace.cached_codes)
@@ -132,6 +141,8 @@ def _grow(
         _push_children(
             stack, n_pending, n_nodes, n_left, sum_children(samples, n_left, sums, rules)
         )
+        if len(rules.directions):
+            _bound_children(stack, n_pending, split, rules)
         n_pending, n_nodes = n_pending + 2, n_nodes + 2
     return n_nodes, n_values
 
@@ -160,7 +171,7 @@ def _find_split(
     """The best split, its gain or else NO_SCORE, and the number of candidates."""
     histogram, candidates = workspace.histogram, workspace.candidates
     # Every column parts two rows alike, and the first candidate would win the tie.
-    is_pair = summary.n_rows == 2
+    is_pair = (summary.n_rows == 2) & (len(rules.directions) == 0)
     n_candidates = choose_candidates(rows, key, 1 if is_pair else rules.max_features, candidates)
     best, node = Split(NO_SCORE, int64(0)), Searched(key, summary.n_rows, summary.weight)
     if is_pair & (n_candidates > 0) & compares_means(summary.n_sums, rules) & (sorter is None):
@@ -201,6 +212,16 @@ def _push_children(
         child.start, child.n_rows = start + side * n_left, n_rows - n_left if side else n_left
         child.weight, child.target_sum = sums[side]
         child.least_gain = parent.least_gain
+
+
+@helper
+def _bound_children(stack: Array, height: int, split: int, rules: Rules) -> None:
+    left, right = stack[at(height + 1)], stack[at(height)]
+    parent = right.low, right.high
+    both = value_of(left.weight, left.target_sum, rules)
+    both += value_of(right.weight, right.target_sum, rules)
+    left.low, left.high = bounds_of_side(split, int64(0), parent, both / 2, rules)
+    right.low, right.high = bounds_of_side(split, int64(1), parent, both / 2, rules)
 
 
 @helper

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from dtrees.kernels import Array, at, int64, kernel
+from dtrees.kernels.vectors import lane_of, spread
 from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
+from dtrees.tree.grow.interactions import mark_allowed
 from dtrees.tree.grow.summed import Scratch, Summed, find_split
 from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
 from dtrees.tree.rules import UNLIMITED, Layout, Rules
 from dtrees.tree.split.candidates import draw_candidates
+from dtrees.tree.split.criteria import less_l1
 from dtrees.tree.split.node_sums import summarise_statistics
 
 _BATCH_CELLS = 2**20  # nodes are numbered batch by batch, so another size gives other arrays
@@ -27,8 +30,9 @@ def growth_of(grower: LevelGrower[Any]) -> Growth:
 class GradientRule:
     """For one tree at a time. Its question is the tree so far, and some of its nodes."""
 
-    def __init__(self, layout: Layout, rules: Rules, code_type: np.dtype) -> None:
-        self._scratch = Scratch.allocate(layout, rules, code_type)
+    def __init__(self, layout: Layout, rules: Rules, code_type: np.dtype, groups: Array) -> None:
+        """`groups` are those of the columns that may interact: see `mark_allowed`."""
+        self._scratch, self._groups = Scratch.allocate(layout, rules, code_type), groups
         # Columns of a like number of codes share a scan.
         by_size = np.argsort(-layout.n_codes, kind="stable").astype(np.uint32)
         self._columns = by_size[layout.n_codes[by_size] > 2]
@@ -53,7 +57,8 @@ class GradientRule:
             _add_siblings(_flat(answer), _flat(parents), slots, _flat(cells))
         else:
             table.sums[0] = answer[0, : self._scratch.first_cells[1]].sum(axis=0)
-        n_worthy = _search(table, nodes, cells, self._columns, grower.rules, self._scratch)
+        columns = self._columns, self._groups
+        n_worthy = _search(table, nodes, cells, columns, grower.rules, self._scratch)
         _, n_cells, n_statistics = cells.shape
         return Found(nodes[:n_worthy], max(1, _BATCH_CELLS // n_cells // (n_statistics - 1)), cells)
 
@@ -89,20 +94,28 @@ def _add_siblings(children: Array, parents: Array, slots: Array, cells: Array) -
 
 @kernel
 def _search(
-    table: NodeTable, nodes: Array, cells: Array, all_columns: Array, rules: Rules, scratch: Scratch
+    table: NodeTable,
+    nodes: Array,
+    cells: Array,
+    usable: tuple[Array, Array],
+    rules: Rules,
+    scratch: Scratch,
 ) -> int:
     """Moves the nodes that are worth a split to the front, and returns how many they are."""
-    n_worthy = 0
+    n_worthy, (all_columns, groups) = 0, usable
     for slot, node in enumerate(nodes):
         hessian, residual = table.sums[node, HESSIAN], table.sums[node, RESIDUAL]
         summary = summarise_statistics(table.sums[node], math.nan, scratch.histogram, rules)
         columns = all_columns[: len(all_columns) * (hessian >> 1 >= rules.min_leaf_weight)]
-        if rules.max_features < len(columns):
+        if len(groups):
+            mark_allowed(table, node, groups, scratch.candidates.varies)
+        if len(columns) and (len(groups) or rules.max_features < len(columns)):
             n_drawn, _ = draw_candidates(table.keys[node], rules.max_features, scratch.candidates)
             columns = scratch.candidates.columns[:n_drawn]
         score = find_split(table, Summed(node, cells[slot], columns, summary), rules, scratch)
         # With both sides' weights raised by l2, the score lacks this part of the parent's term.
-        lost = float(residual) * residual * rules.l2 / (hessian + rules.l2)
+        kept = lane_of(less_l1(spread(float(residual)), rules.l1), 0)
+        lost = kept * kept * rules.l2 / (hessian + rules.l2)
         gain = (score - lost) / (hessian + 2 * rules.l2)
         if gain > 0:
             table.gains[node], table.slots[node], nodes[n_worthy] = gain, slot, node

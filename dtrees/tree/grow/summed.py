@@ -15,6 +15,7 @@ from dtrees.tree.split.histogram import Histogram, Shape, shape_by_code
 from dtrees.tree.split.node_sums import Summary
 from dtrees.tree.split.rearrange import BinSorter, Searched, keep_set, search
 from dtrees.tree.split.scan import NO_SCORE, Split
+from dtrees.tree.split.shrinking import shrink_levels
 
 
 class Scratch(NamedTuple):
@@ -51,6 +52,7 @@ def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Scratch)
     layout, histogram, sorter = scratch.layout, scratch.histogram, scratch.sorter
     best = Split(NO_SCORE, int64(0))
     searched = Searched(table.keys[node], summary.n_rows, summary.weight)
+    histogram.bounds[0], histogram.bounds[1] = table.bounds[node, 0], table.bounds[node, 1]
     for first in range(0, len(all_columns), LANES):
         columns = all_columns[first : first + LANES]
         shape = _lay_out(cells, columns, summary.n_sums, rules, scratch)
@@ -88,4 +90,6 @@ def _lay_out(cells: Array, columns: Array, n_sums: int, rules: Rules, scratch: S
             for code in range(n_codes):
                 bin_ = scratch.ranks[at(start + code)] if start else code
                 histogram.cells[at(bin_ * stride + offset + lane)] += own[at(code), statistic]
+        if start and rules.level_noise:
+            shrink_levels(histogram.cells, lane, stride, n_codes, rules.level_noise)
     return shape_by_code(n_bins, n_sums, rules)

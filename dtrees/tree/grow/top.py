@@ -17,7 +17,7 @@ from dtrees.tree.levels import weights_in
 from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import prune
-from dtrees.tree.rules import UNLIMITED, Layout, TreePlan
+from dtrees.tree.rules import UNLIMITED, Bounds, Layout, TreePlan
 from dtrees.tree.split.criteria import count_pure
 from dtrees.tree.trees import Trees
 
@@ -30,6 +30,7 @@ class SmallNode(NamedTuple):
     node: int
     key: int
     depth: int
+    bounds: Bounds
     n_rows: int
 
 
@@ -58,7 +59,8 @@ class TopRule(SplitRule):
     def set_aside(self, grower: LevelGrower[Any], node: int) -> bool:
         """If it is small."""
         table = grower.table
-        one = SmallNode(node, table.keys[node], table.depths[node], int(table.sums[node, -1]))
+        (low, high), key = table.bounds[node], table.keys[node]
+        one = SmallNode(node, key, table.depths[node], (low, high), int(table.sums[node, -1]))
         self.small += [one] * (one.n_rows <= self._most_rows)
         return one.n_rows <= self._most_rows
 

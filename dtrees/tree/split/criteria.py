@@ -49,6 +49,24 @@ def score_means(
 
 
 @helper
+def less_l1(target_sums: Vector, l1: float) -> Vector:
+    below = where(target_sums >= -l1, spread(0.0), target_sums + l1)
+    return where(target_sums > l1, target_sums - l1, below)
+
+
+@helper
+def score_with_l1(
+    target_sum: Vector, total: int, left_weight: Vector, right_weight: Vector, l1: float
+) -> Vector:
+    """As `score_means`, but the sides' sums no longer add up to the node's."""
+    left, right = less_l1(to_float(target_sum), l1), less_l1(to_float(total - target_sum), l1)
+    gap, whole = left * right_weight - right * left_weight, less_l1(spread(float(total)), l1)
+    return gap * gap / (left_weight * right_weight) + (left + right - whole) * (
+        left + right + whole
+    )
+
+
+@helper
 def score_sums(
     running: Array,
     totals: Array,

@@ -35,6 +35,8 @@ class Histogram(NamedTuple):
     row_bins: Array  # [row, lane]: their bins in a small node
     occupied: Array  # a bit for each code
     bins_before: Array  # for each word of those bits
+    directions: Array  # [lane], of a monotonic constraint
+    bounds: Array  # the node's, under one
 
     @staticmethod
     def allocate(layout: Layout, n_sums: int, code_type: np.dtype, n_rows: int = 0) -> "Histogram":
@@ -51,6 +53,8 @@ class Histogram(NamedTuple):
             row_bins=np.zeros(n_bins * LANES, code_type),
             occupied=np.zeros(n_bins // 64 + 1, np.int64),
             bins_before=np.zeros(n_bins // 64 + 1, np.int64),
+            directions=np.zeros(LANES),
+            bounds=np.zeros(2),
         )
 
 

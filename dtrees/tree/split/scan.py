@@ -29,8 +29,10 @@ from dtrees.tree.split.criteria import (
     count_weights,
     score_means,
     score_sums,
+    score_with_l1,
 )
 from dtrees.tree.split.histogram import Histogram, Shape, code_of_bin, note_codes
+from dtrees.tree.split.monotonic import keeps_order, note_directions, values_of
 
 NO_SCORE = -math.inf
 
@@ -59,6 +61,7 @@ def better_split(
     rules: Rules,
 ) -> Split:
     """The best split on these columns if it beats `best`, else `best`."""
+    note_directions(histogram, columns, rules)
     has_missing = bin_weights(histogram, shape, MISSING, rules) > 0
     cuts = _Cuts(spread(NO_SCORE), spread(0), spread(0))
     scores_with_missing_left = cuts.score
@@ -158,15 +161,23 @@ def _scan(
         weight += added
         rest = total_weight - weight
         left, right = to_float(weight), to_float(rest)
-        if by_means:
-            score = score_means(target_sum, totals[1], left + rules.l2, right + rules.l2)
-        else:
+        if not by_means:
             score = score_sums(running, totals, left, right, total_weight, rules.criterion)
+        elif rules.l1:
+            score = score_with_l1(
+                target_sum, totals[1], left + rules.l2, right + rules.l2, rules.l1
+            )
+        else:
+            score = score_means(target_sum, totals[1], left + rules.l2, right + rules.l2)
 
         is_allowed = (weight >= rules.min_leaf_weight) & (rest >= rules.min_leaf_weight)
         if rules.min_leaf_rows > 1:
             rows += load(cells, cell + shape.stride - LANES)
             is_allowed &= (rows >= rules.min_leaf_rows) & (n_rows - rows >= rules.min_leaf_rows)
+        if len(rules.directions):
+            on_left = target_sum if by_means else load(running, LANES)
+            values = values_of(weight, on_left, rules), values_of(rest, totals[1] - on_left, rules)
+            is_allowed &= keeps_order(values[0], values[1], bin_, histogram)
         wins = is_allowed & (score > best.score)
         best = _Cuts(
             where(wins, score, best.score),

@@ -1,0 +1,70 @@
+"""Whether a command is to classify or to predict a number, if it was not told."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtrees.errors import InputError
+from dtrees.runtime.runner import Runner
+from dtrees.table.columns import Kind, as_numbers, kind_of
+from dtrees.targets.kinds import kinds_by_criterion
+from dtrees.targets.losses.catalogue import losses_by_name
+
+SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
+# Between these counts of whole numbers, a target could be either.
+_SURELY_CLASSES, _SURELY_VALUES = 20, 51
+
+
+def task_of(target: Any, parameters: dict[str, Any], runner: Runner) -> str:
+    if settled := _task_by_parameters(parameters):
+        task, name = settled
+        runner.progress.say(f"{task}, judging by {name}={parameters[name]}")
+    else:
+        task = _infer_task(target, runner)
+        runner.progress.say(f"{task}, judging by {target.name!r}; --task chooses otherwise")
+    return task
+
+
+def _task_by_parameters(parameters: dict[str, Any]) -> tuple[str, str] | None:
+    """The only task that has the criterion or loss, and which of those two tells."""
+    for name, choices in (("criterion", kinds_by_criterion), ("loss", losses_by_name)):
+        tasks = [task for task in SUFFIXES if str(parameters.get(name)) in choices(task)]
+        if len(tasks) == 1:
+            return tasks[0], name
+    return None
+
+
+@dataclass(frozen=True)
+class _Seen:
+    n_values: int = 0
+    numbers: frozenset[float] = frozenset()  # enough of them to judge by
+    has_labels: bool = False
+
+    def __add__(self, other: "_Seen") -> "_Seen":
+        has_labels = self.has_labels or other.has_labels
+        return _Seen(self.n_values + other.n_values, self.numbers | other.numbers, has_labels)
+
+
+def _look_at(target: pd.Series) -> _Seen:
+    kind = kind_of(target, "The target")
+    if isinstance(target.dtype, pd.CategoricalDtype) or kind not in (Kind.NUMBER, Kind.EMPTY):
+        return _Seen(has_labels=True)
+    numbers = as_numbers(target.dropna(), kind)
+    return _Seen(len(numbers), frozenset(np.unique(numbers)[:_SURELY_VALUES].tolist()))
+
+
+def _infer_task(target: Any, runner: Runner) -> str:
+    seen = runner.total([(_look_at, partition) for partition in target.to_delayed()])
+    n_distinct = len(seen.numbers)
+    if seen.has_labels:
+        return "classification"
+    if n_distinct >= _SURELY_VALUES or not all(number.is_integer() for number in seen.numbers):
+        return "regression"
+    if n_distinct <= max(2, min(_SURELY_CLASSES, seen.n_values // 2)):
+        return "classification"
+    raise InputError(
+        f"The target {target.name!r} has {n_distinct} distinct whole numbers, which could be "
+        "classes or amounts. Pass --task classification or --task regression."
+    )

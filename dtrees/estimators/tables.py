@@ -1,0 +1,211 @@
+"""How an estimator takes a table: to train on, to score or to predict for."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import column_or_1d
+
+from dtrees.errors import InputError, Wording, warn
+from dtrees.model.base import Model
+from dtrees.model.boosted import Boosted
+from dtrees.model.fitted import Fit
+from dtrees.model.maps import predict_map
+from dtrees.model.prediction import Output, predict
+from dtrees.runtime.current import count_threads, current_runner, equip_current_cluster
+from dtrees.runtime.progress import Progress
+from dtrees.runtime.runner import Runner
+from dtrees.table import rasters
+from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.selection import Selection, declared_categories, ignored_in, positions_of, select
+from dtrees.table.source import Source, is_column_name
+from dtrees.targets.kinds import kinds_by_criterion
+from dtrees.targets.target import Target
+from dtrees.training.reading import Request
+from dtrees.training.scoring.by_row import predict_source
+
+_OFFSET = Wording("offset", "--offset")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TakesTables(BaseEstimator):
+    max_bins: int = 255
+    categorical_features: Any = None
+    date_parts: Any = False
+    ignore: Any = None
+    missing_target: str = "error"
+    n_jobs: int | None = None
+    verbose: int | None = None
+
+    _task: ClassVar[str]
+    _takes_offsets: ClassVar[bool] = False
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fit" in vars(self)
+
+    @property
+    def _fitted(self) -> Fit:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fit
+
+    @property
+    def _model(self) -> Model:
+        return self._fitted.model
+
+    def _runner(self) -> Runner:
+        return current_runner(self.n_jobs, Progress(self.verbose))
+
+    def _target_kind(self) -> type[Target]:
+        kinds = kinds_by_criterion(self._task)
+        return kinds.get(getattr(self, "criterion", ""), next(iter(kinds.values())))
+
+    def _request(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any = None, order: Any = None
+    ) -> Request:
+        """The training data. A column that gives the `order` is a feature too."""
+        columns = self._columns(y, sample_weight, groups, offset) | {"order": order}
+        if rasters.is_raster(X):  # an ignored variable has no say in the grid
+            needed = [*columns.values(), *np.atleast_1d(self.date_parts).tolist()]
+            ignored = ignored_in(rasters.header_of(X), self.ignore, needed)
+            X, columns = rasters.with_columns(X.assign(dict.fromkeys(ignored, 0)), columns)
+        taken = columns | ({"order": None} if is_column_name(order) else {})
+        table = as_table(X)
+        selection = select(
+            table, filter(is_column_name, taken.values()), self.ignore, self.date_parts
+        )
+        declared = declared_categories(table, selection, self.categorical_features)
+        table = selection.completed(table)
+        features = selection.find_in(table, type(self).__name__)
+        if selection.by_name and _name_of(y) in selection.names:
+            warn(
+                f"y is named {_name_of(y)!r}, and so is a feature in X. If that is the target, it "
+                f"gives the answer away: pass y={_name_of(y)!r}, which leaves it out of X."
+            )
+        return Request(
+            Source.of(table, features, drops_gaps=self.missing_target == "drop", **columns),
+            selection,
+            declared,
+            self._target_kind(),
+            int(self.max_bins),
+            _name_of(y),
+            getattr(self, "checkpoint", None),
+            None if offset is None else offset if isinstance(offset, str) else "",
+        )
+
+    def _source(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        **options: Any,
+    ) -> Source:
+        """Rows with a target, for a fitted model."""
+        return self._rows(X, **options, **self._columns(y, sample_weight, groups, offset))
+
+    def _to_score(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> tuple[Model, Source]:
+        model, offset = self._shifted(offset)
+        return model, self._source(X, y, sample_weight, groups, offset)
+
+    def _rows(
+        self,
+        X: Any,
+        selection: Selection | None = None,
+        keep_partitions: bool = False,
+        wording: tuple[str, ...] = (),
+        **columns: Any,
+    ) -> Source:
+        selection = selection or self._model.schema.selection
+        wording = wording or (type(self).__name__,)
+        X = selection.completed(X if rasters.is_raster(X) else as_table(X))
+        if rasters.is_raster(X):
+            header, named = rasters.header_of(X), filter(is_column_name, columns.values())
+            features = header.columns[selection.find_in(header, *wording)]
+            X, columns = rasters.with_columns(rasters.only(X, [*features, *named]), columns)
+            X = as_table(X)
+            selection = replace(selection, names=list(map(str, features)), by_name=True)
+        drops_gaps = "target" in columns and self.missing_target == "drop"
+        return Source.of(X, selection.find_in(X, *wording), keep_partitions, drops_gaps, **columns)
+
+    def _columns(self, y: Any, sample_weight: Any, groups: Any, offset: Any) -> dict[str, Any]:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None. "
+                "Pass one value for each row, or the name of a column of X."
+            )
+        if offset is not None and not self._takes_offsets:
+            raise self._no_offsets()
+        if isinstance(offset, Real):
+            raise InputError(
+                f"offset={offset} is one number for all rows, of which a fit learns nothing. "
+                "Pass one for each row, or the name of a column as text."
+            )
+        if type(y) is np.ndarray and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        return {"target": y, "weights": sample_weight, "groups": groups, "offset": offset}
+
+    def _shifted(self, offset: Any) -> tuple[Model, Any]:
+        """The model with an offset that is one number, or else with the column of the offsets."""
+        model = self._model
+        if offset is None and model.offset_name == "":
+            warn(
+                "This model was fitted with an offset, and now has none, so each row's counts as "
+                "0. Pass offset= with one for each row, or offset=0 if that is meant."
+            )
+        if offset is None or (isinstance(offset, Real) and offset == 0):
+            return model, model.offset_name or None if offset is None else None
+        if not (isinstance(model, Boosted) and model.trees_per_round == 1):
+            raise self._no_offsets()
+        if not isinstance(offset, Real):
+            return model, offset
+        if not math.isfinite(offset):
+            raise InputError(f"offset={offset} is not valid. Give a finite number.")
+        return model.with_offsets(np.array([offset], float)), None
+
+    def _no_offsets(self) -> InputError:
+        return InputError(
+            _OFFSET + " needs a booster of values or of two classes. Leave it out of this "
+            f"{type(self).__name__}, which can take an exposure as a feature or a weight."
+        )
+
+    def _predict(self, X: Any, output: Output, keep: Any = None, offset: Any = 0) -> Any:
+        model, offset = self._shifted(offset)
+        if is_raster := rasters.is_raster(X):
+            X, columns = rasters.with_columns(X, {"offset": offset})
+            offset = columns["offset"]
+        if not isinstance(offset, str | None):
+            source = self._rows(X, keep_partitions=True, offset=offset)
+            with self._runner() as runner:
+                return predict_source(model, source, output.keeping(keep, source.table), runner)
+        X = model.schema.selection.completed(X if is_raster else as_table(X))
+        table = rasters.header_of(X) if is_raster else X
+        features = model.schema.selection.find_in(table, type(self).__name__)
+        if offset is not None:
+            hint = "For predictions without it, pass offset=0."
+            features = features + positions_of([offset], table, "The offset needs", hint)
+            output = output.with_offset_last()
+        if is_lazy(X):
+            equip_current_cluster()
+        output, threads = output.keeping(keep, table), count_threads(self.n_jobs)
+        return (predict_map if is_raster else predict)(model, X, features, output, threads)
+
+
+def offset_of_validation(name: str | None, given: Any) -> Any:
+    """`name` is that of the training rows' offset."""
+    if (name is None and given is not None) or (name == "" and given is None):
+        raise InputError("With validation rows, offset and offset_val come together. Pass both.")
+    return name if given is None else given
+
+
+def _name_of(y: Any) -> str | None:
+    is_series = hasattr(y, "to_frame") or rasters.is_layer(y)  # a Dask array's name is its graph's
+    name = y if is_column_name(y) else y.name if is_series else None
+    return None if name is None else str(name)

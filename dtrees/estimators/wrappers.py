@@ -1,0 +1,117 @@
+"""scikit-learn's pipelines and calibrated models around one of ours. They are scored as a whole."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from dtrees.errors import InputError, InputTypeError
+from dtrees.estimators.base import TreeEstimator
+from dtrees.model.base import Model
+from dtrees.model.prediction import in_graph_once
+from dtrees.model.relayed import Relayed
+from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.selection import has_labels, positions_of
+from dtrees.table.source import Source, is_column_name
+from dtrees.targets.classes import Classes
+from dtrees.targets.target import Target
+
+
+def estimator_in(model: Any) -> TreeEstimator:
+    """Of a model that was calibrated in folds, the first fold's."""
+    if isinstance(model, TreeEstimator):
+        return model
+    if isinstance(model, Pipeline):
+        return estimator_in(model[-1])
+    if isinstance(model, FrozenEstimator):
+        return estimator_in(model.estimator)
+    if hasattr(model, "calibrated_classifiers_"):
+        return estimator_in(model.calibrated_classifiers_[0].estimator)
+    if hasattr(model, "best_estimator_") and hasattr(model, "predict"):
+        return estimator_in(model.best_estimator_)
+    raise InputTypeError(
+        f"Expected a fitted dtrees estimator, got a {type(model).__name__}. Pass one, or a fitted "
+        "pipeline or calibrated model around one, or read its file with dtrees.load."
+    )
+
+
+def is_calibrated(model: Any) -> bool:
+    """Whether its predictions are other than those of the estimator in it."""
+    while isinstance(model, Pipeline):
+        model = model[-1]
+    return not isinstance(model, TreeEstimator)
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    outer: Any
+    target: Target
+
+    @staticmethod
+    def of(model: Any, offset: Any) -> "Wrapper":
+        fitted = estimator_in(model)._model
+        if offset is not None or fitted.offset_name == "":
+            raise InputError(
+                f"A {type(model).__name__} passes on no offset. Fit with the name of a column as "
+                "offset, or take the booster out of it."
+            )
+        labels = np.asarray(model.classes_) if len(fitted.target.labels) else ()
+        lacks_a_class = len(labels) > len(fitted.target.labels)  # as a fold's estimator may
+        return Wrapper(model, Classes(np.asarray(labels)) if lacks_a_class else fitted.target)
+
+    def outputs(self, rows: Any) -> pd.DataFrame:
+        method = self.outer.predict_proba if len(self.target.labels) else self.outer.predict
+        is_empty = not (rows.shape[0] if hasattr(rows, "shape") else len(rows))
+        values = np.empty(0) if is_empty else np.asarray(method(rows), float)
+        index = rows.index if isinstance(rows, pd.DataFrame | pd.Series) else None
+        return pd.DataFrame(values.reshape(-1, self.target.n_outputs), index)
+
+    def split(self, X: Any, *columns: Any) -> list[Any]:
+        """X as the wrapper takes it, and the values of these columns, which may be names."""
+        named = [column for column in columns if is_column_name(column)]
+        known = list(getattr(self.outer, "feature_names_in_", ()))
+        if not (named or (known and has_labels(X))):
+            return [X, *columns]
+        X = as_table(X)
+        labels = dict(
+            zip(named, X.columns[positions_of(named, X, "An argument names")], strict=True)
+        )
+        values = [X[labels[one]] if is_column_name(one) else one for one in columns]
+        if known:
+            return [X.iloc[:, positions_of(known, X, "The model needs")], *values]
+        return [X.drop(columns=list(labels.values())), *values]
+
+
+def to_score(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+) -> tuple[Model, Source]:
+    """The rows of a wrapper are its outputs."""
+    if isinstance(model, TreeEstimator):
+        return model._to_score(X, y, sample_weight, groups, offset)
+    wrapper, inner = Wrapper.of(model, offset), estimator_in(model)
+    X, y, sample_weight, _ = wrapper.split(X, y, sample_weight, groups)
+    width, shared = wrapper.target.n_outputs, in_graph_once(wrapper)
+    if not is_lazy(X):
+        outputs = wrapper.outputs(X)
+    elif hasattr(X, "map_partitions"):
+        outputs = X.map_partitions(_outputs, shared, meta=dict.fromkeys(range(width), float))
+    else:
+        shape = {"chunks": (X.chunks[0], width), "meta": np.empty((0, width))}
+        outputs = as_table(X).map_blocks(_outputs_as_array, shared, **shape)
+    drops_gaps, columns = (
+        inner.missing_target == "drop",
+        inner._columns(y, sample_weight, None, None),
+    )
+    source = Source.of(outputs, list(range(width)), drops_gaps=drops_gaps, **columns)
+    return Relayed(inner._model.without_bulk(), wrapper.target), source
+
+
+def _outputs(rows: Any, wrapper: Wrapper) -> pd.DataFrame:
+    return wrapper.outputs(rows)
+
+
+def _outputs_as_array(rows: Any, wrapper: Wrapper) -> Any:
+    return wrapper.outputs(rows).to_numpy()

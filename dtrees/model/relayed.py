@@ -1,0 +1,41 @@
+"""A model whose outputs were computed elsewhere, and come as its rows. It only scores them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.model.base import Model
+from dtrees.table.parts import Part
+from dtrees.targets.target import Figure, Scores, Target
+
+
+@dataclass(frozen=True, eq=False)
+class Relayed(Model):
+    inner: Model
+    target: Target
+
+    def inputs(self, part: Part) -> Array:
+        return np.array(part.cells(), float)
+
+    def raw_scores(self, outputs: Array) -> Array:
+        return outputs
+
+    def scores(self, *rows: Any) -> Scores:
+        return self.inner.scores(*rows)
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        return self.inner.figures
+
+    def importances(self) -> Array:
+        return self.inner.importances()
+
+    @property
+    def steps_per_row(self) -> int:
+        return 1
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.inner.sizes

@@ -1,0 +1,48 @@
+"""What the deviances with a log link share: those of Tweedie's family, from Poisson to gamma."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.kernels.portable_math import exponentials, logarithms
+from dtrees.targets.losses.derivatives import EXTENT
+from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
+from dtrees.targets.target import Figure
+
+
+class LogLink(Loss):
+    link, has_extent, report_factor = "log", True, 2
+    allowed = "targets of at least 0, and some above it"
+    refused: ClassVar[str] = "negative"
+    figures: ClassVar = {"loss": Figure("mean deviance", -1)}
+
+    @property
+    def power(self) -> float:
+        """Of the mean, with which the variance grows."""
+        raise NotImplementedError
+
+    def count_refused(self, targets: Array) -> int:
+        return int(np.count_nonzero(targets < 0))
+
+    def check(self, sums: TargetSums) -> None:
+        if sums.n_refused:
+            raise self.refusal(f"{sums.n_refused:,} are {self.refused}")
+        if sums.ratio <= 0:
+            raise self.refusal("all are zero")
+
+    def terms(self, targets: Array, offsets: Array) -> tuple[Array, Array]:
+        above, below = (exponentials((one - self.power) * offsets) for one in (1, 2))
+        return targets * above, below
+
+    def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
+        return logarithms(np.array([sums.ratio]))
+
+    def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
+        return losses[EXTENT], losses[EXTENT]
+
+    def outputs(self, raw: Array) -> Array:
+        return exponentials(raw)
+
+    def raw_scores(self, outputs: Array) -> Array:
+        return logarithms(outputs[:, 0])[:, None]

@@ -1,0 +1,18 @@
+"""Interaction constraints: the columns of a path from the root must all lie in one group."""
+
+from dtrees.kernels import Array, helper
+from dtrees.tree.grow.by_level import NodeTable
+from dtrees.tree.nodes import column_of
+
+
+@helper
+def mark_allowed(table: NodeTable, node: int, groups: Array, is_allowed: Array) -> None:
+    """The columns on which the node may split. `groups` is [group, whether it has a column]."""
+    is_allowed[:] = 0
+    for group in range(len(groups)):
+        ancestor, holds_path = node, True
+        while ancestor and holds_path:
+            ancestor = table.splits[(ancestor - 1) // 2]
+            holds_path = groups[group, column_of(table.nodes[ancestor])]
+        for column in range(groups.shape[1] if holds_path else 0):
+            is_allowed[column] |= groups[group, column]
