@@ -65,7 +65,8 @@ class Training:
                     {self.validation.title: Scores(report, self.validation.curves)},
                 )
             else:
-                model = work.estimator._fit_with(*self._arguments(work)[:4], offset=self.offset)
+                model, more = work.estimator, {"offset": self.offset} if self.offset else {}
+                model.fit(work.table, self.target, self.weight, groups=self.groups, **more)
             self._keep(model, work, held_out)
         printing.print_model(
             model, self.as_json, held_out={rows: one.report for rows, one in held_out.items()}
@@ -143,6 +144,8 @@ class Training:
             raise InputError(
                 f"{self.family} is one tree or formula. Leave out --trees, or choose another model."
             )
+        if self.offset and not kinds["classification"]._takes_offsets:
+            raise InputError("--offset needs --model boosting. Choose that, or leave it out.")
         if self.task and self.task not in kinds:
             raise InputError(
                 f"{self.family} predicts only classes. For numbers, use --model ctree."

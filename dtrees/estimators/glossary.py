@@ -305,8 +305,8 @@ GradientBoosting.n_estimators : int
 GradientBoostingClassifier.loss : "log_loss" or callable
     The loss to lower. With two classes it may be a function of y (0 or 1) and the log odds, which
     gives each row's gradient and hessian.
-GradientBoostingRegressor.loss : str or callable
-    The loss to lower: "squared_error", "absolute_error", "huber", "quantile", or with a log link
+GradientBoostingRegressor.loss : {$losses} or callable
+    The loss to lower. "quantile" needs `quantile`, and "huber" resists outliers. A log link serves
     "poisson" for counts, "gamma" for positive amounts and "tweedie" for amounts that are often 0.
     Or a function of y and the raw score, which gives each row's gradient and hessian.
 GradientBoostingClassifier.class_weight : dict, "balanced" or None
@@ -372,7 +372,10 @@ import re
 from string import Template
 from typing import Any, TypeVar
 
+from dtrees.targets.losses.catalogue import losses_by_name
+
 Public = TypeVar("Public")
+_LOSSES = ", ".join(f'"{name}"' for name in losses_by_name("regression"))
 _ENTRIES = re.findall(r"^(?:([\w.]+)\.)?(\w+) (: .+)((?:\n    .+)+)", __doc__ or "", re.MULTILINE)
 
 
@@ -393,6 +396,7 @@ def _sections(public: Any) -> dict[str, str]:
     for name, one in inspect.signature(public).parameters.items():
         if name in found:
             (kind, text), stars = found[name], "**" * (one.kind is one.VAR_KEYWORD)
+            kind = Template(kind).safe_substitute(losses=_LOSSES)
             default = "" if one.default is one.empty else f", default={one.default!r}"
             parameters.append(f"{stars}{name} {kind}{default}{text}")
     attributes += [f"{name} {''.join(found[name])}" for name in found if name.endswith("_")]

@@ -78,7 +78,7 @@ _CLASS_WEIGHTS = Allowed(
 )
 _DIRECTIONS = Allowed("1, -1 or 0 for each feature, as a list or a dict by name", _are_directions)
 _GROUPS = Allowed(
-    "a list of groups of features, as in [['age', 'sex'], ['town']]",
+    "a list of groups of features, as in [[0, 1], [2]] or by name",
     lambda value: _is_listing(value) and all(map(_is_listing, value)),
 )
 _FOLDER = Allowed("a folder or URL", lambda value: isinstance(value, str | PathLike) and value)

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import huber
 from sklearn import metrics
 
 import dtrees
@@ -28,7 +29,8 @@ def test_squared_error_is_a_loop_over_single_trees(limits):
     expected = np.full(len(y), y.mean())
     for _ in range(20):
         expected += 0.3 * dtrees.DecisionTreeRegressor(**limits).fit(X, y - expected).predict(X)
-    booster = dtrees.GradientBoostingRegressor(20, learning_rate=0.3, l2_regularization=0, **limits)
+    plain = {"l2_regularization": 0, "category_smoothing": 0}
+    booster = dtrees.GradientBoostingRegressor(20, learning_rate=0.3, **plain, **limits)
     np.testing.assert_allclose(booster.fit(X, y).predict(X), expected, atol=1e-6)
 
 
@@ -57,6 +59,8 @@ def mean_loss(name, booster, X, y):
     return {
         "squared_error": lambda *pair: metrics.mean_squared_error(*pair) / 2,
         "absolute_error": metrics.mean_absolute_error,
+        "huber": lambda y, found: huber(1, y - found).mean(),
+        "tweedie": lambda *pair: metrics.mean_tweedie_deviance(*pair, power=1.5) / 2,
         "quantile": lambda *pair: metrics.mean_pinball_loss(*pair, alpha=0.8),
         "poisson": lambda *pair: metrics.mean_poisson_deviance(*pair) / 2,
     }[name](y, booster.predict(X))

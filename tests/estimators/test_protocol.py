@@ -29,7 +29,10 @@ def excused(estimator):
     """As scikit-learn's own ensembles are."""
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     is_exact = type(estimator).__name__.startswith("MARS")
-    return {} if is_exact else dict.fromkeys(names, "a weight is not a repeated row")
+    reasons = {} if is_exact else dict.fromkeys(names, "a weight is not a repeated row")
+    if isinstance(estimator, dtrees.GradientBoostingRegressor):
+        reasons["check_regressors_no_decision_function"] = "it gives the scores before the link"
+    return reasons
 
 
 @parametrize_with_checks(list(map(small, FAMILIES)), expected_failed_checks=excused)

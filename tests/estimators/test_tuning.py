@@ -2,15 +2,15 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.estimators import tuning
+from dtrees.estimators import validation
 from tests.support import assert_same_model, cut_at, forest_for, labelled_table
 
 TABLE, NEW = labelled_table(), labelled_table(seed=1)
 
 
 def test_each_candidate_is_a_plain_fit_of_a_table_that_is_encoded_once(on_cluster, monkeypatch):
-    readings, read = [], tuning.read_table
-    monkeypatch.setattr(tuning, "read_table", lambda *given: readings.append(1) or read(*given))
+    readings, read = [], validation.read_table
+    monkeypatch.setattr(validation, "read_table", lambda *given: readings.append(1) or read(*given))
     grid = {"max_depth": [1, 8], "max_bins": [2, 255]}
     search = dtrees.tune(forest_for("two"), cut_at(TABLE, [200]), "y", grid, scoring="log_loss")
     assert len(readings) == 2
@@ -27,7 +27,7 @@ def test_a_validation_set_ranks_models_without_bags():
     search = dtrees.tune(tree, TABLE, "y", {"max_depth": [1, 5]}, validation=(NEW, "y"))
     assert search.best_params_ == {"max_depth": 5}
     assert search.best_score_ == search.best_estimator_.score(NEW, "y")
-    with pytest.raises(InputError, match=r"Pass validation=\(X, y\)"):
+    with pytest.raises(InputError, match=r"Pass cv=5 or validation=\(X, y\)"):
         dtrees.tune(tree, TABLE, "y", {"max_depth": [1, 5]})
 
 

@@ -28,7 +28,7 @@ def test_the_page_loads_offline_and_runs_nothing_of_the_users(run):
         assert page.get_by_role("cell", name=HOSTILE, exact=True).count() == 2
         assert "like an id" in page.locator(".warning").inner_text()
         widths = page.locator("img").evaluate_all("images => images.map(one => one.naturalWidth)")
-        assert len(widths) == 3 + 6
+        assert len(widths) == 8 + 6
         assert all(widths)
 
 

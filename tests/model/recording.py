@@ -118,6 +118,24 @@ MODELS = {
 }
 
 
+LATER = {  # what version 1 lacked
+    "booster-smooth": _case(
+        "GradientBoosting", _SMALL, target="many", category_smoothing=1, hessian_factor=None
+    ),
+    "booster-offset": _case(
+        "GradientBoosting", _SMALL, target="counts", loss="tweedie", offset="noise", power=1.2
+    ),
+    "forest-monotonic": _case("RandomForest", _SMALL, target="two", monotonic_cst={"size": 1}),
+    "single-c45": _case("C45", _SMALL, target="many"),
+    "single-chaid": _case("CHAID", _SMALL, target="value"),
+    "single-mars": _case("MARS", target="two"),
+}
+
+
+def grows_rounds(case):
+    return hasattr(getattr(dtrees, case["family"] + "Classifier"), "n_estimators")
+
+
 def rows():
     return pd.read_parquet(STORED / "table.parquet")
 
@@ -127,6 +145,7 @@ def fit(case, n_rounds=N_ROUNDS, earlier=None, **more):
     parameters = {"random_state": 7, "verbose": 0} | case | more
     family, target = parameters.pop("family"), parameters.pop("target")
     weights, groups = parameters.pop("weights", None), parameters.pop("groups", None)
+    offset = {"offset": parameters.pop("offset")} if "offset" in parameters else {}
     table = rows()[[*FEATURES, *filter(None, (target, weights, groups))]]
     if copies := parameters.pop("copies", 0):
         table = pd.concat([table] * copies, ignore_index=True)
@@ -137,7 +156,7 @@ def fit(case, n_rounds=N_ROUNDS, earlier=None, **more):
         table[target] += table.index * 104_729 % 1009 / 1009
     if "strategy" in parameters:
         table = dd.from_pandas(table, npartitions=3)
-    if family != "DecisionTree":
+    if grows_rounds(case):
         parameters["n_estimators"] = n_rounds
     task = "Classifier" if target in ("two", "many") else "Regressor"
     subtrees = dask.config.set({"dtrees.subtree-rows": 25 * max(copies, 1)})
@@ -147,7 +166,7 @@ def fit(case, n_rounds=N_ROUNDS, earlier=None, **more):
             model.set_params(
                 **{name: one for name, one in RELEASED.items() if hasattr(model, name)}
             )
-        return model.set_params(**parameters).fit(table, target, weights, groups=groups)
+        return model.set_params(**parameters).fit(table, target, weights, groups=groups, **offset)
 
 
 def outputs(model):
@@ -171,21 +190,22 @@ def digest(model):
 def record(folder):
     folder.mkdir()
     fits, models, longer = {}, {}, {}
+    cases = MODELS | (LATER if hasattr(dtrees, "MARSRegressor") else {})
     for name, case in FITS.items():
         fits[name] = digest(fit(case))
         if "strategy" not in case:
             assert digest(fit(case, strategy="sharded")) == fits[name], name
-    for name, case in MODELS.items():
+    for name, case in cases.items():
         model = fit(case)
         model.save(folder / f"{name}.dtrees")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         models[name] = digest(model)
-        if case["family"] != "DecisionTree":
+        if grows_rounds(case):
             fit(case, N_CHECKPOINTED, checkpoint=str(folder / "checkpoints"))
             longer[name] = digest(fit(case, N_ROUNDS + 1))
     text = json.dumps({"fits": fits, "models": models, "longer": longer}, indent=1)
     (folder / "digests.json").write_text(text + "\n")
-    np.savez_compressed(folder / "outputs.npz", **{n: outputs(fit(MODELS[n])) for n in MODELS})
+    np.savez_compressed(folder / "outputs.npz", **{n: outputs(fit(cases[n])) for n in cases})
 
 
 if __name__ == "__main__":

@@ -13,15 +13,20 @@ from dtrees.model.io import container, migrations
 from dtrees.training.boosting.rounds import Rounds
 from dtrees.tree.builder import Builder
 from tests.model import recording
-from tests.model.recording import FITS, MODELS, N_CHECKPOINTED, N_ROUNDS, STORED, digest
+from tests.model.recording import FITS, N_CHECKPOINTED, N_ROUNDS, STORED, digest
 from tests.support import assert_same_model, booster_for, forest_for, ignoring_advice
 
 VERSIONS = [f"v{version}" for version in range(1, container.FORMAT_VERSION + 1)]
+MODELS = recording.MODELS | recording.LATER
 pytestmark = ignoring_advice
 
 
 def recorded(version):
     return json.loads((STORED / version / "digests.json").read_text())
+
+
+def stored(kind):
+    return [(version, name) for version in VERSIONS for name in recorded(version)[kind]]
 
 
 @pytest.fixture
@@ -41,8 +46,7 @@ def test_a_fit_is_the_released_one_on_every_strategy(name):
         assert digest(recording.fit(case, strategy="sharded")) == expected
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(("version", "name"), stored("models"))
 def test_a_file_and_a_pickle_open_whole(version, name):
     path = STORED / version / name
     from_file = dtrees.load(path.with_suffix(".dtrees"))
@@ -54,8 +58,7 @@ def test_a_file_and_a_pickle_open_whole(version, name):
         assert digest(model) == recorded(version)["models"][name]
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if not name.startswith("tree")])
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(("version", "name"), stored("longer"))
 def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp_path, grown):
     shutil.copytree(STORED / version / "checkpoints", tmp_path / "folder")
     model = recording.fit(MODELS[name], checkpoint=tmp_path / "folder", random_state=None)
@@ -63,8 +66,7 @@ def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp
     assert digest(model) == recorded(version)["models"][name]
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if not name.startswith("tree")])
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize(("version", "name"), stored("longer"))
 def test_a_warm_start_goes_on_as_that_release_would(version, name, grown):
     earlier = dtrees.load(STORED / version / f"{name}.dtrees")
     model = recording.fit(MODELS[name], N_ROUNDS + 1, earlier, warm_start=True)
@@ -92,6 +94,7 @@ def test_the_earliest_files_open(path):
 def test_the_earliest_checkpoints_resume(family, tmp_path, grown):
     shutil.copytree(STORED / "v1-checkpoint", tmp_path / "folder")
     model = forest_for("two", 3, oob_score=False) if family == "forest" else booster_for("two", 3)
+    model.set_params(**{"category_smoothing": 0} if family == "booster" else {})
     rows = pd.read_parquet(STORED / "rows.parquet").iloc[:, :6]
     model.set_params(checkpoint=tmp_path / "folder").fit(rows, "member")
     assert len(grown) == 1
