@@ -1,6 +1,7 @@
 """Boosters' held-out losses on tables with levels: `make bench-accuracy`."""
 
 import argparse
+import warnings
 from typing import Any
 
 import pandas as pd
@@ -47,6 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
+    warnings.simplefilter("ignore", dtrees.DataWarning)
     arguments, rows = parser.parse_args(), {}
     for name in arguments.tables:
         case = CASES[name]

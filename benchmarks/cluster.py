@@ -29,15 +29,25 @@ from dtrees.training.boosting.rounds import Rounds
 STRATEGIES = ["replicated", "sharded", "per_partition"]
 _PARTITIONS, _TREES = 8, {"covertype": 16, "flights": 8}
 _GENERATED_COLUMNS, _GENERATED_CHUNK_ROWS = 28, 250_000
-_COLUMNS = ["Fit (s)", "Worker peak (MiB)", "Client peak (MiB)", "Moved (MiB)", "Tasks"]
+_COLUMNS = ["Fit (s)", "Worker peak (MiB)", "Client peak (MiB)", "Moved (MiB)"]
+_COLUMNS += [
+    "Through the scheduler (MiB)",
+    "Tasks",
+    "Waits",
+    "Client and scheduler (s)",
+    "Workers (s)",
+]
 
 
 def _cells(gauges: Gauges) -> list[str]:
-    sizes = (gauges.worker_peak, gauges.client_peak, gauges.bytes_moved)
+    sizes = (gauges.worker_peak, gauges.client_peak, gauges.bytes_moved, gauges.waist_bytes)
     return [
         f"{gauges.seconds:.1f}",
         *(f"{size / MIB:,.0f}" for size in sizes),
         f"{gauges.n_tasks:,}",
+        f"{gauges.n_waits:,}",
+        f"{gauges.waist_seconds:.2f}",
+        f"{gauges.worker_seconds:.1f}",
     ]
 
 
@@ -162,7 +172,10 @@ def _scale(n_rows: int, n_workers: int, memory: str, strategy: str, n_trees: int
             forest.set_params(strategy="sharded").fit(*generated(100_000))
         forest.set_params(strategy=strategy)
         if client is None:
-            cells = [f"{measuring.seconds(forest.fit, *generated(n_rows)):.1f}", *[""] * 8]
+            cells = [
+                f"{measuring.seconds(forest.fit, *generated(n_rows)):.1f}",
+                *[""] * (len(_COLUMNS) + 3),
+            ]
         else:
             with gauging(client) as gauges:
                 forest.fit(*generated(n_rows))

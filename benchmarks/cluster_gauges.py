@@ -1,4 +1,4 @@
-"""Time by stage, peak memory, bytes moved and tasks, of one fit on a `LocalCluster`."""
+"""Time, memory and traffic of one fit on a `LocalCluster`, and what passes through the client."""
 
 import contextlib
 import logging
@@ -7,11 +7,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
 import psutil
 from distributed import Client, LocalCluster, SchedulerPlugin
+from distributed.comm import tcp
+from distributed.comm.tcp import TCP
 
 from benchmarks import measuring
+from dtrees.runtime.cluster import Cluster
 
 
 @dataclass
@@ -23,6 +27,12 @@ class Gauges:
     bytes_moved: int = 0
     graphs: list[Counter[str]] = field(default_factory=list)  # the tasks of each, by name
     n_restarts: int = 0
+    waist_seconds: float = (
+        0.0  # of the processor, in the client and scheduler beyond their idle rate
+    )
+    worker_seconds: float = 0.0
+    waist_bytes: int = 0  # that the scheduler sent or received
+    n_waits: int = 0  # times that the client needed results before it could go on
 
     @property
     def n_tasks(self) -> int:
@@ -34,7 +44,7 @@ class Gauges:
 
 
 @contextlib.contextmanager
-def local_cluster(n_workers: int, memory: str) -> Iterator[Client]:
+def local_cluster(n_workers: int, memory: str, **options: Any) -> Iterator[Client]:
     cluster = LocalCluster(
         n_workers=n_workers,
         threads_per_worker=1,
@@ -42,6 +52,7 @@ def local_cluster(n_workers: int, memory: str) -> Iterator[Client]:
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         silence_logs=logging.ERROR,
+        **options,
     )
     with cluster, Client(cluster) as client:
         yield client
@@ -64,15 +75,58 @@ def _loopback_bytes() -> int:
     return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
+def _idle_rate(seconds: float = 3.0) -> float:
+    start = time.process_time()
+    time.sleep(seconds)
+    return (time.process_time() - start) / seconds
+
+
+@contextlib.contextmanager
+def _counting_the_waist(client: Client, gauges: Gauges) -> Iterator[None]:
+    """Every message of the client passes the scheduler, so its own sockets count them all."""
+    port, fetch = f":{client.cluster.scheduler.port}", Cluster._fetch
+
+    def counted(method: Any) -> Any:
+        async def wrapper(comm: TCP, *arguments: Any, **options: Any) -> Any:
+            is_counted = not comm.peer_address.endswith(port)  # not the client's end as well
+            size = await method(comm, *arguments, **options)
+            gauges.waist_bytes += is_counted * size
+            return size
+
+        return wrapper
+
+    def counted_read(stream: Any, n_bytes: int) -> Any:
+        with contextlib.suppress(OSError, AttributeError):
+            gauges.waist_bytes += n_bytes * (f":{stream.socket.getpeername()[1]}" != port)
+        return read(stream, n_bytes)
+
+    def counted_fetch(*arguments: Any) -> None:
+        gauges.n_waits += 1
+        fetch(*arguments)
+
+    read = tcp.read_bytes_rw
+    with (
+        mock.patch.object(TCP, "write", counted(TCP.write)),
+        mock.patch.object(tcp, "read_bytes_rw", counted_read),
+        mock.patch.object(Cluster, "_fetch", counted_fetch),
+    ):
+        yield
+
+
 @contextlib.contextmanager
 def gauging(client: Client) -> Iterator[Gauges]:
     gauges = Gauges(stages=measuring.clock_stages())
     client.cluster.scheduler.add_plugin(_TaskCounter(gauges.graphs))
     workers = client.run(measuring.reset_peak_memory)
     measuring.reset_peak_memory()
-    sent, start = _loopback_bytes(), time.perf_counter()
-    yield gauges
+    idle_rate, before = _idle_rate(), client.run(time.process_time)
+    sent, start, own = _loopback_bytes(), time.perf_counter(), time.process_time()
+    with _counting_the_waist(client, gauges):
+        yield gauges
     gauges.seconds, gauges.bytes_moved = time.perf_counter() - start, _loopback_bytes() - sent
+    gauges.waist_seconds = time.process_time() - own - idle_rate * gauges.seconds
+    after = client.run(time.process_time)
+    gauges.worker_seconds = sum(after[worker] - before.get(worker, 0) for worker in after)
     peaks = client.run(measuring.peak_memory)
     gauges.worker_peak, gauges.client_peak = max(peaks.values()), measuring.peak_memory()
     gauges.n_restarts = len(workers.keys() - peaks.keys())

@@ -19,10 +19,11 @@ from dtrees.cli.task import SUFFIXES, task_of
 from dtrees.cli.validating import Validation
 from dtrees.errors import InputError
 from dtrees.estimators import tuning
-from dtrees.estimators.validation import Rows, seeded
+from dtrees.estimators.validation import SharedTable, seeded
 from dtrees.explain.report import Columns, Scores, check_report, write_page
 from dtrees.model.io.storage import check_writable, locate, shown
 from dtrees.runtime.runner import Runner
+from dtrees.training.forest.store import write_index
 
 
 class _Work(NamedTuple):
@@ -49,6 +50,7 @@ class Training:
     groups: str | None
     offset: str | None
     validation: Validation
+    store: str | None
     report: str | None
     drop_missing_target: bool
     as_json: bool
@@ -58,7 +60,7 @@ class Training:
         with self._begun() as work:
             if self.validation.is_wanted:
                 estimator = seeded(work.estimator)
-                rows = Rows.read(estimator, self._arguments(work), work.runner)
+                rows = SharedTable.read(estimator, self._arguments(work), work.runner)
                 report, get_model = self._judge(work)(rows, estimator, estimator.random_state)
                 model, held_out = (
                     get_model(),
@@ -80,9 +82,8 @@ class Training:
             search, report = tuning.search(
                 work.estimator, values, scoring, self._arguments(work), judge
             )
-            held_out = (
-                {self.validation.title: Scores(report, {})} if self.validation.is_wanted else {}
-            )
+            title = f"{self.validation.title}, which chose the parameters"
+            held_out = {title: Scores(report, {})} if self.validation.is_wanted else {}
             self._keep(search.best_estimator_, work, held_out)
         printing.print_search(
             search, self.as_json, {rows: one.report for rows, one in held_out.items()}
@@ -144,6 +145,8 @@ class Training:
             raise InputError(
                 f"{self.family} is one tree or formula. Leave out --trees, or choose another model."
             )
+        if self.store and not hasattr(kinds["classification"], "store"):
+            raise InputError("--store needs a forest. Save this model with --output instead.")
         if self.offset and not kinds["classification"]._takes_offsets:
             raise InputError("--offset needs --model boosting. Choose that, or leave it out.")
         if self.task and self.task not in kinds:
@@ -153,7 +156,7 @@ class Training:
         return kinds
 
     def _parameters(self) -> dict[str, Any]:
-        flags = {"n_estimators": self.trees, "random_state": self.seed}
+        flags = {"n_estimators": self.trees, "random_state": self.seed, "store": self.store}
         parameters: dict[str, Any] = {name: one for name, one in flags.items() if one is not None}
         parameters |= dict(map(parse_setting, self.settings))
         return parameters | ({"missing_target": "drop"} if self.drop_missing_target else {})
@@ -168,6 +171,9 @@ class Training:
 
     def _keep(self, model: Any, work: _Work, held_out: dict[str, Scores]) -> None:
         model._fit = replace(model._fit, spelling=work.data.spelling)
+        if getattr(model, "store", None) is not None:
+            write_index(model._fit, type(model).__name__)
+        self._saved = self.output or getattr(model, "store", None)
         if self.output is not None:
             model.save(self.output)
         if self.report is not None:
@@ -176,5 +182,5 @@ class Training:
             write_page(model, self.report, work.table, columns, held_out)
 
     def _say_where(self, runner: Runner) -> None:
-        output = self.output
+        output = self._saved
         runner.progress.say(f"saved {shown(output)}" if output else "not saved; --output does that")

@@ -41,6 +41,9 @@ class _TakesSeveralFiles(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         words: list[str] = []
         for word in args:
+            if word.startswith("--validation="):
+                words += word.split("=", 1)
+                continue
             is_more = words[-2:-1] == ["--validation"] and not word.startswith("-")
             words += ["--validation", word] if is_more else [word]
         return super().parse_args(ctx, words)
@@ -67,6 +70,7 @@ _trains = all_of(
     click.option("--validation", "files", multiple=True, metavar="DATA...", help="Score on these."),
     click.option("--cv", type=click.IntRange(2, 1000), metavar="FOLDS", help="Cross-validate."),
     click.option("--order", metavar="COLUMN", help="Score on later rows than were learnt from."),
+    click.option("--store", metavar="FOLDER", help="Workers write a forest there, however large."),
     click.option("--report", metavar="PAGE.html", help="Write a page about the model."),
     drops_missing_target,
     as_json,

@@ -37,7 +37,11 @@ def print_model(
     if summary["ccp_alpha"] is not None:
         _print_table(["Leaves", "ccp_alpha"], [(summary["leaves"], f"{summary['ccp_alpha']:.4g}")])
     if losses := [(name, f"{loss:.6g}") for name, loss in summary["losses"].items()]:
-        _print_table([f"After {summary['rounds']:,} rounds", summary["watched"]], losses)
+        loss = estimator._model.loss
+        title = summary["watched"] + ", halved" * (
+            (loss.name, loss.report_factor) == (summary["watched"], 2)
+        )
+        _print_table([f"After {summary['rounds']:,} rounds", title], losses)
     if terms := summary["terms"]:
         cells = [[*(row | {"coefficient": f"{row['coefficient']:.6g}"}).values()] for row in terms]
         _print_table([name.title() for name in terms[0]], cells, None if in_full else _MOST_ROWS)

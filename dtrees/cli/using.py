@@ -78,6 +78,8 @@ def predict(model: str, proba: bool, **options: Any) -> None:
 def explain(model: str, **options: Any) -> None:
     estimator = dtrees.load(model)
     result = shap_output(with_trees(estimator, "explain"))
+    names = [name + "_shap" * (name in options["keep"]) for name in result.columns or []]
+    result = replace(result, columns=names)
     _write_by_row(estimator, result, predict_part, "rows of SHAP values", **options)
 
 

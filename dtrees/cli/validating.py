@@ -8,7 +8,7 @@ from dtrees.cli.files.data import Data
 from dtrees.cli.files.spelling import Needs
 from dtrees.errors import InputError
 from dtrees.estimators.tuning import Judged, in_folds
-from dtrees.estimators.validation import Rows, scheme_of
+from dtrees.estimators.validation import SharedTable, scheme_of
 from dtrees.explain.report import Scores, scores_on
 from dtrees.training.scoring.dealing import Scheme
 
@@ -40,7 +40,7 @@ class Validation:
         )
 
     def judge(
-        self, data: Data, roles: dict[str, Any], rows: Rows, estimator: Any, seed: int
+        self, data: Data, roles: dict[str, Any], rows: SharedTable, estimator: Any, seed: int
     ) -> Judged:
         """Also keeps the curves of its last call."""
         if self.cv:
@@ -55,11 +55,13 @@ class Validation:
 
     @staticmethod
     def _on_files(
-        data: Data, roles: dict[str, Any], rows: Rows, estimator: Any
+        data: Data, roles: dict[str, Any], rows: SharedTable, estimator: Any
     ) -> tuple[Any, Scores]:
         target, weight, offset = roles["--target"], roles["--weight"], roles["--offset"]
         kinds = rows.table.schema.input_kinds | {target: rows.table.target.column_kind}
-        weight = weight if weight in data.features else None
+        if weight and weight not in data.features:
+            rows.runner.progress.say(f"the validation rows lack {weight!r}, so each counts once")
+            weight = None
         data.require(needed := [*kinds, *filter(None, (weight, offset))], "--validation needs")
         table = data.read(Needs(dict.fromkeys(needed) | kinds, others_may_differ=True))
         watches = getattr(estimator, "early_stopping", False) or getattr(

@@ -177,7 +177,10 @@ class TreeEstimator(TakesTables):
         >>> dtrees.load("model.dtrees").predict([[3]]).tolist()
         ['high']
         """
-        container.write(path, format.pack(self._fitted, saving.family_of(self).__name__))
+        fit = self._fitted
+        if isinstance(fit.model, Ensemble):
+            fit = replace(fit, model=fit.model.in_memory("Saving to one file", 3))
+        container.write(path, format.pack(fit, saving.family_of(self).__name__))
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return without_secrets(super().__repr__(N_CHAR_MAX))
@@ -256,8 +259,12 @@ class TreeEstimator(TakesTables):
         """All of a fit that needs this class, and what that warned of. It reads no data."""
         self._check_parameters()
         with noting_warnings() as warnings:
-            request = self._request(X, y, weights, groups, offset)
+            request = self._destined(self._request(X, y, weights, groups, offset))
             return request, self._trainer(request, **extras), warnings
+
+    def _destined(self, request: Request) -> Request:
+        """With the folders that this estimator's trees go to."""
+        return request._replace(checkpoint=getattr(self, "checkpoint", None))
 
     def _adopt_new(self, fit: Fit, warnings: list[str]) -> Self:
         parameters = saving.plain_parameters(self, fit.model.origin.seed)

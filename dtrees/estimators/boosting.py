@@ -1,5 +1,6 @@
 """Gradient boosting."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -190,6 +191,22 @@ class GradientBoosting(Resumable):
             }
         return state
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def __sklearn_clone__(self) -> Self:
+        """A callback that gathers figures must stay the user's own object."""
+        twin = super().__sklearn_clone__()
+        twin.callback = self.callback
+        return twin
+
+    def _check_parameters(self) -> None:
+        if isinstance(loss := vars(self)["loss"], str) and loss == Custom.name:
+            raise InputError("A function as loss is not saved. To fit again, set loss to it.")
+        super()._check_parameters()
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         released = {name: value for name, value in RELEASED.items() if hasattr(self, name)}
         super().__setstate__(released | state)
@@ -236,6 +253,7 @@ class GradientBoosting(Resumable):
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         name, sign = ("loss", -1) if self.scoring is None else self._figure(self.scoring)
         watching = {"scoring": None if name == "loss" else name, "scoring_sign": sign}
+        watching["scoring_as_given"] = self.scoring
         settings = self._settings(BoostSettings, offset_name=request.offset_name, **watching)
         _check_loss(settings, self._task)
         held_out, earlier = self._held_out(request, **extras), self._earlier_model()
@@ -267,8 +285,8 @@ def _check_loss(settings: BoostSettings, task: str) -> None:
         name, is_chosen = kind.parameter_name, kind.name == settings.loss
         if name and not is_chosen and getattr(settings, name) != getattr(BoostSettings, name):
             warn(f"{name} has no effect with loss={shown!r}. Set loss={kind.name!r}.")
-    if settings.loss == "quantile" and settings.quantile is None:
-        raise InputError("loss='quantile' needs a quantile. Set one, as in quantile=0.9.")
+        if name and is_chosen and kind.needs_parameter and getattr(settings, name) is None:
+            raise InputError(f"loss={kind.name!r} needs a {name}. Set one, as in {name}=0.9.")
     if not callable(settings.loss):
         return
     if (settings.early_stopping or settings.keep_best) and settings.scoring is None:

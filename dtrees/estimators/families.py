@@ -8,6 +8,7 @@ import scipy.sparse
 
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.saving import plain_parameters
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table import rasters
@@ -42,8 +43,8 @@ class OfTrees(TreeEstimator):
         """
         if is_lazy(X) or rasters.is_raster(X):
             raise InputError("decision_path needs a table in memory. Compute it, or use apply.")
-        leaves = self._predict(X, Output.of_codes(Ensemble.leaves))
-        paths = [self._model.view(tree).paths_to(own) for tree, own in enumerate(leaves.T)]
+        leaves, views = self._predict(X, Output.of_codes(Ensemble.leaves)), self._model.views()
+        paths = [view.paths_to(own) for view, own in zip(views, leaves.T, strict=True)]
         if not hasattr(self, "n_estimators"):
             return paths[0]
         return scipy.sparse.hstack(paths, "csr"), np.cumsum([0, *(one.shape[1] for one in paths)])
@@ -74,7 +75,13 @@ class Resumable(OfTrees):
         """That of a warm start."""
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return None
-        n_trees = self._model.n_rounds
+        n_trees, now = self._model.n_rounds, plain_parameters(self, None)
+        for name in ("monotonic_cst", "interaction_cst"):
+            if now.get(name) not in (None, self._fitted.parameters.get(name)):
+                raise InputError(
+                    f"{name} has changed, and the trees that warm_start keeps would not obey it. "
+                    "Set warm_start=False to start again."
+                )
         if self.n_estimators < n_trees:
             raise InputError(
                 f"n_estimators={self.n_estimators} is below the {n_trees} trees that warm_start "

@@ -10,10 +10,13 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited, Resumable
+from dtrees.estimators.saving import family_of, plain_parameters
 from dtrees.model.averaged import Averaged
 from dtrees.model.fitted import Fit
+from dtrees.model.io.storage import absolute
 from dtrees.model.maps import as_map
 from dtrees.model.prediction import Output
+from dtrees.model.stored_trees import StoredTrees
 from dtrees.table import rasters
 from dtrees.table.source import Source, is_column_name
 from dtrees.training.fit import Trainer
@@ -28,6 +31,7 @@ class Forest(Resumable, Limited):
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: Any = "auto"
+    store: Any = None
 
     _random_cuts: ClassVar[bool] = False
 
@@ -103,6 +107,25 @@ class Forest(Resumable, Limited):
         output = output.keeping(keep, rasters.header_of(X))
         return as_map(rasters.to_grid(results, grid), grid, X, output)
 
+    def _destined(self, request: Request) -> Request:
+        if self.store is None:
+            return super()._destined(request)
+        folder = absolute(self.store)
+        if self.checkpoint is not None:
+            raise InputError("A store is a checkpoint too. Leave out checkpoint.")
+        if getattr(self, "keep_quantiles", False):
+            raise InputError(
+                "keep_quantiles needs the whole forest in memory. Leave out it or store."
+            )
+        if self.warm_start and self.__sklearn_is_fitted__():
+            trees = self._model.trees
+            if not (isinstance(trees, StoredTrees) and trees.shelf.folder == folder):
+                raise InputError(
+                    "warm_start cannot move trees into a store. Set it to False to start again."
+                )
+        described = family_of(self).__name__, plain_parameters(self, None)
+        return request._replace(store=folder, described=described)
+
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         oob_score = self.bootstrap if self.oob_score == "auto" else self.oob_score
         if not self.bootstrap and (oob_score or self.max_samples is not None):
@@ -113,7 +136,8 @@ class Forest(Resumable, Limited):
                 "A function as oob_score needs all rows in memory. With Dask input, set "
                 "oob_score=True and read oob_report_, or score the result of oob_predict."
             )
-        changes = {"oob_score": bool(oob_score), "random_cuts": self._random_cuts}
+        changes: dict[str, Any] = {"oob_score": bool(oob_score), "random_cuts": self._random_cuts}
+        changes["store"] = request.store
         settings = self._settings(ForestSettings, **changes)
         train = functools.partial(fit_forest, settings=settings, earlier=self._earlier_model())
         if callable(oob_score):

@@ -47,11 +47,18 @@ def evaluate(
 
 @documented
 def permutation_importance(
-    model: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None, n_repeats: int = 5
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    n_repeats: int = 5,
+    scoring: str | None = None,
 ) -> pd.DataFrame:
     """How much the error on these rows rises when a feature's values come from other rows.
 
-    The error is the error rate or the mean squared error. Use rows that the fit has not seen.
+    Use rows that the fit has not seen.
 
     $parameters
 
@@ -69,9 +76,10 @@ def permutation_importance(
     [True, False]
     """
     whole(1, 1000).check("n_repeats", n_repeats)
+    figure = None if scoring is None else checked(model)._figure(scoring)
     fitted, source = checked(model)._to_score(X, y, sample_weight, None, offset)
     with model._runner() as runner:
-        rises = rises_in_error(fitted, source, int(n_repeats), runner)
+        rises = rises_in_error(fitted, source, int(n_repeats), figure, runner)
     features = pd.Index(fitted.schema.names, name="feature")
     table = pd.DataFrame({"mean": rises.mean(axis=1), "std": rises.std(axis=1)}, features)
     table.attrs["measure"] = "rise in error when replaced (mean and std over repeats)"
@@ -98,7 +106,7 @@ def to_treelite(model: Any) -> Any:
     >>> dtrees.to_treelite(model).num_tree
     100
     """
-    return treelite_export.build(with_trees(model, "to_treelite"))
+    return treelite_export.build(with_trees(model, "to_treelite").in_memory("to_treelite", 20))
 
 
 @documented
@@ -123,7 +131,7 @@ def to_onnx(model: Any) -> Any:
     """
     if isinstance(fitted := checked(model)._model, Spline):
         return onnx_spline.build(fitted)
-    return onnx_export.build(with_trees(model, "to_onnx"))
+    return onnx_export.build(with_trees(model, "to_onnx").in_memory("to_onnx", 20))
 
 
 def with_trees(model: Any, purpose: str) -> Ensemble:
@@ -134,7 +142,7 @@ def with_trees(model: Any, purpose: str) -> Ensemble:
 def checked(model: Any) -> TreeEstimator:
     if not isinstance(model, TreeEstimator):
         raise InputTypeError(
-            f"Expected a fitted dtrees estimator, got a {type(model).__name__}. "
+            f"Expected a dtrees estimator, got a {type(model).__name__}. "
             "Take it out of its pipeline, or read its file with dtrees.load."
         )
     return model

@@ -48,6 +48,9 @@ order : str or array-like
     cut into one period more than there are folds, and a fold scores one after all that it learnt.
 rounds : int
     How many to keep, from 1 to `n_iter_`.
+functions.permutation_importance.scoring : str or None
+    A figure of the report, such as "loss" or "roc_auc", whose worsening counts as the rise. None
+    means the error rate or the mean squared error.
 n_repeats : int
     How often each feature is replaced.
 as_frame : bool
@@ -236,6 +239,9 @@ warm_start : bool
 checkpoint : str, path-like or None
     A folder or an fsspec URL to which finished trees are written. The same fit later grows only
     the missing ones. Fits can share a folder, and nothing there is deleted.
+store : str, path-like or None
+    A folder or an fsspec URL to which workers write the trees, so that the client never holds them.
+    `dtrees.load` opens it. It is a checkpoint too, and holds one forest.
 bootstrap : bool
     Whether each tree grows on a bag of rows drawn with replacement, or else on all rows.
 max_samples : int, float or None

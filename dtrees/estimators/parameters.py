@@ -125,7 +125,7 @@ ALLOWED = {
     "max_terms": whole(3, 1001) | _NONE,
     "penalty": _NOT_NEGATIVE | _NONE,
     "warm_start": _BOOLEAN,
-    "checkpoint": _FOLDER | _NONE,
+    **dict.fromkeys(["checkpoint", "store"], _FOLDER | _NONE),
     "voting": one_of("soft", "hard"),
     "max_bins": whole(2, 65535),
     "categorical_features": _COLUMNS | _NONE,

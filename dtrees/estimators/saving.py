@@ -11,15 +11,17 @@ import dtrees
 from dtrees.errors import InputError
 from dtrees.estimators.glossary import documented
 from dtrees.model.io import container, format
-from dtrees.model.io.storage import Location, shown
+from dtrees.model.io.storage import Location, absolute, is_folder, names_in, reaching, shown, within
+from dtrees.model.stored_trees import INDEX, StoredTrees
 from dtrees.targets.losses.custom import Custom
 
 
-def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
+def plain_parameters(estimator: Any, seed: int | None) -> dict[str, Any]:
     parameters = {one.name: getattr(estimator, one.name) for one in fields(family_of(estimator))}
     if not isinstance(parameters["random_state"], int | np.integer | None):
         parameters["random_state"] = seed
-    parameters.pop("checkpoint", None)  # a URL may hold a secret
+    for name in ("checkpoint", "store"):  # a URL may hold a secret
+        parameters.pop(name, None)
     if "callback" in parameters:
         loss = parameters["loss"]
         parameters |= {"callback": None, "loss": Custom.name if callable(loss) else loss}
@@ -30,7 +32,7 @@ def plain_parameters(estimator: Any, seed: int) -> dict[str, Any]:
 
 @documented
 def load(path: Location) -> Any:
-    """Read the estimator that `save` wrote. No code in the file is run.
+    """Read the estimator that `save` wrote, or that a `store` holds. No code in the file is run.
 
     $parameters
 
@@ -48,8 +50,13 @@ def load(path: Location) -> Any:
     >>> dtrees.load("model.dtrees").predict([[3]]).tolist()
     ['high']
     """
-    fit, family, release = format.unpack(container.read(path), shown(path))
+    path = _file_at(path)
+    folder = absolute(path).rpartition("/")[0]
+    fit, family, release = format.unpack(container.read(path), shown(path), folder)
     given = {name: _from_json(value) for name, value in fit.parameters.items()}
+    if isinstance(trees := getattr(fit.model, "trees", None), StoredTrees):
+        trees.check_complete()
+        given["store"] = folder
     kind = getattr(dtrees, family) if family and family in dtrees.__all__ else None
     if not is_dataclass(kind) or given.keys() - {field.name for field in fields(kind)}:
         raise InputError(
@@ -57,6 +64,19 @@ def load(path: Location) -> Any:
             f"with features that {dtrees.__version__} lacks. Upgrade dtrees."
         )
     return kind(**given)._adopt(fit)  # type: ignore[operator, union-attr]
+
+
+def _file_at(path: Location) -> Location:
+    """A store's folder stands for its index."""
+    with reaching(path) as (files, place):
+        if not is_folder(files, place):
+            return path
+    if INDEX not in names_in(path):
+        raise InputError(
+            f"{shown(path)} is a folder, and holds no finished model. If it is a store, run its "
+            "fit again, which goes on from the finished trees, or name one of its subfolders."
+        )
+    return within(path, INDEX)
 
 
 def family_of(estimator: Any) -> type:

@@ -68,6 +68,8 @@ def headline(summary: dict[str, Any]) -> str:
     counts |= {"row": summary["rows"], "feature": len(summary["features"])}
     sizes = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
     target = f"of {summary['target']!r}" if summary["target"] else "of a target without a name"
+    if (offset := summary["offset"]) is not None:
+        target += f" with the offset {offset!r}" if offset else " with an offset"
     return f"{target}: {sizes}, strategy {summary['strategy']}, seed {summary['seed']}"
 
 

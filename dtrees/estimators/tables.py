@@ -93,7 +93,6 @@ class TakesTables(BaseEstimator):
             self._target_kind(),
             int(self.max_bins),
             _name_of(y),
-            getattr(self, "checkpoint", None),
             None if offset is None else offset if isinstance(offset, str) else "",
         )
 
@@ -123,6 +122,7 @@ class TakesTables(BaseEstimator):
         wording: tuple[str, ...] = (),
         **columns: Any,
     ) -> Source:
+        call_rows = None if selection else self._model.rows_per_pass
         selection = selection or self._model.schema.selection
         wording = wording or (type(self).__name__,)
         X = selection.completed(X if rasters.is_raster(X) else as_table(X))
@@ -133,7 +133,13 @@ class TakesTables(BaseEstimator):
             X = as_table(X)
             selection = replace(selection, names=list(map(str, features)), by_name=True)
         drops_gaps = "target" in columns and self.missing_target == "drop"
-        return Source.of(X, selection.find_in(X, *wording), keep_partitions, drops_gaps, **columns)
+        source = Source.of(
+            X, selection.find_in(X, *wording), keep_partitions, drops_gaps, **columns
+        )
+        if call_rows and not source.is_lazy:
+            share = -(-X.shape[0] // count_threads(self.n_jobs))
+            return replace(source, call_rows=min(call_rows, share))
+        return source
 
     def _columns(self, y: Any, sample_weight: Any, groups: Any, offset: Any) -> dict[str, Any]:
         if y is None:
@@ -143,6 +149,8 @@ class TakesTables(BaseEstimator):
             )
         if offset is not None and not self._takes_offsets:
             raise self._no_offsets()
+        if isinstance(offset, str) and offset == _name_of(y):
+            raise InputError(_OFFSET + " is the target itself. Name the logarithm of an exposure.")
         if isinstance(offset, Real):
             raise InputError(
                 f"offset={offset} is one number for all rows, of which a fit learns nothing. "
@@ -160,10 +168,14 @@ class TakesTables(BaseEstimator):
                 "This model was fitted with an offset, and now has none, so each row's counts as "
                 "0. Pass offset= with one for each row, or offset=0 if that is meant."
             )
-        if offset is None or (isinstance(offset, Real) and offset == 0):
-            return model, model.offset_name or None if offset is None else None
+        if offset is None:
+            return model, model.offset_name or None
+        if isinstance(offset, Real) and offset == 0:
+            return model, None
         if not (isinstance(model, Boosted) and model.trees_per_round == 1):
             raise self._no_offsets()
+        if model.offset_name is None:
+            warn("This model was fitted without an offset, so its scores may already hold that.")
         if not isinstance(offset, Real):
             return model, offset
         if not math.isfinite(offset):

@@ -4,7 +4,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,24 +12,27 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from dtrees.errors import InputError, Wording, suggestion
+from dtrees.errors import InputError, Wording, suggestion, warn
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed
 from dtrees.estimators.tables import offset_of_validation
-from dtrees.estimators.validation import Rows, mean_of, scheme_of
+from dtrees.estimators.validation import SharedTable, mean_of, scheme_of
 from dtrees.runtime.progress import Progress
+from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
 from dtrees.training.scoring.dealing import Scheme
 
 _SHAPING_THE_TABLE = ("max_bins", "categorical_features", "date_parts", "ignore", "missing_target")
-_SHAPING_THE_LOSS = {"loss", "quantile", "power", "delta"}
+_SHAPING_THE_LOSS = ["loss", *(one.parameter_name for one in losses_by_name("regression").values())]
 
 
 Judged = tuple[Report, Callable[[], Any]]  # a candidate's figures, and the way to its model
-Judge = Callable[[Rows, Any, int], Judged]  # of a table, a candidate and the seed of the folds
+Judge = Callable[
+    [SharedTable, Any, int], Judged
+]  # of a table, a candidate and the seed of the folds
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,8 @@ def search(
     with estimator._runner() as runner, progress.stage("Tuning", len(choices)) as advance:
         runner.progress.hide_bars()
         for indices in _sharing_a_table(candidates):
-            rows = Rows.read(candidates[indices[0]], arguments, runner)
+            rows = SharedTable.read(candidates[indices[0]], arguments, runner)
+            rows = replace(rows, are_for_a_search=True)
             for index in indices:
                 start = time.perf_counter()
                 report, get_model = judge(rows, candidates[index], seed)
@@ -153,18 +157,18 @@ def search(
     return Search(model, choices[winner], best[2][figure], table), best[2]
 
 
-def out_of_bag(rows: Rows, candidate: Any, seed: int) -> Judged:
+def out_of_bag(rows: SharedTable, candidate: Any, seed: int) -> Judged:
     model = rows.fit(candidate)
     return model._fitted.report, lambda: model
 
 
-def on_rows(validation: Any, offset: Any, rows: Rows, candidate: Any, seed: int) -> Judged:
+def on_rows(validation: Any, offset: Any, rows: SharedTable, candidate: Any, seed: int) -> Judged:
     offset, model = offset_of_validation(rows.request.offset_name, offset), rows.fit(candidate)
     fitted, source = model._to_score(*validation, offset=offset)
     return evaluation.evaluate(fitted, source, rows.runner), lambda: model
 
 
-def in_folds(scheme: Scheme, rows: Rows, candidate: Any, seed: int) -> Judged:
+def in_folds(scheme: Scheme, rows: SharedTable, candidate: Any, seed: int) -> Judged:
     return mean_of(rows.cross_validate(candidate, scheme, seed)), lambda: rows.fit(candidate)
 
 
@@ -176,6 +180,8 @@ def _ranking_figure(estimator: Any, candidates: list[Any], scoring: str | None) 
             "The grid changes the loss itself, so scoring='loss' would compare unlike figures. "
             "Rank by another, or tune each loss apart."
         )
+    if scoring == "pinball_loss" and len(losses) > 1:
+        warn("The grid changes the loss itself, so its pinball losses are unlike. Tune each apart.")
     having = (one for one in candidates if scoring in one._figures())
     return next(having, estimator)._figure(scoring)
 

@@ -11,9 +11,12 @@ from dtrees.errors import InputError, Wording, noting_warnings
 from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed, whole
+from dtrees.estimators.saving import plain_parameters
+from dtrees.model.io.storage import within
 from dtrees.runtime.runner import Runner
 from dtrees.targets.target import Report
 from dtrees.training.announcing import announcing_compilation
+from dtrees.training.checkpoint import digest_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import run_fit
 from dtrees.training.reading import Request, read_table
@@ -58,7 +61,7 @@ def cross_validate(
     """
     scheme, model = scheme_of(cv), seeded(estimator)
     with model._runner() as runner:
-        rows = Rows.read(model, (X, y, sample_weight, groups, offset, order), runner)
+        rows = SharedTable.read(model, (X, y, sample_weight, groups, offset, order), runner)
         return rows.cross_validate(model, scheme, model.random_state)
 
 
@@ -80,16 +83,17 @@ def mean_of(folds: pd.DataFrame) -> Report:
 
 
 @dataclass(frozen=True)
-class Rows:
+class SharedTable:
     """An encoded table, for any estimators that would have encoded it alike."""
 
     request: Request
     table: EncodedTable
     warnings: list[str]
     runner: Runner
+    are_for_a_search: bool = False  # so that each fit's store is a subfolder
 
     @staticmethod
-    def read(estimator: Any, arguments: Sequence[Any], runner: Runner) -> "Rows":
+    def read(estimator: Any, arguments: Sequence[Any], runner: Runner) -> "SharedTable":
         """`arguments` are X, y, the weights, groups, offset and order."""
         with noting_warnings() as warnings, announcing_compilation(runner):
             request = estimator._request(*arguments)
@@ -98,12 +102,21 @@ class Rows:
                     "Folds by time would cut through groups. Leave out "
                     + Wording("order or groups.", "--order or --groups.")
                 )
-            return Rows(request, read_table(request, runner), warnings, runner)
+            return SharedTable(request, read_table(request, runner), warnings, runner)
 
-    def fit(self, estimator: Any, table: EncodedTable | None = None, **extras: Any) -> Any:
+    def fit(
+        self,
+        estimator: Any,
+        table: EncodedTable | None = None,
+        is_one_of_many: bool = False,
+        **extras: Any,
+    ) -> Any:
         """A fitted copy: on all rows, or on those of a fold."""
-        model, request = clone(estimator), self.request
-        request = request._replace(checkpoint=getattr(model, "checkpoint", None))
+        model = clone(estimator)
+        if getattr(model, "store", None) is not None and (is_one_of_many or self.are_for_a_search):
+            rows, parameters = (table or self.table).totals.checksum, plain_parameters(model, 0)
+            model.store = within(model.store, digest_of(parameters | {"rows": rows}))
+        request = model._destined(self.request)
         with noting_warnings() as warnings:
             train = model._trainer(request, **extras)
         if table is not None:
@@ -123,7 +136,7 @@ class Rows:
         with progress.stage("Cross-validating", scheme.n_folds) as advance:
             progress.hide_bars()
             for training, scored in folds_of(self.table, scheme, seed):
-                fitted = self.fit(model, training)._model
+                fitted = self.fit(model, training, is_one_of_many=True)._model
                 report = evaluate(fitted, scored, self.runner)
                 reports.append({name: report[name] for name in [*fitted.figures, *_COUNTS]})
                 advance(1)

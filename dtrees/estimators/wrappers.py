@@ -80,6 +80,9 @@ class Wrapper:
             zip(named, X.columns[positions_of(named, X, "An argument names")], strict=True)
         )
         values = [X[labels[one]] if is_column_name(one) else one for one in columns]
+        fitted = estimator_in(self.outer)._model
+        if known == fitted.schema.names and (fitted.schema.selection.dates or fitted.offset_name):
+            known = [*fitted.schema.selection.inputs, *filter(None, [fitted.offset_name])]
         if known:
             return [X.iloc[:, positions_of(known, X, "The model needs")], *values]
         return [X.drop(columns=list(labels.values())), *values]

@@ -18,7 +18,7 @@ from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner
 from dtrees.targets.curves import Curve
-from dtrees.training.scoring.evaluation import Rows, class_curves
+from dtrees.training.scoring.evaluation import Scorable, class_curves
 from dtrees.training.scoring.sampling import sample_predictions
 
 Curves = dict[str | None, Curve]  # by class, or under None for values
@@ -171,7 +171,7 @@ def stored_curves(fit: Fit) -> Curves:
     return {str(labels[output]): Curve(*sums) for output, *sums in stored}
 
 
-def curves_on(model: Model, rows: Rows, runner: Runner) -> Curves:
+def curves_on(model: Model, rows: Scorable, runner: Runner) -> Curves:
     """Those of values come from a sample."""
     if len(labels := model.target.labels):
         return {str(labels[output]): curve for output, curve in class_curves(model, rows, runner)}

@@ -16,6 +16,7 @@ from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_numbers, kind_of, read_iso_dates
 from dtrees.table.containers import as_table
+from dtrees.table.date_parts import part_names
 from dtrees.table.selection import has_labels, labels_of
 from dtrees.table.source import Source
 from dtrees.training.scoring.sampling import Sample, sample_rows, sample_table
@@ -92,11 +93,18 @@ class _Probe:
         self._model = self._model.with_offsets(self._sample.offsets)
 
     def grid(self, column: int, n_points: int) -> tuple[Any, Array]:
-        return _grid(self._model, self._sample, column, n_points)
+        labels, inputs = _grid(self._model, self._sample, column, n_points)
+        return labels, inputs[:, self._with_parts(column)]
+
+    def _with_parts(self, column: int) -> list[int]:
+        """Those of a date move with it."""
+        parts = part_names({self.names[column]} & self._model.schema.selection.dates.keys())
+        return [column, *(self.names.index(name) for name in parts if name in self.names)]
 
     def mean(self, columns: list[int], values: Any) -> Array:
         inputs = self._sample.inputs.copy()
-        inputs[:, columns] = values
+        for column, own in sorted(zip(columns, values, strict=True), key=lambda pair: pair[0]):
+            inputs[:, self._with_parts(column)] = own
         return np.average(self._model.outputs(inputs), axis=0, weights=self._sample.weights)
 
 
@@ -150,21 +158,23 @@ def _column_of(feature: Any, names: list[str]) -> int:
 
 
 def _grid(model: Model, sample: Sample, column: int, n_points: int) -> tuple[Any, Array]:
-    """Values of a column, and the model's inputs for them."""
+    """Values of a column, and for each the model's inputs of a row that has it."""
     is_present = sample.codes[:, column] != MISSING
     codes, kind = sample.codes[is_present, column], Kind(model.schema.kinds[column])
+    inputs = sample.inputs[is_present]
     if not len(codes):
         raise _only_gaps(model.schema.names[column])
     if column in model.schema.levels:
-        distinct, counts = np.unique(codes, return_counts=True)
-        codes = np.sort(distinct[np.argsort(-counts, kind="stable")[:n_points]])
+        _, rows, counts = np.unique(codes, return_index=True, return_counts=True)
+        rows = rows[np.sort(np.argsort(-counts, kind="stable")[:n_points])]
         by_code = wording.levels_by_code(model.schema, column)
-        return [by_code[code][0] + " and others" * bool(by_code[code][1:]) for code in codes], codes
+        levels = [by_code[code] for code in codes[rows]]
+        return [names[0] + " and others" * bool(names[1:]) for names in levels], inputs[rows]
     values = sample.values[column][is_present]
     if kind in (Kind.DATE, Kind.ZONED_DATE) and kind_of(values, "") == Kind.TEXT:
         values = read_iso_dates(values, kind == Kind.ZONED_DATE)
     numbers = as_numbers(values, kind)
-    rows, inputs = _spread(numbers, n_points), sample.inputs[is_present, column]
+    rows = _spread(numbers, n_points)
     return [wording.as_typed(number, kind) for number in numbers[rows]], inputs[rows]
 
 

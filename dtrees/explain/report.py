@@ -24,7 +24,7 @@ from dtrees.table.selection import has_labels, labels_of
 from dtrees.targets.curves import Curve
 from dtrees.targets.target import Report
 from dtrees.training.reading import align
-from dtrees.training.scoring.evaluation import Rows, evaluate
+from dtrees.training.scoring.evaluation import Scorable, evaluate
 from dtrees.training.scoring.oob_prediction import is_training_data
 from dtrees.training.scoring.sampling import sample_predictions
 
@@ -167,7 +167,7 @@ def _add_given_rows(
     pictures[f"Permutation importance {rows}"] = _picture(charts.importances, rises)
 
 
-def scores_on(model: Model, rows: Rows, runner: Runner) -> Scores:
+def scores_on(model: Model, rows: Scorable, runner: Runner) -> Scores:
     report = model.target.labelled(evaluate(model, rows, runner))
     return Scores(report, curve_charts.curves_on(model, rows, runner))
 

@@ -8,6 +8,7 @@ import pandas as pd
 from dtrees.estimators.functions import with_trees
 from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import TreeOutline
+from dtrees.model.stored_trees import StoredTrees
 
 
 @documented
@@ -31,7 +32,10 @@ def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
     >>> nodes["rule"].tolist(), nodes["impurity"].tolist()
     (['all rows', 'x0 <= 1.5', 'x0 > 1.5'], [0.5, 0.0, 0.0])
     """
-    n_trees = with_trees(model, "to_frame").trees.n_trees
+    fitted = with_trees(model, "to_frame")
+    n_trees = fitted.trees.n_trees
+    if tree is None and isinstance(fitted.trees, StoredTrees):
+        fitted.trees.check_room("to_frame without a tree", 30)
     outlines = {
         one: TreeOutline(model, one) for one in (range(n_trees) if tree is None else [tree])
     }

@@ -21,8 +21,8 @@ def attributions(model: Ensemble, codes: Array) -> Array:
     n_outputs = 1 if is_binary else model.leaf_target.n_outputs
     sums = np.zeros((n_turns, -(-n_rows // TILE_ROWS), n_columns + 1, n_outputs, TILE_ROWS))
     base = np.zeros((n_turns, n_outputs))
-    for index in range(model.trees.n_trees if n_rows else 0):
-        view, turn = model.view(index), index % n_turns
+    for index, view in enumerate(model.views() if n_rows else ()):
+        turn = index % n_turns
         values = np.zeros((len(view.children), n_outputs))
         values[view.leaves] = view.leaf_outputs[:, -n_outputs:]
         base[turn] += (values * view.weights[:, None]).sum(axis=0) / view.weights[0]

@@ -47,7 +47,7 @@ class Averaged(Ensemble):
 
     def score(self, block: Block) -> ScoreSums:
         scorer = self.scorer(is_out_of_bag=False)
-        return scorer.conclude(block, scorer.vote(block, self.trees))
+        return scorer.conclude(block, scorer.vote_all(block, self.trees))
 
     def first(self, n_rounds: int) -> Self:
         return replace(super().first(n_rounds), leaf_targets=None, leaf_errors=None)

@@ -88,6 +88,11 @@ class Model(ABC):
     def sizes(self) -> dict[str, int]:
         """The counts of its trees, leaves and rounds."""
 
+    @property
+    def rows_per_pass(self) -> int | None:
+        """How many it should be given at a time, if more than fit in cache."""
+        return None
+
     def without_bulk(self) -> Self:
         """Enough to read rows, and light to send."""
         return self

@@ -1,6 +1,7 @@
 """A fitted ensemble: all that prediction needs, and where it came from."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -10,6 +11,7 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.scorer import ScoreSums
+from dtrees.model.stored_trees import StoredTrees
 from dtrees.model.tree_view import TreeView
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
@@ -28,6 +30,7 @@ from dtrees.tree import (
 from dtrees.tree.nodes import column_of, cut_of, left_child
 
 _NODES_WORTH_A_COLUMN = 8
+_PASS_CELLS = 2**25
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Ensemble(Model):
 
     schema: Schema
     target: Target
-    trees: Trees
+    trees: Trees  # or `StoredTrees`, which have only their counts and methods
     origin: Origin
     baseline: Array  # a raw score for each output of the sum
 
@@ -72,6 +75,25 @@ class Ensemble(Model):
     def predictor(self) -> Predictor:
         return Predictor(self.trees, self.schema.layout, self.leaf_target.n_pure)
 
+    def predictors(self) -> Iterator[Predictor]:
+        """For all trees in order, as many at a time as are in memory."""
+        return (self.predictor._replace(trees=batch) for batch in self.trees.batches())
+
+    @property
+    def is_stored(self) -> bool:
+        return isinstance(self.trees, StoredTrees)
+
+    @property
+    def rows_per_pass(self) -> int | None:
+        """Each pass reads the whole store."""
+        width = max(len(self.schema.names), 8 * self.target.n_outputs, 32)
+        return max(1, _PASS_CELLS // width) if self.is_stored else None
+
+    def in_memory(self, purpose: str, n_copies: int = 2) -> Self:
+        if not isinstance(self.trees, StoredTrees):
+            return self
+        return replace(self, trees=self.trees.whole(purpose, n_copies))
+
     @property
     def trees_per_round(self) -> int:
         return len(self.baseline) // self.leaf_target.n_outputs
@@ -83,8 +105,9 @@ class Ensemble(Model):
     @cached_property
     def few_cuts(self) -> Cuts | None:
         """With few splits to a column, it is quicker to test each than to encode each column."""
-        nodes = self.trees.nodes
-        if len(nodes) > _NODES_WORTH_A_COLUMN * len(self.schema.names):
+        if self.is_stored or len(nodes := self.trees.nodes) > _NODES_WORTH_A_COLUMN * len(
+            self.schema.names
+        ):
             return None
         splits = nodes[left_child(nodes) > 0]
         return self.schema.cuts_at(column_of(splits), cut_of(splits))
@@ -100,12 +123,16 @@ class Ensemble(Model):
 
     def raw_scores(self, codes: Array) -> Array:
         sums = self.starting_scores(len(codes))
-        add_outputs(self.predictor, codes, sums)
+        for predictor in self.predictors() if len(codes) else ():
+            add_outputs(predictor, codes, sums)
         sums /= self.divisor
         return sums
 
     def leaves(self, codes: Array) -> Array:
-        return find_leaves(self.predictor, codes)
+        if not len(codes):  # as for the type of a lazy result, which should read no store
+            return np.empty((0, self.trees.n_trees), np.int64)
+        found = [find_leaves(predictor, codes) for predictor in self.predictors()]
+        return np.hstack(found) if found[1:] else found[0]
 
     @abstractmethod
     def score(self, block: Block) -> ScoreSums:
@@ -117,11 +144,15 @@ class Ensemble(Model):
 
     @property
     def sizes(self) -> dict[str, int]:
-        n_leaves = len(self.trees.leaf_weights)
+        n_leaves = self.trees.n_leaves
         return {"trees": self.trees.n_trees, "leaves": n_leaves, "rounds": self.n_rounds}
 
     def view(self, tree: int) -> TreeView:
         return TreeView(self.predictor._replace(trees=self.trees.one(tree)))
+
+    def views(self) -> Iterator[TreeView]:
+        for batch in self.trees.batches():
+            yield from map(replace(self, trees=batch).view, range(batch.n_trees))
 
     def first(self, n_rounds: int) -> Self:
         return replace(self, trees=self.trees.cut(0, n_rounds * self.trees_per_round))

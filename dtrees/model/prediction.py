@@ -129,8 +129,10 @@ def _predict_partition(
 
 def compute(model: Model, part: Part, output: Output, threads: int) -> Array:
     threads = max(1, min(threads, len(part) * model.steps_per_row // _FEWEST_STEPS_FOR_A_THREAD))
-    runs = list(part.chunks(run_rows(len(part), len(part.features), threads)))
-    if len(runs) == 1:
+    step = run_rows(len(part), len(part.features), threads)
+    if model.rows_per_pass:
+        step = min(model.rows_per_pass, max(1, -(-len(part) // threads)))
+    if len(runs := list(part.chunks(step))) == 1:
         return output.compute(model, part)
     pool = ThreadPoolExecutor(threads)
     try:

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,12 @@ class Scorer:
             longer = map(np.concatenate, zip(earlier[3:], by_tree, strict=True))
             votes = Votes(*map(np.copy, earlier[:3]), *longer)
         add_votes(self.predictor._replace(trees=trees), self.rows_of(block), Walk.allocate(), votes)
+        return votes
+
+    def vote_all(self, block: Block, trees: Trees) -> Votes:
+        votes: Any = None
+        for batch in trees.batches():
+            votes = self.vote(block, batch, votes)
         return votes
 
     def conclude(self, block: Block, votes: Votes) -> ScoreSums:

@@ -15,12 +15,14 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 
 from dtrees.errors import ClusterError, InputError
 from dtrees.redaction import safe_cause
 from dtrees.runtime.blame import is_our_task, refuse_if_unreadable
 from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, failed_task, workers_of
-from dtrees.runtime.runner import Call, Capacity, Graph, Handle, OnResult, Runner, Threads
+from dtrees.runtime.placing import balanced
+from dtrees.runtime.runner import Call, Capacity, Graph, Group, Handle, OnResult, Runner, Threads
 from dtrees.runtime.shipping import ship
 from dtrees.runtime.watch import Watch
 
@@ -33,7 +35,23 @@ def send(client: Any, graph: Graph, **options: Any) -> list[Any]:
     """The futures of its calls."""
     quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
     with _CONFIG_LOCK, dask.config.set(quiet):
-        return list(client.get(graph.tasks, graph.keys, sync=False, **options))
+        return list(client.get(_placed(graph), graph.keys, sync=False, **options))
+
+
+def _placed(graph: Graph) -> Any:
+    """Unbidden, the scheduler would often move a large input to a task."""
+    if not graph.homes:
+        return graph.tasks
+    by_home: dict[str | None, dict[Any, Any]] = {}
+    for key, task in graph.tasks.items():
+        by_home.setdefault(graph.homes.get(key), {})[key] = task
+    layers: dict[str, Any] = {
+        f"at-{home}": MaterializedLayer(
+            tasks, home and {"workers": [home], "allow_other_workers": True}
+        )
+        for home, tasks in by_home.items()
+    }
+    return HighLevelGraph(layers, {name: set() for name in layers})
 
 
 def refuse_if_asynchronous(client: Any) -> None:
@@ -103,10 +121,32 @@ class Cluster(Runner):
         return futures
 
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
-        indices = {future: index for index, future in enumerate(self.keep(calls))}
+        self._fetch({future: index for index, future in enumerate(self.keep(calls))}, on_result)
+
+    def fetch(self, handles: Sequence[Handle], on_result: OnResult) -> None:
+        self._fetch({future: index for index, future in enumerate(handles)}, on_result)
+
+    def _fetch(self, indices: dict[Any, int], on_result: OnResult) -> None:
         for batch in self._as_completed(indices).batches():
             for future, result in zip(batch, self._results(batch), strict=True):
                 on_result(indices.pop(future), result)
+
+    def homes(self) -> list[str | None]:
+        workers = workers_of(self.client).items()
+        running = {home: one["nthreads"] for home, one in workers if one["status"] == "running"}
+        return [home for home in sorted(running) for _ in range(running[home])] or [None]
+
+    def settled(self, handles: list[Handle], sizes: list[int]) -> list[tuple[Handle, str | None]]:
+        for future in self._as_completed(handles):
+            if future.status != "finished":
+                self._results([future])  # which raises
+        holders = {str(key): homes for key, homes in self.client.who_has(handles).items()}
+        held = [holders.get(str(handle.key), ()) for handle in handles]
+        homes = balanced(held, sizes, self.homes())
+        moving = [index for index, home in enumerate(homes) if home and home not in held[index]]
+        copies = self.keep([(_only, Group([handles[index]], homes[index])) for index in moving])
+        moved = dict(zip(moving, copies, strict=True))
+        return [(moved.get(index, handles[index]), home) for index, home in enumerate(homes)]
 
     def spread(self, calls: Sequence[Call], on_result: Callable[[int, Any, Handle], None]) -> None:
         """Hand the calls out to whichever workers are free, those that join later too.
@@ -202,6 +242,10 @@ def explain_failure(error: BaseException) -> str | None:
             "each other and have room in their local folders, or use larger workers."
         )
     return None
+
+
+def _only(values: list[Any]) -> Any:
+    return values[0]
 
 
 def _shared(value: Any) -> Any:

@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
+from dask.utils import format_bytes
 
+from dtrees.errors import InputError
+from dtrees.runtime import config
+
+_USABLE_SHARE = 0.8
 _MEMBERSHIPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")  # the last is version 1's
 
@@ -35,3 +40,18 @@ def _control_groups() -> Iterator[Path]:
             if not controllers or "memory" in controllers.split(","):
                 group = Path(name.lstrip("/"))
                 yield from (_GROUPS / controllers / one for one in (group, *group.parents))
+
+
+def room_for_a_model() -> int:
+    return config.client_memory() or int(free_memory() * _USABLE_SHARE)
+
+
+def check_room(n_bytes: float, subject: str, advice: str, room: int | None = None) -> None:
+    if n_bytes > (room := room or room_for_a_model()):
+        raise InputError(
+            f"{subject} would take about {format_bytes(int(n_bytes))}, but the client has "
+            f"{format_bytes(room)} for it. "
+            + advice
+            + " If the client has more room than that, say so "
+            "in Dask's setting dtrees.client-memory."
+        )

@@ -34,6 +34,14 @@ class Many(list[Any]):
     """A list as an argument, whose items are resolved."""
 
 
+class Group(Many):
+    """The same, for a call that should run on this worker while it lives."""
+
+    def __init__(self, items: Iterable[Any], home: str | None) -> None:
+        super().__init__(items)
+        self.home = home
+
+
 class Step:
     """A call as an argument. It runs once, as a task of its own, however many calls use it."""
 
@@ -50,6 +58,7 @@ class Graph:
         self._token, self._number = token or uuid.uuid4().hex, number
         self._steps: dict[Step, TaskRef] = {}
         self._layers: set[int] = set()
+        self.homes: dict[Any, str] = {}  # of the tasks that have one
         self._unresolved: list[tuple[Any, Call]] = []  # a queue, as chains of steps may be long
         self.keys = [self._add(call) for call in calls]
         for key, (function, *arguments) in self._unresolved:
@@ -64,6 +73,8 @@ class Graph:
         name = getattr(call[0], "__name__", "task").strip("_")
         key = f"dtrees-{name}-{self._token}", self._number, len(self._unresolved)
         self._unresolved.append((key, call))
+        if home := home_of(call):
+            self.homes[key] = home
         return key
 
     def _resolve(self, argument: Any) -> Any:
@@ -80,6 +91,10 @@ class Graph:
                     self._layers.add(id(layer))
                     self.tasks.update(layer)
         return TaskRef(argument.key) if isinstance(argument, Delayed | TaskRef) else argument
+
+
+def home_of(call: Call) -> str | None:
+    return next((one.home for one in call if isinstance(one, Group)), None)
 
 
 class Capacity(NamedTuple):
@@ -124,6 +139,19 @@ class Runner(ABC):
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
         """Pass each call's index and result to `on_result`, in any order."""
 
+    def fetch(self, handles: Sequence[Handle], on_result: OnResult) -> None:
+        """As `run`, for results that are kept."""
+        for index, value in enumerate(handles):
+            on_result(index, value)
+
+    def homes(self) -> list[str | None]:
+        """The worker of each thread."""
+        return [None] * self.n_threads
+
+    def settled(self, handles: list[Handle], sizes: list[int]) -> list[tuple[Handle, str | None]]:
+        """Each with its worker. Some are copied from workers that have more than their share."""
+        return [(handle, None) for handle in handles]
+
     def spread(self, calls: Sequence[Call], on_result: Callable[[int, Any, Handle], None]) -> None:
         """As `run`, for calls that share a large input. `on_result` also gets a handle."""
         self.run(calls, lambda index, result: on_result(index, result, result))
@@ -132,12 +160,12 @@ class Runner(ABC):
         """The results, in order."""
         return self._gather(calls, stage, [1] * len(calls))
 
-    def total(self, calls: Sequence[Call], stage: str = "") -> Any:
-        """The sum of the results, in order. Only a few partial sums reach the caller."""
+    def total(self, calls: Sequence[Call], stage: str = "", most_parts: int = 2 * _FAN_IN) -> Any:
+        """The sum of the results, in order. Only so many partial sums reach the caller."""
         sizes = [1] * len(calls)
-        while len(calls) > 2 * _FAN_IN:
+        while len(calls) > most_parts:
             groups = [slice(start, start + _FAN_IN) for start in range(0, len(calls), _FAN_IN)]
-            calls = [(total, Many(Step(*call) for call in calls[group])) for group in groups]
+            calls = [_summed(calls[group]) for group in groups]
             sizes = [sum(sizes[group]) for group in groups]
         return total(self._gather(calls, stage, sizes))
 
@@ -153,6 +181,10 @@ class Runner(ABC):
 
             self.run(calls, on_result)
         return results
+
+
+def _summed(calls: Sequence[Call]) -> Call:
+    return total, Group((Step(*call) for call in calls), home_of(calls[0]))
 
 
 class Threads(Runner):

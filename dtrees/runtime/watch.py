@@ -12,7 +12,7 @@ from dtrees.runtime.dask_internals import SHUFFLE_TASKS, workers_of
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.shipping import Inspection
 
-_INTERVAL_SECONDS = 1.0
+_INTERVAL_SECONDS = 1.0, 10.0
 _PAUSE_SECONDS = 60.0  # spilling to disk ends a pause sooner
 
 
@@ -33,7 +33,9 @@ class Watch:
         self._stopped.set()
 
     def _watch(self) -> None:
-        while not self._stopped.wait(_INTERVAL_SECONDS):
+        start, (shortest, longest) = time.monotonic(), _INTERVAL_SECONDS
+        # Ever more rarely, as each look costs the scheduler a report on every worker.
+        while not self._stopped.wait(min(shortest + (time.monotonic() - start) / 20, longest)):
             # A closed client fails the call by itself.
             with contextlib.suppress(Exception):
                 try:

@@ -104,8 +104,6 @@ def read_times(chunk: Part) -> Array:
         return np.empty(0)
     column = as_series(chunk.order)
     refuse_gaps(gaps_in(column), chunk, _ORDER)
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
-        return column.cat.codes.to_numpy(float)
     if (kind := kind_of(column, _ORDER)) == Kind.TEXT:
         raise InputError(_ORDER + " holds text. Convert it to dates or numbers.")
     return np.nan_to_num(as_numbers(column, kind))

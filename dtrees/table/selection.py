@@ -13,6 +13,8 @@ from dtrees.table import rasters
 from dtrees.table.date_parts import Dates, dates_among, part_names, with_parts
 from dtrees.tree.nodes import MAX_COLUMNS
 
+_IF_IGNORED = "For the parts of an ignored date, name it in date_parts."
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -129,7 +131,7 @@ def _dates_in(table: Any, chosen: Any, features: list[int]) -> Dates:
     dates = dates_among({labels[position]: table[table.columns[position]] for position in wanted})
     advice = "Convert text with pandas.to_datetime."
     if is_flag and not dates:
-        warn(f"date_parts=True has no effect, as no feature holds dates. {advice}")
+        warn(f"date_parts=True has no effect, as no feature holds dates. {advice} {_IF_IGNORED}")
     if not is_flag and (others := [labels[at] for at in wanted if labels[at] not in dates]):
         raise InputError(f"date_parts names {listing(others)}, which holds no dates. {advice}")
     if taken := [name for name in part_names(dates) if name in labels]:

@@ -73,6 +73,7 @@ class Source:
     lengths: list[int] = field(default_factory=list)  # known once measured
     has_rows_to_drop: bool = False  # those with a gap in the target, once the columns are aligned
     undropped: "Source | None" = None  # with those rows
+    call_rows: int | None = None  # of a source in memory, if not as many as fit in cache
 
     @staticmethod
     def of(
@@ -139,7 +140,9 @@ class Source:
         for name, (role, pieces, position, _) in self.columns.items():
             columns[name] = Column(role, kept(pieces) if position is None else partitions, position)
         table = self.table if self.is_lazy else partitions[0]
-        return Source(table, self.features, partitions, columns, undropped=self)
+        return Source(
+            table, self.features, partitions, columns, undropped=self, call_rows=self.call_rows
+        )
 
     def as_stated(self) -> "Source | None":
         """Measured without a reading, if X and its columns know their partitions' lengths."""
@@ -153,7 +156,7 @@ class Source:
         A source that is not measured must be `is_aligned`, and its parts all start at row 0.
         """
         if not self.is_lazy:
-            return [(function, chunk, *arguments) for chunk in self.whole().chunks()]
+            return [(function, chunk, *arguments) for chunk in self.whole().chunks(self.call_rows)]
         positions = {name: column.position for name, column in self.columns.items()}
         first_rows = list(itertools.accumulate(self.lengths, initial=0))
         calls = []

@@ -10,7 +10,6 @@ import contextlib
 import hashlib
 import json
 import math
-import os
 import re
 import time
 from collections import Counter
@@ -21,7 +20,15 @@ from dtrees.errors import InputError, warn
 from dtrees.model.io import container
 from dtrees.model.io.container import NewerFormatError
 from dtrees.model.io.format import pack_batch, unpack_batch
-from dtrees.model.io.storage import Location, StoreError, check_writable, locate, reaching, shown
+from dtrees.model.io.storage import (
+    Location,
+    StoreError,
+    check_writable,
+    make_folder,
+    names_in,
+    shown,
+    within,
+)
 from dtrees.redaction import quoted, safe_cause
 from dtrees.targets.target import Target
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
@@ -30,27 +37,31 @@ _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.trees")
 _REST = 10  # after a write has failed, none is tried for so many times as long as it took
 
 
-def prepare_folder(folder: Location) -> None:
+def prepare_folder(folder: Location, parameter: str = "checkpoint") -> None:
     """Fails before the fit, and not after its first trees."""
     try:
-        _make_folder(folder)
-        check_writable(_within(folder, "probe"))
+        make_folder(folder)
+        check_writable(within(folder, "probe"))
     except OSError as error:
         raise InputError(
-            f"Cannot write checkpoints to {shown(folder)}: {error.strerror or error}. "
-            "Set checkpoint to a folder that this process may write to."
+            f"Cannot write {'checkpoints' if parameter == 'checkpoint' else 'trees'} to "
+            f"{shown(folder)}: {error.strerror or error}. "
+            f"Set {parameter} to a folder that this process may write to."
         ) from safe_cause(error)
+
+
+def digest_of(identity: dict[str, Any]) -> str:
+    text = json.dumps(identity, sort_keys=True, default=lambda numbers: numbers.tolist())
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
 class Checkpoint:
     def __init__(self, folder: Location, identity: dict[str, Any], has_new_codes: bool) -> None:
         """`has_new_codes`: whether format version 1 would have encoded the rows otherwise."""
-        text = json.dumps(identity, sort_keys=True, default=lambda numbers: numbers.tolist())
-        digest = hashlib.sha256(text.encode()).hexdigest()
-        self._folder = _within(folder, digest[:20] + "-2" * has_new_codes)
+        self._folder = within(folder, digest_of(identity) + "-2" * has_new_codes)
         self._warned: set[str] = set()
         self._next_write_at = -math.inf
-        found = (_NAME.fullmatch(name.rpartition("/")[2]) for name in self._list())
+        found = (_NAME.fullmatch(name) for name in self._list())
         self._batches = sorted(tuple(map(int, match.groups())) for match in found if match)
         self._holds_trees = bool(self._batches)
 
@@ -91,7 +102,7 @@ class Checkpoint:
         if (start := time.monotonic()) < self._next_write_at:
             return
         try:
-            if _make_folder(self._folder) and self._holds_trees:
+            if make_folder(self._folder) and self._holds_trees:
                 self._warn(
                     "was deleted during the fit, which goes on",
                     "It is made again, but lacks the earlier trees.",
@@ -109,7 +120,7 @@ class Checkpoint:
 
     def _list(self) -> list[str]:
         try:
-            return _names_in(self._folder)
+            return names_in(self._folder)
         except Exception as error:
             self._warn_of_reading(error)
         return []
@@ -123,34 +134,14 @@ class Checkpoint:
             warn(f"The checkpoint in {shown(self._folder)} {fault}. {details}")
 
     def _path(self, seed: int, first: int, count: int) -> str:
-        return _within(self._folder, f"{seed}-{first}-{count}.trees")
+        return within(self._folder, f"{seed}-{first}-{count}.trees")
 
 
 def may_hold_version_1(folder: Location) -> bool:
     with contextlib.suppress(Exception):  # of which the fit's own checkpoint warns
-        return any(re.search(r"/[0-9a-f]{20}/?$", name) for name in _names_in(folder))
+        return any(re.fullmatch("[0-9a-f]{20}", name) for name in names_in(folder))
     return False
-
-
-def _names_in(folder: Location) -> list[str]:
-    with reaching(folder) as (files, path), contextlib.suppress(FileNotFoundError):
-        files.invalidate_cache(path)
-        return files.ls(path, detail=False)
-    return []
-
-
-def _make_folder(folder: Location) -> bool:
-    """Whether it had to be made."""
-    files, path = locate(folder)
-    # An object store has no folders, and would make a misspelt bucket.
-    if is_missing := not (files.async_impl or files.isdir(path)):
-        files.makedirs(path, exist_ok=True)
-    return is_missing
 
 
 def _cause(error: Exception) -> str:
     return f"Cause: {quoted(getattr(error, 'strerror', None) or error)}"
-
-
-def _within(folder: Location, name: str) -> str:
-    return f"{os.fspath(folder).rstrip('/')}/{name}"

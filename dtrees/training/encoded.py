@@ -10,11 +10,14 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Origin
 from dtrees.model.prediction import run_rows
-from dtrees.runtime.runner import Handle, Many, Runner
+from dtrees.runtime.placing import in_groups
+from dtrees.runtime.runner import Group, Handle, Many, Runner
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
 from dtrees.targets.totals import Totals
 from dtrees.tree import Block, Sampling
+
+_GROUP_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,35 @@ class EncodedTable:
     def origin(self, seed: int, sampling: Sampling) -> Origin:
         return Origin(seed, self.n_rows, self.totals.checksum, sampling, self.target_name)
 
-    def runs(self, width: int) -> Iterator[tuple[Handle, tuple[int, int]]]:
+    def runs(
+        self, width: int, most_rows: int | None = None
+    ) -> Iterator[tuple[Handle, tuple[int, int]]]:
         """Blocks with ranges of their rows, which fit in cache and keep all threads busy."""
         threads_per_block = -(-self.runner.n_threads // len(self.blocks))
         for block, length in zip(self.blocks, self.lengths, strict=True):
-            step = run_rows(length, width, threads_per_block)
+            step = most_rows or run_rows(length, width, threads_per_block)
             yield from ((block, (start, start + step)) for start in range(0, length, step))
 
-    def total(self, function: Callable[..., Any], *arguments: Any, stage: str = "") -> Any:
+    def total(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        stage: str = "",
+        most_rows: int | None = None,
+    ) -> Any:
         """The sum of `function(block, *arguments)` over the runs."""
         shared = self.runner.share(arguments)
-        runs = self.runs(len(self.schema.names))
+        runs = self.runs(len(self.schema.names), most_rows)
         return self.runner.total([(_on_run, function, *run, shared) for run in runs], stage)
+
+    def in_groups(self, state_per_row: int = 0) -> list[Group]:
+        """The blocks by worker, as many to a group as one task should take."""
+        runner = self.runner
+        memory = min(worker.memory // worker.threads for worker in runner.capacities())
+        most_rows = max(1, min(memory // 8, _GROUP_BYTES) // (self.row_bytes + state_per_row))
+        blocks, homes = zip(*runner.settled(self.blocks, self.lengths), strict=True)
+        groups = in_groups(homes, self.lengths, runner.homes(), most_rows)
+        return [Group((blocks[index] for index in group), homes[group[0]]) for group in groups]
 
     def split(self, most_rows: int) -> "EncodedTable":
         """With the longer blocks cut up."""

@@ -4,18 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from dask.utils import format_bytes
 
-from dtrees.errors import InputError
-from dtrees.runtime import config
-from dtrees.runtime.memory import free_memory
+from dtrees.errors import Wording
+from dtrees.runtime.memory import check_room, room_for_a_model
 from dtrees.runtime.progress import Advance
-from dtrees.runtime.runner import Handle, Many, Runner
+from dtrees.runtime.runner import Call, Handle, Many, Runner
 from dtrees.tree import Trees
 
 _BUNDLE_BYTES = 2**26
+_OR_A_STORE = " Or give a forest a " + Wording("store=.", "--store.")
 _DRAFT_COPIES = 3  # the subtrees, their graft, and the renumbered tree
-_USABLE_SHARE = 0.8
+_BATCH_ROWS = 2**23  # the most that a batch of trees visits, which takes a few seconds
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,8 @@ class _Batch:
 
 
 class FinishedTrees:
+    batch_rows = _BATCH_ROWS
+
     def __init__(self, n_trees: int, advance: Advance) -> None:
         self.n_trees, self._advance = n_trees, advance
         self.on_new: Callable[[int, Trees], None] = lambda first, trees: None
@@ -32,12 +33,16 @@ class FinishedTrees:
         self._batches: dict[int, _Batch] = {}  # by the index of the first tree
         self._is_held = np.zeros(n_trees, bool)
         self._n_held = self._bytes_held = 0
-        self._room = config.client_memory() or int(free_memory() * _USABLE_SHARE)
+        self._room = room_for_a_model()
 
     def missing(self, start: int = 0, stop: int | None = None) -> list[range]:
         """The runs of trees that are still to be grown."""
         bounds = np.flatnonzero(np.diff(self._is_held[start:stop], prepend=True, append=True))
         return [range(*pair) for pair in (start + bounds).reshape(-1, 2).tolist()]
+
+    def keeping(self, first: int, call: Call) -> Call:
+        """A call that gives trees, as one whose result `add` takes."""
+        return call
 
     def add(self, first: int, trees: Trees, handle: Handle | None = None) -> None:
         self.on_new(first, trees)
@@ -59,16 +64,11 @@ class FinishedTrees:
         self._advance(batch.trees.n_trees)
         if self._n_held < self.n_trees:
             forest_bytes = self._bytes_held / self._n_held * self.n_trees
-            self._check_room(forest_bytes, f"A model of {self.n_trees:,} trees")
+            self._check_room(forest_bytes, f"A model of {self.n_trees:,} trees", _OR_A_STORE)
 
-    def _check_room(self, n_bytes: float, subject: str) -> None:
-        if n_bytes > self._room:
-            raise InputError(
-                f"{subject} would take about {format_bytes(int(n_bytes))}, but the client has "
-                f"{format_bytes(self._room)} for it. Raise min_samples_leaf, set max_depth or "
-                "max_leaf_nodes, or lower n_estimators. If the client has more "
-                "room than that, say so in Dask's setting dtrees.client-memory."
-            )
+    def _check_room(self, n_bytes: float, subject: str, more_advice: str = "") -> None:
+        advice = "Raise min_samples_leaf, set max_depth or max_leaf_nodes, or lower n_estimators."
+        check_room(n_bytes, subject, advice + more_advice, self._room)
 
     def bundles(self, runner: Runner) -> list[Handle]:
         """All trees on the cluster, in order, in pieces of a size that a task can take."""

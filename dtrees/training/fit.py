@@ -12,6 +12,7 @@ from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.dates import warn_of_dates
 from dtrees.training.encoded import EncodedTable
+from dtrees.training.forest.store import write_index
 from dtrees.training.reading import Request, read_table
 
 Trainer = Callable[[EncodedTable, Runner], Fit]
@@ -26,10 +27,16 @@ def run_fit(
     """
     if request.checkpoint is not None:
         prepare_folder(request.checkpoint)
+    if request.store is not None:
+        prepare_folder(request.store, "store")
     with noting_warnings() as warnings, announcing_compilation(runner):
         fit = train(table or read_table(request, runner), runner)
         warn_of_dates(fit.model)
     if request.source.undropped and fit.oob_outputs is not None:
         target = request.source.undropped.whole().target
         fit = replace(fit, oob_outputs=with_gaps(fit.oob_outputs, has_value(target, None)))
-    return replace(fit, warnings=warnings)
+    fit = replace(fit, warnings=warnings)
+    if request.store is not None:  # here, since a job's client may never come back
+        estimator, parameters = request.described
+        write_index(replace(fit, parameters=parameters), estimator)
+    return fit

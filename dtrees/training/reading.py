@@ -48,8 +48,10 @@ class Request(NamedTuple):
     target_kind: type[Target]
     max_bins: int
     target_name: str | None
-    checkpoint: Any  # where the trees will go
     offset_name: str | None = None  # as in `Model`
+    checkpoint: Any = None
+    store: str | None = None
+    described: Any = None  # for the store: the estimator's name and parameters
     max_levels: int | None = None  # of a category, if not `max_bins`
     wants_bin_values: bool = False
     keeps_values: bool = False  # in the blocks, beside the codes

@@ -16,7 +16,7 @@ _GROWER_BYTES_PER_ROW = 80  # the bag, its candidates' codes, and the nodes of a
 _IN_BAG_SHARE = 0.64
 _BUCKET_SHARE = 0.15  # of a worker's memory, for all its threads
 _BUCKET_ROWS = range(2**15, 2**21)  # smaller ones waste tasks, and larger ones the cache
-_BLOCK_BYTES = 2**25
+_BLOCK_BYTES, _FEWEST_ROWS_TO_CUT = 2**25, 2**14
 
 
 class ShardSizes(NamedTuple):
@@ -27,7 +27,7 @@ class ShardSizes(NamedTuple):
 def arrange(wanted: str, table: EncodedTable, runner: Runner) -> tuple[str, EncodedTable]:
     """A forest's strategy, and the table in the blocks that suit it."""
     strategy = choose_strategy(wanted, table, runner)
-    return strategy, in_blocks_for_sharding(table) if strategy == "sharded" else table
+    return strategy, in_blocks_for_sharding(table, runner) if strategy == "sharded" else table
 
 
 def choose_strategy(
@@ -63,11 +63,14 @@ def _replicated_bytes(table: EncodedTable, worker: Capacity, state_per_row: int 
     return int((_IDLE_BYTES + held) / _USABLE_SHARE)
 
 
-def in_blocks_for_sharding(table: EncodedTable, state_per_row: int = 0) -> EncodedTable:
-    most_rows = max(
-        1, min(_BLOCK_BYTES // table.row_bytes, 2 * _BLOCK_BYTES // (state_per_row + 1))
-    )
-    return table.split(most_rows).joined(min(most_rows // 8, config.subtree_rows() or most_rows))
+def in_blocks_for_sharding(
+    table: EncodedTable, runner: Runner, state_per_row: int = 0
+) -> EncodedTable:
+    """Neither too long to share out evenly, nor so short that each call's own cost tells."""
+    share = max(-(-table.n_rows // runner.n_threads), _FEWEST_ROWS_TO_CUT)
+    most_rows = min(_BLOCK_BYTES // table.row_bytes, 2 * _BLOCK_BYTES // (state_per_row + 1), share)
+    fewest_rows = min(most_rows // 8, _FEWEST_ROWS_TO_CUT, config.subtree_rows() or most_rows)
+    return table.split(max(1, most_rows)).joined(fewest_rows)
 
 
 def shard_sizes(table: EncodedTable, n_trees: int, runner: Runner) -> ShardSizes:

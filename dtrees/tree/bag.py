@@ -20,6 +20,7 @@ SAMPLE = np.dtype([("row", np.uint32), ("weight", np.uint32), ("target", np.floa
 MAX_RATE = 2.0
 MAX_COUNT = 15
 _FOLD_MASK = 7
+ALL_ROWS = np.empty(0, np.uint32)
 
 
 class Sampling(NamedTuple):
@@ -38,6 +39,7 @@ class _Rows(NamedTuple):
     weights: Array
     groups: Array
     first_row: int
+    among: Array  # the rows to consider, or empty for all
 
 
 class _Odds(NamedTuple):
@@ -53,13 +55,15 @@ def bag_buffer(block: Block) -> Array:
     return np.empty(len(block) + 1, SAMPLE)
 
 
-def draw_bag(block: Block, sampling: Sampling, key: int, buffer: Array | None = None) -> Array:
-    """The samples of a block's rows in one bag.
+def draw_bag(
+    block: Block, sampling: Sampling, key: int, buffer: Array | None = None, among: Array = ALL_ROWS
+) -> Array:
+    """The samples of a block's rows in one bag, or of those that `among` lists.
 
     Sharing this block's `bag_buffer` spares paging in a new one. Each bag then overwrites the last.
     """
     samples = bag_buffer(block) if buffer is None else buffer
-    rows = _Rows(block.targets, block.weights, block.groups, block.first_row)
+    rows = _Rows(block.targets, block.weights, block.groups, block.first_row, among)
     return samples[: _draw_bag(rows, sampling, key, samples)]
 
 
@@ -126,13 +130,14 @@ def _poisson(draw: float, odds: _Odds) -> int:
 
 @kernel
 def _draw_bag(rows: _Rows, sampling: Sampling, key: int, samples: Array) -> int:
-    targets, weights, groups, first_row = rows
+    targets, weights, groups, first_row, among = rows
     is_weighted = len(weights) + len(sampling.class_weights) > 0
     draws_by_weight = sampling.bootstrap and not sampling.group_rate
     n_samples = draw_weight = 0
     odds = _Odds(0.0, (1.0, 1.0, 1.0, 1.0), 0.0)
-    for row in range(len(targets)):
-        if is_weighted or row == 0:
+    for place in range(len(among) or len(targets)):
+        row = int64(among[place]) if len(among) else place
+        if is_weighted or place == 0:
             expected = _expected_count(targets, weights, row, sampling)
             odds = _poisson_odds(_rate(expected, sampling) if expected else 0.0)
             share = max(1.0, expected / MAX_RATE) if draws_by_weight else expected
@@ -147,7 +152,7 @@ def _draw_bag(rows: _Rows, sampling: Sampling, key: int, samples: Array) -> int:
         sample = samples[at(n_samples)]
         sample.row = row
         sample.weight = count * draw_weight
-        sample.target = targets[row]
+        sample.target = targets[at(row)]
         n_samples += count > 0
     return n_samples
 

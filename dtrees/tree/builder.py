@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtrees.kernels import Array, named_key
-from dtrees.tree.bag import Sampling, draw_bag, fold_key
+from dtrees.tree.bag import ALL_ROWS, Sampling, draw_bag, fold_key
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.cart_rule import CartRule
 from dtrees.tree.grow.depth_first import grow
@@ -93,9 +93,11 @@ class Builder:
         ranks = rank_levels(sums, n_rows, self.layout, rules)
         return TreePlan(named_key(self.seed, "root", index), bag_key, rules, ranks, factors)
 
-    def draw_again(self, block: Block, plan: TreePlan, buffer: Array | None = None) -> Array:
+    def draw_again(
+        self, block: Block, plan: TreePlan, buffer: Array, among: Array = ALL_ROWS
+    ) -> Array:
         """A block's share of a planned tree's samples."""
-        return _balanced(draw_bag(block, self.sampling, plan.bag_key, buffer), plan)
+        return _balanced(draw_bag(block, self.sampling, plan.bag_key, buffer, among), plan)
 
     def finish(self, draft: Draft, plan: TreePlan, rows: range) -> Trees:
         rules = plan.rules

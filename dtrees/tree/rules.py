@@ -43,6 +43,9 @@ class Block:
         arrays = {name: getattr(self, name)[start:stop] for name in _BY_ROW}
         return Block(first_row=self.first_row + start, **arrays)
 
+    def runs(self, n_rows: int) -> "list[Block]":
+        return [self.cut(start, start + n_rows) for start in range(0, len(self), n_rows)]
+
     def take(self, is_taken: Array, first_row: int) -> "Block":
         """A copy of some rows, as a block of another table."""
         arrays = {name: getattr(self, name) for name in _BY_ROW}

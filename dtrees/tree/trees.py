@@ -57,6 +57,14 @@ class Trees(NamedTuple):
         return sum(array.nbytes for array in self)
 
     @property
+    def n_leaves(self) -> int:
+        return len(self.leaf_weights)
+
+    def batches(self) -> "Iterable[Trees]":
+        """As many at a time as are in memory, which for these is all."""
+        return [self]
+
+    @property
     def lengths(self) -> list[int]:
         """What `starts` implies for each of the other arrays."""
         return [*(self.starts[-1, part] for part in _PARTS), self.n_trees, self.n_trees]

@@ -13,6 +13,7 @@ import xgboost
 from scipy.special import expit, huber
 from sklearn import metrics
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.pipeline import make_pipeline
 
 import dtrees
 from dtrees import GradientBoostingClassifier, GradientBoostingRegressor, InputError
@@ -159,3 +160,19 @@ def test_a_function_as_loss_stops_early_by_a_figure(on_cluster):
     assert model.set_params(scoring="rmse").fit(X, COUNTS).n_iter_ < 100
     with pytest.raises(InputError, match="must return a pair"):
         model.set_params(loss=lambda y, raw: raw - y).fit(X, COUNTS)
+
+
+def test_tweedies_steps_do_not_overshoot_near_poisson():
+    y = np.where(X["a"] > 0.98, 1000.0, COUNTS)
+    model = GradientBoostingRegressor(5, loss="tweedie", power=1.01, learning_rate=0.3).fit(X, y)
+    assert (np.diff(model.train_score_) > 0).all()
+
+
+def test_a_pipeline_passes_on_a_named_offset(priced):
+    expected = dtrees.evaluate(priced, CLAIMS, "y")["loss"]
+    assert dtrees.evaluate(make_pipeline(priced), CLAIMS, "y")["loss"] == expected
+    rises = dtrees.permutation_importance(priced, CLAIMS, "y", scoring="loss")["mean"]
+    shuffled = CLAIMS.assign(a=X["a"].to_numpy()[::-1])
+    assert rises["a"] == pytest.approx(
+        dtrees.evaluate(priced, shuffled, "y")["loss"] - expected, 0.1
+    )

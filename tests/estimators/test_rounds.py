@@ -1,5 +1,6 @@
 """The best round, callbacks, and how levels are held back."""
 
+import copy
 import pickle
 import shutil
 
@@ -89,3 +90,26 @@ def test_a_fit_says_how_to_resume_a_checkpoint_of_version_1(name, advice, tmp_pa
     model = booster_for(name, max_depth=3, max_bins=16, checkpoint=tmp_path / "folder")
     with pytest.warns(dtrees.DataWarning, match=advice):
         model.set_params(random_state=7).fit(recording.rows()[[*recording.FEATURES, name]], name)
+
+
+def test_functions_outlive_copies_and_folds():
+    class Counter(list):
+        def __call__(self, number, figures):
+            self.append(figures["train_accuracy"])
+
+    model = booster_for("two", 2, callback=Counter(), scoring="accuracy")
+    dtrees.cross_validate(model, TABLE, "y", 3)
+    assert len(model.callback) == 6
+    assert copy.deepcopy(model.fit(TABLE, "y")).callback == model.callback
+
+
+def test_settings_that_cannot_act_are_named():
+    with pytest.warns(dtrees.DataWarning, match="only the training rows to watch"):
+        model = booster_for("two", 2, keep_best=True).fit(TABLE, "y")
+    with pytest.raises(InputError, match="monotonic_cst has changed"):
+        model.set_params(n_estimators=3, warm_start=True, monotonic_cst={"size": -1}).fit(
+            TABLE, "y"
+        )
+    flat = GradientBoostingRegressor(2, loss=lambda y, raw: (np.sign(raw - y), 0))
+    with pytest.warns(dtrees.DataWarning, match="hessians above 0"):
+        flat.fit(TABLE, "count")

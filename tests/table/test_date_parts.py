@@ -69,3 +69,8 @@ def test_what_holds_no_dates_is_named():
         fit(Y)
     with pytest.raises(InputError, match="already has"):
         fit(pd.DataFrame({"at": TIMES, "at.day": 1}))
+
+
+def test_partial_dependence_moves_the_parts_with_their_date():
+    means = dtrees.partial_dependence(model := fit(TIMES), {"at": TIMES}, "at")
+    np.testing.assert_allclose(means["prediction"], model.predict({"at": means.index}))

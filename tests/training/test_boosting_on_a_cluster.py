@@ -75,3 +75,15 @@ def test_sharded_rounds_leave_nothing_behind_on_the_scheduler(cluster):
     before = cluster.run_on_scheduler(count_groups)
     fit("two", "sharded", cluster, n_rounds=100)
     assert cluster.run_on_scheduler(count_groups) - before < 150
+
+
+@pytest.mark.parametrize("n_together", [1, 2])
+def test_a_rounds_trees_may_grow_in_batches(monkeypatch, n_together):
+    monkeypatch.setattr("dtrees.training.boosting.sharing._count_together", lambda *_: n_together)
+    assert_same_model(fit("many", "sharded"), fit("many"))
+
+
+def test_auto_takes_all_workers_where_that_is_faster(cluster, monkeypatch):
+    assert fit("two", "auto", cluster).strategy_ == "replicated"
+    monkeypatch.setattr("dtrees.training.boosting.sharing._ROW_SECONDS", 1.0)
+    assert fit("two", "auto", cluster).strategy_ == "sharded"

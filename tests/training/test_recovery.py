@@ -35,10 +35,12 @@ STAGES = {
     "sharded": [
         *READING,
         "sum_bags",
+        "Workspace",
         "sum_histograms",
         "as_row",
         "barrier",
         "grow_subtrees",
+        "graft",
         "score",
     ],
 }

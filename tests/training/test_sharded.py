@@ -94,7 +94,18 @@ def test_a_wrong_setting_is_named():
         forest_for("two", strategy="sharded").fit(labelled_table(), "y")
 
 
-def test_small_blocks_rounds_and_bundles_change_nothing(on_cluster, monkeypatch):
+def test_runs_of_rows_change_nothing(monkeypatch):
+    monkeypatch.setattr("dtrees.training.forest.sharded_tasks.RUN_ROWS", 70)
+    table = labelled_table("value")
+    with dask.config.set({"dtrees.subtree-rows": 20}):
+        forest = forest_for("value", 3, strategy="sharded").fit(table, "y", "noise")
+    assert_same_model(forest, forest_for("value", 3).fit(table, "y", "noise"))
+
+
+@pytest.mark.parametrize("grafting_share", [0.1, 3e-5, 0])
+def test_small_blocks_rounds_and_bundles_change_nothing(on_cluster, monkeypatch, grafting_share):
+    monkeypatch.setattr("dtrees.training.forest.sharded._GRAFTING_SHARE", grafting_share)
+    monkeypatch.setattr("dtrees.training.encoded._GROUP_BYTES", 1)
     table = labelled_table("many")
     expected = forest_for("many", 3).fit(table, "y")
     monkeypatch.setattr("dtrees.training.sizing._BLOCK_BYTES", 1000)

@@ -1,11 +1,14 @@
 """Whether kernels can safely use what a file holds. A failed check raises ValueError."""
 
+import re
 from typing import Any
 
 import numpy as np
 
+from dtrees.kernels import Array
 from dtrees.model.quantiles import LeafTargets
 from dtrees.model.spline import Spline, loss_of
+from dtrees.model.stored_trees import Piece
 from dtrees.model.terms import KINDS, LARGEST, LEVEL
 from dtrees.table.date_parts import part_names
 from dtrees.table.schema import Schema
@@ -75,3 +78,9 @@ def _check_tree(tree: Trees, n_columns: int, n_pure: int) -> None:
 def require(condition: Any) -> None:
     if not condition:
         raise ValueError("an index or a size is out of range")
+
+
+def check_pieces(prefix: str | None, pieces: list[Piece], shares: Array, n_columns: int) -> None:
+    require(bool(re.fullmatch(r"[0-9a-f]{20}-\d+", str(prefix))) and len(shares) == n_columns)
+    firsts = np.cumsum([0, *(piece.n_trees for piece in pieces)])
+    require(firsts[-1] > 0 and [piece.first for piece in pieces] == firsts[:-1].tolist())

@@ -20,6 +20,7 @@ from dtrees.model.fitted import Fit
 from dtrees.model.io import container
 from dtrees.model.io.checks import (
     check_leaf_targets,
+    check_pieces,
     check_schema,
     check_spline,
     check_trees,
@@ -29,6 +30,7 @@ from dtrees.model.io.container import Contents
 from dtrees.model.io.migrations import migrated
 from dtrees.model.quantiles import LeafTargets
 from dtrees.model.spline import Spline
+from dtrees.model.stored_trees import Piece, Shelf, StoredTrees
 from dtrees.model.terms import Terms
 from dtrees.table.schema import Levels, Schema
 from dtrees.table.selection import Selection
@@ -54,7 +56,7 @@ _TYPES: dict[int, dict[type, tuple[str, ...]]] = {  # of the arrays, by their nu
         np.uint16: ("places",),
     },
     2: {
-        np.int64: ("starts", "sets", "bags"),
+        np.int64: ("starts", "sets", "bags", "pieces"),
         np.float64: ("values", "notes"),
         np.uint16: ("ranks",),
     },
@@ -140,21 +142,38 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
         arrays |= _LEAF_TARGETS.pack(model.leaf_targets)
     if (errors := getattr(model, "leaf_errors", None)) is not None:
         arrays["leaf_errors"] = errors
-    if isinstance(model, Ensemble) and model.trees.notes.size:
+    if isinstance(model, Ensemble) and not model.is_stored and model.trees.notes.size:
         arrays["notes"] = model.trees.notes
     metadata |= {"saved_by": dtrees.__version__} | _FIT.pack(fit)
     metadata |= {"estimator": estimator} if estimator else {}
     if isinstance(model, Spline):
         return Contents(metadata, arrays | _TERMS.pack(model.terms) | _SPLINE.pack(model))
     assert isinstance(model, Ensemble)
+    if isinstance(trees := model.trees, StoredTrees):
+        folder = None if estimator else trees.shelf.folder  # an index lies beside its pieces
+        metadata["store"] = {"folder": folder, "prefix": trees.shelf.prefix}
+        pieces = np.array(trees.pieces, np.int64)
+        return Contents(metadata, arrays | {"pieces": pieces, "importances": trees.shares})
     return Contents(metadata, arrays | _TREES.pack(model.trees))
 
 
-def unpack(contents: Contents, subject: str) -> tuple[Fit, str | None, str]:
-    """Also the estimator's class if it is named, and the release that stored it."""
+def pieces_in(contents: Contents) -> tuple[str | None, list[Piece]]:
+    """Of a store's index: how their names start, and the pieces."""
+    if "store" not in contents.metadata:
+        return None, []
+    return contents.metadata["store"]["prefix"], [
+        *map(Piece._make, contents.arrays["pieces"].tolist())
+    ]
+
+
+def unpack(contents: Contents, subject: str, folder: str = "") -> tuple[Fit, str | None, str]:
+    """Also the estimator's class if it is named, and the release that stored it.
+
+    `folder` is that of a file.
+    """
     try:
         metadata, arrays = migrated(contents, subject)
-        fit = Fit(_unpack_model(metadata, _typed(arrays)), **_FIT.unpack(metadata))
+        fit = Fit(_unpack_model(metadata, _typed(arrays), folder), **_FIT.unpack(metadata))
         return fit, metadata.get("estimator"), metadata["saved_by"]
     except InputError:
         raise
@@ -220,7 +239,7 @@ def _unpack_target(metadata: dict[str, Any]) -> Target:
     return kind(np.array(metadata["classes"], metadata["class_type"]), intervals)
 
 
-def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Model:
+def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array], folder: str) -> Model:
     schema, target = _unpack_schema(metadata["schema"], arrays), _unpack_target(metadata)
     rates, by_class = _SAMPLING.unpack(metadata["origin"]["sampling"]), arrays["class_weights"]
     require(len(by_class) in (0, len(target.labels)))
@@ -235,10 +254,16 @@ def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array]) -> Model:
         require(len(arrays["baseline"]) == loss.n_scores)
         trees = _unpack_trees(arrays, schema.layout, Boosted.leaf_target)
         return Boosted(schema, target, trees, origin, arrays["baseline"], loss, metadata["offset"])
+    zeros, votes_hard = np.zeros(target.n_outputs), bool(metadata["votes_hard"])
+    if "store" in metadata:
+        prefix, pieces = pieces_in(Contents(metadata, arrays))
+        check_pieces(prefix, pieces, arrays["importances"], len(schema.names))
+        shelf = Shelf(metadata["store"]["folder"] or folder, str(prefix), schema.layout, target)
+        stored: Any = StoredTrees(shelf, pieces, arrays["importances"])
+        return Averaged(schema, target, stored, origin, zeros, votes_hard)
     trees, leaf_targets = _unpack_trees(arrays, schema.layout, target), None
     if "points" in arrays:
         check_leaf_targets(leaf_targets := LeafTargets(**_LEAF_TARGETS.unpack(arrays)), trees)
-    zeros, votes_hard = np.zeros(target.n_outputs), bool(metadata["votes_hard"])
     errors = arrays.get("leaf_errors")
     require(errors is None or (trees.n_trees == 1 and len(errors) == len(trees.leaf_weights)))
     return Averaged(schema, target, trees, origin, zeros, votes_hard, leaf_targets, errors)

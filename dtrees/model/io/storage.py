@@ -177,3 +177,29 @@ def is_folder(files: Any, path: str) -> bool:
         return files.info(path)["type"] == "directory"
     except (FileNotFoundError, NotADirectoryError):
         return False
+
+
+def names_in(folder: Location) -> list[str]:
+    with reaching(folder) as (files, path), contextlib.suppress(FileNotFoundError):
+        files.invalidate_cache(path)
+        return [name.rstrip("/").rpartition("/")[2] for name in files.ls(path, detail=False)]
+    return []
+
+
+def make_folder(folder: Location) -> bool:
+    """Whether it had to be made."""
+    files, path = locate(folder)
+    # An object store has no folders, and would make a misspelt bucket.
+    if is_missing := not (files.async_impl or files.isdir(path)):
+        files.makedirs(path, exist_ok=True)
+    return is_missing
+
+
+def within(folder: Location, name: str) -> str:
+    return f"{os.fspath(folder).rstrip('/')}/{name}"
+
+
+def absolute(location: Location) -> str:
+    """As it holds for a process in any working folder."""
+    files, path = locate(location)
+    return path if isinstance(files, LocalFileSystem) else os.fspath(location).rstrip("/")

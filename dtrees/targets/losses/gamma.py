@@ -3,11 +3,10 @@
 import numpy as np
 
 from dtrees.kernels import Array, plain_helper
-from dtrees.kernels.portable_math import LN_2, exp_of_lanes, log2, logarithms
+from dtrees.kernels.portable_math import LN_2, exp_of_lanes, log2
 from dtrees.kernels.vectors import Vector, load, where
 from dtrees.targets.losses.derivatives import Scored, compile_loss, positive_part
 from dtrees.targets.losses.log_link import LogLink
-from dtrees.targets.losses.loss import Quantiles
 
 
 @plain_helper
@@ -29,7 +28,3 @@ class Gamma(LogLink):
 
     def count_refused(self, targets: Array) -> int:
         return int(np.count_nonzero(targets <= 0))
-
-    def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
-        """The exact step, where Newton's overshoots."""
-        return np.where(newton < 0, -logarithms(1 + np.abs(newton)), newton)

@@ -31,6 +31,7 @@ def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[
 
 class Huber(Loss):
     name, kernels, parameter_name = "huber", compile_loss(_loss, _derivatives), "delta"
+    asks_for_quantiles = True
     figures: ClassVar = {"loss": Figure("Huber loss", -1)}
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:

@@ -10,6 +10,8 @@ from dtrees.targets.losses.derivatives import EXTENT
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
 from dtrees.targets.target import Figure
 
+_LEAST_SIDE = 1e-3
+
 
 class LogLink(Loss):
     link, has_extent, report_factor = "log", True, 2
@@ -40,6 +42,13 @@ class LogLink(Loss):
 
     def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
         return losses[EXTENT], losses[EXTENT]
+
+    def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
+        """The exact step, where Newton's overshoots."""
+        # Where a side nears 0, rounding rules it, so the step is bounded there.
+        sides = 1 + (2 - self.power) * newton, 1 - (self.power - 1) * newton
+        exact = logarithms(np.maximum(sides[0], _LEAST_SIDE) / np.maximum(sides[1], _LEAST_SIDE))
+        return np.where(np.abs(exact) < np.abs(newton), exact, newton)
 
     def outputs(self, raw: Array) -> Array:
         return exponentials(raw)

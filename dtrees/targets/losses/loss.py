@@ -43,10 +43,12 @@ class Loss:
     name: ClassVar[str]
     kernels: ClassVar[LossKernels]
     parameter_name: ClassVar[str] = ""  # among those of the estimator
+    needs_parameter: ClassVar[bool] = False  # as it has no default
     task: ClassVar[str] = "regression"
     link: ClassVar[str] = "identity"
     has_extent: ClassVar[bool] = False
     has_value: ClassVar[bool] = True  # and not only derivatives
+    asks_for_quantiles: ClassVar[bool] = False  # in `leaf_steps`
     allowed: ClassVar[str] = ""  # the targets, if not all
     factor: ClassVar[int] = 1  # from the kernel's loss to that of the curves
     report_factor: ClassVar[int] = 1  # and to that of a report

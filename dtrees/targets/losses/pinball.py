@@ -29,6 +29,7 @@ class Absolute(Loss):
     """Twice the median's."""
 
     name, kernels, factor = "absolute_error", compile_loss(_loss, _derivatives), 2
+    asks_for_quantiles = True
     figures: ClassVar = {"loss": Figure("mean absolute error", -1)}
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
@@ -47,6 +48,7 @@ class Absolute(Loss):
 
 class Pinball(Absolute):
     name, parameter_name, factor = "quantile", "quantile", 1
+    needs_parameter = True
     figures: ClassVar = dict.fromkeys(["pinball_loss", "loss"], Figure("pinball loss", -1))
 
     def _report(self, sums: ErrorSums) -> Report:

@@ -13,13 +13,14 @@ from dtrees.table.source import Source
 from dtrees.training.boosting.places import run_rounds
 from dtrees.training.boosting.plan import BoostSettings, Plan
 from dtrees.training.boosting.rounds import constant_trees
+from dtrees.training.boosting.sharing import arrange
 from dtrees.training.boosting.watching import Curves, best_round
 from dtrees.training.checkpoint import may_hold_version_1
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
 from dtrees.training.resuming import Journal, check_warm_start, in_codes_to_resume
-from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
+from dtrees.training.sizing import in_blocks_for_sharding
 from dtrees.tree import Sampling, Trees
 
 _FEWEST_ROWS_TO_STOP_EARLY = 10_001  # as in scikit-learn, for "auto"
@@ -44,9 +45,14 @@ def fit_booster(
     plan = plan.for_layout(table.schema.layout)
     tables = [table, read_like(table, held_out, runner)] if held_out else [table]
     both = replace(table, lengths=[length for one in tables for length in one.lengths])
-    strategy = choose_strategy(settings.strategy, both, runner, plan.state_per_row)
+    strategy, plan = arrange(settings.strategy, plan, both, runner)
     plan, curves, trees = _grow_rounds(plan, tables, settings, strategy, runner, earlier)
     fit = _gather(curves, trees, plan, table, strategy, settings.offset_name)
+    if settings.keep_best and not fit.attributes["validation_score_"]:
+        warn(
+            "keep_best had only the training rows to watch, on which more rounds nearly always "
+            "look better. Set early_stopping=True, or pass " + Wording("X_val.", "--validation.")
+        )
     n_best = best_round(fit.attributes, fit.attributes["n_iter_"])
     return truncated(fit, n_best) if settings.keep_best else fit
 
@@ -106,7 +112,7 @@ def _grow_rounds(
     plan = replace(plan, seed=journal.seed)
     given = _given_rounds(journal, earlier, plan, tables[0], settings.n_estimators)
     if is_sharded := strategy == "sharded":
-        tables = [in_blocks_for_sharding(one, plan.state_per_row) for one in tables]
+        tables = [in_blocks_for_sharding(one, runner, plan.state_per_row) for one in tables]
     n_rounds, n_kept = settings.n_estimators, earlier.n_rounds if earlier else 0
     curves, stops_early = Curves(settings, plan.loss), _stops_early(settings, tables)
     finished = FinishedTrees(n_rounds * plan.n_scores, lambda steps: None)
@@ -150,7 +156,12 @@ def _gather(
 ) -> Fit:
     if curves.losses[-1] > 1.01 * curves.losses[0] + 1e-9:
         warn("Boosting diverged: the training loss ended above its start. Lower learning_rate.")
-    if len(trees.nodes) == trees.n_trees and curves.losses[-1] > 1e-9:
+    if len(trees.nodes) == trees.n_trees and not plan.loss.has_value:
+        warn(
+            "No tree found a split, so every row gets the same prediction. Check that the function "
+            "given as loss returns hessians above 0: where they are 0, return 1."
+        )
+    elif len(trees.nodes) == trees.n_trees and curves.losses[-1] > 1e-9:
         warn(
             "No tree found a split, so every row gets the same prediction. If the weights are "
             "small, as when they sum to 1, scale them up or lower min_child_weight."

@@ -28,12 +28,11 @@ def run_rounds(
 
     The first rounds take the `given` trees, and only measure their losses.
     """
-    if not is_sharded:
-        tables = [table.joined(table.n_rows) for table in tables]
+    if is_sharded:
+        return _rounds(plan, SpreadShards(plan, tables, runner), given, n_rounds)
+    tables = [table.joined(table.n_rows) for table in tables]
     blocks = [block for table in tables for block in table.on(runner).blocks]
     are_held_out = [table is not tables[0] for table in tables for _ in table.blocks]
-    if is_sharded:
-        return _rounds(plan, SpreadShards(plan, blocks, are_held_out, runner), given, n_rounds)
     if runner is runner.local:
         shards = LocalShards.of(plan, blocks, are_held_out, runner.n_threads)
         return _rounds(plan, shards, given, n_rounds)

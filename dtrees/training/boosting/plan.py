@@ -20,6 +20,8 @@ from dtrees.tree.bag import choose_rows
 from dtrees.tree.rules import MOST_CODES_IN_A_SET, Block, Layout, Rules
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
+TREE_STATE = 20  # bytes a row, for each tree that is growing
+
 
 @dataclass(frozen=True, kw_only=True)
 class BoostSettings(Settings):
@@ -37,6 +39,7 @@ class BoostSettings(Settings):
     tol: float
     scoring: str | None  # a figure of the report, or None for the loss
     scoring_sign: int
+    scoring_as_given: str | None
     keep_best: bool
     callback: Callable[[int, dict[str, float]], Any] | None
     offset_name: str | None  # as in `Boosted`
@@ -104,6 +107,7 @@ class Plan:
     subsample: float
     validation_share: float
     scoring: str | None  # the figure to watch, if it is not the loss
+    n_together: int = 1  # of a round's trees, that grow side by side
 
     @staticmethod
     def of(settings: BoostSettings, table: EncodedTable, validation_share: float) -> "Plan":
@@ -144,8 +148,8 @@ class Plan:
 
     @property
     def state_per_row(self) -> int:
-        """In bytes: the raw scores, the derivatives and the row's place in the tree."""
-        return 8 * self.n_scores + 40
+        """In bytes: the raw scores, the derivatives and the row's place in each growing tree."""
+        return 8 * self.n_scores + 20 + TREE_STATE * self.n_together
 
     @property
     def n_statistics(self) -> int:

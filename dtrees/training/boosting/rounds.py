@@ -2,7 +2,8 @@
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Generator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from dtrees.kernels.exact import coarse_total
 from dtrees.targets.losses.derivatives import TRAINING, VALIDATION, Scales
 from dtrees.targets.losses.loss import TargetSums
 from dtrees.training.boosting.plan import Plan
-from dtrees.training.boosting.shard import Shard
+from dtrees.training.boosting.shard import Shard, Start
 from dtrees.training.boosting.shards import Shards
 from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within, unit_of_weight
 from dtrees.tree import Trees
@@ -24,6 +25,7 @@ from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.split.monotonic import in_order
 
 _TINY = 1e-250
+_Asking = Generator[tuple[Any, ...], Any, Trees]  # yields questions, and is sent their answers
 
 
 class Round(NamedTuple):
@@ -36,7 +38,8 @@ class Round(NamedTuple):
 class Rounds:
     def __init__(self, plan: Plan, shards: Shards) -> None:
         self._plan, self._shards = plan, shards
-        self._rule = GradientRule(plan.layout, plan.rules, plan.code_type, plan.groups)
+        of_rule = plan.layout, plan.rules, plan.code_type, plan.groups
+        self._rules = [GradientRule(*of_rule) for _ in range(plan.n_together)]
         self._ranks = plan.layout.unchanged_ranks()
         self._targets: TargetSums = shards.ask(Shard.target_sums)
         self._weight, self._validation_weight = (
@@ -58,9 +61,10 @@ class Rounds:
         if given or not trees:
             trees += given or self._baseline()
         else:
-            scales = self._scales()
-            for _ in range(n_scores):
-                trees.append(self._grow(scales))
+            scales, stop = self._scales(), len(trees) + n_scores
+            while len(trees) < stop:
+                pairs = zip(range(len(trees), stop), self._rules, strict=False)
+                trees += self._together([self._grow(Start(n, scales), rule) for n, rule in pairs])
         sums, validation_weight = self._measure(), self._validation_weight
         validation_loss = sums[VALIDATION] / validation_weight if validation_weight else None
         return Round(
@@ -98,21 +102,34 @@ class Rounds:
         bounds = self._plan.loss.bounds(self._weight, self._sums or self._measure())
         return Scales(*(power_of_two_within(ROOM_FOR_A_SUM / max(one, _TINY)) for one in bounds))
 
-    def _grow(self, scales: Scales) -> Trees:
-        plan, shards = self._plan, self._shards
+    def _together(self, growing: list[_Asking]) -> list[Trees]:
+        """One question to the shards serves all of them."""
+        questions, grown = dict(enumerate(map(next, growing))), {}
+        while questions:
+            answers = self._shards.ask(Shard.each, list(questions.values())).items
+            for place, answer in zip(list(questions), answers, strict=True):
+                try:
+                    questions[place] = growing[place].send(answer)
+                except StopIteration as end:
+                    grown[place] = end.value
+                    del questions[place]
+        return [grown[place] for place in range(len(growing))]
+
+    def _grow(self, start: Start, rule: GradientRule) -> _Asking:
+        plan, scales = self._plan, start.scales
         lightest = min(plan.min_child_weight * scales.hessian, 2 * ROOM_FOR_A_SUM)
         l1, l2 = min(plan.l1 * scales.residual, 1e100), min(plan.l2 * scales.hessian, 1e100)
         rules = plan.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l1=l1, l2=l2)
-        cells, squares = shards.ask(Shard.root, scales).items
+        cells, squares = (yield Shard.root, start).items
         if len(squares):
             hessian = int(cells[0, : plan.layout.n_codes[0], HESSIAN].sum())
             noise = coarse_total(squares[0]) / max(hessian, 1)
             rules = rules._replace(level_noise=plan.smoothing * noise)
-        key = named_key(plan.seed, "columns", len(shards.trees))
-        grower = LevelGrower(self._rule, rules, key, np.zeros(plan.n_statistics, np.int64))
+        key = named_key(plan.seed, "columns", start.number)
+        grower = LevelGrower(rule, rules, key, np.zeros(plan.n_statistics, np.int64))
         grower.learn(cells)
         while grower.question is not None:
-            grower.learn(shards.ask(Shard.histograms, scales, *grower.question))
+            grower.learn((yield (Shard.histograms, start, *grower.question)))
 
         growth = growth_of(grower)
         leaves = np.flatnonzero(left_child(growth.nodes) == 0)
@@ -120,7 +137,7 @@ class Rounds:
         residuals = residuals - residuals.clip(-l1, l1) if l1 else residuals
         steps = residuals / scales.residual / (np.maximum(hessians + l2, 1) / scales.hessian)
         if hessians[0]:  # else the subsample is empty
-            quantiles = functools.partial(self._quantiles, scales, growth, leaves)
+            quantiles = functools.partial(self._quantiles, start, growth, leaves)
             steps = plan.loss.leaf_steps(steps, quantiles)
         if len(rules.directions):
             steps = in_order(growth.nodes, steps, rules.directions)
@@ -129,10 +146,9 @@ class Rounds:
         by_leaf = plan.learning_rate * steps, hessians / scales.hessian
         return _finish(growth, gains, *by_leaf, self._ranks)
 
-    def _quantiles(
-        self, scales: Scales | None, growth: Growth, leaves: Array, level: float
-    ) -> Array:
-        ask = functools.partial(self._shards.ask, Shard.residual_bins, scales or self._scales())
+    def _quantiles(self, start: Start | None, growth: Growth, leaves: Array, level: float) -> Array:
+        start = start or Start(0, self._scales())
+        ask = functools.partial(self._shards.ask, Shard.residual_bins, start)
         return find_quantiles(leaves, level, functools.partial(ask, growth))
 
 
@@ -156,6 +172,11 @@ def _finish(growth: Growth, gains: Array, values: Array, hessians: Array, ranks:
 
 
 def diverged(round_: int) -> InputError:
+    if not round_:
+        return InputError(
+            "The loss is out of bounds before the first round. Check the scale of the target, and "
+            "that any offset is on that of the raw score, such as the logarithm of an exposure."
+        )
     return InputError(
         f"Boosting diverged: the loss had grown out of bounds by round {round_:,}. "
         "Lower learning_rate, or raise l2_regularization or min_child_weight."

@@ -44,6 +44,19 @@ class History(NamedTuple):
         return self.n_trees - len(self.recent)
 
 
+class Start(NamedTuple):
+    """What a tree's derivatives follow from."""
+
+    number: int  # of the tree, in the round that has begun
+    scales: Scales
+
+
+class _Growing(NamedTuple):
+    scales: Scales
+    partition: Partition
+    chosen: Array
+
+
 class Shard:
     def __init__(self, plan: Plan, block: Block, is_held_out: bool) -> None:
         self._plan, self._block = plan, block
@@ -55,9 +68,9 @@ class Shard:
 
     def _make_scratch(self) -> None:
         self._lock, self._strip = threading.Lock(), np.zeros((2, STRIP_ROWS))
-        self._partition = Partition(self._block.codes, self._plan.layout)
         self._trains = self._rows.roles == TRAINING
-        self._growing, self._chosen, self._sees_all_rows = -1, self._trains, False
+        self._growing: dict[int, _Growing] = {}  # by the number of the tree
+        self._spare: list[Partition] = []
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy, since the next question may come while this is on its way."""
@@ -73,7 +86,7 @@ class Shard:
         self._make_scratch()
 
     def __sizeof__(self) -> int:
-        return self._block.__sizeof__() + self._rows.raw.nbytes + 32 * len(self._block)
+        return self._block.__sizeof__() + len(self._block) * self._plan.state_per_row
 
     def answer(self, history: History, question: Callable[..., Any], *arguments: Any) -> Any:
         """The result of one of the methods below, or None if that needs more of the history."""
@@ -83,7 +96,7 @@ class Shard:
                     return None
                 self._rows.raw[:] = 0
                 self._rows.raw[0, : len(self._block.offsets)] = self._block.offsets
-                self._n_added, self._growing, self._losses = 0, -1, (-1, np.empty(0))
+                self._n_added, self._growing, self._losses = 0, {}, (-1, np.empty(0))
             round_start = history.n_trees - history.n_trees % self._plan.n_scores
             for tree in history.recent[self._n_added - history.first_known :]:
                 if self._n_added == round_start:
@@ -125,45 +138,49 @@ class Shard:
             self._losses = self._n_added, sums
         return self._losses[1]
 
-    def root(self, scales: Scales) -> Each:
-        """The histograms of the next tree's root, and a coarse sum of the squared residuals."""
-        cells = self.histograms(scales, Growth.root(self._plan.rules), np.zeros(1, np.int64))
-        squares = blank_coarse_sums(1 if self._plan.smoothing else 0)
+    def each(self, questions: list[tuple[Any, ...]]) -> Each:
+        return Each([question(self, *arguments) for question, *arguments in questions])
+
+    def root(self, start: Start) -> Each:
+        """The histograms of a tree's root, and a coarse sum of the squared residuals."""
+        cells = self.histograms(start, Growth.root(self._plan.rules), np.zeros(1, np.int64))
+        squares, growing = blank_coarse_sums(1 if self._plan.smoothing else 0), self._started(start)
         if len(squares):
-            add_squares(self._rows, self._partition.pairs, self._chosen, squares)
+            add_squares(self._rows, growing.partition.pairs, growing.chosen, squares)
         return Each([cells, squares])
 
-    def histograms(self, scales: Scales, growth: Growth, nodes: Array) -> Array:
-        self._start_tree(scales)
-        return self._partition.histograms(growth, nodes, self._plan.n_statistics)
+    def histograms(self, start: Start, growth: Growth, nodes: Array) -> Array:
+        return self._started(start).partition.histograms(growth, nodes, self._plan.n_statistics)
 
-    def residual_bins(self, scales: Scales, growth: Growth, ranges: Array) -> ResidualBins:
-        self._start_tree(scales)
-        tiles = self._partition.caught_up(growth)
+    def residual_bins(self, start: Start, growth: Growth, ranges: Array) -> ResidualBins:
+        tiles = self._started(start).partition.caught_up(growth)
         return ResidualBins.of(tiles, self._rows.targets, self._rows.raw[0], ranges)
 
-    def _start_tree(self, scales: Scales) -> None:
-        if self._growing == self._n_added:
-            return
-        plan, chosen = self._plan, self._trains
-        round_, output = divmod(self._n_added, plan.n_scores)
-        if plan.n_scores > 1 and not output:
-            self.losses()
-        pairs = self._partition.pairs
-        plan.loss.kernels.fill_derivatives(self._rows, output, scales, self._strip, pairs)
+    def _started(self, start: Start) -> _Growing:
+        """The trees of a round depend only on the scores at its start, so they may grow at once."""
+        (number, scales), plan, chosen = start, self._plan, self._trains
+        if (known := self._growing.get(number)) and known.scales == scales:
+            return known
+        round_, output = divmod(number, plan.n_scores)
+        if plan.n_scores > 1 and not self._n_added % plan.n_scores:
+            self.losses()  # for its normalisers
+        self._spare += [known.partition] if known else []
+        partition = self._spare.pop() if self._spare else Partition(self._block.codes, plan.layout)
+        plan.loss.kernels.fill_derivatives(self._rows, output, scales, self._strip, partition.pairs)
         if plan.subsample < 1 and round_:
             key = named_key(plan.seed, "subsample", round_)
             chosen = chosen & choose_rows(self._block, key, plan.subsample)
-        self._partition.start(chosen)
-        self._chosen = chosen
-        self._growing, self._sees_all_rows = self._n_added, bool(chosen.all())
+        partition.start(chosen)
+        self._growing[number] = _Growing(scales, partition, chosen)
+        return self._growing[number]
 
     def _add(self, tree: Trees) -> None:
         raw = self._rows.raw[self._n_added % self._plan.n_scores, : len(self._block)]
-        if self._growing == self._n_added and self._sees_all_rows:
+        if (grown := self._growing.pop(self._n_added, None)) and grown.chosen.all():
             children = left_child(tree.nodes)
             splits = np.argsort(children)[(len(children) + 1) // 2 :]
-            self._partition.add_leaves(Growth(tree.nodes, tree.sets, splits), tree.values, raw)
+            grown.partition.add_leaves(Growth(tree.nodes, tree.sets, splits), tree.values, raw)
         else:
             add_outputs(Predictor(tree, self._plan.layout), self._block.codes, raw.reshape(-1, 1))
+        self._spare += [grown.partition] if grown else []
         self._n_added += 1

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtrees.runtime.adding import total
-from dtrees.runtime.runner import Handle, Runner
+from dtrees.runtime.runner import Group, Handle, Runner, home_of
 from dtrees.training.boosting.plan import Plan
 from dtrees.training.boosting.shard import History, Shard
+from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block, Trees
 
 _FEWEST_CELLS_FOR_A_THREAD = 2**17
+_MOST_PARTS = 2  # of an answer, that reach the client
 
 
 class Shards(ABC):
@@ -71,13 +73,17 @@ class _Answer:
 
 
 class SpreadShards(Shards):
-    def __init__(
-        self, plan: Plan, blocks: list[Handle], are_held_out: list[bool], runner: Runner
-    ) -> None:
+    def __init__(self, plan: Plan, tables: list[EncodedTable], runner: Runner) -> None:
+        """The first table is for training, and a second for validation."""
         self.trees, self._runner, self._n_sent = [], runner, 0
-        shared = runner.share(plan)
-        pairs = zip(blocks, are_held_out, strict=True)
-        self._shards = runner.keep([(Shard, shared, *pair) for pair in pairs])
+        shared, state = runner.share(plan), plan.state_per_row
+        calls = [
+            (_make_shards, group, shared, table is not tables[0])
+            for table in tables
+            for group in table.on(runner).in_groups(state // 2)
+        ]
+        kept = runner.keep(calls)
+        self._groups = [Group([one], home_of(call)) for one, call in zip(kept, calls, strict=True)]
 
     def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
         """Sends only the new trees, unless a shard turns out to need them all."""
@@ -89,9 +95,15 @@ class SpreadShards(Shards):
         return answer
 
     def _ask(self, history: Handle, question: Any, arguments: tuple[Any, ...]) -> Any:
-        calls = [(_answer, shard, history, question, arguments) for shard in self._shards]
-        return self._runner.total(calls).value
+        calls = [(_answer, group, history, question, arguments) for group in self._groups]
+        return self._runner.total(calls, most_parts=_MOST_PARTS).value
 
 
-def _answer(shard: Shard, history: History, question: Any, arguments: tuple[Any, ...]) -> _Answer:
-    return _Answer(shard.answer(history, question, *arguments))
+def _make_shards(blocks: list[Block], plan: Plan, are_held_out: bool) -> list[Shard]:
+    return [Shard(plan, block, are_held_out) for block in blocks]
+
+
+def _answer(
+    group: list[list[Shard]], history: History, question: Any, arguments: tuple[Any, ...]
+) -> _Answer:
+    return total(_Answer(shard.answer(history, question, *arguments)) for shard in group[0])

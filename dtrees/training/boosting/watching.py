@@ -25,7 +25,7 @@ class Curves:
             raise diverged(len(self.losses) - 1)
         losses = [loss for loss in (one.train_loss, one.validation_loss) if loss is not None]
         losses = [self._loss.factor * loss for loss in losses if self._loss.has_value]
-        name, sign = self._settings.scoring, self._settings.scoring_sign
+        name, sign = self._settings.scoring_as_given, self._settings.scoring_sign
         self.latest = {
             f"{rows}_{title}": value
             for title, values in (("loss", losses), (name, one.figures))

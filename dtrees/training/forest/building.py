@@ -35,6 +35,7 @@ class ForestSettings(Settings):
     oob_score: bool = False
     voting: str = "soft"
     keep_quantiles: bool = False
+    store: Any = None  # an absolute path, or a URL
     random_cuts: bool = False
     orders_levels_at_each_node: bool = False
 

@@ -10,6 +10,7 @@ from dtrees.errors import warn
 from dtrees.model.averaged import Averaged
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
+from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Handle, Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
@@ -18,6 +19,7 @@ from dtrees.training.forest.leaf_targets import bytes_of_leaf_targets, count_lea
 from dtrees.training.forest.per_partition import grow_per_partition
 from dtrees.training.forest.replicated import grow_replicated
 from dtrees.training.forest.sharded import grow_sharded
+from dtrees.training.forest.store import Store
 from dtrees.training.resuming import Journal, check_warm_start, in_codes_to_resume
 from dtrees.training.scoring.out_of_bag import score_out_of_bag
 from dtrees.training.sizing import arrange
@@ -72,19 +74,38 @@ def grow_trees(
 ) -> tuple[Builder, FinishedTrees]:
     """The builder comes back with the seed of any trees that were resumed from."""
     with runner.progress.stage("Growing trees", settings.n_estimators, grows_trees=True) as advance:
-        finished = FinishedTrees(settings.n_estimators, advance)
-        if settings.keep_quantiles:
-            finished.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
-        journal = Journal(settings, table, identity(builder, table, strategy), earlier)
-        builder, finished.on_new = replace(builder, seed=journal.seed), journal.add
-        if earlier is not None:
-            _check_same_bags(earlier, builder, table)
-            finished.restore(0, earlier.trees)
-        for first, trees in journal.stored(table.target, settings.n_estimators):
-            finished.restore(first, trees)
+        names = identity(builder, table, strategy)
+        if settings.store is None:
+            seed, finished = _resume_in_memory(builder, table, settings, names, earlier, advance)
+        else:
+            finished = store = Store(settings, table, names, advance)
+            store.resume(runner)
+            seed = store.seed
+        builder = replace(builder, seed=seed)
         if finished.missing():
             STRATEGIES[strategy](builder, table, finished, runner)
     return builder, finished
+
+
+def _resume_in_memory(
+    builder: Builder,
+    table: EncodedTable,
+    settings: ForestSettings,
+    names: dict[str, Any],
+    earlier: Ensemble | None,
+    advance: Advance,
+) -> tuple[int, FinishedTrees]:
+    finished = FinishedTrees(settings.n_estimators, advance)
+    if settings.keep_quantiles:
+        finished.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
+    journal = Journal(settings, table, names, earlier)
+    finished.on_new = journal.add
+    if earlier is not None:
+        _check_same_bags(earlier, builder, table)
+        finished.restore(0, earlier.in_memory("warm_start without a store").trees)
+    for first, trees in journal.stored(table.target, settings.n_estimators):
+        finished.restore(first, trees)
+    return journal.seed, finished
 
 
 def _check_same_bags(earlier: Ensemble, builder: Builder, table: EncodedTable) -> None:
@@ -106,7 +127,9 @@ def _gather(
 
 def _scored(fit: Fit, model: Averaged, table: EncodedTable, bundles: list[Handle] | None) -> Fit:
     by_row = np.empty((table.n_rows, table.target.n_outputs)) if table.was_in_memory else None
-    sums = score_out_of_bag(model.scorer(), table, bundles or [model.trees], by_row)
+    sums = score_out_of_bag(
+        model.scorer(), table, bundles or [model.trees], by_row, model.is_stored
+    )
     if sums.n_never_left_out:
         warn(
             f"{sums.n_never_left_out:,} of {table.n_rows:,} rows were in every tree's bag. They "

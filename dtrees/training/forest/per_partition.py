@@ -29,7 +29,10 @@ def grow_per_partition(
     _warn_of_losses(table.totals, totals, n_unused=sum(map(bool, weights)) - len(set(homes)))
 
     shared, indices = runner.share(builder), [index for run in finished.missing() for index in run]
-    calls = [(Builder.build, shared, table.blocks[homes[index]], index) for index in indices]
+    calls = [
+        finished.keeping(index, (Builder.build, shared, table.blocks[homes[index]], index))
+        for index in indices
+    ]
     runner.run(calls, lambda position, trees: finished.add(indices[position], trees))
 
 

@@ -64,7 +64,7 @@ def _arrange(wanted: str, table: EncodedTable, runner: Runner) -> tuple[str, Enc
     if (strategy := choose_strategy(wanted, table, runner, state_per_row=0)) == "replicated":
         table = table if runner is runner.local else table.joined(table.n_rows)
     elif table.was_in_memory:
-        table = in_blocks_for_sharding(table)
+        table = in_blocks_for_sharding(table, runner)
     else:  # cutting up long blocks would hold their values twice
         table = table.joined(min(_FEWEST_BLOCK_ROWS, table.n_rows // (2 * runner.n_threads)))
     return strategy, table.on(runner)

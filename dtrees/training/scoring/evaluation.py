@@ -41,30 +41,34 @@ class _Found:
         )
 
 
-Rows = Source | EncodedTable  # the second in the model's own codes
+Scorable = Source | EncodedTable  # the second in the model's own codes
 
 
-def evaluate(model: Model, rows: Rows, runner: Runner) -> Report:
+def evaluate(model: Model, rows: Scorable, runner: Runner) -> Report:
     """With weights, it has no `error_by_trees`, and its counts by class are sums of weights."""
     if not _has_weights(rows):
         return checked_sum(in_one_pass(type(model).score, model, rows, runner), model).report()
     unit, n_rows = _unit(model, rows, runner)
-    found = in_one_pass(functools.partial(_scores, unit, False), model, rows, runner)
+    found = in_one_pass(functools.partial(weighted_scores, unit, False), model, rows, runner)
     counts = {"rows_scored": n_rows, "rows_unscored": found.n_rows - n_rows}
     return model.target.in_units(counts | checked_sum(found, model).figures(), unit)
 
 
-def class_curves(model: Model, rows: Rows, runner: Runner) -> list[tuple[int, Curve]]:
-    unit = _unit(model, rows, runner)[0] if _has_weights(rows) else 1.0
-    found = in_one_pass(functools.partial(_scores, unit, True), model, rows, runner)
+def class_curves(model: Model, rows: Scorable, runner: Runner) -> list[tuple[int, Curve]]:
+    unit = unit_for(model, rows, runner)
+    found = in_one_pass(functools.partial(weighted_scores, unit, True), model, rows, runner)
     return model.target.curves(checked_sum(found, model))
 
 
-def _has_weights(rows: Rows) -> bool:
+def unit_for(model: Model, rows: Scorable, runner: Runner) -> float:
+    return _unit(model, rows, runner)[0] if _has_weights(rows) else 1.0
+
+
+def _has_weights(rows: Scorable) -> bool:
     return "weights" in (rows.columns if isinstance(rows, Source) else rows.roles)
 
 
-def _unit(model: Model, rows: Rows, runner: Runner) -> tuple[float, int]:
+def _unit(model: Model, rows: Scorable, runner: Runner) -> tuple[float, int]:
     """That of the weights, and the number of rows that have one."""
     weight, n_rows = in_one_pass(_sum_weights, model.without_bulk(), rows, runner).result.floats()
     if not weight:
@@ -91,10 +95,13 @@ def score(model: Model, source: Source, runner: Runner) -> float:
     return figure
 
 
-def in_one_pass(function: Callable[..., Any], model: Model, source: Rows, runner: Runner) -> _Found:
+def in_one_pass(
+    function: Callable[..., Any], model: Model, source: Scorable, runner: Runner
+) -> _Found:
     """The sum of `function(model, block)`, for blocks that have the model's inputs for codes."""
     if isinstance(source, EncodedTable):
-        return source.total(_evaluate_block, model, function, stage="Scoring")
+        most_rows = model.rows_per_pass
+        return source.total(_evaluate_block, model, function, stage="Scoring", most_rows=most_rows)
     runner = runner.beside(source)
     shared = runner.share(model)
     measured = source if source.is_aligned else align(source, runner)
@@ -124,7 +131,7 @@ def _evaluate(
         result = function(model.with_offsets(read_offsets(chunk)), block)
         return _Found(result, len(chunk), n_unknown, unknown[:_EXAMPLES])
 
-    return total(map(evaluate_chunk, part.chunks()))
+    return total(map(evaluate_chunk, part.chunks(model.rows_per_pass)))
 
 
 def _evaluate_block(block: Block, model: Model, function: Callable[..., Any]) -> _Found:
@@ -136,7 +143,7 @@ def _sum_weights(model: Model, block: Block) -> ExactSums:
     return ExactSums.of(block.weights, block.weights > 0)
 
 
-def _scores(unit: float, are_plain: bool, model: Model, block: Block) -> Scores:
+def weighted_scores(unit: float, are_plain: bool, model: Model, block: Block) -> Scores:
     whole = np.ceil(block.all_weights() * unit)
     scores = model.target.scores if are_plain else model.scores
     return scores(model.outputs(block.codes), block.targets, whole)

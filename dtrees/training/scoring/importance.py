@@ -73,4 +73,5 @@ def _changes(part: Part, model: Averaged, swap: Swap, checksum: int) -> Array:
     block = encode_part(part, model.schema, model.target)
     if block_checksum(block) != checksum:
         raise source_changed(part.first_row)
-    return error_changes(model.predictor, model.scorer().rows_of(block), swap)
+    rows = model.scorer().rows_of(block)
+    return np.vstack([error_changes(predictor, rows, swap) for predictor in model.predictors()])

@@ -32,7 +32,9 @@ def oob_outputs(model: Averaged, part: Part) -> Array:
     """[row, output], with NaN for a row that was in every bag."""
     if not len(part):
         return np.empty((0, model.target.n_outputs))
-    return model.scorer().vote(encode_part(part, model.schema, model.target), model.trees).means()
+    return (
+        model.scorer().vote_all(encode_part(part, model.schema, model.target), model.trees).means()
+    )
 
 
 def oob_predictions(model: Averaged, part: Part, may_have_gaps: bool) -> Array:

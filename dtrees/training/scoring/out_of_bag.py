@@ -3,7 +3,9 @@
 from typing import Any
 
 from dtrees.kernels import Array
+from dtrees.model.prediction import run_rows
 from dtrees.model.scorer import Scorer, ScoreSums
+from dtrees.runtime.adding import total
 from dtrees.runtime.runner import Handle, Step
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block, Trees
@@ -11,27 +13,53 @@ from dtrees.tree.predict.votes import Votes
 
 
 def score_out_of_bag(
-    scorer: Scorer, table: EncodedTable, bundles: list[Handle], by_row: Array | None = None
+    scorer: Scorer,
+    table: EncodedTable,
+    bundles: list[Handle],
+    by_row: Array | None = None,
+    are_stored: bool = False,
 ) -> ScoreSums:
     """`bundles` are all the trees. For a table in memory, the outputs go to `by_row`."""
-    calls, shared = [], table.runner.share(scorer)
-    for block, rows in table.runs(max(len(table.schema.names), table.target.n_outputs)):
+    runner, n_outputs = table.runner, table.target.n_outputs
+    threads = 1 if runner is not runner.local else -(-runner.n_threads // len(table.blocks))
+    step = run_rows(max(table.lengths), max(len(table.schema.names), n_outputs), threads)
+    if runner is runner.local:
+        table = table.split(step)
+    if runner is runner.local and not are_stored:  # so that only a few rows' votes are held
+        groups = [[block] for block in table.blocks]
+    else:
+        groups = [*table.in_groups(2 * (12 + 8 * n_outputs))]
+    calls, shared = [], runner.share(scorer)
+    for group in groups:
         votes = None
         for trees in bundles[:-1]:
-            votes = Step(_vote, shared, block, rows, trees, votes)
-        calls.append((_score, shared, block, rows, bundles[-1], votes, by_row))
-    return table.runner.total(calls, "Scoring out of bag")
+            votes = Step(_vote, shared, group, step, trees, votes)
+        calls.append((_score, shared, group, step, bundles[-1], votes, by_row))
+    return runner.total(calls, "Scoring out of bag")
 
 
-def _vote(scorer: Scorer, block: Block, rows: Any, trees: Trees, earlier: Votes | None) -> Votes:
-    return scorer.vote(block.cut(*rows), trees, earlier)
+def _vote(
+    scorer: Scorer, blocks: list[Block], step: int, trees: Trees, earlier: list[Votes] | None
+) -> list[Votes]:
+    runs = [run for block in blocks for run in block.runs(step)]
+    votes: list[Any] = list(earlier) if earlier else [None] * len(runs)
+    for batch in trees.batches():
+        for place, run in enumerate(runs):
+            votes[place] = scorer.vote(run, batch, votes[place])
+    return votes
 
 
 def _score(
-    scorer: Scorer, block: Block, rows: Any, trees: Trees, earlier: Votes | None, by_row: Any
+    scorer: Scorer,
+    blocks: list[Block],
+    step: int,
+    trees: Trees,
+    earlier: list[Votes] | None,
+    by_row: Array | None,
 ) -> ScoreSums:
-    block = block.cut(*rows)
-    votes = scorer.vote(block, trees, earlier)
+    runs = [run for block in blocks for run in block.runs(step)]
+    by_run = _vote(scorer, blocks, step, trees, earlier)
     if by_row is not None:
-        by_row[block.first_row : block.first_row + len(block)] = votes.means()
-    return scorer.conclude(block, votes)
+        for run, votes in zip(runs, by_run, strict=True):
+            by_row[run.first_row : run.first_row + len(run)] = votes.means()
+    return total(map(scorer.conclude, runs, by_run))

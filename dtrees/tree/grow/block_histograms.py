@@ -47,24 +47,20 @@ class Histograms(NamedTuple):
         return self.cells.nbytes + self.bits.nbytes
 
 
-def sum_histograms(
-    codes: Array, samples: Array, slots: Array, query: Query, rules: Rules
-) -> Histograms:
-    """`slots` has each sample's node in the query, counted from 1, or 0 for none."""
+def blank_histograms(codes: Array, query: Query, rules: Rules) -> Histograms:
     n_nodes = len(query.first_columns) - 1
-    histograms = Histograms(
+    return Histograms(
         np.zeros((query.first_cells[-1], rules.n_sums + 1), np.int64),
         np.full((n_nodes, 2), -np.inf),
         np.zeros((n_nodes, 2, codes.shape[1] + VECTOR_BYTES), codes.dtype),
     )
-    _add_samples(codes, samples, slots, query, rules, histograms)
-    return histograms
 
 
 @kernel
-def _add_samples(
+def add_samples(
     codes: Array, samples: Array, slots: Array, query: Query, rules: Rules, histograms: Histograms
 ) -> None:
+    """`slots` has each sample's node in the query, counted from 1, or 0 for none."""
     cells, extremes, bits = histograms
     width, last = codes.shape[1], at(cells.shape[1] - 1)
     for position in range(len(samples)):

@@ -48,7 +48,7 @@ class TopRule(SplitRule):
         """A node of at most `most_rows` is small."""
         self.plan, self.layout, self._most_rows = plan, layout, most_rows
         self.small: list[SmallNode] = []
-        self.subtrees: dict[int, Draft] = {}
+        self.subtrees: dict[int, Draft] = {}  # of the nodes that it has made leaves
         self.open_nodes: dict[int, Array] = {}  # with the columns to ask for
 
     def start(self, n_rows: int) -> LevelGrower[Self]:
@@ -98,8 +98,13 @@ class TopRule(SplitRule):
         self.subtrees[node] = leaf
 
     def router(self, grower: LevelGrower[Any], ends: list[int]) -> Predictor:
-        """A tree that gives each row the place of its node in this list, from 1, or else 0."""
+        """A tree that gives each row the place of its node in this list, from 1.
+
+        The other nodes give 0 if they are finished or set aside, and else one past the list.
+        """
         nodes, sets = grower.table.nodes[: grower.n_nodes].copy(), grower.table.sets
+        nodes[left_child(nodes) == 0] = len(ends) + 1
+        nodes[[*self.subtrees, *(one.node for one in self.small)]] = 0
         nodes[ends] = np.arange(1, len(ends) + 1)
         tree = Trees.skeleton(nodes, sets[: len(nodes)].copy(), self.plan.ranks)
         return Predictor(tree, self.layout)
@@ -111,9 +116,9 @@ class TopRule(SplitRule):
         top = blank._replace(nodes=table.nodes, gains=table.gains, weights=weights, sets=table.sets)
         return top.first(grower.n_nodes, 0)
 
-    def assemble(self, grower: LevelGrower[Any]) -> Draft:
-        """The whole tree, once `subtrees` has one for each small node."""
-        n_pure = count_pure(grower.rules)
-        whole = graft(self.top(grower), self.subtrees, n_pure)
-        self.subtrees.clear()
-        return prune(whole, left_child(whole.nodes) > 0, n_pure)
+
+def assemble(top: Draft, subtrees: dict[int, Draft], n_pure: int) -> Draft:
+    """The whole tree, numbered as one call would have. It empties `subtrees`."""
+    whole = graft(top, subtrees, n_pure)
+    subtrees.clear()
+    return prune(whole, left_child(whole.nodes) > 0, n_pure)

@@ -1,0 +1,53 @@
+"""Which worker takes which piece of work, and which pieces share a task."""
+
+import heapq
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+Home = str | None
+_SLACK = 1.1  # times its share, up to which a worker keeps what it holds
+
+
+def balanced(
+    held: Sequence[Collection[str]], sizes: Sequence[int], threads: list[Home]
+) -> list[Home]:
+    """A worker for each piece: one that holds it, unless that would have too much.
+
+    `threads` has the worker of each thread.
+    """
+    shares, loads = Counter(threads), Counter[Home]()
+    room = _SLACK * sum(sizes) / len(threads)
+    homes: dict[int, Home] = {}
+    largest_first = sorted(range(len(sizes)), key=lambda index: -sizes[index])
+    for index in largest_first:
+        for home in sorted(shares.keys() & held[index], key=loads.__getitem__)[:1]:
+            if not loads[home] or loads[home] + sizes[index] <= room * shares[home]:
+                homes[index] = home
+                loads[home] += sizes[index]
+    idlest = sorted((loads[home] / shares[home], place, home) for place, home in enumerate(shares))
+    for index in (index for index in largest_first if index not in homes):
+        load, place, homes[index] = idlest[0]
+        heapq.heapreplace(idlest, (load + sizes[index] / shares[homes[index]], place, homes[index]))
+    return [homes[index] for index in range(len(sizes))]
+
+
+def in_groups(
+    homes: Sequence[Home], sizes: Sequence[int], threads: list[Home], most: int
+) -> list[list[int]]:
+    """The pieces of each worker in even groups: as few as keep its threads busy, near `most`."""
+    by_home: dict[Home, list[int]] = {}
+    for index, home in enumerate(homes):
+        by_home.setdefault(home, []).append(index)
+    groups: dict[tuple[Home, int], list[int]] = {}
+    for home, indices in by_home.items():
+        whole, n_threads, before = (
+            sum(sizes[index] for index in indices),
+            threads.count(home) or 1,
+            0,
+        )
+        n_groups = n_threads * -(-whole // (most * n_threads))
+        for index in indices:
+            place = (2 * before + sizes[index]) * n_groups // (2 * whole)
+            groups.setdefault((home, place), []).append(index)
+            before += sizes[index]
+    return list(groups.values())

@@ -1,0 +1,136 @@
+"""What workers do for the `sharded` strategy, each task on a group of the blocks that they hold."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.runtime.adding import Additive, Each, total
+from dtrees.tree import Block, Predictor, Rules, Trees
+from dtrees.tree.bag import ALL_ROWS, SAMPLE, draw_bag
+from dtrees.tree.builder import Builder
+from dtrees.tree.draft import Draft
+from dtrees.tree.grow.block_histograms import add_samples, blank_histograms
+from dtrees.tree.grow.open_rows import blank_bits, list_rows, note_rows
+from dtrees.tree.grow.sorting import sort_by_slot
+from dtrees.tree.grow.top import Question, SmallNode, assemble
+from dtrees.tree.levels import gather_ranked, level_sums
+from dtrees.tree.predict.traverse import route
+from dtrees.tree.rules import TreePlan
+from dtrees.tree.split.criteria import count_pure
+
+RUN_ROWS = 2**17  # whose samples stay in cache
+Piece = list[tuple[Array, Array]]  # for each root of a bucket: some of its codes and samples
+
+
+class Workspace:
+    """The rows that each top still needs. It is only a cache, so a copy of it starts empty."""
+
+    def __init__(self, blocks: list[Block], n_trees: int) -> None:
+        self._n_bytes = sum(map(len, blocks)) * n_trees // 8
+        self.open_rows: dict[tuple[int, int], Array] = {}  # by the tree and the run's first row
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"open_rows": {}}
+
+    def __sizeof__(self) -> int:
+        return self._n_bytes
+
+
+def _runs(blocks: list[Block]) -> tuple[list[Block], Array]:
+    """Also a buffer for the samples of any one."""
+    runs = [run for block in blocks for run in block.runs(RUN_ROWS)]
+    return runs, np.empty(max(map(len, runs)) + 1, SAMPLE)
+
+
+@dataclass(frozen=True)
+class Bag(Additive):
+    n_rows: int
+    sums: Array
+
+
+def sum_bags(blocks: list[Block], builder: Builder, keys: list[int]) -> Each:
+    runs, buffer = _runs(blocks)
+
+    def bag_of(run: Block, key: int) -> Bag:
+        samples = draw_bag(run, builder.sampling, key, buffer)
+        return Bag(len(samples), level_sums(run.codes, samples, builder.layout, builder.rules))
+
+    return total(Each([bag_of(run, key) for key in keys]) for run in runs)
+
+
+def sum_histograms(
+    blocks: list[Block], workspace: Workspace, builder: Builder, questions: dict[int, Question]
+) -> Each:
+    """The questions are by the index of their tree."""
+    runs, buffer = _runs(blocks)
+    answers = [
+        blank_histograms(runs[0].codes, one.query, one.plan.rules) for one in questions.values()
+    ]
+    listed = np.empty(len(buffer), np.uint32)
+    for run, (answer, index) in itertools.product(runs, zip(answers, questions, strict=True)):
+        (plan, router, query, _), among = questions[index], ALL_ROWS
+        if (bits := workspace.open_rows.get((index, run.first_row))) is None:
+            bits = blank_bits(len(run))
+        elif not len(among := listed[: list_rows(bits, listed)]):
+            continue
+        samples = builder.draw_again(run, plan, buffer, among)
+        slots = route(router, run.codes, samples)
+        note_rows(bits, samples, slots, len(answer.bits))
+        workspace.open_rows[index, run.first_row] = bits
+        add_samples(run.codes, samples, slots, query, plan.rules, answer)
+    return Each(answers)
+
+
+def sort_rows(
+    blocks: list[Block], builder: Builder, routing: tuple[TreePlan, Predictor, list[int]]
+) -> list[Piece]:
+    (plan, router, bucket_sizes), (runs, buffer) = routing, _runs(blocks)
+    by_root: list[Piece] = [[] for _ in range(sum(bucket_sizes))]
+    for run in runs:
+        samples = builder.draw_again(run, plan, buffer)
+        samples, bounds = sort_by_slot(samples, route(router, run.codes, samples), len(by_root))
+        codes = gather_ranked(run.codes, samples, builder.layout, plan.ranks)
+        for own, (start, stop) in zip(by_root, itertools.pairwise(bounds.tolist()), strict=True):
+            own.append((codes[start:stop], samples[start:stop]))
+    joined = map(_joined, by_root)
+    return [list(itertools.islice(joined, size)) for size in bucket_sizes]
+
+
+def _joined(rows: Piece) -> tuple[Array, Array]:
+    codes, samples = zip(*rows, strict=True)
+    # NumPy copies records field by field, and plain bytes far faster.
+    as_bytes = np.concatenate([one.view(np.uint8) for one in samples])
+    return np.concatenate(codes), as_bytes.view(SAMPLE)
+
+
+def grow_subtrees(
+    builder: Builder, rules: Rules, roots: list[SmallNode], pieces: list[Piece]
+) -> dict[int, Draft]:
+    drafts = {}
+    for place, root in enumerate(roots):
+        codes, samples = _joined([piece[place] for piece in pieces])
+        assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
+        samples["row"] = np.arange(len(samples), dtype=np.uint32)
+        draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
+        drafts[root.node] = Draft(*(array.copy() for array in draft))
+    return drafts
+
+
+def count_bytes(drafts: dict[int, Draft]) -> int:
+    return sum(draft.nbytes for draft in drafts.values())
+
+
+class Top(NamedTuple):
+    plan: TreePlan
+    draft: Draft
+    leaves: dict[int, Draft]
+    n_rows: int  # of the table
+
+
+def graft_tree(builder: Builder, top: Top, buckets: list[dict[int, Draft]]) -> Trees:
+    subtrees = top.leaves | {node: draft for drafts in buckets for node, draft in drafts.items()}
+    draft = assemble(top.draft, subtrees, count_pure(top.plan.rules))
+    return builder.finish(draft, top.plan, range(top.n_rows))

@@ -1,0 +1,176 @@
+"""A fit whose workers write the trees to a folder. The client keeps only a list of the pieces.
+
+The folder is a checkpoint too. The names of its pieces tell which fit they are of.
+"""
+
+import hashlib
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.errors import InputError, Wording, warn
+from dtrees.kernels import Array
+from dtrees.model.fitted import Fit
+from dtrees.model.io import container, format
+from dtrees.model.io.container import NewerFormatError
+from dtrees.model.io.storage import StoreError, names_in, shown, within
+from dtrees.model.stored_trees import INDEX, Piece, Shelf, StoredTrees
+from dtrees.redaction import safe_cause
+from dtrees.runtime.progress import Advance
+from dtrees.runtime.runner import Call, Handle, Runner
+from dtrees.training.checkpoint import digest_of
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.finished import FinishedTrees
+from dtrees.training.forest.building import ForestSettings
+from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Trees
+
+_NAME = re.compile(r"([0-9a-f]{20})-(\d+)-(\d+)-(\d+)\.trees")
+
+
+class _Written(NamedTuple):
+    piece: Piece
+    split_columns: Array
+    column_shares: Array
+
+    @staticmethod
+    def of(first: int, trees: Trees) -> "_Written":
+        piece = Piece(first, trees.n_trees, trees.n_leaves, trees.nbytes)
+        return _Written(piece, trees.split_columns, trees.column_shares)
+
+
+class Store(FinishedTrees):
+    batch_rows = 2**21  # as writing a piece takes several copies of it
+
+    def __init__(
+        self,
+        settings: ForestSettings,
+        table: EncodedTable,
+        identity: dict[str, Any],
+        advance: Advance,
+    ) -> None:
+        super().__init__(settings.n_estimators, advance)
+        folder, digest = settings.store, _digest(settings, table, identity)
+        names = names_in(folder)
+        found = [match for match in map(_NAME.fullmatch, names) if match]
+        self.seed = int(found[0][2]) if found and settings.seed_is_drawn else settings.seed
+        self._shelf = Shelf(folder, f"{digest}-{self.seed}", table.schema.layout, table.target)
+        self._found = sorted((int(match[3]), int(match[4])) for match in found)
+        self._written: list[_Written] = []
+        listed = _listed_pieces(self._shelf, self.n_trees) if INDEX in names else []
+        if any(not match[0].startswith(self._shelf.prefix + "-") for match in found):
+            raise _taken(folder)
+        for piece in listed:
+            if (name := self._shelf.name_of(piece.first, piece.n_trees)) not in names:
+                warn(f"The piece {shown(within(folder, name))} is missing, so it is grown again.")
+
+    def resume(self, runner: Runner) -> None:
+        """Workers check the pieces that are there."""
+        wanted = [(first, count) for first, count in self._found if first + count <= self.n_trees]
+        shelf = runner.share(self._shelf) if wanted else None
+        for found in runner.gather([(_check, shelf, *piece) for piece in wanted], "Checking trees"):
+            if isinstance(found, str):
+                warn(f"The piece {shown(found)} cannot be read, so its trees are grown again.")
+            elif not self._is_held[found.piece.first :][: found.piece.n_trees].any():
+                self.add(found.piece.first, found)
+
+    def keeping(self, first: int, call: Call) -> Call:
+        return _Writing(self._shelf, first, call[0]), *call[1:]
+
+    def add(self, first: int, trees: Any, handle: Handle | None = None) -> None:
+        self._written.append(trees)
+        self._is_held[first : first + trees.piece.n_trees] = True
+        self._advance(trees.piece.n_trees)
+
+    def bundles(self, runner: Runner) -> list[Handle]:
+        return [runner.share(self.take())]
+
+    def take(self) -> Any:
+        pieces, columns, shares = zip(
+            *sorted(self._written, key=lambda one: one.piece), strict=True
+        )
+        n_columns = len(self._shelf.layout.n_codes)
+        sums = np.bincount(np.concatenate(columns), np.concatenate(shares), n_columns)
+        trees = StoredTrees(self._shelf, list(pieces), sums / (math.fsum(sums) or 1.0))
+        trees.check_complete()
+        return trees
+
+
+def write_index(fit: Fit, estimator: str) -> None:
+    trees: Any = fit.model.trees  # type: ignore[attr-defined]
+    if INDEX in names_in(trees.shelf.folder):  # another fit may have ended meanwhile
+        _listed_pieces(trees.shelf, trees.n_trees)
+    container.write(within(trees.shelf.folder, INDEX), format.pack(fit, estimator))
+
+
+def _digest(settings: ForestSettings, table: EncodedTable, identity: dict[str, Any]) -> str:
+    """Of all that makes the model, but for its seed and its number of trees."""
+    schema = table.schema
+    return digest_of(
+        identity
+        | {
+            "checksum": table.totals.checksum,
+            "names": schema.names,
+            "edges": hashlib.sha256(schema.edges.tobytes()).hexdigest(),
+            "levels": {column: levels.codes for column, levels in schema.levels.items()},
+            "labels": table.target.labels,
+            "voting": settings.voting,
+            "versions": [BAG_VERSION, KERNEL_VERSION],
+        }
+    )
+
+
+def _listed_pieces(shelf: Shelf, n_trees: int) -> list[Piece]:
+    """Those of the index, which only the same fit with at least as many trees may replace."""
+    try:
+        prefix, pieces = format.pieces_in(container.read(within(shelf.folder, INDEX)))
+    except (NewerFormatError, StoreError):
+        raise
+    except InputError:
+        warn(f"{shown(within(shelf.folder, INDEX))} is damaged, so it is written again.")
+        return []
+    if prefix != shelf.prefix or sum(piece.n_trees for piece in pieces) > n_trees:
+        raise _taken(shelf.folder)
+    return pieces
+
+
+def _taken(folder: str) -> InputError:
+    return InputError(
+        f"{shown(folder)} holds another forest: of other rows, parameters or seed, or with more "
+        "trees. Give " + Wording("store", "--store") + " a new folder, or delete this one."
+    )
+
+
+def _check(shelf: Shelf, first: int, n_trees: int) -> _Written | str:
+    """The piece, or else its path."""
+    try:
+        return _Written.of(first, shelf.read(first, n_trees))
+    except (NewerFormatError, StoreError):
+        raise
+    except InputError:
+        return within(shelf.folder, shelf.name_of(first, n_trees))
+
+
+@dataclass(frozen=True)
+class _Writing:
+    shelf: Shelf
+    first: int
+    grow: Callable[..., Trees]
+
+    @property
+    def __name__(self) -> str:
+        return self.grow.__name__
+
+    def __call__(self, *arguments: Any) -> _Written:
+        trees = self.grow(*arguments)
+        try:
+            self.shelf.write(self.first, trees)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write trees to {shown(self.shelf.folder)}: {error.strerror or error}. "
+                "Every worker needs that folder, with room in it. The same fit then goes on."
+            ) from safe_cause(error)
+        return _Written.of(self.first, trees)

@@ -1,0 +1,179 @@
+"""Forests whose trees lie in a folder."""
+
+import contextlib
+import os
+import pickle
+import shutil
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+
+import dtrees
+from dtrees import InputError
+from dtrees.tree.builder import Builder
+from tests.support import assert_same_model, cut_at, forest_for, ignoring_advice, labelled_table
+from tests.workers import KillOnce
+
+pytestmark = ignoring_advice
+TABLE = labelled_table("many")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def grown(monkeypatch):
+    trees, plan = [], Builder.plan
+    monkeypatch.setattr(Builder, "plan", lambda *given: trees.append(1) or plan(*given))
+    return trees
+
+
+def fit(n_trees=6, table=TABLE, **parameters):
+    return forest_for("many", n_trees, **parameters).fit(table, "y")
+
+
+def pieces():
+    return sorted(name for name in os.listdir("store") if name.endswith(".trees"))
+
+
+def assert_is_the_forest(stored, expected):
+    stored.save("whole")
+    assert_same_model(dtrees.load("whole"), expected)
+    np.testing.assert_array_equal(stored.feature_importances_, expected.feature_importances_)
+
+
+@pytest.mark.parametrize("strategy", ["replicated", "sharded", "per_partition"])
+@pytest.mark.parametrize("place", ["threads", "cluster"])
+def test_a_stored_forest_is_the_one_in_memory(cluster, strategy, place):
+    lazy = cut_at(TABLE, [200])
+    expected = fit(table=lazy, strategy=strategy)
+    where = cluster.as_current() if place == "cluster" else contextlib.nullcontext()
+    with where, dask.config.set({"dtrees.subtree-rows": 80}):
+        forest = fit(table=lazy, strategy=strategy, store="store")
+        found = dtrees.load("store").predict_proba(lazy).compute()
+    np.testing.assert_array_equal(found, expected.predict_proba(TABLE))
+    assert forest.oob_report_ == dtrees.load("store").oob_report_ == expected.oob_report_
+    assert_is_the_forest(forest, expected)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda model: model.predict(TABLE),
+        lambda model: model.apply(TABLE),
+        lambda model: model.decision_path(TABLE)[0].toarray(),
+        lambda model: model.oob_predict_proba(TABLE, "y"),
+        lambda model: model.oob_permutation_importance(TABLE, "y").to_numpy(),
+        lambda model: dtrees.evaluate(model, TABLE, "y"),
+        lambda model: dtrees.shap_values(model, TABLE[:9]),
+        lambda model: dtrees.partial_dependence(model, TABLE, "count").to_numpy(),
+        lambda model: dtrees.export_text(model, 4),
+        lambda model: dtrees.report(model, "page.html", TABLE, "y"),
+    ],
+)
+def test_a_moved_store_serves_with_no_room_for_its_trees(use, monkeypatch):
+    expected = use(fit())
+    monkeypatch.setattr("dtrees.model.ensemble._PASS_CELLS", 10_000)
+    with dask.config.set({"dtrees.client-memory": "1 kB"}):
+        fit(store="first")
+        os.rename("first", "store")
+        np.testing.assert_equal(use(pickle.loads(pickle.dumps(dtrees.load("store")))), expected)
+
+
+@pytest.mark.parametrize(
+    "use", [dtrees.to_onnx, dtrees.to_treelite, dtrees.to_frame, lambda model: model.save("whole")]
+)
+def test_what_needs_all_trees_is_refused_with_their_size(use):
+    use(forest := fit(store="store"))
+    refusal = pytest.raises(InputError, match=r"whole forest of [\d.]+ kiB")
+    with dask.config.set({"dtrees.client-memory": "1 kB"}), refusal:
+        use(forest)
+
+
+@pytest.mark.parametrize("harm", ["missing", "cut short", "swapped"])
+def test_a_bad_piece_is_named_and_alone_grown_again(harm, grown):
+    expected, forest = fit(), fit(store="store")
+    other, _, name, *_ = pieces()
+    if harm == "missing":
+        os.remove(f"store/{name}")
+    elif harm == "swapped":
+        shutil.copy(f"store/{other}", f"store/{name}")
+    else:
+        os.truncate(f"store/{name}", 2000)
+    for use in (forest.predict, lambda rows: dtrees.load("store").predict(rows)):
+        with pytest.raises(InputError, match=name):
+            use(TABLE)
+    grown.clear()
+    with pytest.warns(dtrees.DataWarning, match=name):
+        again = fit(store="store", random_state=None)
+    assert len(grown) == 1
+    assert_is_the_forest(again, expected)
+
+
+def test_a_store_goes_on_after_its_client_and_takes_more_trees(grown):
+    fit(store="store")
+    os.remove("store/model.dtrees")
+    with pytest.raises(InputError, match="no finished model"):
+        dtrees.load("store")
+    fit(8, store="store").set_params(n_estimators=9, warm_start=True).fit(TABLE, "y")
+    assert len(grown) == 9
+    assert_is_the_forest(dtrees.load("store"), fit(9))
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"random_state": 1},
+        {"max_depth": 3},
+        {"n_trees": 5},
+        {"voting": "hard"},
+        {"table": TABLE.assign(noise=TABLE["noise"] * 2)},
+        {"table": TABLE.assign(y=TABLE["y"] + 1)},
+    ],
+)
+def test_another_fit_is_refused(other):
+    expected, before = fit(store="store").predict_proba(TABLE), pieces()
+    with pytest.raises(InputError, match="holds another forest"):
+        fit(store="store", **other)
+    assert pieces() == before
+    np.testing.assert_array_equal(dtrees.load("store").predict_proba(TABLE), expected)
+
+
+def test_candidates_and_folds_get_subfolders():
+    forest = forest_for("many", 4, store="store")
+    search = dtrees.tune(forest, TABLE, "y", {"max_depth": [1, 5]})
+    assert_is_the_forest(dtrees.load(search.best_estimator_.store), fit(4, max_depth=5))
+    expected = dtrees.cross_validate(forest_for("many", 4), TABLE, "y", 3)
+    pd.testing.assert_frame_equal(dtrees.cross_validate(forest, TABLE, "y", 3), expected)
+    assert len(os.listdir("store")) == 5
+
+
+def test_a_job_and_the_command_fill_a_store(cluster, run):
+    with cluster.as_current():
+        job = dtrees.submit(forest_for("many", 6, store="store"), cut_at(TABLE, [200]), "y")
+        assert_is_the_forest(job.result(), fit())
+        job.release()
+    assert_is_the_forest(dtrees.load("store"), fit())
+    TABLE.to_parquet("rows.parquet")
+    flags = ["--target", "y", "--trees", 6, "--seed", 0, "--store", "other"]
+    assert "saved 'other'" in run("fit", "rows.parquet", *flags).err
+    assert run("evaluate", "other", "rows.parquet", "--json").json()["score"] == fit().score(
+        TABLE, "y"
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("strategy", "stage"), [("replicated", "build"), ("sharded", "graft"), ("sharded", "score")]
+)
+def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage):
+    workers.fill_to(2)
+    workers.client.register_plugin(KillOnce(stage, tmp_path / "killed"))
+    with workers.client.as_current(), dask.config.set({"dtrees.subtree-rows": 80}):
+        forest = fit(table=cut_at(TABLE, [200]), strategy=strategy, store="store")
+    assert (tmp_path / "killed").exists()
+    assert_is_the_forest(forest, fit())
