@@ -18,6 +18,7 @@ import dask.array as da
 import numpy as np
 import psutil
 from distributed import wait
+from sklearn.base import clone
 
 import dtrees
 from benchmarks import measuring
@@ -28,7 +29,8 @@ from dtrees.training.boosting.rounds import Rounds
 
 STRATEGIES = ["replicated", "sharded", "per_partition"]
 _PARTITIONS, _TREES = 8, {"covertype": 16, "flights": 8}
-_GENERATED_COLUMNS, _GENERATED_CHUNK_ROWS = 28, 250_000
+_GENERATED_COLUMNS = 28
+_STORED_ROWS, _STORED_TREES, _PREDICTED_ROWS = 1_000_000, 250, 100_000
 _COLUMNS = ["Fit (s)", "Worker peak (MiB)", "Client peak (MiB)", "Moved (MiB)"]
 _COLUMNS += [
     "Through the scheduler (MiB)",
@@ -156,8 +158,8 @@ def _label(X: np.ndarray) -> np.ndarray:
     return X[:, 0] * X[:, 1] + np.abs(X[:, 2] - X[:, 3]) + X[:, 4] / 2 + X[:, -1] * 997 % 1 > 1.3
 
 
-def generated(n_rows: int) -> tuple[Any, Any]:
-    shape, chunks = (n_rows, _GENERATED_COLUMNS), (_GENERATED_CHUNK_ROWS, -1)
+def generated(n_rows: int, chunk_rows: int = 250_000) -> tuple[Any, Any]:
+    shape, chunks = (n_rows, _GENERATED_COLUMNS), (chunk_rows, -1)
     X = da.random.default_rng(0).random(shape, np.float32, chunks=chunks)
     return X, X.map_blocks(_label, drop_axis=1, dtype=bool)
 
@@ -200,11 +202,82 @@ def overhead() -> None:
 
 def large() -> None:
     """A table that fits no worker."""
-    _scaling((10_000_000, 4, "2GiB", "sharded", 4), (100_000_000, 4, "2GiB", "auto", 4))
+    smaller = ((n_rows, 4, "2GiB", "sharded", 4) for n_rows in (10_000_000, 20_000_000))
+    _scaling(*smaller, (100_000_000, 4, "2GiB", "auto", 4))
+
+
+def _fit_stored(n_workers: int, folder: str) -> tuple[list[Any], np.ndarray]:
+    X, _ = generated(_STORED_ROWS)
+    y = X[:, 0] + X[:, -1] * 997 % 1  # so noisy that each row gets a leaf
+    forest = dtrees.RandomForestRegressor(_STORED_TREES, max_features=1, random_state=0, verbose=0)
+    with local_cluster(n_workers, "2GiB") if n_workers else contextlib.nullcontext() as client:
+        seconds = measuring.seconds(forest.set_params(store=folder or None).fit, X, y)
+        peaks = [
+            max(client.run(measuring.peak_memory).values()) if client else 0,
+            measuring.peak_memory(),
+        ]
+    rows = generated(_PREDICTED_ROWS)[0].compute()
+    cells = [f"{seconds:.0f}", f"{forest.oob_score_:.6f}", *(peak // MIB for peak in peaks)]
+    return cells, np.empty(0) if folder else forest.predict(rows)
+
+
+def _predict_stored(n_workers: int, folder: str) -> tuple[list[Any], np.ndarray]:
+    rows, start = generated(_PREDICTED_ROWS)[0], time.perf_counter()
+    with local_cluster(n_workers, "2GiB") if n_workers else contextlib.nullcontext() as client:
+        found = np.asarray(dtrees.load(folder).predict(rows if client else rows.compute()))
+        peaks = [
+            max(client.run(measuring.peak_memory).values()) if client else 0,
+            measuring.peak_memory(),
+        ]
+    return [f"{time.perf_counter() - start:.0f}", *(peak // MIB for peak in peaks)], found
+
+
+def store() -> None:
+    """A forest that is larger than the client, beside the same one in memory."""
+    peaks = ["Worker peak (MiB)", "Client peak (MiB)"]
+    print_header("Workers", "Store (MiB)", "Fit (s)", "OOB", *peaks, "Predict (s)", *peaks, "Same")
+    cells, expected = in_fresh_process(_fit_stored, 0, "")
+    print_row([0, "none", *cells])
+    for n_workers in (0, 2):
+        with tempfile.TemporaryDirectory() as folder:
+            cells, _ = in_fresh_process(_fit_stored, n_workers, folder)
+            more, found = in_fresh_process(_predict_stored, n_workers, folder)
+            size = sum(path.stat().st_size for path in Path(folder).iterdir()) // MIB
+        print_row([n_workers, size, *cells, *more, np.array_equal(found, expected)])
+
+
+def _thread_seconds(dask_worker: Any) -> float:
+    return dask_worker.executor.submit(time.thread_time).result()
+
+
+def _spread(n_workers: int, strategy: str) -> None:
+    warnings.simplefilter("ignore")
+    forest = dtrees.RandomForestClassifier(64, min_samples_leaf=100, max_samples=0.1, verbose=0)
+    forest.set_params(strategy=strategy, random_state=0)
+    X, y = generated(2**21, 2**15)
+    with dask.config.set({"dtrees.subtree-rows": 1000}):
+        clone(forest).set_params(n_estimators=1).fit(*generated(100_000))
+    with local_cluster(n_workers, "16GiB", processes=False, protocol="tcp://") as client:
+        with gauging(client) as gauges:
+            forest.fit(X, y)
+        work = list(client.run(_thread_seconds).values())
+    busiest, through = max(work) / np.mean(work), gauges.waist_bytes / MIB
+    print_row(
+        [strategy, n_workers, f"{busiest:.2f}", gauges.n_tasks, gauges.n_waits, f"{through:.0f}"]
+    )
+
+
+def spread() -> None:
+    """One table on ever more workers, which are threads of one process."""
+    print_header("Strategy", "Workers", "Busiest over mean", "Tasks", "Waits", "Scheduler (MiB)")
+    for strategy, n_workers in itertools.product(STRATEGIES[:2], (4, 8, 16, 32)):
+        in_fresh_process(_spread, n_workers, strategy)
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, overhead, large, boosting, endurance)}
+    parts = {
+        part.__name__: part for part in (peers, overhead, large, store, spread, boosting, endurance)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     chosen = parser.parse_args().parts

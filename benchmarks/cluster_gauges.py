@@ -83,12 +83,12 @@ def _idle_rate(seconds: float = 3.0) -> float:
 
 @contextlib.contextmanager
 def _counting_the_waist(client: Client, gauges: Gauges) -> Iterator[None]:
-    """Every message of the client passes the scheduler, so its own sockets count them all."""
+    """The bytes are those of the scheduler's port, by which each result leaves it once."""
     port, fetch = f":{client.cluster.scheduler.port}", Cluster._fetch
 
     def counted(method: Any) -> Any:
         async def wrapper(comm: TCP, *arguments: Any, **options: Any) -> Any:
-            is_counted = not comm.peer_address.endswith(port)  # not the client's end as well
+            is_counted = comm.local_address.endswith(port)
             size = await method(comm, *arguments, **options)
             gauges.waist_bytes += is_counted * size
             return size
@@ -97,7 +97,7 @@ def _counting_the_waist(client: Client, gauges: Gauges) -> Iterator[None]:
 
     def counted_read(stream: Any, n_bytes: int) -> Any:
         with contextlib.suppress(OSError, AttributeError):
-            gauges.waist_bytes += n_bytes * (f":{stream.socket.getpeername()[1]}" != port)
+            gauges.waist_bytes += n_bytes * (f":{stream.socket.getsockname()[1]}" == port)
         return read(stream, n_bytes)
 
     def counted_fetch(*arguments: Any) -> None:

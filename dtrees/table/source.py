@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from dask.core import flatten
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
 
 from dtrees.errors import InputError
 from dtrees.runtime.blame import later
@@ -93,13 +96,17 @@ class Source:
                 table, places = table.iloc[:, needed], {old: new for new, old in enumerate(needed)}
                 features = [places[position] for position in features]
                 positions = {name: places[position] for name, position in positions.items()}
-        partitions = _partitions(table, keep_partitions)
+        apart = {
+            name: as_column(one, _ROLES[name]) for name, one in given.items() if name not in named
+        }
+        derived = {name: one for name, one in apart.items() if _is_made_of(one, table)}
+        partitions, *of_derived = _partitions([table, *derived.values()], keep_partitions)
+        by_column = dict(zip(derived, of_derived, strict=True))
         found = {name: Column(_ROLES[name], partitions, at) for name, at in positions.items()}
-        for name in given.keys() - named.keys():
-            values = as_column(given[name], _ROLES[name])
+        for name, values in apart.items():
             if is_lazy(values) and not is_lazy(table):
                 values = conformed(values).compute()
-            pieces = _partitions(values, keep_partitions)
+            pieces = by_column.get(name) or _partitions([values], keep_partitions)[0]
             found[name] = Column(_ROLES[name], pieces, None, _stated_lengths(values))
         source = Source(table, features, partitions, {name: found[name] for name in given})
         if not drops_gaps:
@@ -228,11 +235,24 @@ def _position_in(table: Any, label: Any, role: str) -> int:
     return positions_of([label], table, f"{role} names")[0]
 
 
-def _partitions(values: Any, keep_partitions: bool) -> list[Any]:
-    if not is_lazy(values):
-        return [values]
-    delayed = conformed(values).to_delayed(optimize_graph=not keep_partitions)
-    return delayed if isinstance(delayed, list) else list(delayed.flat)
+def _is_made_of(column: Any, table: Any) -> bool:
+    """Whether both are Dask arrays, and computing the column computes the table too."""
+    are_arrays = all(is_lazy(one) and hasattr(one, "chunks") for one in (column, table))
+    return are_arrays and table.name in getattr(column.dask, "layers", ())
+
+
+def _partitions(collections: list[Any], keep_partitions: bool) -> list[list[Any]]:
+    """Several are optimised together, so that they share their tasks."""
+    if not is_lazy(collections[0]):
+        return [collections]
+    lazy = [conformed(one) for one in collections]
+    if lazy[1:] and not keep_partitions:
+        keys = [list(flatten(one.__dask_keys__())) for one in lazy]
+        tasks = lazy[0].__dask_optimize__(HighLevelGraph.merge(*(one.dask for one in lazy)), keys)
+        graph = HighLevelGraph.from_collections(layer := f"together-{lazy[-1].name}", tasks)
+        return [[Delayed(key, graph, layer=layer) for key in own] for own in keys]
+    pieces = (one.to_delayed(optimize_graph=not keep_partitions) for one in lazy)
+    return [delayed if isinstance(delayed, list) else list(delayed.flat) for delayed in pieces]
 
 
 def _stated_lengths(values: Any) -> list[int] | None:

@@ -17,6 +17,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import dtrees
 from dtrees import DataWarning, InputError
 from tests.support import (
     assert_same_model,
@@ -262,3 +263,17 @@ def test_iso_text_draws_advice_in_a_fit_and_is_read_by_a_model_of_dates(zone):
     for wrong in ("01/02/2024", "2024-13-45", other):
         with pytest.raises(InputError, match="'day' holds text"):
             forest.predict(table.assign(day=wrong))
+
+
+def test_a_target_that_is_computed_from_an_array_shares_its_readings():
+    def read(block):
+        readings.append(1)
+        return block
+
+    readings, rows = [], np.random.default_rng(0).random((200, 3))
+    X, tree = (
+        da.from_array(rows, 100).map_blocks(read, meta=rows[:0]),
+        dtrees.DecisionTreeClassifier(),
+    )
+    assert tree.fit(X, X[:, 0] > 0.5).score(rows, rows[:, 0] > 0.5) == 1
+    assert len(readings) == 2 * X.npartitions

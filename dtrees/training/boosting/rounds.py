@@ -46,6 +46,7 @@ class Rounds:
             self._targets.weight,
             self._targets.validation.floats()[0],
         )
+        self._ahead: dict[tuple[Any, ...], Any] = {}  # answers about the roots of the next round
         self._sums: list[float] = []  # of the losses by role, for the trees so far
         if not self._weight or (plan.validation_share and not self._validation_weight):
             raise InputError(
@@ -57,7 +58,7 @@ class Rounds:
 
     def next_round(self, given: list[Trees] | None = None) -> Round:
         """The first round finds the baseline. The trees of a `given` one are taken as they are."""
-        trees, n_scores = self._shards.trees, self._plan.n_scores
+        trees, n_scores, scales = self._shards.trees, self._plan.n_scores, None
         if given or not trees:
             trees += given or self._baseline()
         else:
@@ -65,7 +66,7 @@ class Rounds:
             while len(trees) < stop:
                 pairs = zip(range(len(trees), stop), self._rules, strict=False)
                 trees += self._together([self._grow(Start(n, scales), rule) for n, rule in pairs])
-        sums, validation_weight = self._measure(), self._validation_weight
+        sums, validation_weight = self._measure(scales), self._validation_weight
         validation_loss = sums[VALIDATION] / validation_weight if validation_weight else None
         return Round(
             trees[-n_scores:], sums[TRAINING] / self._weight, validation_loss, self._figures()
@@ -84,10 +85,15 @@ class Rounds:
             )
         return figures
 
-    def _measure(self) -> list[float]:
-        self._sums = [
-            coarse_total(one) if one.any() else 0.0 for one in self._shards.ask(Shard.losses)
-        ]
+    def _measure(self, scales: Scales | None = None) -> list[float]:
+        """The next round's scales follow from the losses, but are mostly those of the last. So
+        where a question is slow, that for its roots comes along."""
+        first, roots = len(self._shards.trees), []
+        if scales and self._shards.are_far and self._plan.loss.has_value:
+            roots = [(Shard.root, Start(first + n, scales)) for n in range(len(self._rules))]
+        losses, *answers = self._shards.ask(Shard.each, [(Shard.losses,), *roots]).items
+        self._ahead = dict(zip(roots, answers, strict=True))
+        self._sums = [coarse_total(one) if one.any() else 0.0 for one in losses]
         if not math.isfinite(sum(self._sums[TRAINING:])):
             raise diverged(len(self._shards.trees) // self._plan.n_scores - 1)
         return self._sums
@@ -106,7 +112,11 @@ class Rounds:
         """One question to the shards serves all of them."""
         questions, grown = dict(enumerate(map(next, growing))), {}
         while questions:
-            answers = self._shards.ask(Shard.each, list(questions.values())).items
+            asked, ahead, self._ahead = list(questions.values()), self._ahead, {}
+            if ahead and asked == list(ahead):
+                answers = list(ahead.values())
+            else:
+                answers = self._shards.ask(Shard.each, asked).items
             for place, answer in zip(list(questions), answers, strict=True):
                 try:
                     questions[place] = growing[place].send(answer)

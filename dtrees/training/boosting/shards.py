@@ -21,6 +21,7 @@ _MOST_PARTS = 2  # of an answer, that reach the client
 
 class Shards(ABC):
     trees: list[Trees]
+    are_far = False
 
     @abstractmethod
     def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
@@ -73,6 +74,8 @@ class _Answer:
 
 
 class SpreadShards(Shards):
+    are_far = True
+
     def __init__(self, plan: Plan, tables: list[EncodedTable], runner: Runner) -> None:
         """The first table is for training, and a second for validation."""
         self.trees, self._runner, self._n_sent = [], runner, 0

@@ -9,8 +9,8 @@ from dtrees.training.sizing import choose_strategy
 from dtrees.tree import UNLIMITED
 
 # From benchmarks/cluster.py. A poor guess costs only time.
-_ROW_SECONDS, _CELL_SECONDS = 30e-9, 2e-9  # of one thread, for each tree
-_QUESTION_SECONDS, _SECONDS_PER_TASK = 0.012, 0.002
+_ROW_SECONDS, _CELL_SECONDS = 60e-9, 2e-9  # of one thread, for each tree
+_QUESTION_SECONDS, _SECONDS_PER_TASK = 0.02, 0.002
 _STATE_SHARE, _ANSWER_BYTES = 0.1, 2**25
 _USUAL_DEPTH, _QUANTILE_QUESTIONS = 16, 4
 
@@ -41,6 +41,6 @@ def _is_faster_spread(plan: Plan, table: EncodedTable, runner: Runner) -> bool:
     n_questions = (
         rules.max_leaves if rules.max_leaves != UNLIMITED else min(rules.max_depth, _USUAL_DEPTH)
     )
-    n_questions += 1 + _QUANTILE_QUESTIONS * plan.loss.asks_for_quantiles
+    n_questions += _QUANTILE_QUESTIONS * plan.loss.asks_for_quantiles
     waiting = n_questions * (_QUESTION_SECONDS + _SECONDS_PER_TASK * sum(threads))
     return work / sum(threads) + waiting < work / max(threads)

@@ -12,6 +12,7 @@ import itertools
 
 import numpy as np
 
+from dtrees.runtime.buffers import Buffers
 from dtrees.runtime.placing import balanced
 from dtrees.runtime.runner import Handle, Many, Runner
 from dtrees.runtime.shuffle import shuffle
@@ -50,7 +51,7 @@ class _Coordinator:
         self, builder: Builder, table: EncodedTable, finished: FinishedTrees, runner: Runner
     ) -> None:
         self._builder, self._table, self._finished, self._runner = builder, table, finished, runner
-        self._shared_builder = runner.share(builder)
+        self._shared_builder, self._buffers = runner.share(builder), runner.share(Buffers())
 
     def grow(self, indices: list[int]) -> None:
         runner = self._runner
@@ -122,7 +123,9 @@ class _Coordinator:
             senders = [(tasks.sort_rows, group, builder, routing) for group in self._groups]
             received = shuffle(senders, list(itertools.islice(homes, len(buckets))), runner)
             for roots, pieces in zip(buckets, received, strict=True):
-                calls.append((tasks.grow_subtrees, builder, rule.plan.rules, roots, pieces))
+                calls.append(
+                    (tasks.grow_subtrees, builder, self._buffers, rule.plan.rules, roots, pieces)
+                )
         grown = iter(runner.keep(calls))
         return {index: list(itertools.islice(grown, len(packed[index]))) for index in wave}
 

@@ -8,15 +8,16 @@ import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.runtime.adding import Additive, Each, total
+from dtrees.runtime.buffers import Buffers
 from dtrees.tree import Block, Predictor, Rules, Trees
 from dtrees.tree.bag import ALL_ROWS, SAMPLE, draw_bag
 from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.block_histograms import add_samples, blank_histograms
 from dtrees.tree.grow.open_rows import blank_bits, list_rows, note_rows
-from dtrees.tree.grow.sorting import sort_by_slot
+from dtrees.tree.grow.sorting import Sorted, place_rows
 from dtrees.tree.grow.top import Question, SmallNode, assemble
-from dtrees.tree.levels import gather_ranked, level_sums
+from dtrees.tree.levels import level_sums
 from dtrees.tree.predict.traverse import route
 from dtrees.tree.rules import TreePlan
 from dtrees.tree.split.criteria import count_pure
@@ -88,33 +89,26 @@ def sort_rows(
     blocks: list[Block], builder: Builder, routing: tuple[TreePlan, Predictor, list[int]]
 ) -> list[Piece]:
     (plan, router, bucket_sizes), (runs, buffer) = routing, _runs(blocks)
-    by_root: list[Piece] = [[] for _ in range(sum(bucket_sizes))]
-    for run in runs:
+    # Drawing each bag twice costs less than paging in a second copy of its rows.
+    slots = [route(router, run.codes, builder.draw_again(run, plan, buffer)) for run in runs]
+    result = Sorted.allocate(slots, sum(bucket_sizes), runs[0].codes)
+    for run, own in zip(runs, slots, strict=True):
         samples = builder.draw_again(run, plan, buffer)
-        samples, bounds = sort_by_slot(samples, route(router, run.codes, samples), len(by_root))
-        codes = gather_ranked(run.codes, samples, builder.layout, plan.ranks)
-        for own, (start, stop) in zip(by_root, itertools.pairwise(bounds.tolist()), strict=True):
-            own.append((codes[start:stop], samples[start:stop]))
-    joined = map(_joined, by_root)
-    return [list(itertools.islice(joined, size)) for size in bucket_sizes]
-
-
-def _joined(rows: Piece) -> tuple[Array, Array]:
-    codes, samples = zip(*rows, strict=True)
-    # NumPy copies records field by field, and plain bytes far faster.
-    as_bytes = np.concatenate([one.view(np.uint8) for one in samples])
-    return np.concatenate(codes), as_bytes.view(SAMPLE)
+        place_rows(run.codes, samples, own, builder.layout, plan.ranks, result)
+    by_root = iter(result.by_node())
+    return [list(itertools.islice(by_root, size)) for size in bucket_sizes]
 
 
 def grow_subtrees(
-    builder: Builder, rules: Rules, roots: list[SmallNode], pieces: list[Piece]
+    builder: Builder, buffers: Buffers, rules: Rules, roots: list[SmallNode], pieces: list[Piece]
 ) -> dict[int, Draft]:
     drafts = {}
     for place, root in enumerate(roots):
-        codes, samples = _joined([piece[place] for piece in pieces])
-        assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
-        samples["row"] = np.arange(len(samples), dtype=np.uint32)
-        draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
+        by_sender = zip(*(piece[place] for piece in pieces), strict=True)
+        with buffers.joined(*by_sender) as (codes, samples):
+            assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
+            samples["row"] = np.arange(len(samples), dtype=np.uint32)
+            draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
         drafts[root.node] = Draft(*(array.copy() for array in draft))
     return drafts
 

@@ -1,21 +1,36 @@
-"""A counting sort of samples by the node that they reached."""
+"""A counting sort of samples and their codes by the node that they reached.
+
+`slots` has each sample's node, counted from 1, or 0 to leave it out.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, at, kernel
+from dtrees.tree.bag import SAMPLE
+from dtrees.tree.rules import Layout
 
 
-def sort_by_slot(samples: Array, slots: Array, n_nodes: int) -> tuple[Array, Array]:
-    """The samples in the order of their nodes, and the bounds between the nodes.
+class Sorted(NamedTuple):
+    codes: Array  # with ranks for levels
+    samples: Array
+    next_places: Array  # of each node
 
-    `slots` has each sample's node, counted from 1, or 0 to leave it out.
-    """
-    counts = np.zeros(n_nodes + 1, np.int64)
-    _count_slots(slots, counts)
-    bounds = counts.cumsum() - counts[0]
-    in_order = np.empty(bounds[-1], samples.dtype)
-    _place(samples, slots, bounds.copy(), in_order)
-    return in_order, bounds
+    @staticmethod
+    def allocate(slots: list[Array], n_nodes: int, like: Array) -> "Sorted":
+        """For several runs of rows, with such codes."""
+        counts = np.zeros(n_nodes + 1, np.int64)
+        for own in slots:
+            _count_slots(own, counts)
+        bounds = counts.cumsum() - counts[0]
+        codes = np.empty((bounds[-1], like.shape[1]), like.dtype)
+        return Sorted(codes, np.empty(bounds[-1], SAMPLE), bounds[:-1].copy())
+
+    def by_node(self) -> list[tuple[Array, Array]]:
+        """Once all are placed."""
+        spans = map(slice, [0, *self.next_places], self.next_places)
+        return [(self.codes[span], self.samples[span]) for span in spans]
 
 
 @kernel
@@ -25,9 +40,17 @@ def _count_slots(slots: Array, counts: Array) -> None:
 
 
 @kernel
-def _place(samples: Array, slots: Array, next_places: Array, in_order: Array) -> None:
+def place_rows(
+    codes: Array, samples: Array, slots: Array, layout: Layout, ranks: Array, result: Sorted
+) -> None:
     for position in range(len(samples)):
         if slots[position]:
-            node = at(slots[position] - 1)
-            in_order[at(next_places[node])] = samples[position]
-            next_places[node] += 1
+            node, row = at(slots[position] - 1), samples[position].row
+            place = at(result.next_places[node])
+            result.next_places[node] += 1
+            result.samples[place] = samples[position]
+            for column in range(codes.shape[1]):
+                result.codes[place, column] = codes[row, column]
+            for column in layout.category_columns:
+                level = layout.level_starts[at(column)] + codes[row, at(column)]
+                result.codes[place, at(column)] = ranks[at(level)]
