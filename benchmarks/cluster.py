@@ -48,7 +48,7 @@ def _cells(gauges: Gauges) -> list[str]:
         *(f"{size / MIB:,.0f}" for size in sizes),
         f"{gauges.n_tasks:,}",
         f"{gauges.n_waits:,}",
-        f"{gauges.waist_seconds:.2f}",
+        f"{gauges.waist_seconds:.2f}, {gauges.own_waist_seconds:.2f}",
         f"{gauges.worker_seconds:.1f}",
     ]
 
@@ -179,7 +179,7 @@ def _scale(n_rows: int, n_workers: int, memory: str, strategy: str, n_trees: int
                 *[""] * (len(_COLUMNS) + 3),
             ]
         else:
-            with gauging(client) as gauges:
+            with gauging(client, measures_the_waist=True) as gauges:
                 forest.fit(*generated(n_rows))
             graphs = [gauges.largest_graph(name) or "" for name in ("sum_histograms", "subtrees")]
             cells = [*_cells(gauges), *graphs, gauges.n_restarts, _stages(gauges)]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import psutil
 from distributed import Client, LocalCluster, SchedulerPlugin
 from distributed.comm import tcp
@@ -30,6 +31,7 @@ class Gauges:
     waist_seconds: float = (
         0.0  # of the processor, in the client and scheduler beyond their idle rate
     )
+    own_waist_seconds: float = 0.0  # beyond their rate beside workers that only count
     worker_seconds: float = 0.0
     waist_bytes: int = 0  # that the scheduler sent or received
     n_waits: int = 0  # times that the client needed results before it could go on
@@ -81,6 +83,21 @@ def _idle_rate(seconds: float = 3.0) -> float:
     return (time.process_time() - start) / seconds
 
 
+def _count_for(seconds: float) -> None:
+    end, numbers = time.monotonic() + seconds, np.ones(2**22)
+    while time.monotonic() < end:
+        numbers += 1
+
+
+def _rate_beside_busy_workers(client: Client) -> float:
+    """Heartbeats and timers cost more when the workers take the cores and their caches."""
+    busy = [client.submit(_count_for, 4.5, workers=[one], pure=False) for one in client.nthreads()]
+    time.sleep(1)
+    rate = _idle_rate()
+    client.gather(busy)
+    return rate
+
+
 @contextlib.contextmanager
 def _counting_the_waist(client: Client, gauges: Gauges) -> Iterator[None]:
     """The bytes are those of the scheduler's port, by which each result leaves it once."""
@@ -114,17 +131,23 @@ def _counting_the_waist(client: Client, gauges: Gauges) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def gauging(client: Client) -> Iterator[Gauges]:
+def gauging(client: Client, measures_the_waist: bool = False) -> Iterator[Gauges]:
+    busy_rate = _rate_beside_busy_workers(client) if measures_the_waist else 0.0
     gauges = Gauges(stages=measuring.clock_stages())
     client.cluster.scheduler.add_plugin(_TaskCounter(gauges.graphs))
     workers = client.run(measuring.reset_peak_memory)
     measuring.reset_peak_memory()
-    idle_rate, before = _idle_rate(), client.run(time.process_time)
+    idle_rate, before = (
+        _idle_rate(3.0 if measures_the_waist else 0.5),
+        client.run(time.process_time),
+    )
     sent, start, own = _loopback_bytes(), time.perf_counter(), time.process_time()
     with _counting_the_waist(client, gauges):
         yield gauges
     gauges.seconds, gauges.bytes_moved = time.perf_counter() - start, _loopback_bytes() - sent
-    gauges.waist_seconds = time.process_time() - own - idle_rate * gauges.seconds
+    own = time.process_time() - own
+    gauges.waist_seconds = own - idle_rate * gauges.seconds
+    gauges.own_waist_seconds = own - (busy_rate or idle_rate) * gauges.seconds
     after = client.run(time.process_time)
     gauges.worker_seconds = sum(after[worker] - before.get(worker, 0) for worker in after)
     peaks = client.run(measuring.peak_memory)

@@ -80,7 +80,7 @@ class EncodedTable:
         """The blocks by worker, as many to a group as one task should take."""
         runner = self.runner
         memory = min(worker.memory // worker.threads for worker in runner.capacities())
-        most_rows = max(1, min(memory // 8, _GROUP_BYTES) // (self.row_bytes + state_per_row))
+        most_rows = max(1, min(memory // 32, _GROUP_BYTES) // (self.row_bytes + state_per_row))
         blocks, homes = zip(*runner.settled(self.blocks, self.lengths), strict=True)
         groups = in_groups(homes, self.lengths, runner.homes(), most_rows)
         return [Group((blocks[index] for index in group), homes[group[0]]) for group in groups]

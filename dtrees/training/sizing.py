@@ -15,7 +15,7 @@ _COPIES = 3  # a worker's own blocks, their join, and one in transit
 _GROWER_BYTES_PER_ROW = 80  # the bag, its candidates' codes, and the nodes of a deep tree
 _IN_BAG_SHARE = 0.64
 _BUCKET_SHARE = 0.15  # of a worker's memory, for all its threads
-_BUCKET_ROWS = range(2**15, 2**24)  # a level costs far less in a subtree than in a top
+_BUCKET_ROWS = range(2**15, 2**21)  # smaller ones waste tasks, and larger ones gain nothing
 _BLOCK_BYTES, _FEWEST_ROWS_TO_CUT = 2**25, 2**14
 
 

@@ -120,7 +120,9 @@ class _Coordinator:
             rule, buckets = wave[index].rule, packed[index]
             router = rule.router(wave[index], [one.node for roots in buckets for one in roots])
             routing = runner.share((rule.plan, router, list(map(len, buckets))))
-            senders = [(tasks.sort_rows, group, builder, routing) for group in self._groups]
+            senders = [
+                (tasks.sort_rows, group, builder, self._buffers, routing) for group in self._groups
+            ]
             received = shuffle(senders, list(itertools.islice(homes, len(buckets))), runner)
             for roots, pieces in zip(buckets, received, strict=True):
                 calls.append(

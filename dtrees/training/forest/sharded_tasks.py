@@ -86,12 +86,15 @@ def sum_histograms(
 
 
 def sort_rows(
-    blocks: list[Block], builder: Builder, routing: tuple[TreePlan, Predictor, list[int]]
+    blocks: list[Block],
+    builder: Builder,
+    buffers: Buffers,
+    routing: tuple[TreePlan, Predictor, list[int]],
 ) -> list[Piece]:
     (plan, router, bucket_sizes), (runs, buffer) = routing, _runs(blocks)
     # Drawing each bag twice costs less than paging in a second copy of its rows.
     slots = [route(router, run.codes, builder.draw_again(run, plan, buffer)) for run in runs]
-    result = Sorted.allocate(slots, sum(bucket_sizes), runs[0].codes)
+    result = Sorted.allocate(slots, sum(bucket_sizes), runs[0].codes, buffers.empty)
     for run, own in zip(runs, slots, strict=True):
         samples = builder.draw_again(run, plan, buffer)
         place_rows(run.codes, samples, own, builder.layout, plan.ranks, result)
@@ -104,11 +107,11 @@ def grow_subtrees(
 ) -> dict[int, Draft]:
     drafts = {}
     for place, root in enumerate(roots):
-        by_sender = zip(*(piece[place] for piece in pieces), strict=True)
-        with buffers.joined(*by_sender) as (codes, samples):
-            assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
-            samples["row"] = np.arange(len(samples), dtype=np.uint32)
-            draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
+        codes, samples = map(buffers.joined, zip(*(piece[place] for piece in pieces), strict=True))
+        assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
+        samples["row"] = np.arange(len(samples), dtype=np.uint32)
+        draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
+        del codes, samples  # so that the next root gets their memory
         drafts[root.node] = Draft(*(array.copy() for array in draft))
     return drafts
 

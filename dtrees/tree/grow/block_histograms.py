@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, kernel
+from dtrees.kernels import Array, at, kernel
 from dtrees.kernels.vectors import VECTOR_BYTES, load, load_padded, store
 from dtrees.tree.levels import add_sample
 from dtrees.tree.rules import Layout, Rules
-from dtrees.tree.split.criteria import by_class
 
 
 class Query(NamedTuple):
@@ -78,20 +77,7 @@ def add_samples(
             own = load_padded(codes, row * width + column)
             store(ones, column, load(ones, column) | own)
             store(zeros, column, load(zeros, column) | (own ^ -1))
-        asked = range(query.first_columns[node], query.first_columns[at(slots[position])])
-        if by_class(rules):  # apart, so that the loop has no test in it
-            label = at(int(target))
-            for place in asked:
-                cell = _cell_of(codes, row, query, place)
-                cells[cell, label] += weight
-                cells[cell, last] += 1
-        else:
-            for place in asked:
-                cell = _cell_of(codes, row, query, place)
-                add_sample(cells, cell, target, weight, rules)
-                cells[cell, last] += 1
-
-
-@helper
-def _cell_of(codes: Array, row: int, query: Query, place: int) -> int:
-    return at(query.first_cells[at(place)] + codes[row, at(query.columns[at(place)])])
+        for asked in range(query.first_columns[node], query.first_columns[at(slots[position])]):
+            cell = at(query.first_cells[at(asked)] + codes[row, at(query.columns[at(asked)])])
+            add_sample(cells, cell, target, weight, rules)
+            cells[cell, last] += 1

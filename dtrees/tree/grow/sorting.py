@@ -3,6 +3,7 @@
 `slots` has each sample's node, counted from 1, or 0 to leave it out.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +19,16 @@ class Sorted(NamedTuple):
     next_places: Array  # of each node
 
     @staticmethod
-    def allocate(slots: list[Array], n_nodes: int, like: Array) -> "Sorted":
+    def allocate(
+        slots: list[Array], n_nodes: int, like: Array, empty: Callable[..., Array] = np.empty
+    ) -> "Sorted":
         """For several runs of rows, with such codes."""
         counts = np.zeros(n_nodes + 1, np.int64)
         for own in slots:
             _count_slots(own, counts)
         bounds = counts.cumsum() - counts[0]
-        codes = np.empty((bounds[-1], like.shape[1]), like.dtype)
-        return Sorted(codes, np.empty(bounds[-1], SAMPLE), bounds[:-1].copy())
+        codes = empty((bounds[-1], like.shape[1]), like.dtype)
+        return Sorted(codes, empty((bounds[-1],), SAMPLE), bounds[:-1].copy())
 
     def by_node(self) -> list[tuple[Array, Array]]:
         """Once all are placed."""
