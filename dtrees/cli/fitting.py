@@ -21,8 +21,9 @@ from dtrees.errors import InputError
 from dtrees.estimators import tuning
 from dtrees.estimators.validation import SharedTable, seeded
 from dtrees.explain.report import Columns, Scores, check_report, write_page
-from dtrees.model.io.storage import check_writable, locate, shown
+from dtrees.model.io.storage import INDEX, check_writable, locate, shown, within
 from dtrees.runtime.runner import Runner
+from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.forest.store import write_index
 
 
@@ -162,6 +163,12 @@ class Training:
         return parameters | ({"missing_target": "drop"} if self.drop_missing_target else {})
 
     def _check_outputs(self) -> None:
+        if self.store is not None:
+            prepare_folder(self.store, "store")
+            if locate(within(self.store, INDEX)) in map(
+                locate, filter(None, (self.output, self.report))
+            ):
+                raise InputError(f"--store writes {INDEX} itself. Give the output another name.")
         if self.output is not None:
             check_writable(self.output)
         if self.report is not None:

@@ -1,6 +1,7 @@
 """Forests."""
 
 import functools
+import os
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 
@@ -111,6 +112,8 @@ class Forest(Resumable, Limited):
         if self.store is None:
             return super()._destined(request)
         folder = absolute(self.store)
+        if "::" in os.fspath(self.store) and "://" not in os.fspath(self.store):
+            raise InputError("store has '::' in it, which would chain two URLs. Rename the folder.")
         if self.checkpoint is not None:
             raise InputError("A store is a checkpoint too. Leave out checkpoint.")
         if getattr(self, "keep_quantiles", False):

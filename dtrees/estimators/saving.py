@@ -11,8 +11,17 @@ import dtrees
 from dtrees.errors import InputError
 from dtrees.estimators.glossary import documented
 from dtrees.model.io import container, format
-from dtrees.model.io.storage import Location, absolute, is_folder, names_in, reaching, shown, within
-from dtrees.model.stored_trees import INDEX, StoredTrees
+from dtrees.model.io.storage import (
+    INDEX,
+    Location,
+    absolute,
+    is_folder,
+    names_in,
+    reaching,
+    shown,
+    within,
+)
+from dtrees.model.stored_trees import StoredTrees
 from dtrees.targets.losses.custom import Custom
 
 
@@ -74,7 +83,8 @@ def _file_at(path: Location) -> Location:
     if INDEX not in names_in(path):
         raise InputError(
             f"{shown(path)} is a folder, and holds no finished model. If it is a store, run its "
-            "fit again, which goes on from the finished trees, or name one of its subfolders."
+            "fit again, which goes on from the finished trees, or after a search name the "
+            "subfolder that is the `store` of its best estimator."
         )
     return within(path, INDEX)
 

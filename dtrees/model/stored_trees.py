@@ -18,7 +18,6 @@ from dtrees.runtime.memory import check_room
 from dtrees.targets.target import Target
 from dtrees.tree import Layout, Trees
 
-INDEX = "model.dtrees"
 _REMEDY = "Restore it, or run the same fit with this store again, which grows only what is lost."
 
 
@@ -46,7 +45,7 @@ class Shelf:
 
         name, contents = self.name_of(first, trees.n_trees), pack_batch(trees)
         contents.metadata["name"] = name
-        container.write(within(self.folder, name), contents)
+        container.write(within(self.folder, name), contents, is_of_store=True)
 
     def read(self, first: int, n_trees: int) -> Trees:
         from dtrees.model.io.format import unpack_batch

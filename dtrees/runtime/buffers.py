@@ -40,7 +40,7 @@ class Buffers:
     def _take(self, n_bytes: int) -> np.ndarray:
         with contextlib.suppress(IndexError):  # another thread took the last
             for _ in range(len(self._spare)):
-                if n_bytes <= len(buffer := self._spare.popleft()) <= 4 * n_bytes:
+                if n_bytes <= len(buffer := self._spare.popleft()) <= 2 * n_bytes:
                     return buffer
                 self._spare.append(buffer)
-        return np.empty(n_bytes + n_bytes // 8, np.uint8)
+        return np.empty(n_bytes + n_bytes // 8, np.uint8)  # so that it serves a larger one too

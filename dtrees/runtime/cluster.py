@@ -21,6 +21,7 @@ from dtrees.errors import ClusterError, InputError
 from dtrees.redaction import safe_cause
 from dtrees.runtime.blame import is_our_task, refuse_if_unreadable
 from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, failed_task, workers_of
+from dtrees.runtime.fusing import fuse_readings
 from dtrees.runtime.placing import balanced
 from dtrees.runtime.runner import Call, Capacity, Graph, Group, Handle, OnResult, Runner, Threads
 from dtrees.runtime.shipping import ship
@@ -71,6 +72,7 @@ class Cluster(Runner):
         self._uses: Counter[str] = Counter()  # of each group of tasks
         self._anchors: list[Any] = []
         self._reads = False
+        self._reading: set[Any] = set()  # tasks of ours that also run some of the user's
         self._watch: Watch | None = None  # from the first task on
 
     def __exit__(self, *failure: object) -> None:
@@ -113,6 +115,7 @@ class Cluster(Runner):
         graph = Graph(calls, self._token, next(self._numbers))
         self._anchor_groups(graph)
         self._reads |= graph.reads
+        self._reading |= fuse_readings(graph.tasks, graph.own_keys) if graph.reads else set()
         futures = send(self.client, graph, **placement)
         with self._lock:  # so either `abort` finds these futures, or this finds its fault
             self._futures.update(futures)
@@ -138,7 +141,7 @@ class Cluster(Runner):
 
     def settled(self, handles: list[Handle], sizes: list[int]) -> list[tuple[Handle, str | None]]:
         for future in self._as_completed(handles):
-            if future.status != "finished":
+            if future.status in ("error", "cancelled"):
                 self._results([future])  # which raises
         holders = {str(key): homes for key, homes in self.client.who_has(handles).items()}
         held = [holders.get(str(handle.key), ()) for handle in handles]
@@ -219,7 +222,10 @@ class Cluster(Runner):
 
     def _is_users_fault(self, futures: list[Any]) -> bool:
         failed = next((future for future in futures if future.status == "error"), None)
-        return failed is not None and not is_our_task(failed_task(self.client, failed.key))
+        if failed is None:
+            return False
+        key = failed_task(self.client, failed.key)
+        return not is_our_task(key) or tuple(key) in self._reading
 
 
 def explain_failure(error: BaseException) -> str | None:

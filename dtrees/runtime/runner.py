@@ -25,6 +25,7 @@ Call = tuple[Any, ...]  # a function, then its arguments
 Handle = Any  # a value, or on a cluster a future of it
 OnResult = Callable[[int, Any], object]
 _FAN_IN = 8
+FEW_PARTS = 2  # of a sum that is asked for round after round, and so best added up by workers
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=forget_thread_pools)
@@ -63,6 +64,10 @@ class Graph:
         self.keys = [self._add(call) for call in calls]
         for key, (function, *arguments) in self._unresolved:
             self.tasks[key] = Task(key, as_ours, function, *map(self._resolve, arguments))
+
+    @property
+    def own_keys(self) -> set[Any]:
+        return {key for key, _ in self._unresolved}
 
     @property
     def reads(self) -> bool:

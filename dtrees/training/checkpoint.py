@@ -120,7 +120,7 @@ class Checkpoint:
 
     def _list(self) -> list[str]:
         try:
-            return names_in(self._folder)
+            return list(names_in(self._folder))
         except Exception as error:
             self._warn_of_reading(error)
         return []

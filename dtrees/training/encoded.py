@@ -17,7 +17,8 @@ from dtrees.targets.target import Target
 from dtrees.targets.totals import Totals
 from dtrees.tree import Block, Sampling
 
-_GROUP_BYTES = 2**28
+# Small, as a task holds its whole group unspilled, and a shuffle makes several copies of it.
+_GROUP_BYTES, _GROUPS_IN_MEMORY = 2**28, 32
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,9 @@ class EncodedTable:
         """The blocks by worker, as many to a group as one task should take."""
         runner = self.runner
         memory = min(worker.memory // worker.threads for worker in runner.capacities())
-        most_rows = max(1, min(memory // 32, _GROUP_BYTES) // (self.row_bytes + state_per_row))
+        most_rows = max(
+            1, min(memory // _GROUPS_IN_MEMORY, _GROUP_BYTES) // (self.row_bytes + state_per_row)
+        )
         blocks, homes = zip(*runner.settled(self.blocks, self.lengths), strict=True)
         groups = in_groups(homes, self.lengths, runner.homes(), most_rows)
         return [Group((blocks[index] for index in group), homes[group[0]]) for group in groups]

@@ -12,8 +12,9 @@ from dtrees.runtime.runner import Call, Handle, Many, Runner
 from dtrees.tree import Trees
 
 _BUNDLE_BYTES = 2**26
+_BATCHES_PER_THREAD = 16
 _OR_A_STORE = " Or give a forest a " + Wording("store=.", "--store.")
-_DRAFT_COPIES = 3  # the subtrees, their graft, and the renumbered tree
+_DRAFT_COPIES = 4  # the subtrees, their graft, the renumbered tree and the finished one
 _BATCH_ROWS = 2**23  # the most that a batch of trees visits, which takes a few seconds
 
 
@@ -24,7 +25,7 @@ class _Batch:
 
 
 class FinishedTrees:
-    batch_rows = _BATCH_ROWS
+    keeps_handles = False  # so that workers score from their own copies
 
     def __init__(self, n_trees: int, advance: Advance) -> None:
         self.n_trees, self._advance = n_trees, advance
@@ -40,13 +41,18 @@ class FinishedTrees:
         bounds = np.flatnonzero(np.diff(self._is_held[start:stop], prepend=True, append=True))
         return [range(*pair) for pair in (start + bounds).reshape(-1, 2).tolist()]
 
+    def batch_size(self, n_rows: int, n_threads: int) -> int:
+        """The trees for one task, of so many rows each."""
+        n_missing = sum(map(len, self.missing()))
+        return max(1, min(_BATCH_ROWS // n_rows, n_missing // (_BATCHES_PER_THREAD * n_threads)))
+
     def keeping(self, first: int, call: Call) -> Call:
         """A call that gives trees, as one whose result `add` takes."""
         return call
 
     def add(self, first: int, trees: Trees, handle: Handle | None = None) -> None:
         self.on_new(first, trees)
-        self._hold(first, _Batch(trees, handle))
+        self._hold(first, _Batch(trees, handle if self.keeps_handles else None))
 
     def restore(self, first: int, trees: Trees) -> None:
         """Take from an earlier fit those trees that are missing."""

@@ -117,6 +117,49 @@ assert len(counts) == 3 and all(counts.values()), counts
     assert_same_model(fetch(kube, "example/long"), expected)
 
 
+def test_a_pods_worker_is_killed_in_each_stage(kube):
+    kube.deploy("cluster")
+    fitting = """
+import dask, os, s3fs, signal
+from distributed import WorkerPlugin
+
+class KillOnce(WorkerPlugin):
+    def __init__(self, stage):
+        self.stage = stage
+
+    def transition(self, key, start, finish, **_):
+        if start == "executing" and self.stage in str(key):
+            files, flag = s3fs.S3FileSystem(use_listings_cache=False), f"example/died/{self.stage}"
+            if not files.exists(flag):
+                files.pipe_file(flag, b"1")
+                os.kill(os.getpid(), signal.SIGKILL)
+
+dask.config.set({"dtrees.subtree-rows": 20_000})
+for stage in STAGES:
+    client.wait_for_workers(2, timeout=180)
+    client.register_plugin(KillOnce(stage), name="kill")
+    forest = dtrees.RandomForestClassifier(3, random_state=0, strategy="sharded")
+    forest.set_params(store=f"s3://example/stores/{stage}")
+    forest.fit(dd.read_parquet("s3://example/flights"), "y").save(f"s3://example/after-{stage}")
+    assert s3fs.S3FileSystem(use_listings_cache=False).exists(f"example/died/{stage}")
+"""
+    stages = [
+        "survey",
+        "encode",
+        "sum_bags",
+        "sum_histograms",
+        "sort_rows",
+        "subtrees",
+        "graft",
+        "score",
+    ]
+    kube.python("client", CONNECT + fitting.replace("STAGES", repr(stages)))
+    with pytest.warns(dtrees.DataWarning, match="every tree's bag"):
+        expected = forest_for("many", 3).fit(TABLE, "y")
+    for stage in stages:
+        assert_same_model(fetch(kube, f"example/after-{stage}"), expected)
+
+
 def test_the_autoscaler_adds_workers_for_a_fit(kube):
     limits = ("DaskCluster", "/spec/worker/replicas", 1), ("DaskAutoscaler", "/spec/maximum", 2)
     kube.deploy("autoscaling", *limits)

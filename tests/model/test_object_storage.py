@@ -152,3 +152,11 @@ def test_a_write_that_fails_leaves_the_old_object(monkeypatch, n_bytes):
         write_a_part()
     gc.collect()
     assert fsspec.filesystem("s3").cat_file("bucket/kept") == b"old"
+
+
+def test_a_store_serves_from_a_bucket(run):
+    flags = [*FIT, "--trees", 30, "--store", "s3://bucket/forest", "--workers", 1]
+    assert run("fit", "s3://bucket/rows", *flags).status == 0
+    dtrees.load("s3://bucket/forest").save("whole")
+    assert_same_model(dtrees.load("whole"), forest_for("two").fit(TABLE, "y"))
+    assert SECRET.encode() not in fsspec.filesystem("s3").cat("bucket/forest/model.dtrees")

@@ -34,7 +34,7 @@ def test_every_place_gives_one_model(cluster, name):
 
 @pytest.mark.parametrize(
     ("name", "n_workers", "after"),
-    [("many", 1, 40), ("quantile", 1, 30), *((name, 2, 5) for name in LOSSES)],
+    [("many", 1, 6), ("quantile", 1, 30), *((name, 2, 5) for name in LOSSES)],
 )
 @pytest.mark.slow
 def test_a_worker_killed_amid_sharded_rounds(workers, tmp_path, name, n_workers, after):

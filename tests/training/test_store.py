@@ -97,7 +97,7 @@ def test_what_needs_all_trees_is_refused_with_their_size(use):
 @pytest.mark.parametrize("harm", ["missing", "cut short", "swapped"])
 def test_a_bad_piece_is_named_and_alone_grown_again(harm, grown):
     expected, forest = fit(), fit(store="store")
-    other, _, name, *_ = pieces()
+    other, name = pieces()
     if harm == "missing":
         os.remove(f"store/{name}")
     elif harm == "swapped":
@@ -110,7 +110,7 @@ def test_a_bad_piece_is_named_and_alone_grown_again(harm, grown):
     grown.clear()
     with pytest.warns(dtrees.DataWarning, match=name):
         again = fit(store="store", random_state=None)
-    assert len(grown) == 1
+    assert len(grown) == 2
     assert_is_the_forest(again, expected)
 
 
@@ -177,3 +177,16 @@ def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage):
         forest = fit(table=cut_at(TABLE, [200]), strategy=strategy, store="store")
     assert (tmp_path / "killed").exists()
     assert_is_the_forest(forest, fit())
+
+
+def test_no_output_replaces_a_stores_files_and_no_store_another_file(run):
+    forest = fit(store="store")
+    for name in ("model.dtrees", pieces()[0]):
+        with pytest.raises(InputError, match="part of a stored forest"):
+            forest.save(f"store/{name}")
+    assert run("export", "store", "--to", "onnx", "--output", "store/model.dtrees").status == 2
+    assert_is_the_forest(dtrees.load("store"), fit())
+    with open("model.dtrees", "w") as file:
+        file.write("notes")
+    with pytest.raises(InputError, match="a new folder"):
+        fit(store=".")

@@ -29,7 +29,7 @@ class Contents(NamedTuple):
     arrays: dict[str, Array]
 
 
-def write(location: Location, contents: Contents) -> None:
+def write(location: Location, contents: Contents, is_of_store: bool = False) -> None:
     import safetensors.numpy  # not at the top, since workers need not have it
 
     metadata = dict(contents.metadata)
@@ -40,7 +40,7 @@ def write(location: Location, contents: Contents) -> None:
     arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
     arrays["details"] = np.frombuffer(bulk.encode(), np.uint8)
     arrays["checksum"] = _checksum(text, arrays)
-    with replacing(location) as file:
+    with replacing(location, is_of_store) as file:
         file.write(safetensors.numpy.save(arrays, {_KEY: text}))
 
 

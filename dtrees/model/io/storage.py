@@ -15,6 +15,8 @@ from dtrees.redaction import quoted
 
 Location = str | os.PathLike[str]
 _REMOTE_ERRORS = ("botocore", "aiobotocore", "aiohttp")
+# The files of a store. A piece is named by its fit, its seed, its first tree and their count.
+INDEX, PIECE = "model.dtrees", re.compile(r"([0-9a-f]{20})-(\d+)-(\d+)-(\d+)\.trees")
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.part$")
 
 
@@ -90,9 +92,9 @@ def read_start(location: Location, n_bytes: int) -> tuple[bytes, int | None]:
 
 
 @contextlib.contextmanager
-def replacing(location: Location) -> Iterator[IO[bytes]]:
+def replacing(location: Location, is_of_store: bool = False) -> Iterator[IO[bytes]]:
     """A file to write, which takes the place of `location` only if the block ends well."""
-    with _destination(location) as (files, path):
+    with _destination(location, is_of_store) as (files, path):
         write = _uploading if files.async_impl else _renaming
         with write(files, path) as file:
             yield file
@@ -112,16 +114,27 @@ def check_writable(location: Location) -> None:
 
 
 @contextlib.contextmanager
-def _destination(location: Location) -> Iterator[tuple[Any, str]]:
+def _destination(location: Location, is_of_store: bool = False) -> Iterator[tuple[Any, str]]:
     with reaching(location) as (files, path):
         if is_folder(files, path):
             raise InputError(f"{shown(location)} is a folder. Give the name of a file.")
+        if not is_of_store and _belongs_to_a_store(location):
+            raise InputError(f"{shown(location)} is part of a stored forest. Choose another name.")
         try:
             yield files, path
         except OSError as error:
             if _DRAFT.search(str(error.filename)):
                 error.filename = without_secrets(os.fspath(location))
             raise
+
+
+def _belongs_to_a_store(location: Location) -> bool:
+    folder, _, name = absolute(location).rpartition("/")
+    if name != INDEX:
+        return bool(PIECE.fullmatch(name))
+    with contextlib.suppress(OSError, StoreError):  # the right to write does not bring that to list
+        return any(map(PIECE.fullmatch, names_in(folder or "/")))
+    return False
 
 
 @contextlib.contextmanager
@@ -179,11 +192,11 @@ def is_folder(files: Any, path: str) -> bool:
         return False
 
 
-def names_in(folder: Location) -> list[str]:
+def names_in(folder: Location) -> set[str]:
     with reaching(folder) as (files, path), contextlib.suppress(FileNotFoundError):
         files.invalidate_cache(path)
-        return [name.rstrip("/").rpartition("/")[2] for name in files.ls(path, detail=False)]
-    return []
+        return {name.rstrip("/").rpartition("/")[2] for name in files.ls(path, detail=False)}
+    return set()
 
 
 def make_folder(folder: Location) -> bool:

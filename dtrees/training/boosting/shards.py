@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtrees.runtime.adding import total
-from dtrees.runtime.runner import Group, Handle, Runner, home_of
+from dtrees.runtime.runner import FEW_PARTS, Group, Handle, Runner, home_of
 from dtrees.training.boosting.plan import Plan
 from dtrees.training.boosting.shard import History, Shard
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block, Trees
 
 _FEWEST_CELLS_FOR_A_THREAD = 2**17
-_MOST_PARTS = 2  # of an answer, that reach the client
 
 
 class Shards(ABC):
@@ -79,11 +78,11 @@ class SpreadShards(Shards):
     def __init__(self, plan: Plan, tables: list[EncodedTable], runner: Runner) -> None:
         """The first table is for training, and a second for validation."""
         self.trees, self._runner, self._n_sent = [], runner, 0
-        shared, state = runner.share(plan), plan.state_per_row
+        shared = runner.share(plan)
         calls = [
             (_make_shards, group, shared, table is not tables[0])
             for table in tables
-            for group in table.on(runner).in_groups(state // 2)
+            for group in table.on(runner).in_groups(plan.state_per_row)
         ]
         kept = runner.keep(calls)
         self._groups = [Group([one], home_of(call)) for one, call in zip(kept, calls, strict=True)]
@@ -99,7 +98,7 @@ class SpreadShards(Shards):
 
     def _ask(self, history: Handle, question: Any, arguments: tuple[Any, ...]) -> Any:
         calls = [(_answer, group, history, question, arguments) for group in self._groups]
-        return self._runner.total(calls, most_parts=_MOST_PARTS).value
+        return self._runner.total(calls, most_parts=FEW_PARTS).value
 
 
 def _make_shards(blocks: list[Block], plan: Plan, are_held_out: bool) -> list[Shard]:

@@ -99,7 +99,7 @@ def _resume_in_memory(
     if settings.keep_quantiles:
         finished.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
     journal = Journal(settings, table, names, earlier)
-    finished.on_new = journal.add
+    finished.on_new, finished.keeps_handles = journal.add, settings.oob_score
     if earlier is not None:
         _check_same_bags(earlier, builder, table)
         finished.restore(0, earlier.in_memory("warm_start without a store").trees)

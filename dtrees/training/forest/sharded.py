@@ -9,12 +9,13 @@ For a group of trees at once:
 """
 
 import itertools
+from typing import Any
 
 import numpy as np
 
 from dtrees.runtime.buffers import Buffers
 from dtrees.runtime.placing import balanced
-from dtrees.runtime.runner import Handle, Many, Runner
+from dtrees.runtime.runner import FEW_PARTS, Call, Handle, Many, Runner
 from dtrees.runtime.shuffle import shuffle
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
@@ -27,7 +28,6 @@ from dtrees.tree.grow.top import QUESTION_BYTES, Question, SmallNode, TopRule
 from dtrees.tree.split.criteria import count_pure
 
 _MOST_TREES_IN_A_GROUP = 32
-_MOST_PARTS = 2  # of a round's sum, that reach the client
 _GRAFTING_SHARE = 0.1  # of a thread's memory, for one tree's subtrees
 _BUCKETS_PER_THREAD = 8  # in one shuffle, so that little time is lost to its last ones
 
@@ -74,7 +74,7 @@ class _Coordinator:
             if not keys:
                 break
             calls = [(tasks.sum_bags, group, shared, [*keys.values()]) for group in self._groups]
-            bags = self._runner.total(calls, most_parts=_MOST_PARTS)
+            bags = self._runner.total(calls, most_parts=FEW_PARTS)
             for (index, key), bag in zip(keys.items(), bags.items, strict=True):
                 if bag.n_rows:
                     plan = builder.plan(index, key, bag.n_rows, bag.sums)
@@ -88,7 +88,7 @@ class _Coordinator:
             shared = self._shared_builder, runner.share(questions)
             pairs = zip(self._groups, workspaces, strict=True)
             calls = [(tasks.sum_histograms, *pair, *shared) for pair in pairs]
-            answers = runner.total(calls, most_parts=_MOST_PARTS)
+            answers = runner.total(calls, most_parts=FEW_PARTS)
             for index, answer in zip(questions, answers.items, strict=True):
                 tops[index].learn(answer)
 
@@ -128,21 +128,42 @@ class _Coordinator:
                 calls.append(
                     (tasks.grow_subtrees, builder, self._buffers, rule.plan.rules, roots, pieces)
                 )
-        grown = iter(runner.keep(calls))
+        grown = iter(
+            self._keep_here(calls, packed) if runner is runner.local else runner.keep(calls)
+        )
         return {index: list(itertools.islice(grown, len(packed[index]))) for index in wave}
+
+    def _keep_here(self, calls: list[Call], packed: dict[int, list[list[SmallNode]]]) -> list[Any]:
+        """As `keep` on threads, but it stops at the first sign of a tree too large to graft."""
+        results: list[Any] = [None] * len(calls)
+        sizes = [[_count_rows(roots) for roots in buckets] for buckets in packed.values()]
+        shares = [n_rows / sum(own) for own in sizes for n_rows in own]
+
+        def on_result(place: int, drafts: dict[int, Draft]) -> None:
+            self._finished.check_room_for_draft(tasks.count_bytes(drafts) / shares[place])
+            results[place] = drafts
+
+        self._runner.run(calls, on_result)
+        return results
 
     def _fits_a_worker(self, rule: TopRule, buckets: list[Handle]) -> bool:
         """If not, the client grafts the tree, unless it is too large for that too."""
         runner, rules = self._runner, rule.plan.rules
         room = _GRAFTING_SHARE * min(one.memory / one.threads for one in runner.capacities())
         leaf_bytes = Draft.allocate(2, 1, count_pure(rules), rules.set_words, rule.n_notes).nbytes
-        is_local = runner is runner.local
-        if not is_local and leaf_bytes * _count_rows(rule.small) / rules.min_leaf_rows <= room:
+        if runner is runner.local or leaf_bytes * _count_rows(rule.small) <= room * max(
+            1, rules.min_leaf_rows
+        ):
             return True
-        n_bytes = sum(runner.gather([(tasks.count_bytes, bucket) for bucket in buckets]))
-        if is_local or n_bytes > room:
-            self._finished.check_room_for_draft(n_bytes)
-        return n_bytes <= room
+        sizes: list[int] = []
+
+        def on_result(_: int, n_bytes: int) -> None:
+            sizes.append(n_bytes)
+            if sum(sizes) > room:
+                self._finished.check_room_for_draft(sum(sizes))
+
+        runner.run([(tasks.count_bytes, bucket) for bucket in buckets], on_result)
+        return sum(sizes) <= room
 
 
 def _count_rows(roots: list[SmallNode]) -> int:

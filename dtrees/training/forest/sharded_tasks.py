@@ -27,7 +27,11 @@ Piece = list[tuple[Array, Array]]  # for each root of a bucket: some of its code
 
 
 class Workspace:
-    """The rows that each top still needs. It is only a cache, so a copy of it starts empty."""
+    """The rows that each top still needs. It is only a cache, so a copy of it starts empty.
+
+    Bits are replaced whole, and those of any round cover all later ones. So Dask may run an old
+    round again beside a new one.
+    """
 
     def __init__(self, blocks: list[Block], n_trees: int) -> None:
         self._n_bytes = sum(map(len, blocks)) * n_trees // 8
@@ -73,13 +77,12 @@ def sum_histograms(
     listed = np.empty(len(buffer), np.uint32)
     for run, (answer, index) in itertools.product(runs, zip(answers, questions, strict=True)):
         (plan, router, query, _), among = questions[index], ALL_ROWS
-        if (bits := workspace.open_rows.get((index, run.first_row))) is None:
-            bits = blank_bits(len(run))
-        elif not len(among := listed[: list_rows(bits, listed)]):
+        known = workspace.open_rows.get((index, run.first_row))
+        if known is not None and not len(among := listed[: list_rows(known, listed)]):
             continue
         samples = builder.draw_again(run, plan, buffer, among)
         slots = route(router, run.codes, samples)
-        note_rows(bits, samples, slots, len(answer.bits))
+        note_rows(bits := blank_bits(len(run)), samples, slots, len(answer.bits))
         workspace.open_rows[index, run.first_row] = bits
         add_samples(run.codes, samples, slots, query, plan.rules, answer)
     return Each(answers)

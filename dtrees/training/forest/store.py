@@ -17,8 +17,8 @@ from dtrees.kernels import Array
 from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
 from dtrees.model.io.container import NewerFormatError
-from dtrees.model.io.storage import StoreError, names_in, shown, within
-from dtrees.model.stored_trees import INDEX, Piece, Shelf, StoredTrees
+from dtrees.model.io.storage import INDEX, PIECE, StoreError, names_in, shown, within
+from dtrees.model.stored_trees import Piece, Shelf, StoredTrees
 from dtrees.redaction import safe_cause
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Call, Handle, Runner
@@ -28,7 +28,8 @@ from dtrees.training.finished import FinishedTrees
 from dtrees.training.forest.building import ForestSettings
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Trees
 
-_NAME = re.compile(r"([0-9a-f]{20})-(\d+)-(\d+)-(\d+)\.trees")
+_Index = tuple[str | None, list[Piece]]
+_PIECE_ROWS, _PIECE_TREES = 2**21, 4  # few, as writing a piece takes several copies of it
 
 
 class _Written(NamedTuple):
@@ -43,8 +44,6 @@ class _Written(NamedTuple):
 
 
 class Store(FinishedTrees):
-    batch_rows = 2**21  # as writing a piece takes several copies of it
-
     def __init__(
         self,
         settings: ForestSettings,
@@ -55,15 +54,17 @@ class Store(FinishedTrees):
         super().__init__(settings.n_estimators, advance)
         folder, digest = settings.store, _digest(settings, table, identity)
         names = names_in(folder)
-        found = [match for match in map(_NAME.fullmatch, names) if match]
-        self.seed = int(found[0][2]) if found and settings.seed_is_drawn else settings.seed
+        found = [match for match in map(PIECE.fullmatch, names) if match]
+        index = _read_index(folder) if INDEX in names else None
+        seeds = [match[2] for match in found] + re.findall(r"-(\d+)", str(index and index[0]))
+        self.seed = int(seeds[0]) if seeds and settings.seed_is_drawn else settings.seed
         self._shelf = Shelf(folder, f"{digest}-{self.seed}", table.schema.layout, table.target)
         self._found = sorted((int(match[3]), int(match[4])) for match in found)
         self._written: list[_Written] = []
-        listed = _listed_pieces(self._shelf, self.n_trees) if INDEX in names else []
+        _check_replaceable(index, self._shelf, self.n_trees)
         if any(not match[0].startswith(self._shelf.prefix + "-") for match in found):
             raise _taken(folder)
-        for piece in listed:
+        for piece in index[1] if index else ():
             if (name := self._shelf.name_of(piece.first, piece.n_trees)) not in names:
                 warn(f"The piece {shown(within(folder, name))} is missing, so it is grown again.")
 
@@ -76,6 +77,10 @@ class Store(FinishedTrees):
                 warn(f"The piece {shown(found)} cannot be read, so its trees are grown again.")
             elif not self._is_held[found.piece.first :][: found.piece.n_trees].any():
                 self.add(found.piece.first, found)
+
+    def batch_size(self, n_rows: int, n_threads: int) -> int:
+        """Alike on any cluster, so that a lost piece comes back under its name."""
+        return max(1, min(_PIECE_ROWS // n_rows, _PIECE_TREES))
 
     def keeping(self, first: int, call: Call) -> Call:
         return _Writing(self._shelf, first, call[0]), *call[1:]
@@ -102,8 +107,10 @@ class Store(FinishedTrees):
 def write_index(fit: Fit, estimator: str) -> None:
     trees: Any = fit.model.trees  # type: ignore[attr-defined]
     if INDEX in names_in(trees.shelf.folder):  # another fit may have ended meanwhile
-        _listed_pieces(trees.shelf, trees.n_trees)
-    container.write(within(trees.shelf.folder, INDEX), format.pack(fit, estimator))
+        _check_replaceable(_read_index(trees.shelf.folder), trees.shelf, trees.n_trees)
+    container.write(
+        within(trees.shelf.folder, INDEX), format.pack(fit, estimator), is_of_store=True
+    )
 
 
 def _digest(settings: ForestSettings, table: EncodedTable, identity: dict[str, Any]) -> str:
@@ -123,24 +130,29 @@ def _digest(settings: ForestSettings, table: EncodedTable, identity: dict[str, A
     )
 
 
-def _listed_pieces(shelf: Shelf, n_trees: int) -> list[Piece]:
-    """Those of the index, which only the same fit with at least as many trees may replace."""
+def _read_index(folder: str) -> _Index | None:
     try:
-        prefix, pieces = format.pieces_in(container.read(within(shelf.folder, INDEX)))
+        return format.pieces_in(container.read(within(folder, INDEX)))
     except (NewerFormatError, StoreError):
         raise
     except InputError:
-        warn(f"{shown(within(shelf.folder, INDEX))} is damaged, so it is written again.")
-        return []
-    if prefix != shelf.prefix or sum(piece.n_trees for piece in pieces) > n_trees:
+        if not any(map(PIECE.fullmatch, names_in(folder))):  # so it may be any file
+            raise _taken(folder) from None
+        warn(f"{shown(within(folder, INDEX))} is damaged, so it is written again.")
+        return None
+
+
+def _check_replaceable(index: _Index | None, shelf: Shelf, n_trees: int) -> None:
+    """Only by the same fit, with at least as many trees."""
+    if index and (index[0] != shelf.prefix or sum(one.n_trees for one in index[1]) > n_trees):
         raise _taken(shelf.folder)
-    return pieces
 
 
 def _taken(folder: str) -> InputError:
     return InputError(
         f"{shown(folder)} holds another forest: of other rows, parameters or seed, or with more "
-        "trees. Give " + Wording("store", "--store") + " a new folder, or delete this one."
+        "trees. Give " + Wording("store", "--store") + " a new folder, or delete this one. "
+        "dtrees.tune and dtrees.cross_validate give each fit a subfolder."
     )
 
 

@@ -28,7 +28,7 @@ def score_out_of_bag(
     if runner is runner.local and not are_stored:  # so that only a few rows' votes are held
         groups = [[block] for block in table.blocks]
     else:
-        groups = [*table.in_groups(2 * (12 + 8 * n_outputs))]
+        groups = [*table.in_groups(8 * n_outputs + 12)]  # a row's sums, count and error
     calls, shared = [], runner.share(scorer)
     for group in groups:
         votes = None

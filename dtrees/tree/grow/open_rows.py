@@ -24,8 +24,6 @@ def list_rows(bits: Array, rows: Array) -> int:
 @kernel
 def note_rows(bits: Array, samples: Array, slots: Array, n_asked: int) -> None:
     """Slot 0 is that of finished nodes. Slots past those that are asked for then become 0 too."""
-    for index in range(len(bits)):
-        bits[index] = 0
     for position, slot in enumerate(slots):
         row = int64(samples[position].row)
         bits[at(row >> 6)] |= int64(slot > 0) << (row & 63)

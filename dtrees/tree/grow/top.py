@@ -118,7 +118,6 @@ class TopRule(SplitRule):
 
 
 def assemble(top: Draft, subtrees: dict[int, Draft], n_pure: int) -> Draft:
-    """The whole tree, numbered as one call would have. It empties `subtrees`."""
+    """The whole tree, numbered as one call would have."""
     whole = graft(top, subtrees, n_pure)
-    subtrees.clear()
     return prune(whole, left_child(whole.nodes) > 0, n_pure)
