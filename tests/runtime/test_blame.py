@@ -50,7 +50,7 @@ def test_a_fault_of_ours_is_raised_as_it_is(runner, kind):
 
 def test_so_is_one_before_a_shuffle(runner, monkeypatch):
     monkeypatch.setattr("dtrees.runtime.shuffle._MOST_PAIRS_PER_TASK", 0)
-    pieces = shuffle([(failing("long"), partition())] * 2, 2, runner)
+    pieces = shuffle([(failing("long"), partition())] * 2, [None] * 2, runner)
     assert_blames_no_partition(runner, [(len, piece) for piece in pieces])
 
 

@@ -112,7 +112,7 @@ def test_the_states_of_a_task(client):
 
 
 def test_the_tasks_of_a_shuffle_are_recognised(client):
-    pieces = shuffle([(list, range(20))] * 20, 20, Cluster(client, Threads(1)))
+    pieces = shuffle([(list, range(20))] * 20, [None] * 20, Cluster(client, Threads(1)))
     assert internals.SHUFFLE_TASKS in str(list(Graph([(list, pieces[0])]).tasks))
 
 

@@ -52,7 +52,7 @@ class Curves:
     def callback_stops(self) -> bool:
         """Only True does, and not whatever else a function happens to return."""
         callback = self._settings.callback
-        answer = callback(len(self.losses) - 1, dict(self.latest)) if callback else None
+        answer = None if callback is None else callback(len(self.losses) - 1, dict(self.latest))
         return answer is True or answer is np.True_
 
 
