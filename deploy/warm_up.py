@@ -6,6 +6,7 @@ import warnings
 import dask
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 import dtrees
 from dtrees.targets.losses.catalogue import losses_by_name
@@ -57,6 +58,15 @@ for family in ("ID3", "C45", "CHAID", "ConditionalTree", "MARS"):
 
 forest = dtrees.RandomForestRegressor(2, keep_quantiles=True, verbose=0)
 forest.fit(table, flags).predict_quantiles(table, [0.5])
+
+# Several targets, and sparse rows, each have a grower of their own.
+pairs = np.column_stack([flags, table["double"]])
+dtrees.RandomForestRegressor(2, strategy="sharded", verbose=0).fit(table, pairs).score(table, pairs)
+dtrees.RandomSurvivalForest(2, verbose=0).fit(table, pairs).predict_survival(table)
+dtrees.IsolationForest(2, verbose=0).fit(table).predict(pd.concat([table] * 100))
+words = scipy.sparse.csr_array(random.random((N_ROWS, 300)) > 0.9, dtype=float)
+for kind in (dtrees.RandomForestClassifier, dtrees.GradientBoostingClassifier):
+    kind(2, strategy="sharded", verbose=0).fit(words, flags).predict(words)
 
 # Only a table that is larger than the survey's sample needs all of the survey.
 long = pd.DataFrame({"double": np.arange(200_000.0) % 7}).assign(single=np.float32(1))

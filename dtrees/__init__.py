@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from dtrees.estimators.functions import permutation_importance as permutation_importance
     from dtrees.estimators.functions import to_onnx as to_onnx
     from dtrees.estimators.functions import to_treelite as to_treelite
+    from dtrees.estimators.isolation import IsolationForest as IsolationForest
     from dtrees.estimators.mars import MARSClassifier as MARSClassifier
     from dtrees.estimators.mars import MARSRegressor as MARSRegressor
     from dtrees.estimators.saving import load as load
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from dtrees.estimators.submission import attach as attach
     from dtrees.estimators.submission import jobs as jobs
     from dtrees.estimators.submission import submit as submit
+    from dtrees.estimators.survival import RandomSurvivalForest as RandomSurvivalForest
     from dtrees.estimators.tuning import tune as tune
     from dtrees.estimators.validation import cross_validate as cross_validate
     from dtrees.explain.attributions import explanation as explanation
@@ -72,10 +74,12 @@ _NAMES_BY_MODULE = {
         "RandomForestRegressor",
     ],
     "estimators.functions": ["evaluate", "permutation_importance", "to_onnx", "to_treelite"],
+    "estimators.isolation": ["IsolationForest"],
     "estimators.mars": ["MARSClassifier", "MARSRegressor"],
     "estimators.saving": ["load"],
     "estimators.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "estimators.submission": ["attach", "jobs", "submit"],
+    "estimators.survival": ["RandomSurvivalForest"],
     "estimators.tuning": ["tune"],
     "estimators.validation": ["cross_validate"],
     "explain.attributions": ["explanation", "shap_values"],

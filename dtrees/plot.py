@@ -10,6 +10,7 @@ from dtrees.explain.charts import (
     pruning_path,
 )
 from dtrees.explain.curve_charts import calibration, lift, precision_recall, roc
+from dtrees.explain.survival_chart import survival
 from dtrees.explain.tree_picture import tree
 
 __all__ = [
@@ -24,5 +25,6 @@ __all__ = [
     "pruning_path",
     "roc",
     "shap",
+    "survival",
     "tree",
 ]

@@ -15,6 +15,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from distributed import Client, LocalCluster
 from hypothesis import strategies as st
 
@@ -99,6 +100,24 @@ def labelled_table(target="two", n_rows=600, seed=0):
     return table.assign(y=targets[target])
 
 
+def survival_table(n_rows=600, seed=0):
+    """With a `time` to an `event`, which comes sooner for a higher value."""
+    table, targets = mixed_table(n_rows, seed)
+    random = np.random.default_rng(seed)
+    times, ends = random.exponential(100 / np.exp(targets["value"])), random.exponential(40, n_rows)
+    return table.assign(event=times < ends, time=np.minimum(times, ends).round(1))
+
+
+def sparse_table(n_rows=500, n_columns=400, seed=0):
+    """Common and rare columns, with negative values, gaps and stored zeros; and a target."""
+    random = np.random.default_rng(seed)
+    is_stored = random.random((n_rows, n_columns)) < 2 / (2 + np.arange(n_columns))
+    table = scipy.sparse.csr_matrix(is_stored * random.normal(1, size=is_stored.shape))
+    value = table[:, :40] @ random.normal(size=40) + random.normal(scale=0.2, size=n_rows)
+    table.data[::97], table.data[1::89] = np.nan, 0
+    return table, value
+
+
 def forest_for(target, n_estimators=30, **parameters):
     family = RandomForestRegressor if target == "value" else RandomForestClassifier
     return family(n_estimators, **{"random_state": 0} | parameters)
@@ -144,6 +163,8 @@ def assert_same_model(first, second):
         "loss_parameter",
         "offset",
         "attributes",
+        "targets",
+        "timeline",
     ):
         assert one.metadata.get(key) == other.metadata.get(key), key
     assert one.metadata["schema"]["levels"] == other.metadata["schema"]["levels"]

@@ -108,7 +108,8 @@ def test_attributes_are_those_of_a_fit(name):
         model.set_params(bootstrap=True, oob_score=True)
     if hasattr(model, "cost_complexity_pruning_path"):
         model.set_params(ccp_alpha="cv")
-    model.fit(pd.DataFrame({"x": [0, 1, 2, 3] * 10}), [0, 0, 1, 1] * 10)
+    y = [(1, 2.0), (0, 3.0)] * 20 if hasattr(model, "n_times") else [0, 0, 1, 1] * 10
+    model.fit(pd.DataFrame({"x": [0, 1, 2, 3] * 10}), y)
     fitted = {one for one in vars(model) if not one.startswith("_") and one.endswith("_")}
     assert entries(PUBLIC[name], "Attributes").keys() == fitted
 

@@ -46,3 +46,12 @@ def test_the_manuals_commands_run(tmp_path, monkeypatch):
     assert pd.read_csv("predictions.csv")["flight"].tolist() == flights["flight"][:50].tolist()
     assert Path("late.html").exists()
     assert Path("late.onnx").exists()
+
+
+@pytest.mark.parametrize("page", ["several-targets", "survival", "anomalies", "sparse"])
+def test_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    exec(code := code_in(f"docs/{page}.md"), {})
+    assert ".fit(" in code
+    subprocess.run(["sh", "-ec", code_in(f"docs/{page}.md", "sh")], check=True)

@@ -15,7 +15,7 @@ from dtrees.cli.files.data import Data
 from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
 from dtrees.cli.settings import configured, parse_grid, parse_setting
-from dtrees.cli.task import SUFFIXES, task_of
+from dtrees.cli.task import SUFFIXES, as_y, task_of
 from dtrees.cli.validating import Validation
 from dtrees.errors import InputError
 from dtrees.estimators import tuning
@@ -23,6 +23,9 @@ from dtrees.estimators.validation import SharedTable, seeded
 from dtrees.explain.report import Columns, Scores, check_report, write_page
 from dtrees.model.io.storage import INDEX, check_writable, locate, shown, within
 from dtrees.runtime.runner import Runner
+from dtrees.table.target_columns import names_among
+from dtrees.targets.anomalies import Anomalies
+from dtrees.targets.survival import Survival
 from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.forest.store import write_index
 
@@ -40,7 +43,8 @@ class Training:
 
     family: str
     opened: Opener
-    target: str
+    targets: Sequence[str]
+    event: str | None
     output: str | None
     task: str | None
     trees: int | None
@@ -68,8 +72,7 @@ class Training:
                     {self.validation.title: Scores(report, self.validation.curves)},
                 )
             else:
-                model, more = work.estimator, {"offset": self.offset} if self.offset else {}
-                model.fit(work.table, self.target, self.weight, groups=self.groups, **more)
+                model = work.estimator._fit_with(*self._arguments(work)[:-1])
             self._keep(model, work, held_out)
         printing.print_model(
             model, self.as_json, held_out={rows: one.report for rows, one in held_out.items()}
@@ -92,6 +95,11 @@ class Training:
         self._say_where(work.runner)
 
     @property
+    def target(self) -> Any:
+        """As `fit` takes it."""
+        return as_y([*filter(None, [self.event]), *self.targets])
+
+    @property
     def _roles(self) -> dict[str, Any]:
         return {
             "--target": self.target,
@@ -112,8 +120,8 @@ class Training:
         kinds, parameters = self._kinds(), self._parameters()
         self._check_outputs()
         with self.opened() as (data, runner):
-            for flag, name in self._roles.items():
-                data.require([name] if name else [], f"{flag} names")
+            for flag, names in ({"--event": self.event} | self._roles).items():
+                data.require(names_among([names]), f"{flag} names")
             data.require(self.ignore, "--ignore names")
             others = [data.others(self.validation.files)] if self.validation.files else []
             for files, path in itertools.product(
@@ -129,32 +137,47 @@ class Training:
                     *np.atleast_1d(parameters.get("ignore", [])).tolist(),
                 ]
             features = [name for name in data.features if name not in {*self.ignore} - {*extras}]
-            table = data.read(
-                Needs(dict.fromkeys([*features, *filter(None, self._roles.values())]))
-            )
+            table = data.read(Needs(dict.fromkeys([*features, *names_among(self._roles.values())])))
             task = self.task or (next(iter(kinds)) if len(kinds) == 1 else None)
-            task = task or task_of(table[self.target], parameters | (varied or {}), runner)
+            task = task or task_of(
+                [table[name] for name in self.targets], parameters | (varied or {}), runner
+            )
             yield _Work(configured(kinds[task](), parameters), table, data, runner)
 
     def _kinds(self) -> dict[str, Any]:
         """The family's classes, by task."""
-        names = {task: self.family + suffix for task, suffix in SUFFIXES.items()}
-        kinds = {
-            task: getattr(dtrees, name) for task, name in names.items() if hasattr(dtrees, name)
-        }
-        if self.trees is not None and not hasattr(kinds["classification"], "n_estimators"):
+        names = [self.family + suffix for suffix in (*SUFFIXES.values(), "")]
+        found = (getattr(dtrees, name) for name in names if hasattr(dtrees, name))
+        kinds = {kind._task: kind for kind in found}
+        usual = next(iter(kinds.values()))
+        self._check_targets(usual._task)
+        if self.trees is not None and not hasattr(usual, "n_estimators"):
             raise InputError(
                 f"{self.family} is one tree or formula. Leave out --trees, or choose another model."
             )
-        if self.store and not hasattr(kinds["classification"], "store"):
+        if self.store and not hasattr(usual, "store"):
             raise InputError("--store needs a forest. Save this model with --output instead.")
-        if self.offset and not kinds["classification"]._takes_offsets:
+        if self.offset and not usual._takes_offsets:
             raise InputError("--offset needs --model boosting. Choose that, or leave it out.")
+        if self.task and usual._task not in SUFFIXES:
+            raise InputError(f"{self.family} has a task of its own. Leave out --task.")
         if self.task and self.task not in kinds:
             raise InputError(
                 f"{self.family} predicts only classes. For numbers, use --model ctree."
             )
         return kinds
+
+    def _check_targets(self, task: str) -> None:
+        if task == Survival.task and not (self.event and len(self.targets) == 1):
+            raise InputError("--model survival needs one --target, for the time, and an --event.")
+        if self.event and task != Survival.task:
+            raise InputError("--event needs --model survival. Choose that, or leave it out.")
+        if task == Anomalies.task and (self.targets or self.drop_missing_target):
+            raise InputError(
+                "--model isolation has no target. Give a column of labels to --ignore."
+            )
+        if task != Anomalies.task and not self.targets:
+            raise InputError("Missing option '--target'. Give it the column to predict.")
 
     def _parameters(self) -> dict[str, Any]:
         flags = {"n_estimators": self.trees, "random_state": self.seed, "store": self.store}

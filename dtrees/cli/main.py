@@ -21,6 +21,8 @@ FAMILIES = {
     "ctree": "ConditionalTree",
     "boosting": "GradientBoosting",
     "mars": "MARS",
+    "survival": "RandomSurvivalForest",
+    "isolation": "IsolationForest",
 }
 _USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
 
@@ -50,7 +52,16 @@ class _TakesSeveralFiles(click.Command):
 
 
 _trains = all_of(
-    click.option("--target", required=True, metavar="COLUMN", help="The column to predict."),
+    click.option(
+        "--target",
+        "targets",
+        multiple=True,
+        metavar="COLUMN",
+        help="To predict. Forests take several.",
+    ),
+    click.option(
+        "--event", metavar="COLUMN", help="For survival: 1, or 0 if the time is censored."
+    ),
     click.option("--output", metavar="MODEL", help="Save the model to this file."),
     click.option("--model", "family", type=click.Choice(list(FAMILIES)), default="forest"),
     click.option("--task", type=click.Choice(["classification", "regression"])),
@@ -113,6 +124,7 @@ def tune(grid: tuple[str, ...], scoring: str | None, **options: Any) -> None:
 
 @commands.command()
 @click.option("--proba", is_flag=True, help="Add the probability of each class.")
+@click.option("--times", metavar="A,B,...", help="Add the chance of survival to each.")
 @_writes_by_row
 def predict(**options: Any) -> None:
     """Write one prediction for each row, in order."""
@@ -132,7 +144,8 @@ def explain(**options: Any) -> None:
 
 @commands.command()
 @click.argument("model")
-@click.option("--target", metavar="COLUMN", help="If it is not named as in the fit.")
+@click.option("--target", "targets", multiple=True, metavar="COLUMN", help="If not as in the fit.")
+@click.option("--event", metavar="COLUMN", help="Likewise, for survival.")
 @click.option("--weight", metavar="COLUMN", help="The weight of each row.")
 @_offset
 @drops_missing_target

@@ -8,7 +8,7 @@ import click
 
 import dtrees
 from dtrees.estimators.functions import with_trees
-from dtrees.estimators.summary import figures_of, headline, summarise
+from dtrees.estimators.summary import figures_by_target, figures_of, headline, summarise
 from dtrees.model.base import Model
 from dtrees.targets.target import Report
 
@@ -27,7 +27,7 @@ def print_model(
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:
         _print_report("Out of bag", summary["oob_report"], estimator._model)
-    elif not held_out:
+    elif estimator._model.figures and not held_out:
         click.echo(
             "It has no out-of-bag score. For a score, fit with --holdout or --cv, or run dtrees "
             "evaluate on other rows."
@@ -91,6 +91,8 @@ def _print_json(value: dict[str, Any]) -> None:
 
 def _print_report(title: str, report: Report, model: Model) -> None:
     _print_table([title, "Value"], list(figures_of(report, model).items()))
+    if table := figures_by_target(report, model):
+        _print_table(table[0], table[1:], _MOST_ROWS)
     if "rows_by_class" in report:
         rows = [
             (

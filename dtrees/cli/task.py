@@ -1,5 +1,6 @@
 """Whether a command is to classify or to predict a number, if it was not told."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_numbers, kind_of
+from dtrees.table.target_columns import Names
 from dtrees.targets.kinds import kinds_by_criterion
 from dtrees.targets.losses.catalogue import losses_by_name
 
@@ -17,13 +19,22 @@ SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
 _SURELY_CLASSES, _SURELY_VALUES = 20, 51
 
 
-def task_of(target: Any, parameters: dict[str, Any], runner: Runner) -> str:
+def as_y(names: Sequence[str]) -> Any:
+    return Names(names) if names[1:] else names[0] if names else None
+
+
+def task_of(targets: list[Any], parameters: dict[str, Any], runner: Runner) -> str:
     if settled := _task_by_parameters(parameters):
         task, name = settled
         runner.progress.say(f"{task}, judging by {name}={parameters[name]}")
     else:
-        task = _infer_task(target, runner)
-        runner.progress.say(f"{task}, judging by {target.name!r}; --task chooses otherwise")
+        (task, name), *others = {_infer_task(one, runner): one.name for one in targets}.items()
+        if others:
+            raise InputError(
+                f"{name!r} looks like a target for {task}, and {others[0][1]!r} like one for "
+                f"{others[0][0]}. A model has one task: pass --task, or fit each apart."
+            )
+        runner.progress.say(f"{task}, judging by {name!r}; --task chooses otherwise")
     return task
 
 

@@ -1,6 +1,7 @@
 """The commands that use a saved model."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,7 +13,8 @@ from dtrees.cli import printing, writing
 from dtrees.cli.files.data import Data
 from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
-from dtrees.errors import InputError
+from dtrees.cli.task import as_y
+from dtrees.errors import InputError, listing
 from dtrees.estimators.functions import with_trees
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model
@@ -44,7 +46,8 @@ def export(model: str, to: str, output: str) -> None:
 def evaluate(
     model: str,
     opened: Opener,
-    target: str | None,
+    targets: Sequence[str],
+    event: str | None,
     weight: str | None,
     offset: str | None,
     drop_missing_target: bool,
@@ -52,27 +55,53 @@ def evaluate(
 ) -> None:
     estimator = dtrees.load(model)
     ensemble = estimator._model
-    if (target := target or ensemble.origin.target_name) is None:
-        raise InputError("The model's target had no name. Give its column with --target.")
+    estimator._check_scorable()
+    names = _targets_of(ensemble, targets, event)
     with opened(estimator._fitted) as (data, _):
-        data.require([target], "The target is")
+        data.require(names, "The target is")
         data.require(weights := [weight] if weight else [], "--weight names")
         kinds, shift = _needed(ensemble, data, offset)
-        kinds = dict.fromkeys(weights, Kind.NUMBER) | kinds | {target: ensemble.target.column_kind}
+        kinds = dict.fromkeys(weights, Kind.NUMBER) | kinds
+        kinds |= dict(zip(names, ensemble.target.column_kinds, strict=True))
         table = data.read(Needs(kinds, others_may_differ=True))
         if drop_missing_target:
-            table = table.dropna(subset=[target])
-        report = dtrees.evaluate(estimator, table, target, sample_weight=weight, offset=shift)
+            table = table.dropna(subset=names)
+        report = dtrees.evaluate(estimator, table, as_y(names), sample_weight=weight, offset=shift)
     printing.print_evaluation(report, ensemble, as_json)
 
 
-def predict(model: str, proba: bool, **options: Any) -> None:
+def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list[str]:
+    known = list(model.target.names or filter(None, [model.origin.target_name]))
+    if model.target.hazards:
+        names = [event or known[0], *(targets or known[1:])]
+    elif event:
+        raise InputError("--event needs a survival forest. Leave it out.")
+    else:
+        names = known if not targets or {*targets} == {*known} else list(targets)
+    if not names:
+        raise InputError("The model's target had no name. Give its column with --target.")
+    if len(names) != max(len(known), 1):
+        raise InputError(
+            f"The model has the targets {listing(known)}. Give --target once for each."
+        )
+    return names
+
+
+def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
     estimator = dtrees.load(model)
+    target = estimator._model.target
     if proba and not hasattr(estimator, "predict_proba"):
-        raise InputError("--proba needs a classifier, and this model is a regressor. Leave it out.")
-    columns = ["prediction", *(estimator._model.target.columns if proba else [])]
-    result = Output.of_codes(Model.outputs, columns)
-    _write_by_row(estimator, result, _predict, "predictions", **options)
+        raise InputError(
+            f"--proba needs a classifier, and this model is for {target.task}. Leave it out."
+        )
+    if times is not None and not target.hazards:
+        raise InputError("--times needs a survival forest. Leave it out.")
+    columns = target.prediction_columns or ["prediction"]
+    curves = None if times is None else estimator._curves_at(times.split(","))
+    if proba or not target.figures:  # an outlier's score is wanted too
+        columns = columns + target.columns
+    result = Output.of_codes(Model.outputs, columns + (curves.columns if curves else []))
+    _write_by_row(estimator, result, functools.partial(_predict, curves), "predictions", **options)
 
 
 def explain(model: str, **options: Any) -> None:
@@ -134,9 +163,15 @@ def _in_order(calls: list[Call], runner: Runner) -> Iterator[Any]:
             advance(len(frames))
 
 
-def _predict(part: Part, model: Model, output: Output) -> pd.DataFrame:
-    outputs = output.compute(model, part)
-    frame = as_pandas(model.target.decide(outputs), part.table, replace(output, columns=None))
-    for position, name in enumerate((output.columns or [])[1:]):
-        frame[name] = outputs[:, position]
-    return frame
+def _predict(curves: Output | None, part: Part, model: Model, output: Output) -> pd.DataFrame:
+    """The predictions, and then as many outputs or points of the curves as it has columns for."""
+    outputs, names = output.compute(model, part), model.target.prediction_columns
+    frame = as_pandas(
+        model.target.decide(outputs),
+        part.table,
+        replace(output, columns=names),
+        model if names else None,
+    )
+    more = outputs if curves is None else curves.compute(model, part)
+    added = dict(zip((output.columns or [])[len(model.target.parts) :], more.T, strict=False))
+    return pd.concat([frame.reset_index(drop=True), pd.DataFrame(added, range(len(frame)))], axis=1)

@@ -10,6 +10,7 @@ from dtrees.errors import InputError
 from dtrees.estimators.tuning import Judged, in_folds
 from dtrees.estimators.validation import SharedTable, scheme_of
 from dtrees.explain.report import Scores, scores_on
+from dtrees.table.target_columns import names_among
 from dtrees.training.scoring.dealing import Scheme
 
 
@@ -58,7 +59,8 @@ class Validation:
         data: Data, roles: dict[str, Any], rows: SharedTable, estimator: Any
     ) -> tuple[Any, Scores]:
         target, weight, offset = roles["--target"], roles["--weight"], roles["--offset"]
-        kinds = rows.table.schema.input_kinds | {target: rows.table.target.column_kind}
+        kinds = rows.table.schema.input_kinds
+        kinds |= dict(zip(names_among([target]), rows.table.target.column_kinds, strict=True))
         if weight and weight not in data.features:
             rows.runner.progress.say(f"the validation rows lack {weight!r}, so each counts once")
             weight = None

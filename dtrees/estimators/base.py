@@ -1,5 +1,6 @@
 """What all estimators do once fitted, and how they take a table."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
@@ -108,7 +109,7 @@ class TreeEstimator(TakesTables):
         -------
         ndarray, DataFrame or Dask collection
             One prediction for each row. Lazy for Dask input. A Dask DataFrame gives a Series named
-            `prediction`.
+            `prediction`, or for several targets the columns `prediction_<target>`.
 
         Examples
         --------
@@ -118,7 +119,8 @@ class TreeEstimator(TakesTables):
         >>> model.predict([[0], [3]]).tolist()
         ['low', 'high']
         """
-        return self._predict(X, Output.of_codes(Model.predictions), keep, offset)
+        output = Output.of_codes(Model.predictions, self._model.target.prediction_columns)
+        return self._predict(X, output, keep, offset)
 
     def apply(self, X: Any) -> Any:
         """For each row and tree, the number of the leaf that the row reaches.
@@ -141,27 +143,6 @@ class TreeEstimator(TakesTables):
         """
         columns = [f"tree_{number}" for number in range(self._with_trees("apply").trees.n_trees)]
         return self._predict(X, Output.of_codes(Ensemble.leaves, columns))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy of a classifier, or the R² of a regressor.
-
-        $parameters
-
-        Returns
-        -------
-        float
-            The score on these rows, at best 1.
-
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
-        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
-        >>> model.score(X, y)
-        1.0
-        """
-        with self._runner() as runner:
-            return evaluation.score(*self._to_score(X, y, sample_weight, None, offset), runner)
 
     def save(self, path: Location) -> None:
         """Write the model to one file, which `dtrees.load` reads.
@@ -197,6 +178,7 @@ class TreeEstimator(TakesTables):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.target_tags.multi_output = self._takes_several
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -276,13 +258,13 @@ class TreeEstimator(TakesTables):
             delattr(self, name)
         model, self._fit = fit.model, replace(fit, oob_outputs=None)
         self.strategy_, self.seed_ = fit.strategy, model.origin.seed
-        self.n_features_in_, self.n_outputs_ = len(model.schema.names), 1
+        self.n_features_in_, self.n_outputs_ = len(model.schema.names), len(model.target.parts)
         self.feature_importances_ = model.importances()
         if model.schema.selection.by_name:
             self.feature_names_in_ = np.array(model.schema.names, object)
         if fit.report is not None:
             self.oob_report_ = model.target.labelled(fit.report)
-            score, error = fit.report["score"], fit.report["error_by_trees"][-1]
+            score, error = fit.report["score"], (fit.report["error_by_trees"] or [None])[-1]
             self.oob_score_ = math.nan if score is None else score
             self.oob_error_ = math.nan if error is None else error
         for name in fit.attributes.keys() & _MORE_ATTRIBUTES:
@@ -293,9 +275,34 @@ class TreeEstimator(TakesTables):
         return self
 
 
-class Classifier(ClassifierMixin, TreeEstimator):
+class Supervised(TreeEstimator):
+    """An estimator that learns a target."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy of a classifier, or the R² of a regressor.
+
+        $parameters
+
+        Returns
+        -------
+        float
+            The score on these rows, at best 1.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.score(X, y)
+        1.0
+        """
+        with self._runner() as runner:
+            return evaluation.score(*self._to_score(X, y, sample_weight, None, offset), runner)
+
+
+class Classifier(ClassifierMixin, Supervised):
     _task, _oob_attribute = "classification", "oob_decision_function_"
-    score = TreeEstimator.score
+    score = Supervised.score
 
     def predict_proba(self, X: Any, *, keep: Any = None, offset: Any = None) -> Any:
         """For each row, the probability of each of `classes_`.
@@ -306,6 +313,7 @@ class Classifier(ClassifierMixin, TreeEstimator):
         -------
         ndarray, DataFrame or Dask collection
             Rows by classes. A DataFrame has the columns `proba_<label>`. Lazy for Dask input.
+            Several targets give a list of arrays, or the columns `proba_<target>_<label>`.
 
         Examples
         --------
@@ -316,7 +324,9 @@ class Classifier(ClassifierMixin, TreeEstimator):
         (['high', 'low'], [[1.0, 0.0]])
         """
         output = Output.of_codes(Model.outputs, self._model.target.columns)
-        return self._predict(X, self._by_class(output, "probability"), keep, offset)
+        return self._by_target(
+            self._predict(X, self._by_class(output, "probability"), keep, offset)
+        )
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The logarithm of `predict_proba`, which is minus infinity where that is 0.
@@ -338,18 +348,37 @@ class Classifier(ClassifierMixin, TreeEstimator):
         """
         columns = [f"log_{name}" for name in self._model.target.columns]
         output = self._by_class(Output.of_codes(Model.log_outputs, columns), "log_probability")
-        return self._predict(X, output, offset=offset)
+        return self._by_target(self._predict(X, output, offset=offset))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._takes_several
+        return tags
 
     def _by_class(self, output: Output, name: str) -> Output:
-        return replace(output, name=name, axis=("class", self.classes_))
+        axis = None if self.n_outputs_ > 1 else ("class", self.classes_)
+        return replace(output, name=name, axis=axis)
+
+    def _by_target(self, result: Any) -> Any:
+        """The classes of several targets as a list, unless their columns have names."""
+        if self.n_outputs_ == 1 or hasattr(result, "columns") or hasattr(result, "dims"):
+            return result
+        ends = np.cumsum([0, *self.n_classes_]).tolist()
+        return [result[:, start:stop] for start, stop in itertools.pairwise(ends)]
 
     def _adopt(self, fit: Fit) -> Self:
         super()._adopt(fit)
-        target = cast(Classes, fit.model.target)
-        self.classes_, self.n_classes_ = target.classes, target.n_outputs
+        classes = [cast(Classes, part).classes for part in fit.model.target.parts]
+        self.classes_: Any = classes if classes[1:] else classes[0]
+        self.n_classes_: Any = list(map(len, classes)) if classes[1:] else len(classes[0])
+        if classes[1:] and fit.oob_outputs is not None:  # [row, class, target], as scikit-learn's
+            padded = np.zeros((len(fit.oob_outputs), max(map(len, classes)), len(classes)))
+            for place, shares in enumerate(self._by_target(fit.oob_outputs)):
+                padded[:, : shares.shape[1], place] = shares
+            self.oob_decision_function_ = padded
         return self
 
 
-class Regressor(RegressorMixin, TreeEstimator):
+class Regressor(RegressorMixin, Supervised):
     _task, _oob_attribute = "regression", "oob_prediction_"
-    score = TreeEstimator.score
+    score = Supervised.score

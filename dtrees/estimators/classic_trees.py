@@ -22,7 +22,7 @@ _MOST_LEVELS, _MOST_LEVELS_IN_SETS = 65535, MOST_CODES_IN_A_SET - 1
 class ClassicTree(SingleTree):
     max_depth: int | None = None
 
-    _allowed = FOR_ALL_ROWS
+    _allowed, _takes_sparse_codes = FOR_ALL_ROWS, False
     _criterion: ClassVar[str]  # by which views and importances measure its splits
 
     def _rule(self) -> dict[str, Any]:

@@ -13,6 +13,8 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.table import rasters
 from dtrees.table.containers import is_lazy
+from dtrees.targets.several import SeveralOf
+from dtrees.training.reading import Request
 
 
 class OfTrees(TreeEstimator):
@@ -62,6 +64,29 @@ class Limited(OfTrees):
     min_impurity_decrease: float = 0.0
     ccp_alpha: float | str = 0.0
     monotonic_cst: Any = None
+
+    _takes_several = True
+
+    def _check_targets(self, request: Request) -> None:
+        """Refuses what needs a single one."""
+        if not isinstance(request.target_kind, SeveralOf):
+            return
+        usual = {
+            "monotonic_cst": None,
+            "class_weight": None,
+            "voting": "soft",
+            "keep_quantiles": False,
+        }
+        given = {name: getattr(self, name, value) for name, value in usual.items()}
+        unfit = [name for name, one in given.items() if not np.array_equal(one, usual[name])]  # type: ignore[arg-type]
+        unfit += ["criterion='misclassification'"] * (
+            self.get_params()["criterion"] == "misclassification"
+        )
+        if unfit:
+            raise InputError(
+                f"{unfit[0]} needs a single target, and y has {len(request.target_kind.names)}. "
+                "Leave it out, or fit one model for each target."
+            )
 
 
 class Resumable(OfTrees):

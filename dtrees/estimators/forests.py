@@ -19,7 +19,8 @@ from dtrees.model.maps import as_map
 from dtrees.model.prediction import Output
 from dtrees.model.stored_trees import StoredTrees
 from dtrees.table import rasters
-from dtrees.table.source import Source, is_column_name
+from dtrees.table.source import Source
+from dtrees.table.target_columns import as_targets, names_among
 from dtrees.training.fit import Trainer
 from dtrees.training.forest.building import ForestSettings
 from dtrees.training.forest.fit_forest import fit_forest
@@ -28,11 +29,37 @@ from dtrees.training.scoring.importance import permutation_importance
 from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
 
 
-class Forest(Resumable, Limited):
+class Storable(Resumable):
+    """A forest whose trees can go to a folder."""
+
+    store: Any = None
+
+    def _destined(self, request: Request) -> Request:
+        if self.store is None:
+            return super()._destined(request)
+        folder = absolute(self.store)
+        if "::" in os.fspath(self.store) and "://" not in os.fspath(self.store):
+            raise InputError("store has '::' in it, which would chain two URLs. Rename the folder.")
+        if self.checkpoint is not None:
+            raise InputError("A store is a checkpoint too. Leave out checkpoint.")
+        if getattr(self, "keep_quantiles", False):
+            raise InputError(
+                "keep_quantiles needs the whole forest in memory. Leave out it or store."
+            )
+        if self.warm_start and self.__sklearn_is_fitted__():
+            trees = self._model.trees
+            if not (isinstance(trees, StoredTrees) and trees.shelf.folder == folder):
+                raise InputError(
+                    "warm_start cannot move trees into a store. Set it to False to start again."
+                )
+        described = family_of(self).__name__, plain_parameters(self, None)
+        return request._replace(store=folder, described=described)
+
+
+class Forest(Storable, Limited):
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: Any = "auto"
-    store: Any = None
 
     _random_cuts: ClassVar[bool] = False
 
@@ -60,7 +87,8 @@ class Forest(Resumable, Limited):
         """
         report = self._fitted.report
         may_have_gaps = not report or report["rows_unscored"] > 0 or self.missing_target == "drop"
-        output = Output(functools.partial(oob_predictions, may_have_gaps=may_have_gaps))
+        compute = functools.partial(oob_predictions, may_have_gaps=may_have_gaps)
+        output = Output(compute, self._model.target.prediction_columns)
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
     def oob_permutation_importance(
@@ -75,7 +103,8 @@ class Forest(Resumable, Limited):
         Returns
         -------
         DataFrame
-            For each feature, the `mean` and `std` of the rise over the trees.
+            For each feature, the `mean` and `std` of the rise over the trees. For survival, it is
+            the fall in the whole forest's concordance, over three repeats.
 
         Examples
         --------
@@ -103,33 +132,13 @@ class Forest(Resumable, Limited):
                 output = output.keeping(keep, source.table)
                 return predict_out_of_bag(self._model, source, output, runner)
             results = predict_out_of_bag(self._model, source, output, runner)
-        named = (one for one in arguments[1:] if is_column_name(one))
+        named = names_among([as_targets(arguments[1], X), *arguments[2:]])
         grid = rasters.bands_of(rasters.only(X, [*self._model.schema.selection.inputs, *named]))[0]
         output = output.keeping(keep, rasters.header_of(X))
         return as_map(rasters.to_grid(results, grid), grid, X, output)
 
-    def _destined(self, request: Request) -> Request:
-        if self.store is None:
-            return super()._destined(request)
-        folder = absolute(self.store)
-        if "::" in os.fspath(self.store) and "://" not in os.fspath(self.store):
-            raise InputError("store has '::' in it, which would chain two URLs. Rename the folder.")
-        if self.checkpoint is not None:
-            raise InputError("A store is a checkpoint too. Leave out checkpoint.")
-        if getattr(self, "keep_quantiles", False):
-            raise InputError(
-                "keep_quantiles needs the whole forest in memory. Leave out it or store."
-            )
-        if self.warm_start and self.__sklearn_is_fitted__():
-            trees = self._model.trees
-            if not (isinstance(trees, StoredTrees) and trees.shelf.folder == folder):
-                raise InputError(
-                    "warm_start cannot move trees into a store. Set it to False to start again."
-                )
-        described = family_of(self).__name__, plain_parameters(self, None)
-        return request._replace(store=folder, described=described)
-
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
+        self._check_targets(request)
         oob_score = self.bootstrap if self.oob_score == "auto" else self.oob_score
         if not self.bootstrap and (oob_score or self.max_samples is not None):
             name = "oob_score" if oob_score else "max_samples"
@@ -189,7 +198,9 @@ class ForestClassifier(Forest, Classifier):
         [0.0, 1.0]
         """
         output = self._by_class(Output(oob_outputs, self._model.target.columns), "probability")
-        return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
+        return self._by_target(
+            self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
+        )
 
 
 class ForestRegressor(Forest, Regressor):

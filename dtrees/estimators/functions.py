@@ -30,7 +30,8 @@ def evaluate(
     dict
         The `score`, which is the accuracy or R², its `baseline`, and the task's other figures,
         such as `confusion_matrix` and `roc_auc`, or `rmse` and `mae`. A booster adds its own
-        `loss`. One that the rows do not define is None.
+        `loss`. Several targets give the means of theirs, and each one's in `by_target`. One that
+        the rows do not define is None.
 
     Examples
     --------

@@ -13,6 +13,17 @@ X : DataFrame, array or sparse matrix
     fitted model matches named columns by their names.
 y : array-like or str
     The target of each row, by position. Or the name of a column of X, which is then no feature.
+    Forests and decision trees also take several columns, or a list of names.
+isolation.y : None
+    It is not used.
+isolation.sample_weight : array-like or str
+    Each row's relative chance of being drawn, by position, or the name of a column of X.
+times : float, list of float or None
+    The times since the start, in the unit of the fit. None means `times_`.
+survival_chart.X : DataFrame, array or sparse matrix
+    Up to ten rows get a curve each. Of more, it draws those at five quantiles of the risk.
+survival.score.sample_weight : array-like or str
+    The weight of each row, given as y is. A pair of rows weighs their product.
 base.score.sample_weight : array-like or str
     The weight of each row in the score, given as y is.
 sample_weight : array-like or str
@@ -50,7 +61,7 @@ rounds : int
     How many to keep, from 1 to `n_iter_`.
 functions.permutation_importance.scoring : str or None
     A figure of the report, such as "loss" or "roc_auc", whose worsening counts as the rise. None
-    means the error rate or the mean squared error.
+    means the error rate or the mean squared error, or for survival the concordance.
 n_repeats : int
     How often each feature is replaced.
 as_frame : bool
@@ -79,8 +90,8 @@ grid : dict of lists, or a list of those
     The values to try, by the name of their parameter.
 scoring : str
     The figure to rank by: "score" (or "accuracy", "r2"), "balanced_accuracy", "roc_auc",
-    "average_precision", "log_loss", "rmse", "mae" or a booster's own "loss". None means "score",
-    or for a quantile booster "pinball_loss".
+    "average_precision", "log_loss", "rmse", "mae", "concordance" or a booster's own "loss". None
+    means "score", or for a quantile booster "pinball_loss".
 validation : tuple
     (X, y) or (X, y, weights) on which to score. With neither this nor `cv`, scores are out of bag,
     which needs a forest that bootstraps.
@@ -174,14 +185,14 @@ TreeEstimator.feature_names_in_ : ndarray of str
 TreeEstimator.feature_importances_ : ndarray of float
     Each feature's share of the gain on the training rows. It flatters columns of many values.
 TreeEstimator.n_outputs_ : int
-    The number of targets, which is always 1.
+    The number of targets.
 TreeEstimator.strategy_ : str
     The strategy that ran.
 TreeEstimator.seed_ : int
     The seed that was used. As `random_state`, it repeats the fit.
-Classifier.classes_ : ndarray
-    The labels, in the order of the columns of `predict_proba`.
-Classifier.n_classes_ : int
+Classifier.classes_ : ndarray, or a list of those
+    The labels, in the order of the columns of `predict_proba`. Several targets have theirs each.
+Classifier.n_classes_ : int, or a list of those
     The number of classes.
 
 Single trees and forests
@@ -262,7 +273,7 @@ Forest.strategy : {"auto", "replicated", "sharded", "per_partition"}
     "per_partition" grows each tree on one partition: it is the cheapest, but less accurate, and
     its model depends on the partitioning.
 Forest.oob_score_ : float
-    The accuracy or R² out of bag, or what a function as `oob_score` gave. Only with `oob_score`.
+    The `score` out of bag, or what a function as `oob_score` gave. Only with `oob_score`.
 Forest.oob_error_ : float
     The error rate or mean squared error out of bag. Only with `oob_score`.
 Forest.oob_report_ : dict
@@ -273,6 +284,44 @@ ForestClassifier.oob_decision_function_ : ndarray of shape (n_rows, n_classes)
 ForestRegressor.oob_prediction_ : ndarray of shape (n_rows,)
     Each training row's prediction out of bag, or NaN if it was in every bag. Only with
     `oob_score` and in-memory input. `save` leaves it out.
+
+Survival
+========
+n_times : int
+    The most points of the grid on which leaves keep their hazard: quantiles of the events' times.
+RandomSurvivalForest.criterion : {"log_rank"}
+    Splits part the rows' log-rank scores.
+RandomSurvivalForest.oob_score : "auto" or bool
+    Whether to score each row by the trees whose bags left it out. "auto" follows `bootstrap`.
+RandomSurvivalForest.times_ : ndarray
+    The grid of times, at which the curves step down.
+RandomSurvivalForest.oob_error_ : float
+    One less the concordance out of bag. Only with `oob_score`.
+RandomSurvivalForest.oob_prediction_ : ndarray of shape (n_rows,)
+    Each training row's risk out of bag, or NaN if it was in every bag. Only with `oob_score` and
+    in-memory input. `save` leaves it out.
+
+Isolation
+=========
+IsolationForest.max_samples : "auto", int or float
+    The rows that each tree draws: a number, a share, or with "auto" 256 if there are as many.
+contamination : "auto" or float
+    The share of the training rows that are outliers, up to 0.5. Past a million rows it is that of
+    a sample. "auto" takes all rows with an anomaly score above 0.5.
+IsolationForest.max_features : int or float
+    The columns that each tree draws: a number or a share.
+IsolationForest.bootstrap : bool
+    Whether a tree may draw a row twice.
+IsolationForest.max_bins : int
+    The most codes for a column. Half are quantiles, and half are of equal width.
+IsolationForest.strategy : {"auto", "replicated", "sharded"}
+    All are alike here: the rows stay where they are, and only each tree's sample moves.
+IsolationForest.feature_importances_ : ndarray of float
+    Each feature's share of how unevenly the cuts part the rows.
+IsolationForest.offset_ : float
+    The value of `score_samples` below which a row is an outlier.
+IsolationForest.max_samples_ : int
+    The rows that each tree drew.
 
 MARS
 ====

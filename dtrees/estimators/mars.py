@@ -23,7 +23,7 @@ class MARS(TreeEstimator):
     max_terms: int | None = None
     penalty: float | None = None
 
-    _allowed = FOR_ALL_ROWS
+    _allowed, _takes_sparse_codes = FOR_ALL_ROWS, False
 
     def _request(self, *columns: Any, **named: Any) -> Request:
         return super()._request(*columns, **named)._replace(keeps_values=True)

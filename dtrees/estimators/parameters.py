@@ -126,6 +126,9 @@ ALLOWED = {
     "penalty": _NOT_NEGATIVE | _NONE,
     "warm_start": _BOOLEAN,
     **dict.fromkeys(["checkpoint", "store"], _FOLDER | _NONE),
+    "n_times": whole(1, 65535),
+    "contamination": one_of("auto")
+    | _number("a share above 0 and up to 0.5", lambda x: 0 < x <= 0.5),
     "voting": one_of("soft", "hard"),
     "max_bins": whole(2, 65535),
     "categorical_features": _COLUMNS | _NONE,
@@ -139,6 +142,11 @@ ALLOWED = {
 FOR_BOOSTED_CLASSES = {"class_weight": one_of("balanced") | _CLASS_WEIGHTS | _NONE}
 FOR_CHAID = {"max_bins": whole(2, 1023)}
 FOR_ALL_ROWS = {"strategy": one_of("auto", "replicated", "sharded")}
+FOR_ISOLATION = FOR_ALL_ROWS | {
+    "max_samples": one_of("auto") | whole(1) | _SHARE,
+    "max_features": whole(1) | _SHARE,
+    "max_bins": whole(4, 65534),
+}
 
 
 def allowed_for(task: str) -> dict[str, Allowed]:

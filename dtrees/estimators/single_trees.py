@@ -107,6 +107,7 @@ class DecisionTree(SingleTree, Limited):
         """
         self._check_parameters()
         request, settings = self._request(X, y, sample_weight, groups), self._tree_settings()
+        self._check_targets(request)
         with self._runner() as runner, announcing_compilation(runner):
             alphas, impurities = pruning_path(read_table(request, runner), settings, runner)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
@@ -115,6 +116,7 @@ class DecisionTree(SingleTree, Limited):
         return self._settings(ForestSettings, orders_levels_at_each_node=True)
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
+        self._check_targets(request)
         return functools.partial(fit_tree, settings=self._tree_settings())
 
 

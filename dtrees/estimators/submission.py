@@ -32,7 +32,7 @@ _LIVE = ("pending", "running")
 def submit(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     name: str | None = None,
     *,
     sample_weight: Any = None,

@@ -4,8 +4,10 @@ from typing import Any
 
 import jinja2
 
+from dtrees.errors import listing
 from dtrees.model.base import Model
-from dtrees.targets.target import Report
+from dtrees.targets.anomalies import Anomalies
+from dtrees.targets.target import Figure, Report
 
 _MOST_FEATURES = 10
 _TEMPLATE = """\
@@ -40,6 +42,7 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "model": type(estimator).__name__,
         "task": model.target.task,
         "target": model.origin.target_name,
+        **({"targets": list(model.target.names)} if model.target.names else {}),
         "classes": model.target.labels.tolist() or None,
         "rows": model.origin.n_rows,
         "features": names,
@@ -68,18 +71,35 @@ def headline(summary: dict[str, Any]) -> str:
     counts |= {"row": summary["rows"], "feature": len(summary["features"])}
     sizes = ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
     target = f"of {summary['target']!r}" if summary["target"] else "of a target without a name"
+    if "targets" in summary:
+        target = f"of {listing(summary['targets'])}"
+    elif summary["task"] == Anomalies.task:
+        target = "without a target"
     if (offset := summary["offset"]) is not None:
         target += f" with the offset {offset!r}" if offset else " with an offset"
     return f"{target}: {sizes}, strategy {summary['strategy']}, seed {summary['seed']}"
 
 
-def figures_of(report: Report, model: Model) -> dict[str, str]:
-    """The single figures of a report, named and written for people."""
-    figures = {
+def _written(report: Report, figures: dict[str, Figure]) -> dict[str, str]:
+    return {
         one.title: f"{report[key]:,.0f}" if abs(report[key]) >= 1000 else f"{report[key]:#.4g}"
-        for key, one in model.figures.items()
+        for key, one in figures.items()
         if report.get(key) is not None
     }
+
+
+def figures_by_target(report: Report, model: Model) -> list[list[str]]:
+    """A table with its header, or nothing if there is a single target."""
+    figures, reports = model.target.parts[0].figures, report.get("by_target", {})
+    titles = [one.title for one in figures.values()]
+    written = {name: _written(own, figures) for name, own in reports.items()}
+    rows = [[name, *(own.get(title, "-") for title in titles)] for name, own in written.items()]
+    return [["Target", *titles], *rows] if rows else []
+
+
+def figures_of(report: Report, model: Model) -> dict[str, str]:
+    """The single figures of a report, named and written for people."""
+    figures = _written(report, model.figures)
     figures["rows scored"] = f"{report['rows_scored']:,}"
     if report["rows_unscored"]:
         figures["rows not scored"] = f"{report['rows_unscored']:,}"

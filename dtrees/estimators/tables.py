@@ -1,6 +1,7 @@
 """How an estimator takes a table: to train on, to score or to predict for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
 
-from dtrees.errors import InputError, Wording, warn
+from dtrees.errors import InputError, Wording, listing, warn
 from dtrees.model.base import Model
 from dtrees.model.boosted import Boosted
 from dtrees.model.fitted import Fit
@@ -21,10 +22,25 @@ from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
 from dtrees.table import rasters
 from dtrees.table.containers import as_table, is_lazy
-from dtrees.table.selection import Selection, declared_categories, ignored_in, positions_of, select
-from dtrees.table.source import Source, is_column_name
+from dtrees.table.selection import (
+    Selection,
+    declared_categories,
+    has_labels,
+    ignored_in,
+    positions_of,
+    select,
+)
+from dtrees.table.source import Source
+from dtrees.table.target_columns import (
+    Names,
+    as_targets,
+    is_column_name,
+    names_among,
+    names_of_targets,
+)
 from dtrees.targets.kinds import kinds_by_criterion
-from dtrees.targets.target import Target
+from dtrees.targets.several import SeveralOf
+from dtrees.targets.target import TargetKind
 from dtrees.training.reading import Request
 from dtrees.training.scoring.by_row import predict_source
 
@@ -43,6 +59,8 @@ class TakesTables(BaseEstimator):
 
     _task: ClassVar[str]
     _takes_offsets: ClassVar[bool] = False
+    _takes_several: ClassVar[bool] = False  # targets
+    _takes_sparse_codes: ClassVar[bool] = True
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)
@@ -60,24 +78,34 @@ class TakesTables(BaseEstimator):
     def _runner(self) -> Runner:
         return current_runner(self.n_jobs, Progress(self.verbose))
 
-    def _target_kind(self) -> type[Target]:
+    def _target_kind(self, names: Sequence[str] = ()) -> TargetKind:
+        """`names` are those of the target's columns, if it has several."""
         kinds = kinds_by_criterion(self._task)
-        return kinds.get(getattr(self, "criterion", ""), next(iter(kinds.values())))
+        kind: Any = kinds.get(getattr(self, "criterion", ""), next(iter(kinds.values())))
+        if names and not self._takes_several:
+            raise InputError(
+                f"y should be a 1d array or one column's name, and it has {len(names):,} columns. "
+                f"A {type(self).__name__} learns one target. For several, use a forest or a "
+                "decision tree, or fit one model for each."
+            )
+        return SeveralOf(kind, list(names)) if names else kind
 
     def _request(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any = None, order: Any = None
     ) -> Request:
         """The training data. A column that gives the `order` is a feature too."""
-        columns = self._columns(y, sample_weight, groups, offset) | {"order": order}
+        columns = self._columns(X, y, sample_weight, groups, offset) | {"order": order}
+        y = columns.get("target")
+        kind = self._target_kind(
+            names := names_of_targets(y) if not rasters.is_raster(X) or isinstance(y, Names) else []
+        )
         if rasters.is_raster(X):  # an ignored variable has no say in the grid
-            needed = [*columns.values(), *np.atleast_1d(self.date_parts).tolist()]
+            needed = [*names_among(columns.values()), *np.atleast_1d(self.date_parts).tolist()]
             ignored = ignored_in(rasters.header_of(X), self.ignore, needed)
             X, columns = rasters.with_columns(X.assign(dict.fromkeys(ignored, 0)), columns)
         taken = columns | ({"order": None} if is_column_name(order) else {})
         table = as_table(X)
-        selection = select(
-            table, filter(is_column_name, taken.values()), self.ignore, self.date_parts
-        )
+        selection = select(table, names_among(taken.values()), self.ignore, self.date_parts)
         declared = declared_categories(table, selection, self.categorical_features)
         table = selection.completed(table)
         features = selection.find_in(table, type(self).__name__)
@@ -86,14 +114,20 @@ class TakesTables(BaseEstimator):
                 f"y is named {_name_of(y)!r}, and so is a feature in X. If that is the target, it "
                 f"gives the answer away: pass y={_name_of(y)!r}, which leaves it out of X."
             )
+        if has_labels(y) and (both := [name for name in names if name in selection.names]):
+            warn(
+                f"y has {listing(both)}, and so has X, where they give the answer away. Pass "
+                f"y={names!r}, which leaves them out of X."
+            )
         return Request(
             Source.of(table, features, drops_gaps=self.missing_target == "drop", **columns),
             selection,
             declared,
-            self._target_kind(),
+            kind,
             int(self.max_bins),
-            _name_of(y),
+            ", ".join(names) or _name_of(y),
             None if offset is None else offset if isinstance(offset, str) else "",
+            may_stay_sparse=self._takes_sparse_codes,
         )
 
     def _source(
@@ -106,13 +140,27 @@ class TakesTables(BaseEstimator):
         **options: Any,
     ) -> Source:
         """Rows with a target, for a fitted model."""
-        return self._rows(X, **options, **self._columns(y, sample_weight, groups, offset))
+        columns = self._columns(X, y, sample_weight, groups, offset)
+        if names_of_targets(columns["target"]) and not (
+            self._has_target_columns() or rasters.is_raster(X)
+        ):
+            raise InputError(
+                "y should be a 1d array or one column's name, as the fit had one target."
+            )
+        return self._rows(X, **options, **columns)
+
+    def _has_target_columns(self) -> bool:
+        return self._takes_several and bool(self._model.target.names)
 
     def _to_score(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
     ) -> tuple[Model, Source]:
+        self._check_scorable()
         model, offset = self._shifted(offset)
         return model, self._source(X, y, sample_weight, groups, offset)
+
+    def _check_scorable(self) -> None:
+        """Refuses, if it has no score."""
 
     def _rows(
         self,
@@ -127,7 +175,7 @@ class TakesTables(BaseEstimator):
         wording = wording or (type(self).__name__,)
         X = selection.completed(X if rasters.is_raster(X) else as_table(X))
         if rasters.is_raster(X):
-            header, named = rasters.header_of(X), filter(is_column_name, columns.values())
+            header, named = rasters.header_of(X), names_among(columns.values())
             features = header.columns[selection.find_in(header, *wording)]
             X, columns = rasters.with_columns(rasters.only(X, [*features, *named]), columns)
             X = as_table(X)
@@ -141,7 +189,9 @@ class TakesTables(BaseEstimator):
             return replace(source, call_rows=min(call_rows, share))
         return source
 
-    def _columns(self, y: Any, sample_weight: Any, groups: Any, offset: Any) -> dict[str, Any]:
+    def _columns(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any
+    ) -> dict[str, Any]:
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None. "
@@ -158,7 +208,12 @@ class TakesTables(BaseEstimator):
             )
         if type(y) is np.ndarray and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        return {"target": y, "weights": sample_weight, "groups": groups, "offset": offset}
+        return {
+            "target": as_targets(y, X),
+            "weights": sample_weight,
+            "groups": groups,
+            "offset": offset,
+        }
 
     def _shifted(self, offset: Any) -> tuple[Model, Any]:
         """The model with an offset that is one number, or else with the column of the offsets."""

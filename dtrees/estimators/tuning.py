@@ -121,7 +121,8 @@ def search(
     estimator: Any, grid: Any, scoring: str | None, arguments: Any, judge: Judge
 ) -> tuple[Search, Report]:
     """Also the winner's figures."""
-    choices, seed = _choices(grid, checked(estimator)), draw_seed(estimator.random_state)
+    checked(estimator)._check_scorable()
+    choices, seed = _choices(grid, estimator), draw_seed(estimator.random_state)
     candidates = [_candidate(estimator, seed, one, judge is out_of_bag) for one in choices]
     figure, sign = _ranking_figure(estimator, candidates, scoring)
     names = dict.fromkeys(

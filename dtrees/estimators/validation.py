@@ -72,7 +72,8 @@ def scheme_of(cv: Any) -> Scheme:
 
 def seeded(estimator: Any) -> Any:
     """A checked copy, whose fits all have one seed."""
-    checked(estimator)._check_parameters()
+    checked(estimator)._check_scorable()
+    estimator._check_parameters()
     return clone(estimator).set_params(random_state=draw_seed(estimator.random_state))
 
 

@@ -15,7 +15,8 @@ from dtrees.model.prediction import in_graph_once
 from dtrees.model.relayed import Relayed
 from dtrees.table.containers import as_table, is_lazy
 from dtrees.table.selection import has_labels, positions_of
-from dtrees.table.source import Source, is_column_name
+from dtrees.table.source import Source
+from dtrees.table.target_columns import Names, as_targets, is_column_name, names_among
 from dtrees.targets.classes import Classes
 from dtrees.targets.target import Target
 
@@ -63,15 +64,19 @@ class Wrapper:
         return Wrapper(model, Classes(np.asarray(labels)) if lacks_a_class else fitted.target)
 
     def outputs(self, rows: Any) -> pd.DataFrame:
-        method = self.outer.predict_proba if len(self.target.labels) else self.outer.predict
+        method = (
+            self.outer.predict_proba if self.target.task == Classes.task else self.outer.predict
+        )
         is_empty = not (rows.shape[0] if hasattr(rows, "shape") else len(rows))
-        values = np.empty(0) if is_empty else np.asarray(method(rows), float)
+        found = np.empty(0) if is_empty else method(rows)
+        values = np.asarray(np.hstack(found) if isinstance(found, list) else found, float)
         index = rows.index if isinstance(rows, pd.DataFrame | pd.Series) else None
         return pd.DataFrame(values.reshape(-1, self.target.n_outputs), index)
 
     def split(self, X: Any, *columns: Any) -> list[Any]:
         """X as the wrapper takes it, and the values of these columns, which may be names."""
-        named = [column for column in columns if is_column_name(column)]
+        columns = tuple(as_targets(column, X) for column in columns)
+        named = names_among(columns)
         known = list(getattr(self.outer, "feature_names_in_", ()))
         if not (named or (known and has_labels(X))):
             return [X, *columns]
@@ -80,6 +85,7 @@ class Wrapper:
             zip(named, X.columns[positions_of(named, X, "An argument names")], strict=True)
         )
         values = [X[labels[one]] if is_column_name(one) else one for one in columns]
+        values = [X[[*map(labels.get, one)]] if isinstance(one, Names) else one for one in values]
         fitted = estimator_in(self.outer)._model
         if known == fitted.schema.names and (fitted.schema.selection.dates or fitted.offset_name):
             known = [*fitted.schema.selection.inputs, *filter(None, [fitted.offset_name])]
@@ -95,6 +101,7 @@ def to_score(
     if isinstance(model, TreeEstimator):
         return model._to_score(X, y, sample_weight, groups, offset)
     wrapper, inner = Wrapper.of(model, offset), estimator_in(model)
+    inner._check_scorable()
     X, y, sample_weight, _ = wrapper.split(X, y, sample_weight, groups)
     width, shared = wrapper.target.n_outputs, in_graph_once(wrapper)
     if not is_lazy(X):
@@ -106,7 +113,7 @@ def to_score(
         outputs = as_table(X).map_blocks(_outputs_as_array, shared, **shape)
     drops_gaps, columns = (
         inner.missing_target == "drop",
-        inner._columns(y, sample_weight, None, None),
+        inner._columns(outputs, y, sample_weight, None, None),
     )
     source = Source.of(outputs, list(range(width)), drops_gaps=drops_gaps, **columns)
     return Relayed(inner._model.without_bulk(), wrapper.target), source

@@ -87,7 +87,7 @@ def explanation(model: Any, X: Any, *, offset: Any = None) -> Any:
         data=numbers,
         display_data=np.asarray(rows.cells(), object),
         feature_names=list(fitted.schema.names),
-        output_names=list(map(str, labels)) if values.ndim > 2 else None,
+        output_names=list(map(str, labels or fitted.target.columns)) if values.ndim > 2 else None,
     )
 
 
@@ -119,10 +119,11 @@ def shap(model: Any, X: Any = None, y: Any = None, ax: Any = None, *, top: int =
         codes = sample_rows(fitted, model._rows(X), [], _DRAWN_ROWS, runner).codes
     values, title = attributions(fitted, codes)[:, :-1], "SHAP value"
     if values.ndim > 2:
-        output = 1 if values.shape[2] == 2 else np.abs(values).sum(axis=(0, 1)).argmax()
+        names = fitted.target.labels.tolist() or fitted.target.columns
+        output = 1 if len(fitted.target.labels) == 2 else np.abs(values).sum(axis=(0, 1)).argmax()
         values, title = (
             values[..., output],
-            f"{title} for {one_line(fitted.target.labels[output], 30)}",
+            f"{title} for {one_line(names[output], 30)}",
         )
     shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[: max(top, 1)]
     has_order = (codes != MISSING) & (fitted.schema.layout.level_starts == 0)

@@ -1,5 +1,6 @@
 """Charts of a fit's figures."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -79,6 +80,8 @@ def confusion(model: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> An
         report = model
     else:
         report = _oob_report(model, " Or pass X and y.") if X is None else evaluate(model, X, y)
+    if "by_target" in report:
+        raise InputError("The report has several targets. Pass one of its `by_target`, of classes.")
     if "confusion_matrix" not in report:
         raise InputError("A regressor has no confusion matrix. Pass a classifier.")
     counts, labels = np.array(report["confusion_matrix"]), list(report["rows_by_class"])
@@ -125,9 +128,11 @@ def oob_curve(model: Any, *, ax: Any = None) -> Any:
     'out-of-bag error rate'
     """
     report = _oob_report(model)
+    if report["error_by_trees"] is None:
+        raise InputError("Concordance is not kept by trees. Use dtrees.tune on n_estimators.")
     errors, ax = np.array(report["error_by_trees"], float), axes(ax)
     ax.plot(np.arange(1, len(errors) + 1), errors, marker="o" if len(errors) < 10 else None)
-    measure = "error rate" if "confusion_matrix" in report else "mean squared error"
+    measure = "error rate" if hasattr(model, "classes_") else "mean squared error"
     ax.set(xlabel="trees", ylabel=f"out-of-bag {measure}")
     whole_ticks(ax.xaxis)
     return ax
@@ -232,13 +237,13 @@ def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: An
     if means.index.nlevels > 1:
         return _draw_pair(means, ax)
     n_classes, name = means.shape[1], one_line(means.index.name, 50)
-    if n_classes == 2:
+    if n_classes == 2 and means.columns[0].startswith("proba_"):
         means = means.iloc[:, 1:]
     elif n_classes > _MOST_LINES:
         means = means[(means.max() - means.min()).nlargest(_MOST_LINES).index]
-    labels = [one_line(column.removeprefix("proba_"), 30) for column in means.columns]
+    labels = [one_line(re.sub("^(proba|prediction)_", "", column), 30) for column in means.columns]
     measure = "mean probability" + (f" of {labels[0]}" if len(labels) == 1 else "")
-    measure = measure if means.columns[0].startswith("proba_") else "mean prediction"
+    measure = measure if means.columns[0].startswith("proba_") else _mean_of(means)
     width = 6.4 + 0.085 * max(map(len, labels)) * (len(labels) > 1)  # with the legend
     if means.index.dtype.kind in "fiuM":
         ax = axes(ax, width)
@@ -257,12 +262,21 @@ def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: An
     ax.set_xlabel(titles[0], **PLAIN)
     ax.set_ylabel(titles[1], **PLAIN)
     if len(labels) > 1:
-        title = f"{len(labels)} of {n_classes} classes" if len(labels) < n_classes else None
+        title = (
+            f"{len(labels)} of {n_classes} {'classes' if 'probability' in measure else 'targets'}"
+            if len(labels) < n_classes
+            else None
+        )
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
         legend = ax.legend(lines, [f" {label}" for label in labels], title=title, **place)
         for text in legend.get_texts():
             text.set(**PLAIN)
     return ax
+
+
+def _mean_of(means: pd.DataFrame) -> str:
+    name = means.columns[0] if means.shape[1] == 1 else "prediction"
+    return "mean " + one_line(name, 40).replace("_", " ", 1)
 
 
 def _draw_pair(means: pd.DataFrame, ax: Any) -> Any:
@@ -274,7 +288,7 @@ def _draw_pair(means: pd.DataFrame, ax: Any) -> Any:
     )
     of_class = f"mean probability of {one_line(column.removeprefix('proba_'), 30)}"
     bar = ax.figure.colorbar(image, ax=ax)
-    bar.set_label(of_class if column.startswith("proba_") else "mean prediction", **PLAIN)
+    bar.set_label(of_class if column.startswith("proba_") else _mean_of(means[[column]]), **PLAIN)
     for axis, values, angle in ((ax.xaxis, across, 90), (ax.yaxis, down, 0)):
         texts = [quantity(value) if isinstance(value, float) else value for value in values]
         name_ticks(axis, texts, rotation=angle, size=8)

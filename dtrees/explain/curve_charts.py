@@ -152,6 +152,8 @@ def lift(
 
 def _curves(model: Any, X: Any, y: Any, weights: Any, offset: Any, takes_values: bool) -> Curves:
     estimator = estimator_in(model)
+    if not has_curves(estimator._model):
+        raise InputError("This curve needs one target, of classes or numbers. Fit a model of that.")
     if not (takes_values or len(estimator._model.target.labels)):
         raise InputError("A regressor has no such curve. Use plot.calibration or plot.lift.")
     if X is None and y is None:
@@ -171,8 +173,14 @@ def stored_curves(fit: Fit) -> Curves:
     return {str(labels[output]): Curve(*sums) for output, *sums in stored}
 
 
+def has_curves(model: Model) -> bool:
+    return model.target.chart in ("confusion", "residuals")
+
+
 def curves_on(model: Model, rows: Scorable, runner: Runner) -> Curves:
     """Those of values come from a sample."""
+    if not has_curves(model):
+        return {}
     if len(labels := model.target.labels):
         return {str(labels[output]): curve for output, curve in class_curves(model, rows, runner)}
     return {None: Curve.of_rows(*sample_predictions(model, rows, _SAMPLED_ROWS, False, runner).T)}

@@ -8,6 +8,7 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.tree_view import TreeView
+from dtrees.targets.classes import Classes
 from dtrees.tree.draft import LOG_P
 
 _COUNT_PRECISION = 1e-6  # of the stored weights
@@ -34,7 +35,7 @@ def node_figures(estimator: Any, model: Ensemble, view: TreeView) -> NodeFigures
     )
     is_known = (view.children > 0) & model.weights_are_rows
     gains = np.where(is_known, np.maximum(impurities - below / view.weights, 0), math.nan)
-    if not model.leaf_target.n_pure and view.leaf_errors is None:
+    if model.leaf_target.task != Classes.task and view.leaf_errors is None:
         impurities = np.full(len(gains), math.nan)
     counts = view.values * view.weights[:, None]
     is_whole = np.isclose(counts, counts.round(), _COUNT_PRECISION, 0)

@@ -13,9 +13,10 @@ import numpy as np
 from dtrees.errors import InputError, import_extra
 from dtrees.estimators.functions import permutation_importance
 from dtrees.estimators.glossary import documented
-from dtrees.estimators.summary import figures_of, headline, summarise
+from dtrees.estimators.summary import figures_by_target, figures_of, headline, summarise
 from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_score
 from dtrees.explain import charts, curve_charts, effects
+from dtrees.explain.survival_chart import survival
 from dtrees.model.base import Model
 from dtrees.model.io.storage import Location, check_writable, replacing
 from dtrees.runtime.runner import Runner
@@ -96,7 +97,9 @@ def write_page(
         _add_given_rows(model, X, columns, scores, pictures)
     scores |= held_out
     pictures = _pictures_of(scores) | pictures
-    if summary["oob_report"]:
+    if X is not None and model is estimator and estimator._model.target.chart == "survival":
+        pictures["Survival"] = _picture(survival, estimator, X)
+    if summary["oob_report"] and summary["oob_report"]["error_by_trees"]:
         pictures["Out-of-bag error"] = _picture(charts.oob_curve, estimator)
     if summary["losses"]:
         pictures["Loss"] = _picture(charts.loss_curve, estimator)
@@ -122,6 +125,10 @@ def write_page(
         warnings=notes,
         reports={rows: one.report for rows, one in scores.items()},
         figures={rows: figures_of(one.report, estimator._model) for rows, one in scores.items()},
+        by_target={
+            rows: figures_by_target(one.report, estimator._model) for rows, one in scores.items()
+        },
+        has_scores=bool(estimator._model.figures),
         pictures=pictures,
         dependences={one.index.name: _picture(charts.partial_dependence, one) for one in means},
         ranked=ranked,

@@ -68,6 +68,7 @@ def tree(
     style = {"fontsize": _FONT_POINTS * min(1.0, 1.15 * room), "ha": "center", "va": "center"}
 
     values = np.array([caption.values for caption in captions])
+    values = values if outline.classes else values[:, :1]  # several targets are shaded by the first
     for caption, lines, colour in zip(captions, texts, _colours(values), strict=True):
         x, y = caption.depth, rows[caption.node]
         if caption.depth:
@@ -124,7 +125,17 @@ def _add_legend(ax: Any, outline: TreeOutline, values: Array) -> None:
         ]
     patch = import_extra("matplotlib.patches", "plot").Patch
     handles = [patch(fc=colour, ec=GREY, lw=0.6) for colour in _colours(keys)]
-    title = one_line(outline.model.origin.target_name or "prediction", 60)
+    target = outline.model.target
+    title = None if target.names else outline.model.origin.target_name
+    title = one_line(
+        title
+        or (
+            "prediction"
+            if outline.model.leaf_target is not target or outline.classes
+            else target.columns[0]
+        ),
+        60,
+    )
     place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": min(len(names), 5)}
     legend = ax.legend(handles, [" "] * len(names), title=title, frameon=False, **place)
     # Set afterwards, as a legend leaves out a name that starts with an underscore.

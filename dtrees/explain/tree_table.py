@@ -22,7 +22,8 @@ def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
     DataFrame
         The columns `tree`, `node`, `parent` (-1 for a root), `depth`, `rule` (how a row gets here
         from the parent), `feature` (that it splits on), `rows`, `impurity`, `gain`, `p_value`
-        where tests chose the splits, and `value` or `count_<label>`.
+        where tests chose the splits, and `value` or `count_<label>`. Several targets have the
+        columns of their predictions or probabilities.
 
     Examples
     --------
@@ -60,4 +61,5 @@ def _nodes_of(outline: TreeOutline, tree: int) -> pd.DataFrame:
         "p_value": np.exp(figures.log_p[nodes]),
     }
     counts = {f"count_{name}": figures.counts[nodes, at] for at, name in enumerate(outline.classes)}
-    return pd.DataFrame(columns | (counts or {"value": view.values[nodes, 0]}))
+    names = outline.model.target.columns if view.values.shape[1] > 1 else ["value"]
+    return pd.DataFrame(columns | (counts or dict(zip(names, view.values[nodes].T, strict=True))))

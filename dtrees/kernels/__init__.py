@@ -1,6 +1,6 @@
 """What compiled code is made of. It knows no trees."""
 
-from dtrees.kernels.compiling import Array, helper, kernel, plain_helper
+from dtrees.kernels.compiling import Array, generic, helper, kernel, plain_helper, variant
 from dtrees.kernels.exact import ExactSums
 from dtrees.kernels.hashing import below, mix, named_key, row_uniforms
 from dtrees.kernels.intrinsics import at, int64, view

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 from dtrees.kernels.numba_internals import BOUNDSCHECK, WITHOUT_PYTHON, WITHOUT_RUNTIME, cache_in
@@ -29,6 +29,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
+_VARIANTS: dict[Any, dict[Any, Any]] = {}
 _FIRST_COMPLAINT = threading.Lock()  # whoever takes it speaks, and keeps it
 
 
@@ -106,6 +107,33 @@ def helper(function: Function) -> Function:
 def plain_helper(function: Function) -> Function:
     """A `helper` that stays a plain function, for NumPy code or for a kernel to close over."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def generic(function: Function) -> Function:
+    """A `helper` that has a `variant` for some kinds of argument."""
+    variants = _VARIANTS[function] = {}
+
+    def choose(*arguments: Any) -> Any:
+        fields = [field for one in arguments for field in _fields(one)]
+        kinds = (getattr(one, "instance_class", None) for one in (*arguments, *fields))
+        return next((variants[kind] for kind in kinds if kind in variants), function)
+
+    options: Any = {"forceinline": True, **_OPTIONS}
+    overload(function, jit_options=options, strict=False)(choose)
+    return function
+
+
+def variant(usual: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
+    """It takes the place of a `generic` helper where an argument, or a field of one, is that tuple.
+
+    The choice is made while compiling, so the usual kernel pays nothing for it. A kernel's module
+    must import that of the variant, or its cache would miss a change there.
+    """
+    return functools.partial(_VARIANTS[usual].setdefault, kind)
+
+
+def _fields(argument: Any) -> tuple[Any, ...]:
+    return tuple(argument) if isinstance(argument, numba.types.BaseNamedTuple) else ()  # type: ignore[arg-type]
 
 
 def kernel(function: Function) -> Function:

@@ -16,7 +16,7 @@ def shap_output(model: Ensemble) -> Output:
 
 def attributions(model: Ensemble, codes: Array) -> Array:
     """[row, feature], and [class] for a classifier. The last feature is the base value."""
-    n_rows, n_columns = codes.shape
+    n_rows, n_columns = (codes := np.asarray(codes)).shape
     n_turns, is_binary = model.trees_per_round, len(model.target.labels) == 2
     n_outputs = 1 if is_binary else model.leaf_target.n_outputs
     sums = np.zeros((n_turns, -(-n_rows // TILE_ROWS), n_columns + 1, n_outputs, TILE_ROWS))

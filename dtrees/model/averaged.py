@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.kernels.portable_math import exponentials
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.quantiles import LeafTargets
 from dtrees.model.scorer import Scorer, ScoreSums
@@ -33,6 +34,13 @@ class Averaged(Ensemble):
     @property
     def divisor(self) -> int:
         return self.trees.n_trees
+
+    @property
+    def link(self) -> str:
+        return self.target.link
+
+    def through_link(self, raw: Array) -> Array:
+        return exponentials(raw) if self.link == "log" else raw
 
     @cached_property
     def predictor(self) -> Predictor:

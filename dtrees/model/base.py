@@ -33,6 +33,10 @@ class Model(ABC):
         """Only as exact as this model's own predictions need them."""
         return self.inputs(part)
 
+    def reads_sparsely(self, part: Part) -> bool:
+        """Whether its inputs for these rows are `SparseCodes`."""
+        return False
+
     def inputs_in(self, block: Block) -> Array:
         """Of a block of the table that it was fitted on."""
         return block.codes

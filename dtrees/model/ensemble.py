@@ -13,7 +13,7 @@ from dtrees.model.base import Model
 from dtrees.model.scorer import ScoreSums
 from dtrees.model.stored_trees import StoredTrees
 from dtrees.model.tree_view import TreeView
-from dtrees.table.parts import Part
+from dtrees.table.parts import MOST_DENSE_COLUMNS, Part
 from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
 from dtrees.targets.target import Target
@@ -86,7 +86,8 @@ class Ensemble(Model):
     @property
     def rows_per_pass(self) -> int | None:
         """Each pass reads the whole store."""
-        width = max(len(self.schema.names), 8 * self.target.n_outputs, 32)
+        n_codes = MOST_DENSE_COLUMNS if self.schema.is_sparse else len(self.schema.names)
+        width = max(n_codes, 8 * self.target.n_outputs, 32)
         return max(1, _PASS_CELLS // width) if self.is_stored else None
 
     def in_memory(self, purpose: str, n_copies: int = 2) -> Self:
@@ -116,7 +117,10 @@ class Ensemble(Model):
         return self.schema.encode_new_rows(part)
 
     def quick_inputs(self, part: Part) -> Array:
-        return self.schema.encode_new_rows(part, self.few_cuts)
+        return self.schema.encode_new_rows(part, None if part.stays_sparse else self.few_cuts)
+
+    def reads_sparsely(self, part: Part) -> bool:
+        return self.schema.reads_sparsely(part)
 
     def starting_scores(self, n_rows: int) -> Array:
         return np.full((n_rows, len(self.baseline)), self.baseline)

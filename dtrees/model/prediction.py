@@ -129,7 +129,8 @@ def _predict_partition(
 
 def compute(model: Model, part: Part, output: Output, threads: int) -> Array:
     threads = max(1, min(threads, len(part) * model.steps_per_row // _FEWEST_STEPS_FOR_A_THREAD))
-    step = run_rows(len(part), len(part.features), threads)
+    width = part.stored_per_row if model.reads_sparsely(part) else len(part.features)
+    step = run_rows(len(part), width, threads)
     if model.rows_per_pass:
         step = min(model.rows_per_pass, max(1, -(-len(part) // threads)))
     if len(runs := list(part.chunks(step))) == 1:
@@ -147,6 +148,9 @@ def as_pandas(
     result: Any
     if output.columns is None:
         result = pd.Series(values, table.index, _column_type(values, model), output.name)
+    elif values.dtype.kind in "OU":
+        result = pd.DataFrame(values, table.index, output.columns, object)
+        result = result.astype(_column_type(values, model))
     else:
         result = pd.DataFrame(by_column(values), table.index, output.columns, copy=False)
     return result if output.kept is None else _beside(table, output.kept, result)

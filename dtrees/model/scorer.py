@@ -11,8 +11,11 @@ from dtrees.runtime.adding import Additive
 from dtrees.targets.target import Report, Scores, Target
 from dtrees.tree import Block, Trees
 from dtrees.tree.bag import Sampling, chances_to_be_left_out
-from dtrees.tree.predict.votes import ScoredRows, Votes, add_votes
+from dtrees.tree.predict.errors import ScoredRows
+from dtrees.tree.predict.votes import Votes, add_votes
 from dtrees.tree.predict.walk import Predictor, Walk
+from dtrees.tree.sparse import for_kernels
+from dtrees.tree.split.criteria import SQUARED_ERROR
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,13 @@ class Scorer:
     sampling: Sampling | None  # None for new rows, on which every tree has a say
 
     def rows_of(self, block: Block) -> ScoredRows:
-        sampling, targets, error = self.sampling, _targets_to_score(block), self.target.error
+        sampling, several = self.sampling, self.target.several
         chances = chances_to_be_left_out(block, sampling) if sampling else np.ones(len(block))
-        return ScoredRows(block.codes, block.first_row, block.groups, chances, targets, error)
+        where = for_kernels(block.codes), block.first_row, block.groups, chances
+        error = SQUARED_ERROR if self.target.error is None else self.target.error
+        return ScoredRows(
+            *where, _targets_to_score(block), error, several and several.on(block.targets)
+        )
 
     def vote(self, block: Block, trees: Trees, earlier: Votes | None = None) -> Votes:
         """Ask some more trees. `earlier` stays as it is, since a task may run twice."""
@@ -76,8 +83,8 @@ class Scorer:
         return votes
 
     def conclude(self, block: Block, votes: Votes) -> ScoreSums:
-        targets, has_votes = _targets_to_score(block), votes.counts > 0
-        is_scored = has_votes & ~np.isnan(targets)
+        targets, has_votes = block.targets.astype(np.float64), votes.counts > 0
+        is_scored = has_votes & (block.all_weights() > 0)
         outputs = votes.means().compress(is_scored, axis=0)  # faster than indexing
         scores, changes = self.target.scores(outputs, targets[is_scored]), votes.error_changes
         n_unheard = int((~has_votes).sum())
@@ -85,7 +92,8 @@ class Scorer:
 
 
 def _targets_to_score(block: Block) -> Array:
-    targets = block.targets.astype(np.float64)
+    """Of several columns, the first."""
+    targets = (block.targets if block.targets.ndim == 1 else block.targets[:, 0]).astype(np.float64)
     if len(block.weights):
         targets[block.weights == 0] = np.nan
     return targets

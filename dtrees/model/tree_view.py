@@ -79,14 +79,14 @@ class TreeView:
 
     @cached_property
     def variances(self) -> Array:
-        """Of the first output in each node. Without `leaf_errors`, only that between its leaves."""
-        means, squares = self.values[:, 0], np.zeros(len(self.children))
+        """In each node, over the outputs. Without `leaf_errors`, only that between its leaves."""
+        means, squares = self.values, np.zeros(len(self.children))
         if self.leaf_errors is not None:
             squares[self.leaves] = self.leaf_errors * self.weights[self.leaves]
         for splits in reversed(self.splits_by_depth):
             for child in (self.children[splits], self.children[splits] + 1):
                 gaps = means[child] - means[splits]
-                squares[splits] += squares[child] + self.weights[child] * gaps * gaps
+                squares[splits] += squares[child] + self.weights[child] * (gaps * gaps).mean(axis=1)
         return squares / self.weights
 
     @cached_property

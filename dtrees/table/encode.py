@@ -1,5 +1,6 @@
 """The third reading of a table: its rows as a block of codes."""
 
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,11 +11,15 @@ from dtrees.table.parts import Part
 from dtrees.table.roles import read_groups, read_offsets, read_times, read_weights
 from dtrees.table.schema import Schema
 from dtrees.tree.rules import Block
+from dtrees.tree.sparse import SparseCodes
 
 
 class TargetCoding(Protocol):
     @property
     def code_type(self) -> type: ...
+
+    @property
+    def code_shape(self) -> tuple[int, ...]: ...
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]: ...
 
@@ -23,8 +28,8 @@ def blank_block(
     part: Part, schema: Schema, target: TargetCoding, keeps_values: bool = False
 ) -> Block:
     return Block(
-        codes=np.zeros((len(part), len(schema.names)), schema.code_type),
-        targets=np.empty(len(part), target.code_type),
+        codes=np.zeros((len(part), 0 if schema.is_sparse else len(schema.names)), schema.code_type),
+        targets=np.empty((len(part), *target.code_shape), target.code_type),
         weights=np.empty(0 if part.weights is None else len(part)),
         first_row=part.first_row,
         groups=np.empty(0 if part.groups is None else len(part), np.int64),
@@ -39,16 +44,18 @@ def encode_part(
 ) -> Block:
     """The part's block. If a blank block of the `whole` table is given, it is written there."""
     whole = blank_block(part, schema, target) if whole is None else whole
-    for chunk in part.chunks():
+    for chunk in part.chunks(part.sparse_rows if schema.is_sparse else None):
         block = _place_of(chunk, whole)
-        schema.encode(cells := chunk.cells(), block.codes)
+        if block.codes.size:
+            schema.encode(cells := chunk.cells(), block.codes)
         if block.values.size:
             schema.write_values(cells, block.codes, block.values)
         block.targets[:] = target.encode(chunk)[0]
         block.weights[:] = read_weights(chunk)
         block.groups[:] = read_groups(chunk)
         block.offsets[:], block.times[:] = read_offsets(chunk), read_times(chunk)
-    return _place_of(part, whole)
+    block = _place_of(part, whole)
+    return replace(block, codes=schema.encode_sparsely(part)) if schema.is_sparse else block
 
 
 def block_checksum(block: Block) -> int:
@@ -56,7 +63,10 @@ def block_checksum(block: Block) -> int:
     result = 0
     arrays = block.codes, block.targets, block.weights, block.groups, block.offsets
     for role, values in enumerate(arrays):
-        result ^= checksum(named_key("block", role), block.first_row, values)
+        place = named_key("block", role), block.first_row
+        result ^= (
+            values.checksum(*place) if isinstance(values, SparseCodes) else checksum(*place, values)
+        )
     return result
 
 

@@ -15,6 +15,7 @@ from dtrees.table.columns import Chunk, is_plain
 # Rows are worked on in chunks of about this many cells, which bounds the copies as float64.
 _CHUNK_CELLS = 2**19
 _FEWEST_CHUNK_ROWS = 32
+MOST_DENSE_COLUMNS = 256  # up to which a byte for each cell costs no more than a sparse table
 
 
 def chunk_rows(n_columns: int) -> int:
@@ -53,6 +54,20 @@ class Part:
         is_array = isinstance(self.table, np.ndarray)
         return is_array and self.table.dtype.char in "fd" and self._has_features_only
 
+    @property
+    def stays_sparse(self) -> bool:
+        is_wide = len(self.features) > MOST_DENSE_COLUMNS
+        return is_wide and is_sparse(self.table) and is_plain(self.table.dtype)
+
+    @property
+    def stored_per_row(self) -> int:
+        return 1 + self.table.nnz // max(len(self), 1)
+
+    @property
+    def sparse_rows(self) -> int | None:
+        """The rows of a chunk that is never made dense."""
+        return chunk_rows(self.stored_per_row) if self.stays_sparse else None
+
     @functools.cached_property
     def _has_features_only(self) -> bool:
         return self.features == _all_positions(self.table.shape[1])
@@ -77,11 +92,23 @@ class Part:
         table = self.table.toarray() if is_sparse(self.table) else self.table
         return table if self._has_features_only else table.take(self.features, axis=1)
 
+    def stored(self) -> Any:
+        """A copy of the features as a CSR array, in order, and with no repeats or zeros."""
+        from scipy.sparse import csr_array  # which workers need not load for dense tables
+
+        rows = csr_array(self.table, copy=True)
+        rows = rows if self._has_features_only else rows[:, self.features]
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        return rows
+
     def fingerprint(self) -> int:
         """Changes if the rows, or their order, do. It holds only for one cutting of the table."""
         result = 0
-        for chunk in self.chunks():
-            for values in (chunk.cells(), *chunk.columns):
+        for chunk in self.chunks(self.sparse_rows):
+            rows = chunk.stored() if self.stays_sparse else None
+            features = [chunk.cells()] if rows is None else [rows.indptr, rows.indices, rows.data]
+            for values in (*features, *chunk.columns):
                 for array in [] if values is None else _as_plain_arrays(values):
                     result = zlib.crc32(np.ascontiguousarray(array).data, result)
         return result

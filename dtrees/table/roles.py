@@ -51,7 +51,9 @@ def refuse(
 
 
 def refuse_gaps(is_gap: Array, chunk: Part, subject: str) -> None:
-    dropping = _DROPPING + " to drop those rows" if subject == TARGET else "Drop those rows"
+    dropping = (
+        _DROPPING + " to drop those rows" if subject.startswith(TARGET) else "Drop those rows"
+    )
     problem, advice = subject + " has missing values (NaN)", dropping + ", or fill the gaps."
     refuse(is_gap, chunk, problem, advice, by_weight=subject != _WEIGHTS)
 

@@ -3,6 +3,7 @@
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,12 +20,13 @@ from dtrees.table.columns import (
     other_names,
     read_iso_dates,
 )
-from dtrees.table.numbers import grids_of
+from dtrees.table.numbers import Grid, grids_of
 from dtrees.table.parts import Part
-from dtrees.table.search import Cuts, encode_by_cuts, encode_numbers
+from dtrees.table.search import Cuts, encode_by_cuts, encode_numbers, encode_stored
 from dtrees.table.selection import Selection
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Layout
+from dtrees.tree.sparse import SparseCodes, joined
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Schema:
     edges: Array  # of all numeric columns, end to end
     edge_starts: Array  # for each column, and one more
     levels: dict[int, Levels]  # by column
+    is_sparse: bool = False  # whether the blocks of its fit were
 
     @property
     def names(self) -> list[str]:
@@ -87,6 +90,23 @@ class Schema:
         is_numeric = self.kinds != Kind.EMPTY
         is_numeric[list(self.levels)] = False
         return np.flatnonzero(is_numeric)
+
+    @cached_property
+    def zeros(self) -> Array:
+        """Each column's code of zero, if all hold numbers."""
+        codes, grid = (
+            np.zeros((1, len(self.kinds)), self.code_type),
+            Grid.of(np.zeros((1, len(self.kinds)))),
+        )
+        encode_numbers(grid, np.arange(len(self.kinds)), self.edges, self.edge_starts, codes)
+        return codes[0]
+
+    @cached_property
+    def _has_only_numbers(self) -> bool:
+        return not self.levels and bool(np.isin(self.kinds, (Kind.NUMBER, Kind.BOOLEAN)).all())
+
+    def reads_sparsely(self, part: Part) -> bool:
+        return part.stays_sparse and self._has_only_numbers
 
     def edges_of(self, column: int) -> Array:
         return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
@@ -131,13 +151,22 @@ class Schema:
                 )
                 return
 
-    def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Array:
-        """With `cuts`, a number's code is only as exact as they need it."""
+    def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Any:
+        """With `cuts`, a number's code is only as exact as they need it. They may be sparse."""
+        if self.reads_sparsely(part):
+            return self.encode_sparsely(part)
         codes = np.zeros((len(part), len(self.names)), self.code_type)
         for chunk in [part] if part.is_read_in_place else part.chunks():
             start = chunk.first_row - part.first_row
             self.encode(chunk.cells(), codes[start : start + len(chunk)], True, cuts)
         return codes
+
+    def encode_sparsely(self, part: Part) -> SparseCodes:
+        if not self.reads_sparsely(part):
+            dense = map(self.encode_new_rows, part.chunks())
+            return joined([SparseCodes.of(codes, self.zeros) for codes in dense])
+        coding, chunks = (self.edges, self.edge_starts, self.zeros), part.chunks(part.sparse_rows)
+        return joined([encode_stored(chunk.stored(), *coding) for chunk in chunks])
 
     def write_values(self, chunk: Chunk, codes: Array, values: Array) -> None:
         """Write each number as it is, each level as its code, and NaN for a gap."""
@@ -157,7 +186,8 @@ class Schema:
         return values
 
     def equals(self, other: "Schema") -> bool:
-        return np.array_equal(self.edges, other.edges) and self.levels == other.levels
+        has_same_codes = np.array_equal(self.edges, other.edges) and self.levels == other.levels
+        return has_same_codes and self.is_sparse == other.is_sparse
 
     def _in_kinds_of_fit(self, chunk: Chunk) -> Chunk:
         """Dates may come as text, in their one unmistakable spelling."""

@@ -5,7 +5,7 @@ with those that follow the last pivot below it.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.intrinsics import count_bits
 from dtrees.kernels.vectors import LANES, Vector, lane_bits, load
 from dtrees.table.numbers import TILE_ROWS, Grid, number_at
+from dtrees.tree.sparse import SparseCodes, Stored
 
 _FAN_OUT = 2 * LANES
 _FEW_ROWS = 16  # which suits a wide table by rows and by columns
@@ -81,3 +82,28 @@ def _refine(edges: Array, below: int, n_open: int, value: float) -> int:
         n_open -= half
     below = min(below, len(edges) - _FAN_OUT)
     return below + _count_below(load(edges, below), load(edges, below + LANES), value)
+
+
+def encode_stored(rows: Any, edges: Array, edge_starts: Array, zeros: Array) -> SparseCodes:
+    """Of a CSR array in order. A value that has the code of zero is dropped."""
+    starts, indices = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
+    result = SparseCodes(starts, indices, np.empty(rows.nnz, zeros.dtype), zeros).by_row
+    _encode_stored(rows.data.astype(np.float64), edges, edge_starts, result)
+    return SparseCodes(starts, indices[: starts[-1]], result.codes[: starts[-1]], zeros)
+
+
+@kernel
+def _encode_stored(values: Array, edges: Array, edge_starts: Array, result: Stored) -> None:
+    first = n_kept = 0
+    for row in range(result.shape[0]):
+        for entry in range(first, result.starts[row + 1]):
+            column, value = result.indices[at(entry)], values[at(entry)]
+            below, n_open = edge_starts[column], edge_starts[column + 1] - edge_starts[column]
+            while n_open:
+                half = (n_open + 1) >> 1
+                below += half & -int64(edges[at(below + half - 1)] < value)
+                n_open -= half
+            code = (below - edge_starts[column] + 1) * (value == value)
+            result.indices[at(n_kept)], result.codes[at(n_kept)] = column, code
+            n_kept += code != result.zeros[column]
+        first, result.starts[row + 1] = result.starts[row + 1], n_kept

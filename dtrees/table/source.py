@@ -14,14 +14,13 @@ from dask.highlevelgraph import HighLevelGraph
 from dtrees.errors import InputError
 from dtrees.runtime.blame import later
 from dtrees.runtime.runner import Call
-from dtrees.table.columns import as_series, gaps_in
+from dtrees.table.columns import as_series, column_at, gaps_in
 from dtrees.table.containers import as_column, conformed, is_lazy
 from dtrees.table.parts import Part, rows_of
 from dtrees.table.selection import has_labels, positions_of
+from dtrees.table.target_columns import names_among, names_of_targets
 
-
-def is_column_name(values: Any) -> bool:
-    return isinstance(values, str | int | np.integer)
+Position = int | list[int] | None
 
 
 class Column(NamedTuple):
@@ -29,7 +28,7 @@ class Column(NamedTuple):
 
     role: str
     partitions: list[Any]
-    position: int | None = None
+    position: Position = None
     stated_lengths: list[int] | None = None
 
     def calls(self, function: Callable[..., Any]) -> list[Call]:
@@ -88,16 +87,22 @@ class Source:
     ) -> "Source":
         """With `keep_partitions`, Dask may not join small partitions as it optimises."""
         given = {name: values for name, values in columns.items() if values is not None}
-        named = {name: values for name, values in given.items() if is_column_name(values)}
+        named = {name: values for name, values in given.items() if names_among([values])}
         positions = {name: _position_in(table, one, _ROLES[name]) for name, one in named.items()}
         if is_lazy(table) and has_labels(table) and not keep_partitions:
-            needed = sorted({*features, *positions.values()})
+            needed = sorted({*features, *flatten(list(positions.values()))})
             if len(needed) < table.shape[1]:  # so that the others are not even read
                 table, places = table.iloc[:, needed], {old: new for new, old in enumerate(needed)}
                 features = [places[position] for position in features]
-                positions = {name: places[position] for name, position in positions.items()}
+                positions = {
+                    name: _position_in(table, one, _ROLES[name]) for name, one in named.items()
+                }
         apart = {
-            name: as_column(one, _ROLES[name]) for name, one in given.items() if name not in named
+            name: one
+            if name == "target" and names_of_targets(one)
+            else as_column(one, _ROLES[name])
+            for name, one in given.items()
+            if name not in named
         }
         derived = {name: one for name, one in apart.items() if _is_made_of(one, table)}
         partitions, *of_derived = _partitions([table, *derived.values()], keep_partitions)
@@ -163,7 +168,8 @@ class Source:
         A source that is not measured must be `is_aligned`, and its parts all start at row 0.
         """
         if not self.is_lazy:
-            return [(function, chunk, *arguments) for chunk in self.whole().chunks(self.call_rows)]
+            chunks = (whole := self.whole()).chunks(self.call_rows or whole.sparse_rows)
+            return [(function, chunk, *arguments) for chunk in chunks]
         positions = {name: column.position for name, column in self.columns.items()}
         first_rows = list(itertools.accumulate(self.lengths, initial=0))
         calls = []
@@ -199,7 +205,7 @@ class _Reading:
     function: Callable[..., Any]
     rows: range | None
     features: list[int]
-    positions: dict[str, int | None]
+    positions: dict[str, Position]
 
     @property
     def __name__(self) -> str:
@@ -226,13 +232,14 @@ def source_changed(first_row: int) -> InputError:
     )
 
 
-def _position_in(table: Any, label: Any, role: str) -> int:
+def _position_in(table: Any, label: Any, role: str) -> Any:
     if not has_labels(table):
         raise InputError(
             f"{role} is {label!r}, as if it named a column, but X has no column names. "
             f"Pass a DataFrame for X, or one value for each row as {role}."
         )
-    return positions_of([label], table, f"{role} names")[0]
+    positions = positions_of(names_among([label]), table, f"{role} names")
+    return positions if positions[1:] else positions[0]
 
 
 def _is_made_of(column: Any, table: Any) -> bool:
@@ -262,12 +269,14 @@ def _stated_lengths(values: Any) -> list[int] | None:
     return list(values.chunks[0]) if is_array and not np.isnan(values.shape[0]) else None
 
 
-def _take(partition: Any, position: int | None) -> Any:
+def _take(partition: Any, position: Position) -> Any:
     return partition if position is None else partition.iloc[:, position]
 
 
-def has_value(partition: Any, position: int | None) -> np.ndarray:
-    return ~gaps_in(as_series(_take(partition, position)))
+def has_value(partition: Any, position: Position) -> np.ndarray:
+    if (values := _take(partition, position)).ndim == 1:
+        return ~gaps_in(as_series(values))
+    return ~np.any([gaps_in(column_at(values, at)) for at in range(values.shape[1])], axis=0)
 
 
 def _rows_where(values: Any, mask: np.ndarray) -> Any:
@@ -276,7 +285,7 @@ def _rows_where(values: Any, mask: np.ndarray) -> Any:
     return values if mask.all() else values[mask]
 
 
-def _on_column(function: Callable[..., Any], partition: Any, position: int | None) -> Any:
+def _on_column(function: Callable[..., Any], partition: Any, position: Position) -> Any:
     return function(_take(partition, position))
 
 
@@ -287,4 +296,4 @@ def _join_pieces(ranges: list[range], *partitions: Any) -> Any:
     ]
     if len(pieces) == 1:
         return pieces[0]
-    return pd.concat(pieces) if isinstance(pieces[0], pd.Series) else np.concatenate(pieces)
+    return pd.concat(pieces) if hasattr(pieces[0], "iloc") else np.concatenate(pieces)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from dtrees.targets.anomalies import Anomalies
 from dtrees.targets.classes import Classes
 from dtrees.targets.counts import Counts
+from dtrees.targets.survival import Survival
 from dtrees.targets.target import Target
 from dtrees.targets.values import Values
 
-_KINDS: list[type[Target]] = [Classes, Values, Counts]
+_KINDS: list[type[Target]] = [Classes, Values, Counts, Survival, Anomalies]
 
 
 def kind_named(name: str) -> Any:

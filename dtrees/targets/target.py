@@ -1,6 +1,6 @@
 """What the rest of dtrees asks of a target. No other code knows which kind it has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.targets.curves import Curve
 from dtrees.tree import Block
+from dtrees.tree.hazards import Hazards
+from dtrees.tree.several import Several
 
 Report = dict[str, Any]
 
@@ -29,6 +31,17 @@ class Scores(Protocol):
     def figures(self) -> Report: ...
 
 
+class TargetKind(Protocol):
+    """What makes a `Target`: its class, or an object if that takes options."""
+
+    @property
+    def figures(self) -> dict[str, Figure]: ...
+
+    def survey(self, chunk: Part, sampled: Array) -> Any: ...
+
+    def of(self, findings: Any) -> "Target": ...
+
+
 class Target(Protocol):
     """A kind of target, with what the survey found out about it."""
 
@@ -36,7 +49,7 @@ class Target(Protocol):
     task: ClassVar[str]
     code_type: ClassVar[type]
     criteria: ClassVar[dict[str, int]]  # by the names that users give
-    error: ClassVar[int]  # the criterion by which kernels measure a prediction's error
+    error: ClassVar[int | None]  # the criterion that measures one row's error, if any does
     figures: ClassVar[dict[str, Figure]]
     output_name: ClassVar[str]  # in an export
     chart: ClassVar[str]  # that shows its errors in the report
@@ -49,6 +62,18 @@ class Target(Protocol):
     label_type: Any  # of a pandas column of predictions that are objects
     columns: list[str]  # the names of its outputs
     column_kind: Kind  # as which a file's column is read
+
+    link: ClassVar[str] = "identity"  # from the mean of a forest's leaves to its outputs
+    names: Sequence[str] = ()  # of its columns, if it has several
+    code_shape: tuple[int, ...] = ()  # of one row's encoded target
+    prediction_columns: list[str] | None = None  # if a row has several predictions
+    several: Several | None = None  # for kernels, if it has several parts
+    hazards: Hazards | None = None  # for the leaves, if it is a time to an event
+
+    @property
+    def parts(self) -> "Sequence[Target]":
+        """The targets that it predicts side by side."""
+        return [self]
 
     # Reading it
 
@@ -69,6 +94,14 @@ class Target(Protocol):
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
         """Each row's target, which is `n_outputs` for an unknown label, and those labels."""
+
+    def are_unknown(self, targets: Array) -> Array:
+        return targets == self.n_outputs
+
+    @property
+    def column_kinds(self) -> list[Kind]:
+        """As which a file's columns are read."""
+        return [part.column_kind for part in self.parts]
 
     # Growing trees on it
 

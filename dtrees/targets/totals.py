@@ -17,6 +17,7 @@ class Totals:
     heaviest: Array  # the largest weight, by output
     deviations: ExactSums
     checksum: int
+    n_codes: int  # that are stored
 
     @staticmethod
     def of(block: Block, target: Target) -> "Totals":
@@ -26,6 +27,7 @@ class Totals:
             *target.weights_by_output(block.targets, weights),
             target.deviations(block.targets, weights),
             block_checksum(block),
+            block.codes.size,
         )
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -35,4 +37,5 @@ class Totals:
             np.maximum(self.heaviest, other.heaviest),
             self.deviations + other.deviations,
             self.checksum ^ other.checksum,
+            self.n_codes + other.n_codes,
         )

@@ -1,6 +1,7 @@
 """A table as blocks of codes, wherever they are held."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -42,9 +43,20 @@ class EncodedTable:
         return sum(self.lengths)
 
     @property
+    def width(self) -> int:
+        """The codes that a row stores."""
+        return (
+            1 + self.totals.n_codes // self.n_rows
+            if self.schema.is_sparse
+            else len(self.schema.names)
+        )
+
+    @property
     def row_bytes(self) -> int:
-        features = len(self.schema.names) * (self.schema.code_type.itemsize + 8 * self.has_values)
-        return features + np.dtype(self.target.code_type).itemsize + 8 * (len(self.roles) - 1)
+        cell = self.schema.code_type.itemsize + 8 * self.has_values
+        cell = 2 * (cell + 4) if self.schema.is_sparse else cell  # with an index, by row and column
+        targets = np.dtype(self.target.code_type).itemsize * math.prod(self.target.code_shape)
+        return self.width * cell + targets + 8 * len({*self.roles} - {"target"})
 
     @property
     def nbytes(self) -> int:
@@ -74,7 +86,7 @@ class EncodedTable:
     ) -> Any:
         """The sum of `function(block, *arguments)` over the runs."""
         shared = self.runner.share(arguments)
-        runs = self.runs(len(self.schema.names), most_rows)
+        runs = self.runs(self.width, most_rows)
         return self.runner.total([(_on_run, function, *run, shared) for run in runs], stage)
 
     def in_groups(self, state_per_row: int = 0) -> list[Group]:

@@ -14,7 +14,7 @@ from dtrees.kernels import Array
 from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.encode import blank_block, encode_part
-from dtrees.table.parts import Part
+from dtrees.table.parts import MOST_DENSE_COLUMNS, Part, is_sparse
 from dtrees.table.roles import (
     BadRows,
     no_weight,
@@ -28,10 +28,12 @@ from dtrees.table.selection import Selection
 from dtrees.table.source import Source, source_changed
 from dtrees.table.survey.bin_values import bin_values
 from dtrees.table.survey.binning import make_schema
-from dtrees.table.survey.findings import Questions, Survey, survey_chunk
-from dtrees.table.survey.missed import completed
+from dtrees.table.survey.even import with_even_edges
+from dtrees.table.survey.findings import Questions, survey_chunk
+from dtrees.table.survey.missed import completed, read_values
 from dtrees.table.survey.outline import Outline, is_plain_array
-from dtrees.targets.target import Target
+from dtrees.table.survey.sparse import sparse_schemas, survey_stored
+from dtrees.targets.target import Target, TargetKind
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block
@@ -45,7 +47,7 @@ class Request(NamedTuple):
     source: Source
     selection: Selection
     declared_categories: Array
-    target_kind: type[Target]
+    target_kind: TargetKind
     max_bins: int
     target_name: str | None
     offset_name: str | None = None  # as in `Model`
@@ -55,11 +57,13 @@ class Request(NamedTuple):
     max_levels: int | None = None  # of a category, if not `max_bins`
     wants_bin_values: bool = False
     keeps_values: bool = False  # in the blocks, beside the codes
+    may_stay_sparse: bool = False
+    n_even_bins: int = 0  # besides `max_bins`, of equal width
 
 
 @dataclass(frozen=True)
 class _Surveyed(Additive):
-    survey: Survey
+    survey: Any
     fingerprints: list[int]
 
 
@@ -72,17 +76,12 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
         questions, is_lazy=source.is_lazy, max_levels=request.max_levels or max_bins
     )
 
-    def total_over_parts(function: Callable[..., Any], *arguments: Any) -> Any:
-        return runner.total(source.calls(function, *map(runner.share, arguments)), "Surveying")
-
     with naming_bad_rows(source, partial(kind.survey, sampled=np.empty(0, int)), runner):
-        surveyed = total_over_parts(_survey, questions)
-        survey, selection = surveyed.survey, request.selection
-        plain, advice = make_schema(survey, questions, selection, source.n_rows, runner.local.map)
-        schema, target = (
-            completed(plain, survey, questions, total_over_parts),
-            kind.of(survey.target),
-        )
+        surveyed, plain, schema, advice = _find_schemas(request, source, questions, runner)
+        survey, target = surveyed.survey, kind.of(surveyed.survey.target)
+        if request.n_even_bins:
+            even = questions.numeric_columns, survey.extremes, request.n_even_bins
+            plain = schema = with_even_edges(schema, *even)
 
         def encode(schema: Schema) -> EncodedTable:
             coding = schema, target
@@ -96,6 +95,34 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
         warn(message)
     target.check(table.totals.deviations)
     return table if schema.equals(plain) else replace(table, as_released=partial(encode, plain))
+
+
+def _find_schemas(
+    request: Request, source: Source, questions: Questions, runner: Runner
+) -> tuple[_Surveyed, Schema, Schema, list[str]]:
+    """The survey, the schema of format version 1, the completed one, and warnings."""
+
+    def over_parts(function: Callable[..., Any], *arguments: Any) -> Any:
+        return runner.total(source.calls(function, *map(runner.share, arguments)), "Surveying")
+
+    is_sparse, given = (
+        _stays_sparse(request, source, runner),
+        (questions, request.selection, source.n_rows),
+    )
+    surveyed = over_parts(_survey, questions, is_sparse)
+    if is_sparse:
+        return surveyed, *sparse_schemas(surveyed.survey, *given)
+    plain, advice = make_schema(surveyed.survey, *given, runner.local.map)
+    values_of = partial(read_values, over_parts, questions)
+    return surveyed, plain, completed(plain, surveyed.survey, questions, values_of), advice
+
+
+def _stays_sparse(request: Request, source: Source, runner: Runner) -> bool:
+    """A Dask array need not know the type of its chunks, so the first one tells."""
+    is_wide = len(source.features) > MOST_DENSE_COLUMNS and is_plain_array(source.table)
+    if not (is_wide and request.may_stay_sparse) or request.declared_categories.any():
+        return False
+    return runner.gather([(is_sparse, source.partitions[0])])[0]
 
 
 def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTable:
@@ -133,7 +160,7 @@ def naming_bad_rows(
 def _find_bad_rows(part: Part, read_target: Callable[[Part], Any]) -> list[BadRows]:
     found = []
     readers = read_weights, read_target, read_groups, read_offsets, read_times
-    for chunk, read in itertools.product(part.chunks(), readers):
+    for chunk, read in itertools.product(part.chunks(part.sparse_rows), readers):
         try:
             read(chunk)
         except InputError as error:
@@ -205,9 +232,10 @@ def _count_weighty(weights: Any) -> tuple[int, int]:
         return _count(weights)
 
 
-def _survey(part: Part, questions: Questions) -> _Surveyed:
+def _survey(part: Part, questions: Questions, is_sparse: bool) -> _Surveyed:
     fingerprints = [part.fingerprint()] if questions.is_lazy else []
-    return _Surveyed(part.map_chunks(survey_chunk, questions), fingerprints)
+    survey, n_rows = (survey_stored, part.sparse_rows) if is_sparse else (survey_chunk, None)
+    return _Surveyed(total(survey(chunk, questions) for chunk in part.chunks(n_rows)), fingerprints)
 
 
 def _check_labels(part: Part, target: Target) -> int:
@@ -229,6 +257,9 @@ def _encode(
         blocks = runner.keep([(*calls[index], fingerprints[index]) for index in filled])
         target = runner.share(coding[1])
         calls = [(Totals.of, block, target) for block in blocks]
+    elif coding[0].is_sparse:  # whose size is known only afterwards
+        blocks = [Block.join(runner.gather(source.calls(encode_part, *coding)))]
+        calls = [(Totals.of, blocks[0], coding[1])]
     else:
         blocks = [blank_block(source.whole(), *coding, values)]
         calls = source.calls(_encode_into, coding, blocks[0])

@@ -10,7 +10,7 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.targets.target import Target
 from dtrees.training.checkpoint import Checkpoint, may_hold_version_1
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.settings import Settings
+from dtrees.training.settings import Run
 from dtrees.tree import KERNEL_VERSION, UNLIMITED, Trees
 
 
@@ -19,7 +19,7 @@ class Journal:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: Run,
         table: EncodedTable,
         identity: dict[str, Any],
         earlier: Ensemble | None,
@@ -60,7 +60,7 @@ class Journal:
 
 def in_codes_to_resume(
     table: EncodedTable,
-    settings: Settings,
+    settings: Run,
     earlier: Ensemble | None,
     has_stored_trees: Callable[[EncodedTable], bool],
 ) -> EncodedTable:

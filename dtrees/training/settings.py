@@ -22,18 +22,24 @@ _LEAST_WEIGHT = 1e-250
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """Checked parameters, with scikit-learn's names and meanings."""
+class Run:
+    """Checked parameters, with scikit-learn's names and meanings. Every fit has these."""
 
     seed: int
     seed_is_drawn: bool  # so that of a checkpoint or a warm start may take its place
     strategy: str
+    n_estimators: int = 1
+    checkpoint: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Run):
+    """Those of trees that learn a target."""
+
     max_depth: int | None
     max_leaf_nodes: int | None
     min_samples_leaf: float
     max_features: float | str | None
-    n_estimators: int = 1
-    checkpoint: Any = None
     class_weight: Any = None
     monotonic_cst: Any = None
 

@@ -63,14 +63,19 @@ def draw_bag(
     Sharing this block's `bag_buffer` spares paging in a new one. Each bag then overwrites the last.
     """
     samples = bag_buffer(block) if buffer is None else buffer
-    rows = _Rows(block.targets, block.weights, block.groups, block.first_row, among)
+    rows = _Rows(_carried(block), block.weights, block.groups, block.first_row, among)
     return samples[: _draw_bag(rows, sampling, key, samples)]
+
+
+def _carried(block: Block) -> Array:
+    """Each sample's target. Where a row has several, that is the row."""
+    return block.targets if block.targets.ndim == 1 else np.arange(float(len(block)))
 
 
 def chances_to_be_left_out(block: Block, sampling: Sampling) -> Array:
     """A row is out of a bag when its `uniform(key, identity)` is below this."""
     chances = np.empty(len(block))
-    _fill_chances(block.targets, block.weights, sampling, chances)
+    _fill_chances(_carried(block), block.weights, sampling, chances)
     return chances
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from dtrees.tree.grow.cart_rule import CartRule
 from dtrees.tree.grow.depth_first import grow
 from dtrees.tree.grow.summed import Scratch
 from dtrees.tree.grow.top import TopRule
+from dtrees.tree.hazards import SCORE, Hazards, Tally
 from dtrees.tree.levels import gather_ranked, level_sums, rank_levels, weights_in
+from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import best_first, prune
 from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Block, Bounds, Layout, Rules, TreePlan
 from dtrees.tree.split.criteria import count_pure
@@ -37,6 +39,7 @@ class Builder:
     balances_each_bag: bool = False
     ccp_alpha: float = 0.0
     keeps_gains: bool = False
+    hazards: Hazards | None = None  # for the leaves, if the target is a time to an event
 
     def build_many(self, block: Block, indices: Iterable[int]) -> Trees:
         return Trees.join([self.build(block, index) for index in indices])
@@ -45,16 +48,35 @@ class Builder:
         """Tree number `index`, from the rows of this block."""
         for attempt in itertools.count():
             bag_key = self.bag_key(index, attempt)
-            samples = draw_bag(block, self.sampling, bag_key)
+            samples = self.draw(block, bag_key)
             if len(samples):
                 break
-        sums = level_sums(block.codes, samples, self.layout, self.rules)
+        sums = self.sum_levels(block, samples)
         plan = self.plan(index, bag_key, len(samples), sums)
         codes, samples = block.codes, _balanced(samples, plan)
         if len(self.layout.category_columns):
             codes = gather_ranked(codes, samples, self.layout, plan.ranks)
-        draft = self.grow(codes, samples, plan.rules, plan.root_key)
-        return self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
+        draft = self.grow(codes, samples, plan.rules.on(block.targets), plan.root_key)
+        tree = self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
+        del codes, samples, draft
+        return self.hazards.filled(tree, [self.tally(block, tree)]) if self.hazards else tree
+
+    def draw(
+        self, block: Block, key: int, buffer: Array | None = None, among: Array = ALL_ROWS
+    ) -> Array:
+        """As `draw_bag`, with the targets that the splits follow."""
+        if self.hazards:
+            block = replace(block, targets=block.targets[:, SCORE].copy())
+        return draw_bag(block, self.sampling, key, buffer, among)
+
+    def sum_levels(self, block: Block, samples: Array) -> Array:
+        return level_sums(block.codes, samples, self.layout, self.rules.on(block.targets))
+
+    def tally(self, block: Block, tree: Trees) -> Tally:
+        """What a block's rows bring to the leaves of a survival tree."""
+        assert self.hazards is not None
+        samples = self.draw(block, int(tree.bags[0, 0]))
+        return self.hazards.tally(Predictor(tree, self.layout), block, samples)
 
     def grow(
         self,
@@ -97,7 +119,7 @@ class Builder:
         self, block: Block, plan: TreePlan, buffer: Array, among: Array = ALL_ROWS
     ) -> Array:
         """A block's share of a planned tree's samples."""
-        return _balanced(draw_bag(block, self.sampling, plan.bag_key, buffer, among), plan)
+        return _balanced(self.draw(block, plan.bag_key, buffer, among), plan)
 
     def finish(self, draft: Draft, plan: TreePlan, rows: range) -> Trees:
         rules = plan.rules

@@ -22,20 +22,21 @@ class Draft(NamedTuple):
     weights: Array  # for each node
     sets: Array  # [node, word], with no words unless levels are ordered at each node
     notes: Array  # [node, note], with none for CART
-    sums: Array  # for each row of leaf values: the weight of each class, or the target sum
+    sums: Array  # for each row of leaf values: the weight of each class, or the target sums
     shared_targets: Array  # for each such row: the target if all its rows agree, else NaN
 
     @staticmethod
     def allocate(
-        n_nodes: int, n_values: int, n_pure: int, set_words: int, n_notes: int = 0
+        n_nodes: int, n_values: int, width: int, set_words: int, n_notes: int = 0
     ) -> "Draft":
+        """`width` is that of a row of values."""
         return Draft(
             np.empty(n_nodes, np.int64),
             np.empty(n_nodes),
             np.empty(n_nodes, np.int64),
             np.zeros((n_nodes, set_words), np.int64),
             np.zeros((n_nodes, n_notes)),
-            np.empty((n_values, max(n_pure, 1)), np.int64),
+            np.empty((n_values, max(width, 1)), np.int64),
             np.empty(n_values),
         )
 

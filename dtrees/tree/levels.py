@@ -7,10 +7,11 @@ import math
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.kernels import Array, at, generic, helper, int64, kernel, variant
 from dtrees.kernels.vectors import VECTOR_BYTES
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import FINE_STEPS, Layout, Rules, weighted_target
+from dtrees.tree.several import Several, term_of
 from dtrees.tree.split.criteria import by_class, count_weights
 from dtrees.tree.split.rows import gather_rows, rows_in_table
 
@@ -22,6 +23,7 @@ _POWER_ITERATIONS = 16
 def level_sums(codes: Array, samples: Array, layout: Layout, rules: Rules) -> Array:
     """[level, sum]. Row 0 is the whole bag."""
     sums = np.zeros((layout.n_levels, rules.n_sums), np.int64)
+    codes = codes if isinstance(codes, np.ndarray) else np.empty((0, 0), codes.dtype)  # no levels
     _add_level_sums(codes, samples, layout, rules, sums)
     return sums
 
@@ -88,7 +90,7 @@ def _gather_ranked(
             gathered[cell] = ranks[at(layout.level_starts[at(column)] + gathered[cell])]
 
 
-@helper
+@generic
 def add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules) -> None:
     if by_class(rules):
         sums[at(level), at(int(target))] += weight
@@ -100,6 +102,14 @@ def add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules
             square = deviation * deviation * weight * rules.square_scale
             sums[at(level), 2] += int(square)
             sums[at(level), 3] += int((square - int(square)) * FINE_STEPS)
+
+
+@variant(add_sample, Several)
+def _add_several(sums: Array, level: int, row: float, weight: int, rules: Rules) -> None:
+    sums[at(level), 0] += weight
+    for target in range(len(rules.several.first_sums)):
+        slot, term = term_of(rules.several, row, target, weight, rules.scale)
+        sums[at(level), at(slot)] += term
 
 
 @kernel

@@ -50,8 +50,8 @@ def prune(draft: Draft, is_split: Array, n_pure: int) -> Draft:
     """The draft with only these splits, numbered as the grower would have numbered them."""
     n_leaves = int(is_split.sum()) + 1
     n_values = min(n_leaves, len(draft.sums) + len(draft.nodes) // 2 + 1 - n_leaves)
-    widths = draft.sets.shape[1], draft.notes.shape[1]
-    pruned = Draft.allocate(2 * n_leaves - 1, n_values, n_pure, *widths)
+    widths = draft.sums.shape[1], draft.sets.shape[1], draft.notes.shape[1]
+    pruned = Draft.allocate(2 * n_leaves - 1, n_values, *widths)
     stack = np.empty((len(draft.nodes) // 2 + 2, 2), np.int64)
     return pruned.first(*_prune(draft, is_split, n_pure, stack, pruned))
 

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, helper
+from dtrees.tree.sparse import joined
 
 UNLIMITED = 2**62
 MOST_CODES_IN_A_SET = 1024
@@ -20,8 +21,8 @@ UNBOUNDED = -math.inf, math.inf
 class Block:
     """Consecutive rows of an encoded table."""
 
-    codes: Array  # rows x columns, uint8 or uint16
-    targets: Array  # uint16 classes, or float64
+    codes: Any  # [row, column], uint8 or uint16: an array, or `SparseCodes`
+    targets: Array  # uint16 classes or float64, which may have a second axis
     weights: Array  # float64, or empty when every row weighs one
     first_row: int  # the position of the first row in the whole table
     groups: Array = field(default_factory=lambda: np.empty(0, np.int64))  # hashes, or empty
@@ -56,7 +57,7 @@ class Block:
     def join(blocks: "list[Block]") -> "Block":
         if len(blocks) == 1:
             return blocks[0]
-        arrays = {name: np.concatenate([getattr(one, name) for one in blocks]) for name in _BY_ROW}
+        arrays = {name: joined([getattr(one, name) for one in blocks]) for name in _BY_ROW}
         return Block(first_row=blocks[0].first_row, **arrays)
 
 
@@ -123,6 +124,11 @@ class Rules(NamedTuple):
     l1: float = 0.0  # taken off the size of each side's target sum
     level_noise: float = 0.0  # by which levels are shrunk: see `split/shrinking.py`
     directions: Array = np.empty(0)  # by column: 1 to rise, -1 to fall or 0; empty if all are free
+    several: Any = None  # a `Several`, if there are several targets
+
+    def on(self, targets: Array) -> "Rules":
+        """For samples that point into these targets."""
+        return self if self.several is None else self._replace(several=self.several.on(targets))
 
 
 class TreePlan(NamedTuple):

@@ -35,7 +35,9 @@ def excused(estimator):
     return reasons
 
 
-@parametrize_with_checks(list(map(small, FAMILIES)), expected_failed_checks=excused)
+@parametrize_with_checks(
+    list(map(small, [*FAMILIES, dtrees.IsolationForest])), expected_failed_checks=excused
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -18,6 +18,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import safetensors.numpy
+import scipy.sparse
 
 import dtrees
 
@@ -129,11 +130,25 @@ LATER = {  # what version 1 lacked
     "single-c45": _case("C45", _SMALL, target="many"),
     "single-chaid": _case("CHAID", _SMALL, target="value"),
     "single-mars": _case("MARS", target="two"),
+    "forest-numbers": _case("RandomForest", _SMALL, target=["value", "counts"]),
+    "forest-labels": _case("RandomForest", _SMALL, target=["two", "many"]),
+    "forest-survival": _case("RandomSurvivalForest", _SMALL, target=["member", "noise"]),
+    "forest-isolation": _case("IsolationForest", target=[], max_samples=16, contamination=0.1),
+    "forest-sparse": _case("RandomForest", _SMALL, target="two", sparse=True),
 }
 
 
 def grows_rounds(case):
-    return hasattr(getattr(dtrees, case["family"] + "Classifier"), "n_estimators")
+    return hasattr(_kind(case["family"], "Classifier"), "n_estimators")
+
+
+def _kind(family, task):
+    return getattr(dtrees, family + task, None) or getattr(dtrees, family)
+
+
+def _sparse(table):
+    numbers = table[["size", "count", "noise"]].to_numpy(float)
+    return scipy.sparse.csr_matrix(np.pad(numbers, [(0, 0), (0, 300)]))
 
 
 def rows():
@@ -146,7 +161,8 @@ def fit(case, n_rounds=N_ROUNDS, earlier=None, **more):
     family, target = parameters.pop("family"), parameters.pop("target")
     weights, groups = parameters.pop("weights", None), parameters.pop("groups", None)
     offset = {"offset": parameters.pop("offset")} if "offset" in parameters else {}
-    table = rows()[[*FEATURES, *filter(None, (target, weights, groups))]]
+    names = target if isinstance(target, list) else [target]
+    table = rows()[list(dict.fromkeys([*FEATURES, *names, *filter(None, (weights, groups))]))]
     if copies := parameters.pop("copies", 0):
         table = pd.concat([table] * copies, ignore_index=True)
         table["noise"] += table.index * 7919 % 100_003 / 100_003
@@ -158,20 +174,26 @@ def fit(case, n_rounds=N_ROUNDS, earlier=None, **more):
         table = dd.from_pandas(table, npartitions=3)
     if grows_rounds(case):
         parameters["n_estimators"] = n_rounds
-    task = "Classifier" if target in ("two", "many") else "Regressor"
+    task = "Classifier" if {"two", "many"} & {*names} else "Regressor"
+    if parameters.pop("sparse", False):
+        table, target = _sparse(table), table[target]
     subtrees = dask.config.set({"dtrees.subtree-rows": 25 * max(copies, 1)})
     with warnings.catch_warnings(action="ignore", category=dtrees.DataWarning), subtrees:
-        model = earlier or getattr(dtrees, family + task)()
+        model = earlier or _kind(family, task)()
         if not earlier:
             model.set_params(
                 **{name: one for name, one in RELEASED.items() if hasattr(model, name)}
             )
-        return model.set_params(**parameters).fit(table, target, weights, groups=groups, **offset)
+        more = offset | ({"groups": groups} if groups else {})
+        return model.set_params(**parameters).fit(table, target if names else None, weights, **more)
 
 
 def outputs(model):
     table = rows()[FEATURES][:100]
-    return getattr(model, "predict_proba", model.predict)(table)
+    table = table if hasattr(model, "feature_names_in_") else _sparse(table)
+    methods = "predict_proba", "predict_survival", "score_samples", "predict"
+    found = next(getattr(model, name) for name in methods if hasattr(model, name))(table)
+    return np.hstack(found) if isinstance(found, list) else found
 
 
 def digest(model):

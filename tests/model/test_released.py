@@ -12,6 +12,7 @@ import dtrees
 from dtrees.model.io import container, migrations
 from dtrees.training.boosting.rounds import Rounds
 from dtrees.tree.builder import Builder
+from dtrees.tree.isolation import Isolator
 from tests.model import recording
 from tests.model.recording import FITS, N_CHECKPOINTED, N_ROUNDS, STORED, digest
 from tests.support import assert_same_model, booster_for, forest_for, ignoring_advice
@@ -34,6 +35,8 @@ def grown(monkeypatch):
     """An entry for each tree that this process grows."""
     trees, plan, grow = [], Builder.plan, Rounds._grow
     monkeypatch.setattr(Builder, "plan", lambda *given: trees.append(1) or plan(*given))
+    isolate = Isolator._build
+    monkeypatch.setattr(Isolator, "_build", lambda *given: trees.append(1) or isolate(*given))
     monkeypatch.setattr(Rounds, "_grow", lambda *given: trees.append(1) or grow(*given))
     return trees
 

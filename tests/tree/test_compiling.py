@@ -10,7 +10,15 @@ import dask
 import pytest
 
 import dtrees
-from tests.support import LOSSES, assert_same_model, booster_for, forest_for, labelled_table
+from tests.support import (
+    LOSSES,
+    assert_same_model,
+    booster_for,
+    forest_for,
+    labelled_table,
+    sparse_table,
+    survival_table,
+)
 
 pytestmark = pytest.mark.slow
 _FITS = """
@@ -40,6 +48,14 @@ def fit_all():
         for limits in ({}, {"min_samples_leaf": 5, "subsample": 0.8, "max_leaf_nodes": 80}):
             booster = booster_for(name, 3, max_depth=9, **limits)
             models.append(booster.fit(labelled_table(target, 17_001), "y"))  # past one tile
+    several = labelled_table("many").assign(z=table["y"] % 2)
+    models.append(forest_for("many", 3).fit(several, ["y", "z"]))
+    models.append(
+        dtrees.RandomSurvivalForest(random_state=0).fit(survival_table(), ["event", "time"])
+    )
+    isolation = dtrees.IsolationForest(9, contamination=0.1, random_state=0, n_jobs=1)
+    models.append(isolation.fit(labelled_table(n_rows=17_001)))
+    models += [one.fit(*sparse_table()) for one in (forest_for("value"), booster_for("huber"))]
     return models
 
 

@@ -79,7 +79,7 @@ def assemble(model: Model, steps: list[Any], constants: dict[str, Array]) -> Any
 
 def _size_of(model: Ensemble) -> int:
     """In bytes, roughly, without building anything."""
-    n_numbers = len(model.trees.leaf_weights) * model.predictor.n_pure
+    n_numbers = len(model.trees.leaf_weights) * model.leaf_target.n_outputs * _gathers(model)
     if len(model.schema.layout.category_columns):
         n_numbers += sum(_count_members(model.view(index)) for index in range(model.trees.n_trees))
     return len(model.trees.leaf_weights) * _BYTES_PER_LEAF + 8 * n_numbers + len(description(model))

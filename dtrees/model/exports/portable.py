@@ -78,4 +78,11 @@ def description(model: Model) -> str:
         | parts.get(name, {})
         for column, name in enumerate(schema.names)
     ]
-    return json.dumps({"features": features, "classes": model.target.labels.tolist() or None})
+    target = model.target
+    described = {"features": features, "classes": target.labels.tolist() or None}
+    if target.several is not None:
+        pairs = zip(target.names, target.parts, strict=True)
+        described["targets"] = [
+            {"name": name, "classes": one.labels.tolist() or None} for name, one in pairs
+        ]
+    return json.dumps(described)

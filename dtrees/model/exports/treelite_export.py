@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import import_extra
+from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
 
@@ -25,7 +26,7 @@ def build(model: Ensemble) -> Any:
         builder.start_tree()
         # The first node that it is given becomes the root.
         _add_splits(builder, tests_of(view, model.schema))
-        outputs = view.leaf_outputs.tolist()
+        outputs = _padded(view.leaf_outputs, model).tolist()
         for node, values in zip(view.leaves.tolist(), outputs, strict=True):
             builder.start_node(node)
             builder.leaf(values if len(values) > 1 else values[0])
@@ -35,30 +36,37 @@ def build(model: Ensemble) -> Any:
     return builder.commit()
 
 
+def _padded(outputs: Array, model: Ensemble) -> Array:
+    """Treelite gives each of several targets as many classes as the one with most."""
+    widths = np.array([part.n_outputs for part in model.leaf_target.parts])
+    is_used = (np.arange(widths.max()) < widths[:, None]).ravel()
+    padded = np.zeros((len(outputs), len(is_used)))
+    padded[:, is_used] = outputs
+    return padded
+
+
 def _start(model: Ensemble) -> Any:
     library = import_extra("treelite.model_builder", "export")
-    n_trees, n_outputs, width = (
-        model.trees.n_trees,
-        len(model.baseline),
-        model.leaf_target.n_outputs,
-    )
-    task, link = _TASKS[model.link, n_outputs > 1]
-    turns = [-1] * n_trees if width > 1 else (np.arange(n_trees) % n_outputs).tolist()
+    n_trees, widths = model.trees.n_trees, [part.n_outputs for part in model.leaf_target.parts]
+    n_classes = widths if widths[1:] else [len(model.baseline)]
+    task, link = _TASKS[model.link, max(n_classes) > 1]
+    turns = [-1] * n_trees if max(widths) > 1 else (np.arange(n_trees) % n_classes[0]).tolist()
+    baseline = _padded(model.baseline[None], model)[0] if widths[1:] else model.baseline
     metadata = library.Metadata(
         num_feature=len(model.schema.names),
         task_type=task,
         average_tree_output=model.divisor > 1,
-        num_target=1,
-        num_class=[n_outputs],
-        leaf_vector_shape=(1, width),
+        num_target=len(widths),
+        num_class=n_classes,
+        leaf_vector_shape=(len(widths), max(widths)),
     )
     return library.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
         metadata=metadata,
-        tree_annotation=library.TreeAnnotation(n_trees, [0] * n_trees, turns),
+        tree_annotation=library.TreeAnnotation(n_trees, [-1 if widths[1:] else 0] * n_trees, turns),
         postprocessor=library.PostProcessorFunc(link),
-        base_scores=model.baseline.tolist(),
+        base_scores=baseline.tolist(),
         attributes={METADATA_KEY: json.loads(description(model))},
     )
 

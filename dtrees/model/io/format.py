@@ -7,7 +7,6 @@ describes the keys. To change one, raise `FORMAT_VERSION` and add a migration.
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import dtrees
 from dtrees.errors import InputError
@@ -28,13 +27,13 @@ from dtrees.model.io.checks import (
 )
 from dtrees.model.io.container import Contents
 from dtrees.model.io.migrations import migrated
+from dtrees.model.io.targets import pack_target, unpack_target
 from dtrees.model.quantiles import LeafTargets
 from dtrees.model.spline import Spline
 from dtrees.model.stored_trees import Piece, Shelf, StoredTrees
 from dtrees.model.terms import Terms
 from dtrees.table.schema import Levels, Schema
 from dtrees.table.selection import Selection
-from dtrees.targets.kinds import kind_named
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.target import Target
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Sampling, Trees
@@ -128,7 +127,7 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
     metadata = {
         "format_version": container.FORMAT_VERSION,
         "schema": _pack_schema(model.schema),
-        **_pack_target(model.target),
+        **pack_target(model.target),
         "votes_hard": isinstance(model, Ensemble) and model.predictor.votes_hard,
         "origin": _ORIGIN.pack(model.origin) | {"sampling": _SAMPLING.pack(sampling)},
     }
@@ -199,6 +198,7 @@ def _pack_schema(schema: Schema) -> dict[str, Any]:
         "selection": _SELECTION.pack(schema.selection),
         "kinds": [_KINDS[kind] for kind in schema.kinds],
         "levels": {str(column): _LEVELS.pack(one) for column, one in schema.levels.items()},
+        "is_sparse": schema.is_sparse,
     }
 
 
@@ -206,41 +206,13 @@ def _unpack_schema(stored: dict[str, Any], arrays: dict[str, Array]) -> Schema:
     selection = Selection(**_SELECTION.unpack(stored["selection"]))
     kinds = np.array([_KINDS.index(kind) for kind in stored["kinds"]], np.int8)
     levels = {int(at): Levels(**_LEVELS.unpack(one)) for at, one in stored["levels"].items()}
-    check_schema(schema := Schema(selection, kinds, arrays["edges"], arrays["edge_starts"], levels))
+    edges = arrays["edges"], arrays["edge_starts"]
+    check_schema(schema := Schema(selection, kinds, *edges, levels, bool(stored["is_sparse"])))
     return schema
 
 
-def _pack_target(target: Target) -> dict[str, Any]:
-    labels, intervals = target.labels, getattr(target, "intervals", None)
-    if intervals is not None:  # as text, since JSON has neither dates nor infinity
-        sides = [list(map(str, side)) for side in (intervals.left, intervals.right)]
-        intervals = {
-            "type": str(intervals.dtype.subtype),
-            "closed": intervals.closed,
-            "sides": sides,
-        }
-    return {
-        "target_kind": target.name,
-        "classes": labels.tolist() or None,
-        "class_type": labels.dtype.str if len(labels) else None,
-        "intervals": intervals,
-        "centre": target.centre,
-    }
-
-
-def _unpack_target(metadata: dict[str, Any]) -> Target:
-    kind, intervals = kind_named(metadata["target_kind"]), metadata["intervals"]
-    if metadata["classes"] is None:
-        return kind(float(metadata["centre"]))
-    if intervals is not None:
-        sides = (pd.Index(side, object).astype(intervals["type"]) for side in intervals["sides"])
-        intervals = pd.IntervalIndex.from_arrays(*sides, intervals["closed"])
-        require(len(intervals) == len(metadata["classes"]))
-    return kind(np.array(metadata["classes"], metadata["class_type"]), intervals)
-
-
 def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array], folder: str) -> Model:
-    schema, target = _unpack_schema(metadata["schema"], arrays), _unpack_target(metadata)
+    schema, target = _unpack_schema(metadata["schema"], arrays), unpack_target(metadata)
     rates, by_class = _SAMPLING.unpack(metadata["origin"]["sampling"]), arrays["class_weights"]
     require(len(by_class) in (0, len(target.labels)))
     sampling = Sampling(**rates, class_weights=by_class)

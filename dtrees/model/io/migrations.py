@@ -16,7 +16,7 @@ def _from_1(contents: Contents) -> Contents:
     schema, marks = metadata["schema"], metadata.pop("gap_marks")
     levels = {column: one | {"rare_code": 0} for column, one in schema["levels"].items()}
     metadata |= {
-        "schema": schema | {"levels": levels},
+        "schema": schema | {"levels": levels, "is_sparse": False},
         "target_kind": "values" if metadata["classes"] is None else "classes",
         "intervals": None,
         "spelling": {} if marks is None else {"missing": marks},

@@ -108,19 +108,23 @@ def weighty_cells(chunk: Part) -> tuple[Chunk, Array]:
     return cells.take(rows := np.flatnonzero(weights), axis=0), rows
 
 
+def sampled_among(rows: Array, chunk: Part, questions: Questions) -> Array:
+    uniforms = row_uniforms(_SAMPLE_KEY, chunk.first_row, len(chunk))[rows]
+    return np.flatnonzero(uniforms < questions.sampled_share)
+
+
 def survey_chunk(chunk: Part, questions: Questions) -> Survey:
     (cells, rows), numeric = weighty_cells(chunk), questions.numeric_columns
     is_whole = questions.sampled_share == 1
-    uniforms = row_uniforms(_SAMPLE_KEY, chunk.first_row, len(chunk))[rows]
-    sampled = np.flatnonzero(uniforms < questions.sampled_share)
+    sampled = sampled_among(rows, chunk, questions)
     grids = list(grids_of(cells, numeric, questions.kinds))
     sample, distinct = np.empty((len(numeric), len(sampled))), None
     for places, grid in grids:
         sample[places] = grid.take(sampled)
     extremes = np.full((len(numeric), 2), -np.inf)
+    for places, grid in grids:
+        extremes[places] = grid.extremes()
     if not is_whole:
-        for places, grid in grids:
-            extremes[places] = grid.extremes()
         distinct = Distinct.of(grids, np.zeros(len(numeric), bool), questions.max_bins)
     levels = []
     for column in questions.category_columns:

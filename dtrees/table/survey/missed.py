@@ -3,12 +3,11 @@
 Format version 1 did without this step, so its warm starts and checkpoints do too.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dtrees.kernels import Array
 from dtrees.table.numbers import grids_of
@@ -16,30 +15,18 @@ from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.survey.edges import find_edges
 from dtrees.table.survey.findings import Questions, Survey, weighty_cells
+from dtrees.table.survey.lowest import Lowest
 
 _FEWEST_EDGES_TO_SPARE_ONE = 16
 
 
-@dataclass(frozen=True)
-class _Values:
-    """Of each of some columns, the distinct values of the lowest hashes, in that order."""
-
-    by_column: list[Array]
-    limit: int
-
-    @staticmethod
-    def of(by_column: list[Array], limit: int) -> "_Values":
-        distinct = (np.unique(values[~np.isnan(values)] + 0.0) for values in by_column)
-        return _Values([one[pd.util.hash_array(one).argsort()[:limit]] for one in distinct], limit)
-
-    def __add__(self, other: "_Values") -> "_Values":
-        return _Values.of(list(map(np.append, self.by_column, other.by_column)), self.limit)
-
-
 def completed(
-    schema: Schema, survey: Survey, questions: Questions, total: Callable[..., Any]
+    schema: Schema,
+    survey: Survey,
+    questions: Questions,
+    values_of: Callable[[Array], Iterable[Array]],
 ) -> Schema:
-    """`total` reads the table once more, and sums a function of its parts."""
+    """`values_of` gives the `max_bins` lowest values of some columns, as `Lowest` orders them."""
     levels = dict(schema.levels)
     for column, counts in zip(questions.category_columns, survey.levels, strict=True):
         if counts.distinct is None:
@@ -53,8 +40,7 @@ def completed(
     has_room = (place for place in places if len(edges[numeric[place]]) < questions.max_bins - 1)
     sampled = {place: np.unique(_sampled(survey, place)) for place in has_room}
     if thin := [place for place, values in sampled.items() if len(values) < questions.max_bins]:
-        found = total(_find_values, numeric[thin], questions)
-        for place, values in zip(thin, found.by_column, strict=True):
+        for place, values in zip(thin, values_of(numeric[thin]), strict=True):
             new = values[~np.isin(values, sampled[place])]
             sampled[place] = np.sort(np.append(sampled[place], new)[: questions.max_bins])
             edges[numeric[place]] = find_edges(sampled[place][None], questions.max_bins)[0]
@@ -71,16 +57,22 @@ def _sampled(survey: Survey, place: int) -> Array:
     return values[~np.isnan(values)] + 0.0
 
 
-def _find_values(part: Part, columns: Array, questions: Questions) -> _Values:
+def read_values(total: Callable[..., Any], questions: Questions, columns: Array) -> Iterable[Array]:
+    """`total` reads the table once more, and sums a function of its parts."""
+    return map(total(_find_values, columns, questions).of_column, range(len(columns)))
+
+
+def _find_values(part: Part, columns: Array, questions: Questions) -> Lowest:
     return part.map_chunks(_values_of_chunk, columns, questions)
 
 
-def _values_of_chunk(chunk: Part, columns: Array, questions: Questions) -> _Values:
+def _values_of_chunk(chunk: Part, columns: Array, questions: Questions) -> Lowest:
     cells, rows = weighty_cells(chunk)
     values = np.empty((len(columns), len(rows)))
     for places, grid in grids_of(cells, columns, questions.kinds):
         values[places] = grid.take(np.arange(len(rows)))
-    return _Values.of(list(values), questions.max_bins)
+    places = np.arange(len(columns)).repeat(len(rows))
+    return Lowest.of(places, values.ravel(), len(columns), questions.max_bins)
 
 
 def _fenced(edges: Array, sampled: Array, extremes: Array, max_bins: int) -> Array:

@@ -42,7 +42,7 @@ def fit_booster(
     table = in_codes_to_resume(table, settings, earlier, has_stored_trees)
     if earlier is None:
         _point_to_released_trees(settings, plan, table)
-    plan = plan.for_layout(table.schema.layout)
+    plan = plan.for_schema(table.schema)
     tables = [table, read_like(table, held_out, runner)] if held_out else [table]
     both = replace(table, lengths=[length for one in tables for length in one.lengths])
     strategy, plan = arrange(settings.strategy, plan, both, runner)

@@ -9,6 +9,7 @@ import numpy as np
 from dtrees.errors import InputError, listing, warn
 from dtrees.kernels import Array, named_key
 from dtrees.model.io.migrations import RELEASED
+from dtrees.table.schema import Schema
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.custom import Custom
 from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
@@ -107,6 +108,7 @@ class Plan:
     subsample: float
     validation_share: float
     scoring: str | None  # the figure to watch, if it is not the loss
+    is_sparse: bool
     n_together: int = 1  # of a round's trees, that grow side by side
 
     @staticmethod
@@ -137,10 +139,12 @@ class Plan:
             float(settings.subsample),
             validation_share,
             settings.scoring,
+            schema.is_sparse,
         )
 
-    def for_layout(self, layout: Layout) -> "Plan":
-        return replace(self, layout=layout, rules=self.rules._replace(set_words=layout.set_words))
+    def for_schema(self, schema: Schema) -> "Plan":
+        rules = self.rules._replace(set_words=schema.layout.set_words)
+        return replace(self, layout=schema.layout, rules=rules, is_sparse=schema.is_sparse)
 
     @property
     def n_scores(self) -> int:

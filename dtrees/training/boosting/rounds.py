@@ -20,6 +20,7 @@ from dtrees.tree import Trees
 from dtrees.tree.grow.by_level import LevelGrower
 from dtrees.tree.grow.gradient_rule import GradientRule, growth_of
 from dtrees.tree.grow.leaf_quantiles import find_quantiles
+from dtrees.tree.grow.sparse_rule import SparseGradientRule
 from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
 from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.split.monotonic import in_order
@@ -39,7 +40,8 @@ class Rounds:
     def __init__(self, plan: Plan, shards: Shards) -> None:
         self._plan, self._shards = plan, shards
         of_rule = plan.layout, plan.rules, plan.code_type, plan.groups
-        self._rules = [GradientRule(*of_rule) for _ in range(plan.n_together)]
+        kind = SparseGradientRule if plan.is_sparse else GradientRule
+        self._rules = [kind(*of_rule) for _ in range(plan.n_together)]
         self._ranks = plan.layout.unchanged_ranks()
         self._targets: TargetSums = shards.ask(Shard.target_sums)
         self._weight, self._validation_weight = (

@@ -29,6 +29,7 @@ from dtrees.training.boosting.plan import Plan
 from dtrees.tree import Block, Predictor, Trees, add_outputs
 from dtrees.tree.bag import choose_rows
 from dtrees.tree.grow.leaf_quantiles import ResidualBins
+from dtrees.tree.grow.sparse_cells import SparsePartition, Tallies
 from dtrees.tree.grow.tiles import Growth, Partition
 from dtrees.tree.nodes import left_child
 
@@ -71,6 +72,7 @@ class Shard:
         self._trains = self._rows.roles == TRAINING
         self._growing: dict[int, _Growing] = {}  # by the number of the tree
         self._spare: list[Partition] = []
+        self._tallies: Tallies | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy, since the next question may come while this is on its way."""
@@ -86,7 +88,8 @@ class Shard:
         self._make_scratch()
 
     def __sizeof__(self) -> int:
-        return self._block.__sizeof__() + len(self._block) * self._plan.state_per_row
+        tallies = sum(array.nbytes for array in self._tallies or ())
+        return self._block.__sizeof__() + len(self._block) * self._plan.state_per_row + tallies
 
     def answer(self, history: History, question: Callable[..., Any], *arguments: Any) -> Any:
         """The result of one of the methods below, or None if that needs more of the history."""
@@ -149,7 +152,7 @@ class Shard:
             add_squares(self._rows, growing.partition.pairs, growing.chosen, squares)
         return Each([cells, squares])
 
-    def histograms(self, start: Start, growth: Growth, nodes: Array) -> Array:
+    def histograms(self, start: Start, growth: Growth, nodes: Array) -> Any:
         return self._started(start).partition.histograms(growth, nodes, self._plan.n_statistics)
 
     def residual_bins(self, start: Start, growth: Growth, ranges: Array) -> ResidualBins:
@@ -165,7 +168,7 @@ class Shard:
         if plan.n_scores > 1 and not self._n_added % plan.n_scores:
             self.losses()  # for its normalisers
         self._spare += [known.partition] if known else []
-        partition = self._spare.pop() if self._spare else Partition(self._block.codes, plan.layout)
+        partition = self._spare.pop() if self._spare else self._new_partition()
         plan.loss.kernels.fill_derivatives(self._rows, output, scales, self._strip, partition.pairs)
         if plan.subsample < 1 and round_:
             key = named_key(plan.seed, "subsample", round_)
@@ -173,6 +176,13 @@ class Shard:
         partition.start(chosen)
         self._growing[number] = _Growing(scales, partition, chosen)
         return self._growing[number]
+
+    def _new_partition(self) -> Partition:
+        codes, plan = self._block.codes, self._plan
+        if not plan.is_sparse:
+            return Partition(codes, plan.layout)
+        self._tallies = self._tallies or Tallies.of(codes, plan.layout, plan.n_statistics)
+        return SparsePartition(codes, plan.layout, self._tallies)
 
     def _add(self, tree: Trees) -> None:
         raw = self._rows.raw[self._n_added % self._plan.n_scores, : len(self._block)]

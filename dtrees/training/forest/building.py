@@ -10,6 +10,7 @@ from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import (
     ROOM_FOR_A_SUM,
+    Run,
     Settings,
     class_weights,
     count_rows,
@@ -24,7 +25,17 @@ _FEWEST_SENSIBLE_DRAWS, _MOST_DRAWS = 10, 1e150
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForestSettings(Settings):
+class Collecting(Run):
+    """What becomes of a forest's finished trees."""
+
+    oob_score: bool = False
+    voting: str = "soft"
+    keep_quantiles: bool = False
+    store: Any = None  # an absolute path, or a URL
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestSettings(Settings, Collecting):
     criterion: str
     min_samples_split: float
     min_weight_fraction_leaf: float
@@ -32,10 +43,6 @@ class ForestSettings(Settings):
     ccp_alpha: Any  # a number, or "cv"
     bootstrap: bool = False
     max_samples: float | None = None
-    oob_score: bool = False
-    voting: str = "soft"
-    keep_quantiles: bool = False
-    store: Any = None  # an absolute path, or a URL
     random_cuts: bool = False
     orders_levels_at_each_node: bool = False
 
@@ -50,6 +57,7 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         min_split_rows=max(2, count_rows(settings.min_samples_split, totals.n_rows)),
         random_cuts=settings.random_cuts,
         set_words=layout.set_words * settings.orders_levels_at_each_node,
+        several=target.several,
     )
     return Builder(
         settings.seed,
@@ -60,6 +68,7 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         float(settings.min_impurity_decrease),
         balances_each_bag=settings.class_weight == "balanced_subsample",
         ccp_alpha=float(settings.ccp_alpha),
+        hazards=target.hazards,
     )
 
 
@@ -92,6 +101,7 @@ def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, 
         "min_impurity_decrease": (builder.min_impurity_decrease, 0),
         "balances_each_bag": (builder.balances_each_bag, False),
         "ccp_alpha": (builder.ccp_alpha, 0),
+        "n_times": (builder.hazards and builder.hazards.n_times, None),
         "n_codes": (table.schema.layout.n_codes.tolist(), None),
         "n_rows": (table.n_rows, None),
         "partitions": (table.lengths if strategy == "per_partition" else None, None),

@@ -1,8 +1,6 @@
 """The fit of a forest, stage by stage."""
 
-import functools
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,20 +8,19 @@ from dtrees.errors import warn
 from dtrees.model.averaged import Averaged
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
-from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Handle, Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.forest.building import ForestSettings, identity, make_builder
-from dtrees.training.forest.leaf_targets import bytes_of_leaf_targets, count_leaf_targets
+from dtrees.training.forest.leaf_targets import count_leaf_targets
 from dtrees.training.forest.per_partition import grow_per_partition
 from dtrees.training.forest.replicated import grow_replicated
+from dtrees.training.forest.resuming import resumed
 from dtrees.training.forest.sharded import grow_sharded
-from dtrees.training.forest.store import Store
-from dtrees.training.resuming import Journal, check_warm_start, in_codes_to_resume
+from dtrees.training.resuming import Journal, in_codes_to_resume
 from dtrees.training.scoring.out_of_bag import score_out_of_bag
 from dtrees.training.sizing import arrange
-from dtrees.tree import BAG_VERSION, Builder, Trees
+from dtrees.tree import Builder, Trees
 
 STRATEGIES = {
     "replicated": grow_replicated,
@@ -75,45 +72,11 @@ def grow_trees(
     """The builder comes back with the seed of any trees that were resumed from."""
     with runner.progress.stage("Growing trees", settings.n_estimators, grows_trees=True) as advance:
         names = identity(builder, table, strategy)
-        if settings.store is None:
-            seed, finished = _resume_in_memory(builder, table, settings, names, earlier, advance)
-        else:
-            finished = store = Store(settings, table, names, advance)
-            store.resume(runner)
-            seed = store.seed
+        seed, finished = resumed(settings, table, names, builder.sampling, earlier, advance, runner)
         builder = replace(builder, seed=seed)
         if finished.missing():
             STRATEGIES[strategy](builder, table, finished, runner)
     return builder, finished
-
-
-def _resume_in_memory(
-    builder: Builder,
-    table: EncodedTable,
-    settings: ForestSettings,
-    names: dict[str, Any],
-    earlier: Ensemble | None,
-    advance: Advance,
-) -> tuple[int, FinishedTrees]:
-    finished = FinishedTrees(settings.n_estimators, advance)
-    if settings.keep_quantiles:
-        finished.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
-    journal = Journal(settings, table, names, earlier)
-    finished.on_new, finished.keeps_handles = journal.add, settings.oob_score
-    if earlier is not None:
-        _check_same_bags(earlier, builder, table)
-        finished.restore(0, earlier.in_memory("warm_start without a store").trees)
-    for first, trees in journal.stored(table.target, settings.n_estimators):
-        finished.restore(first, trees)
-    return journal.seed, finished
-
-
-def _check_same_bags(earlier: Ensemble, builder: Builder, table: EncodedTable) -> None:
-    pairs: Any = zip(earlier.origin.sampling, builder.sampling, strict=True)
-    fits = (
-        all(np.array_equal(*pair) for pair in pairs) and earlier.origin.bag_version == BAG_VERSION
-    )
-    check_warm_start(earlier, table, fits, "bootstrap, max_samples and class_weight")
 
 
 def _gather(

@@ -25,7 +25,8 @@ from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.by_level import LevelGrower
 from dtrees.tree.grow.top import QUESTION_BYTES, Question, SmallNode, TopRule
-from dtrees.tree.split.criteria import count_pure
+from dtrees.tree.hazards import Hazards
+from dtrees.tree.split.criteria import count_values
 
 _MOST_TREES_IN_A_GROUP = 32
 _GRAFTING_SHARE = 0.1  # of a thread's memory, for one tree's subtrees
@@ -97,10 +98,10 @@ class _Coordinator:
         for index, buckets in self._grow_subtrees(wave, sizes).items():
             rule = wave[index].rule
             top = tasks.Top(rule.plan, rule.top(wave[index]), rule.subtrees, self._table.n_rows)
-            if self._fits_a_worker(rule, buckets):
+            if self._fits_a_worker(rule, buckets) or self._builder.hazards:
                 indices.append(index)
                 graft = tasks.graft_tree, self._shared_builder, top, Many(buckets)
-                calls.append(finished.keeping(index, graft))
+                calls.append(finished.keeping(index, self._with_leaves(graft)))
             else:
                 drafts = runner.gather([(dict, bucket) for bucket in buckets])
                 function, *arguments = finished.keeping(
@@ -109,6 +110,14 @@ class _Coordinator:
                 finished.add(index, function(*arguments))
         trees = runner.keep(calls)
         runner.fetch(trees, lambda place, tree: finished.add(indices[place], tree, trees[place]))
+
+    def _with_leaves(self, graft: Call) -> Call:
+        """Those of a survival tree take one more round."""
+        if not self._builder.hazards:
+            return graft
+        [tree], builder = self._runner.keep([graft]), self._shared_builder
+        calls = [(tasks.tally_leaves, group, builder, tree) for group in self._groups]
+        return Hazards.filled, self._builder.hazards, tree, Many(self._runner.keep(calls))
 
     def _grow_subtrees(self, wave: dict[int, _Top], sizes: ShardSizes) -> dict[int, list[Handle]]:
         """Each tree's buckets of subtrees, which stay where they grow."""
@@ -150,7 +159,7 @@ class _Coordinator:
         """If not, the client grafts the tree, unless it is too large for that too."""
         runner, rules = self._runner, rule.plan.rules
         room = _GRAFTING_SHARE * min(one.memory / one.threads for one in runner.capacities())
-        leaf_bytes = Draft.allocate(2, 1, count_pure(rules), rules.set_words, rule.n_notes).nbytes
+        leaf_bytes = Draft.allocate(2, 1, count_values(rules), rules.set_words, rule.n_notes).nbytes
         if runner is runner.local or leaf_bytes * _count_rows(rule.small) <= room * max(
             1, rules.min_leaf_rows
         ):

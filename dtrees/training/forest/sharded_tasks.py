@@ -10,20 +10,21 @@ from dtrees.kernels import Array
 from dtrees.runtime.adding import Additive, Each, total
 from dtrees.runtime.buffers import Buffers
 from dtrees.tree import Block, Predictor, Rules, Trees
-from dtrees.tree.bag import ALL_ROWS, SAMPLE, draw_bag
+from dtrees.tree.bag import ALL_ROWS, SAMPLE
 from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.block_histograms import add_samples, blank_histograms
 from dtrees.tree.grow.open_rows import blank_bits, list_rows, note_rows
-from dtrees.tree.grow.sorting import Sorted, place_rows
+from dtrees.tree.grow.sorting import Sorted, place_rows, taken_by_node
 from dtrees.tree.grow.top import Question, SmallNode, assemble
-from dtrees.tree.levels import level_sums
+from dtrees.tree.hazards import Tally
 from dtrees.tree.predict.traverse import route
 from dtrees.tree.rules import TreePlan
+from dtrees.tree.sparse import SparseCodes, joined
 from dtrees.tree.split.criteria import count_pure
 
 RUN_ROWS = 2**17  # whose samples stay in cache
-Piece = list[tuple[Array, Array]]  # for each root of a bucket: some of its codes and samples
+Piece = list[tuple[Any, ...]]  # for each root of a bucket: some codes, samples and several targets
 
 
 class Workspace:
@@ -60,8 +61,8 @@ def sum_bags(blocks: list[Block], builder: Builder, keys: list[int]) -> Each:
     runs, buffer = _runs(blocks)
 
     def bag_of(run: Block, key: int) -> Bag:
-        samples = draw_bag(run, builder.sampling, key, buffer)
-        return Bag(len(samples), level_sums(run.codes, samples, builder.layout, builder.rules))
+        samples = builder.draw(run, key, buffer)
+        return Bag(len(samples), builder.sum_levels(run, samples))
 
     return total(Each([bag_of(run, key) for key in keys]) for run in runs)
 
@@ -84,7 +85,7 @@ def sum_histograms(
         slots = route(router, run.codes, samples)
         note_rows(bits := blank_bits(len(run)), samples, slots, len(answer.bits))
         workspace.open_rows[index, run.first_row] = bits
-        add_samples(run.codes, samples, slots, query, plan.rules, answer)
+        add_samples(run.codes, samples, slots, query, plan.rules.on(run.targets), answer)
     return Each(answers)
 
 
@@ -97,11 +98,15 @@ def sort_rows(
     (plan, router, bucket_sizes), (runs, buffer) = routing, _runs(blocks)
     # Drawing each bag twice costs less than paging in a second copy of its rows.
     slots = [route(router, run.codes, builder.draw_again(run, plan, buffer)) for run in runs]
-    result = Sorted.allocate(slots, sum(bucket_sizes), runs[0].codes, buffers.empty)
-    for run, own in zip(runs, slots, strict=True):
-        samples = builder.draw_again(run, plan, buffer)
-        place_rows(run.codes, samples, own, builder.layout, plan.ranks, result)
-    by_root = iter(result.by_node())
+    bags = ((run, builder.draw_again(run, plan, buffer)) for run in runs)
+    is_sparse, n_roots = isinstance(runs[0].codes, SparseCodes), sum(bucket_sizes)
+    if is_sparse or plan.rules.several is not None:
+        by_root = iter(taken_by_node(bags, slots, n_roots, builder.layout, plan.ranks))
+    else:
+        result = Sorted.allocate(slots, n_roots, runs[0].codes, buffers.empty)
+        for (run, samples), own in zip(bags, slots, strict=True):
+            place_rows(run.codes, samples, own, builder.layout, plan.ranks, result)
+        by_root = iter(result.by_node())
     return [list(itertools.islice(by_root, size)) for size in bucket_sizes]
 
 
@@ -110,9 +115,12 @@ def grow_subtrees(
 ) -> dict[int, Draft]:
     drafts = {}
     for place, root in enumerate(roots):
-        codes, samples = map(buffers.joined, zip(*(piece[place] for piece in pieces), strict=True))
+        arrays = list(zip(*(piece[place] for piece in pieces), strict=True))
+        codes, samples, *targets = map(joined if arrays[2:] else buffers.joined, arrays)
         assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
         samples["row"] = np.arange(len(samples), dtype=np.uint32)
+        if rules.several is not None:
+            samples["target"], rules = samples["row"], rules.on(*targets)
         draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
         del codes, samples  # so that the next root gets their memory
         drafts[root.node] = Draft(*(array.copy() for array in draft))
@@ -134,3 +142,7 @@ def graft_tree(builder: Builder, top: Top, buckets: list[dict[int, Draft]]) -> T
     subtrees = top.leaves | {node: draft for drafts in buckets for node, draft in drafts.items()}
     draft = assemble(top.draft, subtrees, count_pure(top.plan.rules))
     return builder.finish(draft, top.plan, range(top.n_rows))
+
+
+def tally_leaves(blocks: list[Block], builder: Builder, tree: Trees) -> Tally:
+    return Tally.join([builder.tally(block, tree) for block in blocks])

@@ -25,7 +25,7 @@ from dtrees.runtime.runner import Call, Handle, Runner
 from dtrees.training.checkpoint import digest_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.training.forest.building import ForestSettings
+from dtrees.training.forest.building import Collecting
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Trees
 
 _Index = tuple[str | None, list[Piece]]
@@ -46,7 +46,7 @@ class _Written(NamedTuple):
 class Store(FinishedTrees):
     def __init__(
         self,
-        settings: ForestSettings,
+        settings: Collecting,
         table: EncodedTable,
         identity: dict[str, Any],
         advance: Advance,
@@ -113,7 +113,7 @@ def write_index(fit: Fit, estimator: str) -> None:
     )
 
 
-def _digest(settings: ForestSettings, table: EncodedTable, identity: dict[str, Any]) -> str:
+def _digest(settings: Collecting, table: EncodedTable, identity: dict[str, Any]) -> str:
     """Of all that makes the model, but for its seed and its number of trees."""
     schema = table.schema
     return digest_of(
@@ -123,7 +123,8 @@ def _digest(settings: ForestSettings, table: EncodedTable, identity: dict[str, A
             "names": schema.names,
             "edges": hashlib.sha256(schema.edges.tobytes()).hexdigest(),
             "levels": {column: levels.codes for column, levels in schema.levels.items()},
-            "labels": table.target.labels,
+            "labels": [part.labels.tolist() for part in table.target.parts],
+            "targets": list(table.target.names),
             "voting": settings.voting,
             "versions": [BAG_VERSION, KERNEL_VERSION],
         }

@@ -96,7 +96,11 @@ def score(model: Model, source: Source, runner: Runner) -> float:
 
 
 def in_one_pass(
-    function: Callable[..., Any], model: Model, source: Scorable, runner: Runner
+    function: Callable[..., Any],
+    model: Model,
+    source: Scorable,
+    runner: Runner,
+    densely: bool = False,
 ) -> _Found:
     """The sum of `function(model, block)`, for blocks that have the model's inputs for codes."""
     if isinstance(source, EncodedTable):
@@ -105,7 +109,7 @@ def in_one_pass(
     runner = runner.beside(source)
     shared = runner.share(model)
     measured = source if source.is_aligned else align(source, runner)
-    calls = measured.calls(_evaluate, shared, function)
+    calls = measured.calls(_evaluate, shared, function, densely)
     if source.is_lazy and not source.is_aligned:
         # Dask computes X and y apart, so rows that come in another order would pair wrongly.
         fingerprints = runner.gather(measured.calls(Part.fingerprint), "Checking the rows")
@@ -118,7 +122,7 @@ def in_one_pass(
 
 
 def _evaluate(
-    part: Part, model: Model, function: Callable[..., Any], seen: int | None = None
+    part: Part, model: Model, function: Callable[..., Any], densely: bool, seen: int | None = None
 ) -> _Found:
     if seen is not None and part.fingerprint() != seen:
         raise source_changed(part.first_row)
@@ -126,12 +130,16 @@ def _evaluate(
     def evaluate_chunk(chunk: Part) -> _Found:
         targets, unknown = model.target.encode(chunk)
         weights = read_weights(chunk)
-        block = Block(model.inputs(chunk), targets, weights, chunk.first_row)
-        n_unknown = int((targets == model.target.n_outputs).sum()) if unknown else 0
+        inputs = np.asarray(model.inputs(chunk)) if densely else model.inputs(chunk)
+        block = Block(inputs, targets, weights, chunk.first_row)
+        n_unknown = int(model.target.are_unknown(targets).sum()) if unknown else 0
         result = function(model.with_offsets(read_offsets(chunk)), block)
         return _Found(result, len(chunk), n_unknown, unknown[:_EXAMPLES])
 
-    return total(map(evaluate_chunk, part.chunks(model.rows_per_pass)))
+    n_rows = model.rows_per_pass
+    if model.reads_sparsely(part):
+        n_rows = None if densely else n_rows or part.sparse_rows
+    return total(map(evaluate_chunk, part.chunks(n_rows)))
 
 
 def _evaluate_block(block: Block, model: Model, function: Callable[..., Any]) -> _Found:
@@ -154,7 +162,7 @@ def _weighted_score(model: Model, block: Block) -> Scores:
 
 
 def _unknown_labels(found: _Found, model: Model) -> str:
-    classes = model.target.labels.tolist()
+    classes = [label for part in model.target.parts for label in part.labels.tolist()]
     effect = "" if found.n_unknown == found.n_rows else " They count as wrong."
     if all(str(label).removesuffix(".") in classes for label in found.unknown):
         effect += " They end in a dot, and the classes do not."

@@ -22,6 +22,7 @@ from dtrees.training.scoring.sampling import sample_rows
 from dtrees.tree import Block
 
 _DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
+_COLUMNS_A_PASS = 16
 
 
 def rises_in_error(
@@ -32,22 +33,35 @@ def rises_in_error(
     n_donors = max(_FEWEST_DONORS, _DONOR_CELLS // len(model.schema.names))
     if not len(donors := sample_rows(model, source, [], n_donors, runner).inputs):
         raise no_weight()
+    figure = figure or (("score", 1) if model.target.error is None else None)
     measure = (
         functools.partial(weighted_scores, unit_for(model, source, runner), False)
         if figure
         else _errors
     )
-    found = in_one_pass(
-        functools.partial(_measured, donors, n_repeats, measure), model, source, runner
-    )
-    sums = checked_sum(found, model).items
+    rises = []
+    for columns in in_passes(model):
+        replacing = functools.partial(measured, donors, n_repeats, columns, measure)
+        sums = checked_sum(in_one_pass(replacing, model, source, runner, densely=True), model)
+        rises += _rises(sums.items, figure)
+    return np.reshape(rises, (-1, n_repeats))
+
+
+def in_passes(model: Model) -> list[range]:
+    """The columns. A score that compares pairs of rows takes megabytes, so few go at a time."""
+    columns = range(len(model.schema.names))
+    step = _COLUMNS_A_PASS if model.target.error is None else len(columns)
+    return [columns[start : start + step] for start in columns[::step]]
+
+
+def _rises(sums: list[Any], figure: tuple[str, int] | None) -> list[float]:
     if figure is None:
         errors = [error / weight for error, weight in map(ExactSums.fractions, sums)]
     elif sums[0].figures()[figure[0]] is None:
         raise InputError(f"The rows define no {figure[0]}. Choose another scoring, or other rows.")
     else:
         errors = [-figure[1] * one.figures()[figure[0]] for one in sums]
-    return np.array([float(error - errors[0]) for error in errors[1:]]).reshape(-1, n_repeats)
+    return [float(error - errors[0]) for error in errors[1:]]
 
 
 def _errors(model: Model, block: Block) -> ExactSums:
@@ -55,10 +69,13 @@ def _errors(model: Model, block: Block) -> ExactSums:
     return ExactSums.of(block.all_weights() * errors, block.all_weights())
 
 
-def _measured(donors: Array, n_repeats: int, measure: Any, model: Model, block: Block) -> Each:
-    """As they are, and then with each column replaced."""
+def measured(
+    donors: Array, n_repeats: int, columns: range, measure: Any, model: Model, block: Block
+) -> Each:
+    """As they are, and then with each of these columns replaced."""
+    block = replace(block, codes=np.asarray(block.codes))
     sums, changed = [measure(model, block)], replace(block, codes=block.codes.copy())
-    for column in range(donors.shape[1]):
+    for column in columns:
         for repeat in range(n_repeats):
             key = named_key(model.origin.seed, "permutation", column, repeat)
             draws = row_uniforms(key, block.first_row, len(block))

@@ -10,15 +10,20 @@ import numpy as np
 
 from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.model.averaged import Averaged
+from dtrees.runtime.adding import Each, total
 from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, source_changed
+from dtrees.targets.target import Scores
+from dtrees.training.scoring.held_out_importance import in_passes, measured
 from dtrees.training.scoring.oob_prediction import recognise
 from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
+from dtrees.tree import Block
 from dtrees.tree.predict.permutation import Swap, error_changes
 
 _DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
+_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class _Sample:
     extremes: Array  # of the targets
 
     def __add__(self, other: "_Sample") -> "_Sample":
-        return _Sample(self.donors + other.donors, np.append(self.extremes, other.extremes))
+        return _Sample(self.donors + other.donors, np.concatenate([self.extremes, other.extremes]))
 
 
 def permutation_importance(model: Averaged, source: Source, runner: Runner) -> tuple[Array, Array]:
@@ -35,6 +40,8 @@ def permutation_importance(model: Averaged, source: Source, runner: Runner) -> t
     source, checksums = recognise(model, source, runner)
     runner = runner.beside(source)
     swap = _choose_swap(model, source, runner)
+    if model.target.error is None:
+        return _falls_in_score(model, source, swap.donors, runner)
     calls = source.calls(_changes, runner.share(model), runner.share(swap))
     calls = [(*call, checksum) for call, checksum in zip(calls, checksums, strict=True)]
     changes = runner.total(calls, "Permuting")
@@ -43,6 +50,29 @@ def permutation_importance(model: Averaged, source: Source, runner: Runner) -> t
         return (np.full(len(model.schema.names), np.nan),) * 2
     rises = changes[:, :-1] / swap.scale / changes[:, -1:]
     return rises.mean(axis=0), rises.std(axis=0)
+
+
+def _falls_in_score(
+    model: Averaged, source: Source, donors: Array, runner: Runner
+) -> tuple[Array, Array]:
+    """Where no row has an error of its own: in the whole forest's score, over some repeats."""
+    shared = runner.share(model), runner.share(donors)
+    falls = []
+    for columns in in_passes(model):
+        sums = runner.total(source.calls(_scores_when_replaced, *shared, columns), "Permuting")
+        scores = np.array([one.figures()["score"] for one in sums.items], float)
+        falls.append((scores[0] - scores[1:]).reshape(-1, _REPEATS))
+    return np.vstack(falls).mean(axis=1), np.vstack(falls).std(axis=1)
+
+
+def _scores_when_replaced(part: Part, model: Averaged, donors: Array, columns: range) -> Each:
+    blocks = (encode_part(chunk, model.schema, model.target) for chunk in part.chunks())
+    return total(measured(donors, _REPEATS, columns, _out_of_bag, model, one) for one in blocks)
+
+
+def _out_of_bag(model: Averaged, block: Block) -> Scores:
+    scorer = model.scorer()
+    return scorer.conclude(block, scorer.vote_all(block, model.trees)).scores
 
 
 def _choose_swap(model: Averaged, source: Source, runner: Runner) -> Swap:
@@ -65,8 +95,8 @@ def _sample(part: Part, model: Averaged, key: int, share: float) -> _Sample:
     counts = block.all_weights() > 0
     is_donor = counts & (row_uniforms(key, block.first_row, len(block)) < share)
     targets = block.targets[counts]
-    extremes = np.array([targets.min(), targets.max()] if len(targets) else [])
-    return _Sample([block.codes[is_donor]], extremes)
+    extremes = np.array([targets.min(axis=0), targets.max(axis=0)]) if len(targets) else targets
+    return _Sample([np.asarray(block.codes[is_donor])], extremes)
 
 
 def _changes(part: Part, model: Averaged, swap: Swap, checksum: int) -> Array:

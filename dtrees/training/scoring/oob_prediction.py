@@ -22,7 +22,7 @@ from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels
-from dtrees.table.source import Source, has_value, source_changed
+from dtrees.table.source import Position, Source, has_value, source_changed
 from dtrees.training.reading import align
 from dtrees.training.scoring.by_row import as_collection
 from dtrees.tree import BAG_VERSION
@@ -58,7 +58,7 @@ def predict_out_of_bag(model: Model, source: Source, output: Output, runner: Run
     return as_collection(pieces, meta, whole, output)
 
 
-def _beside_dropped(values: Array, partition: Any, position: int | None) -> Array:
+def _beside_dropped(values: Array, partition: Any, position: Position) -> Array:
     is_whole = len(values) == partition.shape[0]
     return values if is_whole else with_gaps(values, has_value(partition, position))
 

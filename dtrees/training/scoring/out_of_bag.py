@@ -22,7 +22,7 @@ def score_out_of_bag(
     """`bundles` are all the trees. For a table in memory, the outputs go to `by_row`."""
     runner, n_outputs = table.runner, table.target.n_outputs
     threads = 1 if runner is not runner.local else -(-runner.n_threads // len(table.blocks))
-    step = run_rows(max(table.lengths), max(len(table.schema.names), n_outputs), threads)
+    step = run_rows(max(table.lengths), max(table.width, n_outputs), threads)
     if runner is runner.local:
         table = table.split(step)
     if runner is runner.local and not are_stored:  # so that only a few rows' votes are held

@@ -17,6 +17,8 @@ from dtrees.training.reading import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
 from dtrees.tree import Block
 
+_MOST_CELLS, _FEWEST_ROWS = 2**25, 100
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -38,7 +40,9 @@ class Sample:
 def sample_rows(
     model: Model, source: Source, columns: list[int], n_rows: int, runner: Runner
 ) -> Sample:
-    """About `n_rows` of them, or all."""
+    """About `n_rows` of them, or all. They are dense, so a sparse model gets fewer."""
+    if model.schema.is_sparse:
+        n_rows = min(n_rows, max(_FEWEST_ROWS, _MOST_CELLS // len(model.schema.names)))
     return _sampled(_features, source, n_rows, runner, model.without_bulk(), columns)
 
 
@@ -83,9 +87,12 @@ def _choose(part: Part, share: float) -> Array:
 
 def _features(part: Part, share: float, model: Model, columns: list[int]) -> Sample:
     rows = _rows_of(part, chosen := _choose(part, share))
-    values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
-    codes = model.schema.encode_new_rows(rows)
-    return Sample(codes, values, _weights(part)[chosen], model.inputs(rows), read_offsets(rows))
+    if rows.stays_sparse:
+        values = pd.DataFrame(rows.stored()[:, columns].toarray(), columns=columns)
+    else:
+        values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
+    codes, inputs = map(np.asarray, (model.schema.encode_new_rows(rows), model.inputs(rows)))
+    return Sample(codes, values, _weights(part)[chosen], inputs, read_offsets(rows))
 
 
 def _pieces(part: Part, share: float) -> list[Any]:

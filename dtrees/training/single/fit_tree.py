@@ -96,7 +96,7 @@ def _grow_whole(
 def _balance(builder: Builder, table: EncodedTable) -> Array:
     """By output, the factors that the builder puts on a bag's weights once it is drawn."""
     is_balanced = builder.balances_each_bag
-    return class_weights("balanced", table) if is_balanced else np.ones(table.target.n_outputs)
+    return class_weights("balanced", table) if is_balanced else np.ones(1)
 
 
 def _links(tree: Trees) -> Links:
@@ -110,7 +110,7 @@ def _error_changes(block: Block, path: _Path, sampling: Sampling, target: Target
     rows = draw_bag(block, sampling._replace(n_folds=0), key)
     rows = rows[~np.isin(rows["row"], draw_bag(block, sampling, key)["row"])]
     nodes = find_leaves(tree, block.codes[rows["row"]])[:, 0]
-    changes, targets, weights = ExactSums.zeros(n_sums), rows["target"], rows["weight"]
+    changes, targets, weights = ExactSums.zeros(n_sums), block.targets[rows["row"]], rows["weight"]
     if (balance != 1).any():
         weights = weights * balance[targets.astype(np.intp)]
     before = np.zeros(len(nodes))

@@ -18,9 +18,9 @@ from dtrees.tree.rules import FINE_STEPS
 def with_leaf_errors(fit: Fit, table: EncodedTable) -> Fit:
     """A leaf of classes needs none, as its shares tell its impurity."""
     model = fit.model
-    if model.target.n_pure or not isinstance(model, Averaged):
+    if model.target.task != "regression" or not isinstance(model, Averaged):
         return fit
-    sampling, zero = model.origin.sampling, model.target.zero
+    sampling, zero = model.origin.sampling, np.array([part.zero for part in model.target.parts])
     # In units of the reach, the squares about the leaves' means are below the distances from zero.
     plain, weighted, _ = table.totals.deviations.floats()
     reach = float(table.total(_farthest, zero)) or 1.0
@@ -36,17 +36,19 @@ class _Highest(float):
         return _Highest(max(self, other))
 
 
-def _farthest(block: Block, centre: float) -> _Highest:
+def _farthest(block: Block, centre: Array) -> _Highest:
     return _Highest(np.abs(block.targets[block.all_weights() > 0] - centre).max(initial=0))
 
 
 def _sum_by_leaf(block: Block, model: Averaged, reach: float, scale: float) -> Array:
     samples, nodes = draw_bag(block, model.origin.sampling, 0), model.trees.nodes
     leaves = model.leaves(block.codes)[samples["row"], 0]
-    errors = (samples["target"] - model.trees.values[nodes[leaves], 0]) / reach
+    means = model.trees.values[nodes[leaves]]
+    errors = (block.targets[samples["row"]].reshape(means.shape) - means) / reach
+    squares = sum(errors.T * errors.T) / means.shape[1]
     places = (np.cumsum(left_child(nodes) == 0) - 1)[leaves]
     sums = np.zeros((3, len(model.trees.leaf_weights)), np.int64)
-    fractions, whole = np.modf(errors * errors * samples["weight"] * scale)
+    fractions, whole = np.modf(squares * samples["weight"] * scale)
     for totals, terms in zip(sums, (whole, fractions * FINE_STEPS, samples["weight"]), strict=True):
         np.add.at(totals, places, terms.astype(np.int64))
     return sums

@@ -1,14 +1,16 @@
 """What a block contributes to the top of a tree that is grown over many blocks."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, kernel
+from dtrees.kernels import Array, at, generic, helper, kernel, variant
 from dtrees.kernels.vectors import VECTOR_BYTES, load, load_padded, store
 from dtrees.tree.levels import add_sample
 from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.several import Several
+from dtrees.tree.sparse import SparseCodes, Stored
 
 
 class Query(NamedTuple):
@@ -31,7 +33,7 @@ class Histograms(NamedTuple):
     """The answer to a query."""
 
     cells: Array  # [cell, statistic]: the sums, then the rows. The first are the nodes' totals.
-    extremes: Array  # [node]: the highest target, and minus the lowest
+    extremes: Array  # [node, 2, target]: the highest, and minus the lowest
     bits: Array  # [node, 2, column]: those that are set in any code, and those that are clear
 
     def __add__(self, other: "Histograms") -> "Histograms":  # type: ignore[override]
@@ -40,44 +42,116 @@ class Histograms(NamedTuple):
 
     def shared_target(self, slot: int) -> float:
         """That of a node whose rows all agree, else NaN."""
-        highest, lowest = self.extremes[slot] * (1, -1)
-        return float(lowest) if lowest == highest else math.nan
+        highest, negated_lowest = self.extremes[slot]
+        return float(-negated_lowest[0]) if (highest == -negated_lowest).all() else math.nan
 
     def __sizeof__(self) -> int:
         return self.cells.nbytes + self.bits.nbytes
 
 
-def blank_histograms(codes: Array, query: Query, rules: Rules) -> Histograms:
+def blank_histograms(codes: Any, query: Query, rules: Rules) -> Histograms:
     n_nodes = len(query.first_columns) - 1
     return Histograms(
         np.zeros((query.first_cells[-1], rules.n_sums + 1), np.int64),
-        np.full((n_nodes, 2), -np.inf),
+        np.full(
+            (n_nodes, 2, 1 if rules.several is None else len(rules.several.first_sums)), -np.inf
+        ),
         np.zeros((n_nodes, 2, codes.shape[1] + VECTOR_BYTES), codes.dtype),
     )
 
 
-@kernel
 def add_samples(
-    codes: Array, samples: Array, slots: Array, query: Query, rules: Rules, histograms: Histograms
+    codes: Any, samples: Array, slots: Array, query: Query, rules: Rules, histograms: Histograms
 ) -> None:
     """`slots` has each sample's node in the query, counted from 1, or 0 for none."""
+    if not isinstance(codes, SparseCodes):
+        return _add_samples(codes, samples, slots, query, rules, histograms)
+    order = np.argsort(slots, kind="stable")
+    ends = np.bincount(slots, minlength=len(query.first_columns)).cumsum()
+    by_column = np.zeros((2, codes.shape[1]), np.int64)
+    return _add_stored(codes.by_row, samples[order], ends, query, rules, histograms, by_column)
+
+
+@kernel
+def _add_samples(
+    codes: Array, samples: Array, slots: Array, query: Query, rules: Rules, histograms: Histograms
+) -> None:
     cells, extremes, bits = histograms
-    width, last = codes.shape[1], at(cells.shape[1] - 1)
+    width = codes.shape[1]
     for position in range(len(samples)):
         if not slots[position]:
             continue
         node, sample = at(slots[position] - 1), samples[position]
-        row, target, weight = sample.row, sample.target, sample.weight
-        add_sample(cells, node, target, weight, rules)
-        cells[node, last] += 1
-        extremes[node, 0] = max(extremes[node, 0], target)
-        extremes[node, 1] = max(extremes[node, 1], -target)
-        ones, zeros = bits[node, 0], bits[node, 1]
+        _add_to_cell(cells, node, sample, rules)
+        _widen(extremes[node], sample.target, rules)
+        ones, zeros, row = bits[node, 0], bits[node, 1], sample.row
         for column in range(0, width, VECTOR_BYTES // codes.itemsize):
             own = load_padded(codes, row * width + column)
             store(ones, column, load(ones, column) | own)
             store(zeros, column, load(zeros, column) | (own ^ -1))
         for asked in range(query.first_columns[node], query.first_columns[at(slots[position])]):
             cell = at(query.first_cells[at(asked)] + codes[row, at(query.columns[at(asked)])])
-            add_sample(cells, cell, target, weight, rules)
-            cells[cell, last] += 1
+            _add_to_cell(cells, cell, sample, rules)
+
+
+@kernel
+def _add_stored(
+    codes: Stored,
+    samples: Array,
+    ends: Array,
+    query: Query,
+    rules: Rules,
+    histograms: Histograms,
+    by_column: Array,
+) -> None:
+    """The samples are sorted by node, and `ends` start with that of those in none."""
+    (cells, extremes, bits), counts, first_cells = histograms, by_column[0], by_column[1]
+    for node in range(len(bits)):
+        own = samples[ends[node] : ends[node + 1]]
+        first, stop = query.first_columns[node], query.first_columns[node + 1]
+        for asked in range(first, stop):
+            first_cells[query.columns[asked]] = query.first_cells[asked]
+        for sample in own:
+            _add_to_cell(cells, at(node), sample, rules)
+            _widen(extremes[node], sample.target, rules)
+            for entry in range(codes.starts[sample.row], codes.starts[sample.row + 1]):
+                column, code = codes.indices[at(entry)], codes.codes[at(entry)]
+                counts[column] += 1
+                bits[node, 0, column] |= code
+                bits[node, 1, column] |= ~code
+                if first_cells[column]:
+                    _add_to_cell(cells, at(first_cells[column] + code), sample, rules)
+        for column, zero in enumerate(codes.zeros):
+            if counts[column] < len(own):
+                bits[node, 0, column] |= zero
+                bits[node, 1, column] |= ~zero
+            counts[column] = first_cells[column] = 0
+        for asked in range(first, stop):
+            by_code = cells[query.first_cells[asked] : query.first_cells[asked + 1]]
+            _make_up_total(by_code, codes.zeros[query.columns[asked]], cells[node])
+
+
+@helper
+def _make_up_total(by_code: Array, zero: int, totals: Array) -> None:
+    for statistic, rest in enumerate(totals):
+        for code in range(len(by_code)):
+            rest -= by_code[code, statistic]
+        by_code[zero, statistic] += rest
+
+
+@helper
+def _add_to_cell(cells: Array, cell: int, sample: Any, rules: Rules) -> None:
+    add_sample(cells, cell, sample.target, sample.weight, rules)
+    cells[cell, at(cells.shape[1] - 1)] += 1
+
+
+@generic
+def _widen(extremes: Array, target: float, rules: Rules) -> None:
+    extremes[0, 0], extremes[1, 0] = max(extremes[0, 0], target), max(extremes[1, 0], -target)
+
+
+@variant(_widen, Several)
+def _widen_several(extremes: Array, row: float, rules: Rules) -> None:
+    for place, target in enumerate(rules.several.targets[at(int(row))]):
+        extremes[0, place] = max(extremes[0, place], target)
+        extremes[1, place] = max(extremes[1, place], -target)

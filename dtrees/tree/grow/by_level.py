@@ -82,6 +82,7 @@ class LevelGrower(Generic[Rule]):
         self.rule, self.rules, self.n_splits = rule, rules, 0
         self.table = NodeTable.allocate(_FIRST_ROOM, rules.set_words, len(root_sums))
         self.table.keys[0], self.table.sums[0], self.table.bounds[0] = key, root_sums, UNBOUNDED
+        self._plain_rules = rules._replace(several=None)  # which spares a kernel
         self._frontier: list[tuple[float, int, Array, Any]] = []
         rule.open(self, np.zeros(1, np.int64), None)
         self.question = rule.question(self)
@@ -97,7 +98,7 @@ class LevelGrower(Generic[Rule]):
             *_, parents, kept = heapq.heappop(self._frontier)
             children = np.arange(self.n_nodes, self.n_nodes + 2 * len(parents))
             self.table = self.table.with_room(self.n_nodes + len(children))
-            self.n_splits = _split(self.table, self.n_splits, parents, self.rules)
+            self.n_splits = _split(self.table, self.n_splits, parents, self._plain_rules)
             if self.n_splits + 1 < self.rules.max_leaves and self.rule.open(self, children, kept):
                 break
         self.question = self.rule.question(self)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, int64, kernel, mix, view
+from dtrees.kernels import Array, at, generic, helper, int64, kernel, mix, variant, view
 from dtrees.kernels.numba_internals import is_compiled
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES
 from dtrees.tree.draft import Draft, too_many_nodes
@@ -13,14 +13,17 @@ from dtrees.tree.grow.partition import partition
 from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
 from dtrees.tree.prune import may_be_kept
 from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Bounds, Layout, Rules
+from dtrees.tree.sparse import SparseCodes
+from dtrees.tree.split import several  # noqa: F401 - for its variants
 from dtrees.tree.split.candidates import Candidates, choose_candidates
-from dtrees.tree.split.criteria import compares_means, count_pure, gain_of
+from dtrees.tree.split.criteria import compares_means, count_pure, count_values, gain_of
 from dtrees.tree.split.histogram import Histogram, copy_codes, fill
 from dtrees.tree.split.monotonic import bounds_of_side, value_of
 from dtrees.tree.split.node_sums import Summary, Sums, may_split, sum_children, sum_rows, summarise
 from dtrees.tree.split.rearrange import BinSorter, Searched, keep_set, search
 from dtrees.tree.split.rows import Rows, gather_rows, rows_in_cache, rows_in_table
 from dtrees.tree.split.scan import NO_SCORE, Split, split_two_rows
+from dtrees.tree.split.sparse_rows import SparseRows, SparseTable, sparse_rows
 
 # Once a node's codes take no more than this, they are copied side by side to stay in cache.
 _CACHE_BYTES = 2**18
@@ -49,7 +52,7 @@ class _Workspace(NamedTuple):
 
 
 def grow(
-    codes: Array,
+    codes: Any,
     samples: Array,
     layout: Layout,
     rules: Rules,
@@ -64,10 +67,12 @@ def grow(
     # Few leaves hold several classes, so room for every one is only made if it proves needed.
     n_pure = count_pure(rules)
     n_values = min(n_leaves, _FIRST_TRY_SUMS // n_pure if n_pure else n_leaves)
-    n_cached = _CACHE_BYTES // codes.itemsize if width <= _WIDEST_ROW_TO_COPY else 0
+    n_cached = _CACHE_BYTES // codes.dtype.itemsize if width <= _WIDEST_ROW_TO_COPY else 0
     n_top_gains = rules.max_leaves - 1 if rules.max_leaves < n_leaves else 0
+    is_sparse = isinstance(codes, SparseCodes)
+    table = SparseTable.of(codes, rules.max_features) if is_sparse else codes.reshape(-1)
     while True:
-        draft = Draft.allocate(n_nodes, n_values, n_pure, rules.set_words)
+        draft = Draft.allocate(n_nodes, n_values, count_values(rules), rules.set_words)
         workspace = _Workspace(
             samples=samples if n_values == n_leaves else samples.copy(),
             sides=np.empty(n_rows // 64 + 1, np.int64),
@@ -79,7 +84,7 @@ def grow(
             candidates=Candidates.allocate(width, codes.dtype),
         )
         workspace.stack[0] = (0, 0, n_rows, depth, key, 0, 0, math.inf, *bounds)
-        used = _grow(codes.reshape(-1), layout, rules, workspace, BinSorter.allocate(rules), draft)
+        used = _grow(table, layout, rules, workspace, BinSorter.allocate(rules), draft)
         if used[0] == _FULL:
             raise too_many_nodes()
         if used[1] != _FULL:
@@ -93,7 +98,7 @@ def grower_is_compiled() -> bool:
 
 @kernel
 def _grow(
-    table: Array,
+    table: Any,
     layout: Layout,
     rules: Rules,
     workspace: _Workspace,
@@ -101,7 +106,7 @@ def _grow(
     draft: Draft,
 ) -> tuple[int, int]:
     """Returns how many nodes and rows of values it wrote, or _FULL for the one that ran out."""
-    stack, histogram, width = workspace.stack, workspace.histogram, len(layout.n_codes)
+    stack, histogram = workspace.stack, workspace.histogram
     n_pending, n_nodes, n_values = int64(1), int64(1), int64(0)
     cached_from = int64(UNLIMITED)
     stack[0].weight, stack[0].target_sum = sum_rows(workspace.samples, rules)
@@ -114,11 +119,7 @@ def _grow(
         draft.weights[node] = summary.weight
         histogram.bounds[0], histogram.bounds[1] = pending.low, pending.high
 
-        rows = rows_in_table(samples, table, width)
-        cached_from = _cache_if_small(rows, n_pending, cached_from, workspace.cached_codes)
-        if cached_from != UNLIMITED:
-            rows = rows_in_cache(samples, workspace.cached_codes, width)
-
+        rows, cached_from = _rows_of(samples, table, n_pending, cached_from, workspace)
         split, gain, n_candidates = int64(0), NO_SCORE, int64(0)
         if may_split(summary, pending.depth, rules):
             split, gain, n_candidates = _find_split(
@@ -147,15 +148,25 @@ def _grow(
     return n_nodes, n_values
 
 
-@helper
-def _cache_if_small(rows: Rows, height: int, cached_from: int, cache: Array) -> int:
-    """Returns the height of the stack from which nodes have their codes cached, or UNLIMITED."""
-    if height >= cached_from:
-        return cached_from
-    if len(rows.samples) * rows.width + VECTOR_BYTES > len(cache):
-        return UNLIMITED
-    gather_rows(rows, cache)
-    return height
+@generic
+def _rows_of(
+    samples: Array, table: Any, height: int, cached_from: int, workspace: _Workspace
+) -> tuple[Any, int]:
+    """Also the height of the stack from which nodes have their codes cached, or UNLIMITED."""
+    cache, width = workspace.cached_codes, len(workspace.candidates.deck)
+    if height < cached_from:
+        rows = rows_in_table(samples, table, width)
+        if len(samples) * width + VECTOR_BYTES > len(cache):
+            return rows, int64(UNLIMITED)
+        gather_rows(rows, cache)
+    return rows_in_cache(samples, cache, width), min(height, cached_from)
+
+
+@variant(_rows_of, SparseTable)
+def _stored_rows_of(
+    samples: Array, table: SparseTable, height: int, cached_from: int, workspace: _Workspace
+) -> tuple[Any, int]:
+    return sparse_rows(samples, table), cached_from
 
 
 @helper
@@ -186,7 +197,7 @@ def _find_split(
     return best.node, gain, n_candidates
 
 
-@helper
+@generic
 def _bring_codes(column: int, n_candidates: int, rows: Rows, workspace: _Workspace) -> int:
     """The column's lane of `row_codes`, which holds the last candidates. Another's are copied."""
     columns, first = workspace.candidates.columns, (n_candidates - 1) // LANES * LANES
@@ -197,6 +208,13 @@ def _bring_codes(column: int, n_candidates: int, rows: Rows, workspace: _Workspa
         columns[0] = column
         copy_codes(workspace.histogram, rows, view(columns, 0, 1))
     return max(lane, 0)
+
+
+@variant(_bring_codes, SparseRows)
+def _bring_stored_codes(column: int, n_candidates: int, rows: Any, workspace: _Workspace) -> int:
+    workspace.candidates.columns[0] = column
+    copy_codes(workspace.histogram, rows, view(workspace.candidates.columns, 0, 1))
+    return int64(0)
 
 
 @helper
@@ -238,7 +256,8 @@ def _write_leaf(
         return _FULL
     draft.nodes[node] = n_pure + n_values
     draft.shared_targets[at(n_values)] = summary.shared_target
-    draft.sums[at(n_values), 0] = workspace.histogram.totals[1]
+    for output in range(0 if n_pure else draft.sums.shape[1]):
+        draft.sums[at(n_values), output] = workspace.histogram.totals[output + 1]
     for label in range(n_pure):
         draft.sums[at(n_values), label] = workspace.class_weights[label]
     return n_values + 1

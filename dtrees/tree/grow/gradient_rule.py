@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.kernels import Array, at, int64, kernel
+from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.vectors import lane_of, spread
 from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
 from dtrees.tree.grow.interactions import mark_allowed
@@ -32,10 +32,10 @@ class GradientRule:
 
     def __init__(self, layout: Layout, rules: Rules, code_type: np.dtype, groups: Array) -> None:
         """`groups` are those of the columns that may interact: see `mark_allowed`."""
-        self._scratch, self._groups = Scratch.allocate(layout, rules, code_type), groups
+        self._scratch = Scratch.allocate(layout, rules, code_type)
         # Columns of a like number of codes share a scan.
         by_size = np.argsort(-layout.n_codes, kind="stable").astype(np.uint32)
-        self._columns = by_size[layout.n_codes[by_size] > 2]
+        self._usable = by_size[layout.n_codes[by_size] > 2], groups
         self._open: tuple[Array, Array] | None = None  # the nodes, and their parents' histograms
         self._cells_by_depth: dict[int, Array] = {}
 
@@ -48,19 +48,27 @@ class GradientRule:
     def question(self, grower: LevelGrower[Any]) -> tuple[Growth, Array] | None:
         return self._open and (growth_of(grower), self._open[0][: (len(self._open[0]) + 1) // 2])
 
-    def search(self, grower: LevelGrower[Any], answer: Array) -> Found:
+    def search(self, grower: LevelGrower[Any], answer: Any) -> Found:
         assert self._open is not None
-        (nodes, parents), self._open, table, cells = self._open, None, grower.table, answer
+        (nodes, kept), self._open = self._open, None
+        return self._find(grower, nodes, kept, answer)
+
+    def _find(self, grower: LevelGrower[Any], nodes: Array, kept: Any, answer: Any) -> Found:
+        """`kept` has the histograms of the parents' batch."""
+        table, cells = grower.table, answer
         if grower.n_splits:
             cells = self._room_for(len(nodes), table.depths[nodes[0]], answer, grower.rules)
             slots = table.slots[table.splits[grower.n_splits - len(answer) : grower.n_splits]]
-            _add_siblings(_flat(answer), _flat(parents), slots, _flat(cells))
+            _add_siblings(_flat(answer), _flat(kept), slots, _flat(cells))
         else:
             table.sums[0] = answer[0, : self._scratch.first_cells[1]].sum(axis=0)
-        columns = self._columns, self._groups
-        n_worthy = _search(table, nodes, cells, columns, grower.rules, self._scratch)
-        _, n_cells, n_statistics = cells.shape
-        return Found(nodes[:n_worthy], max(1, _BATCH_CELLS // n_cells // (n_statistics - 1)), cells)
+        n_worthy = _search(table, nodes, cells, self._usable, grower.rules, self._scratch)
+        return Found(nodes[:n_worthy], self._batch_size(table), cells)
+
+    def _batch_size(self, table: NodeTable) -> int:
+        return max(
+            1, _BATCH_CELLS // int(self._scratch.first_cells[-1]) // (table.sums.shape[1] - 1)
+        )
 
     def _room_for(self, n_nodes: int, depth: int, like: Array, rules: Rules) -> Array:
         """Fresh memory is slow. Deepest first, only one batch of each depth is in use at a time."""
@@ -97,6 +105,18 @@ def _search(
     table: NodeTable,
     nodes: Array,
     cells: Array,
+    usable: tuple[Array, Array],
+    rules: Rules,
+    scratch: Scratch,
+) -> int:
+    return search_nodes(table, nodes, cells, usable, rules, scratch)
+
+
+@helper
+def search_nodes(
+    table: NodeTable,
+    nodes: Array,
+    cells: Any,
     usable: tuple[Array, Array],
     rules: Rules,
     scratch: Scratch,

@@ -3,14 +3,15 @@
 `slots` has each sample's node, counted from 1, or 0 to leave it out.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, at, kernel
 from dtrees.tree.bag import SAMPLE
-from dtrees.tree.rules import Layout
+from dtrees.tree.rules import Block, Layout
+from dtrees.tree.sparse import joined
 
 
 class Sorted(NamedTuple):
@@ -34,6 +35,26 @@ class Sorted(NamedTuple):
         """Once all are placed."""
         spans = map(slice, [0, *self.next_places], self.next_places)
         return [(self.codes[span], self.samples[span]) for span in spans]
+
+
+def taken_by_node(
+    bags: Iterable[tuple[Block, Array]],
+    slots: list[Array],
+    n_nodes: int,
+    layout: Layout,
+    ranks: Array,
+) -> list[tuple[Any, ...]]:
+    """Each node's codes, samples and targets. Slower than `place_rows`, but for any rows."""
+    taken, nodes = [], np.concatenate([own[own > 0] for own in slots]) - 1
+    for (block, samples), own in zip(bags, slots, strict=True):
+        samples = samples[own > 0]
+        codes, targets = block.codes[samples["row"]], block.targets[samples["row"]]
+        for column in layout.category_columns:
+            codes[:, column] = ranks[layout.level_starts[column] + codes[:, column]]
+        taken.append((codes, samples, targets))
+    arrays = [joined(pieces) for pieces in zip(*taken, strict=True)]
+    order, ends = np.argsort(nodes, kind="stable"), np.bincount(nodes, minlength=n_nodes).cumsum()
+    return [tuple(array[rows] for array in arrays) for rows in np.split(order, ends[:-1])]
 
 
 @kernel

@@ -1,15 +1,16 @@
 """The best cut or set of levels in summed histograms, by the depth-first grower's own scan."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, int64
+from dtrees.kernels import Array, at, generic, helper, int64
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.grow.by_level import NodeTable
 from dtrees.tree.levels import rank_of
 from dtrees.tree.nodes import column_of, has_set, sends_right
 from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.split import several  # noqa: F401 - for its variants
 from dtrees.tree.split.candidates import Candidates
 from dtrees.tree.split.histogram import Histogram, Shape, shape_by_code
 from dtrees.tree.split.node_sums import Summary
@@ -40,7 +41,7 @@ class Summed(NamedTuple):
     """One node's histograms."""
 
     node: int
-    cells: Array  # [cell, statistic]: the sums, and then the rows if they are counted
+    cells: Any  # [cell, statistic]: the sums, and then the rows if they are counted
     columns: Array  # those to search
     summary: Summary
 
@@ -53,29 +54,43 @@ def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Scratch)
     best = Split(NO_SCORE, int64(0))
     searched = Searched(table.keys[node], summary.n_rows, summary.weight)
     histogram.bounds[0], histogram.bounds[1] = table.bounds[node, 0], table.bounds[node, 1]
+    (all_columns,) = worth_a_search(cells, all_columns, rules)
     for first in range(0, len(all_columns), LANES):
         columns = all_columns[first : first + LANES]
-        shape = _lay_out(cells, columns, summary.n_sums, rules, scratch)
+        shape = lay_out(cells, columns, summary, rules, scratch)
         best = search(best, histogram, shape, columns, searched, layout, rules, sorter)
     if best.score > NO_SCORE:
-        table.best[node], column = best.node, column_of(best.node)
+        table.best[node] = best.node
         if has_set(best.node):
             keep_set(table.best_sets[node], sorter)
-        words, own = table.best_sets[node], cells[scratch.first_cells[column] :]
-        for statistic in range(cells.shape[1]):
-            total = 0
-            for code in range(layout.n_codes[column]):
-                rank = rank_of(code, column, scratch.ranks, layout)
-                total += own[at(code), statistic] * sends_right(best.node, words, rank)
-            table.right_sums[node, statistic] = total
+        sum_right_side(table, node, cells, scratch)
     return best.score
 
 
-@helper
-def _lay_out(cells: Array, columns: Array, n_sums: int, rules: Rules, scratch: Scratch) -> Shape:
+@generic
+def worth_a_search(cells: Any, columns: Array, rules: Rules) -> tuple[Array]:
+    """In a tuple, as a helper can return no array but one that it was given."""
+    return (columns,)
+
+
+@generic
+def sum_right_side(table: NodeTable, node: int, cells: Any, scratch: Scratch) -> None:
+    """Of the node's best split."""
+    split, words, column = table.best[node], table.best_sets[node], column_of(table.best[node])
+    own = cells[scratch.first_cells[column] :]
+    for statistic in range(cells.shape[1]):
+        total = 0
+        for code in range(scratch.layout.n_codes[column]):
+            rank = rank_of(code, column, scratch.ranks, scratch.layout)
+            total += own[at(code), statistic] * sends_right(split, words, rank)
+        table.right_sums[node, statistic] = total
+
+
+@generic
+def lay_out(cells: Any, columns: Array, summary: Summary, rules: Rules, scratch: Scratch) -> Shape:
     """As the scan wants it: a column to a lane, and each level at its rank."""
     layout, histogram, n_bins = scratch.layout, scratch.histogram, int64(0)
-    stride = shape_by_code(n_bins, n_sums, rules).stride
+    stride = shape_by_code(n_bins, summary.n_sums, rules).stride
     for lane, column in enumerate(columns):
         n_codes, start = layout.n_codes[column], layout.level_starts[column]
         n_bins, own = max(n_bins, n_codes), cells[scratch.first_cells[column] :]
@@ -92,4 +107,4 @@ def _lay_out(cells: Array, columns: Array, n_sums: int, rules: Rules, scratch: S
                 histogram.cells[at(bin_ * stride + offset + lane)] += own[at(code), statistic]
         if start and rules.level_noise:
             shrink_levels(histogram.cells, lane, stride, n_codes, rules.level_noise)
-    return shape_by_code(n_bins, n_sums, rules)
+    return shape_by_code(n_bins, summary.n_sums, rules)

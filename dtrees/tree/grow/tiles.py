@@ -4,7 +4,7 @@ Rows are sorted within tiles, so that a tile stays in cache while all its nodes 
 rows lie side by side in each tile, and a split leaves its children's in the same place.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.intrinsics import add_pair, prefetch
 from dtrees.tree.nodes import column_of, left_child, sends_right
 from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.sparse import code_at, for_kernels, start_of_row
 
 HESSIAN, RESIDUAL, ROWS = range(3)  # a row's pair, and the statistics of a histogram
 TILE_ROWS = 2**14
@@ -32,7 +33,7 @@ class Growth(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    codes: Array
+    codes: Any
     pairs: Array
     first_cells: Array
     rows: Array  # [tile, place]
@@ -50,17 +51,18 @@ class _Rows(NamedTuple):
 
 
 class Partition:
-    def __init__(self, codes: Array, layout: Layout) -> None:
+    def __init__(self, codes: Any, layout: Layout) -> None:
         self.pairs, n_tiles = np.empty((len(codes), 2), np.int64), -(-len(codes) // TILE_ROWS)
         rows = np.zeros((n_tiles, TILE_ROWS + 2 * _PREFETCH_ROWS), np.uint16)
         places = rows, np.zeros((1, n_tiles, 2), np.uint16), np.empty_like(rows[0])
-        self._tiles, self._n_splits = Tiles(codes, self.pairs, layout.first_cells(), *places), 0
+        self._tiles = Tiles(for_kernels(codes), self.pairs, layout.first_cells(), *places)
+        self._n_splits = 0
 
     def start(self, chosen: Array) -> None:
         _start(chosen, self._tiles)
         self._n_splits = 0
 
-    def histograms(self, growth: Growth, nodes: Array, n_statistics: int) -> Array:
+    def histograms(self, growth: Growth, nodes: Array, n_statistics: int) -> Any:
         """[node, cell, statistic]: the sums of the pairs by code. A third counts the rows."""
         cells = np.zeros((len(nodes), self._tiles.first_cells[-1], n_statistics), np.int64)
         _fill(self._due(growth), self._tiles, nodes, cells)
@@ -101,15 +103,15 @@ def _start(chosen: Array, tiles: Tiles) -> None:
 
 
 @helper
-def _follow(growth: Growth, tiles: Tiles, tile: int) -> None:
-    codes, spans, spare = tiles.codes[tile * TILE_ROWS :], tiles.spans, tiles.spare
+def follow(growth: Growth, tiles: Tiles, tile: int) -> None:
+    codes, spans, spare = tiles.codes, tiles.spans, tiles.spare
     for node in growth.splits:
         split, words = growth.nodes[node], growth.sets[node]
         rows = tiles.rows[tile, span_of(tiles, tile, node)]
         column, n_right = column_of(split), 0
         for place in range(len(rows)):
             row = rows[place]
-            code = int64(codes[row, at(column)])
+            code = code_at(codes, start_of_row(codes, tile * TILE_ROWS + row), column)
             rows[at(place - n_right)] = spare[at(n_right)] = row
             n_right += sends_right(split, words, code)
         n_left = len(rows) - n_right
@@ -124,7 +126,7 @@ def _follow(growth: Growth, tiles: Tiles, tile: int) -> None:
 def _fill(growth: Growth, tiles: Tiles, nodes: Array, cells: Array) -> None:
     for tile in range(len(tiles.rows)):
         codes, pairs = tiles.codes[tile * TILE_ROWS :], tiles.pairs[tile * TILE_ROWS :]
-        _follow(growth, tiles, tile)
+        follow(growth, tiles, tile)
         for slot, node in enumerate(nodes):
             span = span_of(tiles, tile, node)
             rows = _Rows(tiles.rows[tile], span.stop, codes, pairs)
@@ -162,7 +164,7 @@ def _take(rows: _Rows, place: int) -> tuple[int, int, int]:
 @kernel
 def _add_leaves(growth: Growth, tiles: Tiles, values: Array, raw: Array) -> None:
     for tile in range(len(tiles.rows)):
-        _follow(growth, tiles, tile)
+        follow(growth, tiles, tile)
         tile_raw = raw[tile * TILE_ROWS :]
         for index, node in enumerate(growth.nodes):
             if not left_child(node):

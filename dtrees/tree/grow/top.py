@@ -18,7 +18,7 @@ from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import prune
 from dtrees.tree.rules import UNLIMITED, Bounds, Layout, TreePlan
-from dtrees.tree.split.criteria import count_pure
+from dtrees.tree.split.criteria import count_pure, count_values
 from dtrees.tree.trees import Trees
 
 QUESTION_BYTES = 2**24  # of the histograms that one block returns
@@ -89,12 +89,15 @@ class TopRule(SplitRule):
     def close(self, grower: LevelGrower[Any], node: int, shared_target: float) -> None:
         """Make it a leaf."""
         rules, sums = grower.rules, grower.table.sums[node, :-1]
-        n_pure = count_pure(rules)
+        n_pure, width = count_pure(rules), count_values(rules)
         is_pure = n_pure and not math.isnan(shared_target)
-        leaf = Draft.allocate(1, int(not is_pure), n_pure, rules.set_words, self.n_notes)
+        leaf = Draft.allocate(1, int(not is_pure), width, rules.set_words, self.n_notes)
         leaf.nodes[0] = shared_target if is_pure else n_pure
         leaf.gains[0], leaf.weights[0] = 0.0, weights_in(sums, rules)
-        leaf.sums[:], leaf.shared_targets[:] = sums if n_pure else sums[1], shared_target
+        leaf.sums[:], leaf.shared_targets[:] = (
+            sums if n_pure else sums[1 : 1 + width],
+            shared_target,
+        )
         self.subtrees[node] = leaf
 
     def router(self, grower: LevelGrower[Any], ends: list[int]) -> Predictor:
@@ -111,7 +114,7 @@ class TopRule(SplitRule):
 
     def top(self, grower: LevelGrower[Any]) -> Draft:
         table, rules = grower.table, grower.rules
-        blank = Draft.allocate(len(table.nodes), 0, count_pure(rules), 0, self.n_notes)
+        blank = Draft.allocate(len(table.nodes), 0, count_values(rules), 0, self.n_notes)
         weights = weights_in(table.sums, rules)
         top = blank._replace(nodes=table.nodes, gains=table.gains, weights=weights, sets=table.sets)
         return top.first(grower.n_nodes, 0)

@@ -9,10 +9,10 @@ import numpy as np
 
 from dtrees.kernels import Array, at, below, helper, int64, kernel, mix
 from dtrees.tree.nodes import column_of, left_child
-from dtrees.tree.predict.traverse import class_of
-from dtrees.tree.predict.votes import ScoredRows, is_left_out
+from dtrees.tree.predict.errors import ScoredRows, error_of
+from dtrees.tree.predict.votes import is_left_out
 from dtrees.tree.predict.walk import Predictor, Tree, child_for, tree_at
-from dtrees.tree.split.criteria import MISCLASSIFICATION
+from dtrees.tree.sparse import code_at, start_of_row
 
 
 class Swap(NamedTuple):
@@ -37,36 +37,42 @@ def _add_changes(
         tree, key = tree_at(predictor, number), mix(swap.key, bag[0])
         for column in range(len(last_visits)):
             last_visits[column] = -1
-        for row, codes in enumerate(rows.codes):
+        for row in range(len(rows.targets)):
             if rows.targets[row] != rows.targets[row] or not is_left_out(row, bag, rows):
                 continue
             changes[number, -1] += 1
             index, row_key = int64(0), mix(key, rows.first_row + row)
-            output = _output(tree, index, codes, int64(-1), int64(0))
+            output = _output(tree, index, rows, row, int64(-1), int64(0))
             error = int(swap.scale * _error(tree, output, predictor.n_pure, rows, row))
             while left_child(tree.nodes[index]):
                 column = column_of(tree.nodes[index])
                 if last_visits[column] != row:
                     last_visits[column] = row
                     code = int64(swap.donors[below(row_key, column, len(swap.donors)), column])
-                    output = _output(tree, index, codes, column, code)
+                    output = _output(tree, index, rows, row, column, code)
                     swapped = _error(tree, output, predictor.n_pure, rows, row)
                     changes[number, column] += int(swap.scale * swapped) - error
-                index = child_for(tree, at(index), column, codes[column])
+                index = child_for(tree, at(index), column, _code_of(rows, row, column))
 
 
 @helper
-def _output(tree: Tree, index: int, codes: Array, swapped_column: int, swapped_code: int) -> int:
+def _code_of(rows: ScoredRows, row: int, column: int) -> int:
+    return code_at(rows.codes, start_of_row(rows.codes, row), column)
+
+
+@helper
+def _output(
+    tree: Tree, index: int, rows: ScoredRows, row: int, swapped_column: int, swapped_code: int
+) -> int:
     while left_child(tree.nodes[at(index)]):
         column = column_of(tree.nodes[at(index)])
-        code = swapped_code if column == swapped_column else int64(codes[at(column)])
+        code = swapped_code if column == swapped_column else _code_of(rows, row, column)
         index = child_for(tree, at(index), column, code)
     return tree.nodes[at(index)]
 
 
 @helper
 def _error(tree: Tree, output: int, n_pure: int, rows: ScoredRows, row: int) -> float:
-    if rows.error == MISCLASSIFICATION:
-        return 1.0 * (class_of(tree, output, n_pure) != rows.targets[row])
-    error = tree.values[output, 0] - rows.targets[row]
-    return error * error
+    if output < n_pure:
+        return 1.0 * (output != rows.targets[row])
+    return error_of(rows, row, tree.values, output - n_pure, 1.0)

@@ -3,20 +3,22 @@
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.tree.predict.sweep import suits_a_sweep, sweep
 from dtrees.tree.predict.walk import TILE_ROWS, Predictor, Tree, Walk, descend, take_rows, tree_at
+from dtrees.tree.sparse import for_kernels
 
 
 def find_leaves(predictor: Predictor, codes: Array) -> Array:
     """[row, tree]: the node in which each row ends."""
     leaves = np.empty((len(codes), predictor.trees.n_trees), np.int64)
-    _find_leaves(predictor, codes, Walk.allocate(), leaves)
+    _find_leaves(predictor, for_kernels(codes), Walk.allocate(), leaves)
     return leaves
 
 
 def route(router: Predictor, codes: Array, samples: Array) -> Array:
     """For each sample, the output of the leaf that it reaches in one tree."""
     outputs = np.empty(len(samples), np.uint32)
-    _route(router, codes, samples, Walk.allocate(), outputs)
+    _route(router, for_kernels(codes), samples, Walk.allocate(), outputs)
     return outputs
 
 
@@ -25,7 +27,10 @@ def add_outputs(predictor: Predictor, codes: Array, sums: Array) -> None:
 
     Trees whose leaves hold one number take turns among the outputs.
     """
-    _add_outputs(predictor, codes, Walk.allocate(), sums)
+    if suits_a_sweep(predictor, codes):
+        sweep(predictor, codes, sums)
+    else:
+        _add_outputs(predictor, for_kernels(codes), Walk.allocate(), sums)
 
 
 @helper
@@ -64,8 +69,8 @@ def commonest(sums: Array, row: int, count: float) -> int:
 @kernel
 def _find_leaves(predictor: Predictor, codes: Array, walk: Walk, leaves: Array) -> None:
     for number in range(leaves.shape[1]):
-        for first in range(0, len(codes), TILE_ROWS):
-            n_rows = take_rows(walk, first, len(codes))
+        for first in range(0, codes.shape[0], TILE_ROWS):
+            n_rows = take_rows(walk, first, codes.shape[0])
             descend(tree_at(predictor, number), codes, walk, n_rows)
             for position in range(n_rows):
                 leaves[first + position, number] = walk.leaves[position]
@@ -86,7 +91,7 @@ def _route(router: Predictor, codes: Array, samples: Array, walk: Walk, outputs:
 @kernel
 def _add_outputs(predictor: Predictor, codes: Array, walk: Walk, sums: Array) -> None:
     for number in range(len(predictor.trees.bags)):
-        for first in range(0, len(codes), TILE_ROWS):
-            n_rows = take_rows(walk, first, len(codes))
+        for first in range(0, codes.shape[0], TILE_ROWS):
+            n_rows = take_rows(walk, first, codes.shape[0])
             descend(tree_at(predictor, number), codes, walk, n_rows)
             add_leaves(predictor, number, walk, n_rows, sums)

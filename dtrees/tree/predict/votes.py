@@ -8,9 +8,9 @@ from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.exact import add_exactly
 from dtrees.kernels.hashing import uniform
 from dtrees.tree.bag import identity_of
-from dtrees.tree.predict.traverse import add_leaves, commonest
+from dtrees.tree.predict.errors import ScoredRows, error_of
+from dtrees.tree.predict.traverse import add_leaves
 from dtrees.tree.predict.walk import TILE_ROWS, Predictor, Walk, descend, tree_at
-from dtrees.tree.split.criteria import MISCLASSIFICATION
 
 
 class Votes(NamedTuple):
@@ -25,17 +25,6 @@ class Votes(NamedTuple):
     def means(self) -> Array:
         """NaN where no tree had a say."""
         return self.sums / np.where(self.counts, self.counts, np.nan)[:, None]
-
-
-class ScoredRows(NamedTuple):
-    """Which rows a tree has a say on, and what it should have said."""
-
-    codes: Array
-    first_row: int
-    groups: Array
-    chances_to_be_left_out: Array  # of a bag
-    targets: Array  # float64; NaN for a row that is not scored
-    error: int  # the criterion that measures it
 
 
 @helper
@@ -61,7 +50,7 @@ def add_votes(predictor: Predictor, rows: ScoredRows, walk: Walk, votes: Votes) 
     """The predictor's trees are the last of those that `votes` has room for."""
     for number, bag in enumerate(predictor.trees.bags):
         place = len(votes.newly_scored) - len(predictor.trees.bags) + number
-        for first in range(0, len(rows.codes), TILE_ROWS):
+        for first in range(0, len(rows.targets), TILE_ROWS):
             n_rows = _take_rows_left_out(walk, first, bag, rows)
             descend(tree_at(predictor, number), rows.codes, walk, n_rows)
             add_leaves(predictor, number, walk, n_rows, votes.sums)
@@ -70,12 +59,8 @@ def add_votes(predictor: Predictor, rows: ScoredRows, walk: Walk, votes: Votes) 
                 target, count = rows.targets[row], float(votes.counts[row])
                 if target != target:
                     continue
-                if rows.error == MISCLASSIFICATION:
-                    error = 1.0 * (commonest(votes.sums, int64(row), count) != target)
-                    add_exactly(votes.error_changes, place, error - votes.errors[row])
-                else:
-                    error = votes.sums[row, 0] / count - target
-                    error *= error
+                error = error_of(rows, int64(row), votes.sums, int64(row), count)
+                if error != votes.errors[row]:
                     add_exactly(votes.error_changes, place, -votes.errors[row])
                     add_exactly(votes.error_changes, place, error)
                 votes.newly_scored[at(place)] += count == 1

@@ -14,6 +14,7 @@ from dtrees.kernels.vectors import LANES, load, store, where
 from dtrees.tree.levels import rank_of
 from dtrees.tree.nodes import column_of, goes_right, left_child, sends_right
 from dtrees.tree.rules import Layout
+from dtrees.tree.sparse import code_at, start_of_row
 from dtrees.tree.trees import NODES, VALUES, Trees
 
 TILE_ROWS = 256
@@ -83,7 +84,7 @@ def descend(tree: Tree, codes: Array, walk: Walk, n_rows: int) -> None:
     """Set the `leaves` of the first `rows`."""
     for position in range(n_rows):
         walk.positions[position], walk.indices[position] = position, 0
-        walk.starts[position] = walk.rows[position] * codes.shape[1]
+        walk.starts[position] = start_of_row(codes, walk.rows[position])
     while n_rows:
         for _ in range(_STEPS_BETWEEN_SWEEPS):
             _fetch_codes(tree, codes, walk, n_rows)
@@ -99,7 +100,7 @@ def _fetch_codes(tree: Tree, codes: Array, walk: Walk, n_rows: int) -> None:
         nodes = load(walk.nodes, first)
         store(walk.columns, first, where(left_child(nodes) > 0, column_of(nodes), 0))
     for slot in range(n_rows):
-        walk.codes[slot] = codes.flat[at(walk.starts[slot] + walk.columns[slot])]
+        walk.codes[slot] = code_at(codes, walk.starts[slot], walk.columns[slot])
     for slot in range(n_rows if tree.layout.n_levels > 1 else 0):
         walk.codes[slot] = rank_of(walk.codes[slot], walk.columns[slot], tree.ranks, tree.layout)
 

@@ -1,10 +1,10 @@
 """A node's candidates: the first columns that vary in it, in an order drawn from its key."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, below, helper
+from dtrees.kernels import Array, at, below, generic, helper
 from dtrees.kernels.vectors import VECTOR_BYTES, load_padded, store
 from dtrees.tree.split.rows import Rows, fetch_row_ahead
 
@@ -32,11 +32,11 @@ class Candidates(NamedTuple):
         )
 
 
-@helper
+@generic
 def choose_candidates(rows: Rows, key: int, wanted: int, candidates: Candidates) -> int:
     """Fill `candidates.columns` for the node of these rows, and return how many there are."""
     if rows.width > _WIDEST_ROW_TO_GLANCE_AT:
-        n_found, _ = _draw(key, wanted, candidates.all_vary, candidates)
+        n_found, _ = draw_varying(key, wanted, candidates.all_vary, candidates)
         if _do_all_vary(rows, candidates.columns[:n_found]):
             return n_found
     n_rows = min(len(rows.samples), _ROWS_TO_GLANCE_AT)
@@ -77,11 +77,16 @@ def _mark_varying(rows: Rows, n_rows: int, varies: Array) -> None:
 @helper
 def draw_candidates(key: int, wanted: int, candidates: Candidates) -> tuple[int, int]:
     """Shuffle only as far as needed. Returns how many columns were kept, and how many drawn."""
-    return _draw(key, wanted, candidates.varies, candidates)
+    return draw_varying(key, wanted, candidates.varies, candidates)
+
+
+@generic
+def does_vary(varies: Any, column: int) -> bool:
+    return varies[column] != 0
 
 
 @helper
-def _draw(key: int, wanted: int, varies: Array, candidates: Candidates) -> tuple[int, int]:
+def draw_varying(key: int, wanted: int, varies: Any, candidates: Candidates) -> tuple[int, int]:
     columns, deck, disturbed = candidates.columns, candidates.deck, candidates.disturbed
     n_found = n_drawn = 0
     while n_found < wanted and n_drawn < len(deck):
@@ -90,7 +95,7 @@ def _draw(key: int, wanted: int, varies: Array, candidates: Candidates) -> tuple
         deck[place] = deck[at(n_drawn)]
         disturbed[at(n_drawn)] = place
         columns[at(n_found)] = column
-        n_found += varies[column] != 0
+        n_found += does_vary(varies, column)
         n_drawn += 1
     for draw in range(n_drawn):
         deck[disturbed[draw]] = disturbed[draw]

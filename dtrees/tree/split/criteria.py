@@ -5,13 +5,14 @@ A criterion reads one of two kinds of sums: each class's weight, or the weight a
 
 import math
 
-from dtrees.kernels import Array, helper, plain_helper
+from dtrees.kernels import Array, generic, helper, plain_helper
 from dtrees.kernels.portable_math import LN_2, log2
 from dtrees.kernels.vectors import LANES, Vector, lane_of, load, spread, to_float, where
 from dtrees.tree.rules import Rules
 
 # Checkpoints are named by these numbers, so they never change.
 GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, POISSON = range(5)
+SEVERAL_SQUARES, SEVERAL_ENTROPIES, SEVERAL_POISSONS = range(5, 8)  # see `split/several.py`
 _BY_CLASS = 1 << GINI | 1 << ENTROPY | 1 << MISCLASSIFICATION
 
 
@@ -24,6 +25,11 @@ def by_class(rules: Rules) -> bool:
 def count_pure(rules: Rules) -> int:
     """How many outputs of a leaf need no row of values, as each stands for one class."""
     return rules.n_sums if by_class(rules) else 0
+
+
+def count_values(rules: Rules) -> int:
+    """The width of a leaf's row of values."""
+    return max(count_pure(rules), 1) if rules.several is None else rules.n_sums - 1
 
 
 @plain_helper
@@ -66,20 +72,21 @@ def score_with_l1(
     )
 
 
-@helper
+@generic
 def score_sums(
     running: Array,
     totals: Array,
     left_weight: Vector,
     right_weight: Vector,
     weight: int,
-    criterion: int,
+    rules: Rules,
 ) -> Vector:
     """The gain, from the sums on the left, `running`, and in the node, `totals`."""
+    criterion = rules.criterion
     if criterion == ENTROPY:
         return _entropy_left(running, totals, left_weight, right_weight)
     if criterion == POISSON:
-        return _poisson(load(running, LANES), totals[1], left_weight, right_weight, weight)
+        return score_poisson(load(running, LANES), totals[1], left_weight, right_weight, weight)
     squares = spread(0.0)
     for slot in range(len(totals)):
         left = load(running, slot * LANES)
@@ -110,7 +117,7 @@ def gain_of(score: float, totals: Array, weight: int, rules: Rules) -> float:
 
 
 @helper
-def _poisson(left_sum: Vector, total: int, left: Vector, right: Vector, weight: int) -> Vector:
+def score_poisson(left_sum: Vector, total: int, left: Vector, right: Vector, weight: int) -> Vector:
     """What half the deviance would rise by, if both sides took the node's mean."""
     on_left, on_right, mean = to_float(left_sum), to_float(total - left_sum), total / weight
     score = left * _deviance(on_left / left / mean) + right * _deviance(on_right / right / mean)
@@ -127,25 +134,25 @@ def _deviance(ratio: Vector) -> Vector:
 
 
 @helper
-def _times_log(weights: Vector) -> Vector:
+def times_log(weights: Vector) -> Vector:
     return weights * log2(where(weights > 1.0, weights, 1.0))
 
 
 @helper
 def _entropy_left(running: Array, totals: Array, left: Vector, right: Vector) -> Vector:
     """Minus the children's weighted entropy, which for each is w log w - sum(c log c)."""
-    score = 0.0 - (_times_log(left) + _times_log(right))
+    score = 0.0 - (times_log(left) + times_log(right))
     for slot in range(len(totals)):
         on_left = load(running, slot * LANES)
-        score += _times_log(to_float(on_left)) + _times_log(to_float(totals[slot] - on_left))
+        score += times_log(to_float(on_left)) + times_log(to_float(totals[slot] - on_left))
     return score
 
 
 @helper
 def _entropy(totals: Array, weight: int) -> float:
-    entropy = _times_log(spread(float(weight)))
+    entropy = times_log(spread(float(weight)))
     for total in totals:
-        entropy -= _times_log(spread(float(total)))
+        entropy -= times_log(spread(float(total)))
     return lane_of(entropy, 0)
 
 

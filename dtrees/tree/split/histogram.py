@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, int64
+from dtrees.kernels import Array, at, generic, helper, int64
 from dtrees.kernels.intrinsics import add_pair, count_bits, view
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES, load, load_repeated, store, unzip, where
 from dtrees.tree.nodes import MISSING
@@ -79,7 +79,7 @@ def shape_by_code(n_codes: int, n_sums: int, rules: Rules) -> Shape:
     return Shape(n_codes, n_sums, (n_sums + (rules.min_leaf_rows > 1)) * LANES, _YES, int64(0))
 
 
-@helper
+@generic
 def fill(
     histogram: Histogram, rows: Rows, columns: Array, n_sums: int, layout: Layout, rules: Rules
 ) -> Shape:
@@ -89,7 +89,7 @@ def fill(
         n_codes = max(n_codes, layout.n_codes[column])
     shape = shape_by_code(n_codes, n_sums, rules)
     if n_rows >= (n_codes if n_rows <= _MOST_ROWS_TO_COMPARE else n_codes // 4):
-        _add_rows(histogram, shape, rows, columns, rules)
+        add_rows(histogram, shape, rows, columns, rules)
         return shape
 
     copy_codes(histogram, rows, columns)
@@ -99,7 +99,7 @@ def fill(
         for lane in range(len(columns)):
             _bin_by_counting_bits(histogram, lane, n_rows, n_codes)
     shape = Shape(n_rows + 1, n_sums, shape.stride, _NO, n_rows)
-    _add_rows(histogram, shape, rows, columns, rules)
+    add_rows(histogram, shape, rows, columns, rules)
     return shape
 
 
@@ -124,7 +124,7 @@ def code_of_bin(histogram: Histogram, shape: Shape, bin_: int, lane: int) -> int
     return histogram.bin_codes[at(bin_ * LANES + lane)]
 
 
-@helper
+@generic
 def copy_codes(histogram: Histogram, rows: Rows, columns: Array) -> None:
     for position in range(len(rows.samples)):
         fetch_row_ahead(rows, position)
@@ -135,8 +135,18 @@ def copy_codes(histogram: Histogram, rows: Rows, columns: Array) -> None:
                 break
 
 
-@helper
-def _add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules) -> None:
+@generic
+def add_to_bin(histogram: Histogram, cell: int, sample: Any, rules: Rules) -> None:
+    """One sample's sums, in the bin and lane whose first cell this is."""
+    if by_class(rules):
+        histogram.cells[at(cell + histogram.offsets[at(int(sample.target))])] += sample.weight
+    else:
+        histogram.cells[at(cell)] += sample.weight
+        histogram.cells[at(cell + LANES)] += weighted_target(sample.target, sample.weight, rules)
+
+
+@generic
+def add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules) -> None:
     """With constants for its switches, the loop is compiled without them."""
     if rules.min_leaf_rows > 1:
         _add_each(histogram, shape, rows, columns, rules, not by_class(rules), _YES)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from dtrees.kernels import Array, at, helper, int64, view
+from dtrees.kernels import Array, at, generic, helper, int64, view
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.rules import Rules, weighted_target
 from dtrees.tree.split.criteria import by_class
@@ -28,7 +28,7 @@ class Summary(NamedTuple):
 
 @helper
 def sum_rows(samples: Array, rules: Rules) -> Sums:
-    """Zeros for over two classes, which `summarise` counts itself."""
+    """Zeros for over two sums, which `summarise` counts itself."""
     weight = target_sum = 0
     for position in range(len(samples) if rules.n_sums <= 2 else 0):
         weight += samples[position].weight
@@ -47,7 +47,7 @@ def sum_children(parted: Array, n_left: int, parent: Sums, rules: Rules) -> tupl
     return (larger, smaller) if left_is_larger else (smaller, larger)
 
 
-@helper
+@generic
 def summarise(
     samples: Array, sums: Sums, class_weights: Array, histogram: Histogram, rules: Rules
 ) -> Summary:
@@ -67,7 +67,7 @@ def summarise(
     return _summarise_classes(len(samples), class_weights, histogram)
 
 
-@helper
+@generic
 def summarise_statistics(
     statistics: Array, shared_target: float, histogram: Histogram, rules: Rules
 ) -> Summary:

@@ -162,7 +162,7 @@ def _scan(
         rest = total_weight - weight
         left, right = to_float(weight), to_float(rest)
         if not by_means:
-            score = score_sums(running, totals, left, right, total_weight, rules.criterion)
+            score = score_sums(running, totals, left, right, total_weight, rules)
         elif rules.l1:
             score = score_with_l1(
                 target_sum, totals[1], left + rules.l2, right + rules.l2, rules.l1

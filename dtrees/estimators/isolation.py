@@ -1,0 +1,148 @@
+"""The forest that finds anomalies."""
+
+import functools
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+from sklearn.base import OutlierMixin
+
+from dtrees.errors import InputError
+from dtrees.estimators.forests import Storable
+from dtrees.estimators.parameters import FOR_ISOLATION
+from dtrees.kernels import Array
+from dtrees.model.base import Model
+from dtrees.model.fitted import Fit
+from dtrees.model.prediction import Output
+from dtrees.table.target_columns import is_column_name
+from dtrees.training.fit import Trainer
+from dtrees.training.forest.fit_isolation import IsolationSettings, fit_isolation
+from dtrees.training.reading import Request
+
+
+class IsolationForest(OutlierMixin, Storable):
+    """Random cuts, which part an anomaly from the other rows sooner (Liu, Ting and Zhou, 2008).
+
+    It needs no target. `predict` gives -1 for an outlier, and 1 for any other row.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X = [[0], [1], [2], [3]] * 10 + [[50]]
+    >>> model = dtrees.IsolationForest(contamination=0.02, random_state=0).fit(X)
+    >>> model.predict([[2], [60]]).tolist()
+    [1, -1]
+    """
+
+    max_samples: float | str = "auto"
+    contamination: float | str = "auto"
+    max_features: float = 1.0
+    bootstrap: bool = False
+    max_bins: int = 1024
+    missing_target: ClassVar[str] = "error"  # type: ignore[misc]
+
+    _task, _allowed = "anomaly detection", FOR_ISOLATION
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
+        """Fit the forest, on the current Dask client if there is one, else on threads.
+
+        $parameters
+
+        Returns
+        -------
+        estimator
+            This one, fitted.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> dtrees.IsolationForest(random_state=0).fit([[0], [1], [2], [50]]).max_samples_
+        4
+        """
+        return self._fit_with(X, y, sample_weight, None)
+
+    def score_samples(self, X: Any, *, keep: Any = None) -> Any:
+        """Minus each row's anomaly score: from -1 for the most anomalous, up to 0.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray, DataFrame or Dask collection
+            One number for each row, named `score`. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X = [[0], [1], [2], [3]] * 10 + [[50]]
+        >>> int(dtrees.IsolationForest(random_state=0).fit(X).score_samples(X).argmin())
+        40
+        """
+        return self._predict(X, _scores_below(0.0, "score"), keep)
+
+    def decision_function(self, X: Any, *, keep: Any = None) -> Any:
+        """`score_samples` less `offset_`, which is negative for an outlier.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray, DataFrame or Dask collection
+            One number for each row, named `decision`. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X = [[0], [1], [2], [3]] * 10 + [[50]]
+        >>> model = dtrees.IsolationForest(contamination=0.02, random_state=0).fit(X)
+        >>> (model.decision_function([[2], [60]]) < 0).tolist()
+        [False, True]
+        """
+        return self._predict(X, _scores_below(self._model.target.centre, "decision"), keep)
+
+    def _columns(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any
+    ) -> dict[str, Any]:
+        if is_column_name(y):
+            raise InputError(
+                f"An isolation forest has no target, so {y!r} would be a feature. Leave out y, "
+                f"and pass ignore=[{y!r}]."
+            )
+        if groups is not None:
+            raise InputError("An isolation forest draws single rows. Leave out groups.")
+        return {"weights": sample_weight}
+
+    def _request(self, *columns: Any, **named: Any) -> Request:
+        request = super()._request(*columns, **named)
+        n_even = request.max_bins // 2
+        return request._replace(max_bins=n_even, max_levels=request.max_bins, n_even_bins=n_even)
+
+    def _trainer(self, request: Request, **extras: Any) -> Trainer:
+        settings = self._settings(IsolationSettings, store=request.store)
+        return functools.partial(fit_isolation, settings=settings, earlier=self._earlier_model())
+
+    def _check_scorable(self) -> None:
+        raise InputError(
+            "An isolation forest has no target, so nothing can score or tune it. That needs a "
+            "classifier, a regressor or a survival forest. With known outliers, compare them with "
+            "its anomaly scores, as by sklearn.metrics.roc_auc_score."
+        )
+
+    def _adopt(self, fit: Fit) -> Self:
+        super()._adopt(fit)
+        self.offset_, self.max_samples_ = (
+            -fit.model.target.centre,
+            int(fit.model.origin.sampling.rate),
+        )
+        return self
+
+
+def _scores_below(level: float, name: str) -> Output:
+    return replace(Output.of_codes(functools.partial(_distances, level=level)), name=name)
+
+
+def _distances(model: Model, codes: Array, level: float) -> Array:
+    return level - model.outputs(codes)[:, 0]

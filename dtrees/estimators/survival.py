@@ -1,0 +1,124 @@
+"""The forest for times to an event."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from dtrees.errors import InputError, Wording
+from dtrees.estimators.base import Supervised
+from dtrees.estimators.forests import Forest
+from dtrees.estimators.parameters import ALLOWED, one_of
+from dtrees.model.fitted import Fit
+from dtrees.model.prediction import Output
+from dtrees.model.survival_curves import grid_of, survival_at
+from dtrees.table.target_columns import names_of_targets
+from dtrees.targets.survival import SurvivalOn
+from dtrees.targets.target import TargetKind
+from dtrees.training.scoring.evaluation import evaluate
+
+
+class RandomSurvivalForest(Forest, Supervised):
+    """Bootstrapped trees for times to an event, censored on the right (Ishwaran et al., 2008).
+
+    Its `y` has two columns, the event and then the time: a structured array as scikit-survival's,
+    a table, or the names `(event, time)`. `predict` gives the risk, which is the cumulative hazard
+    summed over `times_`.
+
+    $parameters
+
+    $attributes
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1]] * 20, [(True, 2.0), (False, 9.0)] * 20
+    >>> model = dtrees.RandomSurvivalForest(random_state=0).fit(X, y)
+    >>> model.predict([[0], [1]]).tolist()
+    [1.0, 0.0]
+    """
+
+    n_times: int = 100
+    criterion: str = "log_rank"
+    min_samples_leaf: float = 3
+    max_features: float | str | None = "sqrt"
+    monotonic_cst: ClassVar[None] = None  # type: ignore[misc]
+
+    _task, _oob_attribute = "survival", "oob_prediction_"
+    _allowed: ClassVar = {"oob_score": one_of("auto") | ALLOWED["bootstrap"]}
+
+    def predict_survival(self, X: Any, times: Any = None, *, keep: Any = None) -> Any:
+        """For each row and time, the chance that the event has not yet happened.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray, DataFrame or Dask collection
+            Rows by times. A DataFrame has the columns `survival_<time>`. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1]] * 20, [(True, 2.0), (False, 9.0)] * 20
+        >>> model = dtrees.RandomSurvivalForest(random_state=0).fit(X, y)
+        >>> model.predict_survival([[0], [1]], [1, 5]).tolist()
+        [[1.0, 0.0], [1.0, 1.0]]
+        """
+        return self._predict(X, self._curves_at(times), keep)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Harrell's concordance: how often the earlier of two events has the higher risk.
+
+        $parameters
+
+        Returns
+        -------
+        float
+            1 is the best, and 0.5 is chance. It is NaN if no two rows can be compared.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1]] * 20, [(True, 2.0), (False, 9.0)] * 20
+        >>> dtrees.RandomSurvivalForest(random_state=0).fit(X, y).score(X, y)
+        1.0
+        """
+        with self._runner() as runner:
+            score = evaluate(*self._to_score(X, y, sample_weight, None, offset), runner)["score"]
+        return np.nan if score is None else score
+
+    def _curves_at(self, times: Any) -> Output:
+        given = grid_of(self._model) if times is None else np.ravel(times)
+        are_numbers = given.dtype.kind not in "mMb"
+        points = pd.to_numeric(given, errors="coerce").astype(np.float64)
+        if not (are_numbers and len(points) and (points >= 0).all()):
+            raise InputError(
+                Wording("times", "--times") + f" is {times!r}, which is not valid. Give numbers of "
+                "at least 0, in the unit of the fit's times."
+            )
+        columns = [f"survival_{point:.15g}" for point in points]
+        output = Output.of_codes(functools.partial(survival_at, times=points), columns)
+        return replace(output, name="survival", axis=("time_since_start", points))
+
+    def _columns(self, *arguments: Any) -> dict[str, Any]:
+        columns = super()._columns(*arguments)
+        if len(names_of_targets(columns["target"])) != 2:
+            raise InputError(
+                "y needs two columns, the event and then the time. Pass their names, as in "
+                "y=('died', 'days'), a table of both, or a structured array. Check their spelling."
+            )
+        return columns
+
+    def _target_kind(self, names: Sequence[str] = ()) -> TargetKind:
+        return SurvivalOn(int(self.n_times), names)
+
+    def _adopt(self, fit: Fit) -> Self:
+        super()._adopt(fit)
+        self.times_ = grid_of(self._model).copy()
+        if fit.report is not None:
+            self.oob_error_ = 1 - self.oob_score_
+        return self

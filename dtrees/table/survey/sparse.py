@@ -1,0 +1,122 @@
+"""The survey of a sparse table. It reads only stored values, and finds the dense table's schema."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.table.parts import Part
+from dtrees.table.roles import read_weights
+from dtrees.table.schema import Schema
+from dtrees.table.selection import Selection
+from dtrees.table.survey.binning import make_schema
+from dtrees.table.survey.edges import Distinct, find_edges
+from dtrees.table.survey.findings import Questions, Survey, sampled_among
+from dtrees.table.survey.lowest import Lowest
+from dtrees.table.survey.missed import completed
+
+_GROUP_CELLS = 2**19
+
+
+@dataclass(frozen=True)
+class SparseSurvey:
+    samples: list[Any]  # CSR arrays
+    lowest: Lowest  # with one value more than a column has bins, to tell if it has more
+    extremes: Array
+    target: Any
+
+    def __add__(self, other: "SparseSurvey") -> "SparseSurvey":
+        return SparseSurvey(
+            self.samples + other.samples,
+            self.lowest + other.lowest,
+            np.maximum(self.extremes, other.extremes),
+            self.target + other.target,
+        )
+
+
+def survey_stored(chunk: Part, questions: Questions) -> SparseSurvey:
+    stored, weights, n_columns = chunk.stored(), read_weights(chunk), len(questions.kinds)
+    rows = np.arange(len(chunk)) if weights.all() else np.flatnonzero(weights)
+    stored, sampled = (
+        stored if weights.all() else stored[rows],
+        sampled_among(rows, chunk, questions),
+    )
+    with_zero = np.flatnonzero(np.bincount(stored.indices, minlength=n_columns) < len(rows))
+    columns = np.append(stored.indices, with_zero)
+    values = np.append(stored.data, np.zeros(len(with_zero))).astype(np.float64, copy=False)
+    extremes, is_value = np.full((2, n_columns), -np.inf), ~np.isnan(values)
+    for side, sign in zip(extremes, (-1, 1), strict=True):
+        np.maximum.at(side, columns[is_value], sign * values[is_value])
+    lowest = Lowest.of(columns, values, n_columns, questions.max_bins + 1)
+    target = questions.survey_target(chunk, rows[sampled])
+    return SparseSurvey([stored[sampled]], lowest, extremes.T, target)
+
+
+class _Edges(NamedTuple):
+    """Of some columns."""
+
+    columns: Array
+    edges: Array
+    counts: Array
+
+
+def sparse_schemas(
+    survey: SparseSurvey, questions: Questions, selection: Selection, n_rows: int
+) -> tuple[Schema, Schema, list[str]]:
+    """The one of format version 1, the completed one, and warnings for the user."""
+    few = list(_between_values(survey.lowest, questions.max_bins))
+    plain, complete, advice = [], [], []
+    for columns, dense in _crowded(survey, questions):
+        asked = replace(
+            questions, kinds=questions.kinds[columns], numeric_columns=np.arange(len(columns))
+        )
+        named = replace(selection, names=[selection.names[column] for column in columns])
+        schema, more = make_schema(dense, asked, named, n_rows)
+        lowest = [survey.lowest.of_column(column)[:-1] for column in columns]
+        whole = completed(schema, dense, asked, lambda some, own=lowest: [own[at] for at in some])  # type: ignore[misc]
+        plain.append(_Edges(columns, schema.edges, np.diff(schema.edge_starts)))
+        complete.append(_Edges(columns, whole.edges, np.diff(whole.edge_starts)))
+        advice += more
+    schemas = (
+        Schema(selection, questions.kinds, *_end_to_end(few + edges, len(questions.kinds)), {})
+        for edges in (plain, complete)
+    )
+    return next(schemas), replace(next(schemas), is_sparse=True), advice
+
+
+def _groups(columns: Array, height: int) -> Iterator[Array]:
+    step = max(1, _GROUP_CELLS // max(height, 1))
+    return (columns[start : start + step] for start in range(0, len(columns), step))
+
+
+def _between_values(lowest: Lowest, max_bins: int) -> Iterator[_Edges]:
+    """Of columns whose values are all known. Those of like counts go together, to pad little."""
+    sizes = np.where(lowest.counts <= max_bins, np.frexp(lowest.counts)[1], 0)
+    for size in np.unique(sizes[sizes > 1]).tolist():
+        for columns in _groups(np.flatnonzero(sizes == size), 2**size):
+            yield _Edges(columns, *find_edges(np.sort(lowest.padded(columns)), max_bins))
+
+
+def _crowded(survey: SparseSurvey, questions: Questions) -> Iterator[tuple[Array, Survey]]:
+    """The other columns, a few at a time, with the survey that their dense form would have had."""
+    from scipy.sparse import vstack  # which workers need not load for dense tables
+
+    sample = vstack(survey.samples, "csc")
+    crowded = np.flatnonzero(survey.lowest.counts > questions.max_bins)
+    for columns in _groups(crowded, sample.shape[0]):
+        unknown = np.empty((len(columns), 0)), np.ones(len(columns), bool)
+        distinct = None if questions.sampled_share == 1 else Distinct(*unknown, questions.max_bins)
+        values = sample[:, columns].toarray().T.astype(np.float64)
+        yield columns, Survey([values], distinct, survey.extremes[columns], [], None)
+
+
+def _end_to_end(groups: list[_Edges], n_columns: int) -> tuple[Array, Array]:
+    starts = np.zeros(n_columns + 1, np.int64)
+    for columns, _, counts in groups:
+        starts[columns + 1] = counts
+    edges = np.empty(starts.cumsum(out=starts)[-1])
+    for columns, own, counts in groups:
+        edges[(starts[columns + 1] - counts.cumsum()).repeat(counts) + np.arange(len(own))] = own
+    return edges, starts

@@ -1,0 +1,48 @@
+"""No target: the one output is how anomalous a row is, from 0 to 1."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from dtrees.kernels import Array, ExactSums
+from dtrees.table.parts import Part
+from dtrees.targets.values import Values
+
+
+class Anomalies(Values):
+    """Its `centre` is the score above which a row is an outlier."""
+
+    name, task, output_name, chart, link = (
+        "anomalies",
+        "anomaly detection",
+        "anomaly_score",
+        "",
+        "log",
+    )
+    code_type, error = np.uint16, None  # type: ignore[assignment]
+    criteria: ClassVar = {"isolation": 0}
+    figures: ClassVar = {}
+
+    def __init__(self, centre: float = 0.5) -> None:
+        super().__init__(centre)
+        self.columns = [self.output_name]
+
+    @staticmethod
+    def survey(chunk: Part, sampled: Array) -> list[Array]:
+        return []
+
+    @classmethod
+    def of(cls, findings: list[Array]) -> Self:
+        return cls()
+
+    def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
+        return np.zeros(len(chunk), self.code_type), []
+
+    def deviations(self, targets: Array, weights: Array) -> ExactSums:
+        return ExactSums.zeros(3)
+
+    def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
+        return np.where(outputs[:, 0] > self.centre, -1, 1)
+
+    def in_words(self, outputs: Array) -> tuple[str, str]:
+        return super().in_words(np.exp(outputs))

@@ -1,0 +1,52 @@
+"""The trees that a forest has before it grows any: from a store, a checkpoint or a warm start."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from dtrees.model.ensemble import Ensemble
+from dtrees.runtime.progress import Advance
+from dtrees.runtime.runner import Runner
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.finished import FinishedTrees
+from dtrees.training.forest.building import Collecting
+from dtrees.training.forest.leaf_targets import bytes_of_leaf_targets
+from dtrees.training.forest.store import Store
+from dtrees.training.resuming import Journal, check_warm_start
+from dtrees.tree import BAG_VERSION, Sampling
+
+
+def resumed(
+    settings: Collecting,
+    table: EncodedTable,
+    identity: dict[str, Any],
+    sampling: Sampling,
+    earlier: Ensemble | None,
+    advance: Advance,
+    runner: Runner,
+) -> tuple[int, FinishedTrees]:
+    """The seed to go on with, and what collects the other trees."""
+    if settings.store is not None:
+        store = Store(settings, table, identity, advance)
+        store.resume(runner)
+        return store.seed, store
+    finished = FinishedTrees(settings.n_estimators, advance)
+    if settings.keep_quantiles:
+        finished.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
+    journal = Journal(settings, table, identity, earlier)
+    finished.on_new, finished.keeps_handles = journal.add, settings.oob_score
+    if earlier is not None:
+        _check_same_bags(earlier, sampling, table)
+        finished.restore(0, earlier.in_memory("warm_start without a store").trees)
+    for first, trees in journal.stored(table.target, settings.n_estimators):
+        finished.restore(first, trees)
+    return journal.seed, finished
+
+
+def _check_same_bags(earlier: Ensemble, sampling: Sampling, table: EncodedTable) -> None:
+    pairs: Any = zip(earlier.origin.sampling, sampling, strict=True)
+    fits = (
+        all(np.array_equal(*pair) for pair in pairs) and earlier.origin.bag_version == BAG_VERSION
+    )
+    check_warm_start(earlier, table, fits, "bootstrap, max_samples and class_weight")

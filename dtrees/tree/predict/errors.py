@@ -1,0 +1,43 @@
+"""The error of one row's prediction, as the out-of-bag kernels count it."""
+
+from typing import Any, NamedTuple
+
+from dtrees.kernels import Array, at, generic, variant
+from dtrees.tree.predict.traverse import commonest
+from dtrees.tree.several import Several
+from dtrees.tree.split.criteria import MISCLASSIFICATION
+
+
+class ScoredRows(NamedTuple):
+    """Which rows a tree has a say on, and what it should have said."""
+
+    codes: Any
+    first_row: int
+    groups: Array
+    chances_to_be_left_out: Array  # of a bag
+    targets: Array  # float64; NaN for a row that is not scored
+    error: int  # the criterion that measures it
+    several: Any = None  # a `Several` on these rows, if they have several targets
+
+
+@generic
+def error_of(rows: ScoredRows, row: int, sums: Array, place: int, count: float) -> float:
+    """The prediction is `sums[place] / count`."""
+    if rows.error == MISCLASSIFICATION:
+        return 1.0 * (commonest(sums, place, count) != rows.targets[at(row)])
+    error = sums[at(place), 0] / count - rows.targets[at(row)]
+    return error * error
+
+
+@variant(error_of, Several)
+def _mean_error(rows: ScoredRows, row: int, sums: Array, place: int, count: float) -> float:
+    firsts, outputs, total = rows.several.first_sums, sums[at(place)], 0.0
+    for index, target in enumerate(rows.several.targets[at(row)]):
+        first = best = firsts[index] - 1
+        for output in range(
+            first, firsts[index + 1] - 1 if index + 1 < len(firsts) else len(outputs)
+        ):
+            best = output if outputs[output] / count > outputs[best] / count else best
+        error = outputs[first] / count - target
+        total += 1.0 * (best - first != target) if rows.several.are_labels else error * error
+    return total / len(firsts)

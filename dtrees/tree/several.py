@@ -1,0 +1,44 @@
+"""Several targets in one tree. Their sums lie side by side, after the weight.
+
+A number has one sum. A label has one for each class, whose squared errors add up to Gini's index.
+A sample cannot carry them all, so its `target` is its row in `Several.targets`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dtrees.kernels import Array, at, helper, int64
+
+
+class Several(NamedTuple):
+    targets: Array  # [row, target], of the rows at hand
+    first_sums: Array  # for each target
+    are_labels: bool
+    centres: Array  # for each sum after the weight
+    stretches: Array  # likewise: a narrow target is summed as wide as the widest, or it would blur
+
+    @staticmethod
+    def of_numbers(centres: Array, stretches: Array) -> "Several":
+        firsts = np.arange(1, len(centres) + 1)
+        return Several(np.empty((0, len(firsts))), firsts, False, centres, stretches)
+
+    @staticmethod
+    def of_labels(n_classes: list[int]) -> "Several":
+        firsts, zeros = np.cumsum([1, *n_classes[:-1]]), np.zeros(sum(n_classes))
+        return Several(np.empty((0, len(firsts))), firsts, True, zeros, zeros + 1)
+
+    def on(self, targets: Array) -> "Several":
+        return self._replace(targets=np.require(targets, np.float64, ["C", "W"]))
+
+
+@helper
+def term_of(
+    several: Several, row: float, target: int, weight: int, scale: float
+) -> tuple[int, int]:
+    """The sum to which one of a row's targets adds, and how much."""
+    value = several.targets[at(int(row)), at(target)]
+    if several.are_labels:
+        return several.first_sums[at(target)] + int(value), int64(weight)
+    stretched = (value - several.centres[at(target)]) * several.stretches[at(target)]
+    return target + 1, int(stretched * scale * weight)
