@@ -11,6 +11,10 @@ from dtrees.cli.main import main
 from tests.support import Outcome, start_cluster
 from tests.workers import bare_cluster
 
+# Dask's profiler reads other threads' frames, which can crash Python 3.11 in a garbage collection.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+dask.config.refresh()
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )

@@ -72,7 +72,8 @@ class Training:
                     {self.validation.title: Scores(report, self.validation.curves)},
                 )
             else:
-                model = work.estimator._fit_with(*self._arguments(work)[:-1])
+                columns = self.target, self.weight, self.groups, self.offset
+                model = work.estimator._fit_with(work.table, *columns)
             self._keep(model, work, held_out)
         printing.print_model(
             model, self.as_json, held_out={rows: one.report for rows, one in held_out.items()}

@@ -13,7 +13,7 @@ from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
-from dtrees.table.target_columns import is_column_name
+from dtrees.table.target_columns import as_targets, names_among
 from dtrees.training.fit import Trainer
 from dtrees.training.forest.fit_isolation import IsolationSettings, fit_isolation
 from dtrees.training.reading import Request
@@ -106,10 +106,10 @@ class IsolationForest(OutlierMixin, Storable):
     def _columns(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any
     ) -> dict[str, Any]:
-        if is_column_name(y):
+        if names := names_among([as_targets(y, X)]):
             raise InputError(
                 f"An isolation forest has no target, so {y!r} would be a feature. Leave out y, "
-                f"and pass ignore=[{y!r}]."
+                f"and pass ignore={list(names)}."
             )
         if groups is not None:
             raise InputError("An isolation forest draws single rows. Leave out groups.")

@@ -17,6 +17,7 @@ from dtrees.table.containers import as_table, is_lazy
 from dtrees.table.selection import has_labels, positions_of
 from dtrees.table.source import Source
 from dtrees.table.target_columns import Names, as_targets, is_column_name, names_among
+from dtrees.targets.anomalies import Anomalies
 from dtrees.targets.classes import Classes
 from dtrees.targets.target import Target
 
@@ -64,14 +65,17 @@ class Wrapper:
         return Wrapper(model, Classes(np.asarray(labels)) if lacks_a_class else fitted.target)
 
     def outputs(self, rows: Any) -> pd.DataFrame:
-        method = (
-            self.outer.predict_proba if self.target.task == Classes.task else self.outer.predict
-        )
         is_empty = not (rows.shape[0] if hasattr(rows, "shape") else len(rows))
-        found = np.empty(0) if is_empty else method(rows)
+        found = np.empty(0) if is_empty else self._predict(rows)
         values = np.asarray(np.hstack(found) if isinstance(found, list) else found, float)
         index = rows.index if isinstance(rows, pd.DataFrame | pd.Series) else None
         return pd.DataFrame(values.reshape(-1, self.target.n_outputs), index)
+
+    def _predict(self, rows: Any) -> Any:
+        if self.target.task == Anomalies.task:
+            return -self.outer.score_samples(rows)
+        is_classifier = self.target.task == Classes.task
+        return self.outer.predict_proba(rows) if is_classifier else self.outer.predict(rows)
 
     def split(self, X: Any, *columns: Any) -> list[Any]:
         """X as the wrapper takes it, and the values of these columns, which may be names."""

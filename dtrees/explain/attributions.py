@@ -32,7 +32,7 @@ def shap_values(model: Any, X: Any, *, as_frame: bool = False, offset: Any = Non
     ndarray, DataFrame or Dask collection
         Rows by features, and by classes for a classifier. One more feature at the end is the
         base value, with any offset. They sum to the prediction or probability, or to a booster's
-        raw score. Lazy for Dask input.
+        raw score, or to the logarithm of an anomaly score. Lazy for Dask input.
 
     Examples
     --------
@@ -116,7 +116,7 @@ def shap(model: Any, X: Any = None, y: Any = None, ax: Any = None, *, top: int =
     if X is None:
         raise InputError("SHAP values explain rows. Pass X.")
     with model._runner() as runner:
-        codes = sample_rows(fitted, model._rows(X), [], _DRAWN_ROWS, runner).codes
+        codes = np.asarray(sample_rows(fitted, model._rows(X), [], _DRAWN_ROWS, runner).codes)
     values, title = attributions(fitted, codes)[:, :-1], "SHAP value"
     if values.ndim > 2:
         names = fitted.target.labels.tolist() or fitted.target.columns

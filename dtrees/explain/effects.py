@@ -19,7 +19,7 @@ from dtrees.table.containers import as_table
 from dtrees.table.date_parts import part_names
 from dtrees.table.selection import has_labels, labels_of
 from dtrees.table.source import Source
-from dtrees.training.scoring.sampling import Sample, sample_rows, sample_table
+from dtrees.training.scoring.sampling import Sample, dense_pieces, sample_rows, sample_table
 from dtrees.tree.nodes import MISSING
 
 
@@ -90,11 +90,10 @@ class _Probe:
 
     def draw(self, columns: list[int], n_rows: int, runner: Runner) -> None:
         self._sample = sample_rows(self._model, self._source, columns, n_rows, runner)
-        self._model = self._model.with_offsets(self._sample.offsets)
 
     def grid(self, column: int, n_points: int) -> tuple[Any, Array]:
-        labels, inputs = _grid(self._model, self._sample, column, n_points)
-        return labels, inputs[:, self._with_parts(column)]
+        labels, rows = _grid(self._model, self._sample, column, n_points)
+        return labels, np.asarray(self._sample.inputs[rows])[:, self._with_parts(column)]
 
     def _with_parts(self, column: int) -> list[int]:
         """Those of a date move with it."""
@@ -102,10 +101,12 @@ class _Probe:
         return [column, *(self.names.index(name) for name in parts if name in self.names)]
 
     def mean(self, columns: list[int], values: Any) -> Array:
-        inputs = self._sample.inputs.copy()
-        for column, own in sorted(zip(columns, values, strict=True), key=lambda pair: pair[0]):
-            inputs[:, self._with_parts(column)] = own
-        return np.average(self._model.outputs(inputs), axis=0, weights=self._sample.weights)
+        offsets, outputs = self._sample.offsets, []
+        for place, inputs in dense_pieces(self._sample.inputs):
+            for column, own in sorted(zip(columns, values, strict=True), key=lambda pair: pair[0]):
+                inputs[:, self._with_parts(column)] = own
+            outputs.append(self._model.with_offsets(offsets[place]).outputs(inputs))
+        return np.average(np.vstack(outputs), axis=0, weights=self._sample.weights)
 
 
 class _WrapperProbe:
@@ -158,10 +159,10 @@ def _column_of(feature: Any, names: list[str]) -> int:
 
 
 def _grid(model: Model, sample: Sample, column: int, n_points: int) -> tuple[Any, Array]:
-    """Values of a column, and for each the model's inputs of a row that has it."""
-    is_present = sample.codes[:, column] != MISSING
-    codes, kind = sample.codes[is_present, column], Kind(model.schema.kinds[column])
-    inputs = sample.inputs[is_present]
+    """Values of a column, and for each a row of the sample that has it."""
+    codes = np.concatenate([own[:, [column]] for _, own in dense_pieces(sample.codes)])[:, 0]
+    present, kind = np.flatnonzero(codes != MISSING), Kind(model.schema.kinds[column])
+    codes = codes[present]
     if not len(codes):
         raise _only_gaps(model.schema.names[column])
     if column in model.schema.levels:
@@ -169,13 +170,13 @@ def _grid(model: Model, sample: Sample, column: int, n_points: int) -> tuple[Any
         rows = rows[np.sort(np.argsort(-counts, kind="stable")[:n_points])]
         by_code = wording.levels_by_code(model.schema, column)
         levels = [by_code[code] for code in codes[rows]]
-        return [names[0] + " and others" * bool(names[1:]) for names in levels], inputs[rows]
-    values = sample.values[column][is_present]
+        return [names[0] + " and others" * bool(names[1:]) for names in levels], present[rows]
+    values = sample.values[column].iloc[present]
     if kind in (Kind.DATE, Kind.ZONED_DATE) and kind_of(values, "") == Kind.TEXT:
         values = read_iso_dates(values, kind == Kind.ZONED_DATE)
     numbers = as_numbers(values, kind)
     rows = _spread(numbers, n_points)
-    return [wording.as_typed(number, kind) for number in numbers[rows]], inputs[rows]
+    return [wording.as_typed(number, kind) for number in numbers[rows]], present[rows]
 
 
 def _spread(numbers: Array, n_points: int) -> Array:

@@ -129,7 +129,7 @@ def variant(usual: Callable[..., Any], kind: type) -> Callable[[Function], Funct
     The choice is made while compiling, so the usual kernel pays nothing for it. A kernel's module
     must import that of the variant, or its cache would miss a change there.
     """
-    return functools.partial(_VARIANTS[usual].setdefault, kind)
+    return lambda function: _VARIANTS[usual].setdefault(kind, function)
 
 
 def _fields(argument: Any) -> tuple[Any, ...]:

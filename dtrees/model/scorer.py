@@ -1,8 +1,8 @@
 """The sums behind a report, and a forest's: out of bag, or with all trees on new rows."""
 
 import itertools
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,12 +19,24 @@ from dtrees.tree.split.criteria import SQUARED_ERROR
 
 
 @dataclass(frozen=True)
+class _Settled:
+    report: Report
+
+    def figures(self) -> Report:
+        return self.report
+
+
+@dataclass(frozen=True)
 class ScoreSums(Additive):
     scores: Scores
     error_changes: ExactSums  # by tree
     newly_scored: Array
     n_rows: int
     n_never_left_out: int
+
+    def settled(self) -> "ScoreSums":
+        """With only its figures, to which nothing can be added."""
+        return replace(self, scores=cast(Scores, _Settled(self.scores.figures())))
 
     def report(self) -> Report:
         figures, n_scored = self.scores.figures(), self.newly_scored.cumsum().tolist()

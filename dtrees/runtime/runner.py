@@ -165,13 +165,23 @@ class Runner(ABC):
         """The results, in order."""
         return self._gather(calls, stage, [1] * len(calls))
 
-    def total(self, calls: Sequence[Call], stage: str = "", most_parts: int = 2 * _FAN_IN) -> Any:
-        """The sum of the results, in order. Only so many partial sums reach the caller."""
+    def total(
+        self,
+        calls: Sequence[Call],
+        stage: str = "",
+        most_parts: int = 2 * _FAN_IN,
+        then: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        """The sum of the results, in order. Only so many partial sums reach the caller.
+
+        With `then`, none does: it gets only what that makes of the sum.
+        """
         sizes = [1] * len(calls)
-        while len(calls) > most_parts:
+        while len(calls) > (1 if then else most_parts):
             groups = [slice(start, start + _FAN_IN) for start in range(0, len(calls), _FAN_IN)]
             calls = [_summed(calls[group]) for group in groups]
             sizes = [sum(sizes[group]) for group in groups]
+        calls = [(then, Step(*calls[0]))] if then else calls
         return total(self._gather(calls, stage, sizes))
 
     def _gather(self, calls: Sequence[Call], stage: str, sizes: list[int]) -> list[Any]:

@@ -26,7 +26,17 @@ def rows_of(values: Any, start: int, stop: int) -> Any:
     """A slice of a table or a column by position."""
     if values is None or (start == 0 and stop >= values.shape[0]):
         return values
+    if is_sparse(values) and values.format == "csr":
+        return _view_of_rows(values, start, stop)
     return values.iloc[start:stop] if hasattr(values, "iloc") else values[start:stop]
+
+
+def _view_of_rows(table: Any, start: int, stop: int) -> Any:
+    """SciPy's slices and constructors would copy the stored values."""
+    starts = table.indptr[start : stop + 1]
+    rows, own = type(table)((len(starts) - 1, table.shape[1])), slice(starts[0], starts[-1])
+    rows.data, rows.indices, rows.indptr = table.data[own], table.indices[own], starts - starts[0]
+    return rows
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.intrinsics import count_bits
 from dtrees.kernels.vectors import LANES, Vector, lane_bits, load
 from dtrees.table.numbers import TILE_ROWS, Grid, number_at
-from dtrees.tree.sparse import SparseCodes, Stored
+from dtrees.tree.sparse import Entries, SparseCodes
 
 _FAN_OUT = 2 * LANES
 _FEW_ROWS = 16  # which suits a wide table by rows and by columns
@@ -93,7 +93,7 @@ def encode_stored(rows: Any, edges: Array, edge_starts: Array, zeros: Array) -> 
 
 
 @kernel
-def _encode_stored(values: Array, edges: Array, edge_starts: Array, result: Stored) -> None:
+def _encode_stored(values: Array, edges: Array, edge_starts: Array, result: Entries) -> None:
     first = n_kept = 0
     for row in range(result.shape[0]):
         for entry in range(first, result.starts[row + 1]):

@@ -279,6 +279,10 @@ class SeveralClasses(_SeveralTargets):
         )
         self.label_type = dict(zip(self.prediction_columns or (), types, strict=True))
 
+    def strata(self, targets: Array) -> Array:
+        """The first target's classes."""
+        return targets[:, 0].astype(np.uint16)
+
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         return ExactSums.zeros(3)
 

@@ -84,7 +84,7 @@ class Survival(Values):
     name, task, output_name, chart, error = "survival", "survival", "risk", "survival", None  # type: ignore[assignment]
     criteria: ClassVar = {"log_rank": SQUARED_ERROR}
     figures: ClassVar = {"score": Figure("concordance", 1), "concordance": Figure("concordance", 1)}
-    code_shape = (3,)
+    code_shape, n_strata = (3,), 2
     hazards: Hazards
 
     def __init__(self, timeline: Timeline, names: Sequence[str]) -> None:
@@ -97,6 +97,9 @@ class Survival(Values):
 
     def of_sample(self, targets: Array) -> Self:
         return self
+
+    def strata(self, targets: Array) -> Array:
+        return (targets[:, STEP] % 2).astype(np.uint16)
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
         (events, times), line = _read(chunk, self.names), self.timeline

@@ -1,4 +1,4 @@
-"""What the rest of dtrees asks of a target. No other code knows which kind it has."""
+"""What the rest of dtrees asks of a target."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
@@ -88,8 +88,12 @@ class Target(Protocol):
         """For some of the surveyed rows, of which these encoded targets are a sample."""
         return self
 
+    @property
+    def n_strata(self) -> int:
+        return self.n_outputs
+
     def strata(self, targets: Array) -> Array:
-        """By which folds are balanced, each below `n_outputs`."""
+        """By which folds are balanced, each below `n_strata`."""
         return np.zeros(len(targets), np.uint16)
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:

@@ -137,9 +137,23 @@ class Checkpoint:
         return within(self._folder, f"{seed}-{first}-{count}.trees")
 
 
-def may_hold_version_1(folder: Location) -> bool:
+def holds_version_1(folder: Location) -> bool:
+    """Whether any fit's subfolder has trees of that format version."""
     with contextlib.suppress(Exception):  # of which the fit's own checkpoint warns
-        return any(re.fullmatch("[0-9a-f]{20}", name) for name in names_in(folder))
+        fits = (name for name in names_in(folder) if re.fullmatch("[0-9a-f]{20}", name))
+        return any(_has_version_1(within(folder, name)) for name in fits)
+    return False
+
+
+def _has_version_1(folder: str) -> bool:
+    """Its first batches tell, as later ones may have resumed those."""
+    matches = filter(None, map(_NAME.fullmatch, names_in(folder)))
+    for match in sorted(matches, key=lambda match: int(match[2])):
+        with contextlib.suppress(InputError):  # a torn one
+            if container.read(within(folder, match[0])).metadata["format_version"] == 1:
+                return True
+            if int(match[2]):
+                break
     return False
 
 

@@ -8,9 +8,9 @@ from typing import Any
 from dtrees.errors import InputError, warn
 from dtrees.model.ensemble import Ensemble
 from dtrees.targets.target import Target
-from dtrees.training.checkpoint import Checkpoint, may_hold_version_1
+from dtrees.training.checkpoint import Checkpoint, holds_version_1
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.settings import Run
+from dtrees.training.settings import FitSettings
 from dtrees.tree import KERNEL_VERSION, UNLIMITED, Trees
 
 
@@ -19,7 +19,7 @@ class Journal:
 
     def __init__(
         self,
-        settings: Run,
+        settings: FitSettings,
         table: EncodedTable,
         identity: dict[str, Any],
         earlier: Ensemble | None,
@@ -60,7 +60,7 @@ class Journal:
 
 def in_codes_to_resume(
     table: EncodedTable,
-    settings: Run,
+    settings: FitSettings,
     earlier: Ensemble | None,
     has_stored_trees: Callable[[EncodedTable], bool],
 ) -> EncodedTable:
@@ -69,9 +69,9 @@ def in_codes_to_resume(
         return table
     if earlier is not None:
         return table if earlier.schema.equals(table.schema) else table.as_released()
-    if not (settings.checkpoint and may_hold_version_1(settings.checkpoint)):
+    if not settings.checkpoint or has_stored_trees(table):
         return table
-    if has_stored_trees(table):
+    if not holds_version_1(settings.checkpoint):
         return table
     released = table.as_released()
     return released if has_stored_trees(released) else table
@@ -83,8 +83,8 @@ def check_warm_start(earlier: Ensemble, table: EncodedTable, fits: bool, paramet
     has_same_rows = (origin.n_rows, origin.checksum) == (table.n_rows, table.totals.checksum)
     if not (fits and has_same_rows and earlier.schema.layout.equals(table.schema.layout)):
         raise InputError(
-            "warm_start adds trees for the same rows, columns, weights and groups, with the same "
-            f"max_bins, {parameters}, and one of those has changed. "
+            "warm_start adds trees for the same rows, columns, weights and groups, sparse or "
+            f"dense as before, with the same max_bins, {parameters}, and one of those has changed. "
             "Pass what the last fit took, or set warm_start=False to start again."
         )
     if origin.kernel_version != KERNEL_VERSION:

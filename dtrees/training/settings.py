@@ -22,7 +22,7 @@ _LEAST_WEIGHT = 1e-250
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class FitSettings:
     """Checked parameters, with scikit-learn's names and meanings. Every fit has these."""
 
     seed: int
@@ -33,7 +33,7 @@ class Run:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Run):
+class Settings(FitSettings):
     """Those of trees that learn a target."""
 
     max_depth: int | None

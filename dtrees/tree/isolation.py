@@ -40,7 +40,7 @@ class Drawn:
         return Drawn(times[first], joined([self.codes, other.codes])[first], self.most)
 
 
-class Values(NamedTuple):
+class Edges(NamedTuple):
     """What codes stand for: each for its upper edge, or in a column without edges for itself."""
 
     edges: Array
@@ -51,15 +51,15 @@ class Values(NamedTuple):
 class Isolator:
     seed: int
     layout: Layout
-    values: Values
+    values: Edges
     n_samples: int
     n_features: int
     with_replacement: bool
 
     @property
     def sampling(self) -> Sampling:
-        """For a warm start, which must not change the samples' size."""
-        return Sampling(False, float(self.n_samples), 1.0, np.empty(0))
+        """For a warm start, which must not change how samples are drawn."""
+        return Sampling(self.with_replacement, float(self.n_samples), 1.0, np.empty(0))
 
     def draw(self, block: Block, index: int, until: float) -> Drawn:
         """A row comes up at the rate of its weight. The first of all blocks are the sample."""
@@ -85,7 +85,7 @@ class Isolator:
         draft = Draft.allocate(2 * len(codes), len(codes), 1, 0)
         pending = np.zeros((len(draft.nodes), 3), np.int64)
         pending[0, _KEY], draft.weights[0] = key, len(codes)
-        values = Values._make(np.require(one, requirements="W") for one in self.values)
+        values = Edges._make(np.require(one, requirements="W") for one in self.values)
         n_nodes = _grow(codes, np.arange(len(codes)), columns, values, pending, draft)
         draft = draft.first(n_nodes, (n_nodes + 1) // 2)
         is_leaf = left_child(draft.nodes) == 0
@@ -138,7 +138,7 @@ def _draw(
 
 @kernel
 def _grow(
-    codes: Array, order: Array, columns: Array, values: Values, pending: Array, draft: Draft
+    codes: Array, order: Array, columns: Array, values: Edges, pending: Array, draft: Draft
 ) -> int:
     """A level at a time. Returns the count of nodes."""
     node, n_nodes, n_leaves, n_left = 0, 1, 0, 0
@@ -171,7 +171,7 @@ def _grow(
 
 
 @helper
-def _draw_split(codes: Array, rows: Array, column: int, key: int, values: Values) -> int:
+def _draw_split(codes: Array, rows: Array, column: int, key: int, values: Edges) -> int:
     """Or -1, if the column is constant. Gaps that the node lacks go to the smaller side."""
     lowest, highest, n_gaps = int64(2**16), int64(0), 0
     for row in rows:

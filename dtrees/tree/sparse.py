@@ -9,7 +9,7 @@ import numpy as np
 from dtrees.kernels import Array, at, generic, int64, kernel, mix, variant
 
 
-class Stored(NamedTuple):
+class Entries(NamedTuple):
     """As kernels take them. By column, the indices are rows, and lie in the order of the codes."""
 
     starts: Array  # of each row, and one more
@@ -29,7 +29,7 @@ class SparseCodes:
         ]
         self.shape, self.dtype = (len(starts) - 1, len(zeros)), codes.dtype
         self.size, self.nbytes = len(codes), sum(array.nbytes for array in arrays)
-        self.by_row = Stored._make([*arrays, self.shape])
+        self.by_row = Entries._make([*arrays, self.shape])
 
     @staticmethod
     def of(dense: Array, zeros: Array) -> "SparseCodes":
@@ -73,10 +73,10 @@ class SparseCodes:
         return _checksum(key, first_row, self.by_row)
 
     @cached_property
-    def by_column(self) -> Stored:
+    def by_column(self) -> Entries:
         n_rows, n_columns = self.shape
         entries = _blank_entries(self.size, self.dtype)
-        result = Stored(np.zeros(n_columns + 2, np.int64), *entries, *self.by_row[-2:])
+        result = Entries(np.zeros(n_columns + 2, np.int64), *entries, *self.by_row[-2:])
         counts = np.zeros(np.iinfo(self.dtype).max + 2, np.int64)
         _transpose(self.by_row, result)
         _sort_by_code(result, counts, np.empty(n_rows, np.int64))
@@ -89,7 +89,7 @@ def _blank_entries(size: int, code_type: np.dtype) -> tuple[Array, Array]:
 
 def joined(pieces: Sequence[Any]) -> Any:
     """As `numpy.concatenate`, for sparse codes too."""
-    if not isinstance(pieces[0], SparseCodes):
+    if not all(isinstance(piece, SparseCodes) for piece in pieces):
         return np.concatenate(pieces)
     starts, indices, codes, zeros, _ = zip(*(piece.by_row for piece in pieces), strict=True)
     bounds = np.append(0, np.cumsum(np.concatenate([np.diff(own) for own in starts])))
@@ -111,13 +111,13 @@ def code_at(codes: Any, start: int, column: int) -> int:
     return int64(codes.flat[at(start + column)])
 
 
-@variant(start_of_row, Stored)
-def _row_itself(codes: Stored, row: int) -> int:
+@variant(start_of_row, Entries)
+def _row_itself(codes: Entries, row: int) -> int:
     return int64(row)
 
 
-@variant(code_at, Stored)
-def _look_up(codes: Stored, row: int, column: int) -> int:
+@variant(code_at, Entries)
+def _look_up(codes: Entries, row: int, column: int) -> int:
     low, n_open = codes.starts[at(row)], codes.starts[at(row + 1)] - codes.starts[at(row)]
     while n_open > 1:
         half = n_open >> 1
@@ -129,7 +129,7 @@ def _look_up(codes: Stored, row: int, column: int) -> int:
 
 
 @kernel
-def _checksum(key: int, first_row: int, rows: Stored) -> int:
+def _checksum(key: int, first_row: int, rows: Entries) -> int:
     total = 0
     for row in range(rows.shape[0]):
         state = mix(key, first_row + row)
@@ -140,7 +140,7 @@ def _checksum(key: int, first_row: int, rows: Stored) -> int:
 
 
 @kernel
-def _take(source: Stored, rows: Array, taken: Stored) -> None:
+def _take(source: Entries, rows: Array, taken: Entries) -> None:
     for place, row in enumerate(rows):
         shift = source.starts[row] - taken.starts[place]
         for entry in range(taken.starts[place], taken.starts[place + 1]):
@@ -149,7 +149,7 @@ def _take(source: Stored, rows: Array, taken: Stored) -> None:
 
 
 @kernel
-def _transpose(source: Stored, result: Stored) -> None:
+def _transpose(source: Entries, result: Entries) -> None:
     """Its starts count one place ahead, and are right once all entries have moved them on."""
     starts = result.starts
     for column in source.indices:
@@ -165,7 +165,7 @@ def _transpose(source: Stored, result: Stored) -> None:
 
 
 @kernel
-def _sort_by_code(columns: Stored, counts: Array, spare: Array) -> None:
+def _sort_by_code(columns: Entries, counts: Array, spare: Array) -> None:
     for column in range(columns.shape[1]):
         start, stop, highest = columns.starts[column], columns.starts[column + 1], 0
         for entry in range(start, stop):

@@ -203,5 +203,5 @@ def test_rows_with_no_target_can_be_dropped(run, command):
     ],
 )
 def test_a_criterion_or_loss_settles_the_task(run, monkeypatch, flags, estimator):
-    monkeypatch.setattr(getattr(dtrees, estimator), "fit", lambda *_, **__: sys.exit(estimator))
+    monkeypatch.setattr(getattr(dtrees, estimator), "_fit_with", lambda *_: sys.exit(estimator))
     assert run("fit", "rows.csv", "--target", "count", *flags).status == estimator

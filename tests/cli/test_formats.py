@@ -121,8 +121,8 @@ FILES = {
 }
 
 
-def fit(run, *arguments):
-    target = "label" if "svm" in str(arguments) else "y"
+def fit(run, *arguments, target="y"):
+    target = "label" if "svm" in str(arguments) else target
     return run("fit", "--target", target, "--trees=3", "--seed=0", "--output=model", *arguments)
 
 
@@ -299,7 +299,7 @@ def test_a_model_remembers_the_sheet(run):
     rows = [list(NUMBERS), *NUMBERS.to_numpy().tolist()]
     Path("a.xlsx").write_bytes(workbook(notes=[["x"]], rows=rows))
     Path("b.xlsx").write_bytes(workbook(other=rows))
-    assert_model_of(NUMBERS, fit(run, "a.xlsx", "--sheet=rows", "--target=label"))
+    assert_model_of(NUMBERS, fit(run, "a.xlsx", "--sheet=rows", target="label"))
     assert_predicts(NUMBERS, predict(run, "a.xlsx"))
     assert_predicts(NUMBERS, predict(run, "b.xlsx"))
 

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import treelite
 from sklearn import ensemble
+from sklearn.pipeline import make_pipeline
 
 import dtrees
 from dtrees import InputError, IsolationForest
@@ -94,3 +95,21 @@ def test_what_needs_a_target_says_so():
     ):
         with pytest.raises(InputError, match="has no target"):
             call()
+
+
+def test_a_pipeline_shows_the_effects_on_the_anomaly_score():
+    X = skewed(300)
+    pipeline = make_pipeline("passthrough", IsolationForest(10, random_state=0)).fit(X)
+    whole, inner = (dtrees.partial_dependence(one, X, 1) for one in (pipeline, pipeline[-1]))
+    np.testing.assert_allclose(whole, inner)
+
+
+def test_a_named_target_a_huge_sample_and_a_changed_warm_start_are_refused(monkeypatch):
+    with pytest.raises(InputError, match="has no target"):
+        IsolationForest().fit(TABLE, list(TABLE.columns[:1]))
+    model = IsolationForest(2, warm_start=True).fit(TABLE)
+    with pytest.raises(InputError, match="has changed"):
+        model.set_params(n_estimators=3, bootstrap=True).fit(TABLE)
+    monkeypatch.setattr(fit_isolation, "_MOST_SAMPLE_CELLS", 900)
+    with pytest.raises(InputError, match="limit for 3 columns is 300"):
+        IsolationForest(max_samples=301).fit(skewed(400))

@@ -1,6 +1,7 @@
 """A wide sparse table gives the model of the same values dense, and is never made dense."""
 
 import tracemalloc
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -11,6 +12,7 @@ import scipy.sparse
 import dtrees
 from dtrees.table.survey import findings
 from dtrees.table.survey.lowest import Lowest
+from dtrees.training import reading
 from tests.support import assert_same_model, ignoring_advice, sparse_table
 
 pytestmark = [pytest.mark.slow, ignoring_advice]
@@ -106,3 +108,20 @@ def test_the_lowest_values_of_pieces_are_those_of_the_whole():
     for column in range(10):
         np.testing.assert_array_equal(merged.of_column(column), whole.of_column(column))
         assert merged.counts[column] == min(12, len(set(values[columns == column])))
+
+
+def test_effects_are_those_of_the_dense_table(monkeypatch):
+    monkeypatch.setattr("dtrees.training.scoring.sampling._MOST_DENSE_CELLS", 1)
+    model = model_of("RandomForest", "value", {}).fit(X, VALUE)
+    sparse, dense = (dtrees.partial_dependence(model, rows, 0) for rows in (X, X.toarray()))
+    assert len(sparse) > 2
+    assert sparse.equals(dense)
+
+
+def test_other_fits_checkpoints_do_not_make_it_dense(tmp_path, monkeypatch):
+    forest = model_of("RandomForest", "value", {}, checkpoint=tmp_path)
+    forest.fit(X[:, :3].toarray(), VALUE)
+    encode = mock.Mock(wraps=reading._encode)
+    monkeypatch.setattr(reading, "_encode", encode)
+    forest.fit(X, VALUE)
+    assert encode.call_count == 1

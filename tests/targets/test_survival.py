@@ -8,6 +8,7 @@ from sksurv.util import Surv
 import dtrees
 from dtrees import InputError, RandomSurvivalForest
 from dtrees.targets import concordance, survival
+from dtrees.training.scoring import importance
 from tests.support import assert_same_model, cut_at, ignoring_advice, survival_table
 
 pytestmark = ignoring_advice
@@ -98,3 +99,26 @@ def test_curves_fall_from_one_and_are_lazy():
 def test_a_bad_target_is_named(changes, y, message):
     with pytest.raises(InputError, match=message):
         fit(TABLE.assign(**changes), y)
+
+
+def test_rare_events_are_spread_over_the_folds():
+    table = TABLE.assign(event=TABLE["time"].rank(method="first").isin([3, 9, 20, 40, 70]))
+    folds = dtrees.cross_validate(RandomSurvivalForest(3, random_state=0), table, Y, 5)
+    assert folds["concordance"].notna().all()
+
+
+def test_a_tree_too_large_for_a_worker_is_grafted_by_the_client(on_cluster, monkeypatch):
+    monkeypatch.setattr("dtrees.training.forest.sharded._GRAFTING_SHARE", 0)
+    assert_same_model(fit(cut_at(TABLE, [200]), n_trees=3, strategy="sharded"), fit(n_trees=3))
+
+
+def test_importance_notices_rows_that_change_between_readings(monkeypatch):
+    model, recognise = fit(), importance.recognise
+
+    def with_other_checksums(*arguments):
+        source, checksums = recognise(*arguments)
+        return source, [checksum ^ 1 for checksum in checksums]
+
+    monkeypatch.setattr(importance, "recognise", with_other_checksums)
+    with pytest.raises(InputError, match="other rows when it was read again"):
+        model.oob_permutation_importance(TABLE, Y)

@@ -18,6 +18,7 @@ from dtrees.table.survey.lowest import Lowest
 from dtrees.table.survey.missed import completed
 
 _GROUP_CELLS = 2**19
+_PASSES = 8  # over the sample, each of which copies some of its columns
 
 
 @dataclass(frozen=True)
@@ -103,13 +104,15 @@ def _crowded(survey: SparseSurvey, questions: Questions) -> Iterator[tuple[Array
     """The other columns, a few at a time, with the survey that their dense form would have had."""
     from scipy.sparse import vstack  # which workers need not load for dense tables
 
-    sample = vstack(survey.samples, "csc")
     crowded = np.flatnonzero(survey.lowest.counts > questions.max_bins)
-    for columns in _groups(crowded, sample.shape[0]):
-        unknown = np.empty((len(columns), 0)), np.ones(len(columns), bool)
-        distinct = None if questions.sampled_share == 1 else Distinct(*unknown, questions.max_bins)
-        values = sample[:, columns].toarray().T.astype(np.float64)
-        yield columns, Survey([values], distinct, survey.extremes[columns], [], None)
+    for some in (crowded[first::_PASSES] for first in range(min(_PASSES, len(crowded)))):
+        sample = vstack([rows[:, some] for rows in survey.samples], "csc")
+        for places in _groups(np.arange(len(some)), sample.shape[0]):
+            unknown = np.empty((len(places), 0)), np.ones(len(places), bool)
+            is_whole = questions.sampled_share == 1
+            distinct = None if is_whole else Distinct(*unknown, questions.max_bins)
+            values, columns = sample[:, places].toarray().T.astype(np.float64), some[places]
+            yield columns, Survey([values], distinct, survey.extremes[columns], [], None)
 
 
 def _end_to_end(groups: list[_Edges], n_columns: int) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import (
     ROOM_FOR_A_SUM,
-    Run,
+    FitSettings,
     Settings,
     class_weights,
     count_rows,
@@ -25,7 +25,7 @@ _FEWEST_SENSIBLE_DRAWS, _MOST_DRAWS = 10, 1e150
 
 
 @dataclass(frozen=True, kw_only=True)
-class Collecting(Run):
+class CollectionSettings(FitSettings):
     """What becomes of a forest's finished trees."""
 
     oob_score: bool = False
@@ -35,7 +35,7 @@ class Collecting(Run):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForestSettings(Settings, Collecting):
+class ForestSettings(Settings, CollectionSettings):
     criterion: str
     min_samples_split: float
     min_weight_fraction_leaf: float

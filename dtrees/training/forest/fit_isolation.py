@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import warn
+from dtrees.errors import InputError, warn
 from dtrees.kernels import Array
 from dtrees.model.averaged import Averaged
 from dtrees.model.ensemble import Ensemble
@@ -17,20 +17,21 @@ from dtrees.runtime.runner import Runner
 from dtrees.targets.anomalies import Anomalies
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.training.forest.building import Collecting
+from dtrees.training.forest.building import CollectionSettings
 from dtrees.training.forest.resuming import resumed
 from dtrees.training.scoring.sampling import drawn_rows
 from dtrees.training.settings import count_candidates, total_weight
 from dtrees.tree import Block
-from dtrees.tree.isolation import Isolator, Values
+from dtrees.tree.isolation import Edges, Isolator
 
 _USUAL_SAMPLES = 256
 _WAVE_BYTES = 2**26  # of the samples that the client holds at a time
+_MOST_SAMPLE_CELLS = 2**28
 THRESHOLD_ROWS = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
-class IsolationSettings(Collecting):
+class IsolationSettings(CollectionSettings):
     max_samples: Any
     max_features: float
     bootstrap: bool
@@ -41,13 +42,19 @@ def fit_isolation(
     table: EncodedTable, runner: Runner, settings: IsolationSettings, earlier: Ensemble | None
 ) -> Fit:
     schema, n_samples = table.schema, _count_samples(settings.max_samples, table.totals.n_rows)
+    if n_samples > max(most := _MOST_SAMPLE_CELLS // len(schema.names), _USUAL_SAMPLES):
+        raise InputError(
+            f"max_samples={settings.max_samples} takes {n_samples:,} rows for each tree, and the "
+            f"limit for {len(schema.names):,} columns is {most:,}. Lower it: small samples isolate "
+            f"best, and the default is {_USUAL_SAMPLES}."
+        )
     shape = (
         n_samples,
         count_candidates(settings.max_features, len(schema.names)),
         bool(settings.bootstrap),
     )
     isolator = Isolator(
-        settings.seed, schema.layout, Values(schema.edges, schema.edge_starts), *shape
+        settings.seed, schema.layout, Edges(schema.edges, schema.edge_starts), *shape
     )
     identity = {
         "isolation": shape,
@@ -101,7 +108,7 @@ def _samples(isolator: Isolator, table: EncodedTable, indices: list[int]) -> dic
     """By tree. Rows come up until a time that nearly always brings enough, and else for longer."""
     n_samples, samples = isolator.n_samples, dict[int, Any]()
     until = (n_samples + 6 * math.sqrt(n_samples) + 20) / total_weight(table.totals, np.empty(0))
-    light = replace(isolator, values=Values(np.empty(0), np.empty(0)))
+    light = replace(isolator, values=Edges(np.empty(0), np.empty(0)))
     while indices := [index for index in indices if index not in samples]:
         found = zip(indices, table.total(_draw, light, indices, until).items, strict=True)
         samples |= {index: one.codes for index, one in found if len(one.times) == n_samples}

@@ -10,7 +10,7 @@ from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.training.forest.building import Collecting
+from dtrees.training.forest.building import CollectionSettings
 from dtrees.training.forest.leaf_targets import bytes_of_leaf_targets
 from dtrees.training.forest.store import Store
 from dtrees.training.resuming import Journal, check_warm_start
@@ -18,7 +18,7 @@ from dtrees.tree import BAG_VERSION, Sampling
 
 
 def resumed(
-    settings: Collecting,
+    settings: CollectionSettings,
     table: EncodedTable,
     identity: dict[str, Any],
     sampling: Sampling,

@@ -21,6 +21,7 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.forest import sharded_tasks as tasks
 from dtrees.training.sizing import ShardSizes, shard_sizes
+from dtrees.tree import Trees
 from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.by_level import LevelGrower
@@ -98,15 +99,14 @@ class _Coordinator:
         for index, buckets in self._grow_subtrees(wave, sizes).items():
             rule = wave[index].rule
             top = tasks.Top(rule.plan, rule.top(wave[index]), rule.subtrees, self._table.n_rows)
-            if self._fits_a_worker(rule, buckets) or self._builder.hazards:
+            if self._fits_a_worker(rule, buckets):
                 indices.append(index)
                 graft = tasks.graft_tree, self._shared_builder, top, Many(buckets)
                 calls.append(finished.keeping(index, self._with_leaves(graft)))
             else:
                 drafts = runner.gather([(dict, bucket) for bucket in buckets])
-                function, *arguments = finished.keeping(
-                    index, (tasks.graft_tree, self._builder, top, drafts)
-                )
+                graft = self._graft_here, top, drafts
+                function, *arguments = finished.keeping(index, graft)
                 finished.add(index, function(*arguments))
         trees = runner.keep(calls)
         runner.fetch(trees, lambda place, tree: finished.add(indices[place], tree, trees[place]))
@@ -115,9 +115,18 @@ class _Coordinator:
         """Those of a survival tree take one more round."""
         if not self._builder.hazards:
             return graft
-        [tree], builder = self._runner.keep([graft]), self._shared_builder
-        calls = [(tasks.tally_leaves, group, builder, tree) for group in self._groups]
-        return Hazards.filled, self._builder.hazards, tree, Many(self._runner.keep(calls))
+        [tree] = self._runner.keep([graft])
+        tallies = self._runner.keep(self._tallies(tree))
+        return Hazards.filled, self._builder.hazards, tree, Many(tallies)
+
+    def _graft_here(self, top: tasks.Top, drafts: list[Any]) -> Trees:
+        tree, runner = tasks.graft_tree(self._builder, top, drafts), self._runner
+        if not self._builder.hazards:
+            return tree
+        return self._builder.hazards.filled(tree, runner.gather(self._tallies(runner.share(tree))))
+
+    def _tallies(self, tree: Handle) -> list[Call]:
+        return [(tasks.tally_leaves, group, self._shared_builder, tree) for group in self._groups]
 
     def _grow_subtrees(self, wave: dict[int, _Top], sizes: ShardSizes) -> dict[int, list[Handle]]:
         """Each tree's buckets of subtrees, which stay where they grow."""

@@ -25,7 +25,7 @@ from dtrees.runtime.runner import Call, Handle, Runner
 from dtrees.training.checkpoint import digest_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.training.forest.building import Collecting
+from dtrees.training.forest.building import CollectionSettings
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Trees
 
 _Index = tuple[str | None, list[Piece]]
@@ -46,7 +46,7 @@ class _Written(NamedTuple):
 class Store(FinishedTrees):
     def __init__(
         self,
-        settings: Collecting,
+        settings: CollectionSettings,
         table: EncodedTable,
         identity: dict[str, Any],
         advance: Advance,
@@ -113,7 +113,7 @@ def write_index(fit: Fit, estimator: str) -> None:
     )
 
 
-def _digest(settings: Collecting, table: EncodedTable, identity: dict[str, Any]) -> str:
+def _digest(settings: CollectionSettings, table: EncodedTable, identity: dict[str, Any]) -> str:
     """Of all that makes the model, but for its seed and its number of trees."""
     schema = table.schema
     return digest_of(

@@ -96,11 +96,11 @@ def _by_row(table: EncodedTable, scheme: Scheme, key: int) -> list[Call]:
 def _strata(block: Block, target: Target) -> Array:
     """Rows that weigh nothing have one of their own."""
     strata = target.strata(block.targets).astype(np.int64)
-    return np.where(block.all_weights() > 0, strata, target.n_outputs)
+    return np.where(block.all_weights() > 0, strata, target.n_strata)
 
 
 def _count_strata(block: Block, target: Target) -> Array:
-    return np.bincount(_strata(block, target), minlength=target.n_outputs + 1)
+    return np.bincount(_strata(block, target), minlength=target.n_strata + 1)
 
 
 def _dealt(block: Block, target: Target, ranks: Array, scheme: Scheme, key: int) -> Array:

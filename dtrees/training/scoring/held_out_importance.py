@@ -21,7 +21,7 @@ from dtrees.training.scoring.evaluation import checked_sum, in_one_pass, unit_fo
 from dtrees.training.scoring.sampling import sample_rows
 from dtrees.tree import Block
 
-_DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
+_DONOR_CELLS, FEWEST_DONORS = 2**20, 2**10
 _COLUMNS_A_PASS = 16
 
 
@@ -30,8 +30,8 @@ def rises_in_error(
 ) -> Array:
     """[feature, repeat]: in the error rate or the mean squared error, or in a signed figure."""
     source = align(source, runner.beside(source))
-    n_donors = max(_FEWEST_DONORS, _DONOR_CELLS // len(model.schema.names))
-    if not len(donors := sample_rows(model, source, [], n_donors, runner).inputs):
+    donors = np.asarray(sample_rows(model, source, [], count_donors(model), runner).inputs)
+    if not len(donors):
         raise no_weight()
     figure = figure or (("score", 1) if model.target.error is None else None)
     measure = (
@@ -45,6 +45,10 @@ def rises_in_error(
         sums = checked_sum(in_one_pass(replacing, model, source, runner, densely=True), model)
         rises += _rises(sums.items, figure)
     return np.reshape(rises, (-1, n_repeats))
+
+
+def count_donors(model: Model) -> int:
+    return max(FEWEST_DONORS, _DONOR_CELLS // len(model.schema.names))
 
 
 def in_passes(model: Model) -> list[range]:

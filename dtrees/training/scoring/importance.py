@@ -16,14 +16,19 @@ from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, source_changed
 from dtrees.targets.target import Scores
-from dtrees.training.scoring.held_out_importance import in_passes, measured
+from dtrees.training.scoring.held_out_importance import (
+    FEWEST_DONORS,
+    count_donors,
+    in_passes,
+    measured,
+)
 from dtrees.training.scoring.oob_prediction import recognise
 from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within
 from dtrees.tree import Block
 from dtrees.tree.predict.permutation import Swap, error_changes
 
-_DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
 _REPEATS = 3
+_MOST_CELLS = 2**22  # in which a column is replaced at a time
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ def permutation_importance(model: Averaged, source: Source, runner: Runner) -> t
     runner = runner.beside(source)
     swap = _choose_swap(model, source, runner)
     if model.target.error is None:
-        return _falls_in_score(model, source, swap.donors, runner)
+        return _falls_in_score(model, source, checksums, swap.donors, runner)
     calls = source.calls(_changes, runner.share(model), runner.share(swap))
     calls = [(*call, checksum) for call, checksum in zip(calls, checksums, strict=True)]
     changes = runner.total(calls, "Permuting")
@@ -53,21 +58,35 @@ def permutation_importance(model: Averaged, source: Source, runner: Runner) -> t
 
 
 def _falls_in_score(
-    model: Averaged, source: Source, donors: Array, runner: Runner
+    model: Averaged, source: Source, checksums: list[int], donors: Array, runner: Runner
 ) -> tuple[Array, Array]:
     """Where no row has an error of its own: in the whole forest's score, over some repeats."""
     shared = runner.share(model), runner.share(donors)
     falls = []
     for columns in in_passes(model):
-        sums = runner.total(source.calls(_scores_when_replaced, *shared, columns), "Permuting")
-        scores = np.array([one.figures()["score"] for one in sums.items], float)
+        pairs = zip(source.calls(_scores_when_replaced, *shared, columns), checksums, strict=True)
+        scores = runner.total([(*call, one) for call, one in pairs], "Permuting", then=_scores_of)
         falls.append((scores[0] - scores[1:]).reshape(-1, _REPEATS))
     return np.vstack(falls).mean(axis=1), np.vstack(falls).std(axis=1)
 
 
-def _scores_when_replaced(part: Part, model: Averaged, donors: Array, columns: range) -> Each:
-    blocks = (encode_part(chunk, model.schema, model.target) for chunk in part.chunks())
+def _scores_of(sums: Each) -> Array:
+    return np.array([one.figures()["score"] for one in sums.items], float)
+
+
+def _scores_when_replaced(
+    part: Part, model: Averaged, donors: Array, columns: range, checksum: int
+) -> Each:
+    whole = _encode_again(part, model, checksum)
+    blocks = whole.runs(max(1, _MOST_CELLS // len(model.schema.names)))
     return total(measured(donors, _REPEATS, columns, _out_of_bag, model, one) for one in blocks)
+
+
+def _encode_again(part: Part, model: Averaged, checksum: int) -> Block:
+    block = encode_part(part, model.schema, model.target)
+    if block_checksum(block) != checksum:
+        raise source_changed(part.first_row)
+    return block
 
 
 def _out_of_bag(model: Averaged, block: Block) -> Scores:
@@ -77,11 +96,11 @@ def _out_of_bag(model: Averaged, block: Block) -> Scores:
 
 def _choose_swap(model: Averaged, source: Source, runner: Runner) -> Swap:
     key, shared = named_key(model.origin.seed, "permutation"), runner.share(model.first(0))
-    share = max(_FEWEST_DONORS, _DONOR_CELLS // len(model.schema.names)) / source.n_rows
+    share = count_donors(model) / source.n_rows
     while True:
         sample = runner.total(source.calls(_sample, shared, key, share), "Sampling")
         donors = np.vstack(sample.donors)
-        if len(donors) >= _FEWEST_DONORS // 2 or share >= 1:
+        if len(donors) >= FEWEST_DONORS // 2 or share >= 1:
             break
         share *= 16  # as most rows weigh nothing
     model.target.check_squares(float(np.ptp(sample.extremes)), "permutation importance")
@@ -100,8 +119,5 @@ def _sample(part: Part, model: Averaged, key: int, share: float) -> _Sample:
 
 
 def _changes(part: Part, model: Averaged, swap: Swap, checksum: int) -> Array:
-    block = encode_part(part, model.schema, model.target)
-    if block_checksum(block) != checksum:
-        raise source_changed(part.first_row)
-    rows = model.scorer().rows_of(block)
+    rows = model.scorer().rows_of(_encode_again(part, model, checksum))
     return np.vstack([error_changes(predictor, rows, swap) for predictor in model.predictors()])

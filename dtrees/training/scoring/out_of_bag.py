@@ -35,7 +35,10 @@ def score_out_of_bag(
         for trees in bundles[:-1]:
             votes = Step(_vote, shared, group, step, trees, votes)
         calls.append((_score, shared, group, step, bundles[-1], votes, by_row))
-    return runner.total(calls, "Scoring out of bag")
+    compares_rows = table.target.error is None  # so its sums may hold rows, which stay on workers
+    return runner.total(
+        calls, "Scoring out of bag", then=ScoreSums.settled if compares_rows else None
+    )
 
 
 def _vote(

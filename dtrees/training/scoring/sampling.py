@@ -1,11 +1,13 @@
 """Some rows of a table, for pictures. Which ones does not depend on the partitioning."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dtrees.errors import warn
 from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
@@ -16,38 +18,48 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
 from dtrees.tree import Block
+from dtrees.tree.sparse import joined
 
-_MOST_CELLS, _FEWEST_ROWS = 2**25, 100
+_MOST_DENSE_CELLS, _FEWEST_ROWS = 2**25, 100
 
 
 @dataclass(frozen=True)
 class Sample:
-    codes: Array
+    codes: Any  # sparse, if the rows are; and so the inputs
     values: pd.DataFrame  # of the features that were asked for, by their numbers
     weights: Array
-    inputs: Array  # of the model
+    inputs: Any  # of the model
     offsets: Array  # or none
 
     def __add__(self, other: "Sample") -> "Sample":
         if not (len(self.codes) and len(other.codes)):  # whose columns may have other types
             return self if len(self.codes) else other
-        codes, values = np.vstack([self.codes, other.codes]), pd.concat([self.values, other.values])
-        inputs = np.vstack([self.inputs, other.inputs])
+        codes, values = joined([self.codes, other.codes]), pd.concat([self.values, other.values])
+        inputs = joined([self.inputs, other.inputs])
         weights = np.append(self.weights, other.weights)
         return Sample(codes, values, weights, inputs, np.append(self.offsets, other.offsets))
+
+
+def dense_pieces(rows: Any) -> Iterator[tuple[slice, Array]]:
+    """Copies of a sample's codes or inputs, each small enough to be dense, with their places."""
+    step = max(_FEWEST_ROWS, _MOST_DENSE_CELLS // rows.shape[1])
+    for start in range(0, max(len(rows), 1), step):
+        yield (place := slice(start, start + step)), np.array(rows[place])
 
 
 def sample_rows(
     model: Model, source: Source, columns: list[int], n_rows: int, runner: Runner
 ) -> Sample:
-    """About `n_rows` of them, or all. They are dense, so a sparse model gets fewer."""
-    if model.schema.is_sparse:
-        n_rows = min(n_rows, max(_FEWEST_ROWS, _MOST_CELLS // len(model.schema.names)))
+    """About `n_rows` of them, or all."""
     return _sampled(_features, source, n_rows, runner, model.without_bulk(), columns)
 
 
 def sample_table(source: Source, n_rows: int, runner: Runner) -> tuple[pd.DataFrame, Array]:
     """All of the user's own columns, and the weights."""
+    most_rows = max(_FEWEST_ROWS, _MOST_DENSE_CELLS // len(source.features))
+    if is_sparse(source.table) and min(n_rows, source.table.shape[0]) > most_rows:
+        warn(f"A pipeline's sparse rows are made dense, so only about {most_rows:,} are taken.")
+        n_rows = most_rows
     frames, weights = zip(*_sampled(_pieces, source, n_rows, runner), strict=True)
     filled = [frame for frame in frames if len(frame)] or frames[:1]
     return pd.concat(filled, ignore_index=True), np.concatenate(weights)
@@ -91,7 +103,7 @@ def _features(part: Part, share: float, model: Model, columns: list[int]) -> Sam
         values = pd.DataFrame(rows.stored()[:, columns].toarray(), columns=columns)
     else:
         values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
-    codes, inputs = map(np.asarray, (model.schema.encode_new_rows(rows), model.inputs(rows)))
+    codes, inputs = model.schema.encode_new_rows(rows), model.inputs(rows)
     return Sample(codes, values, _weights(part)[chosen], inputs, read_offsets(rows))
 
 

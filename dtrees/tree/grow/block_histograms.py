@@ -10,7 +10,7 @@ from dtrees.kernels.vectors import VECTOR_BYTES, load, load_padded, store
 from dtrees.tree.levels import add_sample
 from dtrees.tree.rules import Layout, Rules
 from dtrees.tree.several import Several
-from dtrees.tree.sparse import SparseCodes, Stored
+from dtrees.tree.sparse import Entries, SparseCodes
 
 
 class Query(NamedTuple):
@@ -96,7 +96,7 @@ def _add_samples(
 
 @kernel
 def _add_stored(
-    codes: Stored,
+    codes: Entries,
     samples: Array,
     ends: Array,
     query: Query,

@@ -23,7 +23,7 @@ from dtrees.tree.grow.tiles import (
     span_of,
 )
 from dtrees.tree.rules import Layout
-from dtrees.tree.sparse import SparseCodes, Stored
+from dtrees.tree.sparse import Entries, SparseCodes
 
 KEY, CODE_BITS = 0, 16
 _AHEAD = 32
@@ -86,7 +86,7 @@ def _sum_of(first: Array, second: Array) -> Array:
 
 
 @kernel
-def _number(codes: Stored, first_cells: Array, numbers: Array, places: Array, keys: Array) -> int:
+def _number(codes: Entries, first_cells: Array, numbers: Array, places: Array, keys: Array) -> int:
     for entry, column in enumerate(codes.indices):
         places[entry] = first_cells[column] + codes.codes[entry]
         numbers[places[entry]] = 1

@@ -11,7 +11,7 @@ import numpy as np
 from dtrees.kernels import Array, at, helper, int64, variant, view
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.rules import Layout, Rules
-from dtrees.tree.sparse import SparseCodes, Stored
+from dtrees.tree.sparse import Entries, SparseCodes
 from dtrees.tree.split.candidates import Candidates, choose_candidates, does_vary, draw_varying
 from dtrees.tree.split.histogram import (
     Histogram,
@@ -30,8 +30,8 @@ _COUNT, _CODE, _END = range(3)  # of a column, in a small node
 
 
 class SparseTable(NamedTuple):
-    by_row: Stored
-    by_column: Stored
+    by_row: Entries
+    by_column: Entries
     stamps: Array  # for each row: its position in the last large node, above that node's stamp
     entries: Array
     tallies: Array  # [column], with counts of zero between nodes
