@@ -53,19 +53,19 @@ def several() -> None:
 
 
 def survival() -> None:
-    """100 trees with leaves of at least 3, in the mean of ten splits that hold out a quarter."""
+    """100 trees with leaves of at least 3, in the mean of splits that hold out a quarter."""
     from sksurv import datasets as shipped
     from sksurv.column import encode_categorical
     from sksurv.ensemble import RandomSurvivalForest
     from sksurv.metrics import integrated_brier_score
 
     print_header("Data", "Concordance", "scikit-survival's", "Brier score", "scikit-survival's")
-    for name in ("gbsg2", "whas500", "flchain"):
+    for name, n_splits in {"gbsg2": 40, "whas500": 40, "flchain": 10}.items():
         table, y = getattr(shipped, f"load_{name}")()
         X = encode_categorical(table.drop(columns="chapter", errors="ignore")).to_numpy(float)
         events, times = (y[field] for field in y.dtype.names)
         grid, figures = np.linspace(*np.quantile(times, [0.1, 0.8]), 50), []
-        splits = StratifiedShuffleSplit(10, test_size=0.25, random_state=0).split(X, events)
+        splits = StratifiedShuffleSplit(n_splits, test_size=0.25, random_state=0).split(X, events)
         for seed, (learnt, held) in enumerate(splits):
             kinds = dtrees.RandomSurvivalForest, RandomSurvivalForest
             ours, theirs = (

@@ -112,8 +112,7 @@ def _find_schemas(
     surveyed = over_parts(_survey, questions, is_sparse)
     if is_sparse:
         schemas = sparse_schemas(surveyed.survey, *given)
-        surveyed.survey.samples.clear()  # which may be as large as the table
-        return surveyed, *schemas
+        return replace(surveyed, survey=surveyed.survey.without_values()), *schemas
     plain, advice = make_schema(surveyed.survey, *given, runner.local.map)
     values_of = partial(read_values, over_parts, questions)
     return surveyed, plain, completed(plain, surveyed.survey, questions, values_of), advice

@@ -36,6 +36,10 @@ class SparseSurvey:
             self.target + other.target,
         )
 
+    def without_values(self) -> "SparseSurvey":
+        """They may take as much room as the table, and only the schema needs them."""
+        return replace(self, samples=[], lowest=Lowest.of(np.empty(0), np.empty(0), 0, 0))
+
 
 def survey_stored(chunk: Part, questions: Questions) -> SparseSurvey:
     stored, weights, n_columns = chunk.stored(), read_weights(chunk), len(questions.kinds)
@@ -80,11 +84,12 @@ def sparse_schemas(
         plain.append(_Edges(columns, schema.edges, np.diff(schema.edge_starts)))
         complete.append(_Edges(columns, whole.edges, np.diff(whole.edge_starts)))
         advice += more
-    schemas = (
+    released, whole = (
         Schema(selection, questions.kinds, *_end_to_end(few + edges, len(questions.kinds)), {})
         for edges in (plain, complete)
     )
-    return next(schemas), replace(next(schemas), is_sparse=True), advice
+    whole = released if whole.equals(released) else whole  # to hold the edges once
+    return released, replace(whole, is_sparse=True), advice
 
 
 def _groups(columns: Array, height: int) -> Iterator[Array]:
