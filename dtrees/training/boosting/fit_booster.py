@@ -15,7 +15,7 @@ from dtrees.training.boosting.plan import BoostSettings, Plan
 from dtrees.training.boosting.rounds import constant_trees
 from dtrees.training.boosting.sharing import arrange
 from dtrees.training.boosting.watching import Curves, best_round
-from dtrees.training.checkpoint import may_hold_version_1
+from dtrees.training.checkpoint import holds_version_1
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
@@ -72,7 +72,7 @@ def _has_stored_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) 
 
 def _point_to_released_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> None:
     """Say how to resume from a checkpoint that only the released rules can use."""
-    if not (settings.checkpoint and may_hold_version_1(settings.checkpoint)):
+    if not (settings.checkpoint and holds_version_1(settings.checkpoint)):
         return
     old = replace(settings, **RELEASED)  # type: ignore[arg-type]
     old_plan = replace(plan, smoothing=0.0, loss=old.loss_on(table))
