@@ -22,7 +22,14 @@ import numba
 from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
-from dtrees.kernels.numba_internals import BOUNDSCHECK, WITHOUT_PYTHON, WITHOUT_RUNTIME, cache_in
+from dtrees.kernels.numba_internals import (
+    AS_HELPER,
+    AS_KERNEL,
+    AS_OUTLINED,
+    BOUNDSCHECK,
+    WITHOUT_RUNTIME,
+    cache_in,
+)
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -101,12 +108,17 @@ def _digest(function: Any) -> str:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call, and inline it there."""
-    return cast(Function, numba.njit(forceinline=True, **WITHOUT_PYTHON, **_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=True, **AS_HELPER, **_OPTIONS)(function))
+
+
+def outlined(function: Function) -> Function:
+    """A `helper` that is called and not inlined, so that its hot loop has all the registers."""
+    return cast(Function, numba.njit(forceinline=False, **AS_OUTLINED, **_OPTIONS)(function))
 
 
 def plain_helper(function: Function) -> Function:
     """A `helper` that stays a plain function, for NumPy code or for a kernel to close over."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **AS_HELPER, **_OPTIONS)(function))
 
 
 def generic(function: Function) -> Function:
@@ -118,7 +130,7 @@ def generic(function: Function) -> Function:
         kinds = (getattr(one, "instance_class", None) for one in (*arguments, *fields))
         return next((variants[kind] for kind in kinds if kind in variants), function)
 
-    options: Any = {"forceinline": True, **_OPTIONS}
+    options: Any = {"forceinline": True, **AS_HELPER, **_OPTIONS}
     overload(function, jit_options=options, strict=False)(choose)
     return function
 
@@ -138,6 +150,6 @@ def _fields(argument: Any) -> tuple[Any, ...]:
 
 def kernel(function: Function) -> Function:
     """Compile a function that only Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, **AS_KERNEL, **_OPTIONS)(function)
     cache_in(_cache_root() / _digest(function), dispatcher, _complain_of_cache)
     return cast(Function, dispatcher)

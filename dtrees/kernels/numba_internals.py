@@ -7,14 +7,65 @@ import pickle
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import locket
-from numba.core import caching, cgutils, config, event, serialize
+from llvmlite import binding as llvm
+from numba.core import caching, cgutils, codegen, compiler, config, event, serialize
 
 BOUNDSCHECK = config.BOUNDSCHECK  # type: ignore[attr-defined]
 WITHOUT_RUNTIME: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
-WITHOUT_PYTHON: dict[str, Any] = {"no_cpython_wrapper": True}
+
+
+class _KernelCode(codegen.JITCodeLibrary):
+    """Optimised as a whole. Numba would first build a pass manager for each function in it."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal  # which lets unused arguments go
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_vectorization, options.slp_vectorization = True, False
+        for _ in range(2):  # Numba's loops show their shape only after the first time
+            builder = llvm.create_pass_builder(self._codegen._tm, options)
+            builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _HelperCode(_KernelCode):
+    """It becomes machine code only within a kernel, and not also by itself and in each caller."""
+
+    codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # which would write to machine code
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _OutlinedCode(_HelperCode):
+    def _optimize_functions(self, module: Any) -> None:
+        super()._optimize_functions(module)
+        for function in module.functions:
+            if not function.is_declaration and function.linkage == llvm.Linkage.external:
+                function.add_function_attribute("noinline")
+
+
+def _compiled_to(code: Any) -> dict[str, Any]:
+    class Compiler(compiler.Compiler):
+        def __init__(self, *arguments: Any) -> None:
+            super().__init__(*arguments)
+            self.state.library = code(self.state.targetctx.codegen(), "dtrees")
+            self.state.library.enable_object_caching()
+
+    return {"pipeline_class": Compiler, "no_cpython_wrapper": code is not _KernelCode}
+
+
+AS_KERNEL, AS_HELPER, AS_OUTLINED = map(_compiled_to, (_KernelCode, _HelperCode, _OutlinedCode))
 
 
 class _CheckedStore(caching.CompileResultCacheImpl):

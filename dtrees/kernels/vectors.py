@@ -19,6 +19,7 @@ from dtrees.kernels.numba_internals import cgutils, is_x86_without
 Vector = Any
 VECTOR_BYTES = 64
 LANES = 8  # of a vector of 64-bit numbers
+SMALL = 2**52  # whole numbers below it fit a float's mantissa
 _ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}  # in Python and in LLVM
 _ARITHMETIC |= {"and": "and_", "or": "or_", "xor": "xor", "lshift": "shl", "rshift": "ashr"}
 
@@ -178,6 +179,14 @@ def to_float(code: Code, integers: Any) -> Any:
     high = builder.xor(builder.lshr(integers, bits(32)), bits(0x45300000 << 32 | 2**31))
     high = builder.fsub(builder.bitcast(high, floats), floats(2.0**84 + 2.0**63 + 2.0**52))
     return builder.fadd(high, builder.bitcast(low, floats))
+
+
+@instruction(lambda integers: _VectorType(types.float64))
+def small_to_float(code: Code, integers: Any) -> Any:
+    """As `to_float`, from 0 to below `SMALL`, in two instructions on any processor."""
+    builder, floats = code.builder, ir.VectorType(ir.DoubleType(), LANES)
+    planted = builder.or_(integers, integers.type(0x43300000 << 32))
+    return builder.fsub(builder.bitcast(planted, floats), floats(float(SMALL)))
 
 
 def _other_type(value: Any) -> Any:

@@ -28,6 +28,7 @@ from dtrees.targets.losses.loss import TargetSums
 from dtrees.training.boosting.plan import Plan
 from dtrees.tree import Block, Predictor, Trees, add_outputs
 from dtrees.tree.bag import choose_rows
+from dtrees.tree.grow.bundles import BundledPartition, Bundles
 from dtrees.tree.grow.leaf_quantiles import ResidualBins
 from dtrees.tree.grow.sparse_cells import SparsePartition, Tallies
 from dtrees.tree.grow.tiles import Growth, Partition
@@ -88,8 +89,8 @@ class Shard:
         self._make_scratch()
 
     def __sizeof__(self) -> int:
-        tallies = sum(array.nbytes for array in self._tallies or ())
-        return self._block.__sizeof__() + len(self._block) * self._plan.state_per_row + tallies
+        own = sum(array.nbytes for array in self._tallies or vars(self).get("_bundles") or ())
+        return self._block.__sizeof__() + len(self._block) * self._plan.state_per_row + own
 
     def answer(self, history: History, question: Callable[..., Any], *arguments: Any) -> Any:
         """The result of one of the methods below, or None if that needs more of the history."""
@@ -177,10 +178,17 @@ class Shard:
         self._growing[number] = _Growing(scales, partition, chosen)
         return self._growing[number]
 
+    @functools.cached_property
+    def _bundles(self) -> Bundles | None:
+        return Bundles.of(self._block.codes, self._plan.layout) if self._trains.any() else None
+
     def _new_partition(self) -> Partition:
         codes, plan = self._block.codes, self._plan
         if not plan.is_sparse:
-            return Partition(codes, plan.layout)
+            bundles = self._bundles
+            return (
+                BundledPartition(bundles, plan.layout) if bundles else Partition(codes, plan.layout)
+            )
         self._tallies = self._tallies or Tallies.of(codes, plan.layout, plan.n_statistics)
         return SparsePartition(codes, plan.layout, self._tallies)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.intrinsics import add_pair, prefetch
-from dtrees.tree.nodes import column_of, left_child, sends_right
+from dtrees.tree.nodes import column_of, goes_right, has_set, left_child
 from dtrees.tree.rules import Layout, Rules
 from dtrees.tree.sparse import code_at, for_kernels, start_of_row
 
@@ -108,18 +108,31 @@ def follow(growth: Growth, tiles: Tiles, tile: int) -> None:
     for node in growth.splits:
         split, words = growth.nodes[node], growth.sets[node]
         rows = tiles.rows[tile, span_of(tiles, tile, node)]
-        column, n_right = column_of(split), 0
-        for place in range(len(rows)):
-            row = rows[place]
-            code = code_at(codes, start_of_row(codes, tile * TILE_ROWS + row), column)
-            rows[at(place - n_right)] = spare[at(n_right)] = row
-            n_right += sends_right(split, words, code)
-        n_left = len(rows) - n_right
-        for place in range(n_right):
-            rows[at(n_left + place)] = spare[place]
+        if has_set(split):
+            n_left = _part(rows, codes, tile, split, words, spare, np.True_)
+        else:
+            n_left = _part(rows, codes, tile, split, words, spare, np.False_)
         left, start = left_child(split), spans[node, tile, 0]
         spans[left, tile, 0], spans[left + 1, tile, 1] = start, start + len(rows)
         spans[left, tile, 1] = spans[left + 1, tile, 0] = start + n_left
+
+
+@helper
+def _part(
+    rows: Array, codes: Any, tile: int, split: int, words: Array, spare: Array, is_set: Any
+) -> int:
+    """Each side keeps its order. Returns how many went left."""
+    column, n_left = column_of(split), int64(0)
+    for place in range(len(rows)):
+        row = rows[place]
+        code = code_at(codes, start_of_row(codes, tile * TILE_ROWS + row), column)
+        rows[at(n_left)] = spare[at(place - n_left)] = row
+        n_left += 1 - (
+            words[at(code >> 6)] >> (code & 63) & 1 if is_set else goes_right(split, code)
+        )
+    for place in range(len(rows) - n_left):
+        rows[at(n_left + place)] = spare[place]
+    return n_left
 
 
 @kernel

@@ -48,9 +48,17 @@ def compares_means(n_sums: int, rules: Rules) -> bool:
 def score_means(
     target_sum: Vector, total: int, left_weight: Vector, right_weight: Vector
 ) -> Vector:
+    sums = to_float(target_sum), to_float(total - target_sum)
+    return score_float_means(sums[0], sums[1], left_weight, right_weight)
+
+
+@helper
+def score_float_means(
+    left_sum: Vector, right_sum: Vector, left_weight: Vector, right_weight: Vector
+) -> Vector:
     # The squared error falls by wl wr / w * (sl / wl - sr / wr) ** 2. Unlike the difference of the
     # sums of squares, this does not cancel. The score leaves out the w, which all cuts share.
-    gap = to_float(target_sum) * right_weight - to_float(total - target_sum) * left_weight
+    gap = left_sum * right_weight - right_sum * left_weight
     return gap * gap / (left_weight * right_weight)
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.kernels import Array, at, generic, helper, int64
+from dtrees.kernels.compiling import outlined
 from dtrees.kernels.intrinsics import add_pair, count_bits, view
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES, load, load_repeated, store, unzip, where
 from dtrees.tree.nodes import MISSING
@@ -147,6 +148,30 @@ def add_to_bin(histogram: Histogram, cell: int, sample: Any, rules: Rules) -> No
 
 @generic
 def add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules) -> None:
+    if shape.bins_are_codes:
+        _add_by_code(histogram, shape, rows, columns, rules)
+    else:
+        _add_as_needed(histogram, shape, rows, columns, rules)
+    for cell in range(0, 0 if by_class(rules) else shape.n_bins * shape.stride, shape.stride):
+        weights, target_sums = unzip(
+            load(histogram.cells, cell), load(histogram.cells, cell + LANES)
+        )
+        store(histogram.cells, cell, weights)
+        store(histogram.cells, cell + LANES, target_sums)
+
+
+@outlined
+def _add_by_code(
+    histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules
+) -> None:
+    shape = Shape(shape.n_bins, shape.n_sums, shape.stride, _YES, shape.n_rows_to_note)
+    _add_as_needed(histogram, shape, rows, columns, rules)
+
+
+@helper
+def _add_as_needed(
+    histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules
+) -> None:
     """With constants for its switches, the loop is compiled without them."""
     if rules.min_leaf_rows > 1:
         _add_each(histogram, shape, rows, columns, rules, not by_class(rules), _YES)
@@ -154,12 +179,6 @@ def add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rul
         _add_each(histogram, shape, rows, columns, rules, _NO, _NO)
     else:
         _add_each(histogram, shape, rows, columns, rules, _YES, _NO)
-    for cell in range(0, 0 if by_class(rules) else shape.n_bins * shape.stride, shape.stride):
-        weights, target_sums = unzip(
-            load(histogram.cells, cell), load(histogram.cells, cell + LANES)
-        )
-        store(histogram.cells, cell, weights)
-        store(histogram.cells, cell + LANES, target_sums)
 
 
 @helper

@@ -8,14 +8,17 @@ import math
 from typing import NamedTuple
 
 from dtrees.kernels import Array, at, helper, int64
+from dtrees.kernels.compiling import outlined
 from dtrees.kernels.intrinsics import lowest_bit, view
 from dtrees.kernels.vectors import (
     LANES,
+    SMALL,
     Vector,
     lane_bits,
     lane_of,
     largest,
     load,
+    small_to_float,
     spread,
     store,
     to_float,
@@ -27,6 +30,7 @@ from dtrees.tree.split.criteria import (
     by_class,
     compares_means,
     count_weights,
+    score_float_means,
     score_means,
     score_sums,
     score_with_l1,
@@ -67,7 +71,10 @@ def better_split(
     scores_with_missing_left = cuts.score
     # A scan that skips the missing bin leaves its rows on the right.
     for first_bin in range(2 if lane_bits(has_missing) else 1):
-        cuts = _scan(cuts, histogram, shape, first_bin, n_rows, weight, rules)
+        if _is_plain(shape, rules):
+            cuts = _scan_means(cuts, histogram, shape, first_bin, weight, rules)
+        else:
+            cuts = _scan(cuts, histogram, shape, first_bin, n_rows, weight, rules)
         if first_bin == MISSING:
             scores_with_missing_left = cuts.score
     score = largest(cuts.score)
@@ -170,18 +177,65 @@ def _scan(
         else:
             score = score_means(target_sum, totals[1], left + rules.l2, right + rules.l2)
 
-        is_allowed = (weight >= rules.min_leaf_weight) & (rest >= rules.min_leaf_weight)
+        # Each limit is applied at once, as a mask that outlives a branch is slow to keep.
+        score = _if_heavy_enough(score, weight, rest, rules.min_leaf_weight)
         if rules.min_leaf_rows > 1:
             rows += load(cells, cell + shape.stride - LANES)
-            is_allowed &= (rows >= rules.min_leaf_rows) & (n_rows - rows >= rules.min_leaf_rows)
+            score = _if_heavy_enough(score, rows, n_rows - rows, rules.min_leaf_rows)
         if len(rules.directions):
             on_left = target_sum if by_means else load(running, LANES)
             values = values_of(weight, on_left, rules), values_of(rest, totals[1] - on_left, rules)
-            is_allowed &= keeps_order(values[0], values[1], bin_, histogram)
-        wins = is_allowed & (score > best.score)
-        best = _Cuts(
-            where(wins, score, best.score),
-            where(wins, bin_, best.last_left_bin),
-            where(wins, weight, best.left_weight),
-        )
+            score = where(keeps_order(values[0], values[1], bin_, histogram), score, NO_SCORE)
+        best = _better_cuts(best, score, bin_, weight)
     return best
+
+
+@helper
+def _is_plain(shape: Shape, rules: Rules) -> bool:
+    is_unlimited = (rules.min_leaf_rows == 1) & (len(rules.directions) == 0) & (rules.l1 == 0)
+    return compares_means(shape.n_sums, rules) & is_unlimited
+
+
+@outlined
+def _scan_means(
+    best: _Cuts, histogram: Histogram, shape: Shape, first_bin: int, total_weight: int, rules: Rules
+) -> _Cuts:
+    """As `_scan` for the usual rules, in about half the instructions."""
+    cells, total, weight, target_sum = histogram.cells, histogram.totals[1], spread(0), spread(0)
+    is_light = total_weight < SMALL
+    for bin_ in range(first_bin, shape.n_bins - 1):
+        added, second = load(cells, bin_ * shape.stride), load(cells, bin_ * shape.stride + LANES)
+        added = added + second if by_class(rules) else added
+        if shape.bins_are_codes and not lane_bits(added > 0):
+            continue
+        weight, target_sum = weight + added, target_sum + second
+        if is_light:
+            left = small_to_float(weight)
+            right = float(total_weight) - left
+        else:
+            left, right = to_float(weight), to_float(total_weight - weight)
+        if is_light & by_class(rules):
+            left_sum = small_to_float(target_sum)
+            right_sum = float(total) - left_sum
+        else:
+            left_sum, right_sum = to_float(target_sum), to_float(total - target_sum)
+        score = score_float_means(left_sum, right_sum, left + rules.l2, right + rules.l2)
+        score = _if_heavy_enough(score, weight, total_weight - weight, rules.min_leaf_weight)
+        best = _better_cuts(best, score, bin_, weight)
+    return best
+
+
+@helper
+def _if_heavy_enough(score: Vector, left: Vector, right: Vector, least: int) -> Vector:
+    """The sign bit of either difference says that a side is too light."""
+    return where(((left - least) | (right - least)) >= 0, score, NO_SCORE)
+
+
+@helper
+def _better_cuts(best: _Cuts, score: Vector, bin_: int, left_weight: Vector) -> _Cuts:
+    wins = score > best.score
+    return _Cuts(
+        where(wins, score, best.score),
+        where(wins, bin_, best.last_left_bin),
+        where(wins, left_weight, best.left_weight),
+    )
