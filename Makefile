@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest
+# An editable install has no use for them, so its build need not install what they take.
+export DTREES_BUILD_KERNELS = 0
 
 .PHONY: demo examples test test-slow test-kube constraints lint bench
 .PRECIOUS: $(VENV)/.has-%

@@ -171,6 +171,8 @@ class Training:
     def _check_targets(self, task: str) -> None:
         if task == Survival.task and not (self.event and len(self.targets) == 1):
             raise InputError("--model survival needs one --target, for the time, and an --event.")
+        if self.event in self.targets:
+            raise InputError("--target and --event name one column. Give --target the time.")
         if self.event and task != Survival.task:
             raise InputError("--event needs --model survival. Choose that, or leave it out.")
         if task == Anomalies.task and (self.targets or self.drop_missing_target):
@@ -188,7 +190,7 @@ class Training:
 
     def _check_outputs(self) -> None:
         if self.store is not None:
-            prepare_folder(self.store, "store")
+            prepare_folder(self.store, "store", "trees")
             if locate(within(self.store, INDEX)) in map(
                 locate, filter(None, (self.output, self.report))
             ):

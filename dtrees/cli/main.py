@@ -180,6 +180,19 @@ def export(**options: Any) -> None:
     using.export(**options)
 
 
+@commands.command("compile")
+@click.option("--usual", is_flag=True, help="Only those of forests and boosters as they come.")
+def compile_kernels(usual: bool) -> None:
+    """Fill the cache of kernels for every learner, so that no fit waits for the compiler."""
+    from dtrees.estimators import rehearsal
+    from dtrees.kernels.compiling import cache_root
+    from dtrees.training.checkpoint import prepare_folder
+
+    prepare_folder(cache_root(), "NUMBA_CACHE_DIR", "kernels")
+    rehearsal.run(rehearsal.USUAL if usual else rehearsal.ALL)
+    click.echo(f"The kernels are in {cache_root()}.")
+
+
 def main() -> None:
     warnings.showwarning = _show_warning
     try:

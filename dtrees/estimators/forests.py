@@ -115,8 +115,9 @@ class Forest(Storable, Limited):
         [True]
         """
         source = self._source(X, y, sample_weight, groups)
+        model = self._with_all_edges(X, y, sample_weight, groups)._model
         with self._runner() as runner:
-            mean, std = permutation_importance(self._model, source, runner)
+            mean, std = permutation_importance(model, source, runner)
         features = pd.Index(self._model.schema.names, name="feature")
         return pd.DataFrame({"mean": mean, "std": std}, features)
 
@@ -126,12 +127,12 @@ class Forest(Storable, Limited):
 
     def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
         source = self._source(*arguments, keep_partitions=True)
-        X = arguments[0]
+        X, model = arguments[0], self._with_all_edges(*arguments)._model
         with self._runner() as runner:
             if not rasters.is_raster(X):
                 output = output.keeping(keep, source.table)
-                return predict_out_of_bag(self._model, source, output, runner)
-            results = predict_out_of_bag(self._model, source, output, runner)
+                return predict_out_of_bag(model, source, output, runner)
+            results = predict_out_of_bag(model, source, output, runner)
         named = names_among([as_targets(arguments[1], X), *arguments[2:]])
         grid = rasters.bands_of(rasters.only(X, [*self._model.schema.selection.inputs, *named]))[0]
         output = output.keeping(keep, rasters.header_of(X))

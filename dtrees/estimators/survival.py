@@ -109,7 +109,7 @@ class RandomSurvivalForest(Forest, Supervised):
         if len(names_of_targets(columns["target"])) != 2:
             raise InputError(
                 "y needs two columns, the event and then the time. Pass their names, as in "
-                "y=('died', 'days'), a table of both, or a structured array. Check their spelling."
+                "y=('died', 'days') if X has them, or one table or structured array of both."
             )
         return columns
 

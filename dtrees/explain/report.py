@@ -147,6 +147,8 @@ def _add_given_rows(
     model: Any, X: Any, columns: Columns, scores: dict[str, Scores], pictures: dict[str, str]
 ) -> None:
     """Their scores, unless those out of bag are on them, and the pictures that need rows."""
+    if model is estimator_in(model):
+        model = model._with_all_edges(X, *columns)
     estimator, (fitted, source) = estimator_in(model), to_score(model, X, *columns)
     with estimator._runner() as runner:
         source = align(source, runner.beside(source))

@@ -35,13 +35,14 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
+_BUILT = _PACKAGE / "built"  # in a wheel: see hatch_build.py
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
 _VARIANTS: dict[Any, dict[Any, Any]] = {}
 _FIRST_COMPLAINT = threading.Lock()  # whoever takes it speaks, and keeps it
 
 
 @functools.cache
-def _cache_root() -> Path:
+def cache_root() -> Path:
     """The first folder that is writable, or else the one to complain of."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     personal = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -67,7 +68,7 @@ def _complain_of_cache(error: Exception) -> None:
     else:
         fault = "has a damaged file, so that kernel is compiled again."
     logging.getLogger("dtrees").warning(
-        "dtrees: the cache of kernels in %s %s", _cache_root(), fault
+        "dtrees: the cache of kernels in %s %s", cache_root(), fault
     )
 
 
@@ -101,8 +102,8 @@ def _digest(function: Any) -> str:
             unread += imported
     cells = getattr(inspect.unwrap(function), "__closure__", None) or ()
     enclosed = [_digest(cell.cell_contents) for cell in cells]
-    # Numba's own key leaves out whether bounds are checked. The path keeps installations apart.
-    text = "".join([*sources.values(), *enclosed, f"{numba.__version__} {BOUNDSCHECK} {_PACKAGE}"])
+    # Numba's own key leaves out whether bounds are checked.
+    text = "".join([*sources.values(), *enclosed, f"{numba.__version__} {BOUNDSCHECK}"])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
@@ -151,5 +152,6 @@ def _fields(argument: Any) -> tuple[Any, ...]:
 def kernel(function: Function) -> Function:
     """Compile a function that only Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, **AS_KERNEL, **_OPTIONS)(function)
-    cache_in(_cache_root() / _digest(function), dispatcher, _complain_of_cache)
+    digest = _digest(function)
+    cache_in(cache_root() / digest, dispatcher, _complain_of_cache, _BUILT / digest)
     return cast(Function, dispatcher)

@@ -4,6 +4,7 @@ import contextlib
 import glob
 import hashlib
 import pickle
+import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -83,17 +84,24 @@ class _CheckedStore(caching.CompileResultCacheImpl):
 
 
 def cache_in(
-    folder: Path, dispatcher: Any, on_failure: Callable[[Exception], object] = lambda _: None
+    folder: Path,
+    dispatcher: Any,
+    on_failure: Callable[[Exception], object] = lambda _: None,
+    built: Path | None = None,
 ) -> None:
     """Without Numba's setting for the folder, which all threads share.
 
-    If the cache fails, the function is compiled without it.
+    The folder must be named by the source. It starts with what `built` has of the function. If the
+    cache fails, the function is compiled without it.
     """
     in_tree: Any = caching.CompileResultCacheImpl._locator_classes[1]  # renamed between releases
 
     class Locator(in_tree):
         def get_cache_path(self) -> str:
             return str(folder)
+
+        def get_source_stamp(self) -> int:
+            return 0  # and not a file's time, which an installer changes
 
         def ensure_cache_path(self) -> None:
             """Not yet: a failure here would be one of the import."""
@@ -134,6 +142,10 @@ def cache_in(
             dispatcher._cache.disable()
             return compile_unlocked(signature)
         try:
+            if built and not _files_of(dispatcher, "nbi"):
+                with contextlib.suppress(OSError):
+                    for name in _files_of(dispatcher, "nb[ic]", built):
+                        shutil.copyfile(built / name, folder / name)
             return compile_unlocked(signature)
         finally:
             with contextlib.suppress(OSError):
@@ -147,8 +159,8 @@ def is_compiled(function: Any) -> bool:
     return bool(function.signatures or _files_of(function, "nbi"))
 
 
-def _files_of(function: Any, suffix: str) -> list[str]:
-    folder = function.stats.cache_path
+def _files_of(function: Any, suffix: str, folder: Path | None = None) -> list[str]:
+    folder = folder or function.stats.cache_path
     return glob.glob(f"*.{function.__name__}-*.{suffix}", root_dir=folder) if folder else []
 
 

@@ -54,7 +54,7 @@ def as_table(X: Any) -> Any:
 def as_column(values: Any, role: str) -> Any:
     """A Series or an array of one dimension."""
     if is_sparse(values):
-        raise InputError(f"{role} is a sparse matrix. Pass a dense array of one dimension.")
+        raise InputError(f"{role} is a sparse matrix. Pass a dense array, as from toarray().")
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         values = pd.Series(values)
     values = rasters.bare(values)

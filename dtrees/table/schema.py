@@ -60,6 +60,7 @@ class Schema:
     edge_starts: Array  # for each column, and one more
     levels: dict[int, Levels]  # by column
     is_sparse: bool = False  # whether the blocks of its fit were
+    kept_edges: Array | None = None  # if it was stored without the rest: see model/io/edges.py
 
     @property
     def names(self) -> list[str]:
@@ -186,8 +187,11 @@ class Schema:
         return values
 
     def equals(self, other: "Schema") -> bool:
-        has_same_codes = np.array_equal(self.edges, other.edges) and self.levels == other.levels
-        return has_same_codes and self.is_sparse == other.is_sparse
+        """As far as this one has kept its edges."""
+        kept = slice(None) if self.kept_edges is None else self.kept_edges
+        if len(self.edges) != len(other.edges) or self.is_sparse != other.is_sparse:
+            return False
+        return np.array_equal(self.edges[kept], other.edges[kept]) and self.levels == other.levels
 
     def _in_kinds_of_fit(self, chunk: Chunk) -> Chunk:
         """Dates may come as text, in their one unmistakable spelling."""

@@ -85,8 +85,9 @@ def by_target(chunk: Part, names: list[str]) -> list[Part]:
     if not has_labels(y):
         return [replace(chunk, target=column) for column in y.T]
     given = labels_of(y)
+    plain, known = ([name.strip().casefold() for name in some] for some in (given, names))
     if set(given) != set(names) and any(
-        name in names and name != own for name, own in zip(given, names, strict=True)
+        name in known and name != own for name, own in zip(plain, known, strict=True)
     ):
         raise InputError(
             f"y has the columns {listing(given)}, and the model has {listing(names)}. Name them "

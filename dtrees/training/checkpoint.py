@@ -37,15 +37,16 @@ _NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.trees")
 _REST = 10  # after a write has failed, none is tried for so many times as long as it took
 
 
-def prepare_folder(folder: Location, parameter: str = "checkpoint") -> None:
+def prepare_folder(
+    folder: Location, parameter: str = "checkpoint", contents: str = "checkpoints"
+) -> None:
     """Fails before the fit, and not after its first trees."""
     try:
         make_folder(folder)
         check_writable(within(folder, "probe"))
     except OSError as error:
         raise InputError(
-            f"Cannot write {'checkpoints' if parameter == 'checkpoint' else 'trees'} to "
-            f"{shown(folder)}: {error.strerror or error}. "
+            f"Cannot write {contents} to {shown(folder)}: {error.strerror or error}. "
             f"Set {parameter} to a folder that this process may write to."
         ) from safe_cause(error)
 

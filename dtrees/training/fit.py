@@ -28,7 +28,7 @@ def run_fit(
     if request.checkpoint is not None:
         prepare_folder(request.checkpoint)
     if request.store is not None:
-        prepare_folder(request.store, "store")
+        prepare_folder(request.store, "store", "trees")
     with noting_warnings() as warnings, announcing_compilation(runner):
         fit = train(table or read_table(request, runner), runner)
         warn_of_dates(fit.model)

@@ -11,7 +11,8 @@ from dtrees.kernels import Array, named_key
 from dtrees.tree.bag import ALL_ROWS, Sampling, draw_bag, fold_key
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.cart_rule import CartRule
-from dtrees.tree.grow.depth_first import grow
+from dtrees.tree.grow.depth_first import Branch
+from dtrees.tree.grow.on_threads import grow_on_threads
 from dtrees.tree.grow.summed import Scratch
 from dtrees.tree.grow.top import TopRule
 from dtrees.tree.hazards import SCORE, Hazards, Tally
@@ -40,6 +41,7 @@ class Builder:
     ccp_alpha: float = 0.0
     keeps_gains: bool = False
     hazards: Hazards | None = None  # for the leaves, if the target is a time to an event
+    threads_per_tree: int = 1
 
     def build_many(self, block: Block, indices: Iterable[int]) -> Trees:
         return Trees.join([self.build(block, index) for index in indices])
@@ -88,7 +90,8 @@ class Builder:
         bounds: Bounds = UNBOUNDED,
     ) -> Draft:
         """The subtree of a node whose rows are all here."""
-        return grow(codes, samples, self.layout, rules, key, depth, bounds)
+        root = Branch(samples, key, depth, bounds)
+        return grow_on_threads(codes, root, self.layout, rules, self.threads_per_tree)
 
     def top_rules(self, code_type: np.dtype, most_rows: int) -> Callable[[TreePlan], TopRule]:
         """What makes each tree's rule for its nodes of more rows, which lie in many blocks."""

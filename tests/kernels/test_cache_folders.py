@@ -66,7 +66,7 @@ def folder_of(function):
 @pytest.fixture
 def package(tmp_path, monkeypatch):
     monkeypatch.setattr(compiling, "_PACKAGE", tmp_path / "dtrees")
-    monkeypatch.setattr(compiling, "_cache_root", lambda: tmp_path / "cache")
+    monkeypatch.setattr(compiling, "cache_root", lambda: tmp_path / "cache")
     yield Package(tmp_path / "dtrees")
     forget_sources()
 

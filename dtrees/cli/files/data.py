@@ -165,6 +165,8 @@ class Data:
         self._reader.respell(names)
         may_lack_header = "names" in FORMATS[self._format].flags and "names" not in self._flags
         hint = "If the file has no header, pass --names." if may_lack_header else ""
+        if any({*name.split(",")} <= {*self._reader.names} for name in names if "," in name):
+            hint = "Repeat the flag for each column."
         if self._format == "libsvm":
             hint = "The target of a libsvm file is named 'label'."
         positions_of(names, pd.DataFrame(columns=self._reader.names), purpose, hint)

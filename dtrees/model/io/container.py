@@ -34,7 +34,9 @@ def write(location: Location, contents: Contents, is_of_store: bool = False) -> 
 
     metadata = dict(contents.metadata)
     bulk = json.dumps(
-        {key: metadata.pop(key) for key in _BULKY if key in metadata}, allow_nan=False
+        {key: metadata.pop(key) for key in _BULKY if key in metadata},
+        allow_nan=False,
+        separators=(",", ":"),
     )
     text = json.dumps(metadata, allow_nan=False)
     arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}

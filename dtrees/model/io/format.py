@@ -26,6 +26,7 @@ from dtrees.model.io.checks import (
     require,
 )
 from dtrees.model.io.container import Contents
+from dtrees.model.io.edges import pack_edges, unpack_edges
 from dtrees.model.io.migrations import migrated
 from dtrees.model.io.targets import pack_target, unpack_target
 from dtrees.model.quantiles import LeafTargets
@@ -51,7 +52,7 @@ _TYPES: dict[int, dict[type, tuple[str, ...]]] = {  # of the arrays, by their nu
             "leaf_errors",
         ),
         np.float32: ("leaf_weights", "shares"),
-        np.uint32: ("split_columns",),
+        np.uint32: ("split_columns", "kept_edges"),
         np.uint16: ("places",),
     },
     2: {
@@ -131,8 +132,7 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
         "votes_hard": isinstance(model, Ensemble) and model.predictor.votes_hard,
         "origin": _ORIGIN.pack(model.origin) | {"sampling": _SAMPLING.pack(sampling)},
     }
-    arrays = {"class_weights": sampling.class_weights, "edges": model.schema.edges}
-    arrays["edge_starts"] = model.schema.edge_starts
+    arrays = {"class_weights": sampling.class_weights, **pack_edges(model)}
     if isinstance(model, Boosted):
         metadata |= {"loss": model.loss.name, "loss_parameter": model.loss.parameter}
         metadata["offset"] = model.offset_name
@@ -206,8 +206,9 @@ def _unpack_schema(stored: dict[str, Any], arrays: dict[str, Array]) -> Schema:
     selection = Selection(**_SELECTION.unpack(stored["selection"]))
     kinds = np.array([_KINDS.index(kind) for kind in stored["kinds"]], np.int8)
     levels = {int(at): Levels(**_LEVELS.unpack(one)) for at, one in stored["levels"].items()}
-    edges = arrays["edges"], arrays["edge_starts"]
-    check_schema(schema := Schema(selection, kinds, *edges, levels, bool(stored["is_sparse"])))
+    edges, starts, kept = unpack_edges(arrays)
+    schema = Schema(selection, kinds, edges, starts, levels, bool(stored["is_sparse"]), kept)
+    check_schema(schema)
     return schema
 
 

@@ -1,5 +1,7 @@
 """The `replicated` strategy: each worker holds all the codes, and grows whole trees."""
 
+from dataclasses import replace
+
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
@@ -12,7 +14,8 @@ def grow_replicated(
     size = finished.batch_size(table.n_rows, runner.n_threads)
     batches = [run[at : at + size] for run in finished.missing() for at in range(0, len(run), size)]
     [block] = table.joined(table.n_rows).on(runner).blocks
-    shared = runner.share(builder)
+    spare = runner.n_threads // len(batches) if runner is runner.local else 1
+    shared = runner.share(replace(builder, threads_per_tree=max(1, spare)))
     calls = [
         finished.keeping(batch.start, (Builder.build_many, shared, block, batch))
         for batch in batches

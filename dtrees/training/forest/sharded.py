@@ -105,8 +105,7 @@ class _Coordinator:
                 calls.append(finished.keeping(index, self._with_leaves(graft)))
             else:
                 drafts = runner.gather([(dict, bucket) for bucket in buckets])
-                graft = self._graft_here, top, drafts
-                function, *arguments = finished.keeping(index, graft)
+                function, *arguments = finished.keeping(index, (self._graft_here, top, drafts))
                 finished.add(index, function(*arguments))
         trees = runner.keep(calls)
         runner.fetch(trees, lambda place, tree: finished.add(indices[place], tree, trees[place]))

@@ -78,7 +78,7 @@ def _scores_when_replaced(
     part: Part, model: Averaged, donors: Array, columns: range, checksum: int
 ) -> Each:
     whole = _encode_again(part, model, checksum)
-    blocks = whole.runs(max(1, _MOST_CELLS // len(model.schema.names)))
+    blocks = whole.runs(max(1, _MOST_CELLS // len(model.schema.names))) or [whole]
     return total(measured(donors, _REPEATS, columns, _out_of_bag, model, one) for one in blocks)
 
 

@@ -40,6 +40,15 @@ _PENDING = np.dtype(
 )
 
 
+class Branch(NamedTuple):
+    """A node that is still to be grown."""
+
+    samples: Array
+    key: int
+    depth: int = 0
+    bounds: Bounds = UNBOUNDED
+
+
 class _Workspace(NamedTuple):
     samples: Array
     sides: Array  # a bit for each sample of the node that is being split
@@ -49,6 +58,7 @@ class _Workspace(NamedTuple):
     top_gains: Array  # a heap, for `max_leaves`
     histogram: Histogram
     candidates: Candidates
+    stops_at_root: bool
 
 
 def grow(
@@ -61,8 +71,34 @@ def grow(
     bounds: Bounds = UNBOUNDED,
 ) -> Draft:
     """The subtree of a node with these samples, key, depth and bounds. The samples are used up."""
-    n_rows, width = len(samples), codes.shape[1]
-    n_leaves = max(1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth - depth, 62)))
+    return _run(codes, Branch(samples, key, depth, bounds), layout, rules, False)[0]
+
+
+def split_once(
+    codes: Any, root: Branch, layout: Layout, rules: Rules
+) -> tuple[Draft, list[Branch]]:
+    """A leaf, or a split with blank children and their branches. It must outgrow the cache."""
+    stump, stack = _run(codes, root, layout, rules, True)
+    if len(stump.nodes) == 1:
+        return stump, []
+    for by_node in stump.by_node:
+        by_node[1:] = 0
+    children = stack[1::-1][["start", "n_rows", "key", "depth", "low", "high"]].tolist()
+    return stump, [
+        Branch(root.samples[start : start + n_rows], key, depth, (low, high))
+        for start, n_rows, key, depth, low, high in children
+    ]
+
+
+def _run(
+    codes: Any, root: Branch, layout: Layout, rules: Rules, stops_at_root: bool
+) -> tuple[Draft, Array]:
+    """Also the stack of the nodes that it has left."""
+    samples, key, depth, bounds = root
+    n_rows, width, n_levels = len(samples), codes.shape[1], 1 if stops_at_root else 62
+    n_leaves = max(
+        1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth - depth, n_levels))
+    )
     n_nodes = min(2 * n_leaves, MAX_NODES)
     # Few leaves hold several classes, so room for every one is only made if it proves needed.
     n_pure = count_pure(rules)
@@ -82,13 +118,14 @@ def grow(
             top_gains=np.zeros(n_top_gains),
             histogram=Histogram.allocate(layout, rules.n_sums, codes.dtype, n_rows),
             candidates=Candidates.allocate(width, codes.dtype),
+            stops_at_root=stops_at_root,
         )
         workspace.stack[0] = (0, 0, n_rows, depth, key, 0, 0, math.inf, *bounds)
         used = _grow(table, layout, rules, workspace, BinSorter.allocate(rules), draft)
         if used[0] == _FULL:
             raise too_many_nodes()
         if used[1] != _FULL:
-            return draft.first(*used)
+            return draft.first(*used), workspace.stack
         n_values = min(n_leaves, 4 * n_values)
 
 
@@ -110,7 +147,7 @@ def _grow(
     n_pending, n_nodes, n_values = int64(1), int64(1), int64(0)
     cached_from = int64(UNLIMITED)
     stack[0].weight, stack[0].target_sum = sum_rows(workspace.samples, rules)
-    while n_pending:
+    while n_pending and not (workspace.stops_at_root and n_nodes > 1):
         n_pending -= 1
         pending = stack[at(n_pending)]
         node, sums = at(pending.node), Sums(pending.weight, pending.target_sum)

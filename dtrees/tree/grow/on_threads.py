@@ -1,0 +1,44 @@
+"""One tree on several threads: large nodes are split singly, and the rest grown side by side."""
+
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from dtrees.tree.draft import Draft, graft
+from dtrees.tree.grow.depth_first import Branch, grow, split_once
+from dtrees.tree.grow.top import assemble
+from dtrees.tree.rules import UNLIMITED, Layout, Rules
+from dtrees.tree.split.criteria import count_pure
+
+_FEWEST_ROWS_TO_SHARE = 2**18  # whose codes outgrow the cache, as `split_once` needs
+_BRANCHES_PER_THREAD = 6
+_MOST_LEVELS = 16  # lopsided splits would else make many calls on nearly all rows
+
+
+def grow_on_threads(
+    codes: Any, root: Branch, layout: Layout, rules: Rules, n_threads: int
+) -> Draft:
+    """The draft that `grow` gives."""
+    most_rows = max(_FEWEST_ROWS_TO_SHARE, len(root.samples) // (_BRANCHES_PER_THREAD * n_threads))
+
+    def advance(branch: Branch) -> tuple[Draft, list[Branch]]:
+        if len(branch.samples) > most_rows and branch.depth < root.depth + _MOST_LEVELS:
+            return split_once(codes, branch, layout, rules)
+        return grow(codes, branch.samples, layout, rules, *branch[1:]), []
+
+    if n_threads == 1 or rules.max_leaves != UNLIMITED:  # which spares most of a tree in one call
+        return grow(codes, root.samples, layout, rules, *root[1:])
+    (top, children), subtrees = advance(root), {}
+    if not children:
+        return top
+    with ThreadPoolExecutor(n_threads) as pool:
+        nodes: dict[Future[Any], int] = {}
+        while children or nodes:
+            for node, child in enumerate(children, len(top.nodes) - len(children)):
+                nodes[pool.submit(advance, child)] = node
+            done = wait(nodes, return_when=FIRST_COMPLETED).done.pop()
+            (draft, children), node = done.result(), nodes.pop(done)
+            if children:
+                top = graft(top, {node: draft}, count_pure(rules))
+            else:
+                subtrees[node] = draft
+    return assemble(top, subtrees, count_pure(rules))
