@@ -15,7 +15,14 @@ XGBOOST, LIGHTGBM, PLAIN = "xgboost-cpu", "lightgbm", "scikit-learn"
 class Boosters(Contest):
     """dtrees beside XGBoost, LightGBM and scikit-learn's HistGradientBoosting."""
 
-    workloads = headline = ("adult", "covertype", "california", "flights")
+    workloads = headline = (
+        "adult",
+        "covertype",
+        "california",
+        "flights",
+        "100-columns",
+        "as-categories",
+    )
     peers = (XGBOOST, LIGHTGBM, PLAIN)
     score_name = "Log loss or RMSE"
 
@@ -30,7 +37,9 @@ class Boosters(Contest):
         if library == XGBOOST:
             import xgboost
 
-            return getattr(xgboost, f"XGB{task}")(tree_method="hist", **shared)
+            return getattr(xgboost, f"XGB{task}")(
+                tree_method="hist", enable_categorical=True, **shared
+            )
         if library == LIGHTGBM:
             import lightgbm
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
+import dask
 import numpy as np
 import psutil
 from distributed import Client, LocalCluster, SchedulerPlugin
@@ -47,6 +48,8 @@ class Gauges:
 
 @contextlib.contextmanager
 def local_cluster(n_workers: int, memory: str, **options: Any) -> Iterator[Client]:
+    # Dask's profiler reads other threads' frames, which can crash Python 3.11.
+    dask.config.set({"distributed.worker.profile.enabled": False})
     cluster = LocalCluster(
         n_workers=n_workers,
         threads_per_worker=1,

@@ -90,7 +90,8 @@ class Contest:
         runs: dict[str, list[Result]] = {library: [] for library in libraries}
         with tempfile.TemporaryDirectory() as folder:
             floats, raw = Path(folder, "floats"), Path(folder, "raw")
-            for path, X in ((floats, as_floats(table)), (raw, table)):
+            shared = table if workload.keeps_categories else as_floats(table)
+            for path, X in ((floats, shared), (raw, table)):
                 path.write_bytes(pickle.dumps((X[~held], y[~held], X[held], y[held]), protocol=5))
             for seed in range(repeats):
                 for library in list(runs):

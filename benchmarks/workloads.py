@@ -21,6 +21,7 @@ class Workload:
     n_trees: int
     has_classes: bool
     is_tall: bool = True
+    keeps_categories: bool = False  # for every library
 
     def held_out(self, n_rows: int) -> np.ndarray:
         """Every sixth row. A wide table learns from those, so that its score rests on many."""
@@ -95,6 +96,10 @@ WORKLOADS = {
     "wide": Workload(wide, 200, has_classes=True, is_tall=False),
     "26-classes": Workload(lambda: generated_classes(300_000, 16, 12, 26), 12, has_classes=True),
     "categories": Workload(lambda: generated_categories(360_000), 24, has_classes=True),
+    "100-columns": Workload(lambda: generated_classes(300_000, 100, 30), 12, has_classes=True),
+    "as-categories": Workload(
+        lambda: generated_categories(360_000), 24, has_classes=True, keeps_categories=True
+    ),
     "ten-million": Workload(lambda: generated_classes(12_000_000, 10, 6), 4, has_classes=True),
 }
 
