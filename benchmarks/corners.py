@@ -1,6 +1,7 @@
 """A first fit, a single tree, a wide file and very many classes: `make bench-corners`."""
 
 import argparse
+import itertools
 import os
 import pickle
 import statistics
@@ -69,20 +70,20 @@ def wide_file() -> None:
 
 
 def many_classes() -> None:
-    """Two trees with leaves of at least 20, on 250,000 rows of 20 columns and 2,000 classes."""
-    print_header("Library", "Fit (s)", "Peak (MiB)", "Accuracy")
-    for library in ("dtrees", "scikit-learn"):
-        print_row([library, *in_fresh_process(_fit_many_classes, library)])
+    """Two trees on 250,000 rows of 20 columns and 2,000 classes."""
+    print_header("Least leaf", "Library", "Fit (s)", "Peak (MiB)", "Accuracy")
+    for run in itertools.product((1, 20), ("dtrees", "scikit-learn")):
+        print_row([*run, *in_fresh_process(_fit_many_classes, *run)])
 
 
-def _fit_many_classes(library: str) -> list[Any]:
+def _fit_many_classes(leaf: int, library: str) -> list[Any]:
     warnings.simplefilter("ignore")
     random = np.random.default_rng(0)
     y = random.integers(2000, size=255_000)
     X = random.normal(random.normal(size=(2000, 20))[y], 0.5).astype(np.float32)
     forest = ensemble.RandomForestClassifier(random_state=0)
     forest = dtrees.RandomForestClassifier(**_OURS) if library == "dtrees" else forest
-    forest.set_params(n_estimators=2, min_samples_leaf=20, n_jobs=2).fit(X[:500], y[:500])
+    forest.set_params(n_estimators=2, min_samples_leaf=leaf, n_jobs=2).fit(X[:500], y[:500])
     before = measuring.reset_peak_memory()
     cells = (
         f"{seconds(forest.fit, X[5000:], y[5000:]):.1f}",
@@ -95,11 +96,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     about = "folders with another dtrees in them, such as an unpacked wheel, for the first fit"
     parser.add_argument("--beside", nargs="*", type=Path, default=[], help=about)
-    folders = [Path(), *parser.parse_args().beside]
+    parts = {part.__name__: part for part in (first_fit, one_tree, wide_file, many_classes)}
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
     measuring.print_machine("dask-dtrees", "numba", "scikit-learn")
-    for part, *arguments in ((first_fit, folders), (one_tree,), (wide_file,), (many_classes,)):
+    for part in map(parts.get, options.parts):
         print(f"\n{part.__doc__}\n")
-        part(*arguments)
+        part(*[[Path(), *options.beside]] if part is first_fit else [])
 
 
 if __name__ == "__main__":

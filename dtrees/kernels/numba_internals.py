@@ -31,9 +31,8 @@ class _KernelCode(codegen.JITCodeLibrary):
                 function.linkage = llvm.Linkage.internal  # which lets unused arguments go
         options = llvm.create_pipeline_tuning_options(speed_level=3)
         options.loop_vectorization, options.slp_vectorization = True, False
-        for _ in range(2):  # Numba's loops show their shape only after the first time
-            builder = llvm.create_pass_builder(self._codegen._tm, options)
-            builder.getModulePassManager().run(self._final_module, builder)
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class _HelperCode(_KernelCode):
