@@ -3,11 +3,9 @@
 import itertools
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
-from warnings import catch_warnings
 
 import numpy as np
 from sklearn import get_config
@@ -35,8 +33,7 @@ from dtrees.model.prediction import Output
 from dtrees.targets.classes import Classes
 from dtrees.targets.target import Figure
 from dtrees.training.fit import Trainer, run_fit
-from dtrees.training.reading import Request, read_table
-from dtrees.training.resuming import as_fitted
+from dtrees.training.reading import Request
 from dtrees.training.scoring import evaluation
 
 _MORE_ATTRIBUTES = {"ccp_alpha_", "n_iter_", "train_score_", "validation_score_"}
@@ -195,22 +192,6 @@ class TreeEstimator(TakesTables):
         self.__dict__.update(state)
         if "_fit" in state:
             self._fit: Fit = format.unpack(container.Contents(*state["_fit"]), "The pickle")[0]
-
-    def _with_all_edges(self, *columns: Any) -> Self:
-        """A wide model is stored without the edges that it takes to know its rows again.
-
-        If these are those rows, with their target, weights and groups, a copy that has them.
-        """
-        if not isinstance(model := self._model, Ensemble) or model.schema.kept_edges is None:
-            return self
-        with self._runner() as runner, catch_warnings(action="ignore"), suppress(InputError):
-            table = as_fitted(model, read_table(self._request(*columns), runner))
-            if table.totals.checksum == model.origin.checksum and model.schema.equals(table.schema):
-                whole = object.__new__(type(self))
-                fit = replace(self._fit, model=replace(model, schema=table.schema))
-                vars(whole).update(vars(self), _fit=fit)
-                return whole
-        return self
 
     def _with_trees(self, purpose: str) -> Ensemble:
         if not isinstance(model := self._model, Ensemble):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import warnings
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 
@@ -26,7 +27,12 @@ from dtrees.training.forest.building import ForestSettings
 from dtrees.training.forest.fit_forest import fit_forest
 from dtrees.training.reading import Request
 from dtrees.training.scoring.importance import permutation_importance
-from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
+from dtrees.training.scoring.oob_prediction import (
+    oob_outputs,
+    oob_predictions,
+    predict_out_of_bag,
+    with_all_edges,
+)
 
 
 class Storable(Resumable):
@@ -115,7 +121,7 @@ class Forest(Storable, Limited):
         [True]
         """
         source = self._source(X, y, sample_weight, groups)
-        model = self._with_all_edges(X, y, sample_weight, groups)._model
+        model = self._with_all_edges(source)
         with self._runner() as runner:
             mean, std = permutation_importance(model, source, runner)
         features = pd.Index(self._model.schema.names, name="feature")
@@ -125,9 +131,24 @@ class Forest(Storable, Limited):
     def _model(self) -> Averaged:
         return cast(Averaged, self._fitted.model)
 
+    def _with_all_edges(self, source: Source) -> Averaged:
+        """Its model, which can then recognise its training rows."""
+        model, schema = self._model, self._model.schema
+        if schema.kept_edges is None:
+            return model
+        are_levels = np.isin(np.arange(len(schema.names)), list(schema.levels))
+        kind = self._target_kind(model.target.names)
+        max_bins = self._fitted.parameters.get("max_bins", self.max_bins)
+        request = Request(source, schema.selection, are_levels, kind, max_bins, None)
+        with (
+            self._runner() as runner,
+            warnings.catch_warnings(action="ignore"),
+        ):  # as the fit warned
+            return with_all_edges(model, request._replace(may_stay_sparse=schema.is_sparse), runner)
+
     def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
         source = self._source(*arguments, keep_partitions=True)
-        X, model = arguments[0], self._with_all_edges(*arguments)._model
+        X, model = arguments[0], self._with_all_edges(source)
         with self._runner() as runner:
             if not rasters.is_raster(X):
                 output = output.keeping(keep, source.table)

@@ -12,13 +12,14 @@ from dtrees.explain.drawing import GREY, PLAIN, axes, name_ticks
 from dtrees.explain.wording import one_line
 from dtrees.model.attribution import attributions, shap_output
 from dtrees.model.prediction import by_column
+from dtrees.table.columns import Kind, as_numbers
 from dtrees.table.containers import as_table, is_lazy
 from dtrees.table.rasters import is_raster
 from dtrees.table.selection import has_labels
 from dtrees.training.scoring.sampling import sample_rows
 from dtrees.tree.nodes import MISSING
 
-_DRAWN_ROWS = 1000
+_DRAWN_ROWS, _FEWEST_DRAWN_ROWS, _DRAWN_CELLS = 1000, 100, 2**25
 
 
 @documented
@@ -115,8 +116,11 @@ def shap(model: Any, X: Any = None, y: Any = None, ax: Any = None, *, top: int =
     fitted = with_trees(model, "plot.shap")
     if X is None:
         raise InputError("SHAP values explain rows. Pass X.")
+    columns = list(range(len(fitted.schema.names)))
+    n_rows = min(_DRAWN_ROWS, max(_FEWEST_DRAWN_ROWS, _DRAWN_CELLS // len(columns)))
     with model._runner() as runner:
-        codes = np.asarray(sample_rows(fitted, model._rows(X), [], _DRAWN_ROWS, runner).codes)
+        sample = sample_rows(fitted, model._rows(X), columns, n_rows, runner)
+    codes = np.asarray(sample.codes)
     values, title = attributions(fitted, codes)[:, :-1], "SHAP value"
     if values.ndim > 2:
         names = fitted.target.labels.tolist() or fitted.target.columns
@@ -127,7 +131,11 @@ def shap(model: Any, X: Any = None, y: Any = None, ax: Any = None, *, top: int =
         )
     shown = np.argsort(-np.abs(values).mean(axis=0), kind="stable")[: max(top, 1)]
     has_order = (codes != MISSING) & (fitted.schema.layout.level_starts == 0)
-    ranks = pd.DataFrame(np.where(has_order, codes, np.nan)[:, shown]).rank(pct=True).to_numpy()
+    order = np.where(has_order, codes, np.nan)[:, shown]
+    for place, column in enumerate(shown):
+        if fitted.schema.kinds[column] == Kind.NUMBER and column not in fitted.schema.levels:
+            order[:, place] = as_numbers(sample.values[column], Kind.NUMBER)  # codes may be thinned
+    ranks = pd.DataFrame(order).rank(pct=True).to_numpy()
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, ranks.shape)
     colours = import_extra("matplotlib", "plot").colormaps["coolwarm"].with_extremes(bad=GREY)
     ax, style = axes(ax, 7.5, 1.6 + 0.33 * len(shown)), {"cmap": colours, "vmin": 0, "vmax": 1}

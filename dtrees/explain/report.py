@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 
 from dtrees.errors import InputError, import_extra
+from dtrees.estimators.forests import Forest
 from dtrees.estimators.functions import permutation_importance
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import figures_by_target, figures_of, headline, summarise
@@ -147,11 +148,11 @@ def _add_given_rows(
     model: Any, X: Any, columns: Columns, scores: dict[str, Scores], pictures: dict[str, str]
 ) -> None:
     """Their scores, unless those out of bag are on them, and the pictures that need rows."""
-    if model is estimator_in(model):
-        model = model._with_all_edges(X, *columns)
     estimator, (fitted, source) = estimator_in(model), to_score(model, X, *columns)
     with estimator._runner() as runner:
         source = align(source, runner.beside(source))
+        if isinstance(model, Forest):
+            fitted = model._with_all_edges(source)
         is_known = model is estimator and is_training_data(fitted, source, runner)
         rows = "out of bag"
         if not (is_out_of_bag := is_known and rows in scores):

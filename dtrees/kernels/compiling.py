@@ -11,6 +11,7 @@ import hashlib
 import inspect
 import logging
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -103,7 +104,13 @@ def _digest(function: Any) -> str:
     cells = getattr(inspect.unwrap(function), "__closure__", None) or ()
     enclosed = [_digest(cell.cell_contents) for cell in cells]
     # Numba's own key leaves out whether bounds are checked.
-    text = "".join([*sources.values(), *enclosed, f"{numba.__version__} {BOUNDSCHECK}"])
+    text = "".join(
+        [
+            *sources.values(),
+            *enclosed,
+            f"{numba.__version__} {BOUNDSCHECK} {sys.implementation.cache_tag}",
+        ]
+    )
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -4,7 +4,6 @@ import contextlib
 import glob
 import hashlib
 import pickle
-import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -82,17 +81,7 @@ class _CheckedStore(caching.CompileResultCacheImpl):
         return super().rebuild(context, pickle.loads(data))
 
 
-def cache_in(
-    folder: Path,
-    dispatcher: Any,
-    on_failure: Callable[[Exception], object] = lambda _: None,
-    built: Path | None = None,
-) -> None:
-    """Without Numba's setting for the folder, which all threads share.
-
-    The folder must be named by the source. It starts with what `built` has of the function. If the
-    cache fails, the function is compiled without it.
-    """
+def _kind_of_cache_in(folder: Path) -> Any:
     in_tree: Any = caching.CompileResultCacheImpl._locator_classes[1]  # renamed between releases
 
     class Locator(in_tree):
@@ -107,10 +96,32 @@ def cache_in(
 
     store: Any = type("Store", (_CheckedStore,), {"_locator_classes": [Locator]})
 
-    class Cache(caching.FunctionCache):
-        _impl_class = store
+    return type("Cache", (caching.FunctionCache,), {"_impl_class": store})
+
+
+def cache_in(
+    folder: Path,
+    dispatcher: Any,
+    on_failure: Callable[[Exception], object] = lambda _: None,
+    built: Path | None = None,
+) -> None:
+    """Without Numba's setting for the folder, which all threads share.
+
+    The folder must be named by the source. `built` is such a folder that is only read. If the
+    cache fails, the function is compiled without it.
+    """
+    writable: Any = _kind_of_cache_in(folder)
+
+    class Cache(writable):
+        built_folder = built
 
         def load_overload(self, *arguments: Any) -> Any:
+            with contextlib.suppress(Exception):  # its own cache serves instead
+                ready = built and _kind_of_cache_in(built)(dispatcher.py_func).load_overload(
+                    *arguments
+                )
+                if ready:
+                    return ready
             try:
                 return super().load_overload(*arguments)
             except Exception as error:  # damage to a pickle can raise anything
@@ -141,10 +152,6 @@ def cache_in(
             dispatcher._cache.disable()
             return compile_unlocked(signature)
         try:
-            if built and not _files_of(dispatcher, "nbi"):
-                with contextlib.suppress(OSError):
-                    for name in _files_of(dispatcher, "nb[ic]", built):
-                        shutil.copyfile(built / name, folder / name)
             return compile_unlocked(signature)
         finally:
             with contextlib.suppress(OSError):
@@ -155,7 +162,8 @@ def cache_in(
 
 def is_compiled(function: Any) -> bool:
     """Whether a kernel is ready, in this process or on disk."""
-    return bool(function.signatures or _files_of(function, "nbi"))
+    folders = None, function._cache.built_folder
+    return bool(function.signatures) or any(_files_of(function, "nbi", one) for one in folders)
 
 
 def _files_of(function: Any, suffix: str, folder: Path | None = None) -> list[str]:

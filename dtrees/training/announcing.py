@@ -9,7 +9,7 @@ from dtrees.tree.grow.depth_first import grower_is_compiled
 
 
 def announcing_compilation(runner: Runner) -> AbstractContextManager[object]:
-    message = "compiling its kernels, which can take 15 s, once for each kind of model"
+    message = "compiling its kernels, which can take 20 s, once for each kind of model"
     announce = functools.partial(runner.progress.say, message)
     if runner is not runner.local and not runner.gather([(grower_is_compiled,)])[0]:
         announce()

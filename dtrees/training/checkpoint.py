@@ -147,14 +147,9 @@ def holds_version_1(folder: Location) -> bool:
 
 
 def _has_version_1(folder: str) -> bool:
-    """Its first batches tell, as later ones may have resumed those."""
-    matches = filter(None, map(_NAME.fullmatch, names_in(folder)))
-    for match in sorted(matches, key=lambda match: int(match[2])):
-        with contextlib.suppress(InputError):  # a torn one
-            if container.read(within(folder, match[0])).metadata["format_version"] == 1:
-                return True
-            if int(match[2]):
-                break
+    with contextlib.suppress(Exception):  # as another user's may be closed
+        batches = filter(_NAME.fullmatch, names_in(folder))
+        return any(container.version_of(within(folder, name)) == 1 for name in batches)
     return False
 
 

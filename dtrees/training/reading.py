@@ -69,12 +69,7 @@ class _Surveyed(Additive):
 
 def read_table(request: Request, runner: Runner) -> EncodedTable:
     runner, kind = runner.beside(request.source), request.target_kind
-    source, outline, n_weighty = _outline(request.source, request.selection.names, runner)
-    declared, max_bins = request.declared_categories, request.max_bins
-    questions = Questions.of(outline, n_weighty, declared, kind.survey, max_bins)
-    questions = replace(
-        questions, is_lazy=source.is_lazy, max_levels=request.max_levels or max_bins
-    )
+    source, questions = _questions(request, runner)
 
     with naming_bad_rows(source, partial(kind.survey, sampled=np.empty(0, int)), runner):
         surveyed, plain, schema, advice = _find_schemas(request, source, questions, runner)
@@ -95,6 +90,22 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
         warn(message)
     target.check(table.totals.deviations)
     return table if schema.equals(plain) else replace(table, as_released=partial(encode, plain))
+
+
+def possible_schemas(request: Request, runner: Runner) -> tuple[Schema, Schema]:
+    """That of a fit on these rows, and the one of format version 1."""
+    source, questions = _questions(request, runner := runner.beside(request.source))
+    _, plain, schema, _ = _find_schemas(request, source, questions, runner)
+    return schema, plain
+
+
+def _questions(request: Request, runner: Runner) -> tuple[Source, Questions]:
+    """Also the source, now that it is measured."""
+    source, outline, n_weighty = _outline(request.source, request.selection.names, runner)
+    declared, max_bins = request.declared_categories, request.max_bins
+    questions = Questions.of(outline, n_weighty, declared, request.target_kind.survey, max_bins)
+    max_levels = request.max_levels or max_bins
+    return source, replace(questions, is_lazy=source.is_lazy, max_levels=max_levels)
 
 
 def _find_schemas(

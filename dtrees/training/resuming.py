@@ -68,19 +68,14 @@ def in_codes_to_resume(
     if table.as_released is None:
         return table
     if earlier is not None:
-        return as_fitted(earlier, table)
+        is_so = earlier.origin.checksum == table.totals.checksum
+        return table if is_so and earlier.schema.equals(table.schema) else table.as_released()
     if not settings.checkpoint or has_stored_trees(table):
         return table
     if not holds_version_1(settings.checkpoint):
         return table
     released = table.as_released()
     return released if has_stored_trees(released) else table
-
-
-def as_fitted(model: Ensemble, table: EncodedTable) -> EncodedTable:
-    """In the codes of the model's fit, if these are its rows."""
-    is_so = model.origin.checksum == table.totals.checksum and model.schema.equals(table.schema)
-    return table if is_so or table.as_released is None else table.as_released()
 
 
 def check_warm_start(earlier: Ensemble, table: EncodedTable, fits: bool, parameters: str) -> None:

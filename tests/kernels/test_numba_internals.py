@@ -20,6 +20,10 @@ def one():
     return 1
 
 
+def plus_one(number):
+    return number + 1
+
+
 def test_no_other_module_uses_them():
     names = r"numba\.(core|config)|\b_nrt|no_c\w+_wrapper|py_func|_getvalue|codegen\(|\.cache_path"
     users = [path.name for path, source in SOURCES.items() if re.search(names, source)]
@@ -37,9 +41,23 @@ def test_an_option_turns_the_runtime_off():
         numba.njit(**internals.WITHOUT_RUNTIME)(lambda: [1, 2])()
 
 
-def test_options_leave_out_the_wrappers():
-    inner = numba.njit("int64()", **internals.WITHOUT_PYTHON, **internals.WITHOUT_RUNTIME)(one)
-    assert not re.search(r"define .*(cpython|cfunc)", inner.inspect_llvm(()))
+@pytest.mark.parametrize(("options", "is_called"), [("AS_HELPER", False), ("AS_OUTLINED", True)])
+def test_a_helper_becomes_machine_code_only_within_a_kernel(options, is_called):
+    inner = numba.njit(**getattr(internals, options), **internals.WITHOUT_RUNTIME)(plus_one)
+    outer = numba.njit(**internals.AS_KERNEL, **internals.WITHOUT_RUNTIME)(lambda n: 2 * inner(n))
+    assert outer(3) == 8
+    [code], [own] = outer.inspect_llvm().values(), inner.inspect_llvm().values()
+    assert bool(re.search(r"call .*plus_one", code)) == is_called
+    assert "alloca" in own  # as nothing has optimised it
+    assert not re.search(r"define .*(cpython|cfunc)", own)
+
+
+def test_built_kernels_serve_even_without_a_cache(tmp_path):
+    first, second = numba.njit(one), numba.njit(one)
+    internals.cache_in(tmp_path / "built", first)
+    internals.cache_in(Path(__file__, "no folder"), second, built=tmp_path / "built")
+    assert first() == second() == 1
+    assert second.stats.cache_hits
 
 
 def test_a_cache_fills_the_given_folder_under_a_lock(tmp_path):

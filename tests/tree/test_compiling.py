@@ -82,3 +82,19 @@ def test_another_processor_gives_the_same_model_within_bounds(tmp_path):
 def test_a_later_process_compiles_nothing():
     fit_all()
     assert fit_elsewhere()[1:] == (0, "")
+
+
+def test_processes_that_fill_a_cache_together_leave_nothing_to_compile(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [Path(sys.executable).with_name("dtrees"), "compile", "--usual"]
+    said = subprocess.check_output(command, env=environment, text=True)
+    assert str(tmp_path) in said
+    fitting = """
+import dtrees, numpy as np
+from dtrees.kernels.numba_internals import on_compiling
+X = np.random.default_rng(0).random((150, 4))
+with on_compiling(lambda: print("compiling")):
+    for kind in (dtrees.RandomForestClassifier, dtrees.GradientBoostingRegressor):
+        kind().fit(X, X[:, 0] > 0.5).predict(X)
+"""
+    assert not subprocess.check_output([sys.executable, "-c", fitting], env=environment)

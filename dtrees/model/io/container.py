@@ -67,6 +67,14 @@ def read(location: Location) -> Contents:
     return Contents(metadata, arrays)
 
 
+def version_of(location: Location) -> int | None:
+    """From its header alone. None if that is damaged."""
+    try:
+        return json.loads(_read_header(location)[0]["__metadata__"][_KEY])["format_version"]
+    except _DAMAGE:
+        return None
+
+
 def _read_header(location: Location) -> tuple[dict[str, Any], bytes | None, int | None]:
     """Also the whole file if it is small, and how many bytes follow the header, if known."""
     start, size = read_start(location, _FIRST_BYTES)

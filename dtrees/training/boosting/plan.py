@@ -18,6 +18,7 @@ from dtrees.training.constraints import groups_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import Settings, class_weights, total_weight
 from dtrees.tree.bag import choose_rows
+from dtrees.tree.grow.bundles import most_bundles
 from dtrees.tree.rules import MOST_CODES_IN_A_SET, Block, Layout, Rules
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
@@ -152,8 +153,9 @@ class Plan:
 
     @property
     def state_per_row(self) -> int:
-        """In bytes: the raw scores, the derivatives and the row's place in each growing tree."""
-        return 8 * self.n_scores + 20 + TREE_STATE * self.n_together
+        """In bytes: the raw scores, the derivatives, a place in each growing tree, bundles."""
+        bundled = 0 if self.is_sparse else most_bundles(self.layout) * self.code_type.itemsize
+        return 8 * self.n_scores + 20 + TREE_STATE * self.n_together + bundled
 
     @property
     def n_statistics(self) -> int:

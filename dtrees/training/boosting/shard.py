@@ -74,6 +74,7 @@ class Shard:
         self._growing: dict[int, _Growing] = {}  # by the number of the tree
         self._spare: list[Partition] = []
         self._tallies: Tallies | None = None
+        self._bundles: Bundles | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy, since the next question may come while this is on its way."""
@@ -89,7 +90,7 @@ class Shard:
         self._make_scratch()
 
     def __sizeof__(self) -> int:
-        own = sum(array.nbytes for array in self._tallies or vars(self).get("_bundles") or ())
+        own = sum(array.nbytes for array in self._tallies or ())
         return self._block.__sizeof__() + len(self._block) * self._plan.state_per_row + own
 
     def answer(self, history: History, question: Callable[..., Any], *arguments: Any) -> Any:
@@ -178,19 +179,16 @@ class Shard:
         self._growing[number] = _Growing(scales, partition, chosen)
         return self._growing[number]
 
-    @functools.cached_property
-    def _bundles(self) -> Bundles | None:
-        return Bundles.of(self._block.codes, self._plan.layout) if self._trains.any() else None
-
     def _new_partition(self) -> Partition:
         codes, plan = self._block.codes, self._plan
-        if not plan.is_sparse:
-            bundles = self._bundles
-            return (
-                BundledPartition(bundles, plan.layout) if bundles else Partition(codes, plan.layout)
-            )
-        self._tallies = self._tallies or Tallies.of(codes, plan.layout, plan.n_statistics)
-        return SparsePartition(codes, plan.layout, self._tallies)
+        if plan.is_sparse:
+            self._tallies = self._tallies or Tallies.of(codes, plan.layout, plan.n_statistics)
+            return SparsePartition(codes, plan.layout, self._tallies)
+        if not (self._growing or self._bundles) and self._trains.any():  # as for the first tree
+            self._bundles = Bundles.of(codes, plan.layout)
+        if self._bundles:
+            return BundledPartition(self._bundles, plan.layout)
+        return Partition(codes, plan.layout)
 
     def _add(self, tree: Trees) -> None:
         raw = self._rows.raw[self._n_added % self._plan.n_scores, : len(self._block)]

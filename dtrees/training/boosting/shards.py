@@ -15,7 +15,7 @@ from dtrees.training.boosting.shard import History, Shard
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block, Trees
 
-_FEWEST_CELLS_FOR_A_THREAD = 2**17
+_FEWEST_CELLS_FOR_A_THREAD = 2**19
 
 
 class Shards(ABC):

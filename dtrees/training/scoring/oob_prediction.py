@@ -1,5 +1,6 @@
 """Out-of-bag results for each training row, after the fit. The bags are drawn again."""
 
+from dataclasses import replace
 from typing import Any
 
 import dask
@@ -23,7 +24,7 @@ from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels
 from dtrees.table.source import Position, Source, has_value, source_changed
-from dtrees.training.reading import align
+from dtrees.training.reading import Request, align, possible_schemas
 from dtrees.training.scoring.by_row import as_collection
 from dtrees.tree import BAG_VERSION
 
@@ -89,6 +90,21 @@ def is_training_data(model: Model, source: Source, runner: Runner) -> bool:
     return source.n_rows == model.origin.n_rows and _are_known(
         model, _checksums(model, source, runner)
     )
+
+
+def with_all_edges(model: Averaged, request: Request, runner: Runner) -> Averaged:
+    """A wide model is stored without most edges. If these are its rows, they give them again."""
+    source = align(request.source, runner.beside(request.source))
+    if source.n_rows != model.origin.n_rows:
+        return model
+    for schema in possible_schemas(request._replace(source=source), runner):
+        if np.array_equal(schema.edge_starts, model.schema.edge_starts):
+            whole = replace(
+                model, schema=replace(model.schema, edges=schema.edges, kept_edges=None)
+            )
+            if model.schema.equals(whole.schema) and is_training_data(whole, source, runner):
+                return whole
+    return model
 
 
 def _checksums(model: Model, source: Source, runner: Runner) -> list[int]:

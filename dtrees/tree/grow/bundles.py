@@ -55,6 +55,15 @@ class Bundles(NamedTuple):
         return Bundles(joint, np.cumsum(sizes, dtype=np.int64), homes, members, meanings)
 
 
+def most_bundles(layout: Layout) -> int:
+    """How many more codes a row may take for them."""
+    n_large, most = (
+        (layout.n_codes > _MOST_CODES_OF_A_MEMBER).sum(),
+        _WORTHWHILE_SHARE * len(layout.n_codes),
+    )
+    return int(most) if n_large + 1 <= most else 0
+
+
 class _Bundle(NamedTuple):
     columns: list[int]
     codes: Array

@@ -77,7 +77,7 @@ def grow(
 def split_once(
     codes: Any, root: Branch, layout: Layout, rules: Rules
 ) -> tuple[Draft, list[Branch]]:
-    """A leaf, or a split with blank children and their branches. It must outgrow the cache."""
+    """A leaf, or a split with blank children and their branches."""
     stump, stack = _run(codes, root, layout, rules, True)
     if len(stump.nodes) == 1:
         return stump, []
@@ -103,7 +103,8 @@ def _run(
     # Few leaves hold several classes, so room for every one is only made if it proves needed.
     n_pure = count_pure(rules)
     n_values = min(n_leaves, _FIRST_TRY_SUMS // n_pure if n_pure else n_leaves)
-    n_cached = _CACHE_BYTES // codes.dtype.itemsize if width <= _WIDEST_ROW_TO_COPY else 0
+    may_copy = width <= _WIDEST_ROW_TO_COPY and not stops_at_root  # as the samples then point there
+    n_cached = _CACHE_BYTES // codes.dtype.itemsize if may_copy else 0
     n_top_gains = rules.max_leaves - 1 if rules.max_leaves < n_leaves else 0
     is_sparse = isinstance(codes, SparseCodes)
     table = SparseTable.of(codes, rules.max_features) if is_sparse else codes.reshape(-1)

@@ -9,7 +9,7 @@ from dtrees.tree.grow.top import assemble
 from dtrees.tree.rules import UNLIMITED, Layout, Rules
 from dtrees.tree.split.criteria import count_pure
 
-_FEWEST_ROWS_TO_SHARE = 2**18  # whose codes outgrow the cache, as `split_once` needs
+_FEWEST_ROWS_TO_SHARE = 2**17
 _BRANCHES_PER_THREAD = 6
 _MOST_LEVELS = 16  # lopsided splits would else make many calls on nearly all rows
 
