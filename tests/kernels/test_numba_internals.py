@@ -48,7 +48,7 @@ def test_a_helper_becomes_machine_code_only_within_a_kernel(options, is_called):
     assert outer(3) == 8
     [code], [own] = outer.inspect_llvm().values(), inner.inspect_llvm().values()
     assert bool(re.search(r"call .*plus_one", code)) == is_called
-    assert "alloca" in own  # as nothing has optimised it
+    assert "br label" in own  # as nothing has optimised it
     assert not re.search(r"define .*(cpython|cfunc)", own)
 
 
