@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 DOCS = Path(__file__).parents[1] / "docs"
 _HEADER = "| Workload | Trees | dtrees (s) |"
 _FIRST_PEER = 3
-_AT_LEAST = "over "
 
 
 def read_table() -> tuple[list[str], list[list[str]]]:
@@ -25,9 +24,7 @@ def draw(header: list[str], rows: list[list[str]]) -> Figure:
         shift, color = 0.14 * (index - (len(peers) - 1) / 2), f"C{index}"
         ax.plot([], [], "o", color=color, label=peer)
         for height, row in enumerate(rows):
-            cell = row[_FIRST_PEER + index]
-            marker = ">" if cell.startswith(_AT_LEAST) else "o"
-            ax.plot(float(cell.removeprefix(_AT_LEAST)), height + shift, marker, color=color)
+            ax.plot(float(row[_FIRST_PEER + index]), height + shift, "o", color=color)
     ax.axvline(1, color="black")
     ax.set_xscale("log")
     ticks = [1, 2, 5, 10, 20, 50]
@@ -35,7 +32,7 @@ def draw(header: list[str], rows: list[list[str]]) -> Figure:
     ax.set_yticks(range(len(rows)), [row[0].partition(",")[0] for row in rows])
     ax.invert_yaxis()
     ax.grid(color="0.9")
-    ax.set_xlabel("Time of a fit, as a multiple of dtrees'. An arrow is a fit that was stopped.")
+    ax.set_xlabel("Time of a fit, as a multiple of dtrees'")
     figure.legend(loc="outside upper center", ncols=len(peers), frameon=False)
     return figure
 
