@@ -58,8 +58,9 @@ def _compiled_to(code: Any) -> dict[str, Any]:
     class Compiler(compiler.Compiler):
         def __init__(self, *arguments: Any) -> None:
             super().__init__(*arguments)
-            self.state.library = code(self.state.targetctx.codegen(), "dtrees")
-            self.state.library.enable_object_caching()
+            state = self.state
+            state.library = code(state.targetctx.codegen(), "dtrees")
+            state.library.enable_object_caching()
 
     return {"pipeline_class": Compiler, "no_cpython_wrapper": code is not _KernelCode}
 
