@@ -49,7 +49,7 @@ def fit_all():
             booster = booster_for(name, 3, max_depth=9, **limits)
             models.append(booster.fit(labelled_table(target, 17_001), "y"))  # past one tile
     several = labelled_table("many").assign(z=table["y"] % 2)
-    models.append(forest_for("many", 3).fit(several, ["y", "z"]))
+    models.append(forest_for("many").fit(several, ["y", "z"]))
     models.append(
         dtrees.RandomSurvivalForest(random_state=0).fit(survival_table(), ["event", "time"])
     )
