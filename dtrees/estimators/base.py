@@ -267,7 +267,7 @@ class TreeEstimator(TakesTables):
             score, error = fit.report["score"], (fit.report["error_by_trees"] or [None])[-1]
             self.oob_score_ = math.nan if score is None else score
             self.oob_error_ = math.nan if error is None else error
-        for name in fit.attributes.keys() & _MORE_ATTRIBUTES:
+        for name in sorted(fit.attributes.keys() & _MORE_ATTRIBUTES):
             value = fit.attributes[name]
             setattr(self, name, np.array(value) if isinstance(value, list) else value)
         if fit.oob_outputs is not None:
