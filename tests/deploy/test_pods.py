@@ -185,7 +185,7 @@ def test_no_family_or_loss_compiles(namespace):
 import dtrees, pandas as pd
 from dtrees.kernels.numba_internals import on_compiling
 from dtrees.targets.losses.catalogue import losses_by_name
-table = pd.read_parquet("s3://example/flights/0.parquet")[:20_000]
+table = pd.read_parquet("s3://example/flights/0.parquet")[:20_000].eval("y = y + 1")
 models = [getattr(dtrees, name)() for name in dtrees.__all__ if name.endswith(("fier", "ssor"))]
 for loss in losses_by_name("regression"):
     level = 0.8 if loss == "quantile" else None
@@ -193,7 +193,7 @@ for loss in losses_by_name("regression"):
 for model in models:
     if "n_estimators" in model.get_params():
         model.set_params(n_estimators=3)
-    for rows in (table, table.assign(y=table["y"] % 2), table[["size", "y"]]):
+    for rows in (table, table.assign(y=table["y"] % 2 + 1), table[["size", "y"]]):
         with on_compiling(lambda: print(model, list(rows))):
             model.fit(rows, "y").predict(rows)
 """
