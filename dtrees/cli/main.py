@@ -181,7 +181,9 @@ def export(**options: Any) -> None:
 
 
 @commands.command("compile")
-@click.option("--usual", is_flag=True, help="Only those of forests and boosters as they come.")
+@click.option(
+    "--usual", is_flag=True, help="Only for random forests and boosters with their defaults."
+)
 def compile_kernels(usual: bool) -> None:
     """Fill the cache of kernels for every learner, so that no fit waits for the compiler."""
     from dtrees.estimators import rehearsal
