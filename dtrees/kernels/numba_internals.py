@@ -47,11 +47,11 @@ class _HelperCode(_KernelCode):
 
 
 class _OutlinedCode(_HelperCode):
-    def _optimize_functions(self, module: Any) -> None:
-        super()._optimize_functions(module)
+    def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
-            if not function.is_declaration and function.linkage == llvm.Linkage.external:
-                function.add_function_attribute("noinline")
+            if not (function.is_declaration or function.linkage):  # so it is the helper itself
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
 
 def _compiled_to(code: Any) -> dict[str, Any]:
