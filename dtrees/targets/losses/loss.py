@@ -80,7 +80,10 @@ class Loss:
         )
 
     def terms(self, targets: Array, offsets: Array) -> tuple[Array, Array]:
-        """Two for each row, from the ratio of whose sums the baseline follows."""
+        """Two for each row, from the ratio of whose sums the baseline follows.
+
+        A single offset stands for all rows.
+        """
         return targets - offsets, np.ones(len(targets))
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:

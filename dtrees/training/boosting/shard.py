@@ -118,7 +118,7 @@ class Shard:
         weights = rows.weights if len(rows.weights) else np.ones(len(rows.roles))
         trained, targets = weights[self._trains], rows.targets[self._trains]
         loss, offsets = self._plan.loss, self._block.offsets
-        offsets = offsets[self._trains] if len(offsets) else np.zeros(len(targets))
+        offsets = offsets[self._trains] if len(offsets) else np.zeros(1)
         return TargetSums(
             loss.target.weights_by_output(targets, trained)[0],
             ExactSums.of(weights[rows.roles == VALIDATION]),
