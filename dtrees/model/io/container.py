@@ -11,7 +11,7 @@ from dtrees.kernels import Array
 from dtrees.model.io.storage import Location, read_bytes, read_start, replacing, shown
 from dtrees.redaction import safe_cause
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = "dtrees"
 _HEADER_LENGTH_BYTES = 8
 _MOST_HEADER_BYTES = 10**8  # the limit of safetensors

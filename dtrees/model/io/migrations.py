@@ -31,8 +31,12 @@ def _from_1(contents: Contents) -> Contents:
     return Contents(metadata, contents.arrays)
 
 
+def _from_2(contents: Contents) -> Contents:
+    return contents  # version 3 only adds keys, and each of those may be absent
+
+
 # By the version that each one reads. It gets models, pickles and checkpoints alike.
-MIGRATIONS: dict[int, Callable[[Contents], Contents]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[Contents], Contents]] = {1: _from_1, 2: _from_2}
 
 
 def migrated(contents: Contents, subject: str) -> Contents:
