@@ -12,7 +12,7 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.io import container
 from dtrees.model.io.container import NewerFormatError
-from dtrees.model.io.storage import StoreError, names_in, shown, within
+from dtrees.model.io.storage import OF_A_STORE, StoreError, names_in, shown, within
 from dtrees.redaction import safe_cause
 from dtrees.runtime.memory import check_room
 from dtrees.targets.target import Target
@@ -45,7 +45,7 @@ class Shelf:
 
         name, contents = self.name_of(first, trees.n_trees), pack_batch(trees)
         contents.metadata["name"] = name
-        container.write(within(self.folder, name), contents, is_of_store=True)
+        container.write(within(self.folder, name), contents, OF_A_STORE)
 
     def read(self, first: int, n_trees: int) -> Trees:
         from dtrees.model.io.format import unpack_batch

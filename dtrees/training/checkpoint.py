@@ -21,6 +21,7 @@ from dtrees.model.io import container
 from dtrees.model.io.container import NewerFormatError
 from dtrees.model.io.format import pack_batch, unpack_batch
 from dtrees.model.io.storage import (
+    OF_A_STORE,
     Location,
     StoreError,
     check_writable,
@@ -108,7 +109,7 @@ class Checkpoint:
                     "was deleted during the fit, which goes on",
                     "It is made again, but lacks the earlier trees.",
                 )
-            container.write(self._path(seed, first, trees.n_trees), pack_batch(trees))
+            container.write(self._path(seed, first, trees.n_trees), pack_batch(trees), OF_A_STORE)
             self._holds_trees = True
         except Exception as error:  # each kind of file system has errors of its own
             now = time.monotonic()

@@ -8,7 +8,15 @@ import numpy as np
 
 from dtrees.errors import InputError
 from dtrees.kernels import Array
-from dtrees.model.io.storage import Location, read_bytes, read_start, replacing, shown
+from dtrees.model.io.storage import (
+    MODEL,
+    FileKind,
+    Location,
+    read_bytes,
+    read_start,
+    replacing,
+    shown,
+)
 from dtrees.redaction import safe_cause
 
 FORMAT_VERSION = 3
@@ -29,7 +37,7 @@ class Contents(NamedTuple):
     arrays: dict[str, Array]
 
 
-def write(location: Location, contents: Contents, is_of_store: bool = False) -> None:
+def write(location: Location, contents: Contents, kind: FileKind = MODEL) -> None:
     import safetensors.numpy  # not at the top, since workers need not have it
 
     metadata = dict(contents.metadata)
@@ -42,7 +50,7 @@ def write(location: Location, contents: Contents, is_of_store: bool = False) -> 
     arrays = {name: np.ascontiguousarray(array) for name, array in contents.arrays.items()}
     arrays["details"] = np.frombuffer(bulk.encode(), np.uint8)
     arrays["checksum"] = _checksum(text, arrays)
-    with replacing(location, is_of_store) as file:
+    with replacing(location, kind) as file:
         file.write(safetensors.numpy.save(arrays, {_KEY: text}))
 
 

@@ -1,11 +1,13 @@
 """Files at a path or an fsspec URL. A file is replaced whole or not at all."""
 
 import contextlib
+import errno
 import os
 import re
+import stat
 import uuid
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -18,6 +20,23 @@ _REMOTE_ERRORS = ("botocore", "aiobotocore", "aiohttp")
 # The files of a store. A piece is named by its fit, its seed, its first tree and their count.
 INDEX, PIECE = "model.dtrees", re.compile(r"([0-9a-f]{20})-(\d+)-(\d+)-(\d+)\.trees")
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.part$")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_SIGNATURE_BYTES = 1024
+
+
+class FileKind(NamedTuple):
+    """What is written. It replaces only an empty file, or one that starts with its signature."""
+
+    name: str
+    signature: bytes | None  # a pattern; None if any file may go
+
+
+MODEL = FileKind("a dtrees model", rb'.{8}\{"__metadata__":\{"dtrees":')
+PAGE = FileKind("a dtrees report", rb"<!doctype html>.*default-src 'none'; img-src data:")
+# ONNX names its producer. Treelite starts with its version's three numbers and two type codes.
+EXPORT = FileKind("an exported model", rb"\x08.\x12\x06dtrees|(.\0\0\0){3}[\2\3]{2}")
+PREDICTIONS = FileKind("predictions", None)
+OF_A_STORE = FileKind("a store's file", None)
 
 
 class StoreError(InputError):
@@ -92,16 +111,25 @@ def read_start(location: Location, n_bytes: int) -> tuple[bytes, int | None]:
 
 
 @contextlib.contextmanager
-def replacing(location: Location, is_of_store: bool = False) -> Iterator[IO[bytes]]:
-    """A file to write, which takes the place of `location` only if the block ends well."""
-    with _destination(location, is_of_store) as (files, path):
-        write = _uploading if files.async_impl else _renaming
-        with write(files, path) as file:
+def replacing(location: Location, kind: FileKind = PREDICTIONS) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the place of `location` only if the block ends well.
+
+    A link is followed, and the old file's permissions are kept. A pipe is written to directly.
+    """
+    with _destination(location, kind) as (files, path):
+        if _is_stream(files, path):
+            writing: Any = open(path, "wb")  # noqa: SIM115
+        elif isinstance(files, LocalFileSystem):
+            writing = _renaming_on_disk(files, path)
+        else:
+            writing = (_uploading if files.async_impl else _renaming)(files, path)
+        with writing as file:
             yield file
 
 
-def check_writable(location: Location) -> None:
-    with _destination(location) as (files, path), _draft_beside(files, path) as draft:
+def check_writable(location: Location, kind: FileKind = PREDICTIONS) -> None:
+    """Raises now what `replacing` would raise later, and changes nothing."""
+    with _destination(location, kind) as (files, path), _draft_beside(files, path) as draft:
         if files.async_impl:
             # An upload that is begun and given up leaves nothing, even with no right to delete.
             file = files.open(draft, "wb", autocommit=False)
@@ -109,23 +137,67 @@ def check_writable(location: Location) -> None:
                 file.flush(force=True)
             finally:
                 _abandon(file)
-        else:
+        elif not _is_stream(files, path):
             files.pipe_file(draft, b"")
 
 
+def is_same_file(one: Location, other: Location) -> bool:
+    """Through any links, and whether or not the file exists yet."""
+    (files, path), (other_files, other_path) = locate(one), locate(other)
+    if not (isinstance(files, LocalFileSystem) and isinstance(other_files, LocalFileSystem)):
+        return (files, path) == (other_files, other_path)
+    if os.path.exists(path) and os.path.exists(other_path):
+        return os.path.samefile(path, other_path)
+    return os.path.realpath(path) == os.path.realpath(other_path)
+
+
 @contextlib.contextmanager
-def _destination(location: Location, is_of_store: bool = False) -> Iterator[tuple[Any, str]]:
+def _destination(location: Location, kind: FileKind) -> Iterator[tuple[Any, str]]:
+    """The file system and the path to write, past any links, unless that would destroy data."""
     with reaching(location) as (files, path):
-        if is_folder(files, path):
-            raise InputError(f"{shown(location)} is a folder. Give the name of a file.")
-        if not is_of_store and _belongs_to_a_store(location):
+        is_local = isinstance(files, LocalFileSystem)
+        if not _is_stream(files, path):
+            path = os.path.realpath(path) if is_local else path
+            _check_replaceable(files, path, shown(location), kind)
+        if kind is not OF_A_STORE and _belongs_to_a_store(path if is_local else location):
             raise InputError(f"{shown(location)} is part of a stored forest. Choose another name.")
         try:
             yield files, path
         except OSError as error:
-            if _DRAFT.search(str(error.filename)):
+            is_unnamed = error.errno in _NO_ROOM and error.filename is None
+            if is_unnamed or _DRAFT.search(str(error.filename)):
                 error.filename = without_secrets(os.fspath(location))
             raise
+
+
+def _is_stream(files: Any, path: str) -> bool:
+    """Whether it is a pipe or the like of /dev/null, which has nothing to replace."""
+    if not (isinstance(files, LocalFileSystem) and os.path.exists(path)):
+        return False
+    return stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFIFO, stat.S_IFCHR)
+
+
+def _check_replaceable(files: Any, path: str, subject: str, kind: FileKind) -> None:
+    try:
+        files.invalidate_cache(path)
+        old = files.info(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if old["type"] != "file":
+        what = "a folder" if old["type"] == "directory" else "no ordinary file"
+        raise InputError(f"{subject} is {what}. Give the name of a file.")
+    if kind.signature and old["size"]:
+        start = files.cat_file(path, 0, min(old["size"], _SIGNATURE_BYTES))
+        if not re.match(kind.signature, start, re.DOTALL):
+            raise InputError(
+                f"{subject} exists and is not {kind.name}, so it is left as it is. "
+                "Choose another name, or delete that file first."
+            )
+    # A rename needs no right to the file, and the superuser has every right.
+    if isinstance(files, LocalFileSystem) and not (
+        old["mode"] & 0o222 and os.access(path, os.W_OK)
+    ):
+        raise InputError(f"{subject} is read-only. Choose another name, or make it writable.")
 
 
 def _belongs_to_a_store(location: Location) -> bool:
@@ -156,17 +228,34 @@ def _abandon(upload: Any) -> None:
 
 
 @contextlib.contextmanager
+def _renaming_on_disk(files: Any, path: str) -> Iterator[IO[bytes]]:
+    old = os.stat(path) if os.path.exists(path) else None
+    mode = 0o600 if old else 0o666  # the draft of a private file is never open to others
+    with _draft_beside(files, path) as draft:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if old:
+            _copy_permissions(old, draft)
+        os.replace(draft, path)
+
+
+def _copy_permissions(old: os.stat_result, path: str) -> None:
+    if hasattr(os, "chown"):
+        for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+            with contextlib.suppress(OSError):  # only the superuser may give a file away
+                os.chown(path, owner, group)
+    with contextlib.suppress(PermissionError):  # some disks have no modes
+        os.chmod(path, stat.S_IMODE(old.st_mode))
+
+
+@contextlib.contextmanager
 def _renaming(files: Any, path: str) -> Iterator[IO[bytes]]:
-    is_local = isinstance(files, LocalFileSystem)
     with _draft_beside(files, path) as draft:
         with files.open(draft, "wb") as file:
             yield file
-            if is_local:
-                file.flush()
-                os.fsync(file.fileno())
-        if is_local:
-            os.replace(draft, path)  # on Windows, fsspec would copy over the old file
-        elif type(files).mv is fsspec.AbstractFileSystem.mv:
+        if type(files).mv is fsspec.AbstractFileSystem.mv:
             files.cp_file(draft, path)  # that move is a copy too, but takes names for patterns
         else:
             files.mv(draft, path)

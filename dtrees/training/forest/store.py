@@ -17,7 +17,7 @@ from dtrees.kernels import Array
 from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
 from dtrees.model.io.container import NewerFormatError
-from dtrees.model.io.storage import INDEX, PIECE, StoreError, names_in, shown, within
+from dtrees.model.io.storage import INDEX, OF_A_STORE, PIECE, StoreError, names_in, shown, within
 from dtrees.model.stored_trees import Piece, Shelf, StoredTrees
 from dtrees.redaction import safe_cause
 from dtrees.runtime.progress import Advance
@@ -108,9 +108,7 @@ def write_index(fit: Fit, estimator: str) -> None:
     trees: Any = fit.model.trees  # type: ignore[attr-defined]
     if INDEX in names_in(trees.shelf.folder):  # another fit may have ended meanwhile
         _check_replaceable(_read_index(trees.shelf.folder), trees.shelf, trees.n_trees)
-    container.write(
-        within(trees.shelf.folder, INDEX), format.pack(fit, estimator), is_of_store=True
-    )
+    container.write(within(trees.shelf.folder, INDEX), format.pack(fit, estimator), OF_A_STORE)
 
 
 def _digest(settings: CollectionSettings, table: EncodedTable, identity: dict[str, Any]) -> str:
