@@ -17,7 +17,7 @@ from tests.model import recording
 from tests.model.recording import FITS, N_CHECKPOINTED, N_ROUNDS, STORED, digest
 from tests.support import assert_same_model, booster_for, forest_for, ignoring_advice
 
-VERSIONS = [f"v{version}" for version in range(1, container.FORMAT_VERSION + 1)]
+VERSIONS = sorted(path.parent.name for path in STORED.glob("v*/digests.json"))
 MODELS = recording.MODELS | recording.LATER
 pytestmark = ignoring_advice
 
