@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
-from dtrees.kernels.hashing import below, uniform
+from dtrees.kernels.hashing import uniform
 from dtrees.kernels.portable_math import exp
 from dtrees.tree.rules import Block
 
@@ -31,13 +31,14 @@ class Sampling(NamedTuple):
     unit: float  # the integer weight of one draw
     class_weights: Array  # empty when classes weigh the same
     group_rate: float = 0.0  # if not 0, whole groups are drawn at this rate, and weights only weigh
-    n_folds: int = 0  # if not 0, a bag lacks the fold that its key names
+    n_folds: int = 0  # if not 0, a bag lacks the block's fold that its key names
 
 
 class _Rows(NamedTuple):
     targets: Array
     weights: Array
     groups: Array
+    folds: Array
     first_row: int
     among: Array  # the rows to consider, or empty for all
 
@@ -63,7 +64,7 @@ def draw_bag(
     Sharing this block's `bag_buffer` spares paging in a new one. Each bag then overwrites the last.
     """
     samples = bag_buffer(block) if buffer is None else buffer
-    rows = _Rows(_carried(block), block.weights, block.groups, block.first_row, among)
+    rows = _Rows(_carried(block), block.weights, block.groups, block.folds, block.first_row, among)
     return samples[: _draw_bag(rows, sampling, key, samples)]
 
 
@@ -135,7 +136,7 @@ def _poisson(draw: float, odds: _Odds) -> int:
 
 @kernel
 def _draw_bag(rows: _Rows, sampling: Sampling, key: int, samples: Array) -> int:
-    targets, weights, groups, first_row, among = rows
+    targets, weights, groups, folds, first_row, among = rows
     is_weighted = len(weights) + len(sampling.class_weights) > 0
     draws_by_weight = sampling.bootstrap and not sampling.group_rate
     n_samples = draw_weight = 0
@@ -153,7 +154,7 @@ def _draw_bag(rows: _Rows, sampling: Sampling, key: int, samples: Array) -> int:
         else:
             count = int(odds.rate > 0)
             if sampling.n_folds:
-                count &= below(key | _FOLD_MASK, identity, sampling.n_folds) != key & _FOLD_MASK
+                count &= folds[at(row)] != key & _FOLD_MASK
         sample = samples[at(n_samples)]
         sample.row = row
         sample.weight = count * draw_weight

@@ -29,6 +29,7 @@ class Block:
     values: Array = field(default_factory=lambda: np.empty((0, 0)))  # behind the codes, or empty
     offsets: Array = field(default_factory=lambda: np.empty(0))  # on the raw scores, or empty
     times: Array = field(default_factory=lambda: np.empty(0))  # that order the rows, or empty
+    folds: Array = field(default_factory=lambda: np.empty(0, np.uint16))  # if a fit holds rows out
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -1,6 +1,6 @@
 """Each row's fold. It depends on the row's place, group or time, and not on the partitioning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -48,6 +48,16 @@ def deal(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
         return table.runner.keep(_by_period(table, scheme))
     way = _by_group if "groups" in table.roles else _by_row
     return table.runner.keep(way(table, scheme, named_key(seed, "folds")))
+
+
+def with_folds(table: EncodedTable, folds: list[Handle]) -> EncodedTable:
+    """The same rows, in blocks that carry each row's fold. No codes are copied."""
+    calls = [(_with_folds, *pair) for pair in zip(table.blocks, folds, strict=True)]
+    return replace(table, blocks=table.runner.keep(calls))
+
+
+def _with_folds(block: Block, folds: Array) -> Block:
+    return replace(block, folds=folds)
 
 
 def sample_of(table: EncodedTable, field: str) -> Array:
