@@ -21,7 +21,7 @@ from dtrees.errors import InputError
 from dtrees.estimators import tuning
 from dtrees.estimators.validation import SharedTable, seeded
 from dtrees.explain.report import Columns, Scores, check_report, write_page
-from dtrees.model.io.storage import INDEX, check_writable, locate, shown, within
+from dtrees.model.io.storage import INDEX, MODEL, PAGE, check_writable, is_same_file, shown, within
 from dtrees.runtime.runner import Runner
 from dtrees.table.target_columns import names_among
 from dtrees.targets.anomalies import Anomalies
@@ -119,16 +119,12 @@ class Training:
     @contextlib.contextmanager
     def _begun(self, varied: dict[str, Any] | None = None) -> Iterator[_Work]:
         kinds, parameters = self._kinds(), self._parameters()
-        self._check_outputs()
         with self.opened() as (data, runner):
             for flag, names in ({"--event": self.event} | self._roles).items():
                 data.require(names_among([names]), f"{flag} names")
             data.require(self.ignore, "--ignore names")
             others = [data.others(self.validation.files)] if self.validation.files else []
-            for files, path in itertools.product(
-                [data, *others], filter(None, (self.output, self.report))
-            ):
-                files.refuse_to_overwrite(path)
+            self._check_outputs([data, *others])
             # The order and the parts of a date may come from a column that is no feature.
             dates = np.atleast_1d(parameters.get("date_parts", [])).tolist()
             extras = [name for name in self.ignore if name in [*dates, self.validation.order]]
@@ -188,19 +184,22 @@ class Training:
         parameters |= dict(map(parse_setting, self.settings))
         return parameters | ({"missing_target": "drop"} if self.drop_missing_target else {})
 
-    def _check_outputs(self) -> None:
+    def _check_outputs(self, inputs: list[Data]) -> None:
+        """Before the fit, so that no work is lost."""
+        outputs = [path for path in (self.output, self.report) if path is not None]
+        for data, path in itertools.product(inputs, outputs):
+            data.refuse_to_overwrite(path)
+        if len(outputs) == 2 and is_same_file(*outputs):
+            raise InputError("--report and --output name the same file. Give each its own.")
         if self.store is not None:
             prepare_folder(self.store, "store", "trees")
-            if locate(within(self.store, INDEX)) in map(
-                locate, filter(None, (self.output, self.report))
-            ):
+            if any(is_same_file(within(self.store, INDEX), path) for path in outputs):
                 raise InputError(f"--store writes {INDEX} itself. Give the output another name.")
         if self.output is not None:
-            check_writable(self.output)
+            check_writable(self.output, MODEL)
         if self.report is not None:
-            if self.output is not None and locate(self.report) == locate(self.output):
-                raise InputError("--report and --output name the same file. Give each its own.")
             check_report(self.report)
+            check_writable(self.report, PAGE)
 
     def _keep(self, model: Any, work: _Work, held_out: dict[str, Scores]) -> None:
         model._fit = replace(model._fit, spelling=work.data.spelling)

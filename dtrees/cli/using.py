@@ -18,7 +18,7 @@ from dtrees.errors import InputError, listing
 from dtrees.estimators.functions import with_trees
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model
-from dtrees.model.io.storage import locate, replacing, shown
+from dtrees.model.io.storage import EXPORT, is_same_file, replacing, shown
 from dtrees.model.prediction import Output, as_pandas, predict_part
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.columns import Kind
@@ -34,13 +34,17 @@ def describe(model: str, rules: bool, as_json: bool) -> None:
 
 def export(model: str, to: str, output: str) -> None:
     estimator = dtrees.load(model)
-    if locate(output) == locate(model):
-        raise InputError(f"{shown(output)} is the model. Write the output to another file.")
-    with replacing(output) as file:
+    _spare_model(model, output)
+    with replacing(output, EXPORT) as file:
         if to == "onnx":
             file.write(dtrees.to_onnx(estimator).SerializeToString())
         else:
             file.write(dtrees.to_treelite(estimator).serialize_bytes())
+
+
+def _spare_model(model: str, output: str | None) -> None:
+    if output is not None and is_same_file(output, model):
+        raise InputError(f"{shown(output)} is the model. Write the output to another file.")
 
 
 def evaluate(
@@ -89,6 +93,7 @@ def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list
 
 def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
     estimator = dtrees.load(model)
+    _spare_model(model, options["output"])
     target = estimator._model.target
     if proba and not hasattr(estimator, "predict_proba"):
         raise InputError(
@@ -106,6 +111,7 @@ def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
 
 def explain(model: str, **options: Any) -> None:
     estimator = dtrees.load(model)
+    _spare_model(model, options["output"])
     result = shap_output(with_trees(estimator, "explain"))
     names = [name + "_shap" * (name in options["keep"]) for name in result.columns or []]
     result = replace(result, columns=names)

@@ -16,8 +16,9 @@ from dtrees.errors import InputError, warn
 from dtrees.model.io.storage import check_writable, replacing, shown
 
 Frames = Iterable[pd.DataFrame]
-# What a spreadsheet would run. A signed number is harmless.
-_FORMULA = r"(?s)(?![+-][\d.]+$)[=+\-@\t\r]."
+# What a spreadsheet would run. A signed number or amount is harmless.
+_NUMBER = r"[+-]([$€£¥]?[\d.,' ]+([eE][+-]?\d+)?[%$€£¥]?|(?i:inf|infinity))$"
+_FORMULA = rf"(?s)(?!{_NUMBER})[=+\-@\t\r]."
 
 
 def writer_for(location: str) -> Callable[[Frames], int]:

@@ -22,7 +22,7 @@ from dtrees.cli.files.spelling import MISSING_MARKS, Flags, Needs, spelling_of
 from dtrees.cli.files.text import TextFiles
 from dtrees.errors import InputError
 from dtrees.model.fitted import Fit
-from dtrees.model.io.storage import Location, locate, shown
+from dtrees.model.io.storage import Location, is_same_file, shown
 from dtrees.runtime.runner import Runner
 from dtrees.table.selection import positions_of
 
@@ -172,8 +172,7 @@ class Data:
         positions_of(names, pd.DataFrame(columns=self._reader.names), purpose, hint)
 
     def refuse_to_overwrite(self, output: Location) -> None:
-        files, path = locate(output)
-        if files.unstrip_protocol(path) in {file.url for file in self._files}:
+        if any(is_same_file(output, url) for url in {file.url for file in self._files}):
             raise InputError(f"{shown(output)} is an input. Write the output to another file.")
 
     def read(self, needs: Needs) -> Any:
