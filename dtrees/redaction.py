@@ -1,4 +1,4 @@
-"""Keep the passwords and the signed queries of URLs out of messages."""
+"""Find the passwords and the signed queries of URLs, and keep them out of messages."""
 
 import re
 import traceback
@@ -23,6 +23,20 @@ _QUERY = re.compile(r"""(\?|%3F)[\w.~%&-]+?(=|%3D)[^\s'"]*(?<![.,:;)])""", re.IG
 _SECRET_NAME = re.compile(
     r"(sig|signature|token|key|keyid|secret|password|credential|auth)(=|%3D)|x-amz-", re.IGNORECASE
 )
+_S3_KEYS = re.compile(r"s3a?://[^/@]*:.*@")  # S3 has no ports, so digits are a secret too
+_REVISION = re.compile(r"\b(git|github)://[^@]*@")  # as in github://owner:repository@commit
+
+
+def has_password(url: str) -> bool:
+    """Also if it has a token in place of a user, or is a link of a chain of URLs."""
+    return bool(_S3_KEYS.search(url) or _PASSWORD.search(_REVISION.sub("", url)))
+
+
+def is_signed(url: str) -> bool:
+    """Whether its query may grant access. On the web, a key can have any name."""
+    address, _, query = url.partition("?")
+    is_on_the_web = bool(query and re.search("https?://", address, re.IGNORECASE))
+    return is_on_the_web or bool("://" in address and _SECRET_NAME.search(query))
 
 
 def redacted(text: str) -> str:

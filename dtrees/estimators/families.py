@@ -7,14 +7,18 @@ import numpy as np
 import scipy.sparse
 
 from dtrees.errors import InputError, warn
-from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.base import SettingsType, TreeEstimator
 from dtrees.estimators.saving import plain_parameters
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.io.storage import absolute, as_url, credentials_error
 from dtrees.model.prediction import Output
+from dtrees.redaction import has_password, is_signed, redacted
 from dtrees.table import rasters
 from dtrees.table.containers import is_lazy
 from dtrees.targets.several import SeveralOf
 from dtrees.training.reading import Request
+
+_FOLDERS = ("checkpoint", "store")
 
 
 class OfTrees(TreeEstimator):
@@ -96,6 +100,31 @@ class Resumable(OfTrees):
     warm_start: bool = False
     checkpoint: Any = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Not left to `fit`: before that, a pipeline or a notebook may show every parameter.
+        if name in _FOLDERS and _holds_credentials(value):
+            raise credentials_error(as_url(value), name)
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of an earlier release may hold credentials, which are dropped."""
+        stored = state["_fit"][0].get("store", {}) if "_fit" in state else {}
+        for place, name in (state, "checkpoint"), (state, "store"), (stored, "folder"):
+            if _holds_credentials(place.get(name)):
+                place[name] = redacted(as_url(place[name]))
+        super().__setstate__(state)
+
+    @property
+    def _checkpoint_folder(self) -> str | None:
+        """Absolute, as a job runs in the working folder of a worker."""
+        return None if self.checkpoint is None else absolute(self.checkpoint)
+
+    def _destined(self, request: Request) -> Request:
+        return request._replace(checkpoint=self._checkpoint_folder)
+
+    def _settings(self, kind: type[SettingsType], **changes: Any) -> SettingsType:
+        return super()._settings(kind, checkpoint=self._checkpoint_folder, **changes)
+
     def _earlier_model(self) -> Any:
         """That of a warm start."""
         if not (self.warm_start and self.__sklearn_is_fitted__()):
@@ -115,3 +144,7 @@ class Resumable(OfTrees):
         if self.n_estimators == n_trees:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return self._model
+
+
+def _holds_credentials(folder: object) -> bool:
+    return has_password(url := as_url(folder)) or is_signed(url)

@@ -1,10 +1,16 @@
 import pickle
+from pathlib import Path
 
+import fsspec
 import pytest
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
+import dtrees
 from dtrees import ClusterError, DataWarning, InputError, RandomForestClassifier
 from dtrees.errors import Wording, for_command, noting_warnings, warn, without_secrets
 from dtrees.redaction import quoted, safe_cause
+from tests.model.recording import STORED
 
 SIGNED = "?X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential=me%2Fs3&X-Amz-Signature=hush"
 URL = f"https://store.test/a.csv{SIGNED}"
@@ -73,8 +79,67 @@ def test_a_librarys_message_loses_a_password_without_a_scheme():
     assert quoted(OSError("No 'me:hush/hush@bucket'")) == "No 'bucket'"
 
 
-def test_an_estimator_prints_none():
-    assert "hush" not in repr(RandomForestClassifier(checkpoint="sftp://me:hush@store.test/a"))
+WITH_A_PASSWORD = [
+    "sftp://me:hush@127.0.0.1/a",
+    "ftp://me:hu/sh@127.0.0.1:2121/a",
+    "https://hush@127.0.0.1/a",
+    "s3://me:12/hush@bucket/a",
+    "simplecache::ftp://me:hush@127.0.0.1/a",
+    Path("sftp://me:hush@127.0.0.1/a"),
+]
+
+
+@pytest.mark.parametrize("url", [*WITH_A_PASSWORD, URL, "abfs://box/a?sv=1&sig=hush"])
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (RandomForestClassifier, "checkpoint"),
+        (RandomForestClassifier, "store"),
+        (dtrees.IsolationForest, "store"),
+        (dtrees.GradientBoostingRegressor, "checkpoint"),
+    ],
+)
+def test_an_estimator_never_holds_one(kind, name, url):
+    pipeline = Pipeline([("model", kind())])
+    for give in (
+        lambda: kind(**{name: url}),
+        lambda: setattr(pipeline[0], name, url),
+        lambda: pipeline.set_params(**{f"model__{name}": url}),
+    ):
+        with pytest.raises(InputError, match=f"URL of {name} holds credentials") as refusal:
+            give()
+        assert "hush" not in str(refusal.value)
+    assert "hush" not in f"{pipeline!r} {pipeline._repr_html_()} {pickle.dumps(pipeline)!r}"
+
+
+@pytest.mark.parametrize("url", WITH_A_PASSWORD)
+def test_no_file_is_opened_with_a_password(url, monkeypatch):
+    model = dtrees.load(STORED / "v2" / "forest-two.dtrees")
+    monkeypatch.delattr(fsspec, "url_to_fs")
+    for use in dtrees.load, model.save, lambda path: dtrees.report(model, path):
+        with pytest.raises(InputError, match="holds credentials") as refusal:
+            use(url)
+        assert "sh@" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        "runs/12:30@home",
+        "s3://bucket/time=12:30/a@b",
+        "abfs://container@account.test/a",
+        "sftp://me@store.test:22/a",
+        "github://owner:repository@main/a",
+    ],
+)
+def test_a_folder_without_one_is_taken(folder):
+    assert RandomForestClassifier(checkpoint=folder).checkpoint == folder
+
+
+def test_an_old_pickle_opens_without_its_password():
+    forest = RandomForestClassifier()
+    vars(forest)["checkpoint"] = "sftp://me:hush@store.test/a"
+    assert clone(pickle.loads(pickle.dumps(forest))).checkpoint == "sftp://store.test/a"
 
 
 def test_a_cause_is_dropped_only_if_its_chain_holds_one():

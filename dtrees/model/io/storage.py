@@ -13,13 +13,14 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from dtrees.errors import InputError, import_extra, without_secrets
-from dtrees.redaction import quoted
+from dtrees.redaction import has_password, quoted
 
 Location = str | os.PathLike[str]
 _REMOTE_ERRORS = ("botocore", "aiobotocore", "aiohttp")
 # The files of a store. A piece is named by its fit, its seed, its first tree and their count.
 INDEX, PIECE = "model.dtrees", re.compile(r"([0-9a-f]{20})-(\d+)-(\d+)-(\d+)\.trees")
 _DRAFT = re.compile(r"\.[0-9a-f]{32}\.part$")
+_S3_USER = re.compile(r"(s3a?://).*@")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SIGNATURE_BYTES = 1024
 
@@ -49,13 +50,30 @@ def shown(location: Location) -> str:
     return repr(without_secrets(re.sub(r"(://.*?)\?[\w-]+=.*", r"\1", os.fspath(location))))
 
 
+def as_url(location: object) -> str:
+    """Its text, with the second slash that `pathlib` takes from a URL."""
+    text = os.fspath(location) if isinstance(location, os.PathLike) else str(location)
+    return re.sub(r"^(\w{2,}):/(?!/)", r"\1://", text)
+
+
+def credentials_error(url: str, subject: str) -> InputError:
+    protocol = re.findall(r"(\w+)://", url.partition("?")[0].partition("@")[0])[-1].lower()
+    if protocol in ("s3", "s3a"):
+        place = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+    elif protocol in ("http", "https"):
+        place = f"the headers of fsspec's configuration, in FSSPEC_{protocol.upper()},"
+    else:
+        place = f"fsspec's configuration, such as FSSPEC_{protocol.upper()}_PASSWORD,"
+    return InputError(
+        f"The URL of {subject} holds credentials, which could reach logs and pickles. "
+        f"Put them in {place} instead."
+    )
+
+
 def locate(location: Location) -> tuple[Any, str]:
     """The file system, and the path in it."""
-    if re.search(r"s3a?://[^/@]*:.*@", os.fspath(location)):
-        raise InputError(
-            f"The URL of {shown(location)} holds credentials, which could reach logs. "
-            "Put them in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
-        )
+    if has_password(url := as_url(location)):
+        raise credentials_error(url, shown(_S3_USER.sub(r"\1", url)))
     try:
         return fsspec.url_to_fs(os.fspath(location))
     except (ImportError, ValueError) as error:
