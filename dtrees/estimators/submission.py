@@ -20,6 +20,7 @@ from dtrees.runtime.cluster import explain_failure, refuse_if_asynchronous, send
 from dtrees.runtime.current import current_client, equip_current_cluster
 from dtrees.runtime.dask_internals import task_state
 from dtrees.runtime.runner import Graph
+from dtrees.runtime.write_gate import WriteGate
 from dtrees.table.containers import is_lazy
 from dtrees.training.coordinator import Assignment, Board, coordinate
 
@@ -285,6 +286,8 @@ class Job:
         if self._record["future"] is not None:
             self._client.cancel([self._record["future"]], force=True)
         self._record["persisted"] = []
+        if gate := self._board.read().get("gate"):
+            WriteGate(gate).close(self._client)
 
     def __repr__(self) -> str:
         return f"<Job {self.name!r}: {self.status}, {self.progress:.0%}>"

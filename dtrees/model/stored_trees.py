@@ -1,6 +1,6 @@
 """A forest's trees as files in a folder, of which one at a time is in memory."""
 
-import itertools
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,9 +10,9 @@ from dask.utils import format_bytes
 
 from dtrees.errors import InputError
 from dtrees.kernels import Array
-from dtrees.model.io import container
 from dtrees.model.io.container import NewerFormatError
-from dtrees.model.io.storage import OF_A_STORE, StoreError, names_in, shown, within
+from dtrees.model.io.storage import StoreError, shown
+from dtrees.model.io.tree_files import TreeFiles
 from dtrees.redaction import safe_cause
 from dtrees.runtime.memory import check_room
 from dtrees.targets.target import Target
@@ -28,47 +28,48 @@ class Piece(NamedTuple):
     nbytes: int  # in memory
 
 
-@dataclass(frozen=True)
-class Shelf:
-    """Where the pieces of one fit are, and what it takes to read them."""
+class PieceError(InputError):
+    """A piece is missing or damaged."""
 
-    folder: str
-    prefix: str  # of their names, which no other fit has
+
+@dataclass(frozen=True)
+class Shelf(TreeFiles):
+    """The pieces of a stored forest, and what it takes to read them."""
+
     layout: Layout
     target: Target
 
-    def name_of(self, first: int, n_trees: int) -> str:
-        return f"{self.prefix}-{first}-{n_trees}.trees"
-
-    def write(self, first: int, trees: Trees) -> None:
-        from dtrees.model.io.format import pack_batch  # which imports this module
-
-        name, contents = self.name_of(first, trees.n_trees), pack_batch(trees)
-        contents.metadata["name"] = name
-        container.write(within(self.folder, name), contents, OF_A_STORE)
-
-    def read(self, first: int, n_trees: int) -> Trees:
-        from dtrees.model.io.format import unpack_batch
-
-        path = within(self.folder, name := self.name_of(first, n_trees))
+    def read_piece(self, first: int, n_trees: int) -> Trees:
+        path = self.path_of(first, n_trees)
         try:
-            contents = container.read(path)
-            if contents.metadata["name"] != name:
-                raise ValueError("it holds other trees")
-            return unpack_batch(contents, self.layout, self.target)[0]
+            return self.read_file((first, n_trees), self.layout, self.target)[0]
         except (NewerFormatError, StoreError):
             raise
         except FileNotFoundError:
             raise _missing(path) from None
         except (ValueError, LookupError) as error:
-            raise InputError(f"The piece {shown(path)} is damaged. {_REMEDY}") from safe_cause(
-                error
-            )
+            message = f"The piece {shown(path)} is damaged. {_REMEDY}"
+            raise PieceError(message) from safe_cause(error)
+
+    def read(self, first: int, n_trees: int) -> Trees:
+        """From whichever pieces have them, as lost trees may be grown again in other batches."""
+        try:
+            return self.read_piece(first, n_trees)
+        except PieceError:
+            parts, stop = [], first + n_trees
+            for start, count in self.spans():
+                if start <= first < (end := min(start + count, stop)):
+                    with contextlib.suppress(PieceError):
+                        parts.append(self.read_piece(start, count).cut(first - start, end - start))
+                        first = end
+            if first < stop:
+                raise
+            return Trees.join(parts)
 
 
-def _missing(path: str, n_more: int = 0) -> InputError:
+def _missing(path: str, n_more: int = 0) -> PieceError:
     more = f", and so are {n_more:,} more" if n_more else ""
-    return InputError(
+    return PieceError(
         f"The piece {shown(path)} is missing{more}. {_REMEDY} The client and all workers must see "
         "one folder, as on a shared disk or at a URL."
     )
@@ -119,7 +120,8 @@ class StoredTrees:
         check_room(n_copies * n_bytes, subject, "Leave it in its store, which load opens.")
 
     def check_complete(self) -> None:
-        present = names_in(self.shelf.folder)
-        names = (self.shelf.name_of(piece.first, piece.n_trees) for piece in self.pieces)
-        if lost := list(itertools.filterfalse(present.__contains__, names)):
-            raise _missing(within(self.shelf.folder, lost[0]), len(lost) - 1)
+        is_there = np.zeros(self.n_trees, bool)
+        for first, count in self.shelf.spans():
+            is_there[first : first + count] = True
+        if lost := [one for one in self.pieces if not is_there[one.first :][: one.n_trees].all()]:
+            raise _missing(self.shelf.path_of(lost[0].first, lost[0].n_trees), len(lost) - 1)

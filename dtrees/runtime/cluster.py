@@ -26,6 +26,7 @@ from dtrees.runtime.placing import balanced
 from dtrees.runtime.runner import Call, Capacity, Graph, Group, Handle, OnResult, Runner, Threads
 from dtrees.runtime.shipping import ship
 from dtrees.runtime.watch import Watch
+from dtrees.runtime.write_gate import WriteGate
 
 _USES_TO_ANCHOR = 100
 _BACKLOG_SECONDS = 10  # twice what Dask's adaptive scaling aims at
@@ -83,6 +84,10 @@ class Cluster(Runner):
             self._watch.stop()
             if failure[0] is None:
                 self._watch.inspection.check()
+        super().__exit__(*failure)
+
+    def _close(self, gate: WriteGate) -> None:
+        gate.close(self.client)
 
     def abort(self, fault: ClusterError) -> None:
         """From another thread: end the call that waits, and all later ones, with this error."""

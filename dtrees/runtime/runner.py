@@ -20,6 +20,7 @@ from dtrees.runtime.blame import as_ours, refuse_if_unreadable
 from dtrees.runtime.dask_internals import forget_thread_pools, layers_of
 from dtrees.runtime.memory import memory_limit
 from dtrees.runtime.progress import Progress
+from dtrees.runtime.write_gate import WriteGate
 
 Call = tuple[Any, ...]  # a function, then its arguments
 Handle = Any  # a value, or on a cluster a future of it
@@ -114,12 +115,23 @@ class Runner(ABC):
 
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
+        self._gate: WriteGate | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:  # noqa: B027
+    def __exit__(self, *failure: object) -> None:
         """Stop what still runs, and free what is kept."""
+        if failure[0] is not None and self._gate is not None:
+            self._close(self._gate)
+
+    def write_gate(self) -> WriteGate:
+        """For calls that write files. Once the runner is left by an error, none still does."""
+        self._gate = self._gate or WriteGate()
+        return self._gate
+
+    def _close(self, gate: WriteGate) -> None:
+        gate.close()
 
     def beside(self, source: Any) -> "Runner":
         """The runner that reads this source. Rows in memory stay in this process."""

@@ -1,27 +1,21 @@
 """Finished trees in a folder, from which the same fit resumes.
 
 Each fit has a subfolder named by its data and the parameters that shape its trees, so that many can
-share one folder. A file there, `<seed>-<first tree>-<count>.trees`, holds a batch of trees.
+share one folder. The prefix of the tree files there is the seed.
 
 Once a fit runs, no failure of the folder ends it.
 """
 
 import contextlib
-import hashlib
-import json
 import math
 import re
 import time
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from dtrees.errors import InputError, warn
 from dtrees.model.io import container
 from dtrees.model.io.container import NewerFormatError
-from dtrees.model.io.format import pack_batch, unpack_batch
 from dtrees.model.io.storage import (
-    OF_A_STORE,
     Location,
     StoreError,
     check_writable,
@@ -30,11 +24,12 @@ from dtrees.model.io.storage import (
     shown,
     within,
 )
+from dtrees.model.io.tree_files import TreeFiles, seed_in, spans_by_prefix
 from dtrees.redaction import quoted, safe_cause
 from dtrees.targets.target import Target
+from dtrees.training.identity import Identity, digest_of
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
 
-_NAME = re.compile(r"(\d+)-(\d+)-(\d+)\.trees")
 _REST = 10  # after a write has failed, none is tried for so many times as long as it took
 
 
@@ -52,38 +47,30 @@ def prepare_folder(
         ) from safe_cause(error)
 
 
-def digest_of(identity: dict[str, Any]) -> str:
-    text = json.dumps(identity, sort_keys=True, default=lambda numbers: numbers.tolist())
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
 class Checkpoint:
-    def __init__(self, folder: Location, identity: dict[str, Any], has_new_codes: bool) -> None:
+    def __init__(self, folder: Location, identity: Identity, has_new_codes: bool) -> None:
         """`has_new_codes`: whether format version 1 would have encoded the rows otherwise."""
         self._folder = within(folder, digest_of(identity) + "-2" * has_new_codes)
         self._warned: set[str] = set()
         self._next_write_at = -math.inf
-        found = (_NAME.fullmatch(name) for name in self._list())
-        self._batches = sorted(tuple(map(int, match.groups())) for match in found if match)
-        self._holds_trees = bool(self._batches)
+        self._spans = spans_by_prefix(self._list())
+        self._holds_trees = bool(self._spans)
 
     def stored_seeds(self) -> list[int]:
         """The one with most trees, if there is any."""
-        counts: Counter[int] = Counter()
-        for seed, _, count in self._batches:
-            counts[seed] += count
-        return [seed for seed, _ in counts.most_common(1)]
+        counts = {seed_in(one): sum(n for _, n in spans) for one, spans in self._spans.items()}
+        return sorted(counts, key=lambda seed: (-counts[seed], seed))[:1]
 
     def read(
         self, wanted_seed: int, layout: Layout, leaves: Target, n_trees: int
     ) -> Iterator[tuple[int, Trees]]:
         """Each sound batch with the index of its first tree. A torn one is left to be grown."""
-        for seed, first, count in self._batches:
-            if seed != wanted_seed or first >= n_trees:
+        files = TreeFiles(self._folder, str(wanted_seed))
+        for first, count in self._spans.get(files.prefix, ()):
+            if first >= n_trees:
                 continue
             try:
-                contents = container.read(self._path(seed, first, count))
-                trees, bag_version, kernel_version = unpack_batch(contents, layout, leaves)
+                trees, bag_version, kernel_version = files.read_file((first, count), layout, leaves)
             except NewerFormatError:
                 raise
             except (OSError, StoreError) as error:
@@ -109,7 +96,7 @@ class Checkpoint:
                     "was deleted during the fit, which goes on",
                     "It is made again, but lacks the earlier trees.",
                 )
-            container.write(self._path(seed, first, trees.n_trees), pack_batch(trees), OF_A_STORE)
+            TreeFiles(self._folder, str(seed)).write(first, trees)
             self._holds_trees = True
         except Exception as error:  # each kind of file system has errors of its own
             now = time.monotonic()
@@ -135,9 +122,6 @@ class Checkpoint:
             self._warned.add(fault)
             warn(f"The checkpoint in {shown(self._folder)} {fault}. {details}")
 
-    def _path(self, seed: int, first: int, count: int) -> str:
-        return within(self._folder, f"{seed}-{first}-{count}.trees")
-
 
 def holds_version_1(folder: Location) -> bool:
     """Whether any fit's subfolder has trees of that format version."""
@@ -149,7 +133,7 @@ def holds_version_1(folder: Location) -> bool:
 
 def _has_version_1(folder: str) -> bool:
     with contextlib.suppress(Exception):  # as another user's may be closed
-        batches = filter(_NAME.fullmatch, names_in(folder))
+        batches = (name for name in names_in(folder) if name.endswith(".trees"))
         return any(container.version_of(within(folder, name)) == 1 for name in batches)
     return False
 

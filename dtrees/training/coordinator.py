@@ -61,6 +61,11 @@ def coordinate(assignment: Assignment) -> Fit:
         poster = threading.Thread(target=_keep_posting, args=(board, runner, has_ended))
         board.post("share", 0.0)
         board.post("worker", worker.address)
+        if assignment.request.store is not None:
+            # Whoever cancels posts that, and then reads this. So one of the two sees the other.
+            board.post("gate", runner.write_gate().name)
+            if board.read().get("is_cancelled"):
+                raise ClusterError("The job was cancelled.")
         poster.start()
         token = config.OF_JOB.set(settings)
         try:

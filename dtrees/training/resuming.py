@@ -10,6 +10,7 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.targets.target import Target
 from dtrees.training.checkpoint import Checkpoint, holds_version_1
 from dtrees.training.encoded import EncodedTable
+from dtrees.training.identity import of_trees
 from dtrees.training.settings import FitSettings
 from dtrees.tree import KERNEL_VERSION, UNLIMITED, Trees
 
@@ -26,9 +27,10 @@ class Journal:
     ) -> None:
         self._layout, self._checkpoint, seeds = table.schema.layout, None, [settings.seed]
         if settings.checkpoint is not None:
-            rows = {"categories": self._layout.category_columns, "checksum": table.totals.checksum}
             has_new_codes = table.as_released is not None
-            self._checkpoint = Checkpoint(settings.checkpoint, identity | rows, has_new_codes)
+            self._checkpoint = Checkpoint(
+                settings.checkpoint, of_trees(identity, table), has_new_codes
+            )
             seeds += self._checkpoint.stored_seeds()
         seeds += [earlier.origin.seed] if earlier else []
         self.seed = seeds[-1] if settings.seed_is_drawn else settings.seed

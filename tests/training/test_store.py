@@ -4,6 +4,9 @@ import contextlib
 import os
 import pickle
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import dask
 import numpy as np
@@ -12,6 +15,7 @@ import pytest
 
 import dtrees
 from dtrees import InputError
+from dtrees.training.forest.store import Store
 from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, cut_at, forest_for, ignoring_advice, labelled_table
 from tests.workers import KillOnce
@@ -141,6 +145,94 @@ def test_another_fit_is_refused(other):
         fit(store="store", **other)
     assert pieces() == before
     np.testing.assert_array_equal(dtrees.load("store").predict_proba(TABLE), expected)
+
+
+def fit_together(monkeypatch, **place):
+    """Two fits that have both seen the empty folder before either writes: each model or error."""
+    barrier, plan, started = threading.Barrier(2, timeout=300), Builder.plan, set()
+
+    def plan_after_the_other(*given):
+        if threading.get_ident() not in started:
+            started.add(threading.get_ident())
+            barrier.wait()
+        return plan(*given)
+
+    with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
+        patch.setattr(Builder, "plan", plan_after_the_other)
+        fits = {depth: pool.submit(fit, max_depth=depth, n_jobs=1, **place) for depth in (2, 3)}
+        return {depth: one.exception() or one.result() for depth, one in fits.items()}
+
+
+@pytest.mark.parametrize("place", ["disk", "disk without links", "memory"])
+def test_of_two_fits_that_start_together_one_is_refused(place, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    if place == "disk without links":
+        monkeypatch.setattr(os, "link", refuse)
+    store = f"memory://{tmp_path}" if place == "memory" else "store"
+    ends = fit_together(monkeypatch, store=store)
+    [depth] = [depth for depth, end in ends.items() if not isinstance(end, InputError)]
+    assert "holds another forest" in str(ends[5 - depth])
+    assert_is_the_forest(dtrees.load(store), fit(max_depth=depth))
+    assert_is_the_forest(fit(7, max_depth=depth, store=store), fit(7, max_depth=depth))
+
+
+def test_two_fits_that_start_together_share_a_checkpoint(monkeypatch, grown):
+    ends = fit_together(monkeypatch, checkpoint="folder")
+    for depth, forest in ends.items():
+        assert_same_model(fit(max_depth=depth, checkpoint="folder"), forest)
+    assert len(grown) == 12
+
+
+def test_a_fit_that_wrote_nothing_leaves_the_store_free(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "keeping", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            fit(store="store", max_depth=2)
+    assert_is_the_forest(fit(store="store"), fit())
+
+
+@pytest.mark.parametrize("harm", [os.remove, lambda path: os.truncate(path, 2000)])
+def test_old_pickles_predict_after_trees_are_regrown_in_other_pieces(harm, recwarn):
+    pickles = {n_trees: pickle.dumps(fit(n_trees, store="store")) for n_trees in (5, 12)}
+    for span in ("4-1", "5-4"):
+        harm(*Path("store").glob(f"*-{span}.trees"))
+    with pytest.raises(InputError, match=r"4-1\.trees"):
+        pickle.loads(pickles[12]).predict(TABLE)
+    fit(12, store="store")
+    for n_trees, pickled in pickles.items():
+        forest, expected = pickle.loads(pickled), fit(n_trees)
+        assert_is_the_forest(forest, expected)
+        np.testing.assert_array_equal(forest.predict_proba(TABLE), expected.predict_proba(TABLE))
+    recwarn.clear()
+    fit(12, store="store")
+    assert not [one for one in recwarn if "grown again" in str(one.message)]
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_warm_start_needs_its_store(seed, is_replaced):
+    forest = fit(store="store", random_state=seed, warm_start=True)
+    shutil.rmtree("store")
+    if is_replaced:
+        fit(store="store", random_state=forest.seed_ ^ 1)
+    with pytest.raises(InputError, match="was deleted or replaced"):
+        forest.set_params(n_estimators=8).fit(TABLE, "y")
+
+
+@pytest.mark.parametrize(
+    "forest",
+    [forest_for("many", 2), dtrees.GradientBoostingClassifier(2), dtrees.IsolationForest(2)],
+    ids=["forest", "booster", "isolation"],
+)
+def test_a_jobs_relative_checkpoint_is_in_the_clients_folder(cluster, forest, tmp_path):
+    target = None if isinstance(forest, dtrees.IsolationForest) else "y"
+    with cluster.as_current():
+        job = dtrees.submit(forest.set_params(checkpoint="folder"), TABLE, target)
+        assert job.result().checkpoint == "folder"
+        job.release()
+    assert list(tmp_path.glob("folder/*/*.trees"))
 
 
 def test_candidates_and_folds_get_subfolders():

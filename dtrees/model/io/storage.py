@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import stat
+import time
 import uuid
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
@@ -23,6 +24,7 @@ _DRAFT = re.compile(r"\.[0-9a-f]{32}\.part$")
 _S3_USER = re.compile(r"(s3a?://).*@")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SIGNATURE_BYTES = 1024
+_PATIENCE_SECONDS = 5.0  # for a file that another process has made and not yet filled
 
 
 class FileKind(NamedTuple):
@@ -157,6 +159,46 @@ def check_writable(location: Location, kind: FileKind = PREDICTIONS) -> None:
                 _abandon(file)
         elif not _is_stream(files, path):
             files.pipe_file(draft, b"")
+
+
+def write_once(location: Location, data: bytes) -> bytes:
+    """What the file holds. Of several processes that find none, only one gets to write it."""
+    with reaching(location) as (files, path):
+        files.invalidate_cache(path)
+        with contextlib.suppress(FileNotFoundError):
+            return _once_filled(files, path)
+        with contextlib.suppress(FileExistsError):
+            (_create_on_disk if isinstance(files, LocalFileSystem) else _create)(files, path, data)
+        return _once_filled(files, path)
+
+
+def _once_filled(files: Any, path: str) -> bytes:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not (data := files.cat_file(path)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return data
+
+
+def _create_on_disk(files: Any, path: str, data: bytes) -> None:
+    with _draft_beside(files, path) as draft:
+        with open(draft, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            os.link(draft, path)  # which, unlike a rename, replaces nothing
+        except OSError:  # the file is there, or the disk has no hard links
+            with open(path, "xb") as file:
+                file.write(data)
+
+
+def _create(files: Any, path: str, data: bytes) -> None:
+    try:
+        files.pipe_file(path, data, mode="create")
+    except Exception:  # the file is there, or the server has no conditional writes
+        files.invalidate_cache(path)
+        if not files.exists(path):
+            files.pipe_file(path, data)
 
 
 def is_same_file(one: Location, other: Location) -> bool:

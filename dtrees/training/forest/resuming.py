@@ -28,8 +28,8 @@ def resumed(
 ) -> tuple[int, FinishedTrees]:
     """The seed to go on with, and what collects the other trees."""
     if settings.store is not None:
-        store = Store(settings, table, identity, advance)
-        store.resume(runner)
+        store = Store(settings, table, identity, earlier, advance, runner)
+        store.resume()
         return store.seed, store
     finished = FinishedTrees(settings.n_estimators, advance)
     if settings.keep_quantiles:

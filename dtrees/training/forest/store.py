@@ -1,34 +1,47 @@
 """A fit whose workers write the trees to a folder. The client keeps only a list of the pieces.
 
-The folder is a checkpoint too. The names of its pieces tell which fit they are of.
+The folder is a checkpoint too. The names of its pieces tell which fit they are of. Before its first
+piece a fit claims the folder, so of two that start together only one ever writes there.
 """
 
-import hashlib
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from dtrees.errors import InputError, Wording, warn
 from dtrees.kernels import Array
+from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
 from dtrees.model.io.container import NewerFormatError
-from dtrees.model.io.storage import INDEX, OF_A_STORE, PIECE, StoreError, names_in, shown, within
-from dtrees.model.stored_trees import Piece, Shelf, StoredTrees
+from dtrees.model.io.storage import (
+    INDEX,
+    OF_A_STORE,
+    PIECE,
+    StoreError,
+    names_in,
+    read_bytes,
+    shown,
+    within,
+    write_once,
+)
+from dtrees.model.io.tree_files import Span, seed_in, spans_by_prefix
+from dtrees.model.stored_trees import Piece, PieceError, Shelf, StoredTrees
 from dtrees.redaction import safe_cause
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Call, Handle, Runner
-from dtrees.training.checkpoint import digest_of
+from dtrees.runtime.write_gate import WriteGate
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.forest.building import CollectionSettings
-from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Trees
+from dtrees.training.identity import Identity, digest_of, of_model
+from dtrees.tree import Trees
 
 _Index = tuple[str | None, list[Piece]]
+_CLAIM = "claim.txt"  # it holds the prefix of the one fit that may write
 _PIECE_ROWS, _PIECE_TREES = 2**21, 4  # few, as writing a piece takes several copies of it
 
 
@@ -48,42 +61,51 @@ class Store(FinishedTrees):
         self,
         settings: CollectionSettings,
         table: EncodedTable,
-        identity: dict[str, Any],
+        identity: Identity,
+        earlier: Ensemble | None,
         advance: Advance,
+        runner: Runner,
     ) -> None:
         super().__init__(settings.n_estimators, advance)
-        folder, digest = settings.store, _digest(settings, table, identity)
+        folder, self._runner = settings.store, runner
         names = names_in(folder)
-        found = [match for match in map(PIECE.fullmatch, names) if match]
+        found = spans_by_prefix(filter(PIECE.fullmatch, names))
         index = _read_index(folder) if INDEX in names else None
-        seeds = [match[2] for match in found] + re.findall(r"-(\d+)", str(index and index[0]))
-        self.seed = int(seeds[0]) if seeds and settings.seed_is_drawn else settings.seed
+        owner = _owner(folder, names, index, list(found))
+        if earlier is not None:
+            _check_still_there(earlier, owner)
+        self.seed = seed_in(owner) if owner and settings.seed_is_drawn else settings.seed
+        digest = digest_of(of_model(identity | {"voting": settings.voting}, table))
         self._shelf = Shelf(folder, f"{digest}-{self.seed}", table.schema.layout, table.target)
-        self._found = sorted((int(match[3]), int(match[4])) for match in found)
-        self._written: list[_Written] = []
-        _check_replaceable(index, self._shelf, self.n_trees)
-        if any(not match[0].startswith(self._shelf.prefix + "-") for match in found):
+        if owner not in (None, self._shelf.prefix):
             raise _taken(folder)
-        for piece in index[1] if index else ():
-            if (name := self._shelf.name_of(piece.first, piece.n_trees)) not in names:
-                warn(f"The piece {shown(within(folder, name))} is missing, so it is grown again.")
+        _check_replaceable(index, self._shelf, self.n_trees)
+        self._listed = {(piece.first, piece.n_trees) for piece in index[1]} if index else set()
+        self._found = found.get(self._shelf.prefix, [])
+        self._written: list[_Written] = []
 
-    def resume(self, runner: Runner) -> None:
-        """Workers check the pieces that are there."""
-        wanted = [(first, count) for first, count in self._found if first + count <= self.n_trees]
-        shelf = runner.share(self._shelf) if wanted else None
-        for found in runner.gather([(_check, shelf, *piece) for piece in wanted], "Checking trees"):
-            if isinstance(found, str):
-                warn(f"The piece {shown(found)} cannot be read, so its trees are grown again.")
-            elif not self._is_held[found.piece.first :][: found.piece.n_trees].any():
-                self.add(found.piece.first, found)
+    def resume(self) -> None:
+        """Workers check the pieces that are there. Where some overlap, the index's go first."""
+        spans = sorted(self._found, key=lambda span: span not in self._listed)
+        spans = [span for span in spans if sum(span) <= self.n_trees]
+        faults = dict.fromkeys(sorted(self._listed - {*spans}), "is missing, so it is")
+        shelf = self._runner.share(self._shelf) if spans else None
+        checked = self._runner.gather([(_check, shelf, span) for span in spans], "Checking trees")
+        for (first, count), found in zip(spans, checked, strict=True):
+            if found is None:
+                faults[first, count] = "cannot be read, so its trees are"
+            elif not self._is_held[first : first + count].any():
+                self.add(first, found)
+        for (first, count), fault in faults.items():
+            if self.missing(first, first + count):
+                warn(f"The piece {shown(self._shelf.path_of(first, count))} {fault} grown again.")
 
     def batch_size(self, n_rows: int, n_threads: int) -> int:
-        """Alike on any cluster, so that a lost piece comes back under its name."""
+        """Alike on any cluster."""
         return max(1, min(_PIECE_ROWS // n_rows, _PIECE_TREES))
 
     def keeping(self, first: int, call: Call) -> Call:
-        return _Writing(self._shelf, first, call[0]), *call[1:]
+        return _Writing(self._shelf, self._runner.write_gate(), first, call[0]), *call[1:]
 
     def add(self, first: int, trees: Any, handle: Handle | None = None) -> None:
         self._written.append(trees)
@@ -106,27 +128,36 @@ class Store(FinishedTrees):
 
 def write_index(fit: Fit, estimator: str) -> None:
     trees: Any = fit.model.trees  # type: ignore[attr-defined]
-    if INDEX in names_in(trees.shelf.folder):  # another fit may have ended meanwhile
+    _claim(trees.shelf)
+    if INDEX in names_in(trees.shelf.folder):  # a fit of more trees may have ended meanwhile
         _check_replaceable(_read_index(trees.shelf.folder), trees.shelf, trees.n_trees)
     container.write(within(trees.shelf.folder, INDEX), format.pack(fit, estimator), OF_A_STORE)
 
 
-def _digest(settings: CollectionSettings, table: EncodedTable, identity: dict[str, Any]) -> str:
-    """Of all that makes the model, but for its seed and its number of trees."""
-    schema = table.schema
-    return digest_of(
-        identity
-        | {
-            "checksum": table.totals.checksum,
-            "names": schema.names,
-            "edges": hashlib.sha256(schema.edges.tobytes()).hexdigest(),
-            "levels": {column: levels.codes for column, levels in schema.levels.items()},
-            "labels": [part.labels.tolist() for part in table.target.parts],
-            "targets": list(table.target.names),
-            "voting": settings.voting,
-            "versions": [BAG_VERSION, KERNEL_VERSION],
-        }
-    )
+def _owner(folder: str, names: set[str], index: _Index | None, prefixes: list[str]) -> str | None:
+    """The prefix of the fit whose folder this is, if any has written there."""
+    if index and index[0]:
+        return index[0]
+    if _CLAIM in names:
+        prefixes = [read_bytes(within(folder, _CLAIM)).decode(errors="replace")]
+    if prefixes[1:] or not all(PIECE.fullmatch(f"{one}-0-1.trees") for one in prefixes):
+        raise _taken(folder)
+    return prefixes[0] if prefixes else None
+
+
+def _claim(shelf: Shelf) -> None:
+    prefix = shelf.prefix.encode()
+    if write_once(within(shelf.folder, _CLAIM), prefix) != prefix:
+        raise _taken(shelf.folder)
+
+
+def _check_still_there(earlier: Ensemble, owner: str | None) -> None:
+    shelf = cast(StoredTrees, earlier.trees).shelf
+    if owner != shelf.prefix:
+        raise InputError(
+            f"warm_start adds to the trees in {shown(shelf.folder)}, and that store was deleted "
+            "or replaced. Restore it, or set warm_start=False to start again."
+        )
 
 
 def _read_index(folder: str) -> _Index | None:
@@ -155,19 +186,18 @@ def _taken(folder: str) -> InputError:
     )
 
 
-def _check(shelf: Shelf, first: int, n_trees: int) -> _Written | str:
-    """The piece, or else its path."""
+def _check(shelf: Shelf, span: Span) -> _Written | None:
+    """The piece, unless it is damaged."""
     try:
-        return _Written.of(first, shelf.read(first, n_trees))
-    except (NewerFormatError, StoreError):
-        raise
-    except InputError:
-        return within(shelf.folder, shelf.name_of(first, n_trees))
+        return _Written.of(span[0], shelf.read_piece(*span))
+    except PieceError:
+        return None
 
 
 @dataclass(frozen=True)
 class _Writing:
     shelf: Shelf
+    gate: WriteGate
     first: int
     grow: Callable[..., Trees]
 
@@ -178,7 +208,9 @@ class _Writing:
     def __call__(self, *arguments: Any) -> _Written:
         trees = self.grow(*arguments)
         try:
-            self.shelf.write(self.first, trees)
+            with self.gate.passing():
+                _claim(self.shelf)
+                self.shelf.write(self.first, trees)
         except OSError as error:
             raise InputError(
                 f"Cannot write trees to {shown(self.shelf.folder)}: {error.strerror or error}. "
