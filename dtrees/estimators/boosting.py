@@ -256,8 +256,11 @@ class GradientBoosting(Resumable):
         watching["scoring_as_given"] = self.scoring
         settings = self._settings(BoostSettings, offset_name=request.offset_name, **watching)
         _check_loss(settings, self._task)
-        held_out, earlier = self._held_out(request, **extras), self._earlier_model()
-        return functools.partial(fit_booster, settings=settings, held_out=held_out, earlier=earlier)
+        held_out = self._held_out(request, **extras)
+        earlier = None if self._earlier_model() is None else self._fitted
+        return functools.partial(
+            fit_booster, settings=settings, held_out=held_out, earlier_fit=earlier
+        )
 
     def _held_out(
         self,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, listing, warn
+from dtrees.errors import InputError, listing
 from dtrees.kernels import Array
 from dtrees.targets.totals import Totals
 from dtrees.training.constraints import directions_of
@@ -17,7 +17,6 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.tree import UNLIMITED, Rules
 
 ROOM_FOR_A_SUM = 2.0**61
-_LIGHT_TABLE = 100  # a total weight
 _LEAST_WEIGHT = 1e-250
 
 
@@ -100,15 +99,6 @@ def total_weight(totals: Totals, by_class: Array) -> float:
             "The weights are too small to tell from zero. Multiply them by a constant."
         )
     return weight
-
-
-def warn_of_light_rows(weight: float, n_rows: int) -> None:
-    """For a learner to which weights are frequencies."""
-    if weight < min(n_rows / 10, _LIGHT_TABLE):
-        warn(
-            f"This learner takes weights as counts of rows, and these sum to only {weight:.3g}, "
-            "which allows few terms or splits, or none. Scale them to a mean near 1."
-        )
 
 
 def power_of_two_within(limit: float) -> float:

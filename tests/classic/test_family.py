@@ -152,11 +152,6 @@ def test_a_rule_owns_up_to_the_gaps_of_its_heaviest_branch():
     }
 
 
-def test_light_weights_draw_a_warning():
-    with pytest.warns(dtrees.DataWarning, match="counts of rows"):
-        fit("c45", labelled_table(), np.full(600, 1 / 600))
-
-
 @pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     script = """

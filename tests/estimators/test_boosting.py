@@ -200,6 +200,6 @@ def test_quantile_boosters_are_tuned_by_their_own_loss():
     )
 
 
-def test_weights_too_small_to_split_draw_a_warning():
+def test_a_table_too_small_to_split_draws_a_warning():
     with pytest.warns(dtrees.DataWarning, match="lower min_child_weight"):
-        booster_for("two").fit(labelled_table(), "y", np.full(600, 1 / 600))
+        booster_for("two").fit([[0], [1], [2], [3]], [0, 0, 1, 1])

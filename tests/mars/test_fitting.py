@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import dtrees
-from dtrees import DataWarning, InputError, MARSClassifier, MARSRegressor
+from dtrees import InputError, MARSClassifier, MARSRegressor
 from tests.mars.test_search import plain_term
 from tests.references.mars_tables import DATA, RECORD, TABLES, halves
 from tests.support import assert_same_model, cut_at, labelled_table
@@ -85,10 +85,9 @@ def test_a_weight_is_a_repeated_row(target):
     assert weighted.gcv_ == pytest.approx(repeated.gcv_)
 
 
-def test_weights_that_sum_to_one_are_warned_of():
-    with pytest.warns(DataWarning, match="counts of rows"):
-        model = MARSRegressor().fit(kinked(), "y", np.full(400, 1 / 400))
-    assert len(model.terms_) == 1
+def test_weights_that_sum_to_one_leave_room_for_terms():
+    model = MARSRegressor().fit(kinked(), "y", np.full(400, 1 / 400))
+    pd.testing.assert_frame_equal(model.terms_, MARSRegressor().fit(kinked(), "y").terms_)
 
 
 def test_the_limits_hold():

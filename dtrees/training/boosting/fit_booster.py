@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 from dtrees.errors import Wording, warn
 from dtrees.model.boosted import Boosted
@@ -10,9 +12,10 @@ from dtrees.model.fitted import Fit
 from dtrees.model.io.migrations import RELEASED
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import Source
+from dtrees.training.boosting.holdout import ATTRIBUTE, Holdout, of_warm_start
 from dtrees.training.boosting.places import run_rounds
 from dtrees.training.boosting.plan import BoostSettings, Plan
-from dtrees.training.boosting.rounds import constant_trees
+from dtrees.training.boosting.rounds import Round, constant_trees
 from dtrees.training.boosting.sharing import arrange
 from dtrees.training.boosting.watching import Curves, best_round
 from dtrees.training.checkpoint import holds_version_1
@@ -21,6 +24,7 @@ from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
 from dtrees.training.resuming import Journal, check_warm_start, in_codes_to_resume
 from dtrees.training.sizing import in_blocks_for_sharding
+from dtrees.training.weights import in_rows
 from dtrees.tree import Sampling, Trees
 
 _FEWEST_ROWS_TO_STOP_EARLY = 10_001  # as in scikit-learn, for "auto"
@@ -32,9 +36,10 @@ def fit_booster(
     runner: Runner,
     settings: BoostSettings,
     held_out: Source | None,
-    earlier: Boosted | None,
+    earlier_fit: Fit | None,
 ) -> Fit:
-    """With the trees of an `earlier` fit on the same rows, it boosts on from them."""
+    """With the trees of an earlier fit on the same rows, it boosts on from them."""
+    earlier = cast(Boosted, earlier_fit.model) if earlier_fit else None
     share = settings.validation_fraction if _stops_early(settings, [table]) else 0
     plan = Plan.of(settings, table, 0.0 if held_out else float(share or 0))
 
@@ -43,11 +48,29 @@ def fit_booster(
     if earlier is None:
         _point_to_released_trees(settings, plan, table)
     plan = plan.for_schema(table.schema)
-    tables = [table, read_like(table, held_out, runner)] if held_out else [table]
+    tables = [in_rows(table, plan.row_weight)]
+    tables += [read_like(table, held_out, runner)] if held_out else []
     both = replace(table, lengths=[length for one in tables for length in one.lengths])
     strategy, plan = arrange(settings.strategy, plan, both, runner)
-    plan, curves, trees = _grow_rounds(plan, tables, settings, strategy, runner, earlier)
+
+    # The trees of a warm start may stem from other parameters, so none are stored.
+    stored_in = replace(settings, checkpoint=None) if earlier else settings
+    journal, holdout = _open_journal(stored_in, plan, table, earlier)
+    plan, is_sharded = replace(plan, seed=journal.seed), strategy == "sharded"
+    given = _given_rounds(journal, earlier, plan, table, settings.n_estimators)
+    if holdout and earlier_fit:
+        holdout = of_warm_start(earlier_fit, plan, tables[0], is_sharded, runner)
+    if holdout:
+        tables = [holdout.marked_in(tables[0])]
+    if is_sharded:
+        tables = [in_blocks_for_sharding(one, runner, plan.state_per_row) for one in tables]
+
+    stream = run_rounds(plan, tables, given, 1 + settings.n_estimators, is_sharded, runner)
+    n_kept, stops_early = earlier.n_rounds if earlier else 0, _stops_early(settings, tables)
+    curves = Curves(settings, plan.loss, n_kept, stops_early)
+    trees = _collect(stream, curves, journal, len(given), plan, settings.n_estimators, runner)
     fit = _gather(curves, trees, plan, table, strategy, settings.offset_name)
+    fit = replace(fit, attributes=fit.attributes | {ATTRIBUTE: holdout and holdout._asdict()})
     if settings.keep_best and not fit.attributes["validation_score_"]:
         warn(
             "keep_best had only the training rows to watch, on which more rounds nearly always "
@@ -61,13 +84,29 @@ def truncated(fit: Fit, n_rounds: int) -> Fit:
     """As if it had ended after so many rounds."""
     assert isinstance(fit.model, Boosted)
     curves = {name: fit.attributes[name] for name in ("train_score_", "validation_score_")}
-    attributes = {name: curve[: n_rounds + 1] for name, curve in curves.items()}
+    attributes = fit.attributes | {name: curve[: n_rounds + 1] for name, curve in curves.items()}
     attributes["n_iter_"] = n_rounds
     return replace(fit, model=fit.model.first(n_rounds), attributes=attributes)
 
 
+def _open_journal(
+    settings: BoostSettings, plan: Plan, table: EncodedTable, earlier: Boosted | None
+) -> tuple[Journal, Holdout | None]:
+    """Also the rows that its rounds hold out, if any."""
+    identity = settings.identity(plan)
+    if not plan.validation_share:
+        return Journal(settings, table, identity, earlier), None
+    holdout = Holdout.of(table, plan.validation_share, plan.seed)
+    journal = Journal(settings, table, identity | holdout.identity, earlier)
+    if not journal.has_trees(Boosted.leaf_target):
+        released = Journal(settings, table, identity, earlier)
+        if released.has_trees(Boosted.leaf_target):
+            journal, holdout = released, holdout.as_released()
+    return journal, holdout._replace(seed=journal.seed)
+
+
 def _has_stored_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> bool:
-    return Journal(settings, table, settings.identity(plan), None).has_trees(Boosted.leaf_target)
+    return _open_journal(settings, plan, table, None)[0].has_trees(Boosted.leaf_target)
 
 
 def _point_to_released_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> None:
@@ -97,42 +136,31 @@ def _stops_early(settings: BoostSettings, tables: list[EncodedTable]) -> bool:
     return bool(settings.early_stopping)
 
 
-def _grow_rounds(
+def _collect(
+    stream: Iterator[Round],
+    curves: Curves,
+    journal: Journal,
+    n_given: int,
     plan: Plan,
-    tables: list[EncodedTable],
-    settings: BoostSettings,
-    strategy: str,
+    n_rounds: int,
     runner: Runner,
-    earlier: Boosted | None,
-) -> tuple[Plan, Curves, Trees]:
-    """Round 0 is the baseline. The plan comes back with the seed of any rounds resumed from."""
-    # The trees of a warm start may stem from other parameters, so none are stored.
-    stored_in = replace(settings, checkpoint=None) if earlier else settings
-    journal = Journal(stored_in, tables[0], settings.identity(plan), earlier)
-    plan = replace(plan, seed=journal.seed)
-    given = _given_rounds(journal, earlier, plan, tables[0], settings.n_estimators)
-    if is_sharded := strategy == "sharded":
-        tables = [in_blocks_for_sharding(one, runner, plan.state_per_row) for one in tables]
-    n_rounds, n_kept = settings.n_estimators, earlier.n_rounds if earlier else 0
-    curves, stops_early = Curves(settings, plan.loss), _stops_early(settings, tables)
+) -> Trees:
+    """The trees of the rounds, until `curves` end the fit. Round 0 is the baseline."""
     finished = FinishedTrees(n_rounds * plan.n_scores, lambda steps: None)
     stage = runner.progress.stage("Boosting", n_rounds, grows_trees=True)
     with stage as advance, contextlib.ExitStack() as at_end:
         at_end.callback(journal.flush)  # a callback may end the fit with an error
-        stream = run_rounds(plan, tables, given, 1 + n_rounds, is_sharded, runner)
         for number, one in enumerate(stream):
             curves.add(one)
             trees = Trees.join([*one.trees]) if one.trees[1:] else one.trees[0]
-            if number >= len(given):
+            if number >= n_given:
                 journal.add(number * plan.n_scores, trees, _CHECKPOINT_SECONDS)
             if number:
                 finished.add((number - 1) * plan.n_scores, trees)
                 advance(1, curves.status)
-            if number > n_kept and curves.callback_stops():
+            if curves.end_the_fit():
                 break
-            if number >= n_kept and stops_early and curves.have_stalled():
-                break
-    return plan, curves, finished.take()
+    return finished.take()
 
 
 def _given_rounds(
@@ -163,8 +191,8 @@ def _gather(
         )
     elif len(trees.nodes) == trees.n_trees and curves.losses[-1] > 1e-9:
         warn(
-            "No tree found a split, so every row gets the same prediction. If the weights are "
-            "small, as when they sum to 1, scale them up or lower min_child_weight."
+            "No tree found a split, so every row gets the same prediction. If the table is small "
+            "or a class is rare, lower min_child_weight."
         )
     origin = table.origin(plan.seed, Sampling(False, 1.0, 1.0, plan.class_weights))
     loss = type(plan.loss)(table.target, plan.loss.parameter)  # without a user's function

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError, listing, warn
-from dtrees.kernels import Array, named_key
+from dtrees.kernels import Array
 from dtrees.model.io.migrations import RELEASED
 from dtrees.table.schema import Schema
 from dtrees.targets.losses.catalogue import loss_for
@@ -16,8 +16,8 @@ from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
 from dtrees.targets.losses.loss import Loss
 from dtrees.training.constraints import groups_of
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.settings import Settings, class_weights, total_weight
-from dtrees.tree.bag import choose_rows
+from dtrees.training.settings import Settings, class_weights
+from dtrees.training.weights import weight_of_a_row
 from dtrees.tree.grow.bundles import most_bundles
 from dtrees.tree.rules import MOST_CODES_IN_A_SET, Block, Layout, Rules
 from dtrees.tree.split.criteria import SQUARED_ERROR
@@ -58,6 +58,7 @@ class BoostSettings(Settings):
             "category_smoothing": (plan.smoothing, RELEASED["category_smoothing"]),
             "directions": (plan.rules.directions.tolist(), []),
             "groups": (plan.groups.tolist(), []),
+            "row_weight": (plan.row_weight, 1),
         }
         if (name := plan.loss.parameter_name) not in ("", "quantile"):
             later[name] = plan.loss.parameter, RELEASED.get(name)
@@ -99,6 +100,7 @@ class Plan:
     code_type: np.dtype
     loss: Loss
     class_weights: Array
+    row_weight: float  # by which the table's weights are divided
     rules: Rules  # but for the limits that follow each round's scales
     learning_rate: float
     min_child_weight: float
@@ -115,7 +117,7 @@ class Plan:
     @staticmethod
     def of(settings: BoostSettings, table: EncodedTable, validation_share: float) -> "Plan":
         schema, by_class = table.schema, class_weights(settings.class_weight, table)
-        total_weight(table.totals, by_class)  # which refuses a total of zero
+        row_weight = weight_of_a_row(table, by_class)
         table.check_squares("boosting")
         categories = schema.layout.category_columns
         if len(crowded := categories[schema.layout.n_codes[categories] > MOST_CODES_IN_A_SET]):
@@ -130,6 +132,7 @@ class Plan:
             schema.code_type,
             settings.loss_on(table),
             by_class,
+            row_weight,
             rules,
             float(settings.learning_rate),
             float(settings.min_child_weight),
@@ -170,9 +173,8 @@ class Plan:
 
     def roles(self, block: Block, is_held_out: bool) -> Array:
         roles = np.full(len(block), VALIDATION if is_held_out else TRAINING, np.uint8)
-        if self.validation_share:
-            key = named_key(self.seed, "validation")
-            roles[choose_rows(block, key, self.validation_share)] = VALIDATION
+        if len(block.folds):
+            roles[block.folds == 0] = VALIDATION
         if len(weights := self.weights(block)):
             roles[weights == 0] = UNUSED
         return roles

@@ -11,8 +11,10 @@ _DIVERGED = 1e6  # times the baseline's loss
 
 
 class Curves:
-    def __init__(self, settings: BoostSettings, loss: Loss) -> None:
+    def __init__(self, settings: BoostSettings, loss: Loss, n_kept: int, stops_early: bool) -> None:
+        """`n_kept` rounds stem from a warm start, and the fit cannot end before them."""
         self._settings, self._loss = settings, loss
+        self._n_kept, self._stops_early = n_kept, stops_early
         self.losses: list[float] = []  # on the training rows, from the baseline on
         self._scores: dict[str, list[float]] = {"train": [], "validation": []}  # more is better
         self.latest: dict[str, float] = {}  # as a callback gets them
@@ -44,12 +46,18 @@ class Curves:
     def attributes(self) -> dict[str, list[float]]:
         return {f"{rows}_score_": scores for rows, scores in self._scores.items()}
 
-    def have_stalled(self) -> bool:
+    def end_the_fit(self) -> bool:
+        n_new = len(self.losses) - 1 - self._n_kept
+        if n_new > 0 and self._callback_stops():
+            return True
+        return n_new >= 0 and self._stops_early and self._have_stalled()
+
+    def _have_stalled(self) -> bool:
         n_rounds, watched = self._settings.n_iter_no_change, _watched(self.attributes)
         reference, *recent = watched[-n_rounds - 1 :]
         return len(recent) == n_rounds and max(recent) <= reference + self._settings.tol
 
-    def callback_stops(self) -> bool:
+    def _callback_stops(self) -> bool:
         """Only True does, and not whatever else a function happens to return."""
         callback = self._settings.callback
         answer = None if callback is None else callback(len(self.losses) - 1, dict(self.latest))

@@ -18,8 +18,8 @@ from dtrees.training.mars.bin_sums import BinSums
 from dtrees.training.mars.forward import MOST_PARENTS, add_terms
 from dtrees.training.mars.logistic import fit_logistic
 from dtrees.training.mars.rows import Bins, Responses
-from dtrees.training.settings import warn_of_light_rows
 from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
+from dtrees.training.weights import in_rows
 from dtrees.tree import Sampling
 
 _FEWEST_BLOCK_ROWS = 2**14  # below which a block's sums outweigh its rows
@@ -42,9 +42,8 @@ class MarsSettings:
 
 
 def fit_mars(table: EncodedTable, runner: Runner, settings: MarsSettings) -> Fit:
-    strategy, table = _arrange(settings.strategy, table, runner)
+    strategy, table = _arrange(settings.strategy, in_rows(table), runner)
     bins, responses = Bins.of(table), Responses.of(table)
-    warn_of_light_rows(responses.weight, table.totals.n_rows)
     _check_room(table.target.n_outputs, table, settings)
     limits = settings.most_terms(bins.n_predictors), settings.max_degree, settings.knot_cost
     basis = add_terms(BinSums(table, bins, responses), *limits, runner.progress)

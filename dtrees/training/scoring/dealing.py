@@ -1,14 +1,17 @@
-"""Each row's fold. It depends on the row's place, group or time, and not on the partitioning."""
+"""The one assignment of rows to folds, by stratum, group or time.
+
+It serves cross-validation, pruning, a holdout and early stopping. A row's fold depends on its
+position, group or time, and not on the partitioning. Fold `n_folds` has the rows that none scores.
+"""
 
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dtrees.kernels import Array, at, kernel, named_key, row_uniforms
-from dtrees.kernels.hashing import below
+from dtrees.kernels import Array, named_key, row_uniforms
+from dtrees.kernels.permuting import shuffled_ranks
 from dtrees.runtime.runner import Call, Handle
 from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
@@ -16,38 +19,53 @@ from dtrees.training.scoring.sampling import drawn_rows
 from dtrees.tree import Block
 
 _MOST_GROUPS_TO_BALANCE = 10_000  # with more, chance balances them
-_SAMPLE_ROWS, _LEAST = 2**17, Fraction(1, 10**6)
+_SAMPLE_ROWS = 2**17
+_MOST_ADDED = 0.05  # to a holdout, for the strata that their share would leave out
 
 
 class Scheme(NamedTuple):
-    """Rows are dealt to so many equal slots, and each fold scores `width` of them."""
+    """Equal folds that are scored in turn, or one that holds out a share of the rows."""
 
-    n_slots: int
-    width: int
     n_folds: int
+    share: float  # of each fold
 
     @staticmethod
     def cross_validation(n_folds: int) -> "Scheme":
-        return Scheme(n_folds, 1, n_folds)
+        return Scheme(n_folds, 1 / n_folds)
 
     @staticmethod
     def holdout(share: float) -> "Scheme":
-        ratio = min(max(Fraction(share).limit_denominator(10**6), _LEAST), 1 - _LEAST)
-        return Scheme(ratio.denominator, ratio.numerator, 1)
+        return Scheme(1, float(share))
+
+    @property
+    def is_holdout(self) -> bool:
+        return self.n_folds == 1
 
     @property
     def shares(self) -> Array:
         """Of each fold, and of the rows that none scores."""
-        rest = self.n_slots - self.n_folds * self.width
-        return np.array([self.width] * self.n_folds + [rest] * bool(rest)) / self.n_slots
+        return np.array([self.share] * self.n_folds + [1 - self.share] * self.is_holdout)
 
 
 def deal(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
-    """For each block, its rows' folds, or by time their periods."""
+    """For each block, its rows' folds. By time, those are the periods after the first."""
     if "order" in table.roles:
         return table.runner.keep(_by_period(table, scheme))
-    way = _by_group if "groups" in table.roles else _by_row
-    return table.runner.keep(way(table, scheme, named_key(seed, "folds")))
+    return _at_random(table, scheme, named_key(seed, "folds"))
+
+
+def deal_within_fit(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
+    """As `deal`, for a fit that learns from all but one fold at a time.
+
+    The times were given for an outer split. So where they allow no sound inner one, as when the
+    latest rows have one class, it is by stratum.
+    """
+    if "order" in table.roles:
+        periods = scheme if scheme.is_holdout else Scheme.cross_validation(scheme.n_folds - 1)
+        folds = table.runner.keep(_by_period(table, periods))
+        if _are_sound(table, folds, scheme.shares):
+            return folds
+    return _at_random(table, scheme, named_key(seed, "inner folds"))
 
 
 def with_folds(table: EncodedTable, folds: list[Handle]) -> EncodedTable:
@@ -73,38 +91,77 @@ def _sample(block: Block, field: str, share: float) -> list[Array]:
     return [getattr(block, field)[drawn_rows(block, share)]]
 
 
+def _at_random(table: EncodedTable, scheme: Scheme, key: int) -> list[Handle]:
+    way = _by_group if "groups" in table.roles else _by_row
+    return table.runner.keep(way(table, scheme, key))
+
+
+def _may_add(n_strata: int, n_held_out: int) -> bool:
+    """Whether a holdout can take in so many rare strata. A long tail of them would skew it."""
+    return n_strata <= max(2, _MOST_ADDED * n_held_out)
+
+
 # By time: periods of about as many rows. Rows of one time stay together.
 
 
 def _by_period(table: EncodedTable, scheme: Scheme) -> list[Call]:
-    n_periods = scheme.n_folds + 1
-    ends = np.arange(1, n_periods) / n_periods if n_periods > 2 else 1 - scheme.shares[:1]
     times, counts = np.unique(sample_of(table, "times"), return_counts=True)
-    before = (counts.cumsum() - counts) / counts.sum()
-    before[0] = np.inf  # the first period needs rows
-    starts = times[[np.abs(before - end).argmin() for end in ends]]
-    return [(_periods, block, starts) for block in table.blocks]
+    n_periods, ends = scheme.n_folds + 1, 1 - scheme.shares[:1]
+    if not scheme.is_holdout:
+        ends, counts = np.arange(1, n_periods) / n_periods, _within_a_period(counts, n_periods)
+    before, starts = (counts.cumsum() - counts) / counts.sum(), [0]
+    for n_left, end in zip(range(scheme.n_folds, 0, -1), ends, strict=True):
+        nearest = min(np.abs(before - end).argmin(), len(times) - n_left)
+        starts.append(max(nearest, starts[-1] + 1))  # each period needs a time of its own
+    first_times = times[[start for start in starts[1:] if start < len(times)]]
+    return [(_periods, block, first_times, scheme.n_folds) for block in table.blocks]
 
 
-def _periods(block: Block, starts: Array) -> Array:
-    return starts.searchsorted(block.times, "right").astype(np.uint16)
+def _within_a_period(counts: Array, n_periods: int) -> Array:
+    """A time with more rows than a period counts as one period, so the others share the rest."""
+    largest = np.sort(counts)[::-1][:n_periods]
+    rests = counts.sum() - largest.cumsum() + largest
+    return np.minimum(counts, (rests / (n_periods - np.arange(len(largest)))).min())
 
 
-# By row: each class is dealt out in runs of one row to a slot, each run from a random slot on.
+def _periods(block: Block, first_times: Array, n_folds: int) -> Array:
+    periods = first_times.searchsorted(block.times, "right")
+    return np.where(periods, periods - 1, n_folds).astype(np.uint16)
+
+
+def _are_sound(table: EncodedTable, folds: list[Handle], shares: Array) -> bool:
+    """Whether each has about its share of the rows, and two strata if the table has."""
+    target, pairs = table.runner.share(table.target), zip(table.blocks, folds, strict=True)
+    counts = table.runner.total([(_count_by_fold, *pair, target, len(shares)) for pair in pairs])
+    ratios = counts.sum(axis=1) / counts.sum() / shares
+    n_strata = min(2, np.count_nonzero(counts.sum(axis=0)))
+    has_strata = np.count_nonzero(counts, axis=1) >= n_strata
+    return bool((has_strata & (ratios >= 0.5) & (ratios <= 2)).all())
+
+
+def _count_by_fold(block: Block, folds: Array, target: Target, n_folds: int) -> Array:
+    """[fold, stratum]: the rows that weigh anything."""
+    counts = np.zeros((n_folds, target.n_strata + 1), np.int64)
+    np.add.at(counts, (folds, _strata(block, target)), 1)
+    return counts[:, :-1]
+
+
+# By row: each stratum is shuffled. Then it is dealt in turn, from where the last one ended, or its
+# first rows are held out.
 
 
 def _by_row(table: EncodedTable, scheme: Scheme, key: int) -> list[Call]:
     target = table.runner.share(table.target)
     counts = np.array(table.runner.gather([(_count_strata, one, target) for one in table.blocks]))
-    firsts = counts.cumsum(axis=0) - counts
+    firsts, sizes = counts.cumsum(axis=0) - counts, counts.sum(axis=0)
     return [
-        (_dealt, block, target, ranks, scheme, key)
+        (_dealt, block, target, ranks, sizes, scheme, key)
         for block, ranks in zip(table.blocks, firsts, strict=True)
     ]
 
 
 def _strata(block: Block, target: Target) -> Array:
-    """Rows that weigh nothing have one of their own."""
+    """Rows that weigh nothing have one of their own, which is the last."""
     strata = target.strata(block.targets).astype(np.int64)
     return np.where(block.all_weights() > 0, strata, target.n_strata)
 
@@ -113,73 +170,105 @@ def _count_strata(block: Block, target: Target) -> Array:
     return np.bincount(_strata(block, target), minlength=target.n_strata + 1)
 
 
-def _dealt(block: Block, target: Target, ranks: Array, scheme: Scheme, key: int) -> Array:
-    labels = np.empty(len(block), np.uint16)
-    _deal(_strata(block, target), ranks.copy(), scheme, key, labels)
-    return labels
+def _dealt(
+    block: Block, target: Target, ranks: Array, sizes: Array, scheme: Scheme, key: int
+) -> Array:
+    places = shuffled_ranks(key, strata := _strata(block, target), ranks, sizes)
+    if scheme.is_holdout:
+        return (places >= _count_held_out(sizes, scheme.share)[strata]).astype(np.uint16)
+    return ((places + (sizes.cumsum() - sizes)[strata]) % scheme.n_folds).astype(np.uint16)
 
 
-@kernel
-def _deal(strata: Array, ranks: Array, scheme: Scheme, key: int, labels: Array) -> None:
-    n_slots, width, n_folds = scheme
-    for row, stratum in enumerate(strata):
-        rank = ranks[at(stratum)]
-        shift = below(key, rank // n_slots * len(ranks) + stratum, n_slots)
-        labels[row] = min((rank + shift) * width % n_slots // width, n_folds)
-        ranks[at(stratum)] += 1
+def _count_held_out(sizes: Array, share: float) -> Array:
+    """By stratum. Each leaves a row to learn from, and if it can, gives one to score."""
+    counts = np.diff(np.rint(sizes.cumsum() * share).astype(np.int64), prepend=0)
+    weighty, most = counts[:-1], np.maximum(sizes[:-1] - 1, 0)
+    if _may_add(np.count_nonzero(most[weighty == 0]), weighty.sum()):
+        weighty = np.maximum(weighty, 1)
+    return np.append(np.minimum(weighty, most), counts[-1])
 
 
-# By group: the largest first, each to the fold that most lacks its classes.
+# By group: the largest first, each to the fold that most lacks its strata. Where there are too many
+# groups for that, those of the rare strata are still dealt so, and the others are hashed.
 
 
 @dataclass(frozen=True)
 class _Groups:
-    rows: pd.Series | None  # by group and stratum, unless there are too many groups
+    rows: pd.Series  # by group and stratum
+    crowded: frozenset[int]  # the strata that are left out, as they have too many groups
 
     def __add__(self, other: "_Groups") -> "_Groups":
-        if self.rows is None or other.rows is None:
-            return _Groups(None)
-        return _Groups.within_limit(self.rows.add(other.rows, fill_value=0))
+        return _Groups.of(self.rows.add(other.rows, fill_value=0), self.crowded | other.crowded)
 
     @staticmethod
-    def within_limit(rows: pd.Series) -> "_Groups":
-        return _Groups(rows if len(rows.index.unique(0)) <= _MOST_GROUPS_TO_BALANCE else None)
+    def of(rows: pd.Series, crowded: frozenset[int] = frozenset()) -> "_Groups":
+        strata = rows.index.get_level_values(1)
+        crowded |= {*np.flatnonzero(np.bincount(strata) > _MOST_GROUPS_TO_BALANCE).tolist()}
+        return _Groups(rows[~strata.isin(crowded)], crowded)
+
+    def to_balance(self) -> pd.Series:
+        if len(self.rows.index.unique(0)) <= _MOST_GROUPS_TO_BALANCE:
+            return self.rows.sort_index()
+        n_groups = np.bincount(strata := self.rows.index.get_level_values(1))
+        rarest = n_groups.argsort(kind="stable")
+        chosen = rarest[n_groups[rarest].cumsum() <= _MOST_GROUPS_TO_BALANCE]
+        return self.rows[strata.isin(chosen)].sort_index()
 
 
 def _count_groups(block: Block, target: Target) -> _Groups:
-    pairs = pd.DataFrame({"group": block.groups, "stratum": target.strata(block.targets)})
-    return _Groups.within_limit(pairs[block.all_weights() > 0].value_counts(sort=False))
+    pairs = pd.DataFrame({"group": block.groups, "stratum": _strata(block, target)})
+    return _Groups.of(pairs[block.all_weights() > 0].value_counts(sort=False))
 
 
 def _by_group(table: EncodedTable, scheme: Scheme, key: int) -> list[Call]:
-    if (rows := table.total(_count_groups, table.target).rows) is None:
-        return [(_hashed, block, scheme, key) for block in table.blocks]
-    chosen = table.runner.share(_balanced(rows.sort_index(), scheme.shares, key))
-    return [(_looked_up, block, chosen) for block in table.blocks]
+    rows = table.total(_count_groups, table.target).to_balance()
+    chosen = table.runner.share(_balanced(rows, scheme, key)) if len(rows) else None
+    return [(_of_groups, block, chosen, scheme, key) for block in table.blocks]
 
 
-def _balanced(rows: pd.Series, shares: Array, key: int) -> tuple[Array, Array]:
+def _balanced(rows: pd.Series, scheme: Scheme, key: int) -> tuple[Array, Array]:
     """The sorted groups, and the fold of each."""
     groups, firsts = np.unique(rows.index.get_level_values(0), return_index=True)
     strata, counts = rows.index.get_level_values(1).to_numpy(), rows.to_numpy(float)
-    parts = counts / np.bincount(strata, counts)[strata]  # of their classes
+    parts, shares = counts / np.bincount(strata, counts)[strata], scheme.shares  # of their strata
     ends, folds = np.append(firsts[1:], len(rows)), np.zeros(len(groups), np.uint16)
     filled = np.zeros((strata.max() + 1, len(shares)))
     ties, sizes = row_uniforms(key, 0, len(groups)), np.add.reduceat(counts, firsts)
-    for group in np.lexsort((ties, -sizes)):
+    for group in (largest_first := np.lexsort((ties, -sizes))):
         own = slice(firsts[group], ends[group])
-        part, is_filled = parts[own, None], filled.any(axis=0)
+        part = parts[own, None]
         crowding = ((filled[strata[own]] + part / 2) * part).sum(axis=0) / shares
-        folds[group] = fold = np.lexsort((filled.sum(axis=0), crowding, is_filled))[0]
+        folds[group] = fold = np.lexsort((filled.sum(axis=0), crowding))[0]
         filled[strata[own], fold] += parts[own]
+    if scheme.is_holdout:
+        _share_strata(folds, np.split(strata, firsts[1:]), largest_first[::-1])
     return groups, folds
 
 
-def _looked_up(block: Block, chosen: tuple[Array, Array]) -> Array:
+def _share_strata(folds: Array, strata: list[Array], smallest_first: Array) -> None:
+    """Move groups to the side of a holdout that lacks one of their strata, if they can be spared.
+
+    `strata` are those of each group.
+    """
+    n_groups = np.zeros((2, max(map(max, strata)) + 1), np.int64)  # [side, stratum]
+    for side, own in zip(folds, strata, strict=True):
+        n_groups[side, own] += 1
+    n_lacking = np.count_nonzero((n_groups[0] == 0) & (n_groups[1] > 1))
+    may_add = _may_add(n_lacking, n_groups[0].sum())
+    for group in smallest_first:
+        side, own = int(folds[group]), strata[group]
+        is_wanted = may_add or side == 0 or not n_groups[0].any()
+        if is_wanted and not n_groups[1 - side, own].all() and (n_groups[side, own] > 1).all():
+            folds[group] = 1 - side
+            n_groups[side, own] -= 1
+            n_groups[1 - side, own] += 1
+
+
+def _of_groups(block: Block, chosen: tuple[Array, Array] | None, scheme: Scheme, key: int) -> Array:
+    uniforms = pd.util.hash_array(block.groups ^ key) / 2.0**64
+    hashed = scheme.shares.cumsum()[:-1].searchsorted(uniforms).astype(np.uint16)
+    if chosen is None:
+        return hashed
     groups, folds = chosen
-    return folds[groups.searchsorted(block.groups).clip(max=len(groups) - 1)]
-
-
-def _hashed(block: Block, scheme: Scheme, key: int) -> Array:
-    slots = pd.util.hash_array(block.groups ^ key) % np.uint64(scheme.n_slots)
-    return np.minimum(slots // np.uint64(scheme.width), scheme.n_folds).astype(np.uint16)
+    places = groups.searchsorted(block.groups).clip(max=len(groups) - 1)
+    return np.where(groups[places] == block.groups, folds[places], hashed)

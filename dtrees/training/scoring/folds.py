@@ -30,8 +30,9 @@ def folds_of(
         )
     )
     every = np.arange(n_labels)
+    is_unscored = every == scheme.n_folds  # by time, the first period
     pairs = [
-        (every <= fold, every == fold + 1) if is_ordered else (every != fold, every == fold)
+        (is_unscored | (every < fold) if is_ordered else every != fold, every == fold)
         for fold in range(scheme.n_folds)
     ]
     if not all(counts[:, 1, chosen].any() for pair in pairs for chosen in pair):
@@ -59,14 +60,11 @@ def _some_rows(
     firsts = itertools.accumulate(lengths, initial=0)
     calls = [(_take, *one, chosen) for one in zip(table.blocks, labels, firsts, strict=False)]
     blocks = table.runner.keep(list(itertools.compress(calls, lengths)))
-    roles = [role for role in table.roles if role != "order"]
-    return replace(
-        table, blocks=blocks, lengths=list(filter(None, lengths)), roles=roles, as_released=None
-    )
+    return replace(table, blocks=blocks, lengths=list(filter(None, lengths)), as_released=None)
 
 
 def _take(block: Block, labels: Array, first_row: int, chosen: Array) -> Block:
-    return replace(block, times=np.empty(0)).take(chosen[labels], first_row)
+    return block.take(chosen[labels], first_row)
 
 
 def _recentred(table: EncodedTable) -> EncodedTable:

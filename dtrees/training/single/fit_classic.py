@@ -12,14 +12,10 @@ from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.forest.building import ForestSettings, make_builder
 from dtrees.training.forest.fit_forest import fit_with
-from dtrees.training.settings import (
-    ROOM_FOR_A_SUM,
-    power_of_two_within,
-    total_weight,
-    warn_of_light_rows,
-)
+from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within, total_weight
 from dtrees.training.single.leaf_errors import with_leaf_errors
 from dtrees.training.sizing import choose_strategy
+from dtrees.training.weights import in_rows
 from dtrees.tree import Block, Builder
 from dtrees.tree.bag import draw_bag
 from dtrees.tree.classic.builder import ForkBuilder, Pruning
@@ -50,6 +46,7 @@ class ClassicSettings(ForestSettings):
 
 
 def fit_classic(table: EncodedTable, runner: Runner, settings: ClassicSettings) -> Fit:
+    table = in_rows(table)
     plain = make_builder(settings, table)
     sampling, rules, weight = plain.sampling, plain.rules, total_weight(table.totals, np.empty(0))
     if not by_class(rules):
@@ -67,7 +64,6 @@ def fit_classic(table: EncodedTable, runner: Runner, settings: ClassicSettings) 
     builder = ForkBuilder(*given, learner=settings.learner, limits=limits, pruning=settings.pruning)
     state = _BYTES_PER_ROW + 3 * table.row_bytes  # for its copies of the codes
     settings = replace(settings, strategy=choose_strategy(settings.strategy, table, runner, state))
-    warn_of_light_rows(weight, table.totals.n_rows)
     return with_leaf_errors(fit_with(builder, table, runner, settings), table)
 
 

@@ -14,7 +14,7 @@ from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.forest.building import ForestSettings, make_builder
 from dtrees.training.forest.fit_forest import fit_forest, grow_trees
-from dtrees.training.scoring.dealing import Scheme, deal, with_folds
+from dtrees.training.scoring.dealing import Scheme, deal_within_fit, with_folds
 from dtrees.training.settings import class_weights
 from dtrees.training.single.leaf_errors import with_leaf_errors
 from dtrees.training.sizing import arrange
@@ -58,7 +58,8 @@ def pruning_path(
 
 def _choose_alpha(table: EncodedTable, settings: ForestSettings, runner: Runner) -> float:
     """The one with the least error rate or squared error; of equals, the largest."""
-    table = with_folds(table, deal(table, Scheme.cross_validation(_FOLDS), settings.seed))
+    folds = deal_within_fit(table, Scheme.cross_validation(_FOLDS), settings.seed)
+    table = with_folds(table, folds)
     builder, trees = _grow_whole(table, settings, _FOLDS, runner)
     steps = np.unique(_links(trees.one(0)).path()[0])
     # Each subtree of the path stands for the geometric middle of its range, as in CART.
