@@ -16,9 +16,9 @@ from dtrees.model.io.storage import within
 from dtrees.runtime.runner import Runner
 from dtrees.targets.target import Report
 from dtrees.training.announcing import announcing_compilation
-from dtrees.training.checkpoint import digest_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import run_fit
+from dtrees.training.identity import subfolder_for
 from dtrees.training.reading import Request, read_table
 from dtrees.training.scoring.dealing import Scheme
 from dtrees.training.scoring.evaluation import evaluate
@@ -115,8 +115,8 @@ class SharedTable:
         """A fitted copy: on all rows, or on those of a fold."""
         model = clone(estimator)
         if getattr(model, "store", None) is not None and (is_one_of_many or self.are_for_a_search):
-            rows, parameters = (table or self.table).totals.checksum, plain_parameters(model, 0)
-            model.store = within(model.store, digest_of(parameters | {"rows": rows}))
+            name = subfolder_for(plain_parameters(model, 0), table or self.table)
+            model.store = within(model.store, name)
         request = model._destined(self.request)
         with noting_warnings() as warnings:
             train = model._trainer(request, **extras)
