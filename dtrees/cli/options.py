@@ -22,7 +22,7 @@ _CONNECT_SECONDS = 10
 _FORMATS = ("csv", "parquet", "arrow", "json", "arff", "libsvm", "excel")
 _FORMAT_ALIASES = {"tsv": "csv", "feather": "arrow", "jsonl": "json", "xlsx": "excel"}
 _READING_FLAGS = (
-    *("format", "sheet", "names", "separator", "encoding"),
+    *("format", "sheet", "names", "header-row", "separator", "encoding"),
     *("decimal", "thousands", "date-order", "missing", "text"),
 )
 
@@ -65,6 +65,9 @@ _DATA_OPTIONS = (
     ),
     click.option("--sheet", metavar="NAME", help="Of an Excel workbook.  [default: the first]"),
     click.option("--names", callback=_names, metavar="A,B,...", help="For a file with no header."),
+    click.option(
+        "--header-row", type=click.IntRange(1), metavar="N", help="The row with the names, from 1."
+    ),
     click.option("--separator", callback=_character, help="Between columns, if it is not clear."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--thousands", callback=_character, help="The mark between groups of digits."),
@@ -95,6 +98,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
             raise click.UsageError("Give --scheduler or --workers, not both.")
         said = {name: given.pop(name.replace("-", "_")) for name in _READING_FLAGS}
         flags = {name: value for name, value in said.items() if value}
+        if "names" in flags and "header-row" in flags:
+            raise click.UsageError("--names and --header-row each name the columns. Give one.")
         if flags.get("decimal", ".") == flags.get("thousands"):
             raise click.UsageError("--thousands is the decimal mark too. Set --decimal as well.")
         command(opened=functools.partial(_opened, data, flags, scheduler, workers), **given)

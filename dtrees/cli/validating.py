@@ -50,14 +50,14 @@ class Validation:
             model, scored = rows.hold_out(estimator, Scheme.holdout(self.holdout), seed)
             scores = scores_on(model._model, scored, rows.runner)
         else:
-            model, scores = self._on_files(data.others(self.files), roles, rows, estimator)
+            model, scores = self._on_files(data, roles, rows, estimator)
         self.curves = scores.curves
         return scores.report, lambda: model
 
-    @staticmethod
     def _on_files(
-        data: Data, roles: dict[str, Any], rows: SharedTable, estimator: Any
+        self, learnt: Data, roles: dict[str, Any], rows: SharedTable, estimator: Any
     ) -> tuple[Any, Scores]:
+        data = learnt.others(self.files)
         target, weight, offset = roles["--target"], roles["--weight"], roles["--offset"]
         kinds = rows.table.schema.input_kinds
         kinds |= dict(zip(names_among([target]), rows.table.target.column_kinds, strict=True))
@@ -65,7 +65,8 @@ class Validation:
             rows.runner.progress.say(f"the validation rows lack {weight!r}, so each counts once")
             weight = None
         data.require(needed := [*kinds, *filter(None, (weight, offset))], "--validation needs")
-        table = data.read(Needs(dict.fromkeys(needed) | kinds, others_may_differ=True))
+        table = data.read(needs := Needs(dict.fromkeys(needed) | kinds, others_may_differ=True))
+        data.check_units(table, needs, learnt.spelling, rows.table.schema)
         watches = getattr(estimator, "early_stopping", False) or getattr(
             estimator, "keep_best", False
         )

@@ -452,23 +452,25 @@ def test_a_point_is_never_taken_for_thousands_in_silence(run):
 
 
 @pytest.mark.parametrize(
-    ("first", "later", "warning"),
+    ("first", "later", "cause"),
     [
         ("{}%", "{}", "had a percent sign"),
         ("{}", "{}%", "lacked a percent sign"),
         ("${}", "€{}", "was in $ in the fit, but is in €"),
         ("{}%", "{}%", None),
         ("${}", "{}", None),
+        ("${}", "USD {}", None),
     ],
 )
-def test_a_model_notices_another_unit(run, first, later, warning):
+def test_a_model_refuses_another_unit(run, first, later, cause):
     for name, form in (("first", first), ("later", later)):
         Path(name).write_bytes(csv(TABLE.assign(count=TABLE["count"].map(form.format))))
     fit(run, "first")
-    said = predict(run, "later").err
-    assert warning in said if warning else not said
+    for outcome in (predict(run, "later"), fit(run, "first", "--validation", "later")):
+        assert outcome.status == (2 if cause else 0)
+        assert cause is None or cause in outcome.err
     Path("typed").write_bytes(FILES["rows.parquet"])
-    assert ("percent sign" in predict(run, "typed").err) == ("%" in first)
+    assert predict(run, "typed").status == (2 if "%" in first else 0)
 
 
 @pytest.mark.parametrize("note", ["README.txt", "plot.png", "codebook.txt", "meta.json"])
@@ -477,3 +479,61 @@ def test_an_archive_may_hold_notes(run, note):
     assert_model_of(TABLE, outcome := fit(run, "rows.zip"))
     assert (note in outcome.err) == (note in ("codebook.txt", "meta.json"))
     assert_predicts(TABLE, predict(run, "rows.zip", "--output=-"))
+
+
+def formatted(table, number_format):
+    book = openpyxl.load_workbook(io.BytesIO(written(table.to_excel)))
+    for cell in book.active["B"]:
+        cell.number_format = number_format
+    return written(book.save)
+
+
+@pytest.mark.parametrize("first", ["signs.csv", "percent.xlsx", "fractions.csv"])
+def test_a_percentage_may_be_written_in_any_way_that_keeps_its_scale(run, first):
+    table = pd.DataFrame({"rate": np.arange(80) / 400, "y": np.repeat(["no", "yes"], 40)})
+    hundredfold = table.assign(rate=np.arange(80) / 4)
+    alike = {
+        "signs.csv": csv(table.assign(rate=hundredfold["rate"].map("{}%".format))),
+        "percent.xlsx": formatted(table, "0.0%"),
+        "fractions.csv": csv(table),
+        "fractions.parquet": table.to_parquet(),
+    }
+    unlike = {"plain.csv": csv(hundredfold), "quoted.xlsx": formatted(hundredfold, '0.0"%"')}
+    for name, content in (alike | unlike).items():
+        Path(name).write_bytes(content)
+    assert fit(run, first, *["--ignore=Unnamed: 0"] * ("xlsx" in first)).status == 0
+    for name in alike:
+        assert_predicts(table, outcome := predict(run, name))
+        assert "Warning" not in outcome.err
+    for name in unlike if first != "fractions.csv" else ():
+        assert_refused(predict(run, name), "'rate'", "percent sign (%)")
+
+
+@pytest.mark.parametrize("comment", [b"# made today, by me\n", b"// a, b\n", b"Export, 2024\n"])
+def test_json_lines_under_a_comment_name_that_line(run, comment):
+    Path("a.jsonl").write_bytes(comment + records(lines=True))
+    assert_refused(fit(run, "a.jsonl"), "as JSON", "line 1,")
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.parquet"])
+def test_all_nested_columns_are_named_at_once(run, name):
+    table = TABLE.assign(a=[[1]] * 80, b=[{"k": 1}] * 80, c=[[2]] * 80, d=[["x"]] * 80)
+    Path(name).write_bytes(records(table) if "json" in name else table.to_parquet())
+    assert_refused(fit(run, name), flags := "--ignore a --ignore b --ignore c --ignore d")
+    assert_model_of(TABLE, fit(run, name, *flags.split()))
+
+
+@pytest.mark.parametrize("row", [b"1,a,{0.5}", b"{0 1, 1 a}, {2}"])
+def test_a_weight_in_arff_is_named(run, row):
+    Path("a.arff").write_bytes(
+        b"@relation r\n@attribute x real\n@attribute y string\n@data\n" + row
+    )
+    assert_refused(fit(run, "a.arff"), "line 5", "a weight", "--weight")
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow"])
+def test_a_type_that_arrow_lacks_is_no_damage(run, name):
+    polars = pytest.importorskip("polars")
+    table = polars.DataFrame({"a": polars.Series([1, 2], dtype=polars.Int128), "y": [0, 1]})
+    (table.write_parquet if "parquet" in name else table.write_ipc)(name)
+    assert_refused(fit(run, name), "more than 64 bits", "Int128")

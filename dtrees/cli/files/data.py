@@ -10,20 +10,22 @@ import pandas as pd
 
 from dtrees.cli.files import remembering
 from dtrees.cli.files.evidence import MisfitError
-from dtrees.cli.files.finding import File, find_files
+from dtrees.cli.files.finding import File, find_files, refuse_repeats
 from dtrees.cli.files.formats.columnar import Arrow, ColumnarFiles, Parquet
 from dtrees.cli.files.formats.json_records import JsonFiles
 from dtrees.cli.files.formats.libsvm import LibsvmFiles
 from dtrees.cli.files.formats.recognising import FORMATS, format_of
-from dtrees.cli.files.formats.sheets import read_sheet
+from dtrees.cli.files.formats.sheets import Sheet, read_sheet
 from dtrees.cli.files.formats.transcripts import AS_CSV, TranscribedFiles
 from dtrees.cli.files.formats.weka import ArffFiles
 from dtrees.cli.files.spelling import MISSING_MARKS, Flags, Needs, spelling_of
 from dtrees.cli.files.text import TextFiles
+from dtrees.cli.files.units import check_units
 from dtrees.errors import InputError
 from dtrees.model.fitted import Fit
 from dtrees.model.io.storage import Location, is_same_file, shown
 from dtrees.runtime.runner import Runner
+from dtrees.table.schema import Schema
 from dtrees.table.selection import positions_of
 
 
@@ -42,13 +44,15 @@ class Reader(Protocol):
 
 class Data:
     def __init__(
-        self, arguments: Sequence[str], flags: Flags, runner: Runner, fit: Fit | None = None
+        self, arguments: Sequence[str | File], flags: Flags, runner: Runner, fit: Fit | None = None
     ) -> None:
         """`fit` is that of the model which the data is for."""
-        self._files, self._runner = find_files(arguments), runner
+        self._runner = runner
+        self._files = self._without_notes(find_files(arguments), flags)
         self._flags, self._remembered = dict(flags), fit.spelling if fit else {}
-        self._given, self._is_for_a_model = flags, fit is not None
+        self._given, self._schema = flags, fit.model.schema if fit else None
         self._format = self._find_format()
+        self._first_sheet: File | None = None
         files = self._files
         self._carry(remembering.carried_marks(self._remembered, flags))
         if "encoding" in FORMATS[self._format].flags:
@@ -68,7 +72,32 @@ class Data:
 
     def others(self, arguments: Sequence[str]) -> "Data":
         """More files, which are read with the same flags."""
-        return Data(arguments, self._given, self._runner)
+        others = Data(arguments, self._given, self._runner)
+        refuse_repeats([*self._files, *others._files], "so learnt rows would be scored")
+        return others
+
+    def _without_notes(self, files: list[File], flags: Flags) -> list[File]:
+        """In an archive, a file of another extension may be more rows, or else a codebook."""
+        notes = []
+        for file in (file for file in files if file.may_be_a_note):
+            table = next(one for one in files if one.url == file.url and not one.may_be_a_note)
+            usual, own = self._names_in(table, flags), self._names_in(file, flags)
+            if not own or (len(own) != len(usual) and 2 * len(own & usual) <= len(usual)):
+                self._runner.progress.say(f"skipped {file}, which lacks the table's columns")
+                notes.append(file)
+        return [file for file in files if file not in notes]
+
+    def _names_in(self, file: File, flags: Flags) -> set[str]:
+        """The columns of one file, or none if it is no table."""
+        try:
+            name = format_of(file, None, None, "names" in flags)
+            lenient = {"encoding": "latin-1", **flags}  # which can decode any bytes
+            applying = {flag: one for flag, one in lenient.items() if flag in FORMATS[name].flags}
+            applying.pop("text", None)
+            alone = Data([replace(file, may_be_a_note=False)], applying, self._runner)
+        except InputError:
+            return set()
+        return {name.casefold() for name in alone.features}
 
     def _find_format(self) -> str:
         given, usual = self._flags.get("format"), self._remembered.get("format")
@@ -127,6 +156,7 @@ class Data:
             case "libsvm":
                 return LibsvmFiles(files, runner)
             case "excel":
+                self._first_sheet = files[0]
                 return TextFiles(files, replace(spelling, **AS_CSV))
         return TextFiles(files, spelling)
 
@@ -156,13 +186,18 @@ class Data:
         return kept
 
     def _units(self, names: Iterable[str]) -> dict[str, str]:
-        """Only text has any. In another format, these columns have none."""
-        if isinstance(self._reader, TextFiles | TranscribedFiles):
-            return self._reader.units
-        return dict.fromkeys(names, "")
+        """Only text and sheets have any. In another format, these columns have none."""
+        if not isinstance(self._reader, TextFiles | TranscribedFiles):
+            return dict.fromkeys(names, "")
+        places = self._first_sheet.percentages if isinstance(self._first_sheet, Sheet) else ()
+        formatted = {name for place, name in enumerate(self._reader.names) if place in places}
+        return {
+            name: unit or "%" * (name in formatted) for name, unit in self._reader.units.items()
+        }
 
     def require(self, names: Sequence[str], purpose: str) -> None:
         self._reader.respell(names)
+        self._refuse_other_header(names, purpose)
         may_lack_header = "names" in FORMATS[self._format].flags and "names" not in self._flags
         hint = "If the file has no header, pass --names." if may_lack_header else ""
         if any({*name.split(",")} <= {*self._reader.names} for name in names if "," in name):
@@ -170,6 +205,20 @@ class Data:
         if self._format == "libsvm":
             hint = "The target of a libsvm file is named 'label'."
         positions_of(names, pd.DataFrame(columns=self._reader.names), purpose, hint)
+
+    def _refuse_other_header(self, names: Sequence[str], purpose: str) -> None:
+        known = set(self._reader.names)
+        missing = [name for name in names if name not in known]
+        if (
+            missing
+            and isinstance(self._reader, TextFiles)
+            and (row := self._reader.row_with(missing))
+        ):
+            raise InputError(
+                f"{purpose} the column {missing[0]!r}, which is not in the header of "
+                f"{self._files[0]}, but in row {row:,}. If that row has the names, pass "
+                f"--header-row {row}."
+            )
 
     def refuse_to_overwrite(self, output: Location) -> None:
         if any(is_same_file(output, url) for url in {file.url for file in self._files}):
@@ -179,9 +228,14 @@ class Data:
         # Dask would turn every column of objects into text, dates and decimals too.
         with dask.config.set({"dataframe.convert-string": False}):
             table = self._read(needs)
-        if self._is_for_a_model:
-            remembering.compare_units(self._remembered.get("units", {}), self._units(needs.kinds))
+        if self._schema is not None:
+            self.check_units(table, needs, self._remembered, self._schema)
         return table
+
+    def check_units(self, table: Any, needs: Needs, spelling: Flags, schema: Schema) -> None:
+        """Those of what `read` gave, against the `spelling` and `schema` of a fit."""
+        before, now = spelling.get("units", {}), self._units(needs.kinds)
+        check_units(before, now, table, schema, self._runner.progress)
 
     def _read(self, needs: Needs) -> Any:
         """Remembered marks give way to files that can be read only without them."""
@@ -207,5 +261,5 @@ def _as_typed(flags: Flags) -> str:
     words = []
     for name, value in flags.items():
         values = [",".join(value)] if name == "names" else value if name == "missing" else [value]
-        words += [f"--{name} {shlex.quote(one)}" for one in values]
+        words += [f"--{name} {shlex.quote(str(one))}" for one in values]
     return " ".join(words)

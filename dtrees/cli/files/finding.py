@@ -2,11 +2,13 @@
 
 import contextlib
 import errno
+import fnmatch
 import gzip
 import io
 import lzma
 import posixpath
 import re
+import shlex
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
@@ -14,9 +16,11 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from fsspec.compression import compr
+from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
-from dtrees.errors import InputError, listing, warn
+from dtrees.cli.files.disk import FollowingLinks, identity_of
+from dtrees.errors import InputError
 from dtrees.model.io.storage import is_folder, reaching, shown
 
 MAX_WHOLE_BYTES = 2**28  # of a file that must be unpacked in memory
@@ -27,6 +31,8 @@ _NOTES = re.compile(
     r"(.*/)?(read_?me|licen[cs]e|citation)(\.txt)?|.*\.(md|rst|pdf|docx?|html?|names|png|jpe?g)",
     re.I,
 )
+# Of a copy that an editor or a packer leaves beside a file.
+_COPY_ENDING = re.compile(r"(~|\.(bak|orig|old|gz|bz2|xz|zst|zip))$", re.I)
 _MOST_IN_A_GROUP = 64  # as each may wait for a distant store
 _Item = TypeVar("_Item")
 
@@ -37,6 +43,7 @@ class File:
     size: int
     subfolders: tuple[str, ...] = ()  # between the folder that the user named and the file
     member: str | None = None  # its name, if `url` is an archive
+    may_be_a_note: bool = False  # in an archive whose first table has another extension
 
     def __str__(self) -> str:
         place = shown(self.url.removeprefix("file://"))
@@ -110,22 +117,41 @@ def too_large(file: File, limit: int, advice: str) -> InputError:
     return InputError(f"{file} holds more than the limit of {limit >> 20:,} MiB. {advice}")
 
 
-def find_files(arguments: Sequence[str]) -> list[File]:
+def find_files(arguments: Sequence[str | File]) -> list[File]:
     """In the order of the arguments. Within a folder or a glob, `part2` comes before `part10`."""
-    found = [file for argument in arguments for file in _expand(argument)]
+    found = [
+        file for one in arguments for file in (_expand(one) if isinstance(one, str) else [one])
+    ]
+    refuse_repeats(found, "so its rows would count twice")
     return [member for file in found for member in _members(file)]
+
+
+def refuse_repeats(files: Sequence[File], harm: str) -> None:
+    """One file under two names, or beside its own backup or packed copy."""
+    seen: dict[Any, File] = {}
+    by_url = {file.url: file for file in files}
+    for file in files:
+        key = identity_of(file.url), file.member
+        if key in seen:
+            other = "" if seen[key].url == file.url else f", also as {seen[key]}"
+            raise InputError(f"{file} is given twice{other}, {harm}. Give each file once.")
+        seen[key] = file
+        if (original := _COPY_ENDING.sub("", file.url)) != file.url and original in by_url:
+            raise InputError(
+                f"{file} seems to be a copy of {by_url[original]}, {harm}. Leave one out, for "
+                "example with a glob, or rename it."
+            )
 
 
 def _members(file: File) -> list[File]:
     """The files of a zip archive, as of a folder. Any other file is its own."""
-    if infer_compression(file.url) != "zip":
+    if infer_compression(file.url) != "zip" or file.member is not None:
         return [file]
     with file._stored() as stored, zipfile.ZipFile(stored) as archive:
         entries = [one for one in archive.infolist() if not one.is_dir()]
     if len(entries) > 1:
-        entries = [one for one in entries if not _is_hidden("/" + one.filename.removeprefix("./"))]
+        entries = [one for one in entries if not _is_hidden(one.filename.split("/"))]
         entries = [one for one in entries if not _NOTES.fullmatch(one.filename)]
-        entries = _like_the_first(file, entries)
     names = [one.filename for one in entries]
     limit = max(MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO * file.size)
     if sum(one.file_size for one in entries) > limit:
@@ -139,54 +165,56 @@ def _members(file: File) -> list[File]:
     ):
         if is_so:
             raise InputError(f"{file} {cause}{' Unpack it first.' if entries else ''}")
+    first = replace(file, member=names[0]).extension
+    is_table = first in (".csv", ".tsv", ".parquet")
     return [
         replace(
             file,
             size=one.file_size,
             subfolders=(*file.subfolders, *one.filename.split("/")[:-1]),
             member=one.filename,
+            may_be_a_note=is_table and replace(file, member=one.filename).extension != first,
         )
         for one in sorted(entries, key=lambda one: _natural_order(one.filename))
     ]
 
 
-def _like_the_first(file: File, entries: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
-    """After a table, a file with another extension is a codebook or the like."""
-    extensions = {one.filename: replace(file, member=one.filename).extension for one in entries}
-    if (first := next(iter(extensions.values()), "")) not in (".csv", ".tsv", ".parquet"):
-        return entries
-    if others := [name for name, extension in extensions.items() if extension != first]:
-        warn(f"Only the {first} files of {file} are read. To read {listing(others)}, unpack it.")
-    return [one for one in entries if extensions[one.filename] == first]
-
-
 def _expand(argument: str) -> list[File]:
     with reaching(argument) as (files, path):
+        files = FollowingLinks() if isinstance(files, LocalFileSystem) else files
         if is_folder(files, path):
-            found = files.find(path, detail=True)
+            found, root = files.find(path, detail=True), path
         elif files.isfile(path):
             return [File(files.unstrip_protocol(path), files.size(path))]
         else:
-            found = files.glob(path, detail=True)
+            found, root = files.glob(path, detail=True), re.sub(r"/[^/]*[*?[].*", "", path)
+    depth = root.rstrip("/").count("/") + 1
+    named = [pattern for pattern in path.split("/")[depth:] if pattern.startswith((".", "_"))]
     names = [
         name
         for name, details in found.items()
-        if details["type"] != "directory" and not _is_hidden(name.removeprefix(path))
+        if details["type"] != "directory" and not _is_hidden(name.split("/")[depth:], named)
     ]
     if not names:
         raise InputError(
             f"No file is at {shown(argument)}. Check the spelling of the path or bucket."
         )
-    depth = re.sub(r"/[^/]*[*?[].*", "", path).rstrip("/").count("/") + 1
     return [
         File(files.unstrip_protocol(name), found[name]["size"], tuple(name.split("/")[depth:-1]))
         for name in sorted(names, key=_natural_order)
     ]
 
 
-def _is_hidden(path: str) -> bool:
-    """Such as `.DS_Store`, `_SUCCESS`, `__MACOSX/a` or `_temporary/part-0`."""
-    return path.rpartition("/")[2].startswith((".", "_")) or path.startswith(("/.", "/_"))
+def _is_hidden(steps: Sequence[str], named: Sequence[str] = ()) -> bool:
+    """Such as `.DS_Store`, `_SUCCESS`, `a/_temporary/part-0` or Excel's lock `~$a.xlsx`.
+
+    A folder such as `_year=2024` is a column. `named` are a glob's patterns for hidden names.
+    """
+    return any(
+        re.match(r"\.(?!\.?$)|_[^=]*$|~\$", step)
+        and not any(fnmatch.fnmatchcase(step, pattern) for pattern in named)
+        for step in steps
+    )
 
 
 def _natural_order(name: str) -> list[Any]:
@@ -206,6 +234,18 @@ def check_same_columns(
                 f"{has} has the column {differing[0]!r}, but {lacks} does not. "
                 "Give all files the same columns, in any order, or leave one out."
             )
+
+
+def refuse_nested(files_by_name: dict[str, File]) -> None:
+    """These columns hold lists or objects. All are named, so that one more run will do."""
+    if files_by_name:
+        names, file = list(files_by_name), next(iter(files_by_name.values()))
+        subject = f"Column{'s' * (len(names) > 1)} {', '.join(map(repr, names))} of {file}"
+        flags = " ".join(f"--ignore {shlex.quote(name)}" for name in names)
+        raise InputError(
+            f"{subject} hold{'s' * (len(names) == 1)} lists or objects. Give each value a column "
+            f"of its own, or fit with {flags}"
+        )
 
 
 def in_groups(items: Sequence[_Item], sizes: Sequence[int], limit: int) -> list[list[_Item]]:

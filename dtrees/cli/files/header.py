@@ -7,11 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dtrees.cli.files.finding import File
+from dtrees.cli.files.second_header import is_second_header
 from dtrees.cli.files.spelling import Spelling
-from dtrees.errors import InputError
+from dtrees.errors import InputError, listing
 from dtrees.tree.nodes import MAX_COLUMNS
 
 MAX_LINE_BYTES = 2**24
@@ -19,6 +21,10 @@ _SEPARATORS = ",;\t|"
 _QUOTED = re.compile(rb'("(?<![^ \t\r\n]")(?:[^"]++|"")*+"?)')
 _NUMBERS = re.compile(r"[-+\d.,eE?NA\s]+")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**22
+_NO_HEADER = (
+    "If another row has the names, give it with --header-row. If the file has no header, name its "
+    "columns with --names."
+)
 
 
 class Header(NamedTuple):
@@ -27,26 +33,37 @@ class Header(NamedTuple):
     n_lines: int  # before the first row
     titles: list[str]  # the text among those, besides the names
     is_aligned: bool = False  # any run of spaces and tabs separates, so no cell is empty
+    doubt: str | None = None  # why the rows should not be read from there
 
 
 class _Row(NamedTuple):
     cells: list[str]
     last_line: int
+    number: int  # from 1, as a spreadsheet shows it
 
 
 def read_header(file: File, spelling: Spelling) -> Header:
-    lines = _first_lines(file, spelling.encoding)
-    separator, rows, is_aligned = _split_rows(file, lines, spelling)
+    separator, rows, is_aligned = _split_rows(file, spelling)
+    if spelling.header_row and (not rows or rows[0].number != spelling.header_row):
+        raise InputError(
+            f"Row {spelling.header_row:,} of {file} is empty or past its end. Give --header-row "
+            "the row that has the names, counted from 1."
+        )
     if not rows:
         raise InputError(f"{file} is empty. Save it again, or leave it out.")
     width = _usual_width(rows)[1]
     if width > MAX_COLUMNS:
         raise InputError(f"{file} has {width:,} columns, and the limit is {MAX_COLUMNS:,}.")
+    if spelling.header_row:
+        names = _checked(rows[0].cells, f"Row {spelling.header_row:,} of {file}")
+        return Header(separator, names, rows[0].last_line, [], is_aligned)
     titles = list(itertools.takewhile(lambda row: _is_title(row.cells, width), rows[:-1]))
     first, title_texts = rows[len(titles)], [" ".join(row.cells).strip() for row in titles]
     if spelling.names is None or respelled(first.cells, spelling.names) == list(spelling.names):
-        names = _checked(first.cells, str(file))
-        return Header(separator, names, first.last_line, title_texts, is_aligned)
+        below = rows[len(titles) + 1 :]
+        doubt = _doubt_about(file, first, below, spelling)
+        names = _checked(first.cells, str(file), doubt or _NO_HEADER)
+        return Header(separator, names, first.last_line, title_texts, is_aligned, doubt)
     if len(spelling.names) != width:
         raise InputError(
             f"--names has {len(spelling.names)} names, but {file} has {width} columns. "
@@ -57,6 +74,28 @@ def read_header(file: File, spelling: Spelling) -> Header:
     n_lines = titles[-1].last_line if titles else 0
     names = _checked(list(spelling.names), "--names")
     return Header(separator, names, n_lines, title_texts[: len(titles)], is_aligned)
+
+
+def _doubt_about(file: File, header: _Row, below: list[_Row], spelling: Spelling) -> str | None:
+    if not is_second_header([row.cells for row in below], spelling.missing):
+        return None
+    second = below[0]
+    cells = listing([cell[:40] for cell in second.cells if cell], 3)
+    return (
+        f"At line {header.last_line + second.number - header.number:,} of {file}, row "
+        f"{second.number:,} seems to be a second row of names, and not data: {cells}. Remove it, "
+        f"or take the names from it with --header-row {second.number}. If it is data, pass "
+        f"--header-row {header.number}."
+    )
+
+
+def row_with(file: File, spelling: Spelling, names: Sequence[str]) -> int | None:
+    """The first row that has all these names, in any letter case."""
+    wanted = {name.casefold() for name in names}
+    for row in _split_rows(file, replace(spelling, header_row=None))[1]:
+        if wanted <= {cell.casefold() for cell in row.cells}:
+            return row.number
+    return None
 
 
 def rows_of(lines: Iterable[str], separator: str) -> Any:
@@ -109,12 +148,12 @@ def line_too_long(file: File) -> InputError:
     )
 
 
-def _first_lines(file: File, encoding: str) -> list[str]:
+def _first_lines(file: File, encoding: str, n_lines: int) -> list[str]:
     lines: list[str] = []
     n_characters = 0  # past a title and a header, which may be long
     with explaining_bytes(file, encoding), file.open() as opened:
         text = io.TextIOWrapper(opened, encoding)
-        while len(lines) < _SAMPLE_LINES and n_characters < _SAMPLE_CHARACTERS:
+        while len(lines) < n_lines and n_characters < _SAMPLE_CHARACTERS:
             if not (line := text.readline(MAX_LINE_BYTES)):
                 break
             if len(line) == MAX_LINE_BYTES:
@@ -126,20 +165,22 @@ def _first_lines(file: File, encoding: str) -> list[str]:
     return lines
 
 
-def _split_rows(file: File, lines: list[str], spelling: Spelling) -> tuple[str, list[_Row], bool]:
-    """The separator, the rows, and whether the columns are lined up."""
+def _split_rows(file: File, spelling: Spelling) -> tuple[str, list[_Row], bool]:
+    """The separator, the first rows from any `header_row`, and whether columns are lined up."""
+    start = spelling.header_row or 1
+    lines = _first_lines(file, spelling.encoding, start - 1 + _SAMPLE_LINES)
     text = "".join(lines)
     if spelling.separator == " ":
-        single, aligned = _parse(lines, " "), _parse_aligned(text)
+        single, aligned = _parse(lines, " ", start), _parse_aligned(text, start)
         (n_single, width), (n_aligned, aligned_width) = _usual_width(single), _usual_width(aligned)
         is_aligned = n_aligned > n_single or (n_aligned == n_single and aligned_width != width)
         return " ", aligned if is_aligned else single, is_aligned
     marks = spelling.separator or "," + "".join(mark for mark in _SEPARATORS[1:] if mark in text)
-    by_separator = {mark: _parse(lines, mark) for mark in marks}
+    by_separator = {mark: _parse(lines, mark, start) for mark in marks}
     separator = _choose_separator(file, by_separator)
     rows = by_separator[separator]
     if not spelling.separator and "  " in text and _has_runs_of_spaces(rows):
-        aligned = _parse_aligned(text)
+        aligned = _parse_aligned(text, start)
         if _is_lined_up(aligned, rows, separator, spelling.names):
             return " ", aligned, True
     return separator, rows, False
@@ -169,14 +210,17 @@ def _is_lined_up(
     return _has_runs_of_spaces(rows[:1]) or all(map(_NUMBERS.fullmatch, spaced))
 
 
-def _parse_aligned(text: str) -> list[_Row]:
-    return _parse(list(io.StringIO(single_spaced(text.encode()).decode())), " ")
+def _parse_aligned(text: str, start: int) -> list[_Row]:
+    return _parse(list(io.StringIO(single_spaced(text.encode()).decode())), " ", start)
 
 
-def _parse(lines: list[str], separator: str) -> list[_Row]:
+def _parse(lines: list[str], separator: str, start: int) -> list[_Row]:
     reader = rows_of(lines, separator)
-    rows = [_Row(list(map(str.strip, cells)), reader.line_num) for cells in reader]
-    return [row for row in rows if any(row.cells)]
+    rows = [
+        _Row(list(map(str.strip, cells)), reader.line_num, number)
+        for number, cells in enumerate(reader, 1)
+    ]
+    return [row for row in rows[start - 1 :] if any(row.cells)]
 
 
 def _usual_width(rows: list[_Row]) -> tuple[int, int]:
@@ -205,12 +249,11 @@ def _is_title(cells: list[str], width: int) -> bool:
     return len(cells) < width and n_filled <= max(1, width // 2)
 
 
-def _checked(cells: list[str], subject: str) -> list[str]:
+def _checked(cells: list[str], subject: str, advice: str = "") -> list[str]:
     names = [cell or unnamed(position) for position, cell in enumerate(cells)]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
         raise InputError(
-            f"{subject} has {count} columns named {name!r}. Rename them, or if the file has no "
-            "header, name its columns with --names."
+            f"{subject} has {count} columns named {name!r}. Rename them. {advice}".rstrip()
         )
     return names

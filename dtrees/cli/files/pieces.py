@@ -43,6 +43,7 @@ class Piece:
     size: int = 0  # both count bytes of UTF-8 if the file is streamed, and else its own
     first_line: int = 1
     token: str = ""  # of one reading of the file
+    is_last: bool = True
 
     @property
     def is_streamed(self) -> bool:
@@ -61,7 +62,7 @@ class Piece:
                     text = bytes(pending[:PIECE_BYTES]).removesuffix(b"\r")
                     if not (size := _start_of_last_row(text, self.header.separator)):
                         raise line_too_long(self.file)
-                    pieces.append(replace(rest, size=size))
+                    pieces.append(replace(rest, size=size, is_last=False))
                     first_line = rest._line_after(text[:size])
                     rest = replace(rest, start=rest.start + size, first_line=first_line)
                     del pending[:size]
@@ -69,6 +70,8 @@ class Piece:
 
     def table(self) -> Any:
         text = self._text()
+        if len(self.header.names) == 1:
+            return self._single_column(text)
         if self.header.separator != " ":
             return self._parse(_without_spaces_before_quotes(text, self.header.separator))
         if not self.header.is_aligned:
@@ -80,6 +83,15 @@ class Piece:
                     return self._parse(single_spaced(text))
                 raise
         return self._parse(single_spaced(text))
+
+    def _single_column(self, text: bytes) -> Any:
+        """An empty line is then a missing value, unless no row follows it."""
+        text = text.removesuffix(b"\n")
+        if self.is_last:
+            text = (text.rstrip() + b"\n") * bool(text.strip())
+        text = _without_spaces_before_quotes(text, self.header.separator)
+        table = self._parse(text.replace(b"\r\r\n", b"\r\n"))
+        return table if self.start else table[self.header.n_lines :]
 
     def find(self, value: str) -> str | None:
         """Where a cell first has this value."""
@@ -143,7 +155,10 @@ class Piece:
                     column_names=names, use_threads=False, block_size=len(block) + 1
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
+                    delimiter=separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=len(names) > 1,
+                    invalid_row_handler=on_ragged,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )
@@ -199,7 +214,7 @@ class Bundle:
         tables = [piece.table().select(self.header.names) for piece in self.pieces]
         table = pa.concat_tables(tables)
         columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
-        is_filled = pc.not_equal(columns[0], "")
+        is_filled = pc.not_equal(columns[0], "") if columns[1:] else columns[0].is_valid()
         for column in columns[1:]:
             if pc.all(is_filled).as_py() is not False:
                 break

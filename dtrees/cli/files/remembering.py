@@ -7,12 +7,12 @@ from typing import Any
 from dtrees.cli.files.finding import File
 from dtrees.cli.files.spelling import Flags, spelling_of
 from dtrees.cli.files.text import TextFiles
-from dtrees.errors import InputError, warn
+from dtrees.errors import InputError
 from dtrees.table.columns import Kind
 
 # These are keys of the stored format. `--text` is not among them, as a model knows its categories.
 _REMEMBERED = (
-    *("format", "sheet", "names", "separator", "encoding"),
+    *("format", "sheet", "names", "header-row", "separator", "encoding"),
     *("decimal", "thousands", "date-order", "missing"),
 )
 GIVING_WAY = {Kind.NUMBER: ("decimal", "thousands"), Kind.DATE: ("date-order",)}
@@ -30,21 +30,6 @@ def carried_marks(remembered: Flags, given: Flags) -> dict[str, Any]:
     if given.get("decimal", decimal) == decimal != given.get("thousands"):
         names += ["decimal", "thousands"]
     return {name: remembered[name] for name in names if name in remembered and name not in given}
-
-
-def compare_units(before: Mapping[str, str], now: Mapping[str, str]) -> None:
-    """A currency may be left out, but a percent sign changes the scale."""
-    for name, unit in now.items():
-        if (old := before.get(name, "")) == unit:
-            continue
-        if old and unit:
-            warn(f"Column {name!r} was in {old} in the fit, but is in {unit}. Check its unit.")
-        elif "%" in (old, unit):
-            warn(
-                f"Column {name!r} {'had' if old else 'lacked'} a percent sign in the fit, but "
-                f"{'lacks' if old else 'has'} one here. Check its scale: 8.9% is read as 0.089, "
-                "and not as 8.9."
-            )
 
 
 def carried_encoding(remembered: Flags, given: Flags, files: Sequence[File]) -> dict[str, Any]:
@@ -70,12 +55,14 @@ def _is_utf8_and_not(encoding: str, file: File) -> bool:
 def carried_layout(
     remembered: Flags, given: Flags, file: File, features: Collection[str]
 ) -> dict[str, Any]:
-    """The separator and the names. They give way to a header that has the model's columns."""
-    separator, names = (
+    """The separator, and the names or their row. They give way to a header that fits the model."""
+    separator, names, row = (
         {name: remembered[name]} if name in remembered and name not in given else {}
-        for name in ("separator", "names")
+        for name in ("separator", "names", "header-row")
     )
-    if not (separator or names):
+    if "names" in given or "header-row" in given:
+        names, row = {}, {}
+    if not (separator or names or row):
         return {}
 
     def n_found(layout: Mapping[str, Any]) -> int:
@@ -86,7 +73,7 @@ def carried_layout(
         text.respell(list(features))
         return len(set(features) & set(text.names))
 
-    with_header = max(separator, {}, key=n_found)
+    with_header = max(separator | row, row, separator, {}, key=n_found)
     if not names or 2 * n_found(with_header) > len(features):
         return with_header
     return max(names | separator, names, key=n_found)

@@ -12,6 +12,7 @@ MISSING_MARKS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 @dataclass(frozen=True)
 class Spelling:
     names: Sequence[str] | None = None
+    header_row: int | None = None  # from 1
     separator: str | None = None
     encoding: str = "utf-8"
     decimal: str | None = None  # a point, unless the file casts doubt on that

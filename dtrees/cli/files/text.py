@@ -12,10 +12,11 @@ import pyarrow as pa
 from dtrees.cli.files.evidence import Evidence, Marks
 from dtrees.cli.files.finding import File, check_same_columns
 from dtrees.cli.files.footers import column_sums, refuse_footers
-from dtrees.cli.files.header import read_header, respelled, unnamed
+from dtrees.cli.files.header import read_header, respelled, row_with, unnamed
 from dtrees.cli.files.pieces import Bundle, Gaps, Piece, bundled
 from dtrees.cli.files.readings import TEXT, Reading
 from dtrees.cli.files.spelling import Needs, Spelling
+from dtrees.errors import InputError
 from dtrees.runtime.adding import Each
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
@@ -42,11 +43,17 @@ class TextFiles:
             self._headers[file] = header._replace(names=respelled(header.names, wanted))
         self.names = self.features = self._headers[self._files[0]].names
 
+    def row_with(self, names: Sequence[str]) -> int | None:
+        """The row near the top of the first file that has all these names, if any."""
+        return row_with(self._files[0], self._spelling, names)
+
     def read(self, needs: Needs, runner: Runner) -> Any:
         names = {file: header.names for file, header in self._headers.items()}
         check_same_columns(names, needs.shared)
         spelling = self._spelling
         for file, header in self._headers.items():
+            if header.doubt:
+                raise InputError(header.doubt)
             if header.titles:
                 runner.progress.say(f"skipped the title of {file}: {header.titles[0][:60]!r}")
         splits = [(Piece.split, Piece(file, self._headers[file], spelling)) for file in self._files]

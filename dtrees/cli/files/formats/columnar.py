@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,8 +15,9 @@ import pyarrow.dataset as ds
 import pyarrow.feather
 import pyarrow.parquet as pq
 
-from dtrees.cli.files.finding import File, check_same_columns, in_groups
-from dtrees.cli.files.spelling import Needs
+from dtrees.cli.files.finding import File, check_same_columns, in_groups, refuse_nested
+from dtrees.cli.files.readings import INTEGERS, TEXT, Reading, readings_for
+from dtrees.cli.files.spelling import Needs, Spelling
 from dtrees.errors import InputError
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
@@ -114,18 +115,23 @@ class ColumnarFiles:
         if not needs.others_may_differ:
             check_same_columns({file: one.features for file, one in self._contents.items()})
         check_same_columns({file: one.names for file, one in self._contents.items()}, names)
-        # PyArrow's own guess takes a number past 32 bits for text, and fails on gaps alone.
-        hive_types = {
-            name: pa.string()
-            for file, one in self._contents.items()
-            for name, text in _hive_texts(file, set(names) - set(one.schema.names)).items()
-            if needs.kinds.get(name) == Kind.TEXT
-            or (text is not None and not re.fullmatch(r"-?\d{1,18}", text))
-        }
+        refuse_nested(
+            {
+                column.name: file
+                for file, one in self._contents.items()
+                for column in one.schema
+                if column.name in needs.kinds and pa.types.is_nested(column.type)
+            }
+        )
+        folders = defaultdict(set)
+        for file, one in self._contents.items():
+            for name, text in _hive_texts(file, set(names) - set(one.schema.names)).items():
+                folders[name].add(text)
+        readings = {name: _reading_of_folders(one, name, needs) for name, one in folders.items()}
         first, schema = self._files[0], self._contents[self._files[0]].schema
-        empty = _with_folders(schema.empty_table(), first, names, hive_types)
+        empty = _with_folders(schema.empty_table(), first, names, readings)
         return dd.from_map(
-            functools.partial(_read_runs, self._layout, names, needs.kept, hive_types),
+            functools.partial(_read_runs, self._layout, names, needs.kept, readings),
             list(self._partitions(names)),
             meta=_as_frame(empty, needs.kept),
             enforce_metadata=False,
@@ -153,6 +159,12 @@ def _opened(layout: Layout, file: File) -> Iterator[Any]:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             if isinstance(error, MemoryError | ConnectionError | TimeoutError | PermissionError):
                 raise
+            if isinstance(error, pa.ArrowNotImplementedError):
+                raise InputError(
+                    f"{file} uses a type or feature that PyArrow cannot read "
+                    f"({str(error).strip()}). Save it again without that: for example, cast "
+                    "Polars' Int128 to Int64 or Float64."
+                ) from error
             raise InputError(
                 f"Cannot read {file} as {layout.title}: it is damaged or cut short "
                 f"({str(error).strip()}). Copy it again."
@@ -176,7 +188,7 @@ def _read_runs(
     layout: Layout,
     names: list[str],
     kept: Sequence[str],
-    hive_types: dict[str, Any],
+    readings: dict[str, Reading],
     runs: list[_Run],
 ) -> pd.DataFrame:
     tables = []
@@ -186,7 +198,7 @@ def _read_runs(
                 table = layout.read(opened, groups, names)
             else:  # PyArrow 18 cannot read an empty list of groups
                 table = layout.contents(opened)[0].empty_table()
-        tables.append(_with_folders(table, file, names, hive_types))
+        tables.append(_with_folders(table, file, names, readings))
     return _as_frame(pa.concat_tables(tables), kept)
 
 
@@ -198,12 +210,27 @@ def _as_frame(table: Any, kept: Sequence[str]) -> pd.DataFrame:
     return frame
 
 
-def _with_folders(table: Any, file: File, names: list[str], hive_types: dict[str, Any]) -> Any:
+def _with_folders(table: Any, file: File, names: list[str], readings: dict[str, Reading]) -> Any:
     """These columns, of which the file's path gives those that the table lacks."""
     for name, text in _hive_texts(file, set(names) - set(table.schema.names)).items():
-        value = pa.scalar(text, pa.string()).cast(hive_types.get(name, pa.int64()))
+        value = readings[name].read(pa.array([text], pa.string()), Spelling())[0]
         table = table.append_column(name, pa.repeat(value, len(table)))
     return table.select(names)
+
+
+def _reading_of_folders(texts: set[str | None], name: str, needs: Needs) -> Reading:
+    """As of a column of text, but a fit never takes two folders for one value."""
+    cells, expected = pa.array(list(texts - {None}), pa.string()), needs.kinds.get(name)
+    has_codes = any(re.fullmatch(r"0\d+", text or "") for text in texts)
+    if expected == Kind.TEXT or (expected is None and has_codes):
+        return TEXT
+    for reading in readings_for(expected, Spelling()) if name in needs.kinds else [INTEGERS]:
+        if reading.decimal or reading.date_order:  # these may be in doubt, and no flag applies
+            continue
+        values = reading.read(cells, Spelling())
+        if not values.null_count and (expected or len(values.unique()) == len(cells)):
+            return reading
+    return TEXT
 
 
 def _all_folders(file: File) -> list[str]:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dtrees.cli.files.finding import File
+from dtrees.cli.files.finding import File, refuse_nested
 from dtrees.cli.files.formats.lines import Lines, split_lines
 from dtrees.cli.files.formats.transcripts import Rows, TranscribedFiles, Transcript
 from dtrees.cli.files.spelling import Needs, Spelling
@@ -46,11 +46,8 @@ class JsonFiles(TranscribedFiles):
         )
 
     def read(self, needs: Needs, runner: Runner) -> Any:
-        for name in filter(self._nested.__contains__, self.as_written(needs).values()):
-            raise InputError(
-                f"Column {name!r} of {self._nested[name]} holds lists or objects. Give each value "
-                "a key of its own, or leave the column out of the fit with --ignore."
-            )
+        names = self.as_written(needs).values()
+        refuse_nested({name: self._nested[name] for name in names if name in self._nested})
         return super().read(needs, runner)
 
 

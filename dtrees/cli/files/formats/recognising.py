@@ -15,10 +15,11 @@ class Format(NamedTuple):
     is_text: bool = False
 
 
+_HEADER = ("names", "header-row")
 _CELLS = ("decimal", "thousands", "date-order", "missing", "text")
 _BOM = rb"(\xef\xbb\xbf)?"
 FORMATS = {  # by the names of --format
-    "csv": Format("delimited text", (), None, ("names", "separator", "encoding", *_CELLS), True),
+    "csv": Format("delimited text", (), None, (*_HEADER, "separator", "encoding", *_CELLS), True),
     "parquet": Format("Parquet", (".parquet",), rb"PAR1"),
     "arrow": Format(
         "Arrow", (".arrow", ".arrows", ".feather", ".ipc"), rb"ARROW1\0|FEA1\0|\xff{4}.{3}\0"
@@ -26,7 +27,7 @@ FORMATS = {  # by the names of --format
     "json": Format(
         "JSON",
         (".json", ".jsonl", ".ndjson"),
-        _BOM + rb'\s*+(\[\s*+)?\{\s*+"[^"\n]*"\s*:',
+        _BOM + rb'(\s|(#|//)[^\n]*+)*+(\[\s*+)?\{\s*+"[^"\n]*"\s*:',
         ("encoding", *_CELLS),
         True,
     ),
@@ -43,7 +44,7 @@ FORMATS = {  # by the names of --format
         "an Excel workbook",
         (".xlsx", ".xlsm"),
         rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/)",
-        ("sheet", "names", *_CELLS),
+        ("sheet", *_HEADER, *_CELLS),
     ),
 }
 _UNREADABLE = {
@@ -55,6 +56,7 @@ _UNREADABLE = {
     rb"\xd0\xcf\x11\xe0": "is an old Excel workbook, or has a password. Save it as plain .xlsx.",
     rb"PK\x03\x04.{26}mimetype": "is an OpenDocument file. Save it as .xlsx or CSV.",
 }
+_RECORD = rb'^[ \t\[]*+\{\s*+"[^"\n]*"\s*:'  # of JSON, at the start of a line
 _START_BYTES = 2**16
 
 
@@ -93,6 +95,6 @@ def _is_delimited(start: bytes, has_layout: bool) -> bool:
     """Rather than a damaged file of another format."""
     if re.search(rb"[\0-\x08]|^@(?i:attribute|data)", start, re.MULTILINE):
         return False
-    if re.match(_BOM + rb"\s*[\[{%]", start):
+    if re.match(_BOM + rb"\s*[\[{%]", start) or re.search(_RECORD, start, re.MULTILINE):
         return False
     return has_layout or sum(bool(re.search(rb"[,;\t|]", one)) for one in start.splitlines()) > 1

@@ -2,9 +2,12 @@
 
 import contextlib
 import datetime
+import functools
 import io
+import re
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,6 +30,7 @@ class Sheet(File):
 
     title: str = ""
     content: bytes = field(default=b"", repr=False)
+    percentages: tuple[int, ...] = ()  # the columns whose numbers are formatted so
 
     def __str__(self) -> str:
         return self.title
@@ -55,7 +59,7 @@ def read_sheet(
         elif name not in sheets:
             raise InputError(f"{file} has no sheet {name!r}. {suggestion(name, sheets)}")
         title = f"sheet {name!r} of {file}"
-        rows, blanks = _texts(file, sheets[name], spelling)
+        rows, blanks, percentages = _texts(file, sheets[name], spelling)
     if blanks:
         with _workbook(file, stored, data_only=False) as book:
             _refuse_bare_formulas(title, book[name], blanks)
@@ -63,7 +67,8 @@ def read_sheet(
     starts = (next(place for place, text in enumerate(row) if text) for row in rows if row)
     margin = min(starts, default=0)
     content = as_csv(row and (row + [""] * (width - len(row)))[margin:] for row in rows)
-    return Sheet(file.url, len(content), title=title, content=content)
+    places = tuple(place - margin for place in percentages)
+    return Sheet(file.url, len(content), title=title, content=content, percentages=places)
 
 
 @contextlib.contextmanager
@@ -94,8 +99,9 @@ def _rows_of(sheet: Any) -> Any:
 
 def _texts(
     file: File, sheet: Any, spelling: Spelling
-) -> tuple[list[list[str]], dict[int, list[int]]]:
-    """Each row up to its last value, and by row, the cells that are stored with no value."""
+) -> tuple[list[list[str]], dict[int, list[int]], list[int]]:
+    """Each row up to its last value; by row, the cells with no value; the percentage columns."""
+    surplus: Counter[int] = Counter()  # of percentages over other numbers, by column
     rows: list[list[str]] = []
     blanks, width, size = {}, 1, 0
     for cells in _rows_of(sheet):
@@ -104,6 +110,9 @@ def _texts(
             row.pop()
         if found := [place for place, cell in enumerate(cells) if _is_stored_blank(cell)]:
             blanks[len(rows)] = found
+        for place, cell in enumerate(cells):
+            if type(cell.value) in (int, float):
+                surplus[place] += 1 if _shows_percent(cell.number_format) else -1
         rows.append(row)
         width, size = max(width, len(row)), size + len(cells) + sum(map(len, row))
         if size > MAX_WHOLE_BYTES:  # many cells may share one long text
@@ -113,7 +122,13 @@ def _texts(
                 f"Sheet {sheet.title!r} of {file} spans more than the limit of {MAX_CELLS:,} "
                 f"cells. Delete any stray cell far from the table. {_AS_CSV}"
             )
-    return rows, blanks
+    return rows, blanks, list(+surplus)
+
+
+@functools.cache
+def _shows_percent(number_format: str) -> bool:
+    """A quoted or escaped sign is mere text, and does not scale the number."""
+    return "%" in re.sub(r'"[^"]*"|[\\_*].', "", number_format)
 
 
 def _is_stored_blank(cell: Any) -> bool:

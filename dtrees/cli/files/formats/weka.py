@@ -22,6 +22,7 @@ _MAX_HEADER_BYTES = 2**24
 _RETYPED = re.compile(
     r"""(?i)\s*(@attribute\s+(?:'.*?'|".*?"|\S+)\s+)(?:integer|(date)(?:\s+(.*?))?)\s*$"""
 )
+_WEIGHT = re.compile(r"[^%].*,\s*\{\s*[\d.eE+-]+\s*\}\s*$")
 _DATE_FIELDS = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S"}
 
 
@@ -125,9 +126,18 @@ def _transcript(piece: Lines, header: _Header, names: list[str], spelling: Spell
     )
 
 
+def _unweighted(piece: Lines, number: int, line: str) -> str:
+    if "}" in line and _WEIGHT.match(line.lstrip()):
+        raise InputError(
+            f"The row at line {number:,} of {piece.file} ends with a weight in braces, which is "
+            "not read. Save the weights as an attribute, and name that with --weight."
+        )
+    return line
+
+
 def _rows(piece: Lines, header: _Header, names: list[str], spelling: Spelling) -> Rows:
     with _parsing(piece, spelling) as (arff, lines):
-        data = (line for number, line in lines if number > len(header.lines))
+        data = (_unweighted(piece, *one) for one in lines if one[0] > len(header.lines))
         parsed = arff.load(itertools.chain(header.lines, data), return_type=arff.DENSE_GEN)
         for values in parsed["data"]:
             cells = dict(zip(header.types, values, strict=True))
