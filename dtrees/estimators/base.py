@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
@@ -30,8 +30,9 @@ from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location
 from dtrees.model.prediction import Output
-from dtrees.targets.classes import Classes
-from dtrees.targets.target import Figure
+from dtrees.targets.classes import Classes, ClassesWith
+from dtrees.targets.several import SeveralOf
+from dtrees.targets.target import Figure, TargetKind
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.reading import Request
 from dtrees.training.scoring import evaluation
@@ -301,6 +302,8 @@ class Supervised(TreeEstimator):
 
 
 class Classifier(ClassifierMixin, Supervised):
+    positive: Any = None
+
     _task, _oob_attribute = "classification", "oob_decision_function_"
     score = Supervised.score
 
@@ -355,6 +358,36 @@ class Classifier(ClassifierMixin, Supervised):
         tags.classifier_tags.multi_label = self._takes_several
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_fit" in state and "positive_" not in state:  # of a release that had none
+            self._note_positive()
+            if self._fit.report is not None:
+                self.oob_report_ = self._model.target.labelled(self._fit.report)
+
+    def _target_kind(self, names: Sequence[str] = ()) -> TargetKind:
+        kind = super()._target_kind(names)
+        if self.positive is None:
+            return kind
+        is_list = isinstance(self.positive, list | tuple)
+        labels = self.positive if is_list else [self.positive] * max(len(names), 1)
+        kinds: list[Any] = [Classes if one is None else ClassesWith(one) for one in labels]
+        if names and len(kinds) == len(names):
+            return SeveralOf(Classes, list(names), kinds)
+        if names or len(kinds) > 1:
+            raise InputError(
+                f"positive has {len(kinds)} labels, and y has {max(len(names), 1)} target(s). Give "
+                "one label, or a list with one for each target."
+            )
+        return kinds[0]
+
+    def _figures(self) -> dict[str, Figure]:
+        return Classes.figures
+
+    def _note_positive(self) -> None:
+        labels = [cast(Classes, part).positive_class for part in self._model.target.parts]
+        self.positive_: Any = labels if labels[1:] else labels[0]
+
     def _by_class(self, output: Output, name: str) -> Output:
         axis = None if self.n_outputs_ > 1 else ("class", self.classes_)
         return replace(output, name=name, axis=axis)
@@ -368,6 +401,7 @@ class Classifier(ClassifierMixin, Supervised):
 
     def _adopt(self, fit: Fit) -> Self:
         super()._adopt(fit)
+        self._note_positive()
         classes = [cast(Classes, part).classes for part in fit.model.target.parts]
         self.classes_: Any = classes if classes[1:] else classes[0]
         self.n_classes_: Any = list(map(len, classes)) if classes[1:] else len(classes[0])

@@ -90,8 +90,8 @@ grid : dict of lists, or a list of those
     The values to try, by the name of their parameter.
 scoring : str
     The figure to rank by: "score" (or "accuracy", "r2"), "balanced_accuracy", "roc_auc",
-    "average_precision", "log_loss", "rmse", "mae", "concordance" or a booster's own "loss". None
-    means "score", or for a quantile booster "pinball_loss".
+    "average_precision", "log_loss", "brier", "rmse", "mae", "concordance" or a booster's own
+    "loss". None means that loss, or else "brier", "rmse" or the concordance.
 validation : tuple
     (X, y) or (X, y, weights) on which to score. With neither this nor `cv`, scores are out of bag,
     which needs a forest that bootstraps.
@@ -190,6 +190,11 @@ TreeEstimator.strategy_ : str
     The strategy that ran.
 TreeEstimator.seed_ : int
     The seed that was used. As `random_state`, it repeats the fit.
+positive : label, list or None
+    Of two classes, the one that figures, thresholds, curves and `explanation` describe. None means
+    the larger of two numbers or booleans, and else the rarer. Several targets may have one each.
+Classifier.positive_ : label, None, or a list of those
+    The positive class, or None unless there are two classes. Several targets have theirs each.
 Classifier.classes_ : ndarray, or a list of those
     The labels, in the order of the columns of `predict_proba`. Several targets have theirs each.
 Classifier.n_classes_ : int, or a list of those

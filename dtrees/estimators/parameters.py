@@ -8,6 +8,7 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.targets.kinds import kinds_by_criterion
@@ -81,6 +82,13 @@ _GROUPS = Allowed(
     "a list of groups of features, as in [[0, 1], [2]] or by name",
     lambda value: _is_listing(value) and all(map(_is_listing, value)),
 )
+_LABEL = Allowed("a label", lambda value: np.isscalar(value) or isinstance(value, pd.Interval))
+_LABELS = Allowed(
+    "a list with a label or None for each target",
+    lambda value: (
+        isinstance(value, list | tuple) and value and all(map((_LABEL | _NONE).test, value))
+    ),
+)
 _FOLDER = Allowed("a folder or URL", lambda value: isinstance(value, str | PathLike) and value)
 _GENERATORS = np.random.RandomState | np.random.Generator
 _GENERATOR = Allowed("a NumPy generator", lambda value: isinstance(value, _GENERATORS))
@@ -102,6 +110,7 @@ ALLOWED = {
     "max_samples": whole(1, 2**48) | _fraction("a share above 0.0", lambda x: x > 0) | _NONE,
     "oob_score": one_of("auto") | _BOOLEAN | Allowed("a function of y and predictions", callable),
     "class_weight": one_of("balanced", "balanced_subsample") | _CLASS_WEIGHTS | _NONE,
+    "positive": _LABEL | _LABELS | _NONE,
     "learning_rate": _number("a number above 0", lambda value: value > 0),
     "quantile": _number("a number between 0 and 1", lambda value: 0 < value < 1) | _NONE,
     "subsample": _number("a share above 0 and up to 1", lambda value: 0 < value <= 1),

@@ -44,6 +44,7 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "target": model.origin.target_name,
         **({"targets": list(model.target.names)} if model.target.names else {}),
         "classes": model.target.labels.tolist() or None,
+        "positive": _positive_in(model),
         "rows": model.origin.n_rows,
         "features": names,
         "columns": {name: model.schema.describe(column) for column, name in enumerate(names)},
@@ -59,8 +60,13 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "losses": {rows: float(curve[-1]) for rows, curve in curves.items()},
         "oob_score": report and report["score"],
         "oob_report": report,
-        "importances": dict(zip(names, estimator.feature_importances_.tolist(), strict=True)),
+        "importances": dict(zip(names, model.importances().tolist(), strict=True)),
     }
+
+
+def _positive_in(model: Model) -> Any:
+    target = model.target
+    return None if target.positive is None else target.labels.tolist()[target.positive]
 
 
 def headline(summary: dict[str, Any]) -> str:
@@ -93,6 +99,10 @@ def figures_by_target(report: Report, model: Model) -> list[list[str]]:
     figures, reports = model.target.parts[0].figures, report.get("by_target", {})
     titles = [one.title for one in figures.values()]
     written = {name: _written(own, figures) for name, own in reports.items()}
+    for name, own in reports.items():
+        if own.get("positive") is not None:
+            written[name]["positive class"] = str(own["positive"])
+    titles += ["positive class"] * any("positive class" in own for own in written.values())
     rows = [[name, *(own.get(title, "-") for title in titles)] for name, own in written.items()]
     return [["Target", *titles], *rows] if rows else []
 
@@ -100,6 +110,8 @@ def figures_by_target(report: Report, model: Model) -> list[list[str]]:
 def figures_of(report: Report, model: Model) -> dict[str, str]:
     """The single figures of a report, named and written for people."""
     figures = _written(report, model.figures)
+    if (positive := _positive_in(model)) is not None:
+        figures["positive class"] = str(positive)
     figures["rows scored"] = f"{report['rows_scored']:,}"
     if report["rows_unscored"]:
         figures["rows not scored"] = f"{report['rows_unscored']:,}"

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from dtrees.errors import InputError, Wording, suggestion, warn
+from dtrees.errors import InputError, Wording, suggestion
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
@@ -20,12 +20,15 @@ from dtrees.estimators.parameters import draw_seed
 from dtrees.estimators.tables import offset_of_validation
 from dtrees.estimators.validation import SharedTable, mean_of, scheme_of
 from dtrees.runtime.progress import Progress
+from dtrees.targets.kinds import kinds_by_criterion
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
 from dtrees.training.scoring.dealing import Scheme
 
 _SHAPING_THE_TABLE = ("max_bins", "categorical_features", "date_parts", "ignore", "missing_target")
+# Accuracy cannot tell models of a rare class apart, and a fold of one row has no R².
+_DEFAULT_FIGURES = ("pinball_loss", "loss", "brier", "rmse", "score")
 _SHAPING_THE_LOSS = ["loss", *(one.parameter_name for one in losses_by_name("regression").values())]
 
 
@@ -46,9 +49,11 @@ class Search:
     best_params_ : dict
         Its values from the grid.
     best_score_ : float
-        Its value of the figure that `scoring` names.
+        Its value of the figure that `scoring_` names.
     results_ : DataFrame
         A row for each candidate, the best first: its values, figures, `fit_seconds` and `rank`.
+    scoring_ : str
+        The figure that ranked them.
 
     Examples
     --------
@@ -56,14 +61,15 @@ class Search:
     >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
     >>> forest = dtrees.RandomForestClassifier(random_state=0)
     >>> search = dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]})
-    >>> search.best_score_, search.results_["min_samples_leaf"].tolist()
-    (1.0, [1, 30])
+    >>> search.scoring_, search.results_["min_samples_leaf"].tolist()
+    ('brier', [1, 30])
     """
 
     best_estimator_: Any
     best_params_: dict[str, Any]
     best_score_: float
     results_: pd.DataFrame
+    scoring_: str = "score"
 
 
 @documented
@@ -91,7 +97,7 @@ def tune(
     Returns
     -------
     Search
-        With `best_estimator_`, `best_params_`, `best_score_` and `results_`.
+        With `best_estimator_`, `best_params_`, `best_score_`, `results_` and `scoring_`.
 
     Examples
     --------
@@ -146,7 +152,8 @@ def search(
                 advance(1)
         if best is None:
             raise InputError(
-                f"The rows define no {figure}, as when they hold one class. Score others."
+                f"The rows define no {figure}, as when they hold one class or one value. Choose "
+                "another scoring, or other rows."
             )
         winner, model = -best[0][1], best[1]()
     table = pd.DataFrame([results[index] for index in range(len(results))])
@@ -155,7 +162,7 @@ def search(
     values = pd.Series([results[index][figure] for index in range(len(results))], dtype=float)
     ranks = (-sign * values).rank(method="min", na_option="bottom")
     table = table.assign(rank=ranks.astype(int)).sort_values("rank", kind="stable")
-    return Search(model, choices[winner], best[2][figure], table), best[2]
+    return Search(model, choices[winner], best[2][figure], table, figure), best[2]
 
 
 def out_of_bag(rows: SharedTable, candidate: Any, seed: int) -> Judged:
@@ -174,15 +181,16 @@ def in_folds(scheme: Scheme, rows: SharedTable, candidate: Any, seed: int) -> Ju
 
 
 def _ranking_figure(estimator: Any, candidates: list[Any], scoring: str | None) -> tuple[str, int]:
-    scoring = scoring or ("pinball_loss" if "pinball_loss" in estimator._figures() else "score")
     losses = {repr([getattr(one, name, None) for name in _SHAPING_THE_LOSS]) for one in candidates}
-    if scoring == "loss" and len(losses) > 1:
+    if scoring is None:
+        shared = set.intersection(*(set(one._figures()) for one in candidates))
+        shared -= {"loss"} if len(losses) > 1 else set()
+        scoring = next(name for name in _DEFAULT_FIGURES if name in shared)
+    if scoring in ("loss", "pinball_loss") and len(losses) > 1:
         raise InputError(
-            "The grid changes the loss itself, so scoring='loss' would compare unlike figures. "
-            "Rank by another, or tune each loss apart."
+            f"The grid changes the loss itself, so scoring={scoring!r} would compare unlike "
+            "figures. Rank by another, or tune each loss apart."
         )
-    if scoring == "pinball_loss" and len(losses) > 1:
-        warn("The grid changes the loss itself, so its pinball losses are unlike. Tune each apart.")
     having = (one for one in candidates if scoring in one._figures())
     return next(having, estimator)._figure(scoring)
 
@@ -226,4 +234,5 @@ def _sharing_a_table(candidates: list[Any]) -> Iterator[list[int]]:
 def _table_key(estimator: TreeEstimator) -> list[str]:
     given = (getattr(estimator, name) for name in _SHAPING_THE_TABLE)
     given = (value if np.isscalar(value) or value is None else list(value) for value in given)
-    return list(map(repr, [*given, estimator._target_kind()]))
+    kind = kinds_by_criterion(estimator._task).get(getattr(estimator, "criterion", ""))
+    return list(map(repr, [*given, kind, getattr(estimator, "positive", None)]))

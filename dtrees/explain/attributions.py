@@ -63,8 +63,8 @@ def explanation(model: Any, X: Any, *, offset: Any = None) -> Any:
     Returns
     -------
     shap.Explanation
-        With the rows' values, in memory. Of two classes it explains the second, and of more it has
-        a last axis for them.
+        With the rows' values, in memory. Of two classes it explains `positive_`, and of more it
+        has a last axis for them.
 
     Examples
     --------
@@ -78,7 +78,7 @@ def explanation(model: Any, X: Any, *, offset: Any = None) -> Any:
     if is_lazy(table := as_table(X)):
         raise InputError("An Explanation is held in memory. Compute some rows, or use shap_values.")
     values, labels = shap_values(model, table, offset=offset), fitted.target.labels.tolist()
-    values = values[..., 1] if len(labels) == 2 else values
+    values = values if fitted.target.positive is None else values[..., fitted.target.positive]
     rows = model._rows(table).whole()
     # Its plots colour by numbers, and show the user's own values.
     numbers = fitted.schema.values_of_new_rows(rows)
@@ -96,7 +96,7 @@ def explanation(model: Any, X: Any, *, offset: Any = None) -> Any:
 def shap(model: Any, X: Any = None, y: Any = None, ax: Any = None, *, top: int = 15) -> Any:
     """Draw the SHAP values of about 1,000 rows, coloured by the rank of the feature's value.
 
-    Of two classes it shows the second, and of more the one whose values are largest.
+    Of two classes it shows `positive_`, and of more the one whose values are largest.
 
     $parameters
 
@@ -124,7 +124,8 @@ def shap(model: Any, X: Any = None, y: Any = None, ax: Any = None, *, top: int =
     values, title = attributions(fitted, codes)[:, :-1], "SHAP value"
     if values.ndim > 2:
         names = fitted.target.labels.tolist() or fitted.target.columns
-        output = 1 if len(fitted.target.labels) == 2 else np.abs(values).sum(axis=(0, 1)).argmax()
+        if (output := fitted.target.positive) is None:
+            output = np.abs(values).sum(axis=(0, 1)).argmax()
         values, title = (
             values[..., output],
             f"{title} for {one_line(names[output], 30)}",

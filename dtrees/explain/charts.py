@@ -213,7 +213,7 @@ def pruning_path(path: Any, X: Any = None, y: Any = None, *, ax: Any = None) -> 
 def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: Any = None) -> Any:
     """Draw the mean prediction against the values of a feature.
 
-    Of two classes it shows the second, and of many the eight that move most. A pair of features
+    Of two classes it shows `positive_`, and of many the eight that move most. A pair of features
     gives a heat map, of one class.
 
     $parameters
@@ -238,7 +238,7 @@ def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: An
         return _draw_pair(means, ax)
     n_classes, name = means.shape[1], one_line(means.index.name, 50)
     if n_classes == 2 and means.columns[0].startswith("proba_"):
-        means = means.iloc[:, 1:]
+        means = means[[_positive_column(means)]]
     elif n_classes > _MOST_LINES:
         means = means[(means.max() - means.min()).nlargest(_MOST_LINES).index]
     labels = [one_line(re.sub("^(proba|prediction)_", "", column), 30) for column in means.columns]
@@ -274,13 +274,21 @@ def partial_dependence(model: Any, X: Any = None, feature: Any = None, *, ax: An
     return ax
 
 
+def _positive_column(means: pd.DataFrame) -> str:
+    """Of two. A frame that was read from a file no longer names it."""
+    positive = means.attrs.get("positive")
+    return positive if positive in means.columns else means.columns[1]
+
+
 def _mean_of(means: pd.DataFrame) -> str:
     name = means.columns[0] if means.shape[1] == 1 else "prediction"
     return "mean " + one_line(name, 40).replace("_", " ", 1)
 
 
 def _draw_pair(means: pd.DataFrame, ax: Any) -> Any:
-    column = means.columns[1] if means.shape[1] == 2 else (means.max() - means.min()).idxmax()
+    column = (
+        _positive_column(means) if means.shape[1] == 2 else (means.max() - means.min()).idxmax()
+    )
     across, down = (means.index.unique(level) for level in (0, 1))
     ax = axes(ax, 7.5, 5.5)
     image = ax.imshow(

@@ -1,6 +1,6 @@
 """How well predictions rank the rows, and whether they are true on average.
 
-Of two classes they show the second, and of more the eight commonest, each against the rest.
+Of two classes they show the positive one, and of more the eight commonest, each against the rest.
 """
 
 from collections.abc import Callable

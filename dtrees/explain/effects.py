@@ -68,6 +68,8 @@ def dependences(
         raise InputError("n_points and max_rows should be whole numbers of at least 2.")
     estimator, frames = estimator_in(model), []
     probe = (_Probe if model is estimator else _WrapperProbe)(model, X, weights, offset)
+    target = estimator._model.target
+    positive = None if target.positive is None else target.columns[target.positive]
     groups = [_columns_of(feature, probe.names) for feature in features]
     with estimator._runner() as runner:
         probe.draw(sorted({column for group in groups for column in group}), max_rows, runner)
@@ -77,6 +79,7 @@ def dependences(
             index = pd.MultiIndex.from_product(labels, names=[probe.names[at] for at in group])
             index = index if group[1:] else pd.Index(labels[0], name=index.names[0])
             frames.append(pd.DataFrame(runner.local.gather(calls), index, probe.columns))
+            frames[-1].attrs["positive"] = positive
     return frames
 
 

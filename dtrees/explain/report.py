@@ -19,7 +19,7 @@ from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_
 from dtrees.explain import charts, curve_charts, effects
 from dtrees.explain.survival_chart import survival
 from dtrees.model.base import Model
-from dtrees.model.io.storage import Location, check_writable, replacing
+from dtrees.model.io.storage import PAGE, Location, check_writable, replacing
 from dtrees.runtime.runner import Runner
 from dtrees.table.containers import as_table
 from dtrees.table.selection import has_labels, labels_of
@@ -135,13 +135,13 @@ def write_page(
         ranked=ranked,
         most=_MOST_TABLE_ROWS,
     )
-    with replacing(path) as file:
+    with replacing(path, PAGE) as file:
         file.write(page.encode())
 
 
 def check_report(path: Location) -> None:
     import_extra("matplotlib", "plot")
-    check_writable(path)
+    check_writable(path, PAGE)
 
 
 def _add_given_rows(

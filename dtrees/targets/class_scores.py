@@ -1,73 +1,111 @@
 """A classifier's figures, from counts that add up alike for any partitioning."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dtrees.kernels import Array, ExactSums
+from dtrees.kernels import Array, ExactSums, logarithms
 from dtrees.runtime.adding import Additive
-from dtrees.targets.class_counts import THRESHOLDS, count_classes, middles_of_bins
+from dtrees.targets.class_counts import SMALLEST_PROBABILITY, THRESHOLDS, count_classes
 from dtrees.targets.curves import Curve
-from dtrees.targets.target import Report
+from dtrees.targets.ranks import Ranks, at_least
+from dtrees.targets.target import UNSETTLED, Report, Target
 
 _MOST_CURVES = 8
 
 
 @dataclass(frozen=True)
-class ClassSums(Additive):
+class ClassSums:
     confusion: Array  # [true, predicted], with a last row for labels that the model lacks
-    histograms: Array  # [class, whether a row has it, bin of its probability]
-    by_threshold: Array  # [whether a row has the last class, thresholds that it reaches]
-    log_loss: ExactSums
+    by_threshold: Array  # [whether a row has the positive class, thresholds that it reaches]
+    losses: ExactSums  # the log loss, and the squared errors of all probabilities
+    ranks: dict[int, Ranks]  # by class; of two, only the positive one's
+    training_shares: Array | None
 
     @staticmethod
-    def of(outputs: Array, targets: Array, weights: Array | None = None) -> "ClassSums":
-        confusion, histograms, by_threshold, log_loss = count_classes(outputs, targets, weights)
-        return ClassSums(confusion, histograms, by_threshold, ExactSums(log_loss))
+    def of(
+        target: Target,
+        outputs: Array,
+        targets: Array,
+        weights: Array | None,
+        edges: Mapping[int, Array],
+    ) -> "ClassSums":
+        """`edges` are those of the bins, for the classes whose bins an earlier pass chose."""
+        counts = count_classes(outputs, targets, target.positive or 0, weights)
+        if weights is None:
+            weights = np.ones(len(targets), np.int64)
+        else:
+            outputs, targets, weights = (one[weights > 0] for one in (outputs, targets, weights))
+        ranked = range(target.n_outputs) if target.positive is None else [target.positive]
+        whole, most_bins = weights.astype(np.int64), max(2**8, min(2**15, 2**17 // len(ranked)))
+        ranks = {
+            at: Ranks.of(outputs[:, at], targets == at, whole, most_bins, edges.get(at))
+            for at in ranked
+        }
+        losses = ExactSums(counts.losses)
+        return ClassSums(counts.confusion, counts.by_threshold, losses, ranks, target.constant)
+
+    def __add__(self, other: "ClassSums") -> "ClassSums":
+        return replace(
+            self,
+            confusion=self.confusion + other.confusion,
+            by_threshold=self.by_threshold + other.by_threshold,
+            losses=self.losses + other.losses,
+            ranks={label: own + other.ranks[label] for label, own in self.ranks.items()},
+        )
+
+    def __sizeof__(self) -> int:
+        return self.confusion.nbytes + sum(one.__sizeof__() for one in self.ranks.values())
 
     def figures(self) -> Report:
         """A figure that the rows do not define is None. Those by class are lists."""
         n_rows, n_classes = int(self.confusion.sum()), self.confusion.shape[1]
         right, rows_by_class = self.confusion.diagonal(), self.confusion.sum(axis=1)[:n_classes]
-        recall = _ratios(right, rows_by_class)
-        histograms = self.histograms[1:] if n_classes == 2 else self.histograms
-        ranked = [counts for counts in histograms if counts.any(axis=1).all()]
+        recall, (log_loss, squares) = _ratios(right, rows_by_class), self.losses.floats()
+        ranked = [one for one in self.ranks.values() if one.is_defined]
+        baseline, baseline_log_loss = self._baselines()
         figures = {
             "score": _ratio(right.sum(), n_rows),
-            "baseline": _ratio(rows_by_class.max(), n_rows),
+            "baseline": baseline,
             "rows_by_class": rows_by_class.tolist(),
             "confusion_matrix": self.confusion[:n_classes].tolist(),
             "precision": _ratios(right, self.confusion.sum(axis=0)),
             "recall": recall,
             "balanced_accuracy": _mean([share for share in recall if share is not None]),
-            "log_loss": _ratio(self.log_loss.floats()[0], n_rows),
-            "roc_auc": _mean([_roc_auc(*counts) for counts in ranked]),
-            "average_precision": _mean([_average_precision(*counts) for counts in ranked]),
+            "log_loss": _ratio(log_loss, n_rows),
+            "baseline_log_loss": baseline_log_loss,
+            "brier": _ratio(squares, n_rows * (2 if n_classes == 2 else 1)),  # as in scikit-learn
+            "roc_auc": _mean([one.roc_auc() for one in ranked]),
+            "average_precision": _mean([one.average_precision() for one in ranked]),
         }
         if n_classes == 2:
-            others, positives = _at_least(self.by_threshold)
+            others, positives = at_least(self.by_threshold)
             figures["thresholds"] = {
                 "threshold": THRESHOLDS.tolist(),
                 "precision": _ratios(positives[1:], positives[1:] + others[1:]),
                 "recall": [_ratio(found, positives[0]) for found in positives[1:]],
             }
-        return figures
+        finer = {at: one.finer_edges() for at, one in self.ranks.items()}
+        finer = {at: edges for at, edges in finer.items() if edges is not None}
+        return figures | ({UNSETTLED: finer} if finer else {})
+
+    def _baselines(self) -> tuple[float | None, float | None]:
+        """The accuracy and log loss of giving every row the shares of the training rows."""
+        if (shares := self.training_shares) is None:
+            return None, None
+        counts = self.confusion.sum(axis=1)
+        losses = -logarithms(np.maximum(np.append(shares, 0), SMALLEST_PROBABILITY))
+        n_rows = int(counts.sum())
+        return _ratio(counts[shares.argmax()], n_rows), _ratio(math.fsum(counts * losses), n_rows)
 
     def curves(self) -> list[tuple[int, Curve]]:
-        """Of two classes the second's, and else those of the commonest, each against the rest."""
-        n_classes, _, n_bins = self.histograms.shape
-        ranked = np.argsort(-self.confusion.sum(axis=1)[:n_classes], kind="stable")
-        chosen, middles = (
-            np.sort(ranked[:_MOST_CURVES])[int(n_classes == 2) :],
-            middles_of_bins(n_bins),
-        )
-        return [
-            (int(label), Curve.of(counts.sum(axis=0), counts[1], middles))
-            for label, counts in zip(chosen, self.histograms[chosen], strict=True)
-            if counts.any(axis=1).all()
-        ]
+        """Of two classes the positive one's, and else those of the commonest, against the rest."""
+        counts = self.confusion.sum(axis=1)
+        chosen = sorted(sorted(self.ranks, key=lambda label: -counts[label])[:_MOST_CURVES])
+        return [(at, self.ranks[at].curve()) for at in chosen if self.ranks[at].is_defined]
 
 
 @dataclass(frozen=True)
@@ -77,20 +115,6 @@ class Accuracy(Additive):
     def figures(self) -> Report:
         weight, right = self.sums.fractions()
         return {"score": _ratio(right, weight)}
-
-
-def _at_least(counts: Array) -> Array:
-    return counts[..., ::-1].cumsum(axis=-1)[..., ::-1]
-
-
-def _roc_auc(others: Array, positives: Array) -> float:
-    beaten = others.cumsum() - others / 2  # a tie counts half
-    return math.fsum(positives * beaten) / int(positives.sum()) / int(others.sum())
-
-
-def _average_precision(others: Array, positives: Array) -> float:
-    precision = _at_least(positives) / np.maximum(_at_least(positives + others), 1)
-    return math.fsum(positives * precision) / int(positives.sum())
 
 
 def _ratio(part: Any, whole: Any) -> float | None:

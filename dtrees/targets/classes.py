@@ -1,8 +1,8 @@
 """A label for a target. A leaf holds the share of each class."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,11 +13,13 @@ from dtrees.kernels import Array, ExactSums
 from dtrees.kernels.portable_math import LN_2, logarithms
 from dtrees.table.columns import Kind, as_series, gaps_in, kind_of
 from dtrees.table.parts import Part
-from dtrees.table.roles import TARGET, refuse_extremes, refuse_gaps
+from dtrees.table.roles import TARGET, read_weights, refuse_extremes, refuse_gaps
 from dtrees.table.survey.advice import lookalikes
 from dtrees.targets.class_scores import Accuracy, ClassSums
 from dtrees.targets.curves import Curve
-from dtrees.targets.target import Figure, Report, Target
+from dtrees.targets.naming import paired_names
+from dtrees.targets.positive import LabelCounts, chosen_positive, default_positive
+from dtrees.targets.target import UNSETTLED, Figure, Report, Target
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import ENTROPY, GINI, MISCLASSIFICATION
 
@@ -29,9 +31,11 @@ _REGRESSOR = Wording("a regressor", "--task regression")
 class _Found:
     labels: Array
     intervals: dict[str, pd.Interval]  # by their names, if the labels are such
+    counts: LabelCounts = field(default_factory=LabelCounts)
 
     def __add__(self, other: "_Found") -> "_Found":
-        return _Found(_merge(self.labels, other.labels), self.intervals | other.intervals)
+        labels, intervals = _merge(self.labels, other.labels), self.intervals | other.intervals
+        return _Found(labels, intervals, self.counts + other.counts)
 
 
 class Classes(Target):
@@ -44,11 +48,13 @@ class Classes(Target):
     }
     figures: ClassVar = {
         "score": Figure("accuracy", 1),
-        "baseline": Figure("accuracy of the commonest class"),
+        "baseline": Figure("accuracy of the fit's commonest class"),
         "balanced_accuracy": Figure("balanced accuracy", 1),
         "roc_auc": Figure("ROC AUC", 1),
         "average_precision": Figure("average precision", 1),
         "log_loss": Figure("log loss", -1),
+        "baseline_log_loss": Figure("log loss of the fit's class shares"),
+        "brier": Figure("Brier score", -1),
     }
 
     def __init__(self, labels: Array, intervals: pd.IntervalIndex | None = None) -> None:
@@ -59,20 +65,29 @@ class Classes(Target):
         self.label_type = pd.StringDtype() if intervals is None else intervals.dtype
         self.n_sums = self.n_pure = len(labels)
         self.columns = [f"proba_{label}" for label in labels.tolist()]
+        self.positive = 1 if len(labels) == 2 else None
+        self._edges: Mapping[int, Array] = {}  # by class, of the bins of its probability
+
+    @property
+    def positive_class(self) -> Any:
+        return None if self.positive is None else self.classes.tolist()[self.positive]
 
     @staticmethod
     def survey(chunk: Part, sampled: Array) -> _Found:
-        found = _read_labels(chunk)[1]
-        return _Found(_merge(np.empty(0), found.labels), found.intervals)
+        indices, found = _read_labels(chunk)
+        counts = LabelCounts.of(found.labels, indices, read_weights(chunk))
+        return _Found(_merge(np.empty(0), found.labels), found.intervals, counts)
 
     @classmethod
     def of(cls, findings: _Found) -> Self:
         labels = findings.labels.tolist()
         for advice in lookalikes("the target", labels):
             warn(advice)
-        if findings.intervals.keys() != set(labels):
-            return cls(findings.labels)
-        return cls(findings.labels, pd.IntervalIndex([findings.intervals[name] for name in labels]))
+        intervals = None
+        if findings.intervals.keys() == set(labels):
+            intervals = pd.IntervalIndex([findings.intervals[name] for name in labels])
+        positive = default_positive(findings.labels, findings.counts)
+        return cls(findings.labels, intervals).replaced(positive=positive)
 
     def strata(self, targets: Array) -> Array:
         return targets
@@ -91,6 +106,13 @@ class Classes(Target):
 
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         return ExactSums.zeros(3)
+
+    def with_constant(
+        self, weights: ExactSums, deviations: ExactSums, total: Callable[..., Any]
+    ) -> Self:
+        by_class = weights.fractions()
+        whole = sum(by_class)
+        return self.replaced(constant=np.array([float(weight / whole) for weight in by_class]))
 
     def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
         shares = weights[weights > 0] / math.fsum(weights)
@@ -113,7 +135,7 @@ class Classes(Target):
         return values
 
     def for_each_output(self, names: list[str]) -> list[str]:
-        return [f"{label}_{name}" for label in self.labels.tolist() for name in names]
+        return paired_names((label, name) for label in self.labels.tolist() for name in names)
 
     def in_words(self, outputs: Array) -> tuple[str, str]:
         return str(self.labels[outputs.argmax()]), f" ({outputs.max():.0%})"
@@ -135,11 +157,16 @@ class Classes(Target):
         return 1.0
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ClassSums:
-        return ClassSums.of(outputs, targets, weights)
+        return ClassSums.of(self, outputs, targets, weights, self._edges)
 
     def weighted_score(self, outputs: Array, block: Block) -> Accuracy:
         weights = block.all_weights()
         return Accuracy(ExactSums.of(weights, weights[self.choose(outputs) == block.targets]))
+
+    def for_another_pass(self, report: Report) -> Self | None:
+        if UNSETTLED not in report:
+            return None
+        return self.replaced(_edges={**self._edges, **report[UNSETTLED]})
 
     def curves(self, scores: ClassSums) -> list[tuple[int, Curve]]:
         return scores.curves()
@@ -150,7 +177,26 @@ class Classes(Target):
 
     def labelled(self, report: Report) -> Report:
         labels, by_class = self.labels.tolist(), ("rows_by_class", "precision", "recall")
-        return report | {name: dict(zip(labels, report[name], strict=True)) for name in by_class}
+        report = report | {name: dict(zip(labels, report[name], strict=True)) for name in by_class}
+        return report | {"positive": None if self.positive is None else labels[self.positive]}
+
+
+@dataclass(frozen=True)
+class ClassesWith:
+    """The kind of a target whose positive class the user names."""
+
+    positive: Any
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        return Classes.figures
+
+    def survey(self, chunk: Part, sampled: Array) -> _Found:
+        return Classes.survey(chunk, sampled)
+
+    def of(self, findings: _Found) -> Classes:
+        target = Classes.of(findings)
+        return target.replaced(positive=chosen_positive(target.labels, self.positive))
 
 
 def _read_labels(chunk: Part) -> tuple[Array, _Found]:

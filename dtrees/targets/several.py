@@ -16,6 +16,7 @@ from dtrees.table.parts import Part
 from dtrees.table.target_columns import by_target
 from dtrees.targets.class_scores import Accuracy
 from dtrees.targets.classes import Classes
+from dtrees.targets.naming import paired_names
 from dtrees.targets.target import Figure, Report, Scores, Target
 from dtrees.targets.values import Values
 from dtrees.tree import Block
@@ -37,6 +38,7 @@ class SeveralOf:
 
     kind: Any
     names: list[str]
+    own_kinds: Sequence[Any] = ()  # for each column, if they differ in their options
 
     def __post_init__(self) -> None:
         if len(self.names) > _MOST_TARGETS:
@@ -54,7 +56,9 @@ class SeveralOf:
         return Each(_read_each([survey] * len(self.names), chunk, self.names))
 
     def of(self, findings: Each) -> Target:
-        target = side_by_side(list(map(self.kind.of, findings.items)), self.names)
+        kinds = self.own_kinds or [self.kind] * len(self.names)
+        parts = [kind.of(found) for kind, found in zip(kinds, findings.items, strict=True)]
+        target = side_by_side(parts, self.names)
         if target.n_outputs > _MOST_OUTPUTS:
             raise InputError(
                 f"The targets have {target.n_outputs:,} classes in all, and the limit is "
@@ -141,6 +145,21 @@ class _SeveralTargets(Target):
     def weights_by_output(self, targets: Array, weights: Array) -> tuple[ExactSums, Array]:
         return ExactSums.of(weights), weights.max(initial=0, keepdims=True)
 
+    def with_constant(
+        self, weights: ExactSums, deviations: ExactSums, total: Callable[..., Any]
+    ) -> Self:
+        pairs = zip(self.parts, total(self._sums_by_part).items, strict=True)
+        return self.replaced(_parts=[part.with_constant(*own.items, total) for part, own in pairs])
+
+    def _sums_by_part(self, block: Block) -> Each:
+        weights, sums = block.all_weights(), []
+        for index, part in enumerate(self.parts):
+            own = _column_of(block, index, part).targets
+            sums.append(
+                Each([part.weights_by_output(own, weights)[0], part.deviations(own, weights)])
+            )
+        return Each(sums)
+
     def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
         name = next(name for name, one in self.criteria.items() if one == criterion)
         impurities = []
@@ -163,9 +182,9 @@ class _SeveralTargets(Target):
 
     def for_each_output(self, names: list[str]) -> list[str]:
         pairs = zip(self.names, self.parts, strict=True)
-        return [
-            f"{target}_{name}" for target, part in pairs for name in part.for_each_output(names)
-        ]
+        return paired_names(
+            (target, name) for target, part in pairs for name in part.for_each_output(names)
+        )
 
     def in_words(self, outputs: Array) -> tuple[str, str]:
         return ", ".join(part.in_words(own)[0] for part, own in self._with_outputs(outputs)), ""
@@ -201,6 +220,12 @@ class _SeveralTargets(Target):
 
     def _of_whole_rows(self, outputs: Array, targets: Array, weights: Array) -> Each:
         return Each([])
+
+    def for_another_pass(self, report: Report) -> Self | None:
+        pairs = zip(self.names, self.parts, strict=True)
+        finer = [part.for_another_pass(report["by_target"][name]) for name, part in pairs]
+        parts = [new or old for new, old in zip(finer, self.parts, strict=True)]
+        return self.replaced(_parts=parts) if any(finer) else None
 
     def in_units(self, report: Report, unit: float) -> Report:
         return self._for_each(report, lambda part, own: part.in_units(own, unit))
@@ -270,9 +295,8 @@ class SeveralClasses(_SeveralTargets):
         super().__init__(parts, names)
         self.several = Several.of_labels([part.n_outputs for part in parts])
         pairs = zip(names, parts, strict=True)
-        self.columns = [
-            f"proba_{name}_{label}" for name, part in pairs for label in part.labels.tolist()
-        ]
+        outputs = ((name, label) for name, part in pairs for label in part.labels.tolist())
+        self.columns = [f"proba_{name}" for name in paired_names(outputs)]
         types = (
             part.label_type if part.labels.dtype.kind in "OU" else pd.array(part.labels).dtype
             for part in parts

@@ -1,5 +1,6 @@
 """What the rest of dtrees asks of a target."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -14,6 +15,7 @@ from dtrees.tree.hazards import Hazards
 from dtrees.tree.several import Several
 
 Report = dict[str, Any]
+UNSETTLED = "unsettled"  # a key of the figures of one pass, if they need another
 
 
 class Figure(NamedTuple):
@@ -69,11 +71,19 @@ class Target(Protocol):
     prediction_columns: list[str] | None = None  # if a row has several predictions
     several: Several | None = None  # for kernels, if it has several parts
     hazards: Hazards | None = None  # for the leaves, if it is a time to an event
+    positive: int | None = None  # of two classes, the one that figures and curves describe
+    constant: Array | None = None  # the baseline's outputs, learnt from the training rows
 
     @property
     def parts(self) -> "Sequence[Target]":
         """The targets that it predicts side by side."""
         return [self]
+
+    def replaced(self, **attributes: Any) -> Self:
+        """A copy with these attributes."""
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
 
     # Reading it
 
@@ -120,6 +130,11 @@ class Target(Protocol):
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         """From `zero`, if the sums hold targets: the sums of |d|, w |d| and w d."""
 
+    def with_constant(
+        self, weights: ExactSums, deviations: ExactSums, total: Callable[..., Any]
+    ) -> Self:
+        """Fitted to rows that have these two sums. `total` sums a function of their blocks."""
+
     def check(self, deviations: ExactSums) -> None:
         """Refuse a whole table that it cannot learn from."""
         return
@@ -165,6 +180,10 @@ class Target(Protocol):
 
     def weighted_score(self, outputs: Array, block: Block) -> Scores:
         """With only the figure `score`."""
+
+    def for_another_pass(self, report: Report) -> Self | None:
+        """A copy whose `scores` are more exact, if the figures of these are `UNSETTLED`."""
+        return None
 
     def curves(self, scores: Any) -> list[tuple[int, Curve]]:
         """By output, if its scores hold any."""

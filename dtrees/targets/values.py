@@ -1,8 +1,9 @@
 """A number for a target. A leaf holds the mean."""
 
 import math
+import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, ClassVar, Self
 
@@ -14,47 +15,73 @@ from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, finite_numbers
-from dtrees.targets.target import Figure, Report, Target
+from dtrees.targets.target import Figure, Report, Scores, Target
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
 _LEAST_TO_SQUARE = 1e-140
 _TINY, _RAISE = 2.0**-400, 2**600
+_ROUNDING = Fraction(1, 2**50)  # the share of a sum of squares that rounding may leave
 _FOR_CLASSES = " For classes, use " + Wording("a classifier.", "--task classification.")
 
 
 @dataclass(frozen=True)
-class ErrorSums(Additive):
+class ErrorSums:
     sums: ExactSums  # of the weights, absolute errors, targets and errors
     squares: ExactSums  # of the errors, and of the targets: each as the plain and the raised ones
+    training_mean: Fraction | None  # like the targets here, it counts from their centre
 
     @staticmethod
-    def of(outputs: Array, targets: Array, centre: float, weights: Array) -> "ErrorSums":
-        errors, deviations = outputs[:, 0] - targets, targets - centre
+    def of(target: Target, outputs: Array, targets: Array, weights: Array) -> "ErrorSums":
+        errors, deviations = outputs[:, 0] - targets, targets - target.centre
         terms = (weights * term for term in (np.abs(errors), deviations, errors))
         squares = *_squares(errors, weights), *_squares(deviations, weights)
-        return ErrorSums(ExactSums.of(weights, *terms), ExactSums.of(*squares))
+        constant, centre = target.constant, Fraction(target.centre)
+        mean = None if constant is None else Fraction(constant[0]) - centre
+        return ErrorSums(ExactSums.of(weights, *terms), ExactSums.of(*squares), mean)
+
+    def __add__(self, other: "ErrorSums") -> "ErrorSums":
+        return replace(self, sums=self.sums + other.sums, squares=self.squares + other.squares)
 
     def figures(self) -> Report:
+        """Targets that do not vary, such as a single one, define no R²."""
         weight, absolute, target_sum, _ = self.sums.fractions()
         parts = self.squares.fractions()
         squared, squares = (parts[at] + parts[at + 1] / _RAISE**2 for at in (0, 2))
+        report = dict.fromkeys(("score", "baseline", "rmse", "mae"))
         if not weight:
-            return dict.fromkeys(("score", "baseline", "rmse", "mae"))
+            return report
         spread = squares - target_sum * target_sum / weight
-        is_constant = spread <= squares / 2**50  # what is left is the rounding of the squares
-        return {
-            "score": float(not squared) if is_constant else float(1 - squared / spread),
-            "baseline": float(is_constant),
-            "rmse": _root(squared / weight),
-            "mae": float(absolute / weight),
-        }
+        if spread > squares * _ROUNDING:
+            report["score"] = _as_float(1 - squared / spread)
+            if self.training_mean is not None:
+                excess = weight * (target_sum / weight - self.training_mean) ** 2 / spread
+                report["baseline"] = _as_float(-excess) if excess > _ROUNDING else 0.0
+        return report | {"rmse": _root(squared / weight), "mae": float(absolute / weight)}
 
     def pinball_loss(self, quantile: float) -> float | None:
         weight, absolute, _, signed = self.sums.fractions()
         if not weight:
             return None
         return float((absolute / 2 - (Fraction(quantile) - Fraction(1, 2)) * signed) / weight)
+
+
+@dataclass(frozen=True)
+class _RSquared(Additive):
+    """As scikit-learn's `score`: NaN of one row, and 1 or 0 of targets that do not vary."""
+
+    errors: ErrorSums
+    n_rows: int
+
+    def figures(self) -> Report:
+        report = self.errors.figures()
+        if report["score"] is None and report["rmse"] is not None:
+            return {"score": float(not report["rmse"]) if self.n_rows > 1 else math.nan}
+        return {"score": report["score"]}
+
+
+def _as_float(r_squared: Fraction) -> float:
+    return float(max(r_squared, -sys.float_info.max))
 
 
 def _squares(values: Array, weights: Array) -> tuple[Array, Array]:
@@ -74,7 +101,7 @@ class Values(Target):
     criteria: ClassVar = {"squared_error": SQUARED_ERROR}
     figures: ClassVar = {
         "score": Figure("R\N{SUPERSCRIPT TWO}", 1),
-        "baseline": Figure("R\N{SUPERSCRIPT TWO} of the mean"),
+        "baseline": Figure("R\N{SUPERSCRIPT TWO} of the fit's mean"),
         "rmse": Figure("root mean squared error", -1),
         "mae": Figure("mean absolute error", -1),
     }
@@ -104,6 +131,12 @@ class Values(Target):
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         signed = np.where(weights > 0, targets - self.zero, 0)
         return ExactSums.of(np.abs(signed), weights * np.abs(signed), weights * signed)
+
+    def with_constant(
+        self, weights: ExactSums, deviations: ExactSums, total: Callable[..., Any]
+    ) -> Self:
+        mean = Fraction(self.zero) + deviations.fractions()[2] / weights.fractions()[0]
+        return self.replaced(constant=np.array([float(mean)]))
 
     def check_squares(self, reach: float, purpose: str) -> None:
         if 0 < reach < _LEAST_TO_SQUARE:
@@ -149,10 +182,11 @@ class Values(Target):
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ErrorSums:
         weights = np.ones(len(targets)) if weights is None else weights
-        return ErrorSums.of(outputs, targets, self.centre, weights)
+        return ErrorSums.of(self, outputs, targets, weights)
 
-    def weighted_score(self, outputs: Array, block: Block) -> ErrorSums:
-        return ErrorSums.of(outputs, block.targets, self.centre, block.all_weights())
+    def weighted_score(self, outputs: Array, block: Block) -> Scores:
+        errors = ErrorSums.of(self, outputs, block.targets, block.all_weights())
+        return _RSquared(errors, len(block))
 
 
 def read_numbers(chunk: Part) -> Array:

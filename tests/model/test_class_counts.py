@@ -23,25 +23,23 @@ def test_the_counts_equal_a_plain_twins(n_classes):
     outputs[: len(last), -1] = last
     targets = random.integers(0, n_classes + 1, len(outputs))  # some unknown to the model
 
-    confusion, histograms, by_threshold, log_loss = count_classes(outputs, targets)
+    confusion, by_threshold, sums = count_classes(outputs, targets, n_classes - 1)
 
     assert np.array_equal(confusion, crosstab(targets, outputs.argmax(axis=1), confusion.shape))
     reached = (outputs[:, -1:] >= THRESHOLDS).sum(axis=1)
     assert np.array_equal(by_threshold, crosstab(targets == n_classes - 1, reached, (2, 100)))
-    for label, shares in enumerate(np.minimum(outputs, 1).T):
-        bins = (1 + np.sqrt(shares) - np.sqrt(1 - shares)) / 2 * (histograms.shape[2] - 1)
-        expected = crosstab(targets == label, bins, histograms.shape[1:])
-        assert np.array_equal(histograms[label], expected)
     of_truth = np.c_[outputs, np.zeros(len(outputs))][np.arange(len(outputs)), targets]
     losses = -logarithms(np.maximum(of_truth, np.finfo(float).eps))
-    assert ExactSums(log_loss).fractions() == ExactSums.of(losses).fractions()
+    assert ExactSums(sums).fractions()[0] == ExactSums.of(losses).fractions()[0]
+    errors = np.c_[outputs, np.zeros(len(outputs))] - np.eye(n_classes + 1)[targets]
+    assert ExactSums(sums).floats()[1] == pytest.approx(np.square(errors).sum(), rel=1e-12)
 
 
 @pytest.mark.parametrize("probability", [np.nan, -0.5])
 def test_what_is_no_probability_is_refused(probability):
     with pytest.raises(InputError, match="below 0 or NaN"):
-        count_classes(np.array([[0.5, 0.5], [1.0, probability]]), np.zeros(2))
+        count_classes(np.array([[0.5, 0.5], [1.0, probability]]), np.zeros(2), 1)
 
 
 def test_no_rows_count_nothing():
-    assert not any(counts.any() for counts in count_classes(np.empty((0, 3)), np.empty(0)))
+    assert not any(counts.any() for counts in count_classes(np.empty((0, 3)), np.empty(0), 0))

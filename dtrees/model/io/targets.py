@@ -37,10 +37,25 @@ def pack_target(target: Target) -> dict[str, Any]:
         "class_type": labels.dtype.str if len(labels) else None,
         "intervals": intervals,
         "centre": target.centre,
+        "positive": target.positive,
+        "constant": None if target.constant is None else target.constant.tolist(),
     }
 
 
 def unpack_target(metadata: dict[str, Any]) -> Target:
+    """Before version 3, the second of two classes was the positive one, and no constant was kept."""
+    target = _unpack_kind(metadata)
+    if (positive := metadata.get("positive")) is not None:
+        require(len(target.labels) == 2 and positive in (0, 1))
+        target = target.replaced(positive=int(positive))
+    if metadata.get("constant") is not None:
+        constant = np.array(metadata["constant"], float)
+        require(constant.shape == (target.n_outputs,) and np.isfinite(constant).all())
+        target = target.replaced(constant=constant)
+    return target
+
+
+def _unpack_kind(metadata: dict[str, Any]) -> Target:
     if "targets" in metadata:
         parts, names = list(map(unpack_target, metadata["targets"])), metadata["target_columns"]
         require(len(parts) == len(names) > 1 and len({type(part) for part in parts}) == 1)

@@ -16,7 +16,7 @@ from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight, read_offsets, read_weights
 from dtrees.table.source import Source, source_changed
 from dtrees.targets.curves import Curve
-from dtrees.targets.target import Report, Scores
+from dtrees.targets.target import UNSETTLED, Report, Scores, Target
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import align, naming_bad_rows, no_rows
 from dtrees.training.settings import unit_of_weight
@@ -47,17 +47,28 @@ Scorable = Source | EncodedTable  # the second in the model's own codes
 def evaluate(model: Model, rows: Scorable, runner: Runner) -> Report:
     """With weights, it has no `error_by_trees`, and its counts by class are sums of weights."""
     if not _has_weights(rows):
-        return checked_sum(in_one_pass(type(model).score, model, rows, runner), model).report()
+        report = checked_sum(in_one_pass(type(model).score, model, rows, runner), model).report()
+        return _settled(report, model, rows, 1.0, runner)
     unit, n_rows = _unit(model, rows, runner)
-    found = in_one_pass(functools.partial(weighted_scores, unit, False), model, rows, runner)
+    found = in_one_pass(functools.partial(weighted_scores, unit, None), model, rows, runner)
     counts = {"rows_scored": n_rows, "rows_unscored": found.n_rows - n_rows}
-    return model.target.in_units(counts | checked_sum(found, model).figures(), unit)
+    report = _settled(counts | checked_sum(found, model).figures(), model, rows, unit, runner)
+    return model.target.in_units(report, unit)
+
+
+def _settled(report: Report, model: Model, rows: Scorable, unit: float, runner: Runner) -> Report:
+    """After any further passes that its figures need to be exact enough."""
+    target = model.target
+    while finer := target.for_another_pass(report):
+        target, measure = finer, functools.partial(weighted_scores, unit, finer)
+        report.pop(UNSETTLED, None)
+        report |= in_one_pass(measure, model, rows, runner).result.figures()
+    return report
 
 
 def class_curves(model: Model, rows: Scorable, runner: Runner) -> list[tuple[int, Curve]]:
-    unit = unit_for(model, rows, runner)
-    found = in_one_pass(functools.partial(weighted_scores, unit, True), model, rows, runner)
-    return model.target.curves(checked_sum(found, model))
+    measure = functools.partial(weighted_scores, unit_for(model, rows, runner), model.target)
+    return model.target.curves(checked_sum(in_one_pass(measure, model, rows, runner), model))
 
 
 def unit_for(model: Model, rows: Scorable, runner: Runner) -> float:
@@ -151,9 +162,10 @@ def _sum_weights(model: Model, block: Block) -> ExactSums:
     return ExactSums.of(block.weights, block.weights > 0)
 
 
-def weighted_scores(unit: float, are_plain: bool, model: Model, block: Block) -> Scores:
+def weighted_scores(unit: float, target: Target | None, model: Model, block: Block) -> Scores:
+    """Those of `target`, or with None all that the model has."""
     whole = np.ceil(block.all_weights() * unit)
-    scores = model.target.scores if are_plain else model.scores
+    scores = model.scores if target is None else target.scores
     return scores(model.outputs(block.codes), block.targets, whole)
 
 

@@ -35,7 +35,7 @@ def rises_in_error(
         raise no_weight()
     figure = figure or (("score", 1) if model.target.error is None else None)
     measure = (
-        functools.partial(weighted_scores, unit_for(model, source, runner), False)
+        functools.partial(weighted_scores, unit_for(model, source, runner), None)
         if figure
         else _errors
     )

@@ -1,5 +1,6 @@
 """The out-of-bag pass over an encoded table."""
 
+from dataclasses import replace
 from typing import Any
 
 from dtrees.kernels import Array
@@ -20,6 +21,20 @@ def score_out_of_bag(
     are_stored: bool = False,
 ) -> ScoreSums:
     """`bundles` are all the trees. For a table in memory, the outputs go to `by_row`."""
+    while True:
+        sums = _in_one_pass(scorer, table, bundles, by_row, are_stored)
+        if (finer := scorer.target.for_another_pass(sums.scores.figures())) is None:
+            return sums
+        scorer = replace(scorer, target=finer)
+
+
+def _in_one_pass(
+    scorer: Scorer,
+    table: EncodedTable,
+    bundles: list[Handle],
+    by_row: Array | None,
+    are_stored: bool,
+) -> ScoreSums:
     runner, n_outputs = table.runner, table.target.n_outputs
     threads = 1 if runner is not runner.local else -(-runner.n_threads // len(table.blocks))
     step = run_rows(max(table.lengths), max(table.width, n_outputs), threads)
