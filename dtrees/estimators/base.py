@@ -24,12 +24,14 @@ from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import Allowed, allowed_for, draw_seed
 from dtrees.estimators.summary import summary_html
 from dtrees.estimators.tables import TakesTables
+from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location
 from dtrees.model.prediction import Output
+from dtrees.table.selection import Selection
 from dtrees.targets.classes import Classes, ClassesWith
 from dtrees.targets.several import SeveralOf
 from dtrees.targets.target import Figure, TargetKind
@@ -259,8 +261,9 @@ class TreeEstimator(TakesTables):
             delattr(self, name)
         model, self._fit = fit.model, replace(fit, oob_outputs=None)
         self.strategy_, self.seed_ = fit.strategy, model.origin.seed
-        self.n_features_in_, self.n_outputs_ = len(model.schema.names), len(model.target.parts)
-        self.feature_importances_ = model.importances()
+        self.feature_importances_ = _by_input_column(model.importances(), model.schema.selection)
+        self.n_features_in_ = len(self.feature_importances_)
+        self.n_outputs_ = len(model.target.parts)
         if model.schema.selection.by_name:
             self.feature_names_in_ = np.array(model.schema.names, object)
         if fit.report is not None:
@@ -274,6 +277,15 @@ class TreeEstimator(TakesTables):
         if fit.oob_outputs is not None:
             setattr(self, self._oob_attribute, model.target.by_output(fit.oob_outputs))
         return self
+
+
+def _by_input_column(importances: Array, selection: Selection) -> Array:
+    """An array's columns have only their places to go by, so an ignored one keeps its own."""
+    if selection.by_name:
+        return importances
+    by_column = np.zeros(selection.n_columns)
+    by_column[selection.positions] = importances
+    return by_column
 
 
 class Supervised(TreeEstimator):

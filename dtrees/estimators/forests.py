@@ -12,6 +12,8 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited, Resumable
+from dtrees.estimators.functions import importance_table
+from dtrees.estimators.parameters import whole
 from dtrees.estimators.saving import family_of, plain_parameters
 from dtrees.model.averaged import Averaged
 from dtrees.model.fitted import Fit
@@ -26,7 +28,7 @@ from dtrees.training.fit import Trainer
 from dtrees.training.forest.building import ForestSettings
 from dtrees.training.forest.fit_forest import fit_forest
 from dtrees.training.reading import Request
-from dtrees.training.scoring.importance import permutation_importance
+from dtrees.training.scoring.importance import oob_importances
 from dtrees.training.scoring.oob_prediction import (
     oob_outputs,
     oob_predictions,
@@ -98,9 +100,16 @@ class Forest(Storable, Limited):
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
     def oob_permutation_importance(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        n_repeats: int = 3,
+        scoring: str | None = None,
     ) -> pd.DataFrame:
-        """How much a tree's out-of-bag error rises when a feature is replaced at random.
+        """How much the out-of-bag score worsens when a feature's values come from other rows.
 
         It takes the arguments that `fit` took, and refuses other data.
 
@@ -109,8 +118,7 @@ class Forest(Storable, Limited):
         Returns
         -------
         DataFrame
-            For each feature, the `mean` and `std` of the rise over the trees. For survival, it is
-            the fall in the whole forest's concordance, over three repeats.
+            As from `dtrees.permutation_importance`.
 
         Examples
         --------
@@ -120,12 +128,13 @@ class Forest(Storable, Limited):
         >>> (model.oob_permutation_importance(X, y)["mean"] > 0.3).tolist()
         [True]
         """
+        whole(1, 1000).check("n_repeats", n_repeats)
+        figure = None if scoring is None else self._figure(scoring)
         source = self._source(X, y, sample_weight, groups)
         model = self._with_all_edges(source)
         with self._runner() as runner:
-            mean, std = permutation_importance(model, source, runner)
-        features = pd.Index(self._model.schema.names, name="feature")
-        return pd.DataFrame({"mean": mean, "std": std}, features)
+            found = oob_importances(model, source, int(n_repeats), figure, runner)
+        return importance_table(found, model.schema.names)
 
     @property
     def _model(self) -> Averaged:

@@ -14,7 +14,7 @@ from dtrees.model.exports import onnx_export, onnx_spline, treelite_export
 from dtrees.model.spline import Spline
 from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
-from dtrees.training.scoring.held_out_importance import rises_in_error
+from dtrees.training.scoring.importance import Importances, held_out_importances
 
 
 @documented
@@ -57,7 +57,7 @@ def permutation_importance(
     n_repeats: int = 5,
     scoring: str | None = None,
 ) -> pd.DataFrame:
-    """How much the error on these rows rises when a feature's values come from other rows.
+    """How much the score on these rows worsens when a feature's values come from other rows.
 
     Use rows that the fit has not seen.
 
@@ -66,7 +66,8 @@ def permutation_importance(
     Returns
     -------
     DataFrame
-        By feature, the `mean` and `std` of the rise over the repeats.
+        By feature, the `mean` and `std` of the worsening over the repeats. `attrs["measure"]`
+        names it.
 
     Examples
     --------
@@ -80,10 +81,14 @@ def permutation_importance(
     figure = None if scoring is None else checked(model)._figure(scoring)
     fitted, source = checked(model)._to_score(X, y, sample_weight, None, offset)
     with model._runner() as runner:
-        rises = rises_in_error(fitted, source, int(n_repeats), figure, runner)
-    features = pd.Index(fitted.schema.names, name="feature")
-    table = pd.DataFrame({"mean": rises.mean(axis=1), "std": rises.std(axis=1)}, features)
-    table.attrs["measure"] = "rise in error when replaced (mean and std over repeats)"
+        found = held_out_importances(fitted, source, int(n_repeats), figure, runner)
+    return importance_table(found, fitted.schema.names)
+
+
+def importance_table(found: Importances, names: list[str]) -> pd.DataFrame:
+    columns = {"mean": found.rises.mean(axis=1), "std": found.rises.std(axis=1)}
+    table = pd.DataFrame(columns, pd.Index(names, name="feature"))
+    table.attrs["measure"] = f"{found.measure} when replaced (mean and std over repeats)"
     return table
 
 

@@ -60,8 +60,11 @@ order : str or array-like
 rounds : int
     How many to keep, from 1 to `n_iter_`.
 functions.permutation_importance.scoring : str or None
-    A figure of the report, such as "loss" or "roc_auc", whose worsening counts as the rise. None
-    means the error rate or the mean squared error, or for survival the concordance.
+    The figure of the report whose worsening counts, such as "loss" or "accuracy". None means the
+    ROC AUC, which serves rare classes, the mean squared error, or for survival the concordance.
+forests.oob_permutation_importance.scoring : str or None
+    As in `dtrees.permutation_importance`. None means the ROC AUC, the mean squared error, or for
+    survival the concordance.
 n_repeats : int
     How often each feature is replaced.
 as_frame : bool
@@ -179,11 +182,12 @@ max_features : int, float, {"sqrt", "log2"} or None
 max_leaf_nodes : int or None
     The most leaves in a tree. With a limit, the best split is always made next.
 TreeEstimator.n_features_in_ : int
-    The number of features.
+    The number of features, or of an array's columns.
 TreeEstimator.feature_names_in_ : ndarray of str
     The names of the features, if X had names.
 TreeEstimator.feature_importances_ : ndarray of float
-    Each feature's share of the gain on the training rows. It flatters columns of many values.
+    Each feature's share of the gain on the training rows. It flatters columns of many values. An
+    array's ignored columns have 0.
 TreeEstimator.n_outputs_ : int
     The number of targets.
 TreeEstimator.strategy_ : str

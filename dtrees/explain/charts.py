@@ -39,8 +39,7 @@ def importances(model: Any, *, top: int = 20, ax: Any = None) -> Any:
     'share of the gain'
     """
     if isinstance(model, pd.DataFrame):
-        out_of_bag = "rise in out-of-bag error when replaced (mean and std over trees)"
-        table, measure = model, model.attrs.get("measure", out_of_bag)
+        table, measure = model, model.attrs.get("measure", "permutation importance")
     else:
         fitted = checked(model)._model
         table = pd.DataFrame({"mean": fitted.importances()}, fitted.schema.names)

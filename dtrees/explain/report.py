@@ -12,7 +12,7 @@ import numpy as np
 
 from dtrees.errors import InputError, import_extra
 from dtrees.estimators.forests import Forest
-from dtrees.estimators.functions import permutation_importance
+from dtrees.estimators.functions import importance_table
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import figures_by_target, figures_of, headline, summarise
 from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_score
@@ -23,10 +23,12 @@ from dtrees.model.io.storage import PAGE, Location, check_writable, replacing
 from dtrees.runtime.runner import Runner
 from dtrees.table.containers import as_table
 from dtrees.table.selection import has_labels, labels_of
+from dtrees.table.source import Source
 from dtrees.targets.curves import Curve
 from dtrees.targets.target import Report
 from dtrees.training.reading import align
 from dtrees.training.scoring.evaluation import Scorable, evaluate
+from dtrees.training.scoring.importance import held_out_importances
 from dtrees.training.scoring.oob_prediction import is_training_data
 from dtrees.training.scoring.sampling import sample_predictions
 
@@ -83,9 +85,17 @@ class Scores(NamedTuple):
 
 
 def write_page(
-    model: Any, path: Location, X: Any, columns: Columns, held_out: dict[str, Scores]
+    model: Any,
+    path: Location,
+    X: Any,
+    columns: Columns,
+    held_out: dict[str, Scores],
+    unseen: dict[str, Scorable] | None = None,
 ) -> None:
-    """`held_out` are scores that are known already, by the rows that they are on."""
+    """`held_out` are scores that are known already, by the rows that they are on.
+
+    `unseen` are rows to draw the permutation importance on, likewise.
+    """
     estimator = estimator_in(model)
     summary, notes = summarise(estimator), list(estimator._fitted.warnings)
     check_report(path)
@@ -96,6 +106,8 @@ def write_page(
         )
     if columns.y is not None:
         _add_given_rows(model, X, columns, scores, pictures)
+    for title, rows in (unseen or {}).items():
+        pictures |= _permutation_picture(estimator, estimator._model, rows, title)
     scores |= held_out
     pictures = _pictures_of(scores) | pictures
     if X is not None and model is estimator and estimator._model.target.chart == "survival":
@@ -166,15 +178,27 @@ def _add_given_rows(
             pictures[f"Residuals {rows}"] = _picture(charts.residuals, *sample.T[1:])
             if is_out_of_bag and len(sample := sample[~np.isnan(sample[:, 2])]):
                 scores[rows] = Scores(scores[rows].report, {None: Curve.of_rows(*sample.T)})
-    n_cells = len(estimator._model.schema.names) * source.n_rows
-    if model is not estimator or n_cells > _MOST_PERMUTED_CELLS:
-        return
-    if is_out_of_bag:
+    if model is estimator and not is_out_of_bag:
+        pictures |= _permutation_picture(estimator, fitted, source, rows)
+    elif model is estimator and _can_permute(fitted, source):
         rises = model.oob_permutation_importance(X, *columns[:2], groups=columns.groups)
-    else:
-        given = {"sample_weight": columns.weights, "offset": columns.offset}
-        rises = permutation_importance(model, X, columns.y, n_repeats=_REPEATS, **given)
-    pictures[f"Permutation importance {rows}"] = _picture(charts.importances, rises)
+        pictures[f"Permutation importance {rows}"] = _picture(charts.importances, rises)
+
+
+def _permutation_picture(
+    estimator: Any, model: Model, rows: Scorable, title: str
+) -> dict[str, str]:
+    with estimator._runner() as runner:
+        rows = align(rows, runner.beside(rows)) if isinstance(rows, Source) else rows
+        if not _can_permute(model, rows):
+            return {}
+        found = held_out_importances(model, rows, _REPEATS, None, runner)
+    rises = importance_table(found, model.schema.names)
+    return {f"Permutation importance {title}": _picture(charts.importances, rises)}
+
+
+def _can_permute(model: Model, rows: Scorable) -> bool:
+    return len(model.schema.names) * rows.n_rows <= _MOST_PERMUTED_CELLS
 
 
 def scores_on(model: Model, rows: Scorable, runner: Runner) -> Scores:

@@ -153,9 +153,6 @@ class Classes(Target):
     def errors(self, chosen: Array, targets: Array) -> Array:
         return chosen != targets
 
-    def largest_error(self, targets: Array) -> float:
-        return 1.0
-
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ClassSums:
         return ClassSums.of(self, outputs, targets, weights, self._edges)
 

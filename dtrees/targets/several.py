@@ -201,9 +201,6 @@ class _SeveralTargets(Target):
         errors = (part.errors(chosen[:, at], targets[:, at]) for at, part in enumerate(self.parts))
         return sum(errors, np.zeros(len(targets))) / len(self.parts)
 
-    def largest_error(self, targets: Array) -> float:
-        return max(part.largest_error(targets[:, at]) for at, part in enumerate(self.parts))
-
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
         pairs = zip(self._with_outputs(outputs), np.ascontiguousarray(targets.T), strict=True)
         each = [part.scores(own, column, weights) for (part, own), column in pairs]

@@ -172,9 +172,6 @@ class Target(Protocol):
     def errors(self, chosen: Array, targets: Array) -> Array:
         """As `error` measures them."""
 
-    def largest_error(self, targets: Array) -> float:
-        """A bound on that of a prediction from these targets."""
-
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
         """The weights are whole numbers."""
 

@@ -176,10 +176,6 @@ class Values(Target):
     def errors(self, chosen: Array, targets: Array) -> Array:
         return np.square(chosen - targets)
 
-    def largest_error(self, targets: Array) -> float:
-        reach = float(np.abs(targets - self.centre).max(initial=0))
-        return 4 * reach * reach
-
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ErrorSums:
         weights = np.ones(len(targets)) if weights is None else weights
         return ErrorSums.of(self, outputs, targets, weights)

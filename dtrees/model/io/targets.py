@@ -43,7 +43,7 @@ def pack_target(target: Target) -> dict[str, Any]:
 
 
 def unpack_target(metadata: dict[str, Any]) -> Target:
-    """Before version 3, the second of two classes was the positive one, and no constant was kept."""
+    """Before version 3, the second class was the positive one, and no constant was kept."""
     target = _unpack_kind(metadata)
     if (positive := metadata.get("positive")) is not None:
         require(len(target.labels) == 2 and positive in (0, 1))

@@ -54,6 +54,13 @@ def sample_rows(
     return _sampled(_features, source, n_rows, runner, model.without_bulk(), columns)
 
 
+def sample_inputs(model: Model, rows: Source | EncodedTable, n_rows: int, runner: Runner) -> Array:
+    """The model's inputs for about `n_rows` of them, or all. They are dense."""
+    if isinstance(rows, EncodedTable):
+        return np.vstack(rows.total(_inputs_in, n_rows / rows.totals.n_rows, model.without_bulk()))
+    return np.asarray(sample_rows(model, rows, [], n_rows, runner).inputs)
+
+
 def sample_table(source: Source, n_rows: int, runner: Runner) -> tuple[pd.DataFrame, Array]:
     """All of the user's own columns, and the weights."""
     most_rows = max(_FEWEST_ROWS, _MOST_DENSE_CELLS // len(source.features))
@@ -128,6 +135,10 @@ def _predictions_in(block: Block, share: float, model: Model) -> list[Array]:
     rows = block.take(drawn_rows(block, share), 0)
     outputs = model.with_offsets(rows.offsets).outputs(model.inputs_in(rows))
     return [np.column_stack([rows.all_weights(), rows.targets, outputs])]
+
+
+def _inputs_in(block: Block, share: float, model: Model) -> list[Array]:
+    return [np.asarray(model.inputs_in(block.take(drawn_rows(block, share), 0)))]
 
 
 def drawn_rows(block: Block, share: float) -> Array:
