@@ -6,6 +6,7 @@ What runs there is defined inside functions, so that it is pickled by value and 
 import contextlib
 import functools
 import io
+import re
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,8 @@ from dtrees.runtime.dask_internals import metadata_setter
 _PACKAGE = Path(__file__).parents[1]
 _TOPIC, _SHIPPED = "dtrees-workers", "dtrees-shipped"
 _ATTEMPTS = 5
+# Those whose private names `kernels/numba_internals.py` knows.
+NUMBA_RELEASES = "numba>=0.61,<0.69"
 
 
 def ship(client: Any) -> None:
@@ -83,6 +86,25 @@ def _check(subject: str, found: dict[str, Any]) -> None:
             f"has {ours['version']} (source {ours['digest']}). Install the client's version there, "
             "or none, since the client then sends its own. Then restart the cluster."
         )
+    if fault := _fault_of_numba(found):
+        raise ClusterError(
+            f"{subject} {fault}. Run `pip install '{NUMBA_RELEASES}'` in its "
+            "environment or image, and restart it."
+        )
+
+
+def _fault_of_numba(found: dict[str, Any]) -> str | None:
+    if "numba_error" in found:
+        return f"cannot import Numba: {found['numba_error'].rstrip('.')}"
+    oldest, too_new = map(_release, NUMBA_RELEASES.split(","))
+    if oldest <= _release(found["numba"]) < too_new:
+        return None
+    return f"has Numba {found['numba']}, which dtrees does not support"
+
+
+def _release(version: str) -> list[int]:
+    """The major and minor numbers."""
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
 @functools.cache
@@ -113,7 +135,11 @@ def _inspector() -> Callable[[], dict[str, Any]]:
             source = b"".join(path.read_bytes() for path in paths).replace(b"\r\n", b"\n")
             package._digest = hashlib.sha256(source).hexdigest()[:12]
         version = getattr(package, "__version__", "of another project")
-        return {"missing": [], "version": version, "digest": package._digest}
+        found = {"missing": [], "version": version, "digest": package._digest}
+        try:
+            return found | {"numba": importlib.import_module("numba").__version__}
+        except (ImportError, OSError) as error:  # as with a NumPy or llvmlite that it does not know
+            return found | {"numba_error": str(error)}
 
     return inspect
 

@@ -73,15 +73,21 @@ def test_the_package_reaches_a_late_worker_that_can_write_no_cache(bare):
 
 
 @pytest.mark.parametrize(
-    ("lacking", "message"),
-    [("numba", "lacks numba.*pip install numba"), (None, r"has dtrees 0\.0\.1.*client's version")],
+    ("name", "source", "message"),
+    [
+        ("numba", None, "lacks numba.*pip install numba"),
+        ("numba", '__version__ = "0.100.0rc1"', r"has Numba 0\.100\.0rc1.*pip install 'numba>="),
+        ("numba", '__version__ = "0.60.0"', r"has Numba 0\.60\.0.*pip install 'numba>="),
+        ("numba", 'raise ImportError("Old NumPy.")', r"cannot import Numba: Old NumPy\. Run"),
+        ("dtrees", '__version__ = "0.0.1"', r"has dtrees 0\.0\.1.*client's version"),
+    ],
 )
-def test_an_unfit_worker_is_named(bare, tmp_path, lacking, message):
+def test_an_unfit_worker_is_named(bare, tmp_path, name, source, message):
     client, _ = bare
-    packages = environment_without(tmp_path / "packages", "dtrees", lacking or "dtrees")
-    if not lacking:
-        (packages / "dtrees").mkdir()
-        (packages / "dtrees" / "__init__.py").write_text('__version__ = "0.0.1"')
+    packages = environment_without(tmp_path / "packages", "dtrees", name)
+    if source:
+        (packages / name).mkdir()
+        (packages / name / "__init__.py").write_text(source)
     refusal = pytest.raises(ClusterError, match=rf"worker tcp://127\.0\.0\.1:\d+ {message}")
     wait_until(lambda: not client.nthreads())
     with client.as_current(), worker(client, packages), refusal:
