@@ -15,9 +15,9 @@ from pathlib import Path
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster
 
 import dtrees
+from benchmarks.cluster_gauges import local_cluster
 from tests.references.record_trees import J48, write_arff
 from tests.references.tree_tables import adult, california, made_up
 
@@ -102,17 +102,15 @@ def speed():
 
 
 def large():
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GiB"}
-    cluster = LocalCluster(n_workers=3, threads_per_worker=1, **options)
-    with cluster, Client(cluster), tempfile.TemporaryDirectory() as folder:
+    with local_cluster(3, "2GiB") as client, tempfile.TemporaryDirectory() as folder:
         dd.from_map(_partition, range(40), meta=_partition(0)[:0]).to_parquet(folder)
         for name, (model, _, has_classes) in learners().items():
             table = dd.read_parquet(folder)
             table = table.assign(y=table["y"] > 1) if has_classes else table
             raised = {"ID3": {"min_samples_split": 1000}, "C4.5": {"min_samples_leaf": 200}}
-            start, workers = time.perf_counter(), set(cluster.scheduler.workers)
+            start, workers = time.perf_counter(), set(client.cluster.scheduler.workers)
             model.set_params(**raised.get(name, {})).fit(table, "y")
-            assert set(cluster.scheduler.workers) == workers, "a worker was lost"
+            assert set(client.cluster.scheduler.workers) == workers, "a worker was lost"
             held_out = rows_of(100_000, False, 99)
             score = model.score(held_out, held_out["y"] > 1 if has_classes else "y")
             seconds = time.perf_counter() - start

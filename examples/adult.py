@@ -14,7 +14,9 @@ def main() -> None:
     # fnlwgt is the census's own sampling weight, which says nothing about the person.
     forest = RandomForestClassifier(200, min_samples_leaf=3, ignore=["fnlwgt"], random_state=0)
 
-    with Client(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0"):
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ):
         forest.fit(train, "income")
         test_accuracy = forest.score(test, "income")
 
