@@ -12,6 +12,8 @@ RUN DTREES_BUILD_KERNELS=0 pip install --no-cache-dir --constraint /source/const
     && NUMBA_CACHE_DIR=/opt/dtrees/kernels sh /opt/dtrees/entrypoint.sh dtrees compile \
     && chmod -R a+rX /opt/dtrees
 
+COPY deploy/operator_api.py /opt/dtrees/
+
 # Nothing is written outside /tmp, so the root file system can be read-only.
 ENV HOME=/tmp PYTHONUNBUFFERED=1
 USER 65532:65532

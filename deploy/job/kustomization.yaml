@@ -16,6 +16,12 @@ patches:
     patch: |
       - {op: add, path: /metadata/annotations, value: {config.kubernetes.io/local-config: "true"}}
       - {op: replace, path: /spec/scheduler/service/selector/dask.org~1cluster-name, value: dtrees-fit}
+      - {op: replace, path: /spec/scheduler/spec/containers/0/envFrom/0/configMapRef/name, value: dtrees-fit-tls}
+      - {op: replace, path: /spec/worker/spec/containers/0/envFrom/0/configMapRef/name, value: dtrees-fit-tls}
+  # Names of their own, so that deleting the job takes nothing from a cluster beside it.
+  - target: {kind: ConfigMap, name: dtrees-tls}
+    patch: |
+      - {op: replace, path: /metadata/name, value: dtrees-fit-tls}
   - target: {kind: NetworkPolicy}
     patch: |
       - {op: replace, path: /metadata/name, value: dtrees-fit}

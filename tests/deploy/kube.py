@@ -29,12 +29,27 @@ class Namespace:
     def secret(self, name, values):
         self.apply({"kind": "Secret", "metadata": {"name": name}, "stringData": values})
 
+    def as_current(self):
+        """The environment in which this is kubectl's current namespace."""
+        # Of several files, the first chooses the context, and the others keep the credentials.
+        view = self.kubectl("config", "view", "--minify", "-o=json").stdout
+        context = json.loads(view)["contexts"][0]["context"] | {"namespace": self.name}
+        config = {"current-context": "tester", "contexts": [{"name": "tester", "context": context}]}
+        ours = self._folder / "context"
+        ours.write_text(json.dumps({"apiVersion": "v1", "kind": "Config"} | config))
+        theirs = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
+        return os.environ | {"KUBECONFIG": f"{ours}:{theirs}"}
+
+    def make_certificate(self):
+        subprocess.run(["sh", ROOT / "deploy/certificates.sh"], env=self.as_current(), check=True)
+        self.kubectl("apply", "-f", str(ROOT / "deploy/cluster/tls-settings.yaml"))
+
     def deploy(self, name, *patches):
         """A folder of deploy/, with our image and with pods that fit a small node."""
-        shrinking = [
-            ("DaskCluster", f"/spec/{pod}/spec/containers/0/resources", SMALL)
-            for pod in ("worker", "scheduler")
-        ]
+        kind, pods = "DaskCluster", ["worker", "scheduler"]
+        if name == "job":
+            kind, pods = "DaskJob", ["job", *(f"cluster/spec/{pod}" for pod in pods)]
+        shrinking = [(kind, f"/spec/{pod}/spec/containers/0/resources", SMALL) for pod in pods]
         image, _, tag = os.environ["IMAGE"].rpartition(":")
         overlay = {
             "resources": [os.path.relpath(ROOT / "deploy" / name, self._folder)],
@@ -50,10 +65,14 @@ class Namespace:
         (self._folder / "kustomization.yaml").write_text(json.dumps(overlay))
         self.kubectl("apply", "-k", str(self._folder))
 
-    def start_pod(self, name, image, labels, container=None):
+    def start_pod(self, name, image, labels, container=None, has_certificate=False):
         environment = [{"secretRef": {"name": "dtrees-storage"}}]
         container = {"name": name, "image": image, "envFrom": environment} | (container or {})
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
+        if has_certificate:
+            environment.append({"configMapRef": {"name": "dtrees-tls"}})
+            container["volumeMounts"] = [{"name": "tls", "mountPath": "/etc/dask-tls"}]
+            spec["volumes"] = [{"name": "tls", "secret": {"secretName": "dtrees-tls"}}]
         self.apply({"kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec})
         self.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=120s")
 
@@ -71,12 +90,24 @@ class Namespace:
             finally:
                 process.kill()
 
+    def listening(self, pod):
+        """The addresses on which a pod of ours listens, but for those on its loopback."""
+        code = """
+import json, psutil
+sockets = [one.laddr for one in psutil.net_connections() if one.status == "LISTEN"]
+print(json.dumps(sorted({one.port for one in sockets if one.ip not in ("127.0.0.1", "::1")})))
+"""
+        host = self.kubectl("get", pod, "-o=jsonpath={.status.podIP}").stdout
+        return [(host, port) for port in json.loads(self.python(pod, code).stdout)]
+
     def workers(self):
-        return self.kubectl(
-            "get", "pods", "-l", "dask.org/component=worker", "-o", "name"
-        ).stdout.split()
+        return self.pods("worker")
+
+    def pods(self, component):
+        label = f"dask.org/component={component}"
+        return self.kubectl("get", "pods", "-l", label, "-o", "name").stdout.split()
 
     def remove_clusters(self):
         self.kubectl("delete", "daskautoscalers,daskjobs,daskclusters", "--all")
         self.kubectl("delete", "pods", "-l", "dask.org/component", "--grace-period=1")
-        wait_until(lambda: not self.workers(), 120)
+        wait_until(lambda: not self.workers() and not self.pods("scheduler"), 120)

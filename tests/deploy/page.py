@@ -41,14 +41,7 @@ class Reader:
                 text = re.sub(rf"{kind}: {{cpu.*}}", f"{kind}: {json.dumps(amounts)}", text)
             path.write_text(text)
 
-        # Of several files, the first chooses the context, and the others keep the credentials.
-        view = namespace.kubectl("config", "view", "--minify", "-o=json").stdout
-        context = json.loads(view)["contexts"][0]["context"] | {"namespace": namespace.name}
-        config = {"current-context": "reader", "contexts": [{"name": "reader", "context": context}]}
-        (folder / "context").write_text(json.dumps({"apiVersion": "v1", "kind": "Config"} | config))
-        theirs = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
-        self._environment = os.environ | environment
-        self._environment["KUBECONFIG"] = f"{folder / 'context'}:{theirs}"
+        self._environment = namespace.as_current() | environment
         self._environment["PATH"] = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
 
     def follow(self, heading):

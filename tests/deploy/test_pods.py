@@ -4,12 +4,14 @@ The client is a pod too, so that it has the cluster's versions. This process is 
 """
 
 import base64
+import json
 import os
 import re
 import uuid
 
 import fsspec
 import pytest
+from distributed import Security
 
 import dtrees
 from tests.deploy.kube import ROOT, Namespace
@@ -30,7 +32,7 @@ STORAGE = {
 CONNECT = """
 import dask.dataframe as dd, dtrees
 from distributed import Client
-client = Client("dtrees-scheduler:8786", timeout=120)
+client = Client("tls://dtrees-scheduler:8786", timeout=120)
 """
 # Takes each worker's one thread. Else a fit may end before a pod or a client has started.
 HOLD = """
@@ -56,7 +58,10 @@ def namespace(tmp_path_factory):
         space.secret("dtrees-storage", STORAGE)
         space.start_pod("s3", os.environ["S3_IMAGE"], {"app": "s3"})
         space.kubectl("expose", "pod", "s3", "--port=9000")
-        space.start_pod("client", os.environ["IMAGE"], CLIENT, {"args": ["sleep", "infinity"]})
+        space.make_certificate()
+        idle = os.environ["IMAGE"], CLIENT, {"args": ["sleep", "infinity"]}
+        space.start_pod("client", *idle, has_certificate=True)
+        space.start_pod("stranger", *idle)  # whose label gets it past the NetworkPolicy
         for part in range(3):
             data = TABLE[50_000 * part : 50_000 * (part + 1)].to_parquet(index=False)
             write = f"pipe_file('example/flights/{part}.parquet', {data!r})"
@@ -173,6 +178,81 @@ client.wait_for_workers(2, timeout=120)
     assert len(kube.workers()) == 2
 
 
+def test_scaling_down_keeps_the_workers_data(kube):
+    kube.deploy("cluster")
+    # Scattered data has no recipe, so it is there afterwards only if it was moved.
+    scattering = """
+client.wait_for_workers(2, timeout=180)
+held = [client.scatter(f"value {i}", workers=[one]) for i, one in enumerate(client.nthreads())]
+client.publish_dataset(held=held)
+assert len({address for one in client.who_has(held).values() for address in one}) == 2
+"""
+    kube.python("client", CONNECT + scattering)
+    kube.kubectl("scale", "daskworkergroup", "dtrees-default", "--replicas=1")
+    wait_until(lambda: len(kube.workers()) == 1, 120)
+    gathering = 'print(len(client.nthreads()), client.gather(client.get_dataset("held")))'
+    assert kube.python("client", CONNECT + gathering).stdout == "1 ['value 0', 'value 1']\n"
+
+
+@pytest.mark.parametrize("manifest", ["cluster", "autoscaling", "job"])
+def test_a_client_without_the_certificate_is_turned_away(kube, manifest):
+    if manifest == "job":
+        name = "dtrees-fit"
+        waiting = ("DaskJob", "/spec/job/spec/containers/0/args", ["sleep", "infinity"])
+        kube.deploy(manifest, waiting, ("DaskJob", "/spec/cluster/spec/worker/replicas", 1))
+    else:
+        name = "dtrees"
+        kube.deploy(manifest, ("DaskCluster", "/spec/worker/replicas", 1))
+    listing = CONNECT.replace("dtrees-scheduler", f"{name}-scheduler")
+    listing += "client.wait_for_workers(1, timeout=180); print(*client.nthreads())"
+    [address] = kube.python("client", listing).stdout.split()
+
+    [scheduler], [worker] = kube.pods("scheduler"), kube.workers()
+    listening = kube.listening(scheduler)
+    assert [port for _, port in listening] == [8786, 8788]  # and not the dashboard's
+    guarded = [one for one in listening + kube.listening(worker) if one[1] != 8788]
+    assert len(guarded) == 3  # the scheduler's, the worker's and its nanny's
+    assert greeted(kube, "client", guarded, "/etc/dask-tls") == [True] * 3
+    assert greeted(kube, "stranger", guarded, None) == [False] * 3
+    other = Security.temporary()
+    for file, text in {"tls.crt": other.tls_client_cert, "tls.key": other.tls_client_key}.items():
+        kube.python("stranger", f"open('/tmp/{file}', 'w').write({text!r})")
+    assert greeted(kube, "stranger", guarded, "/tmp") == [False] * 3
+
+    asking = f"""
+import json, urllib.request
+from distributed import Client
+try:
+    Client("tcp://{name}-scheduler:8786", timeout=10)
+except OSError:
+    print("refused")
+retiring = "http://{name}-scheduler:8788/api/v1/retire_workers"
+print(*json.load(urllib.request.urlopen(retiring, b'{{"n": 1}}')))
+"""
+    assert kube.python("stranger", asking).stdout.split() == ["refused", address]
+    assert kube.python("client", listing).stdout.split() == [address]
+
+
+def greeted(kube, pod, addresses, keys):
+    """Whether each server sends Dask's handshake to a pod that shows the certificate in `keys`."""
+    code = f"""
+import json, socket, ssl
+context, keys = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), {keys!r}
+context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+if keys:
+    context.load_cert_chain(keys + "/tls.crt", keys + "/tls.key")
+def is_greeted(address):
+    with socket.create_connection(address, timeout=60) as plain:
+        try:
+            with context.wrap_socket(plain) as secure:
+                return bool(secure.recv(1))
+        except (ssl.SSLError, ConnectionError):
+            return False
+print(json.dumps([is_greeted(address) for address in {addresses!r}]))
+"""
+    return json.loads(kube.python(pod, code).stdout)
+
+
 def test_the_image_pins_every_package(namespace):
     listed = namespace.kubectl("exec", "client", "--", "pip", "list", "--format=freeze").stdout
     pinned = set((ROOT / "deploy/constraints.txt").read_text().split())
@@ -202,7 +282,7 @@ for model in models:
 
 @pytest.mark.timeout(1200)
 def test_the_pages_lines_run_as_written(kube, tmp_path):
-    kube.kubectl("delete", "secret", "dtrees-storage")  # the page makes it again
+    kube.kubectl("delete", "secret", "dtrees-storage", "dtrees-tls")  # the page makes them again
     (tmp_path / "mine").mkdir()
     credentials = "".join(f"{name}={value}\n" for name, value in STORAGE.items())
     (tmp_path / "mine/credentials.env").write_text(credentials)
@@ -217,6 +297,7 @@ def test_the_pages_lines_run_as_written(kube, tmp_path):
 
     printed = reader.follow("Notebooks")
     assert "DecisionTreeClassifier(" in printed
+    assert "<Client: 'tls://" in printed
     assert re.search(r"^Python 3\.12\.", printed, re.MULTILINE)
     assert f"dask-dtrees=={dtrees.__version__}\n" in printed
 
@@ -225,30 +306,13 @@ def test_the_pages_lines_run_as_written(kube, tmp_path):
 client.wait_for_workers(1, timeout=180)
 print({one["memory_limit"] for one in client.scheduler_info()["workers"].values()})
 """
-    assert kube.python("client", CONNECT + limits).stdout == f"{ {2**30} }\n"
+    assert kube.python("notebook", CONNECT + limits).stdout == f"{ {2**30} }\n"
 
-    assert "tls://" in reader.follow("TLS")
-    assert_tls_serves_only_a_client_with_a_certificate(kube)
+    reader.follow("The certificate")
+    kube.start_pod("renewed", os.environ["IMAGE"], CLIENT, {"args": ["sleep", "infinity"]}, True)
+    kube.python("renewed", CONNECT + "client.wait_for_workers(1, timeout=180)")
+    old = tmp_path / "mine/tls"
+    for file in ("tls.crt", "tls.key"):
+        kube.python("stranger", f"open('/tmp/{file}', 'w').write({(old / file).read_text()!r})")
+    assert greeted(kube, "stranger", [("dtrees-scheduler", 8786)], "/tmp") == [False]
     assert not reader.unread
-
-
-def assert_tls_serves_only_a_client_with_a_certificate(kube):
-    job = "dtrees.submit(dtrees.DecisionTreeClassifier(), [[0], [1]], [0, 1]).result(180)"
-    assert kube.python("trusted", f"{CONNECT}print({job}.get_n_leaves())").stdout == "2\n"
-
-    stranger = """
-import socket, ssl
-from distributed import Client, Security
-class Anonymous(Security):
-    def get_connection_args(self, role):
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        return {"ssl_context": context}
-socket.create_connection(("dtrees-scheduler", 8786)).close()
-for scheme in ("tcp", "tls"):
-    try:
-        Client(f"{scheme}://dtrees-scheduler:8786", security=Anonymous(), timeout=5)
-    except OSError:
-        print("refused", scheme)
-"""
-    assert kube.python("client", stranger).stdout == "refused tcp\nrefused tls\n"
