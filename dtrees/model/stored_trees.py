@@ -82,6 +82,7 @@ class StoredTrees:
     shelf: Shelf
     pieces: list[Piece]
     shares: Array  # the importances
+    used_cells: Array | None = None  # see usage.py; None once it is loaded
 
     @property
     def n_trees(self) -> int:

@@ -14,6 +14,7 @@ from dtrees.training.dates import warn_of_dates
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.forest.store import write_index
 from dtrees.training.reading import Request, read_table
+from dtrees.training.scoring.baseline import with_constant
 
 Trainer = Callable[[EncodedTable, Runner], Fit]
 
@@ -30,8 +31,10 @@ def run_fit(
     if request.store is not None:
         prepare_folder(request.store, "store", "trees")
     with noting_warnings() as warnings, announcing_compilation(runner):
-        fit = train(table or read_table(request, runner), runner)
-        warn_of_dates(fit.model)
+        table = table or read_table(request, runner)
+        fit = train(with_constant(table), runner)
+        if "order" not in request.source.columns:  # folds by time already test on later rows
+            warn_of_dates(fit.model)
     if request.source.undropped and fit.oob_outputs is not None:
         target = request.source.undropped.whole().target
         fit = replace(fit, oob_outputs=with_gaps(fit.oob_outputs, has_value(target, None)))

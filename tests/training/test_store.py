@@ -244,6 +244,16 @@ def test_candidates_and_folds_get_subfolders():
     assert len(os.listdir("store")) == 5
 
 
+def test_a_search_on_rescaled_features_gets_subfolders_of_its_own(grown):
+    forest, grid = forest_for("many", 4, store="store"), {"max_depth": [5]}
+    tables = TABLE, TABLE.assign(noise=TABLE["noise"] * 2), TABLE
+    stores = [dtrees.tune(forest, one, "y", grid).best_estimator_.store for one in tables]
+    assert stores[0] == stores[2] != stores[1]
+    assert len(grown) == 8
+    for store, table in zip(stores, tables, strict=True):
+        assert_is_the_forest(dtrees.load(store), fit(4, table, max_depth=5))
+
+
 def test_a_job_and_the_command_fill_a_store(cluster, run):
     with cluster.as_current():
         job = dtrees.submit(forest_for("many", 6, store="store"), cut_at(TABLE, [200]), "y")

@@ -4,6 +4,7 @@ The folder is a checkpoint too. The names of its pieces tell which fit they are 
 piece a fit claims the folder, so of two that start together only one ever writes there.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from dtrees.model.io.storage import (
 )
 from dtrees.model.io.tree_files import Span, seed_in, spans_by_prefix
 from dtrees.model.stored_trees import Piece, PieceError, Shelf, StoredTrees
+from dtrees.model.usage import used_cells
 from dtrees.redaction import safe_cause
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Call, Handle, Runner
@@ -38,7 +40,7 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.forest.building import CollectionSettings
 from dtrees.training.identity import Identity, digest_of, of_model
-from dtrees.tree import Trees
+from dtrees.tree import Layout, Trees
 
 _Index = tuple[str | None, list[Piece]]
 _CLAIM = "claim.txt"  # it holds the prefix of the one fit that may write
@@ -49,11 +51,12 @@ class _Written(NamedTuple):
     piece: Piece
     split_columns: Array
     column_shares: Array
+    used_cells: Array
 
     @staticmethod
-    def of(first: int, trees: Trees) -> "_Written":
+    def of(first: int, trees: Trees, layout: Layout) -> "_Written":
         piece = Piece(first, trees.n_trees, trees.n_leaves, trees.nbytes)
-        return _Written(piece, trees.split_columns, trees.column_shares)
+        return _Written(piece, trees.split_columns, trees.column_shares, used_cells(trees, layout))
 
 
 class Store(FinishedTrees):
@@ -116,12 +119,13 @@ class Store(FinishedTrees):
         return [runner.share(self.take())]
 
     def take(self) -> Any:
-        pieces, columns, shares = zip(
+        pieces, columns, shares, cells = zip(
             *sorted(self._written, key=lambda one: one.piece), strict=True
         )
         n_columns = len(self._shelf.layout.n_codes)
         sums = np.bincount(np.concatenate(columns), np.concatenate(shares), n_columns)
-        trees = StoredTrees(self._shelf, list(pieces), sums / (math.fsum(sums) or 1.0))
+        importances, used = sums / (math.fsum(sums) or 1.0), functools.reduce(np.union1d, cells)
+        trees = StoredTrees(self._shelf, list(pieces), importances, used)
         trees.check_complete()
         return trees
 
@@ -189,7 +193,7 @@ def _taken(folder: str) -> InputError:
 def _check(shelf: Shelf, span: Span) -> _Written | None:
     """The piece, unless it is damaged."""
     try:
-        return _Written.of(span[0], shelf.read_piece(*span))
+        return _Written.of(span[0], shelf.read_piece(*span), shelf.layout)
     except PieceError:
         return None
 
@@ -216,4 +220,4 @@ class _Writing:
                 f"Cannot write trees to {shown(self.shelf.folder)}: {error.strerror or error}. "
                 "Every worker needs that folder, with room in it. The same fit then goes on."
             ) from safe_cause(error)
-        return _Written.of(self.first, trees)
+        return _Written.of(self.first, trees, self.shelf.layout)
