@@ -22,6 +22,8 @@ from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
 from dtrees.table import rasters
 from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.leaks import named_if_column
+from dtrees.table.pairing import check_indexes_in_memory
 from dtrees.table.selection import (
     Selection,
     declared_categories,
@@ -37,6 +39,7 @@ from dtrees.table.target_columns import (
     is_column_name,
     names_among,
     names_of_targets,
+    with_dataset_of_targets,
 )
 from dtrees.targets.kinds import kinds_by_criterion
 from dtrees.targets.several import SeveralOf
@@ -94,6 +97,9 @@ class TakesTables(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any = None, order: Any = None
     ) -> Request:
         """The training data. A column that gives the `order` is a feature too."""
+        check_indexes_in_memory(X, {"order": order})
+        X, y = with_dataset_of_targets(X, y)
+        y = named_if_column(y, X)
         columns = self._columns(X, y, sample_weight, groups, offset) | {"order": order}
         y = columns.get("target")
         kind = self._target_kind(
@@ -111,13 +117,13 @@ class TakesTables(BaseEstimator):
         features = selection.find_in(table, type(self).__name__)
         if selection.by_name and _name_of(y) in selection.names:
             warn(
-                f"y is named {_name_of(y)!r}, and so is a feature in X. If that is the target, it "
-                f"gives the answer away: pass y={_name_of(y)!r}, which leaves it out of X."
+                f"y is named {_name_of(y)!r}, and so is a feature in X. If y is made from that "
+                "column, it may give the answer away: leave it out with ignore."
             )
         if has_labels(y) and (both := [name for name in names if name in selection.names]):
             warn(
-                f"y has {listing(both)}, and so has X, where they give the answer away. Pass "
-                f"y={names!r}, which leaves them out of X."
+                f"y has {listing(both)}, and so has X, where they may give the answer away. "
+                "Leave them out with ignore."
             )
         return Request(
             Source.of(table, features, drops_gaps=self.missing_target == "drop", **columns),
@@ -140,6 +146,7 @@ class TakesTables(BaseEstimator):
         **options: Any,
     ) -> Source:
         """Rows with a target, for a fitted model."""
+        X, y = with_dataset_of_targets(X, y)
         columns = self._columns(X, y, sample_weight, groups, offset)
         if names_of_targets(columns["target"]) and not (
             self._has_target_columns() or rasters.is_raster(X)
@@ -170,10 +177,12 @@ class TakesTables(BaseEstimator):
         wording: tuple[str, ...] = (),
         **columns: Any,
     ) -> Source:
+        if "target" not in columns:  # else `_columns` has, before it converted them
+            check_indexes_in_memory(X, columns)
         call_rows = None if selection else self._model.rows_per_pass
         selection = selection or self._model.schema.selection
         wording = wording or (type(self).__name__,)
-        X = selection.completed(X if rasters.is_raster(X) else as_table(X))
+        X = selection.completed(X if rasters.is_raster(X) else as_table(X, selection.inputs))
         if rasters.is_raster(X):
             header, named = rasters.header_of(X), names_among(columns.values())
             features = header.columns[selection.find_in(header, *wording)]
@@ -208,20 +217,17 @@ class TakesTables(BaseEstimator):
             )
         if type(y) is np.ndarray and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        return {
-            "target": as_targets(y, X),
-            "weights": sample_weight,
-            "groups": groups,
-            "offset": offset,
-        }
+        columns = {"target": y, "weights": sample_weight, "groups": groups, "offset": offset}
+        check_indexes_in_memory(X, columns)
+        return columns | {"target": as_targets(y, X)}
 
     def _shifted(self, offset: Any) -> tuple[Model, Any]:
         """The model with an offset that is one number, or else with the column of the offsets."""
         model = self._model
         if offset is None and model.offset_name == "":
-            warn(
-                "This model was fitted with an offset, and now has none, so each row's counts as "
-                "0. Pass offset= with one for each row, or offset=0 if that is meant."
+            raise InputError(
+                "This model was fitted with an offset, and now has none. Pass offset= with one "
+                "for each row, or offset=0 for the rate at an exposure of 1."
             )
         if offset is None:
             return model, model.offset_name or None
@@ -244,6 +250,12 @@ class TakesTables(BaseEstimator):
         )
 
     def _predict(self, X: Any, output: Output, keep: Any = None, offset: Any = 0) -> Any:
+        result = self._predict_table(X, output, keep, offset)
+        if rasters.is_layer(X) and keep is None and hasattr(result, "to_dask_array"):
+            return result.to_dask_array(X.chunks[0])  # it was a frame only for its bands' names
+        return result
+
+    def _predict_table(self, X: Any, output: Output, keep: Any, offset: Any) -> Any:
         model, offset = self._shifted(offset)
         if is_raster := rasters.is_raster(X):
             X, columns = rasters.with_columns(X, {"offset": offset})
@@ -252,9 +264,10 @@ class TakesTables(BaseEstimator):
             source = self._rows(X, keep_partitions=True, offset=offset)
             with self._runner() as runner:
                 return predict_source(model, source, output.keeping(keep, source.table), runner)
-        X = model.schema.selection.completed(X if is_raster else as_table(X))
+        selection = model.schema.selection
+        X = selection.completed(X if is_raster else as_table(X, selection.inputs))
         table = rasters.header_of(X) if is_raster else X
-        features = model.schema.selection.find_in(table, type(self).__name__)
+        features = selection.find_in(table, type(self).__name__)
         if offset is not None:
             hint = "For predictions without it, pass offset=0."
             features = features + positions_of([offset], table, "The offset needs", hint)

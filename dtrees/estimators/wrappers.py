@@ -14,6 +14,7 @@ from dtrees.model.base import Model
 from dtrees.model.prediction import in_graph_once
 from dtrees.model.relayed import Relayed
 from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.pairing import check_indexes_in_memory
 from dtrees.table.selection import has_labels, positions_of
 from dtrees.table.source import Source
 from dtrees.table.target_columns import Names, as_targets, is_column_name, names_among
@@ -109,7 +110,8 @@ def to_score(
     X, y, sample_weight, _ = wrapper.split(X, y, sample_weight, groups)
     width, shared = wrapper.target.n_outputs, in_graph_once(wrapper)
     if not is_lazy(X):
-        outputs = wrapper.outputs(X)
+        check_indexes_in_memory(X, {"target": y, "weights": sample_weight})
+        outputs = wrapper.outputs(X).to_numpy()  # as its index may be made up
     elif hasattr(X, "map_partitions"):
         outputs = X.map_partitions(_outputs, shared, meta=dict.fromkeys(range(width), float))
     else:

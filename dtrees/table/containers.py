@@ -3,7 +3,8 @@
 A partition of a Dask collection passes through the very function that rows in memory do.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
 import dask
@@ -11,15 +12,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dtrees.errors import InputError
+from dtrees.errors import InputError, listing
 from dtrees.table import rasters
 from dtrees.table.parts import is_sparse
-from dtrees.table.selection import has_labels, positions_of
+from dtrees.table.selection import has_labels, labels_of, positions_of
 
 _WHOLE_WITH_GAPS = {  # which would otherwise become floats, and round
     pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
     for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
 }
+_ALIKE = 0.75  # two letters swapped in a word of four
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
@@ -27,12 +29,12 @@ def is_lazy(values: Any) -> bool:
     return dask.is_dask_collection(values)
 
 
-def as_table(X: Any) -> Any:
-    """With two dimensions, and whole rows in a chunk."""
-    X = rasters.as_rows(X) if rasters.is_raster(X) else rasters.bare(X)
+def as_table(X: Any, needed: Sequence[str] = ()) -> Any:
+    """With two dimensions, and whole rows in a chunk. Records get the columns that are `needed`."""
+    X = rasters.as_rows(X) if rasters.is_raster(X) else rasters.with_band_names(X)
     if is_lazy(X) and not hasattr(X, "ndim"):
         raise InputError(f"X is a Dask {type(X).__name__}. Pass a Dask DataFrame or array.")
-    X = X if is_lazy(X) else _in_memory(_from_records(X))
+    X = X if is_lazy(X) else _in_memory(_from_records(X, needed))
     if X.ndim > 2:
         raise InputError(
             f"Expected a 2D table for X, got {X.ndim} dimensions. Make each cell a row, with "
@@ -90,7 +92,7 @@ def conform(partition: Any, labels: list[Any], used: list[int] | None = None) ->
     return _in_memory(partition)
 
 
-def _from_records(X: Any) -> Any:
+def _from_records(X: Any, needed: Sequence[str]) -> Any:
     """A dict of values or a Series with names for an index is one row, and a list of them many."""
     if is_sparse(X):  # of which one kind is a dict
         return X
@@ -101,8 +103,37 @@ def _from_records(X: Any) -> Any:
     if isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping | pd.Series):
         if not all(isinstance(row, Mapping | pd.Series) for row in X):
             raise InputError("X mixes rows that name their values with others. Make each a dict.")
-        return pd.DataFrame([dict(row) for row in X])
+        records = [dict(row) for row in X]
+        return _with_absent_keys(pd.DataFrame(records), records, needed)
     return X
+
+
+def _with_absent_keys(
+    table: pd.DataFrame, records: list[dict[Any, Any]], needed: Sequence[str]
+) -> pd.DataFrame:
+    """A key that a record lacks is a gap, unless the record has it under another spelling."""
+    wanted = set(needed)
+    for keys in dict.fromkeys(map(tuple, records)) if wanted else ():
+        if not (absent := wanted - (own := set(map(str, keys)))):
+            continue
+        if own and absent == wanted:
+            raise InputError(
+                f"A record has the keys {listing(keys)}, but the model needs {listing(needed)}. "
+                "Name them alike."
+            )
+        for name in sorted(absent):
+            if alike := [key for key in own - wanted if _is_misspelling(key, name)]:
+                raise InputError(
+                    f"A record lacks the key {name!r}, but has {min(alike)!r}. Rename that, or "
+                    f"give {name!r} the value None if it is missing."
+                )
+    labels = set(labels_of(table))
+    absent_in_all = [name for name in needed if name not in labels]
+    return table.reindex(columns=[*table.columns, *absent_in_all]) if absent_in_all else table
+
+
+def _is_misspelling(key: str, name: str) -> bool:
+    return SequenceMatcher(None, key.strip().casefold(), name.casefold()).ratio() >= _ALIKE
 
 
 def _in_memory(values: Any) -> Any:

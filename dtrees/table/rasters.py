@@ -32,6 +32,19 @@ def bare(values: Any) -> Any:
     return values.data if is_layer(values) else values
 
 
+def with_band_names(values: Any) -> Any:
+    """A DataArray of rows by bands as a DataFrame if the bands have names, and else as `bare`."""
+    if not (is_layer(values) and values.ndim == 2 and values.dims[1] in values.indexes):
+        return bare(values)
+    bands = values.indexes[values.dims[1]].rename(None)
+    if not values.chunks:
+        return pd.DataFrame(values.data, columns=bands, copy=False)
+    import dask.dataframe as dd  # slow to import
+
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_dask_array(values.data.rechunk({1: -1}), columns=list(bands))
+
+
 def header_of(raster: Any) -> pd.DataFrame:
     return pd.DataFrame(columns=list(raster.data_vars))
 
@@ -55,29 +68,47 @@ def with_columns(raster: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, A
                 )
             values = sys.modules["xarray"].DataArray(values, dims=grid.dims)
         if is_layer(values):
-            if not set(values.dims) <= set(raster.dims):
-                raise InputError(
-                    f"The {role} has the dimensions {values.dims}, but X has {tuple(raster.dims)}. "
-                    "Name them alike."
-                )
-            _check_cells_match(values, raster, role)
+            _check_on_grid(values, raster, role)
             named[role] = f"<{role}>"
             raster = raster.assign({named[role]: values})
     return raster, named
 
 
-def _check_cells_match(layer: Any, raster: Any, role: str) -> None:
+def with_targets(raster: Any, targets: Any) -> Any:
+    """With the variables of another Dataset, in place of any of their names."""
+    for layer in targets.data_vars.values():
+        _check_on_grid(layer, raster, "target")
+    return raster.assign(targets.data_vars)
+
+
+def _check_on_grid(layer: Any, raster: Any, role: str) -> None:
     """xarray would drop a value in silence whose coordinate is off by rounding."""
+    if not set(layer.dims) <= set(raster.dims):
+        raise InputError(
+            f"The {role} has the dimensions {layer.dims}, but X has {tuple(raster.dims)}. "
+            "Name them alike."
+        )
     for dim in layer.indexes.keys() & raster.indexes.keys():
-        own, cells = layer.indexes[dim], raster.indexes[dim]
-        if own.dtype.kind in "fiu" and cells.dtype.kind in "fiu" and len(cells):
-            own = own.astype(float)
-            stray = own[(own > cells.min()) & (own < cells.max()) & ~own.isin(cells.astype(float))]
-            if len(stray):
-                raise InputError(
-                    f"The {role} has {dim}={stray[0]}, which lies between the cells of X. Put it "
-                    "on their grid, as with reindex_like(X, method='nearest', tolerance=...)."
-                )
+        if len(stray := _stray_coordinates(layer.indexes[dim], raster.indexes[dim])):
+            raise InputError(
+                f"The {role} has {dim}={stray[0]}, which lies between the cells of X. Put it "
+                "on their grid, as with reindex_like(X, method='nearest', tolerance=...)."
+            )
+
+
+def _stray_coordinates(own: pd.Index, cells: pd.Index) -> pd.Index:
+    """Those that match no cell, and do not lie clearly beyond the grid either."""
+    are_numbers = own.dtype.kind in "fiu" and cells.dtype.kind in "fiu"
+    if are_numbers:
+        own, cells = own.astype(float), cells.astype(float)
+    unmatched = own[~own.isin(cells)]
+    are_times = cells.dtype.kind in "mM" and own.dtype.kind == cells.dtype.kind
+    if (are_numbers or are_times) and len(ordered := cells.unique().sort_values()) > 1:
+        first, last = ordered[0], ordered[-1]
+        low, high = first - (ordered[1] - first) / 2, last + (last - ordered[-2]) / 2
+        return unmatched[(unmatched >= low) & (unmatched <= high)]
+    # Without a step between cells, any of them may be meant for a cell that is left without.
+    return unmatched[:0] if cells.isin(own).all() else unmatched
 
 
 def bands_of(raster: Any) -> list[Any]:

@@ -13,9 +13,10 @@ from dask.highlevelgraph import HighLevelGraph
 
 from dtrees.errors import InputError
 from dtrees.runtime.blame import later
-from dtrees.runtime.runner import Call
+from dtrees.runtime.runner import Call, Runner
 from dtrees.table.columns import as_series, column_at, gaps_in
 from dtrees.table.containers import as_column, conformed, is_lazy
+from dtrees.table.pairing import ROLES, has_index, paired
 from dtrees.table.parts import Part, rows_of
 from dtrees.table.selection import has_labels, positions_of
 from dtrees.table.target_columns import names_among, names_of_targets
@@ -76,6 +77,9 @@ class Source:
     has_rows_to_drop: bool = False  # those with a gap in the target, once the columns are aligned
     undropped: "Source | None" = None  # with those rows
     call_rows: int | None = None  # of a source in memory, if not as many as fit in cache
+    reads_once: bool = False  # as after a shuffle, which is costly and may not repeat its order
+    # The columns whose index is still to compare with X's, and whether it must be the same.
+    index_checks: dict[str, bool] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -85,35 +89,37 @@ class Source:
         drops_gaps: bool = False,
         **columns: Any,
     ) -> "Source":
-        """With `keep_partitions`, Dask may not join small partitions as it optimises."""
+        """`keep_partitions` is for lazy results, which must be cut like X and outlive a runner."""
         given = {name: values for name, values in columns.items() if values is not None}
         named = {name: values for name, values in given.items() if names_among([values])}
-        positions = {name: _position_in(table, one, _ROLES[name]) for name, one in named.items()}
+        apart = {name: _as_values(name, one) for name, one in given.items() if name not in named}
+        table, apart, needs_same_index, is_shuffled = paired(table, apart)
+        positions = {name: _position_in(table, one, ROLES[name]) for name, one in named.items()}
         if is_lazy(table) and has_labels(table) and not keep_partitions:
             needed = sorted({*features, *flatten(list(positions.values()))})
             if len(needed) < table.shape[1]:  # so that the others are not even read
                 table, places = table.iloc[:, needed], {old: new for new, old in enumerate(needed)}
                 features = [places[position] for position in features]
                 positions = {
-                    name: _position_in(table, one, _ROLES[name]) for name, one in named.items()
+                    name: _position_in(table, one, ROLES[name]) for name, one in named.items()
                 }
-        apart = {
-            name: one
-            if name == "target" and names_of_targets(one)
-            else as_column(one, _ROLES[name])
-            for name, one in given.items()
-            if name not in named
-        }
         derived = {name: one for name, one in apart.items() if _is_made_of(one, table)}
         partitions, *of_derived = _partitions([table, *derived.values()], keep_partitions)
         by_column = dict(zip(derived, of_derived, strict=True))
-        found = {name: Column(_ROLES[name], partitions, at) for name, at in positions.items()}
+        found = {name: Column(ROLES[name], partitions, at) for name, at in positions.items()}
+        index_checks = {
+            name: name in needs_same_index
+            for name, values in apart.items()
+            if has_index(table) and has_index(given[name]) and (is_lazy(table) or is_lazy(values))
+        }
         for name, values in apart.items():
             if is_lazy(values) and not is_lazy(table):
                 values = conformed(values).compute()
             pieces = by_column.get(name) or _partitions([values], keep_partitions)[0]
-            found[name] = Column(_ROLES[name], pieces, None, _stated_lengths(values))
+            found[name] = Column(ROLES[name], pieces, None, _stated_lengths(values))
         source = Source(table, features, partitions, {name: found[name] for name in given})
+        reads_once = is_shuffled and not keep_partitions
+        source = replace(source, reads_once=reads_once, index_checks=index_checks)
         if not drops_gaps:
             return source
         aligned = source if source.is_aligned else source.as_stated()
@@ -137,7 +143,22 @@ class Source:
             name: column.aligned(column_lengths[name], lengths)
             for name, column in self.columns.items()
         }
-        return replace(self, columns=columns, lengths=lengths)
+        return replace(self, columns=columns, lengths=lengths, index_checks={})
+
+    def kept(self, runner: Runner) -> "Source":
+        """If it `reads_once`, with its partitions computed together and held by the runner."""
+        if not self.reads_once:
+            return self
+        everything = [self.partitions, *(column.partitions for column in self.columns.values())]
+        by_key = {one.key: one for partitions in everything for one in partitions}
+        handles = runner.keep([(_held, one) for one in by_key.values()])
+        held = dict(zip(by_key, map(later(_held), handles), strict=True))
+        partitions, *by_column = ([held[one.key] for one in some] for some in everything)
+        columns = {
+            name: column._replace(partitions=own)
+            for (name, column), own in zip(self.columns.items(), by_column, strict=True)
+        }
+        return replace(self, partitions=partitions, columns=columns, reads_once=False)
 
     def without_gaps(self) -> "Source":
         """Only the rows that have a target. The source must be aligned."""
@@ -152,9 +173,8 @@ class Source:
         for name, (role, pieces, position, _) in self.columns.items():
             columns[name] = Column(role, kept(pieces) if position is None else partitions, position)
         table = self.table if self.is_lazy else partitions[0]
-        return Source(
-            table, self.features, partitions, columns, undropped=self, call_rows=self.call_rows
-        )
+        carried: Any = {"call_rows": self.call_rows, "reads_once": self.reads_once}
+        return Source(table, self.features, partitions, columns, undropped=self, **carried)
 
     def as_stated(self) -> "Source | None":
         """Measured without a reading, if X and its columns know their partitions' lengths."""
@@ -189,15 +209,6 @@ class Source:
         return Part(0, self.table, self.features, **columns)
 
 
-_ROLES = {
-    "target": "y",
-    "weights": "sample_weight",
-    "groups": "groups",
-    "offset": "offset",
-    "order": "order",
-}
-
-
 @dataclass(frozen=True)
 class _Reading:
     """Calls a function on a part that it makes of a partition of X and those of the columns."""
@@ -227,9 +238,18 @@ class _Reading:
 def source_changed(first_row: int) -> InputError:
     return InputError(
         f"The partition that starts at row {first_row:,} gave other rows when it was read again, "
-        "as after an unseeded sample, a shuffle or a change to the files. "
+        "as after a random step or a change to the files. "
         "Persist the data, or write it to Parquet and read that."
     )
+
+
+def _as_values(name: str, values: Any) -> Any:
+    is_several = name == "target" and names_of_targets(values)
+    return values if is_several else as_column(values, ROLES[name])
+
+
+def _held(partition: Any) -> Any:
+    return partition
 
 
 def _position_in(table: Any, label: Any, role: str) -> Any:

@@ -10,6 +10,7 @@ import pandas as pd
 from dtrees.errors import InputError, listing
 from dtrees.table import rasters
 from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.pairing import check_indexes_in_memory
 from dtrees.table.parts import Part, is_sparse
 from dtrees.table.selection import has_labels, labels_of
 
@@ -26,6 +27,16 @@ def names_among(columns: Iterable[Any]) -> list[Any]:
     """The columns of X that these arguments name."""
     listed = (one if isinstance(one, Names) else [one] for one in columns)
     return [name for names in listed for name in names if is_column_name(name)]
+
+
+def with_dataset_of_targets(X: Any, y: Any) -> tuple[Any, Any]:
+    """A Dataset of targets becomes variables of a raster, or else a table."""
+    if not rasters.is_raster(y):
+        return X, y
+    if not rasters.is_raster(X):
+        check_indexes_in_memory(X, {"target": rasters.bands_of(y)[0]})
+        return X, as_table(y)
+    return rasters.with_targets(X, y), list(map(str, y.data_vars))
 
 
 def as_targets(y: Any, X: Any) -> Any:

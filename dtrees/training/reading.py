@@ -14,6 +14,8 @@ from dtrees.kernels import Array
 from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.encode import blank_block, encode_part
+from dtrees.table.leaks import copies_of_target, warn_of_copies
+from dtrees.table.pairing import IndexDigest, check_index
 from dtrees.table.parts import MOST_DENSE_COLUMNS, Part, is_sparse
 from dtrees.table.roles import (
     BadRows,
@@ -65,6 +67,7 @@ class Request(NamedTuple):
 class _Surveyed(Additive):
     survey: Any
     fingerprints: list[int]
+    copies: list[set[int]]  # of the target among the features, in each lazy part that can tell
 
 
 def read_table(request: Request, runner: Runner) -> EncodedTable:
@@ -86,6 +89,8 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
         table = encode(schema)
     if request.wants_bin_values:
         table = replace(table, bin_values=bin_values(schema, survey, questions))
+    copies = surveyed.copies if source.is_lazy else copies_of_target(source.whole())
+    warn_of_copies(copies, request.selection.names)
     for message in advice:
         warn(message)
     target.check(table.totals.deviations)
@@ -148,6 +153,7 @@ def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTab
 
 def align(source: Source, runner: Runner) -> Source:
     """The source with its lengths known, and its columns cut like X."""
+    source = source.kept(runner)
     source = _measure(source, [(_count, partition) for partition in source.partitions], runner)[0]
     return align(source.without_gaps(), runner) if source.has_rows_to_drop else source
 
@@ -182,7 +188,7 @@ def _find_bad_rows(part: Part, read_target: Callable[[Part], Any]) -> list[BadRo
 
 def _outline(source: Source, names: list[str], runner: Runner) -> tuple[Source, Outline, int]:
     """As `align`, with the columns' outline and the number of rows that weigh anything."""
-    source = align(source, runner) if source.has_rows_to_drop else source
+    source = align(source, runner) if source.has_rows_to_drop else source.kept(runner)
     if is_plain_array(source.table) and "weights" not in source.columns:
         stated = source.as_stated()
         if stated is not None and stated.n_rows:  # which spares a reading
@@ -202,6 +208,9 @@ def _measure(
     """Each call gives the length of a partition of X and a finding. So does each column's."""
     for name, column in source.columns.items():
         calls = [*calls, *column.calls(_count_weighty if name == "weights" else _count)]
+    indexed = [source.columns[name].partitions for name in source.index_checks]
+    indexed = [source.partitions, *indexed] if indexed else []
+    calls = [*calls, *((IndexDigest.of, one) for partitions in indexed for one in partitions)]
     # In one graph, so that X and a column of it share one reading.
     results = iter(runner.gather(calls, "Counting rows" if source.is_lazy else ""))
     lengths, findings = zip(*itertools.islice(results, len(source.partitions)), strict=True)
@@ -209,6 +218,9 @@ def _measure(
     for name, column in source.columns.items():
         pairs = itertools.islice(results, len(column.partitions))
         column_lengths[name], by_column[name] = zip(*pairs, strict=True)
+    digests = [total(itertools.islice(results, len(partitions))) for partitions in indexed]
+    for (name, must_equal), own in zip(source.index_checks.items(), digests[1:], strict=True):
+        check_index(name, own, digests[0], must_equal)
     source = source.measured(list(lengths), column_lengths)
     if not source.n_rows:
         raise no_rows(source)
@@ -247,7 +259,8 @@ def _count_weighty(weights: Any) -> tuple[int, int]:
 def _survey(part: Part, questions: Questions, is_sparse: bool) -> _Surveyed:
     fingerprints = [part.fingerprint()] if questions.is_lazy else []
     survey, n_rows = (survey_stored, part.sparse_rows) if is_sparse else (survey_chunk, None)
-    return _Surveyed(total(survey(chunk, questions) for chunk in part.chunks(n_rows)), fingerprints)
+    found = total(survey(chunk, questions) for chunk in part.chunks(n_rows))
+    return _Surveyed(found, fingerprints, copies_of_target(part) if questions.is_lazy else [])
 
 
 def _check_labels(part: Part, target: Target) -> int:

@@ -1,0 +1,78 @@
+"""A target that is among the features too, where it would give the answer away."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dtrees.errors import listing, warn
+from dtrees.table import rasters
+from dtrees.table.containers import as_column, as_table, is_lazy
+from dtrees.table.parts import Part, is_sparse
+from dtrees.table.selection import has_labels
+
+_FEWEST_ROWS = 32  # below which a column may equal the target by chance
+
+
+def named_if_column(y: Any, X: Any) -> Any:
+    """The name of a Series that is a column of X, or the names of a frame of them. Else y."""
+    if rasters.is_raster(X):
+        is_own = rasters.is_layer(y) and y.name in X.data_vars and _is_same_layer(y, X[y.name])
+        return str(y.name) if is_own else y
+    if not (has_labels(X) and (has_labels(y) or hasattr(y, "to_frame"))):
+        return y
+    names = list(y.columns) if has_labels(y) else [y.name]
+    if not all(list(X.columns).count(name) == 1 for name in names):
+        return y
+    table, targets = as_table(X), as_table(y) if has_labels(y) else None
+    for name in names:
+        if not _is_same(as_column(y, "y") if targets is None else targets[name], table[name]):
+            return y
+    return list(map(str, names)) if names[1:] else str(names[0])
+
+
+def _is_same_layer(layer: Any, other: Any) -> bool:
+    if layer.chunks or other.chunks:
+        return getattr(layer.data, "name", None) == getattr(other.data, "name", None)
+    return layer.equals(other)
+
+
+def _is_same(column: Any, other: Any) -> bool:
+    if is_lazy(column) and is_lazy(other):
+        return column.simplify().__dask_keys__() == other.simplify().__dask_keys__()
+    return not (is_lazy(column) or is_lazy(other)) and column.equals(other)
+
+
+def copies_of_target(part: Part) -> list[set[int]]:
+    """The features that equal a target in each row. No set, if these rows cannot tell."""
+    if part.target is None or len(part) < _FEWEST_ROWS or is_sparse(part.table):
+        return []
+    first = part.cut(0, _FEWEST_ROWS)
+    cells, copies = _as_objects(first.cells()), set()
+    for place, target in enumerate(_as_objects(first.target).T):
+        for feature in np.flatnonzero((cells == target[:, None]).all(axis=0)).tolist():
+            whole = _column(part.target, place)
+            if (whole == whole[0]).all():
+                return []
+            if np.array_equal(whole, _column(part.table, part.features[feature])):
+                copies.add(feature)
+    return [copies]
+
+
+def _as_objects(values: Any) -> np.ndarray:
+    objects = pd.DataFrame(values).to_numpy(object, copy=True)
+    objects[pd.isna(objects)] = None
+    return objects
+
+
+def _column(values: Any, position: int) -> np.ndarray:
+    column = pd.DataFrame(values, copy=False).iloc[:, position]
+    return _as_objects(column)[:, 0] if column.hasnans else column.to_numpy()
+
+
+def warn_of_copies(by_part: list[set[int]], names: list[str]) -> None:
+    if by_part and (copies := sorted(set.intersection(*by_part))):
+        warn(
+            f"The target equals the feature {listing(names[one] for one in copies)}, which gives "
+            "the answer away. Leave that column out with ignore."
+        )
