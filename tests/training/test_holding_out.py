@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dtrees
@@ -13,7 +14,7 @@ from dtrees.runtime.runner import Threads
 from dtrees.training.scoring import dealing
 from dtrees.training.scoring.dealing import Scheme, deal, deal_within_fit
 from tests.model import recording
-from tests.support import assert_same_model, ignoring_advice
+from tests.support import assert_same_model, cut_at, ignoring_advice
 
 pytestmark = ignoring_advice
 RANDOM = np.random.default_rng(0)
@@ -106,6 +107,16 @@ def test_a_fit_on_ordered_rows_holds_out_the_latest_if_they_can_be_scored():
     for y, order in ((times < 500, times), (NOISE > 0, times * 0)):
         is_held_out = folds(shared(y, order=order).table, TENTH, way=deal_within_fit) == 0
         assert y[is_held_out].sum() == pytest.approx(y.sum() / 10, abs=1)
+
+
+@pytest.mark.parametrize("strategy", ["replicated", "sharded"])
+def test_a_cluster_holds_out_and_weighs_the_rows_as_threads_do(cluster, strategy):
+    table = pd.DataFrame(X, columns=[*"abc"]).assign(y=NOISE > 0, weight=(1 + RARE) / 2000)
+    model = dtrees.GradientBoostingClassifier(2, early_stopping=True, random_state=0)
+    expected = model.fit(table, "y", "weight").validation_score_
+    with cluster.as_current():
+        model.set_params(strategy=strategy).fit(cut_at(table, [0, 7, 900]), "y", "weight")
+    np.testing.assert_array_equal(model.validation_score_, expected)
 
 
 def learning_noise(**parameters):

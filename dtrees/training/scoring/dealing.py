@@ -183,7 +183,7 @@ def _count_held_out(sizes: Array, share: float) -> Array:
     """By stratum. Each leaves a row to learn from, and if it can, gives one to score."""
     counts = np.diff(np.rint(sizes.cumsum() * share).astype(np.int64), prepend=0)
     weighty, most = counts[:-1], np.maximum(sizes[:-1] - 1, 0)
-    if _may_add(np.count_nonzero(most[weighty == 0]), weighty.sum()):
+    if _may_add(int(np.count_nonzero(most[weighty == 0])), weighty.sum()):
         weighty = np.maximum(weighty, 1)
     return np.append(np.minimum(weighty, most), counts[-1])
 
@@ -253,7 +253,7 @@ def _share_strata(folds: Array, strata: list[Array], smallest_first: Array) -> N
     n_groups = np.zeros((2, max(map(max, strata)) + 1), np.int64)  # [side, stratum]
     for side, own in zip(folds, strata, strict=True):
         n_groups[side, own] += 1
-    n_lacking = np.count_nonzero((n_groups[0] == 0) & (n_groups[1] > 1))
+    n_lacking = int(np.count_nonzero((n_groups[0] == 0) & (n_groups[1] > 1)))
     may_add = _may_add(n_lacking, n_groups[0].sum())
     for group in smallest_first:
         side, own = int(folds[group]), strata[group]
