@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from dtrees.errors import ClusterError
-
 _POLL_SECONDS = 0.05
 _LOCK = threading.Lock()
 _CLOSED: set[str] = set()
@@ -27,13 +25,13 @@ class WriteGate:
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @contextlib.contextmanager
-    def passing(self) -> Iterator[None]:
+    def passing(self) -> Iterator[bool]:
+        """Whether the block may write. An error would only fill the workers' logs."""
         with _LOCK:
-            if self.name in _CLOSED:
-                raise ClusterError("The fit was stopped, so it writes no more trees.")
+            is_open = self.name not in _CLOSED
             _WRITING.append(self.name)
         try:
-            yield
+            yield is_open
         finally:
             with _LOCK:
                 _WRITING.remove(self.name)

@@ -11,7 +11,7 @@ from fsspec.asyn import sync_wrapper
 
 import dtrees
 from dtrees import InputError
-from dtrees.model.io.storage import check_writable, replacing
+from dtrees.model.io.storage import check_writable, replacing, write_once
 from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, forest_for, labelled_table, program, wait_until
 
@@ -152,6 +152,18 @@ def test_a_write_that_fails_leaves_the_old_object(monkeypatch, n_bytes):
         write_a_part()
     gc.collect()
     assert fsspec.filesystem("s3").cat_file("bucket/kept") == b"old"
+
+
+def test_a_model_replaces_a_model_there_but_no_data():
+    model = forest_for("two").fit(TABLE, "y")
+    for _ in range(2):
+        model.save("s3://bucket/twice")
+    with pytest.raises(InputError, match="is not a dtrees model"):
+        model.save("s3://bucket/rows/0.parquet")
+
+
+def test_a_claim_is_written_once():
+    assert [write_once("s3://bucket/claim", data) for data in (b"a", b"b")] == [b"a", b"a"]
 
 
 def test_a_store_serves_from_a_bucket(run):

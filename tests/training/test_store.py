@@ -185,6 +185,12 @@ def test_two_fits_that_start_together_share_a_checkpoint(monkeypatch, grown):
     assert len(grown) == 12
 
 
+def test_a_late_claim_takes_no_finished_store():
+    fit(store="store")
+    Path("store/claim.txt").write_text(f"{'0' * 20}-0")
+    assert_is_the_forest(fit(7, store="store"), fit(7))
+
+
 def test_a_fit_that_wrote_nothing_leaves_the_store_free(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Store, "keeping", lambda *_: 1 / 0)

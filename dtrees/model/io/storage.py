@@ -24,6 +24,7 @@ _DRAFT = re.compile(r"\.[0-9a-f]{32}\.part$")
 _S3_USER = re.compile(r"(s3a?://).*@")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _SIGNATURE_BYTES = 1024
+_FIRST_BYTES = 2**20  # a small file is read whole, as some servers fail the checksum of a part
 _PATIENCE_SECONDS = 5.0  # for a file that another process has made and not yet filled
 
 
@@ -63,7 +64,7 @@ def credentials_error(url: str, subject: str) -> InputError:
     if protocol in ("s3", "s3a"):
         place = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
     elif protocol in ("http", "https"):
-        place = f"the headers of fsspec's configuration, in FSSPEC_{protocol.upper()},"
+        place = "the headers of fsspec's configuration, in FSSPEC_HTTP,"
     else:
         place = f"fsspec's configuration, such as FSSPEC_{protocol.upper()}_PASSWORD,"
     return InputError(
@@ -247,8 +248,8 @@ def _check_replaceable(files: Any, path: str, subject: str, kind: FileKind) -> N
         what = "a folder" if old["type"] == "directory" else "no ordinary file"
         raise InputError(f"{subject} is {what}. Give the name of a file.")
     if kind.signature and old["size"]:
-        start = files.cat_file(path, 0, min(old["size"], _SIGNATURE_BYTES))
-        if not re.match(kind.signature, start, re.DOTALL):
+        start = files.cat_file(path, start=0, end=min(old["size"], _FIRST_BYTES))
+        if not re.match(kind.signature, start[:_SIGNATURE_BYTES], re.DOTALL):
             raise InputError(
                 f"{subject} exists and is not {kind.name}, so it is left as it is. "
                 "Choose another name, or delete that file first."

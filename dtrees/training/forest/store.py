@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from dtrees.errors import InputError, Wording, warn
+from dtrees.errors import ClusterError, InputError, Wording, warn
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
@@ -111,6 +111,8 @@ class Store(FinishedTrees):
         return _Writing(self._shelf, self._runner.write_gate(), first, call[0]), *call[1:]
 
     def add(self, first: int, trees: Any, handle: Handle | None = None) -> None:
+        if trees is None:  # a client has closed the gate of this job
+            raise ClusterError("The job was cancelled.")
         self._written.append(trees)
         self._is_held[first : first + trees.piece.n_trees] = True
         self._advance(trees.piece.n_trees)
@@ -150,9 +152,12 @@ def _owner(folder: str, names: set[str], index: _Index | None, prefixes: list[st
 
 
 def _claim(shelf: Shelf) -> None:
-    prefix = shelf.prefix.encode()
-    if write_once(within(shelf.folder, _CLAIM), prefix) != prefix:
-        raise _taken(shelf.folder)
+    folder, prefix = shelf.folder, shelf.prefix
+    if write_once(within(folder, _CLAIM), prefix.encode()) != prefix.encode():
+        # A server without conditional writes lets a late claim in, but an index outranks it.
+        index = _read_index(folder) if INDEX in names_in(folder) else None
+        if not index or index[0] != prefix:
+            raise _taken(folder)
 
 
 def _check_still_there(earlier: Ensemble, owner: str | None) -> None:
@@ -209,10 +214,13 @@ class _Writing:
     def __name__(self) -> str:
         return self.grow.__name__
 
-    def __call__(self, *arguments: Any) -> _Written:
+    def __call__(self, *arguments: Any) -> _Written | None:
+        """None if the fit was stopped meanwhile."""
         trees = self.grow(*arguments)
         try:
-            with self.gate.passing():
+            with self.gate.passing() as is_open:
+                if not is_open:
+                    return None
                 _claim(self.shelf)
                 self.shelf.write(self.first, trees)
         except OSError as error:
