@@ -21,7 +21,7 @@ from dtrees.errors import InputError
 from dtrees.estimators import tuning
 from dtrees.estimators.validation import SharedTable, seeded
 from dtrees.explain.report import Columns, Scores, check_report, write_page
-from dtrees.model.io.storage import INDEX, MODEL, PAGE, check_writable, is_same_file, shown, within
+from dtrees.model.io.storage import INDEX, MODEL, check_writable, is_same_file, shown, within
 from dtrees.runtime.runner import Runner
 from dtrees.table.target_columns import names_among
 from dtrees.targets.anomalies import Anomalies
@@ -47,6 +47,7 @@ class Training:
     event: str | None
     output: str | None
     task: str | None
+    positive: str | None
     trees: int | None
     seed: int | None
     settings: Sequence[str]
@@ -88,7 +89,9 @@ class Training:
                 work.estimator, values, scoring, self._arguments(work), judge
             )
             title = f"{self.validation.title}, which chose the parameters"
-            held_out = {title: Scores(report, {})} if self.validation.is_wanted else {}
+            held_out = (
+                {title: Scores(report, self.validation.curves)} if self.validation.is_wanted else {}
+            )
             self._keep(search.best_estimator_, work, held_out)
         printing.print_search(
             search, self.as_json, {rows: one.report for rows, one in held_out.items()}
@@ -136,6 +139,7 @@ class Training:
             features = [name for name in data.features if name not in {*self.ignore} - {*extras}]
             table = data.read(Needs(dict.fromkeys([*features, *names_among(self._roles.values())])))
             task = self.task or (next(iter(kinds)) if len(kinds) == 1 else None)
+            task = task or ("classification" if self.positive is not None else None)
             task = task or task_of(
                 [table[name] for name in self.targets], parameters | (varied or {}), runner
             )
@@ -156,6 +160,10 @@ class Training:
             raise InputError("--store needs a forest. Save this model with --output instead.")
         if self.offset and not usual._takes_offsets:
             raise InputError("--offset needs --model boosting. Choose that, or leave it out.")
+        if self.positive is not None and (
+            self.task == "regression" or "classification" not in kinds
+        ):
+            raise InputError("--positive names a class, and this model has none. Leave it out.")
         if self.task and usual._task not in SUFFIXES:
             raise InputError(f"{self.family} has a task of its own. Leave out --task.")
         if self.task and self.task not in kinds:
@@ -180,6 +188,7 @@ class Training:
 
     def _parameters(self) -> dict[str, Any]:
         flags = {"n_estimators": self.trees, "random_state": self.seed, "store": self.store}
+        flags["positive"] = self.positive
         parameters: dict[str, Any] = {name: one for name, one in flags.items() if one is not None}
         parameters |= dict(map(parse_setting, self.settings))
         return parameters | ({"missing_target": "drop"} if self.drop_missing_target else {})
@@ -199,7 +208,6 @@ class Training:
             check_writable(self.output, MODEL)
         if self.report is not None:
             check_report(self.report)
-            check_writable(self.report, PAGE)
 
     def _keep(self, model: Any, work: _Work, held_out: dict[str, Scores]) -> None:
         model._fit = replace(model._fit, spelling=work.data.spelling)
@@ -211,7 +219,7 @@ class Training:
         if self.report is not None:
             target = None if self.validation.holdout else self.target  # some rows are held out
             columns = Columns(target, self.weight, self.groups, self.offset)
-            write_page(model, self.report, work.table, columns, held_out)
+            write_page(model, self.report, work.table, columns, held_out, self.validation.unseen)
 
     def _say_where(self, runner: Runner) -> None:
         output = self._saved

@@ -65,6 +65,9 @@ _trains = all_of(
     click.option("--output", metavar="MODEL", help="Save the model to this file."),
     click.option("--model", "family", type=click.Choice(list(FAMILIES)), default="forest"),
     click.option("--task", type=click.Choice(["classification", "regression"])),
+    click.option(
+        "--positive", metavar="LABEL", help="Of two classes, the one that scores describe."
+    ),
     click.option("--trees", type=click.IntRange(1), help="How many to grow.  [default: 100]"),
     click.option("--seed", type=click.IntRange(0), help="One seed gives one model."),
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter."),
@@ -115,7 +118,7 @@ def fit(**options: Any) -> None:
 
 @commands.command(cls=_TakesSeveralFiles)
 @click.option("--grid", required=True, multiple=True, metavar="NAME=A,B,...", help="Values to try.")
-@click.option("--scoring", metavar="FIGURE", help="To rank by.  [default: score]")
+@click.option("--scoring", metavar="FIGURE", help="To rank by.  [default: loss, brier or rmse]")
 @_trains
 def tune(grid: tuple[str, ...], scoring: str | None, **options: Any) -> None:
     """Try each combination of parameters, and keep the best model."""

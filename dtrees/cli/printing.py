@@ -55,12 +55,14 @@ def print_search(search: Any, as_json: bool, held_out: dict[str, Report]) -> Non
     results = results.where(results.notna(), None)
     if as_json:
         found = {"best_params": search.best_params_, "best_score": search.best_score_}
+        found["scoring"] = search.scoring_
         found["results"] = results.to_dict("records")
         _print_json(summarise(search.best_estimator_) | _as_json(held_out) | found)
         return
     print_model(search.best_estimator_, False, held_out=held_out)
     cells = [[f"{x:.5g}" if isinstance(x, float) else x for x in row] for row in results.to_numpy()]
     _print_table(list(results.columns), cells, _MOST_ROWS)
+    click.echo(f"Ranked by {search.scoring_}; --scoring chooses otherwise.")
 
 
 def _as_json(held_out: dict[str, Report]) -> dict[str, Report]:
@@ -91,6 +93,8 @@ def _print_json(value: dict[str, Any]) -> None:
 
 def _print_report(title: str, report: Report, model: Model) -> None:
     _print_table([title, "Value"], list(figures_of(report, model).items()))
+    if "folds" in report:
+        _print_folds(report["folds"], model)
     if table := figures_by_target(report, model):
         _print_table(table[0], table[1:], _MOST_ROWS)
     if "rows_by_class" in report:
@@ -103,6 +107,14 @@ def _print_report(title: str, report: Report, model: Model) -> None:
             for label, n_rows in report["rows_by_class"].items()
         ]
         _print_table(["Class", "Rows", "Precision", "Recall"], rows, _MOST_ROWS)
+
+
+def _print_folds(folds: list[Report], model: Model) -> None:
+    """With --order, the earliest period comes first."""
+    written = [figures_of(fold, model) for fold in folds]
+    titles = list(dict.fromkeys(title for fold in written for title in fold))
+    rows = [[n, *(fold.get(title, "-") for title in titles)] for n, fold in enumerate(written, 1)]
+    _print_table(["Fold", *titles], rows, _MOST_ROWS)
 
 
 def _share(value: float | None) -> str:

@@ -7,11 +7,12 @@ from typing import Any
 from dtrees.cli.files.data import Data
 from dtrees.cli.files.spelling import Needs
 from dtrees.errors import InputError
-from dtrees.estimators.tuning import Judged, in_folds
-from dtrees.estimators.validation import SharedTable, scheme_of
-from dtrees.explain.report import Scores, scores_on
+from dtrees.estimators.tuning import Judged
+from dtrees.estimators.validation import SharedTable, mean_of, scheme_of
+from dtrees.explain.report import scores_on
 from dtrees.table.target_columns import names_among
 from dtrees.training.scoring.dealing import Scheme
+from dtrees.training.scoring.evaluation import Scorable
 
 
 @dataclass
@@ -28,7 +29,9 @@ class Validation:
             )
         if self.order and not (self.holdout or self.cv):
             raise InputError("--order chooses later rows to score. Give --holdout or --cv with it.")
-        self.is_wanted, self.curves = bool(n_ways), dict[Any, Any]()
+        self.is_wanted = bool(n_ways)
+        # Of the model that was kept: its curves, and by their title, the rows that it never saw.
+        self.curves, self.unseen = dict[Any, Any](), dict[str, Scorable]()
 
     @property
     def title(self) -> str:
@@ -43,20 +46,27 @@ class Validation:
     def judge(
         self, data: Data, roles: dict[str, Any], rows: SharedTable, estimator: Any, seed: int
     ) -> Judged:
-        """Also keeps the curves of its last call."""
         if self.cv:
-            return in_folds(scheme_of(self.cv), rows, estimator, seed)
+            folds = rows.cross_validate(estimator, scheme_of(self.cv), seed)
+            each = folds.astype(object).where(folds.notna(), None).to_dict("records")
+            return mean_of(folds) | {"folds": each}, lambda: rows.fit(estimator)
+        scored: Scorable
         if self.holdout:
             model, scored = rows.hold_out(estimator, Scheme.holdout(self.holdout), seed)
-            scores = scores_on(model._model, scored, rows.runner)
+            fitted = model._model
         else:
-            model, scores = self._on_files(data, roles, rows, estimator)
-        self.curves = scores.curves
-        return scores.report, lambda: model
+            model, fitted, scored = self._on_files(data, roles, rows, estimator)
+        scores = scores_on(fitted, scored, rows.runner)
+
+        def keep() -> Any:
+            self.curves, self.unseen = scores.curves, {self.title: scored}
+            return model
+
+        return scores.report, keep
 
     def _on_files(
         self, learnt: Data, roles: dict[str, Any], rows: SharedTable, estimator: Any
-    ) -> tuple[Any, Scores]:
+    ) -> tuple[Any, Any, Scorable]:
         data = learnt.others(self.files)
         target, weight, offset = roles["--target"], roles["--weight"], roles["--offset"]
         kinds = rows.table.schema.input_kinds
@@ -73,5 +83,4 @@ class Validation:
         model = rows.fit(
             estimator, **{"X_val": table, "sample_weight_val": weight} if watches else {}
         )
-        fitted, source = model._to_score(table, target, weight)
-        return model, scores_on(fitted, source, rows.runner)
+        return model, *model._to_score(table, target, weight)

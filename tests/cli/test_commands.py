@@ -110,6 +110,8 @@ def test_evaluate(run):
         ("fit rows.csv --target size", "missing values"),
         ("fit rows.csv --target noise --task classification", "Use --task regression"),
         ("fit rows.csv --target y --set depth=3", "Did you mean 'max_depth'?"),
+        ("fit rows.csv --target y --positive maybe", "'maybe'"),
+        ("fit rows.csv --target y --positive 1 --task regression", "names a class"),
         ("fit rows.csv --target y --set max_depth=deep", "max_depth='deep' is not valid"),
         ("fit rows.csv --target y --output no/folder/model", "no/folder/model"),
         ("fit rows.csv --target y --output rows.csv", "is an input"),
@@ -205,3 +207,36 @@ def test_rows_with_no_target_can_be_dropped(run, command):
 def test_a_criterion_or_loss_settles_the_task(run, monkeypatch, flags, estimator):
     monkeypatch.setattr(getattr(dtrees, estimator), "_fit_with", lambda *_: sys.exit(estimator))
     assert run("fit", "rows.csv", "--target", "count", *flags).status == estimator
+
+
+@pytest.mark.parametrize(
+    ("labels", "typed", "positive"),
+    [
+        (["ok", "fraud"], None, "fraud"),
+        (["ok", "fraud"], "ok", "ok"),
+        ([0, 1], "0", 0),
+        ([-1, 1], "-1", -1),
+        ([0.0, 1.0], "0", 0),
+        ([False, True], "false", False),
+        (["01", "02"], "01", "01"),
+    ],
+)
+def test_the_positive_class(run, labels, typed, positive):
+    rows = TABLE[["size"]].assign(y=np.where(TABLE.index % 10, *labels))
+    rows.to_csv("two.csv", index=False)
+    flags = [] if typed is None else ["--positive", typed]
+    report = run("fit", "two.csv", *FIT, *flags, "--output=new", "--json").json()["oob_report"]
+    assert report["positive"] == dtrees.load("new").positive_ == positive
+    assert report["average_precision"] == pytest.approx((rows["y"] == positive).mean(), abs=0.05)
+    assert run("evaluate", "new", "two.csv", "--json").json()["positive"] == positive
+
+
+def test_the_probabilities_of_several_targets_have_distinct_names(run):
+    rows = TABLE[["size", "count"]].assign(
+        a=np.where(TABLE["count"] > 1, "b_c", "x"), a_b=np.where(TABLE["size"] > 0, "c", "y")
+    )
+    rows.to_csv("several.csv", index=False)
+    assert run("fit", "several.csv", "--target=a", "--target=a_b", "--output=new").status == 0
+    assert run("predict", "new", "several.csv", "--proba", "--output=out.parquet").status == 0
+    found = pd.read_parquet("out.parquet").filter(like="proba_")
+    np.testing.assert_allclose(found, np.hstack(dtrees.load("new").predict_proba(rows)))

@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -86,3 +87,26 @@ def test_explain_and_predict_read_the_offset_and_the_dates(run):
 def test_flags_that_clash_are_refused(run, flags, message):
     outcome = run("fit", "rows.parquet", *FLAGS, *flags)
     assert (outcome.status, message in outcome.err) == (2, True)
+
+
+def test_cv_by_time_prints_each_period_and_no_advice_to_test_on_one(run):
+    table = TABLE[["at", "noise"]].assign(y=np.arange(600) / 100 + TABLE["noise"])
+    table.to_csv("trend.csv", index=False)
+    flags = ["trend.csv", "--target=y", "--trees=30", "--seed=0", "--cv=5", "--order=at"]
+    outcome = run("fit", *flags)
+    assert "later period" not in outcome.err
+    forest = dtrees.RandomForestRegressor(30, random_state=0)
+    expected = dtrees.cross_validate(forest, table, "y", 5, order="at")["score"].tolist()
+    lines = outcome.out.partition("\nFold")[2].splitlines()[1:6]
+    for number, (line, score) in enumerate(zip(lines, expected, strict=True), 1):
+        assert (line.split()[0], f"{score:#.4g}" in line.split()) == (str(number), True)
+    folds = run("fit", *flags, "--json").json()["validation"]["folds"]
+    assert [fold["score"] for fold in folds] == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "rows"), [(["--holdout=0.25"], "held-out"), (["--validation=a.csv"], "validation")]
+)
+def test_a_report_has_the_permutation_importance_on_unseen_rows(run, flags, rows):
+    assert run("fit", "rows.parquet", *FLAGS, *flags, "--report=page.html").status == 0
+    assert f"Permutation importance on the {rows} rows" in Path("page.html").read_text()
