@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import average_precision_score
 
 import dtrees
 from tests.support import assert_same_model, forest_for, labelled_table
@@ -227,7 +228,10 @@ def test_the_positive_class(run, labels, typed, positive):
     flags = [] if typed is None else ["--positive", typed]
     report = run("fit", "two.csv", *FIT, *flags, "--output=new", "--json").json()["oob_report"]
     assert report["positive"] == dtrees.load("new").positive_ == positive
-    assert report["average_precision"] == pytest.approx((rows["y"] == positive).mean(), abs=0.05)
+    forest = forest_for("two").fit(rows.astype({"y": "category"}), "y")
+    chances = forest.oob_decision_function_[:, forest.classes_.tolist().index(positive)]
+    expected = average_precision_score(rows["y"] == positive, chances)
+    assert report["average_precision"] == pytest.approx(expected, abs=0.002)
     assert run("evaluate", "new", "two.csv", "--json").json()["positive"] == positive
 
 
