@@ -28,7 +28,7 @@ base.score.sample_weight : array-like or str
     The weight of each row in the score, given as y is.
 sample_weight : array-like or str
     The weight of each row, given as y is. Rows of zero weight take no part. In a bootstrap without
-    groups, it sets the row's chance of being drawn. For a booster, scale it to a mean near 1.
+    groups, it sets the row's chance of being drawn. A mean below 1 acts as if scaled to 1.
 groups : array-like or str
     The group of each row, given as y is. Rows of one group, such as a customer's, stay together:
     in or out of a bag, a fold or a validation set.
@@ -275,7 +275,7 @@ voting : {"soft", "hard"}
     Whether a probability is the mean of the trees' probabilities, or the share of their votes.
 keep_quantiles : bool
     Whether to keep each leaf's training targets for `predict_quantiles`, at up to 6 bytes a row
-    and tree. They are rounded to 65,536 values.
+    and tree. They are rounded to 65,536 values. It cannot be joined with `monotonic_cst`.
 Forest.strategy : {"auto", "replicated", "sharded", "per_partition"}
     How a cluster shares the work. "replicated" gives each worker all encoded rows, and "sharded"
     spreads them. Both give the same model, and "auto" chooses between them by memory.
@@ -297,13 +297,14 @@ ForestRegressor.oob_prediction_ : ndarray of shape (n_rows,)
 Survival
 ========
 n_times : int
-    The most points of the grid on which leaves keep their hazard: quantiles of the events' times.
+    The most points of `times_`. A leaf's curve keeps this many steps, or 256 if that is more.
 RandomSurvivalForest.criterion : {"log_rank"}
-    Splits part the rows' log-rank scores.
+    Splits follow the log-rank statistic.
 RandomSurvivalForest.oob_score : "auto" or bool
     Whether to score each row by the trees whose bags left it out. "auto" follows `bootstrap`.
 RandomSurvivalForest.times_ : ndarray
-    The grid of times, at which the curves step down.
+    Quantiles of the events' times, over which the risk is summed. They are the default times of
+    `predict_survival`.
 RandomSurvivalForest.oob_error_ : float
     One less the concordance out of bag. Only with `oob_score`.
 RandomSurvivalForest.oob_prediction_ : ndarray of shape (n_rows,)
@@ -404,7 +405,7 @@ callback : callable or None
 learning_rate : float
     The factor on each tree's values. A lower one needs more rounds.
 min_child_weight : float
-    The least sum of weighted hessians in a leaf. Lower it for tiny tables or tiny weights.
+    The least sum of weighted hessians in a leaf. Lower it for tiny tables.
 l2_regularization : float
     Added to the sum of hessians, in gains and leaf values.
 subsample : float
@@ -413,8 +414,8 @@ early_stopping : bool or "auto"
     Whether to stop once the validation loss no longer falls. "auto" does so with `X_val`, or past
     10,000 rows.
 validation_fraction : float or None
-    The share of the rows that early stopping holds out, in whole groups, if there is no `X_val`.
-    With None, it then watches the training loss.
+    The share of the rows that early stopping holds out, evenly by class and in whole groups, if
+    there is no `X_val`. With None, it then watches the training loss.
 n_iter_no_change : int
     Early stopping ends the fit after so many rounds without a gain of `tol`, and keeps them.
 tol : float

@@ -23,7 +23,8 @@ class Relayed(Model):
         return outputs
 
     def scores(self, *rows: Any) -> Scores:
-        return self.inner.scores(*rows)
+        has_all_classes = self.inner.target.n_outputs == self.target.n_outputs
+        return (self.inner if has_all_classes else self.target).scores(*rows)
 
     @property
     def figures(self) -> dict[str, Figure]:

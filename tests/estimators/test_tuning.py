@@ -26,9 +26,17 @@ def test_a_validation_set_ranks_models_without_bags():
     tree = dtrees.DecisionTreeClassifier()
     search = dtrees.tune(tree, TABLE, "y", {"max_depth": [1, 5]}, validation=(NEW, "y"))
     assert search.best_params_ == {"max_depth": 5}
-    assert search.best_score_ == search.best_estimator_.score(NEW, "y")
+    assert search.best_score_ == dtrees.evaluate(search.best_estimator_, NEW, "y")["brier"]
     with pytest.raises(InputError, match=r"Pass cv=5 or validation=\(X, y\)"):
         dtrees.tune(tree, TABLE, "y", {"max_depth": [1, 5]})
+
+
+def test_a_grid_of_losses_is_ranked_by_a_figure_that_they_share():
+    table, booster = labelled_table("value"), dtrees.GradientBoostingRegressor(1)
+    grid = {"loss": ["squared_error", "absolute_error"]}
+    assert dtrees.tune(booster, table, "y", grid, validation=(table, "y")).scoring_ == "rmse"
+    with pytest.raises(InputError, match="unlike figures"):
+        dtrees.tune(booster, table, "y", {"loss": ["quantile"], "quantile": [0.1, 0.5]}, cv=2)
 
 
 @pytest.mark.parametrize(

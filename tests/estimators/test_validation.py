@@ -148,7 +148,7 @@ def test_tune_ranks_by_the_mean_over_folds_and_fits_all_rows():
     assert search.best_score_ == by_fold["loss"].mean()
     assert_same_model(search.best_estimator_, model.fit(table, "y", "weight"))
     weighed = dtrees.tune(
-        model, table, "y", {}, validation=(table, "y", "weight"), sample_weight="weight"
+        model, table, "y", {}, "r2", validation=(table, "y", "weight"), sample_weight="weight"
     )
     assert weighed.best_score_ == pytest.approx(model.score(table, "y", "weight"))
     with pytest.raises(InputError, match="unlike figures"):

@@ -81,7 +81,7 @@ def test_evaluate_and_tune():
     assert report["rows_scored"] == len(test)
     grid = {"max_terms": [3, None]}
     search = dtrees.tune(mars_for("value"), train, "y", grid, validation=(test, "y"))
-    assert search.best_score_ == report["score"]
+    assert search.best_score_ == report["rmse"]
     assert_same_model(search.best_estimator_, fitted("value"))
 
 
