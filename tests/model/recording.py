@@ -205,8 +205,17 @@ def digest(model):
     parts += [outputs(model), model.feature_importances_]
     for name in ("ccp_alpha_", "train_score_", "validation_score_"):
         parts.append(np.asarray(getattr(model, name, ())))
-    figures = json.dumps(getattr(model, "oob_report_", None), sort_keys=True).encode()
+    figures = json.dumps(_lasting(getattr(model, "oob_report_", None)), sort_keys=True).encode()
     return hashlib.sha256(b"".join(part.tobytes() for part in parts) + figures).hexdigest()[:20]
+
+
+def _lasting(report):
+    """Without the figures that version 3 added or defined anew."""
+    if not isinstance(report, dict):
+        return report
+    added = {"positive", "brier", "baseline_log_loss"}
+    changed = added | {"baseline", "roc_auc", "average_precision", "thresholds"}
+    return {name: _lasting(value) for name, value in report.items() if name not in changed}
 
 
 def record(folder):
