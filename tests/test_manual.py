@@ -25,7 +25,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
 
 def test_the_readme_runs(tmp_path, monkeypatch, on_cluster):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dask.distributed.Client", lambda: on_cluster)
+    monkeypatch.setattr("dask.distributed.Client", lambda **_: on_cluster)
     Path("flights").mkdir()
     labelled_table().rename(columns={"y": "late"}).to_parquet("flights/0.parquet")
     exec(code_in("README.md"), {})

@@ -143,6 +143,8 @@ def _in_memory(values: Any) -> Any:
         return values.tocsr()
     if hasattr(values, "collect_schema") and hasattr(values, "collect"):  # Polars' lazy frame
         values = values.collect()
+    if type(values).__module__.startswith("polars"):
+        values = _without_128_bits(values)
     if type(values).__module__.startswith(("pyarrow", "polars")):
         values = values.to_pandas(types_mapper=_WHOLE_WITH_GAPS.get)
     elif hasattr(values, "to_pandas"):
@@ -157,6 +159,14 @@ def _in_memory(values: Any) -> Any:
             return pd.concat(columns, axis=1).set_axis(values.columns, axis=1)
         return values
     return _as_array(values)
+
+
+def _without_128_bits(values: Any) -> Any:
+    """Of Polars. Arrow has no such integers."""
+    if hasattr(values, "schema"):
+        wide = [name for name, kind in values.schema.items() if str(kind).endswith("Int128")]
+        return values.cast(dict.fromkeys(wide, float)) if wide else values
+    return values.cast(float) if str(values.dtype).endswith("Int128") else values
 
 
 def _as_array(values: Any) -> np.ndarray:

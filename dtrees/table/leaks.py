@@ -19,12 +19,13 @@ def named_if_column(y: Any, X: Any) -> Any:
     if rasters.is_raster(X):
         is_own = rasters.is_layer(y) and y.name in X.data_vars and _is_same_layer(y, X[y.name])
         return str(y.name) if is_own else y
-    if not (has_labels(X) and (has_labels(y) or hasattr(y, "to_frame"))):
+    is_series = hasattr(y, "to_frame")
+    if not ((is_series or has_labels(y)) and has_labels(X)):
         return y
-    names = list(y.columns) if has_labels(y) else [y.name]
+    names = [y.name] if is_series else list(y.columns)
     if not all(list(X.columns).count(name) == 1 for name in names):
         return y
-    table, targets = as_table(X), as_table(y) if has_labels(y) else None
+    table, targets = as_table(X), None if is_series else as_table(y)
     for name in names:
         if not _is_same(as_column(y, "y") if targets is None else targets[name], table[name]):
             return y

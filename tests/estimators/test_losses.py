@@ -113,7 +113,7 @@ def test_an_offset_is_not_forgotten_in_silence(priced):
     with pytest.raises(InputError, match="offset needs the column 'cover'"):
         priced.predict(X)
     unnamed = GradientBoostingRegressor(2, loss="poisson").fit(X, COUNTS, offset=np.log(EXPOSURE))
-    with pytest.warns(dtrees.DataWarning, match="fitted with an offset"):
+    with pytest.raises(InputError, match=r"fitted with an offset.*offset=0 for the rate"):
         unnamed.predict(X)
     with pytest.raises(InputError, match="offset and offset_val come together"):
         unnamed.fit(X, COUNTS, offset=EXPOSURE, X_val=X, y_val=COUNTS)

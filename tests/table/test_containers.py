@@ -213,7 +213,7 @@ def test_records_at_prediction():
     for row in range(9):
         for record in (records[row], TABLE.iloc[row]):
             np.testing.assert_array_equal(forest.predict_proba(record), expected[row : row + 1])
-    with pytest.raises(InputError, match=r"needs the column 'town'.*Did you mean 'Town'"):
+    with pytest.raises(InputError, match="lacks the key 'town', but has 'Town'"):
         forest.predict(TABLE.rename(columns={"town": "Town"}).iloc[0].to_dict())
 
 
@@ -277,3 +277,12 @@ def test_a_target_that_is_computed_from_an_array_shares_its_readings():
     )
     assert tree.fit(X, X[:, 0] > 0.5).score(rows, rows[:, 0] > 0.5) == 1
     assert len(readings) == 2 * X.npartitions
+
+
+def test_polars_integers_of_128_bits_are_numbers():
+    table = pd.DataFrame({"a": np.arange(100) // 3, "y": np.arange(100) // 10})
+    wide = pl.from_pandas(table).cast(pl.Int128)
+    model = forest_for("value", 30).fit(wide.drop("y"), wide["y"])
+    np.testing.assert_array_equal(
+        model.predict(wide), forest_for("value", 30).fit(table, "y").predict(table)
+    )

@@ -3,9 +3,11 @@
 import contextlib
 
 import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -82,9 +84,9 @@ def computed(result):
 def out_of_bag(X, y, sample_weight, groups, **_):
     model, arguments = forest(ignore=unused(X)), (X, y, sample_weight)
     model.fit(*arguments, groups=groups)
-    importance = model.oob_permutation_importance(*arguments, groups=groups)
+    importance = model.oob_permutation_importance(*arguments, groups=groups, n_repeats=1)
     predictions = computed(model.oob_predict(*arguments, groups=groups))
-    return [fitted(model), predictions, importance.importances_mean]
+    return [fitted(model), predictions, importance.to_numpy()]
 
 
 def boosting(X, y, sample_weight, offset, **_):
@@ -98,12 +100,12 @@ def scoring(X, y, sample_weight, offset, **_):
     model, known = booster().fit(shop_table()[[*FEATURES, "y", "o"]], "y", offset="o"), shop_table()
     pipeline = make_pipeline(forest()).fit(known[FEATURES], known["y"])
     columns = {"sample_weight": sample_weight, "offset": offset}
-    importance = dtrees.permutation_importance(model, X, y, **columns, random_state=0)
+    importance = dtrees.permutation_importance(model, X, y, **columns, n_repeats=1)
     return [
         model.score(X, y, **columns),
         dtrees.evaluate(model, X, y, **columns)["mae"],
         dtrees.evaluate(pipeline, X, y, sample_weight)["mae"],
-        importance.importances_mean,
+        importance.to_numpy(),
     ]
 
 
@@ -111,7 +113,7 @@ def validating(X, y, sample_weight, groups, order, offset):
     model = booster(ignore=unused(X))
     columns = {"cv": 2, "sample_weight": sample_weight, "offset": offset}
     periods = dtrees.cross_validate(model, X, y, order=order, **columns)
-    best = dtrees.tune(model, {"max_depth": [1, 3]}, X, y, groups=groups, **columns)
+    best = dtrees.tune(model, X, y, {"max_depth": [1, 3]}, groups=groups, **columns)
     return [periods["rmse"], best.best_score_]
 
 
@@ -123,7 +125,10 @@ def check_pipeline(start, steps, forms, function):
     frame = start
     for step in steps:
         frame = STEPS[step](frame)
-    given = {role: FORMS[form](frame, name) for (role, name), form in zip(ROLES.items(), forms)}  # noqa: B905
+    given = {
+        role: FORMS[form](frame, name)
+        for (role, name), form in zip(ROLES.items(), forms, strict=True)
+    }
     X = frame[[*FEATURES, *(one for one in given.values() if isinstance(one, str))]]
     # The order is Dask's to choose. So read it off a prediction, which carries whole rows along.
     rows = forest(ignore=unused(frame)).fit(frame, "y").oob_predict(frame, "y", keep=frame.columns)
@@ -237,7 +242,9 @@ def test_collections_that_may_differ_in_order_are_refused(folder, case):
 
 TOGETHER = {
     "persisted first": lambda frame: ((X := merged(frame, 3).persist())[FEATURES], X["y"]),
-    "persisted at once": lambda frame: dask.persist((X := merged(frame, 3))[FEATURES], X["y"]),
+    "persisted at once": lambda _: dask.persist(
+        (X := dd.from_pandas(shop_table(), 5).set_index("shop"))[FEATURES], X["y"]
+    ),
     "persisted as read": lambda frame: (frame[FEATURES].persist(), frame["y"].persist()),
     "arrays of persisted": lambda frame: (
         (X := frame.set_index("shop").persist())[FEATURES].values,
@@ -250,16 +257,18 @@ TOGETHER = {
     ),
     "centred": lambda frame: (frame[FEATURES] - frame[FEATURES].mean(), frame["y"]),
     "looked up": lambda frame: (
-        frame[FEATURES].assign(b=frame["shop"].map(frame.groupby("shop")["p"].mean(), meta=("b", float))),
+        frame[FEATURES].assign(
+            b=frame["shop"].map(frame.groupby("shop")["p"].mean(), meta=("b", float))
+        ),
         frame["y"],
     ),
     "both sorted on entry": lambda _: (
         dd.from_pandas((table := shop_table()[::-1])[FEATURES], 3),
         dd.from_pandas(table["y"], 2),
     ),
-    "from arrays": lambda frame: (
-        dd.from_dask_array(frame[FEATURES].to_dask_array(True), FEATURES),
-        dd.from_dask_array(frame["y"].to_dask_array(True)),
+    "from arrays": lambda _: (
+        dd.from_dask_array(da.from_array(shop_table()[FEATURES].to_numpy(), 100), FEATURES),
+        dd.from_dask_array(da.from_array(shop_table()["y"].to_numpy(), 70)),
     ),
 }
 
@@ -294,12 +303,11 @@ def test_scores_and_predictions_refuse_the_index_in_another_order():
 
 
 def test_an_index_that_says_nothing_of_the_order_is_let_pass():
-    polars = pytest.importorskip("polars")
     table = shop_table().sample(frac=1, random_state=0)
     X, y = table[FEATURES], table["y"]
     expected = forest().fit(X, y)
-    assert_same_model(forest().fit(polars.from_pandas(X), y), expected)
-    assert_same_model(forest().fit(X, polars.from_pandas(y)), expected)
+    assert_same_model(forest().fit(pl.from_pandas(X), y), expected)
+    assert_same_model(forest().fit(X, pl.from_pandas(y)), expected)
     assert_same_model(forest().fit(X, y.set_axis(y.index + 1)), expected)
     pipeline = make_pipeline(forest()).fit(X.to_numpy(), y)
     assert dtrees.evaluate(pipeline, X.to_numpy(), y)["score"] > 0.99

@@ -143,3 +143,56 @@ def test_labels_between_the_cells_are_refused():
     labels = COVER.assign_coords(x=scene["x"].to_numpy().astype("f4"))
     with pytest.raises(dtrees.InputError, match=r"between the cells.*reindex_like"):
         forest_for("two", missing_target="drop").fit(scene, labels)
+
+
+@pytest.mark.parametrize("chunks", [None, {"cell": 100, "band": 2}])
+def test_the_bands_of_a_table_are_matched_by_name(chunks):
+    values = RANDOM.random((400, 3))
+    X = xr.DataArray(values, {"band": BANDS}, ("cell", "band"))
+    X = X.chunk(chunks) if chunks else X
+    model, turned = forest_for("value").fit(X, values[:, 0] * 3), X.sel(band=BANDS[::-1])
+    assert list(model.feature_names_in_) == BANDS
+    predictions = model.predict(turned)
+    assert type(predictions) is type(X.data)
+    np.testing.assert_array_equal(predictions, model.predict(values))
+    assert model.score(turned, values[:, 0] * 3) > 0.9
+    with pytest.raises(InputError, match="needs the column 'red'"):
+        model.predict(X.assign_coords(band=["blue", *BANDS[1:]]))
+
+
+TIMES = np.arange("2024-01-01", "2024-01-05", dtype="datetime64[D]").astype("datetime64[ns]")
+
+
+@pytest.mark.parametrize(
+    ("cells", "own"),
+    [
+        (TIMES, TIMES + np.array([0, 1, 1, 0], "timedelta64[s]")),
+        (TIMES, TIMES + np.array([-1, 0, 0, 1], "timedelta64[s]")),
+        (np.arange(4.0), np.arange(4.0) + np.array([-1e-9, 0, 0, 1e-9])),
+        (["north", "south", "east", "west"], ["north", "South", "east", "West"]),
+        ([5.0], [5 + 1e-9]),
+    ],
+)
+def test_labels_just_off_the_grid_are_refused(cells, own):
+    values = RANDOM.random((len(cells), 40))
+    scene = xr.Dataset({"red": (("t", "x"), values)}, {"t": cells})
+    labels = xr.DataArray(values > 0.5, {"t": own}, ("t", "x"))
+    with pytest.raises(InputError, match=r"has t=.*between the cells of X"):
+        forest_for("two", missing_target="drop").fit(scene, labels)
+
+
+def test_labels_that_reach_beyond_the_grid_serve_its_cells():
+    scene, model = SCENE.isel(x=slice(5, 30)), forest_for("two", missing_target="drop")
+    expected = forest_for("two", missing_target="drop").fit(scene, COVER.isel(x=slice(5, 30)))
+    assert_same_model(model.fit(scene, COVER), expected)
+
+
+@pytest.mark.parametrize("chunked", CHUNKINGS)
+def test_a_dataset_holds_several_targets(chunked):
+    targets = xr.Dataset({"sum": SCENE["red"] + SCENE["green"], "twice": SCENE["green"] * 2})
+    expected = forest_for("value").fit(SCENE.assign(targets), ["sum", "twice"])
+    model = forest_for("value").fit(chunked(SCENE), targets)
+    assert_same_model(model, expected)
+    assert model.score(chunked(SCENE), targets) == expected.score(SCENE, targets) > 0.8
+    by_row = targets.stack(cell=["y", "x"]).reset_index("cell", drop=True)
+    assert_same_model(forest_for("value").fit(ROWS[BANDS], by_row), expected)
