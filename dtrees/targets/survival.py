@@ -1,7 +1,7 @@
 """A time to an event, which may be censored on the right.
 
 Splits follow each row's log-rank score (Hothorn and Lausen, 2003), which is fixed before growing
-and makes it a regression. A leaf holds its rows' hazard on a grid of times.
+and makes it a regression. A leaf holds its rows' Kaplan-Meier curve.
 """
 
 from collections.abc import Sequence
@@ -51,8 +51,8 @@ class _Sample:
 class Timeline(NamedTuple):
     knots: Array  # times of events
     cumulative_hazards: Array  # of the whole table at each knot, by Nelson and Aalen's estimate
-    times: Array  # the grid. An event counts at the first point that is not before it.
-    middles: Array  # of each point's events. A row that is censored earlier is not at risk there.
+    times: Array  # the grid, over which a risk is summed
+    middles: Array  # of each point's events
     edges: Array  # of the bins in which many rows are compared
 
     @staticmethod
@@ -89,7 +89,7 @@ class Survival(Values):
 
     def __init__(self, timeline: Timeline, names: Sequence[str]) -> None:
         super().__init__()
-        self.timeline, self.names, self.hazards = timeline, names, Hazards(len(timeline.times))
+        self.timeline, self.names, self.hazards = timeline, names, Hazards(timeline.times)
 
     @property
     def column_kinds(self) -> list[Any]:
@@ -102,12 +102,16 @@ class Survival(Values):
         return (targets[:, STEP] % 2).astype(np.uint16)
 
     def encode(self, chunk: Part) -> tuple[Array, list[Any]]:
-        (events, times), line = _read(chunk, self.names), self.timeline
-        targets, points = np.empty((len(times), 3)), line.times.searchsorted(times) + 1
+        return self._encoded(*_read(chunk, self.names)), []
+
+    def _encoded(self, events: Array, times: Array) -> Array:
+        line, targets = self.timeline, np.empty((len(times), 3))
         targets[:, SCORE], targets[:, TIME] = events - line.cumulative_hazard(times), times
+        # Only the step's parity is read. The rest is in stored models' checksums of their rows.
+        points = (line.times.searchsorted(times) + 1).clip(max=len(line.times))
         at_risk = line.middles.searchsorted(times, "right")
-        targets[:, STEP] = np.where(events, 2 * points.clip(max=len(line.times)) + 1, 2 * at_risk)
-        return targets, []
+        targets[:, STEP] = np.where(events, 2 * points + 1, 2 * at_risk)
+        return targets
 
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         return super().deviations(targets[:, SCORE], weights)

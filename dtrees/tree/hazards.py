@@ -1,16 +1,21 @@
-"""The leaves of a survival tree: the hazard among their rows, at each point of a grid of times.
+"""The leaves of a survival tree: the Kaplan-Meier curve of their rows, at those rows' own times.
 
-A leaf's row of values is its risk, the sum of its cumulative hazard over the grid. Each step of its
-curve follows in a row of its own, as `-(point + hazard / 2)`, with points from 1. So the curves
-travel wherever trees do, and a leaf pays only for the events that it holds.
+A leaf's row of values is its risk, the sum of its cumulative hazard over a grid of times. Each step
+of its curve follows in a row of its own, so the curves travel wherever trees do. A step's 64 bits:
+
+    1 0 | the time's code, 31 bits | the chance to outlive that time, 31 bits in fixed point
+
+As a float, that lies above -1. Format version 2 had steps only at the grid's points, which count
+from 1, and stored each as `-(point + hazard / 2)`.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, kernel
+from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.traverse import route
 from dtrees.tree.predict.walk import TILE_ROWS, Predictor, Walk, descend, take_rows, tree_at
@@ -18,87 +23,196 @@ from dtrees.tree.rules import Block
 from dtrees.tree.sparse import for_kernels
 from dtrees.tree.trees import VALUES, Trees
 
-# A row's targets. Its step is twice the last point at which it is at risk, and 1 more for an event.
+# A row's targets: its log-rank score, a number that is odd for an event, and its time.
 SCORE, STEP, TIME = range(3)
-_STEP_BITS = 18
-
-
-class Tally(NamedTuple):
-    keys: Array  # `leaf << _STEP_BITS | step`, rising
-    weights: Array
-
-    @staticmethod
-    def of(keys: Array, weights: Array) -> "Tally":
-        order = np.argsort(keys)
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        return Tally(keys[order[firsts]], np.add.reduceat(weights[order], firsts, dtype=np.int64))
-
-    @staticmethod
-    def join(tallies: "list[Tally]") -> "Tally":
-        return (
-            Tally.of(*map(np.concatenate, zip(*tallies, strict=True)))
-            if tallies[1:]
-            else tallies[0]
-        )
+_BITS = 31
+_ONE, _MASK, _SIGN = 2**_BITS, 2**_BITS - 1, -(2**63)
+_LATEST = 1e30  # times the grid's end
+_STEPS_IN_A_LEAF = 256  # or as many as the grid has points, if that is more
+_KEYS_IN_A_TALLY, _KEYS_FOR_A_LEAF = 2**20, 2**12
 
 
 @dataclass(frozen=True)
+class Tally:
+    """The weight of a bag's rows by leaf, time and event.
+
+    Past `most_keys`, times lose as few of their last bits as will do, which no grouping of the rows
+    can change. So a shallow tree's tally stays small, however long the table is.
+    """
+
+    keys: Array  # `leaf << 32 | time << 1 | is censored`, rising
+    weights: Array
+    most_keys: int
+    lost_bits: int
+
+    @staticmethod
+    def of(keys: Array, weights: Array, most_keys: int, lost_bits: int = 0) -> "Tally":
+        while True:
+            keys = keys & ~((2 << lost_bits) - 2)
+            order = np.argsort(keys)
+            firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+            keys = keys[order[firsts]]
+            weights = np.add.reduceat(weights[order], firsts, dtype=np.int64)
+            if len(keys) <= most_keys:
+                return Tally(keys, weights, most_keys, lost_bits)
+            lost_bits += 1
+
+    @staticmethod
+    def join(tallies: "list[Tally]") -> "Tally":
+        if len(tallies) == 1:
+            return tallies[0]
+        keys = np.concatenate([one.keys for one in tallies])
+        weights = np.concatenate([one.weights for one in tallies])
+        return Tally.of(keys, weights, tallies[0].most_keys, max(one.lost_bits for one in tallies))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally.join([self, other])
+
+    def __sizeof__(self) -> int:
+        return self.keys.nbytes + self.weights.nbytes
+
+
+class _Columns(NamedTuple):
+    """The rising times by which the drops of curves are summed. They include the grid's."""
+
+    codes: Array
+    of_points: Array  # the column of each point of the grid
+
+
+@dataclass(frozen=True, eq=False)
 class Hazards:
     """Fills a grown tree's leaves from the rows of its bag, which may lie in many blocks."""
 
-    n_times: int
+    grid: Array
+
+    @property
+    def n_times(self) -> int:
+        return len(self.grid)
+
+    def codes_of(self, times: Array) -> Array:
+        """Integers that rise with the times: their bits in single precision, in any unit."""
+        unit = float(self.grid[-1]) or 1.0
+        scaled = times.clip(0, _LATEST * unit) / unit
+        return scaled.astype(np.float32).view(np.int32).astype(np.int64) & _MASK
 
     def tally(self, tree: Predictor, block: Block, samples: Array) -> Tally:
         leaves = route(tree, block.codes, samples).astype(np.int64)
-        steps = block.targets[samples["row"], STEP].astype(np.int64)
-        return Tally.of(leaves << _STEP_BITS | steps, samples["weight"])
+        targets = block.targets.take(samples["row"], axis=0)
+        is_censored = ~targets[:, STEP].astype(np.int64) & 1
+        keys = leaves << _BITS + 1 | self.codes_of(targets[:, TIME]) << 1 | is_censored
+        most_keys = _KEYS_IN_A_TALLY + _KEYS_FOR_A_LEAF * tree.trees.n_leaves
+        return Tally.of(keys, samples["weight"], most_keys)
 
     def filled(self, tree: Trees, tallies: list[Tally]) -> Trees:
-        keys, weights = (np.require(one, requirements="W") for one in Tally.join(tallies))
-        values = np.empty((len(tree.values) + int((keys & 1).sum()), 1))
-        firsts = np.empty(len(tree.values), np.int64)
-        _write_curves(keys, weights, self.n_times, values, firsts)
-        nodes, starts, is_leaf = tree.nodes.copy(), tree.starts.copy(), left_child(tree.nodes) == 0
-        nodes[is_leaf], starts[-1, VALUES] = firsts[nodes[is_leaf]], len(values)
-        return tree._replace(starts=starts, nodes=nodes, values=values)
+        tally, most_steps = Tally.join(tallies), max(_STEPS_IN_A_LEAF, self.n_times)
+        keys, weights = (np.require(one, requirements="W") for one in (tally.keys, tally.weights))
+        values = np.empty(len(tree.values) + int((~keys & 1).sum()))
+        firsts = np.empty(len(tree.values) + 1, np.int64)
+        grid = self.codes_of(self.grid)
+        _write_curves(keys, weights, grid, most_steps, values, values.view(np.int64), firsts)
+        values = values[: firsts[-1]].copy() if firsts[-1] < len(values) else values
+        return _with_values(tree, firsts[tree.nodes[left_child(tree.nodes) == 0]], values)
+
+    def fallen(self, predictors: Iterable[Predictor], codes: Array, times: Array) -> Array:
+        """[row, time]: the sum over the trees of how far their curves have fallen."""
+        every = np.union1d(self.grid, times)
+        columns = _Columns(self.codes_of(every), every.searchsorted(self.grid))
+        drops = np.zeros((len(codes), len(every) + 1))
+        for predictor in predictors:
+            steps = predictor.trees.values.reshape(-1).view(np.int64)
+            _add_drops(predictor, steps, for_kernels(codes), Walk.allocate(), columns, drops)
+        return drops.cumsum(axis=1, out=drops)[:, every.searchsorted(times)]
+
+
+def has_steps_on_the_grid(trees: Trees) -> bool:
+    return bool((trees.values <= -1).any())
+
+
+def emptied(tree: Trees) -> Trees:
+    """As it was before its leaves were filled."""
+    ranks = tree.nodes[left_child(tree.nodes) == 0].argsort().argsort()
+    return _with_values(tree, ranks, np.zeros(len(ranks)))
+
+
+def _with_values(tree: Trees, rows_of_leaves: Array, values: Array) -> Trees:
+    nodes, starts = tree.nodes.copy(), tree.starts.copy()
+    nodes[left_child(nodes) == 0], starts[-1, VALUES] = rows_of_leaves, len(values)
+    return tree._replace(starts=starts, nodes=nodes, values=values[:, None])
+
+
+@helper
+def _count_below(rising: Array, code: int) -> int:
+    low, width = 0, len(rising)
+    while width > 1:
+        half = width >> 1
+        low += half * (rising[at(low + half - 1)] < code)
+        width -= half
+    return low + (rising[at(low)] < code)
+
+
+@helper
+def _whole_fall(keys: Array, weights: Array, at_risk: int) -> float:
+    left = 1.0
+    for entry in range(len(keys)):
+        if not keys[entry] & 1:
+            left *= 1 - weights[entry] / at_risk
+        at_risk -= weights[entry]
+    return 1 - left
 
 
 @kernel
-def _write_curves(keys: Array, weights: Array, n_times: int, values: Array, firsts: Array) -> None:
-    """From the end, so that those at risk add up on the way."""
-    place, entry = len(values), len(keys) - 1
-    for leaf in range(len(firsts) - 1, -1, -1):
-        at_risk, risk = 0, 0.0
-        while entry >= 0 and keys[entry] >> _STEP_BITS == leaf:
-            at_risk += weights[entry]
-            if keys[entry] & 1:
-                point, is_last = (keys[entry] & (2**_STEP_BITS - 1)) >> 1, entry == 0
-                has_censored = not is_last and keys[entry - 1] == keys[entry] - 1
-                hazard = weights[entry] / (at_risk + (weights[entry - 1] if has_censored else 0))
-                place -= 1
-                values[place, 0] = -(point + hazard / 2)
-                risk += hazard * (n_times + 1 - point)
-            entry -= 1
-        place -= 1
-        values[place, 0], firsts[leaf] = risk, place
-
-
-def add_drops(predictor: Predictor, codes: Array, drops: Array) -> None:
-    """Add how far each tree's Kaplan-Meier curve falls to `drops[row, point]`."""
-    _add_drops(predictor, for_kernels(codes), Walk.allocate(), drops)
+def _write_curves(
+    keys: Array,
+    weights: Array,
+    grid: Array,
+    most_steps: int,
+    values: Array,
+    steps: Array,
+    firsts: Array,
+) -> None:
+    """`steps` is `values` as integers. A longer curve keeps steps of about equal height."""
+    place = stop = 0
+    for leaf in range(len(firsts) - 1):
+        start, at_risk, n_events = stop, 0, 0
+        while stop < len(keys) and keys[stop] >> _BITS + 1 == leaf:
+            at_risk += weights[stop]
+            n_events += ~keys[stop] & 1
+            stop += 1
+        least_drop = 0.0
+        if n_events > most_steps:
+            least_drop = _whole_fall(keys[start:stop], weights[start:stop], at_risk) / most_steps
+        firsts[leaf], risk, left, written = place, 0.0, 1.0, 1.0
+        for entry in range(start, stop):
+            if not keys[entry] & 1:
+                time, hazard = keys[entry] >> 1 & _MASK, weights[entry] / at_risk
+                risk += hazard * max(1, len(grid) - _count_below(grid, time))
+                left, n_events = left * (1 - hazard), n_events - 1
+                if written - left >= least_drop or not n_events:
+                    place, written = place + 1, left
+                    steps[place] = _SIGN | time << _BITS | min(int64(left * _ONE + 0.5), _MASK)
+            at_risk -= weights[entry]
+        values[firsts[leaf]], place = risk, place + 1
+    firsts[len(firsts) - 1] = place
 
 
 @kernel
-def _add_drops(predictor: Predictor, codes: Array, walk: Walk, drops: Array) -> None:
+def _add_drops(
+    predictor: Predictor, steps: Array, codes: Array, walk: Walk, columns: _Columns, drops: Array
+) -> None:
     for number in range(len(predictor.trees.bags)):
-        tree = tree_at(predictor, number)
+        tree, start = tree_at(predictor, number), predictor.trees.starts[number, VALUES]
         for first in range(0, len(drops), TILE_ROWS):
             n_rows = take_rows(walk, first, len(drops))
             descend(tree, codes, walk, n_rows)
             for position in range(n_rows):
                 place, left = tree.nodes[walk.leaves[position]] + 1, 1.0
-                while place < len(tree.values) and -drops.shape[1] < tree.values[at(place), 0] < 0:
-                    step = -tree.values[at(place), 0]
-                    drop = left * 2 * (step - int(step))
-                    drops[at(first + position), at(int(step))] += drop
+                while place < len(tree.values) and steps[at(start + place)] < 0:
+                    step, point = steps[at(start + place)], -tree.values[at(place), 0]
+                    if 1 <= point < len(columns.of_points) + 1:
+                        column = columns.of_points[at(int(point) - 1)]
+                        drop = left * 2 * (point - int(point))
+                    else:
+                        column = _count_below(columns.codes, step >> _BITS & _MASK)
+                        drop = left - (step & _MASK) / _ONE
+                    drops[at(first + position), at(column)] += drop
                     place, left = place + 1, left - drop
