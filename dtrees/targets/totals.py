@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtrees.kernels import Array, ExactSums
+from dtrees.runtime.adding import Each
 from dtrees.table.encode import block_checksum
+from dtrees.targets.fill_values import extremes_of
 from dtrees.targets.target import Target
 from dtrees.tree import Block
 
@@ -18,6 +20,7 @@ class Totals:
     deviations: ExactSums
     checksum: int
     n_codes: int  # that are stored
+    extremes: Each  # of each target that is a number
 
     @staticmethod
     def of(block: Block, target: Target) -> "Totals":
@@ -28,6 +31,7 @@ class Totals:
             target.deviations(block.targets, weights),
             block_checksum(block),
             block.codes.size,
+            extremes_of(block, target),
         )
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -38,4 +42,5 @@ class Totals:
             self.deviations + other.deviations,
             self.checksum ^ other.checksum,
             self.n_codes + other.n_codes,
+            self.extremes + other.extremes,
         )
