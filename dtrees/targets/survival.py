@@ -1,10 +1,10 @@
 """A time to an event, which may be censored on the right.
 
 Splits follow each row's log-rank score (Hothorn and Lausen, 2003), which is fixed before growing
-and makes it a regression. A leaf holds its rows' Kaplan-Meier curve.
+and makes it a weighted regression. A leaf holds its rows' Kaplan-Meier curve.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -20,6 +20,7 @@ from dtrees.table.target_columns import by_target
 from dtrees.targets.concordance import N_TIME_BINS, Pairs, as_rows
 from dtrees.targets.target import Figure
 from dtrees.targets.values import Values
+from dtrees.tree import Block
 from dtrees.tree.hazards import SCORE, STEP, TIME, Hazards
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
@@ -62,7 +63,7 @@ class Timeline(NamedTuple):
         leaving = np.bincount(places, np.append(events.weights(), censored.weights()))
         happening = np.bincount(places[: len(events.rows)], events.weights(), len(distinct))
         hazards = (happening / leaving[::-1].cumsum()[::-1]).cumsum()
-        ordered = np.sort(events.rows[:, 1])
+        ordered = np.sort(events.rows[:, 1]) if events.n_rows else distinct[-1:]  # as in a fold
         knots, times = _quantiles(ordered, _MOST_KNOTS), _quantiles(ordered, n_times)
         ends = ordered.searchsorted(times, "right")
         middles = ordered[(np.append(0, ends[:-1]) + ends - 1) // 2]
@@ -87,9 +88,11 @@ class Survival(Values):
     code_shape, n_strata = (3,), 2
     hazards: Hazards
 
-    def __init__(self, timeline: Timeline, names: Sequence[str]) -> None:
+    def __init__(self, timeline: Timeline, names: Sequence[str], n_times: int = 0) -> None:
         super().__init__()
-        self.timeline, self.names, self.hazards = timeline, names, Hazards(timeline.times)
+        self.n_times = n_times or len(timeline.times)  # the most that a grid may have
+        self.timeline, self.names, exposures = timeline, names, timeline.cumulative_hazards
+        self.hazards = Hazards(timeline.times, exposures[len(exposures) // 2], exposures[-1])
 
     @property
     def column_kinds(self) -> list[Any]:
@@ -97,6 +100,15 @@ class Survival(Values):
 
     def of_sample(self, targets: Array) -> Self:
         return self
+
+    def of_blocks(self, total: Callable[..., Any]) -> "Survival":
+        """That of some of its encoded rows. `total` sums a function of their blocks."""
+        events, censored = total(_survey_block).items
+        return Survival(Timeline.of(events, censored, self.n_times), self.names, self.n_times)
+
+    def encoded_again(self, targets: Array) -> Array:
+        """From those of another timeline."""
+        return self._encoded(targets[:, STEP] % 2 == 1, targets[:, TIME])
 
     def strata(self, targets: Array) -> Array:
         return (targets[:, STEP] % 2).astype(np.uint16)
@@ -120,7 +132,7 @@ class Survival(Values):
         weights = np.ones(len(targets)) if weights is None else weights
         rows = as_rows(targets[:, TIME], targets[:, STEP] % 2, outputs[:, 0], weights)
         usual_risk = float(self.timeline.cumulative_hazard(self.timeline.times).cumsum()[-1])
-        return Pairs(rows[weights > 0], None, self.timeline.edges, usual_risk).bounded()
+        return Pairs(rows[weights > 0], None, self.timeline.edges, usual_risk or 1.0).bounded()
 
 
 @dataclass(frozen=True)
@@ -134,17 +146,25 @@ class SurvivalOn:
     def survey(self, chunk: Part, sampled: Array) -> Each:
         events, times = _read(chunk, self.names)
         weights = np.ones(len(chunk)) if chunk.weights is None else read_weights(chunk)
-        rows = np.column_stack(
-            [row_uniforms(_SAMPLE_KEY, chunk.first_row, len(chunk)), times, weights]
-        )
-        sides = (rows[side & (weights > 0)] for side in (events, ~events))
-        return Each([_Sample.of(side, len(side)) for side in sides])
+        return _samples(events, times, weights, chunk.first_row)
 
     def of(self, findings: Each) -> Survival:
         events, censored = findings.items
         if not events.n_rows:
             raise InputError(f"No row has an event in {self.names[0]!r}. {_CODING}" + _ORDER)
-        return Survival(Timeline.of(events, censored, self.n_times), self.names)
+        return Survival(Timeline.of(events, censored, self.n_times), self.names, self.n_times)
+
+
+def _samples(events: Array, times: Array, weights: Array, first_row: int) -> Each:
+    """Of the rows with an event, and of the others."""
+    rows = np.column_stack([row_uniforms(_SAMPLE_KEY, first_row, len(times)), times, weights])
+    sides = (rows[side & (weights > 0)] for side in (events, ~events))
+    return Each([_Sample.of(side, len(side)) for side in sides])
+
+
+def _survey_block(block: Block) -> Each:
+    events, times = block.targets[:, STEP] % 2 == 1, block.targets[:, TIME]
+    return _samples(events, times, block.all_weights(), block.first_row)
 
 
 def _read(chunk: Part, names: Sequence[str]) -> tuple[Array, Array]:

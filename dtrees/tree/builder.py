@@ -61,15 +61,20 @@ class Builder:
         draft = self.grow(codes, samples, plan.rules.on(block.targets), plan.root_key)
         tree = self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
         del codes, samples, draft
-        return self.hazards.filled(tree, [self.tally(block, tree)]) if self.hazards else tree
+        return self.fill_leaves(tree, [self.tally(block, tree)]) if self.hazards else tree
 
     def draw(
         self, block: Block, key: int, buffer: Array | None = None, among: Array = ALL_ROWS
     ) -> Array:
         """As `draw_bag`, with the targets that the splits follow."""
-        if self.hazards:
-            block = replace(block, targets=block.targets[:, SCORE].copy())
-        return draw_bag(block, self.sampling, key, buffer, among)
+        if not self.hazards:
+            return draw_bag(block, self.sampling, key, buffer, among)
+        scored = replace(block, targets=block.targets[:, SCORE].copy())
+        samples = draw_bag(scored, self.sampling, key, buffer, among)
+        # These limits are stated in the rows' own weights.
+        if not (self.min_weight_fraction_leaf or self.min_impurity_decrease or self.ccp_alpha):
+            self.hazards.weigh_by_exposure(block, samples)
+        return samples
 
     def sum_levels(self, block: Block, samples: Array) -> Array:
         return level_sums(block.codes, samples, self.layout, self.rules.on(block.targets))
@@ -77,8 +82,12 @@ class Builder:
     def tally(self, block: Block, tree: Trees) -> Tally:
         """What a block's rows bring to the leaves of a survival tree."""
         assert self.hazards is not None
-        samples = self.draw(block, int(tree.bags[0, 0]))
+        samples = draw_bag(block, self.sampling, int(tree.bags[0, 0]))
         return self.hazards.tally(Predictor(tree, self.layout), block, samples)
+
+    def fill_leaves(self, tree: Trees, tallies: list[Tally]) -> Trees:
+        assert self.hazards is not None
+        return self.hazards.filled(tree, tallies, self.sampling.unit)
 
     def grow(
         self,

@@ -28,6 +28,7 @@ SCORE, STEP, TIME = range(3)
 _BITS = 31
 _ONE, _MASK, _SIGN = 2**_BITS, 2**_BITS - 1, -(2**63)
 _LATEST = 1e30  # times the grid's end
+_LEAST = 2.0**-6  # of the usual exposure, which is added to each row's, as that may be 0
 _STEPS_IN_A_LEAF = 256  # or as many as the grid has points, if that is more
 _KEYS_IN_A_TALLY, _KEYS_FOR_A_LEAF = 2**20, 2**12
 
@@ -81,13 +82,29 @@ class _Columns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hazards:
-    """Fills a grown tree's leaves from the rows of its bag, which may lie in many blocks."""
+    """Weighs a bag for the splits, and fills a grown tree's leaves from its rows in all blocks."""
 
     grid: Array
+    usual_exposure: float  # a row's exposure is the whole table's cumulative hazard at its time
+    most_exposure: float
 
     @property
     def n_times(self) -> int:
         return len(self.grid)
+
+    def weigh_by_exposure(self, block: Block, samples: Array) -> None:
+        """In place. Each sample keeps the product of its weight and its score.
+
+        A side's sum of scores is its events less those expected, O - E, and its weight becomes E.
+        The gain in squared error is then the log-rank statistic in Peto's form, the sum of
+        (O - E)² / E. By rows instead, a few early events would count for no more than noise.
+        """
+        targets, least = block.targets.take(samples["row"], axis=0), self.usual_exposure * _LEAST
+        exposures = (targets[:, STEP].astype(np.int64) & 1) - targets[:, SCORE]
+        weights = samples["weight"].astype(np.float64)
+        shares = (exposures + least) / (self.most_exposure + least or 1.0)
+        samples["weight"] = (weights * shares).clip(1, weights)
+        samples["target"] *= weights / samples["weight"]
 
     def codes_of(self, times: Array) -> Array:
         """Integers that rise with the times: their bits in single precision, in any unit."""
@@ -103,7 +120,8 @@ class Hazards:
         most_keys = _KEYS_IN_A_TALLY + _KEYS_FOR_A_LEAF * tree.trees.n_leaves
         return Tally.of(keys, samples["weight"], most_keys)
 
-    def filled(self, tree: Trees, tallies: list[Tally]) -> Trees:
+    def filled(self, tree: Trees, tallies: list[Tally], unit: float) -> Trees:
+        """`unit` is the weight of an average row."""
         tally, most_steps = Tally.join(tallies), max(_STEPS_IN_A_LEAF, self.n_times)
         keys, weights = (np.require(one, requirements="W") for one in (tally.keys, tally.weights))
         values = np.empty(len(tree.values) + int((~keys & 1).sum()))
@@ -111,7 +129,10 @@ class Hazards:
         grid = self.codes_of(self.grid)
         _write_curves(keys, weights, grid, most_steps, values, values.view(np.int64), firsts)
         values = values[: firsts[-1]].copy() if firsts[-1] < len(values) else values
-        return _with_values(tree, firsts[tree.nodes[left_child(tree.nodes) == 0]], values)
+        leaves = tree.nodes[left_child(tree.nodes) == 0]
+        by_leaf = np.add.reduceat(weights, np.flatnonzero(np.diff(keys >> _BITS + 1, prepend=-1)))
+        tree = tree._replace(leaf_weights=(by_leaf[leaves] / unit).astype(np.float32))
+        return _with_values(tree, firsts[leaves], values)
 
     def fallen(self, predictors: Iterable[Predictor], codes: Array, times: Array) -> Array:
         """[row, time]: the sum over the trees of how far their curves have fallen."""

@@ -14,7 +14,7 @@ def refilled(trees: Trees, table: EncodedTable, sampling: Sampling) -> Trees:
     filled = []
     for tree in map(emptied, map(trees.one, range(trees.n_trees))):
         tally = table.total(_tally, hazards, Predictor(tree, table.schema.layout), sampling)
-        filled.append(hazards.filled(tree, [tally]))
+        filled.append(hazards.filled(tree, [tally], sampling.unit))
     return Trees.join(filled)
 
 

@@ -26,7 +26,6 @@ from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.by_level import LevelGrower
 from dtrees.tree.grow.top import QUESTION_BYTES, Question, SmallNode, TopRule
-from dtrees.tree.hazards import Hazards
 from dtrees.tree.split.criteria import count_values
 
 _MOST_TREES_IN_A_GROUP = 32
@@ -116,13 +115,13 @@ class _Coordinator:
             return graft
         [tree] = self._runner.keep([graft])
         tallies = self._runner.keep(self._tallies(tree))
-        return Hazards.filled, self._builder.hazards, tree, Many(tallies)
+        return Builder.fill_leaves, self._shared_builder, tree, Many(tallies)
 
     def _graft_here(self, top: tasks.Top, drafts: list[Any]) -> Trees:
         tree, runner = tasks.graft_tree(self._builder, top, drafts), self._runner
         if not self._builder.hazards:
             return tree
-        return self._builder.hazards.filled(tree, runner.gather(self._tallies(runner.share(tree))))
+        return self._builder.fill_leaves(tree, runner.gather(self._tallies(runner.share(tree))))
 
     def _tallies(self, tree: Handle) -> list[Call]:
         return [(tasks.tally_leaves, group, self._shared_builder, tree) for group in self._groups]
