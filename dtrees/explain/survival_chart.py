@@ -9,7 +9,7 @@ from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.explain.drawing import PLAIN, axes
 from dtrees.explain.wording import one_line
-from dtrees.model.survival_curves import grid_of, survival_at
+from dtrees.model.survival_curves import survival_at, times_to_draw
 from dtrees.training.scoring.sampling import sample_rows
 
 _MOST_CURVES, _SAMPLED_ROWS = 10, 2000
@@ -46,7 +46,7 @@ def survival(model: Any, X: Any, *, ax: Any = None) -> Any:
         ranked = np.argsort(fitted.outputs(codes)[:, 0], kind="stable")
         codes = codes[ranked[np.array(_PERCENTILES) * len(ranked) // 100]]
         labels, title = [f"{share}%" for share in _PERCENTILES], "quantile of risk"
-    times, ax = np.append(0, grid_of(model._model)), axes(ax)
+    times, ax = times_to_draw(model._model), axes(ax)
     ax.step(times, survival_at(model._model, codes, times).T, where="post")
     ax.legend(
         ax.lines[-len(labels) :],

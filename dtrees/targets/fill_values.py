@@ -17,7 +17,7 @@ from dtrees.tree import Block
 _MOST_FAR = 16  # distinct values on each side
 _FAR = 1e11  # times the range of the other values
 _HUGE, _FAR_IF_HUGE = 1e18, 1e6  # the usual fill values of floats and of int64 lie past this size
-_RESIDUE = 1e-6  # few values within this share of the largest, or of 1, may differ by rounding alone
+_RESIDUE = 1e-6  # a few values that lie this close may differ by rounding alone
 _DROPPING = Wording("missing_target='drop'", "--drop-missing-target")
 
 
@@ -41,7 +41,7 @@ class Extremes:
             if not 0 < n_low + n_high < len(values) - 1:
                 continue
             low, high = values[n_low], values[-1 - n_high]
-            if not are_many and high - low < _RESIDUE * max(1, abs(low), abs(high)):
+            if not are_many and high - low < max(_RESIDUE, abs(high) * _RESIDUE**2):
                 continue
             nearest = [values[n_low - 1]] * bool(n_low) + [values[-n_high]] * bool(n_high)
             if all(_is_far(value, low, high) for value in nearest):

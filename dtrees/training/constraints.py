@@ -1,6 +1,7 @@
 """`monotonic_cst` and `interaction_cst`, as arrays by column."""
 
 import itertools
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -42,6 +43,17 @@ def directions_of(chosen: Any, table: EncodedTable) -> Array:
             "order. Leave it free, or make it a number or an ordered categorical."
         )
     return directions
+
+
+def refuse_constrained_quantiles(chosen: Any) -> None:
+    """The splits keep the order of the leaves' means, which says nothing of their quantiles."""
+    directions = chosen.values() if isinstance(chosen, Mapping) else chosen
+    if chosen is not None and any(directions):
+        raise InputError(
+            "monotonic_cst constrains a forest's mean, and the quantiles of keep_quantiles would "
+            "not obey it. Leave one out. For a monotone quantile, use "
+            "GradientBoostingRegressor(loss='quantile', quantile=..., monotonic_cst=...)."
+        )
 
 
 def groups_of(chosen: Any, table: EncodedTable) -> Array:

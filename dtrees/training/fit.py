@@ -8,6 +8,7 @@ from dtrees.model.fitted import Fit
 from dtrees.model.prediction import with_gaps
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import has_value
+from dtrees.targets.fill_values import refuse_fill_values
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.dates import warn_of_dates
@@ -32,6 +33,7 @@ def run_fit(
         prepare_folder(request.store, "store", "trees")
     with noting_warnings() as warnings, announcing_compilation(runner):
         table = table or read_table(request, runner)
+        refuse_fill_values(table.totals.extremes, table.target)
         fit = train(with_constant(table), runner)
         if "order" not in request.source.columns:  # folds by time already test on later rows
             warn_of_dates(fit.model)

@@ -1,6 +1,10 @@
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from sksurv.ensemble import RandomSurvivalForest as TheirForest
 from sksurv.metrics import concordance_index_censored
 from sksurv.nonparametric import kaplan_meier_estimator, nelson_aalen_estimator
 from sksurv.util import Surv
@@ -9,6 +13,9 @@ import dtrees
 from dtrees import InputError, RandomSurvivalForest
 from dtrees.targets import concordance, survival
 from dtrees.training.scoring import importance
+from dtrees.tree import Block, hazards
+from dtrees.tree.bag import draw_bag
+from tests.model import recording
 from tests.support import assert_same_model, cut_at, ignoring_advice, survival_table
 
 pytestmark = ignoring_advice
@@ -28,9 +35,108 @@ def test_a_leaf_has_the_estimates_of_kaplan_meier_and_nelson_aalen():
         rows = TABLE.iloc[np.repeat(np.arange(len(TABLE)), weights * (leaves == leaf))]
         times, chances = kaplan_meier_estimator(rows["event"], rows["time"])
         np.testing.assert_allclose(model.predict_survival(rows[:1], times)[0], chances, atol=1e-9)
-        hazards = np.append(0, nelson_aalen_estimator(rows["event"], rows["time"])[1])
-        risk = hazards[times.searchsorted(model.times_, "right")].sum()
+        cumulative = np.append(0, nelson_aalen_estimator(rows["event"], rows["time"])[1])
+        risk = cumulative[times.searchsorted(model.times_, "right")].sum()
         assert model.predict(rows[:1])[0] == pytest.approx(risk)
+
+
+def units(n_rows, n_odd, span, n_noise=0):
+    """The first rows fail within the span, and the others after hundreds of days."""
+    random, is_odd = np.random.default_rng(0), np.arange(n_rows) < n_odd
+    usual, ends = 200 + 500 * random.weibull(2, n_rows), random.uniform(300, 2500, n_rows)
+    times = np.where(is_odd, random.uniform(*span, n_rows), np.minimum(usual, ends).round(-1))
+    X = np.column_stack([is_odd, random.normal(size=(n_rows, n_noise))])
+    return X, Surv.from_arrays(is_odd | (usual <= ends), times)
+
+
+@pytest.mark.parametrize("span", [(1, 10), (600, 601), (3000, 3100)])
+def test_a_small_group_has_its_own_curve_whenever_it_fails(span, monkeypatch):
+    monkeypatch.setattr(survival, "SAMPLE_ROWS", 100)  # which misses most of the group
+    X, y = units(4000, 30, span)
+    model = fit(X, y, n_trees=200)
+    times, chances = kaplan_meier_estimator(y["event"][:30], y["time"][:30])
+    np.testing.assert_allclose(model.predict_survival(X[:1], times)[0], chances, atol=0.03)
+    assert model.predict_survival(X[:1], [span[0], span[1], 9000]).tolist() == [[1, 0, 0]]
+
+
+def test_a_picture_shows_an_early_groups_fall():
+    X, y = units(4000, 10, (1, 10))
+    times, chances = dtrees.plot.survival(fit(X, y), X[:1]).lines[0].get_data()
+    assert times[chances.argmin()] < 15
+
+
+@pytest.mark.slow
+def test_among_noise_a_few_early_events_have_the_curve_of_scikit_survival():
+    X, y = units(500, 8, (1, 10), n_noise=4)
+    new, theirs = units(100, 100, (1, 10), n_noise=4)[0], TheirForest(300, random_state=0).fit(X, y)
+    new[:, 1:] = np.random.default_rng(1).normal(size=(100, 4))
+    expected = theirs.predict_survival_function(new, return_array=True).mean(axis=0)
+    curves = fit(X, y, n_trees=1000).predict_survival(new, theirs.unique_times_)
+    np.testing.assert_allclose(curves.mean(axis=0), expected, atol=0.03)
+
+
+def censored_table():
+    random = np.random.default_rng(0)
+    lives, ends = random.exponential(4, 20_000), random.exponential(1, 20_000)
+    return pd.DataFrame({"x": 0, "event": lives <= ends, "time": np.minimum(lives, ends)})
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1, 1e60])
+def test_a_large_leaf_follows_kaplan_meier_into_the_tail_with_few_steps(unit):
+    table = censored_table()
+    model = fit(table.assign(time=table["time"] * unit), n_trees=1, bootstrap=False)
+    times, chances = kaplan_meier_estimator(table["event"], table["time"])
+    curve = model.predict_survival(table[:1], times * unit)[0]
+    np.testing.assert_allclose(curve, chances, atol=1 / 256)
+    assert len(model._model.trees.values) <= 258
+
+
+def test_a_long_tally_is_coarsened_alike_for_any_partitions(monkeypatch):
+    table, options = censored_table(), {"n_trees": 1, "bootstrap": False}
+    exact = fit(table, **options).predict_survival(table[:1])
+    monkeypatch.setattr(hazards, "_KEYS_IN_A_TALLY", 0)
+    coarse = fit(table, **options)
+    assert 0 < np.abs(coarse.predict_survival(table[:1]) - exact).max() < 0.01
+    assert_same_model(fit(cut_at(table, [10, 9000]), strategy="sharded", **options), coarse)
+
+
+def test_the_weights_of_leaves_are_those_of_their_rows():
+    for share in (0, 0.2):
+        model = fit(n_trees=1, bootstrap=False, min_weight_fraction_leaf=share)
+        counts = np.unique(model.apply(TABLE), return_counts=True)[1]
+        np.testing.assert_array_equal(model._model.trees.leaf_weights, counts)
+        assert counts.min() >= share * len(TABLE)
+
+
+@pytest.mark.parametrize("source", ["checkpoint", "warm start"])
+def test_trees_of_version_2_keep_their_splits_and_get_exact_leaves(source, tmp_path):
+    case, folder = recording.LATER["forest-survival"], recording.STORED / "v2"
+    earlier, rows = dtrees.load(folder / "forest-survival.dtrees"), recording.rows()
+    features, n_kept = rows[recording.FEATURES], recording.N_CHECKPOINTED
+    leaves, bags = earlier.apply(features), earlier._model.trees.bags
+    if source == "checkpoint":
+        copy = shutil.copytree(folder / "checkpoints", tmp_path / "folder")
+        model = recording.fit(case, checkpoint=copy, random_state=None)
+    else:
+        model = recording.fit(case, recording.N_ROUNDS + 1, earlier, warm_start=True)
+    np.testing.assert_array_equal(model.apply(features)[:, :n_kept], leaves[:, :n_kept])
+    assert not hazards.has_steps_on_the_grid(model._model.trees)
+
+    block = Block(np.empty((len(rows), 0)), np.zeros(len(rows)), np.empty(0), 0)
+    bag = draw_bag(block, model._model.origin.sampling, bags[0, 0])
+    drawn = np.repeat(bag["row"], bag["weight"] // bag["weight"].min())
+    model._fit = replace(model._fit, model=model._model.first(1))
+    for leaf in np.unique(leaves[:, 0]):
+        own = drawn[leaves[drawn, 0] == leaf]
+        times, chances = kaplan_meier_estimator(rows["member"][own] == 1, rows["noise"][own])
+        curve = model.predict_survival(features.iloc[own[:1]], times)[0]
+        np.testing.assert_allclose(curve, chances, atol=1e-9)
+
+
+def test_a_store_of_version_2_takes_no_other_leaves(tmp_path):
+    store = shutil.copytree(recording.STORED / "v2-stores" / "forest-survival", tmp_path / "store")
+    with pytest.raises(InputError, match="holds another forest"):
+        recording.fit(recording.LATER["forest-survival"], store=store)
 
 
 def test_the_score_is_harrells_concordance():

@@ -12,6 +12,7 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.forest.building import CollectionSettings
 from dtrees.training.forest.leaf_targets import bytes_of_leaf_targets
+from dtrees.training.forest.refilling import refilled
 from dtrees.training.forest.store import Store
 from dtrees.training.resuming import Journal, check_warm_start
 from dtrees.tree import BAG_VERSION, Sampling
@@ -28,6 +29,8 @@ def resumed(
 ) -> tuple[int, FinishedTrees]:
     """The seed to go on with, and what collects the other trees."""
     if settings.store is not None:
+        if table.target.hazards:  # the pieces of format version 2 cannot be refilled in place
+            identity = identity | {"curves": "at their own times"}
         store = Store(settings, table, identity, earlier, advance, runner)
         store.resume()
         return store.seed, store
@@ -38,9 +41,10 @@ def resumed(
     finished.on_new, finished.keeps_handles = journal.add, settings.oob_score
     if earlier is not None:
         _check_same_bags(earlier, sampling, table)
-        finished.restore(0, earlier.in_memory("warm_start without a store").trees)
+        kept = earlier.in_memory("warm_start without a store").trees
+        finished.restore(0, refilled(kept, table, sampling))
     for first, trees in journal.stored(table.target, settings.n_estimators):
-        finished.restore(first, trees)
+        finished.restore(first, refilled(trees, table, sampling))
     return journal.seed, finished
 
 

@@ -1,0 +1,68 @@
+"""A fold's own target. The survey's was learnt from all rows, the held-out and later ones too."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.targets.classes import Classes
+from dtrees.targets.positive import LabelCounts, default_positive
+from dtrees.targets.survival import Survival
+from dtrees.targets.target import Target
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.scoring.dealing import sample_of
+from dtrees.tree import Block
+
+_Fold = tuple[EncodedTable, EncodedTable]
+
+
+def with_own_target(training: EncodedTable, scored: EncodedTable) -> _Fold:
+    """Both tables, whose totals are then out of date."""
+    target = training.target
+    if isinstance(target, Survival):
+        own = target.of_blocks(training.total)
+        return _recoded((training, scored), own, own.encoded_again)
+    if isinstance(target, Classes):
+        return _with_own_classes(training, scored, target)
+    sample = sample_of(training, "targets")
+    training = replace(training, target=target.of_sample(sample), target_findings=[sample])
+    return training, replace(scored, target=training.target)
+
+
+def _with_own_classes(training: EncodedTable, scored: EncodedTable, target: Classes) -> _Fold:
+    """Without the classes that only later periods have."""
+    n_classes = target.n_outputs
+    if n_classes <= 2:
+        return training, scored
+    is_kept = sum(one.total(_count_classes, n_classes) for one in (training, scored)) > 0
+    if not 2 <= is_kept.sum() < n_classes:
+        return training, scored
+    intervals = None if target.intervals is None else target.intervals[is_kept]
+    own = Classes(target.labels[is_kept], intervals)
+    codes = np.append(is_kept.cumsum() - 1, own.n_outputs).astype(own.code_type)
+    training, scored = _recoded((training, scored), own, codes.take)
+    positive = default_positive(own.labels, training.total(_count_labels, own.labels))
+    own = own.replaced(positive=positive)
+    return replace(training, target=own), replace(scored, target=own)
+
+
+def _count_classes(block: Block, n_classes: int) -> Array:
+    return np.bincount(block.targets, minlength=n_classes)[:n_classes]
+
+
+def _count_labels(block: Block, labels: Array) -> LabelCounts:
+    return LabelCounts.of(labels, block.targets, block.weights)
+
+
+def _recoded(fold: _Fold, target: Target, recode: Callable[[Array], Array]) -> _Fold:
+    def recoded(table: EncodedTable) -> EncodedTable:
+        shared = table.runner.share(recode)
+        blocks = table.runner.keep([(_recode, block, shared) for block in table.blocks])
+        return replace(table, blocks=blocks, target=target)
+
+    return recoded(fold[0]), recoded(fold[1])
+
+
+def _recode(block: Block, recode: Callable[[Array], Array]) -> Block:
+    return replace(block, targets=recode(block.targets))
