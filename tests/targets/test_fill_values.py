@@ -67,3 +67,9 @@ def test_wide_targets_are_fitted(y):
 def test_a_fill_value_that_weighs_nothing_changes_nothing():
     filled, plain = (stump(y, ROWS != 7) for y in (np.where(ROWS == 7, 1e20, Y), Y))
     np.testing.assert_array_equal(filled.predict(X), plain.predict(X))
+
+
+def test_a_fill_value_among_the_validation_rows_is_named():
+    booster = dtrees.GradientBoostingRegressor(2, early_stopping=True)
+    with pytest.raises(InputError, match=r"1e\+20"):
+        booster.fit(X, Y, X_val=X, y_val=np.where(ROWS == 7, 1e20, Y))

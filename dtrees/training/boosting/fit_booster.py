@@ -12,6 +12,7 @@ from dtrees.model.fitted import Fit
 from dtrees.model.io.migrations import RELEASED
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import Source
+from dtrees.targets.fill_values import refuse_fill_values
 from dtrees.training.boosting.holdout import ATTRIBUTE, Holdout, of_warm_start
 from dtrees.training.boosting.places import run_rounds
 from dtrees.training.boosting.plan import BoostSettings, Plan
@@ -50,6 +51,8 @@ def fit_booster(
     plan = plan.for_schema(table.schema)
     tables = [in_rows(table, plan.row_weight)]
     tables += [read_like(table, held_out, runner)] if held_out else []
+    if held_out:
+        refuse_fill_values(tables[-1].totals.extremes, table.target)
     both = replace(table, lengths=[length for one in tables for length in one.lengths])
     strategy, plan = arrange(settings.strategy, plan, both, runner)
 

@@ -11,7 +11,8 @@ from dtrees.kernels import Array
 from dtrees.runtime.runner import Handle
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.scoring.dealing import Scheme, deal, sample_of
+from dtrees.training.scoring.dealing import Scheme, deal
+from dtrees.training.scoring.fold_targets import with_own_target
 from dtrees.tree import Block
 
 
@@ -42,8 +43,8 @@ def folds_of(
             f"A fold has no rows, as the table has too few {unit}. " + fewer + ", or give it more."
         )
     for learnt, scored in pairs:
-        training = _recentred(_some_rows(table, labels, counts[:, 0], learnt))
-        scoring = replace(_some_rows(table, labels, counts[:, 0], scored), target=training.target)
+        fold = (_some_rows(table, labels, counts[:, 0], chosen) for chosen in (learnt, scored))
+        training, scoring = with_own_target(*fold)
         yield _with_totals(training), _with_totals(scoring)
 
 
@@ -65,11 +66,6 @@ def _some_rows(
 
 def _take(block: Block, labels: Array, first_row: int, chosen: Array) -> Block:
     return block.take(chosen[labels], first_row)
-
-
-def _recentred(table: EncodedTable) -> EncodedTable:
-    """The survey's centre came from the held-out targets too."""
-    return replace(table, target=table.target.of_sample(sample_of(table, "targets")))
 
 
 def _with_totals(table: EncodedTable) -> EncodedTable:
