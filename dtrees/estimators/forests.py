@@ -24,6 +24,7 @@ from dtrees.model.stored_trees import StoredTrees
 from dtrees.table import rasters
 from dtrees.table.source import Source
 from dtrees.table.target_columns import as_targets, names_among
+from dtrees.training.constraints import refuse_constrained_quantiles
 from dtrees.training.fit import Trainer
 from dtrees.training.forest.building import ForestSettings
 from dtrees.training.forest.fit_forest import fit_forest
@@ -170,6 +171,8 @@ class Forest(Storable, Limited):
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         self._check_targets(request)
+        if getattr(self, "keep_quantiles", False):
+            refuse_constrained_quantiles(self.monotonic_cst)
         oob_score = self.bootstrap if self.oob_score == "auto" else self.oob_score
         if not self.bootstrap and (oob_score or self.max_samples is not None):
             name = "oob_score" if oob_score else "max_samples"

@@ -104,3 +104,13 @@ def test_a_constraint_that_cannot_hold_is_refused(family, constraint, target, me
     X, targets = mixed_table()
     with pytest.raises(InputError, match=message):
         make(family + "Classifier", monotonic_cst=constraint).fit(X, targets[target])
+
+
+@pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees", "BaggedTrees"])
+def test_quantiles_that_would_break_a_constraint_are_refused(family):
+    X, y = np.arange(20.0)[:, None], np.arange(20.0)
+    forest = getattr(dtrees, family + "Regressor")(2, keep_quantiles=True)
+    for constraint in ([1], {0: -1}):
+        with pytest.raises(InputError, match="loss='quantile'"):
+            forest.set_params(monotonic_cst=constraint).fit(X, y)
+    assert forest.set_params(monotonic_cst=[0]).fit(X, y).predict_quantiles(X, 0.5).shape == (20, 1)

@@ -29,9 +29,9 @@ def test_later_times_change_no_earlier_fold_of_a_survival_forest(on_cluster):
 
 
 def test_a_survival_fold_is_a_fit_on_its_rows():
-    table = survival_table()[Y].assign(x=DAYS % 7, z=DAYS % 5)
-    forest = dtrees.RandomSurvivalForest(5, random_state=0, n_times=20)
-    fold = by_time(forest, table.assign(day=DAYS), Y)["concordance"][0]
+    table = survival_table()[Y].assign(x=DAYS % 7, z=DAYS % 5, day=DAYS)
+    forest = dtrees.RandomSurvivalForest(5, random_state=0, n_times=20, ignore=["day"])
+    fold = by_time(forest, table, Y)["concordance"][0]
     assert fold == forest.fit(table[:150], Y).score(table[150:300], Y)
 
 
