@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
+from warnings import catch_warnings
 
 import numpy as np
 from sklearn import get_config
@@ -32,12 +33,14 @@ from dtrees.model.io import container, format
 from dtrees.model.io.storage import Location
 from dtrees.model.prediction import Output
 from dtrees.table.selection import Selection
+from dtrees.table.source import Source
 from dtrees.targets.classes import Classes, ClassesWith
 from dtrees.targets.several import SeveralOf
 from dtrees.targets.target import Figure, TargetKind
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.reading import Request
 from dtrees.training.scoring import evaluation
+from dtrees.training.scoring.oob_prediction import with_all_edges
 
 _MORE_ATTRIBUTES = {"ccp_alpha_", "n_iter_", "train_score_", "validation_score_"}
 SettingsType = TypeVar("SettingsType")
@@ -311,6 +314,21 @@ class Supervised(TreeEstimator):
         """
         with self._runner() as runner:
             return evaluation.score(*self._to_score(X, y, sample_weight, None, offset), runner)
+
+    def _with_all_edges(self, source: Source) -> Any:
+        """Its model, which can then recognise its training rows."""
+        model, schema = self._model, self._model.schema
+        if schema.kept_edges is None:
+            return model
+        kind = self._target_kind(model.target.names)
+        max_bins = self._fitted.parameters.get("max_bins", self.max_bins)
+        request = Request(
+            source, schema.selection, schema.layout.level_starts > 0, kind, max_bins, None
+        )
+        most_levels = max((levels.n_codes - 1 for levels in schema.levels.values()), default=None)
+        request = request._replace(may_stay_sparse=schema.is_sparse, max_levels=most_levels)
+        with self._runner() as runner, catch_warnings(action="ignore"):  # as the fit warned
+            return with_all_edges(model, request, runner)
 
 
 class Classifier(ClassifierMixin, Supervised):

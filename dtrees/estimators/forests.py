@@ -2,7 +2,6 @@
 
 import functools
 import os
-import warnings
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 
@@ -34,7 +33,6 @@ from dtrees.training.scoring.oob_prediction import (
     oob_outputs,
     oob_predictions,
     predict_out_of_bag,
-    with_all_edges,
 )
 
 
@@ -140,21 +138,6 @@ class Forest(Storable, Limited):
     @property
     def _model(self) -> Averaged:
         return cast(Averaged, self._fitted.model)
-
-    def _with_all_edges(self, source: Source) -> Averaged:
-        """Its model, which can then recognise its training rows."""
-        model, schema = self._model, self._model.schema
-        if schema.kept_edges is None:
-            return model
-        are_levels = np.isin(np.arange(len(schema.names)), list(schema.levels))
-        kind = self._target_kind(model.target.names)
-        max_bins = self._fitted.parameters.get("max_bins", self.max_bins)
-        request = Request(source, schema.selection, are_levels, kind, max_bins, None)
-        with (
-            self._runner() as runner,
-            warnings.catch_warnings(action="ignore"),
-        ):  # as the fit warned
-            return with_all_edges(model, request._replace(may_stay_sparse=schema.is_sparse), runner)
 
     def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
         source = self._source(*arguments, keep_partitions=True)

@@ -14,9 +14,11 @@ from dtrees.explain import wording
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
-from dtrees.table.columns import Kind, as_numbers, kind_of, read_iso_dates
+from dtrees.table.columns import Kind, as_levels, as_numbers, kind_of
 from dtrees.table.containers import as_table
 from dtrees.table.date_parts import part_names
+from dtrees.table.from_text import in_kind_of_fit
+from dtrees.table.levels import Levels
 from dtrees.table.selection import has_labels, labels_of
 from dtrees.table.source import Source
 from dtrees.training.scoring.sampling import Sample, dense_pieces, sample_rows, sample_table
@@ -165,19 +167,24 @@ def _grid(model: Model, sample: Sample, column: int, n_points: int) -> tuple[Any
     """Values of a column, and for each a row of the sample that has it."""
     codes = np.concatenate([own[:, [column]] for _, own in dense_pieces(sample.codes)])[:, 0]
     present, kind = np.flatnonzero(codes != MISSING), Kind(model.schema.kinds[column])
+    levels = model.schema.levels.get(column)
+    values = in_kind_of_fit(sample.values[column], model.schema.names[column], kind, levels)
+    if levels is not None and levels.n_unnamed and (levels.is_forgotten or not levels.rare_code):
+        # It was stored without some names, so the rows must give them.
+        indices, names = as_levels(values, kind)
+        levels = Levels({name: code for code, name in enumerate(sorted(names), 1)}, False)
+        codes = np.array([*map(levels.codes.get, names), MISSING])[indices]
+        present = np.flatnonzero(codes != MISSING)
     codes = codes[present]
     if not len(codes):
         raise _only_gaps(model.schema.names[column])
-    if column in model.schema.levels:
+    if levels is not None:
         _, rows, counts = np.unique(codes, return_index=True, return_counts=True)
         rows = rows[np.sort(np.argsort(-counts, kind="stable")[:n_points])]
-        by_code = wording.levels_by_code(model.schema, column)
-        levels = [by_code[code] for code in codes[rows]]
-        return [names[0] + " and others" * bool(names[1:]) for names in levels], present[rows]
-    values = sample.values[column].iloc[present]
-    if kind in (Kind.DATE, Kind.ZONED_DATE) and kind_of(values, "") == Kind.TEXT:
-        values = read_iso_dates(values, kind == Kind.ZONED_DATE)
-    numbers = as_numbers(values, kind)
+        by_code = wording.names_by_code(levels, kind)
+        shown = [by_code[code] for code in codes[rows]]
+        return [names[0] + " and others" * bool(names[1:]) for names in shown], present[rows]
+    numbers = as_numbers(values.iloc[present], kind)
     rows = _spread(numbers, n_points)
     return [wording.as_typed(number, kind) for number in numbers[rows]], present[rows]
 

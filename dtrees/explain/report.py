@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ import jinja2
 import numpy as np
 
 from dtrees.errors import InputError, import_extra
-from dtrees.estimators.forests import Forest
 from dtrees.estimators.functions import importance_table
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import figures_by_target, figures_of, headline, summarise
@@ -24,6 +24,7 @@ from dtrees.runtime.runner import Runner
 from dtrees.table.containers import as_table
 from dtrees.table.selection import has_labels, labels_of
 from dtrees.table.source import Source
+from dtrees.table.survey.advice import without_levels
 from dtrees.targets.curves import Curve
 from dtrees.targets.target import Report
 from dtrees.training.reading import align
@@ -97,7 +98,8 @@ def write_page(
     `unseen` are rows to draw the permutation importance on, likewise.
     """
     estimator = estimator_in(model)
-    summary, notes = summarise(estimator), list(estimator._fitted.warnings)
+    summary = summarise(estimator)
+    notes = without_levels(estimator._fitted.warnings, estimator._model.thinned_schema())
     check_report(path)
     scores, pictures = {}, dict[str, str]()
     if summary["oob_report"] and not is_calibrated(model):
@@ -163,9 +165,9 @@ def _add_given_rows(
     estimator, (fitted, source) = estimator_in(model), to_score(model, X, *columns)
     with estimator._runner() as runner:
         source = align(source, runner.beside(source))
-        if isinstance(model, Forest):
-            fitted = model._with_all_edges(source)
-        is_known = model is estimator and is_training_data(fitted, source, runner)
+        whole = estimator._with_all_edges(source) if model is estimator else None
+        if is_known := whole is not None and is_training_data(whole, source, runner):
+            fitted = replace(fitted, schema=whole.schema)
         rows = "out of bag"
         if not (is_out_of_bag := is_known and rows in scores):
             rows = "on the training rows, which flatters" if is_known else "on the given rows"

@@ -2,15 +2,15 @@
 
 import datetime
 import math
+from functools import partial
 
-import numpy as np
 import pandas as pd
 
-from dtrees.kernels import Array
 from dtrees.table.columns import Kind
+from dtrees.table.levels import Levels
 from dtrees.table.schema import Schema
 
-IS_MISSING = "is missing"
+IS_MISSING, ANY_OTHER = "is missing", "(any other)"
 _EPOCH = datetime.datetime(1970, 1, 1)
 
 
@@ -37,13 +37,18 @@ def as_typed(number: float, kind: int) -> object:
 
 
 def levels_by_code(schema: Schema, column: int) -> dict[int, list[str]]:
-    kind, by_code = schema.kinds[column], dict[int, list[str]]()
-    for name, code in schema.levels[column].codes.items():
+    return names_by_code(schema.levels[column], schema.kinds[column])
+
+
+def names_by_code(levels: Levels, kind: int) -> dict[int, list[str]]:
+    by_code = dict[int, list[str]]()
+    for name, code in levels.codes.items():
         is_plain = kind in (Kind.TEXT, Kind.NUMBER)
         by_code.setdefault(code, []).append(name if is_plain else _written(float(name), kind))
-    if rare_code := schema.levels[column].rare_code:
-        by_code.setdefault(rare_code, []).append("(any other)")
-    return by_code
+    if rare_code := levels.rare_code:
+        by_code[rare_code] = [ANY_OTHER]  # a stored model lacks their names
+    unnamed = range(1, levels.n_codes if levels.n_unnamed else 0)
+    return {code: [ANY_OTHER] for code in unnamed} | by_code
 
 
 def range_condition(schema: Schema, column: int, codes: range) -> str:
@@ -54,18 +59,24 @@ def range_condition(schema: Schema, column: int, codes: range) -> str:
     if kind == Kind.BOOLEAN:
         return f"is {codes.start > 1}"
     bounds = {">": codes.start - 2, "<=": codes.stop - 2}
+    shown = partial(schema.rounded_edge, column) if kind == Kind.NUMBER else edges.item
     return " and ".join(
-        f"{sign} {_written(_rounded(edges, place) if kind == Kind.NUMBER else edges[place], kind)}"
+        f"{sign} {_written(shown(place), kind)}"
         for sign, place in bounds.items()
         if 0 <= place < len(edges)
     )
 
 
 def level_conditions(branches: list[list[str]], most: int | None, is_whole: bool) -> list[str]:
-    """From the levels of each branch. If two name all there are, the longer is "the rest"."""
+    """From the levels of each branch.
+
+    If two name all there are, that with the rare levels or else the longer is "the rest".
+    """
+    branches = [list(dict.fromkeys(names)) for names in branches]
     conditions = [_among(names, most) for names in branches]
-    if is_whole and len(branches) == 2 and max(map(len, branches)) > 1:
-        named = int(len(branches[1]) < len(branches[0]))
+    sizes = [math.inf if ANY_OTHER in names else len(names) for names in branches]
+    if is_whole and len(branches) == 2 and max(sizes) > 1:
+        named = int(sizes[1] < sizes[0])
         conditions[1 - named] = _among(branches[named], most, is_negated=True)
     return conditions
 
@@ -78,16 +89,6 @@ def _among(names: list[str], most: int | None, is_negated: bool = False) -> str:
         listed += f", {len(names) - most:,} more"
     negation = "not " * is_negated
     return f"{negation}in {{{listed}}}" if len(names) > 1 else f"is {negation}{listed}"
-
-
-def _rounded(edges: Array, place: int) -> float:
-    """To as few digits as keep an edge far nearer to itself than to its neighbours."""
-    edge = float(edges[place])
-    with np.errstate(invalid="ignore", over="ignore"):
-        gaps = np.diff(edges[max(0, place - 1) : place + 2])
-    tolerance = min([abs(edge) * 1e-4, *(gaps / 1000)])
-    shorter = (float(f"{edge:.{digits}g}") for digits in range(1, 18))
-    return next((one for one in shorter if abs(one - edge) <= tolerance), edge)
 
 
 def _written(number: float, kind: int) -> str:

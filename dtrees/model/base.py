@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.model.batches import warn_of_blank_columns
 from dtrees.model.scorer import PlainSums, ScoreSums
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
@@ -28,6 +29,10 @@ class Model(ABC):
 
     @abstractmethod
     def inputs(self, part: Part) -> Array: ...
+
+    def check_batch(self, part: Part) -> None:
+        """Warn if one of its columns tells it nothing in all these rows."""
+        warn_of_blank_columns(self.schema, self.importances, part)
 
     def quick_inputs(self, part: Part) -> Array:
         """Only as exact as this model's own predictions need them."""
@@ -81,6 +86,10 @@ class Model(ABC):
 
     @abstractmethod
     def importances(self) -> Array: ...
+
+    @abstractmethod
+    def thinned_schema(self) -> Schema:
+        """For storing or exporting: without the names and edges that no prediction depends on."""
 
     @property
     @abstractmethod

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.scorer import ScoreSums
 from dtrees.model.stored_trees import StoredTrees
@@ -112,6 +113,12 @@ class Ensemble(Model):
             return None
         splits = nodes[left_child(nodes) > 0]
         return self.schema.cuts_at(column_of(splits), cut_of(splits))
+
+    def thinned_schema(self) -> Schema:
+        if not isinstance(self.trees, StoredTrees):
+            return thinning.for_trees(self.schema, self.trees)
+        cells = self.trees.used_cells
+        return self.schema if cells is None else thinning.for_cells(self.schema, cells)
 
     def inputs(self, part: Part) -> Array:
         return self.schema.encode_new_rows(part)

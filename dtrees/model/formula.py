@@ -4,18 +4,19 @@ import numpy as np
 import pandas as pd
 
 from dtrees.model.spline import Spline
-from dtrees.model.terms import FALLING, GAP, LARGEST, LEVEL, RISING, Factor
+from dtrees.model.terms import FALLING, GAP, LEVEL, RISING, Factor
 from dtrees.table.columns import Kind
+from dtrees.table.rounding import rounded
 from dtrees.table.schema import Schema
 
 _MOST_LEVELS = 4
-_KNOT_PRECISION = 1e-3  # of the distance to the nearest other edge
 
 
 def formula(model: Spline) -> pd.DataFrame:
     """A row for each term, and with several raw scores for each class too."""
+    digits = iter(model.knot_digits())
     names = [
-        " * ".join(_factor_text(model.schema, factor) for factor in term) or "(intercept)"
+        " * ".join(_factor_text(model.schema, one, next(digits)) for one in term) or "(intercept)"
         for term in model.terms.each()
     ]
     n_scores = len(model.coefficients)
@@ -25,13 +26,13 @@ def formula(model: Spline) -> pd.DataFrame:
     return frame
 
 
-def _factor_text(schema: Schema, factor: Factor) -> str:
+def _factor_text(schema: Schema, factor: Factor, digits: int) -> str:
     name, kind = schema.names[factor.column], Kind(schema.kinds[factor.column])
     if factor.kind == GAP:
         return f"[{name} is missing]"
     if factor.kind == LEVEL:
         return f"[{name} {_level_text(schema, factor.column, int(factor.knot))}]"
-    knot = _written(_shortened(schema, factor) if kind == Kind.NUMBER else factor.knot, kind)
+    knot = _written(rounded(factor.knot, digits) if kind == Kind.NUMBER else factor.knot, kind)
     if factor.kind == FALLING:
         return f"max(0, {knot} - {name})"
     excess = f"{name} + {knot[1:]}" if knot.startswith("-") else f"{name} - {knot}"
@@ -53,13 +54,6 @@ def _level_text(schema: Schema, column: int, code: int) -> str:
     if len(names) > _MOST_LEVELS:
         names[_MOST_LEVELS:] = [f"{len(names) - _MOST_LEVELS:,} more"]
     return f"is {names[0]}" if len(names) == 1 else f"in {{{', '.join(names)}}}"
-
-
-def _shortened(schema: Schema, factor: Factor) -> float:
-    distances = np.abs(schema.edges_of(factor.column).clip(-LARGEST, LARGEST) - factor.knot)
-    tolerance = _KNOT_PRECISION * distances[distances > 0].min(initial=abs(factor.knot))
-    shorter = (float(f"{factor.knot:.{digits}g}") for digits in range(1, 18))
-    return next(one for one in shorter if abs(one - factor.knot) <= tolerance)
 
 
 def _written(number: float, kind: Kind) -> str:

@@ -128,6 +128,7 @@ def _predict_partition(
 
 
 def compute(model: Model, part: Part, output: Output, threads: int) -> Array:
+    model.check_batch(part)
     threads = max(1, min(threads, len(part) * model.steps_per_row // _FEWEST_STEPS_FOR_A_THREAD))
     width = part.stored_per_row if model.reads_sparsely(part) else len(part.features)
     step = run_rows(len(part), width, threads)

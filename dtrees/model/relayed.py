@@ -8,6 +8,7 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.table.parts import Part
+from dtrees.table.schema import Schema
 from dtrees.targets.target import Figure, Scores, Target
 
 
@@ -18,6 +19,12 @@ class Relayed(Model):
 
     def inputs(self, part: Part) -> Array:
         return np.array(part.cells(), float)
+
+    def check_batch(self, part: Part) -> None:
+        """The model that made the outputs has seen the rows."""
+
+    def thinned_schema(self) -> Schema:
+        return self.inner.thinned_schema()
 
     def raw_scores(self, outputs: Array) -> Array:
         return outputs

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Origin
-from dtrees.model.terms import Terms, add_combinations, fill_terms
+from dtrees.model.terms import LARGEST, Terms, add_combinations, fill_terms
 from dtrees.table.parts import Part
+from dtrees.table.rounding import digits_within
 from dtrees.table.schema import Schema
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.loss import Loss
@@ -16,6 +18,7 @@ from dtrees.targets.target import Target
 from dtrees.tree import Block
 
 _TILE_ROWS = 2048
+_KNOT_PRECISION = 1e-3  # of the distance to the nearest other edge
 
 
 def loss_of(target: Target) -> Loss:
@@ -31,8 +34,22 @@ class Spline(Model):
     terms: Terms
     coefficients: Array  # [raw score, term]
     shares: Array  # of each feature in the fall of the squared error
+    kept_digits: Array | None = None  # those of the knots, once the edges are gone
 
     extrapolates = True
+
+    def thinned_schema(self) -> Schema:
+        return thinning.for_terms(self.schema, self.terms)
+
+    def knot_digits(self) -> Array:
+        """For each factor, as many as show its knot."""
+        if self.kept_digits is not None:
+            return self.kept_digits
+        knots, nearest = self.terms.knots, []
+        for column, knot in zip(self.terms.columns, knots, strict=True):
+            distances = np.abs(self.schema.edges_of(column).clip(-LARGEST, LARGEST) - knot)
+            nearest.append(distances[distances > 0].min(initial=abs(knot)))
+        return digits_within(knots, _KNOT_PRECISION * np.array(nearest))
 
     def inputs(self, part: Part) -> Array:
         return self.schema.values_of_new_rows(part)

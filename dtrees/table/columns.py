@@ -51,6 +51,7 @@ _BY_INFERENCE = {
     "empty": Kind.EMPTY,
 }
 ISO_DATE = r"\d{4}-\d\d-\d\d(?:$|[ T]\d)"
+NUMBER_TEXT = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _ZONE = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 _LARGEST = sys.float_info.max
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -200,11 +201,17 @@ def other_names(name: str, kind: Kind) -> list[str]:
 
 
 def read_iso_dates(texts: pd.Series, is_zoned: bool) -> pd.Series:
-    """The texts themselves, unless each is a date, with a zone or without one as is asked."""
+    """The texts themselves, unless each is a date.
+
+    The dates have a zone or none as is asked, unless any text differs in that.
+    """
     present = texts.dropna().astype(str)
-    if present.str.match(ISO_DATE).all() and (present.str.contains(_ZONE) == is_zoned).all():
+    if present.str.match(ISO_DATE).all():
+        have_zones = present.str.contains(_ZONE)
+        is_zoned = bool(have_zones.all() if is_zoned else have_zones.any())
         with contextlib.suppress(ValueError):
-            return pd.to_datetime(texts.astype(object), format="ISO8601", utc=is_zoned)
+            dates = pd.to_datetime(texts.astype(object), format="ISO8601", utc=True)
+            return dates if is_zoned else dates.dt.tz_localize(None)
     return texts
 
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from dtrees.errors import InputError, listing
 from dtrees.table import rasters
+from dtrees.table.lazy_objects import with_objects_restored
 from dtrees.table.parts import is_sparse
 from dtrees.table.selection import has_labels, labels_of, positions_of
 
@@ -34,7 +35,7 @@ def as_table(X: Any, needed: Sequence[str] = ()) -> Any:
     X = rasters.as_rows(X) if rasters.is_raster(X) else rasters.with_band_names(X)
     if is_lazy(X) and not hasattr(X, "ndim"):
         raise InputError(f"X is a Dask {type(X).__name__}. Pass a Dask DataFrame or array.")
-    X = X if is_lazy(X) else _in_memory(_from_records(X, needed))
+    X = with_objects_restored(X) if is_lazy(X) else _in_memory(_from_records(X, needed))
     if X.ndim > 2:
         raise InputError(
             f"Expected a 2D table for X, got {X.ndim} dimensions. Make each cell a row, with "
@@ -60,7 +61,7 @@ def as_column(values: Any, role: str) -> Any:
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         values = pd.Series(values)
     values = rasters.bare(values)
-    values = values if is_lazy(values) else _in_memory(values)
+    values = with_objects_restored(values) if is_lazy(values) else _in_memory(values)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[values.columns[0]] if has_labels(values) else values[:, 0]
     if values.ndim != 1:

@@ -1,55 +1,25 @@
 """The schema: what each feature is, and which code each of its values gets."""
 
-import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, warn
+from dtrees.errors import InputTypeError
 from dtrees.kernels import Array
-from dtrees.table.columns import (
-    Chunk,
-    Kind,
-    as_levels,
-    column_at,
-    kind_of,
-    kinds_of,
-    other_names,
-    read_iso_dates,
-)
+from dtrees.table.columns import Chunk, Kind, as_levels, column_at, kinds_of
+from dtrees.table.from_text import in_kind_of_fit, with_mixtures_as_text
+from dtrees.table.levels import Levels
 from dtrees.table.numbers import Grid, grids_of
 from dtrees.table.parts import Part
+from dtrees.table.rounding import digits_within, rounded
 from dtrees.table.search import Cuts, encode_by_cuts, encode_numbers, encode_stored
 from dtrees.table.selection import Selection
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Layout
 from dtrees.tree.sparse import SparseCodes, joined
-
-
-@dataclass(frozen=True)
-class Levels:
-    """The codes of a column whose values are looked up."""
-
-    codes: dict[str, int]
-    is_ordered: bool
-    rare_code: int = MISSING  # that of any other value
-
-    def code_of(self, name: str, kind: Kind) -> int:
-        if (code := self.codes.get(name)) is not None:
-            return code
-        others = (self.codes[one] for one in other_names(name, kind) if one in self.codes)
-        return next(others, self.rare_code)
-
-    @cached_property
-    def by_plain_spelling(self) -> dict[str, str]:
-        return {plain_spelling(name): name for name in self.codes}
-
-
-def plain_spelling(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().removesuffix(".").casefold()
 
 
 @dataclass(frozen=True)
@@ -60,7 +30,10 @@ class Schema:
     edge_starts: Array  # for each column, and one more
     levels: dict[int, Levels]  # by column
     is_sparse: bool = False  # whether the blocks of its fit were
-    kept_edges: Array | None = None  # if it was stored without the rest: see model/io/edges.py
+    kept_edges: Array | None = None  # if it was stored without the rest: see model/thinning.py
+    edge_digits: Array | None = None  # that show each of those
+    had_no_gaps: Array | None = None  # for each column, in the survey's sample
+    respells: bool = False  # whether "YES" is the level "yes". In a fit's own rows it is not.
 
     @property
     def names(self) -> list[str]:
@@ -78,7 +51,7 @@ class Schema:
     def layout(self) -> Layout:
         n_codes, is_category = np.diff(self.edge_starts) + 2, np.zeros(len(self.kinds), bool)
         for column, levels in self.levels.items():
-            n_codes[column] = max(*levels.codes.values(), levels.rare_code, 1) + 1
+            n_codes[column] = levels.n_codes
             is_category[column] = not levels.is_ordered
         return Layout.of(n_codes, is_category)
 
@@ -112,6 +85,24 @@ class Schema:
     def edges_of(self, column: int) -> Array:
         return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
 
+    def digits_at(self, places: Array) -> Array:
+        """As few as keep each of these edges far nearer to itself than to its neighbours."""
+        if self.kept_edges is not None and self.edge_digits is not None:
+            return self.edge_digits[self.kept_edges.searchsorted(places)]
+        edges, starts = self.edges[places], self.edge_starts
+        tolerances, columns = np.abs(edges) * 1e-4, starts.searchsorted(places, "right") - 1
+        for beside in (places - 1, places + 1):
+            is_own = (starts[columns] <= beside) & (beside < starts[columns + 1])
+            with np.errstate(invalid="ignore", over="ignore"):
+                distances = np.abs(self.edges[beside[is_own]] - edges[is_own])
+            tolerances[is_own] = np.fmin(tolerances[is_own], distances / 1000)
+        return digits_within(edges, tolerances)
+
+    def rounded_edge(self, column: int, place: int) -> float:
+        """One that a split tests, as a rule shows it."""
+        place += int(self.edge_starts[column])
+        return rounded(self.edges[place], self.digits_at(np.array([place]))[0])
+
     def cuts_at(self, columns: Array, cuts: Array) -> Cuts:
         """Of some splits, those that are on numbers."""
         is_numeric = np.isin(columns, self._numeric_columns)
@@ -123,10 +114,12 @@ class Schema:
         columns, starts = np.unique(columns, return_index=True)
         return Cuts(columns, np.append(starts, len(cuts)), cuts.copy(), edges)
 
-    def encode(
-        self, chunk: Chunk, codes: Array, are_new: bool = False, cuts: Cuts | None = None
-    ) -> None:
-        """Write the codes of some rows over zeros. The levels of new rows may be misspelt."""
+    @cached_property
+    def for_new_rows(self) -> "Schema":
+        return replace(self, respells=True)
+
+    def encode(self, chunk: Chunk, codes: Array, cuts: Cuts | None = None) -> None:
+        """Write the codes of some rows over zeros."""
         chunk = self._in_kinds_of_fit(chunk)
         numeric = self._numeric_columns if cuts is None else cuts.columns
         for places, grid in grids_of(chunk, numeric, self.kinds):
@@ -135,22 +128,10 @@ class Schema:
             else:
                 encode_by_cuts(grid, places, cuts, codes)
         for column, levels in self.levels.items():
-            indices, names = as_levels(column_at(chunk, column), Kind(self.kinds[column]))
-            by_index = [levels.code_of(name, Kind(self.kinds[column])) for name in names]
+            kind = Kind(self.kinds[column])
+            indices, names = as_levels(column_at(chunk, column), kind)
+            by_index = [levels.code_of(name, kind, self.respells) for name in names]
             codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
-            if are_new and levels.rare_code in by_index:
-                self._warn_of_misspelling(column, names)
-
-    def _warn_of_misspelling(self, column: int, names: list[str]) -> None:
-        levels = self.levels[column]
-        for name in sorted(set(names) - levels.codes.keys()):
-            if known := levels.by_plain_spelling.get(plain_spelling(name)):
-                role = "a rare level" if levels.rare_code else "a gap"
-                warn(
-                    f"Column {self.names[column]!r} has {name!r}, which counts as {role}, as the "
-                    f"fit had only {known!r}. If they mean the same, spell them alike."
-                )
-                return
 
     def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Any:
         """With `cuts`, a number's code is only as exact as they need it. They may be sparse."""
@@ -159,7 +140,7 @@ class Schema:
         codes = np.zeros((len(part), len(self.names)), self.code_type)
         for chunk in [part] if part.is_read_in_place else part.chunks():
             start = chunk.first_row - part.first_row
-            self.encode(chunk.cells(), codes[start : start + len(chunk)], True, cuts)
+            self.for_new_rows.encode(chunk.cells(), codes[start : start + len(chunk)], cuts)
         return codes
 
     def encode_sparsely(self, part: Part) -> SparseCodes:
@@ -187,42 +168,51 @@ class Schema:
         return values
 
     def equals(self, other: "Schema") -> bool:
-        """As far as this one has kept its edges."""
+        """As far as this one has kept its edges and names."""
         kept = slice(None) if self.kept_edges is None else self.kept_edges
-        if len(self.edges) != len(other.edges) or self.is_sparse != other.is_sparse:
-            return False
-        return np.array_equal(self.edges[kept], other.edges[kept]) and self.levels == other.levels
+        return (
+            np.array_equal(self.edge_starts, other.edge_starts)
+            and self.is_sparse == other.is_sparse
+            and np.array_equal(self.edges[kept], other.edges[kept])
+            and self.levels.keys() == other.levels.keys()
+            and all(one.equals(other.levels[column]) for column, one in self.levels.items())
+        )
+
+    def restored_from(self, surveyed: "Schema") -> "Schema":
+        """With the edges and names that it was stored without, from a new survey of its rows."""
+        levels = {
+            column: surveyed.levels.get(column, one) if one.n_unnamed else one
+            for column, one in self.levels.items()
+        }
+        return replace(self, edges=surveyed.edges, levels=levels, kept_edges=None, edge_digits=None)
 
     def _in_kinds_of_fit(self, chunk: Chunk) -> Chunk:
-        """Dates may come as text, in their one unmistakable spelling."""
-        kinds = kinds_of(chunk, self.names)
+        try:
+            kinds = kinds_of(chunk, self.names)
+        except InputTypeError:
+            kinds = kinds_of(chunk := with_mixtures_as_text(chunk), self.names)
         for column in np.flatnonzero(kinds != self.kinds).tolist():
-            fitted, given = Kind(self.kinds[column]), Kind(kinds[column])
-            if given == Kind.TEXT and fitted in (Kind.DATE, Kind.ZONED_DATE):
-                dates = read_iso_dates(column_at(chunk, column), fitted == Kind.ZONED_DATE)
-                chunk, given = pd.DataFrame(chunk).copy(deep=False), kind_of(dates, "")
-                chunk.isetitem(column, dates.array)
-            if not fitted.fits(given):
-                raise InputError(
-                    f"Column {self.names[column]!r} holds {given.plural}, but it held "
-                    f"{fitted.plural} in the fit. Convert it, for example with {REMEDY[fitted]}."
-                )
+            if not (fitted := Kind(self.kinds[column])).fits(Kind(kinds[column])):
+                values, levels = column_at(chunk, column), self.levels.get(column)
+                values = in_kind_of_fit(values, self.names[column], fitted, levels)
+                chunk = pd.DataFrame(chunk).copy(deep=False)
+                chunk.isetitem(column, values)
         return chunk
 
     def describe(self, column: int) -> str:
         """What a column was taken to be, in a few words."""
         if levels := self.levels.get(column):
             role = "ordered category" if levels.is_ordered else "category"
-            return f"{role} of {len(levels.codes):,} levels"
+            return f"{role} of {levels.n_levels:,} levels"
         return Kind(self.kinds[column]).name.lower().replace("_", " ")
 
 
-REMEDY = {
-    Kind.NUMBER: "pandas.to_numeric",
-    Kind.BOOLEAN: "astype('boolean')",
-    Kind.TEXT: "astype('string')",
-    Kind.DATE: "pandas.to_datetime or dt.tz_localize(None)",
-    Kind.ZONED_DATE: "pandas.to_datetime and dt.tz_localize",
-    Kind.DURATION: "pandas.to_timedelta",
-    Kind.TIME_OF_DAY: "dt.time",
-}
+def with_edges_between(kept: Array, places: Array, starts: Array) -> Array:
+    """All columns' edges, from those at some places. Each other one is the next that was kept.
+
+    So every number still falls on its side of each split, though it may get another code.
+    """
+    ends = np.union1d(places, starts[1:][np.diff(starts) > 0] - 1)
+    values = np.full(len(ends), np.inf)
+    values[ends.searchsorted(places)] = kept
+    return values.repeat(np.diff(ends, prepend=-1))

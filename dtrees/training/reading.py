@@ -148,7 +148,7 @@ def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTab
     source = align(source, runner)
     with naming_bad_rows(source, table.target.encode, runner):
         fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.target)))
-        return _encode(source, (table.schema, table.target), fingerprints, runner)
+        return _encode(source, (table.schema.for_new_rows, table.target), fingerprints, runner)
 
 
 def align(source: Source, runner: Runner) -> Source:

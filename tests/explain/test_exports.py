@@ -59,6 +59,28 @@ def test_dates_many_levels_and_splits_on_gaps_alone(run):
     assert_both_runtimes_agree(run, model, rows)
 
 
+@ignoring_advice
+def test_intervals_bytes_spellings_and_the_parts_of_dates(run):
+    random = np.random.default_rng(0)
+    hours = pd.to_timedelta(random.integers(9000, size=400), "h")
+    when = pd.Series(pd.Timestamp("2024-01-01") + hours).mask(random.random(400) < 0.1)
+    rows = pd.DataFrame(
+        {
+            "band": pd.cut(random.normal(size=400), [-2, -0.5, 0, 1, 9]),
+            "raw": random.choice([b"a", "é".encode(), b"\xff"], 400).astype(object),
+            "answer": random.choice(["yes", "no", "1"], 400),
+            "email": [f"user{number}@example.org" for number in range(400)],
+            "date": when,
+            "zoned": when.dt.tz_localize("UTC").dt.tz_convert("America/New_York"),
+            "blank": None,
+        }
+    )
+    model = forest_for("value", 5, date_parts=True, categorical_features=["date.weekday"])
+    assert_both_runtimes_agree(run, model.fit(rows, random.random(400)), rows)
+    respelt = rows["answer"].str.upper().replace("1", "1.0")
+    assert_both_runtimes_agree(run, model, rows.assign(answer=respelt))
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_the_guard_counts_the_levels_that_the_sets_would_list(name):
     model = fitted(name)._model

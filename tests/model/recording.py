@@ -201,6 +201,7 @@ def digest(model):
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model"))
         arrays = safetensors.numpy.load_file(Path(folder, "model"))
+    arrays["edges"] = model._model.schema.edges  # all of them, as versions 1 and 2 stored
     parts = [arrays[name] for name in _ARRAYS if name in arrays]
     parts += [outputs(model), model.feature_importances_]
     for name in ("ccp_alpha_", "train_score_", "validation_score_"):

@@ -110,7 +110,10 @@ def test_prediction_is_lazy(forest):
     ("table", "message"),
     [
         (TABLE.rename(columns={"town": "Towns"}), r"needs the column 'town'.*Did you mean 'Towns'"),
-        (TABLE.astype({"size": str}), r"'size' holds text, but it held numbers.*to_numeric"),
+        (
+            TABLE.assign(size="2,5"),
+            r"'size' holds text, such as '2,5', but it held numbers.*to_numeric",
+        ),
         (TABLE.assign(town=3), "'town' holds numbers, but it held text"),
         (np.zeros((2, 3)), "X has 3 features"),
     ],

@@ -1,4 +1,4 @@
-"""A wide model is stored with only the edges around its splits, and must not show it."""
+"""A model is stored with only the edges at its splits, and must not show it."""
 
 import pickle
 
@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 import dtrees
-from dtrees.model.io import edges
 from tests.support import (
     assert_same_model,
     booster_for,
@@ -27,11 +26,6 @@ def widened(seed):
 
 
 TABLE, NEW = widened(0), widened(1)
-
-
-@pytest.fixture(autouse=True)
-def thinning(monkeypatch):
-    monkeypatch.setattr(edges, "_MOST_EDGES_TO_KEEP", 0)
 
 
 def reloaded(model):
@@ -70,8 +64,7 @@ def test_a_warm_start_goes_on_from_it(make):
     assert_same_model(loaded.fit(TABLE, "y"), make(20).fit(TABLE, "y"))
 
 
-def test_a_wide_file_is_small(monkeypatch, tmp_path):
-    monkeypatch.undo()
+def test_a_wide_file_is_small(tmp_path):
     X = np.random.default_rng(0).normal(size=(300, 1000))
     forest_for("two", 5, oob_score=False).fit(X, X[:, 0] > 0).save(tmp_path / "wide")
     assert (tmp_path / "wide").stat().st_size < 100_000  # all edges would take 2 MB

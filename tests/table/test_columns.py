@@ -15,7 +15,6 @@ from tests.support import (
     forest_for,
     from_pieces,
     ignoring_advice,
-    labelled_table,
 )
 
 RANDOM = np.random.default_rng(0)
@@ -124,16 +123,3 @@ def test_a_column_may_not_change_its_kind_between_partitions():
     pieces = [pd.DataFrame({"x": values}) for values in (NUMBERS[:150], TEXT[150:])]
     with pytest.raises(InputError, match="'x' holds numbers in some rows and text in others"):
         forest_for("two").fit(from_pieces(pieces), Y)
-
-
-def test_a_level_in_another_spelling_draws_a_warning():
-    table = labelled_table()
-    forest = forest_for("two").fit(table, "y")
-    with pytest.warns(DataWarning, match="'TOWN 1', which counts as a gap.*only 'town 1'"):
-        forest.predict(table.assign(town=table["town"].str.upper()))
-
-
-def test_a_target_that_is_also_a_feature_draws_a_warning():
-    table = labelled_table()
-    with pytest.warns(DataWarning, match="gives the answer away"):
-        forest_for("two").fit(table, table["y"])

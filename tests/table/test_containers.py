@@ -129,10 +129,10 @@ def test_masked_cells_are_gaps_on_dask_too(dtype):
         forest_for("value").fit(da.from_array(plain), da.from_array(masked[:, 0], chunks=100))
 
 
-@pytest.mark.parametrize("name", ["date", "decimal", "bool", "time"])
-def test_what_dask_turns_into_text_draws_advice(name):
+@pytest.mark.parametrize("name", ["date", "decimal", "time"])
+def test_text_of_unknown_origin_that_spells_another_kind_draws_advice(name):
     column = COLUMNS[name](TABLE["count"] + 7).astype(object).mask(TABLE.index % 9 == 0, None)
-    lazy = dd.from_pandas(TABLE.assign(odd=column), npartitions=3)
+    lazy = dd.from_pandas(TABLE.assign(odd=column), npartitions=3).persist()
     with pytest.warns(DataWarning, match=r"'odd': text that mostly spells.*convert-string"):
         forest_for("two").fit(lazy, "y")
 
@@ -261,7 +261,10 @@ def test_iso_text_draws_advice_in_a_fit_and_is_read_by_a_model_of_dates(zone):
     np.testing.assert_array_equal(forest.predict_proba(table.assign(day=texts)), expected)
     other = "2024-03-01T10:00:00" + "Z" * (zone is None)
     for wrong in ("01/02/2024", "2024-13-45", other):
-        with pytest.raises(InputError, match="'day' holds text"):
+        with pytest.raises(
+            InputError,
+            match="'day' holds " + ("dates with.* zone, but" if wrong == other else "text"),
+        ):
             forest.predict(table.assign(day=wrong))
 
 

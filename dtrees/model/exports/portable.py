@@ -67,7 +67,7 @@ def description(model: Model) -> str:
             "This booster was fitted with an offset, for which an export has no input. Serve it "
             "with dtrees, or fit the rate: the target over the exposure, weighted by the exposure."
         )
-    schema = model.schema
+    schema = model.thinned_schema()
     parts = {
         name: {"part": part, "of": column, "zone": schema.selection.dates[column]}
         for name, (column, part) in part_names(schema.selection.dates).items()

@@ -45,6 +45,7 @@ def check_spline(model: Spline) -> None:
     require(np.isin(columns[kinds == LEVEL], list(schema.levels)).all())
     require((np.abs(knots) <= LARGEST).all() and np.isfinite(model.coefficients).all())
     require(model.coefficients.shape == (loss_of(model.target).n_scores, model.terms.n_terms))
+    require(model.kept_digits is None or len(model.kept_digits) == len(knots))
     require(len(model.shares) == len(schema.names))
 
 
@@ -57,6 +58,7 @@ def check_schema(schema: Schema) -> None:
     require(starts[0] == 0 and starts[-1] == len(schema.edges) and (np.diff(starts) >= 0).all())
     for column, levels in schema.levels.items():
         require(0 <= column < n_columns and all(code > 0 for code in levels.codes.values()))
+        require(levels.n_unnamed >= 0 and re.fullmatch("(?:[0-9a-f]{2})*", levels.sketch))
     require(schema.layout.n_codes.max() <= 2**16)
 
 

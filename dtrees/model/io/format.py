@@ -33,8 +33,10 @@ from dtrees.model.quantiles import LeafTargets
 from dtrees.model.spline import Spline
 from dtrees.model.stored_trees import Piece, Shelf, StoredTrees
 from dtrees.model.terms import Terms
-from dtrees.table.schema import Levels, Schema
+from dtrees.table.levels import Levels
+from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
+from dtrees.table.survey.advice import without_levels
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.target import Target
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Sampling, Trees
@@ -54,6 +56,7 @@ _TYPES: dict[int, dict[type, tuple[str, ...]]] = {  # of the arrays, by their nu
         np.float32: ("leaf_weights", "shares"),
         np.uint32: ("split_columns", "kept_edges"),
         np.uint16: ("places",),
+        np.uint8: ("edge_digits", "knot_digits"),
     },
     2: {
         np.int64: ("starts", "sets", "bags", "pieces"),
@@ -91,7 +94,14 @@ _FIT = _Keys(
 _SELECTION = _Keys(
     names="names", positions="positions", n_columns="n_columns", by_name="by_name", dates="dates"
 )
-_LEVELS = _Keys(codes="codes", is_ordered="is_ordered", rare_code="rare_code")
+_LEVELS = _Keys(
+    codes="codes",
+    is_ordered="is_ordered",
+    rare_code="rare_code",
+    n_unnamed="n_unnamed",
+    last_code="last_code",
+    sketch="sketch",
+)
 _ORIGIN = _Keys(
     seed="seed",
     n_rows="n_rows",
@@ -125,14 +135,15 @@ _TREES = _Keys(
 def pack(fit: Fit, estimator: str | None = None) -> Contents:
     """For a file, which names the estimator's class, or for a pickle."""
     model, sampling = fit.model, fit.model.origin.sampling
+    schema = model.thinned_schema()
     metadata = {
         "format_version": container.FORMAT_VERSION,
-        "schema": _pack_schema(model.schema),
+        "schema": _pack_schema(schema),
         **pack_target(model.target),
         "votes_hard": isinstance(model, Ensemble) and model.predictor.votes_hard,
         "origin": _ORIGIN.pack(model.origin) | {"sampling": _SAMPLING.pack(sampling)},
     }
-    arrays = {"class_weights": sampling.class_weights, **pack_edges(model)}
+    arrays = {"class_weights": sampling.class_weights, **pack_edges(schema)}
     if isinstance(model, Boosted):
         metadata |= {"loss": model.loss.name, "loss_parameter": model.loss.parameter}
         metadata["offset"] = model.offset_name
@@ -144,8 +155,10 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
     if isinstance(model, Ensemble) and not model.is_stored and model.trees.notes.size:
         arrays["notes"] = model.trees.notes
     metadata |= {"saved_by": dtrees.__version__} | _FIT.pack(fit)
+    metadata["warnings"] = without_levels(fit.warnings, schema)
     metadata |= {"estimator": estimator} if estimator else {}
     if isinstance(model, Spline):
+        arrays["knot_digits"] = model.knot_digits()
         return Contents(metadata, arrays | _TERMS.pack(model.terms) | _SPLINE.pack(model))
     assert isinstance(model, Ensemble)
     if isinstance(trees := model.trees, StoredTrees):
@@ -194,11 +207,13 @@ def unpack_batch(contents: Contents, layout: Layout, leaves: Target) -> tuple[Tr
 
 
 def _pack_schema(schema: Schema) -> dict[str, Any]:
+    no_gaps = schema.had_no_gaps
     return {
         "selection": _SELECTION.pack(schema.selection),
         "kinds": [_KINDS[kind] for kind in schema.kinds],
         "levels": {str(column): _LEVELS.pack(one) for column, one in schema.levels.items()},
         "is_sparse": schema.is_sparse,
+        "with_gaps": None if no_gaps is None else np.flatnonzero(~no_gaps).tolist(),
     }
 
 
@@ -206,8 +221,15 @@ def _unpack_schema(stored: dict[str, Any], arrays: dict[str, Array]) -> Schema:
     selection = Selection(**_SELECTION.unpack(stored["selection"]))
     kinds = np.array([_KINDS.index(kind) for kind in stored["kinds"]], np.int8)
     levels = {int(at): Levels(**_LEVELS.unpack(one)) for at, one in stored["levels"].items()}
-    edges, starts, kept = unpack_edges(arrays)
-    schema = Schema(selection, kinds, edges, starts, levels, bool(stored["is_sparse"]), kept)
+    with_gaps = stored["with_gaps"]
+    schema = Schema(
+        selection,
+        kinds,
+        levels=levels,
+        is_sparse=bool(stored["is_sparse"]),
+        had_no_gaps=None if with_gaps is None else ~np.isin(np.arange(len(kinds)), with_gaps),
+        **unpack_edges(arrays),
+    )
     check_schema(schema)
     return schema
 
@@ -220,7 +242,8 @@ def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array], folder: st
     origin = Origin(**_ORIGIN.unpack(metadata["origin"] | {"sampling": sampling}))
     if "knots" in arrays:
         terms = Terms(**_TERMS.unpack(arrays))
-        check_spline(spline := Spline(schema, target, origin, terms, **_SPLINE.unpack(arrays)))
+        fitted = _SPLINE.unpack(arrays) | {"kept_digits": arrays.get("knot_digits")}
+        check_spline(spline := Spline(schema, target, origin, terms, **fitted))
         return spline
     if "loss" in metadata:
         loss = loss_for(metadata["loss"], target)(target, metadata["loss_parameter"])

@@ -32,7 +32,12 @@ def _from_1(contents: Contents) -> Contents:
 
 
 def _from_2(contents: Contents) -> Contents:
-    return contents  # version 3 only adds keys, and each of those may be absent
+    if "schema" not in contents.metadata:  # a checkpoint
+        return contents
+    schema, all_named = contents.metadata["schema"], {"n_unnamed": 0, "last_code": 1, "sketch": ""}
+    levels = {column: one | all_named for column, one in schema["levels"].items()}
+    schema = schema | {"levels": levels, "with_gaps": None}
+    return Contents(contents.metadata | {"schema": schema}, contents.arrays)
 
 
 # By the version that each one reads. It gets models, pickles and checkpoints alike.

@@ -6,16 +6,17 @@ from collections.abc import Iterable
 import pandas as pd
 
 from dtrees.errors import Wording, listing
-from dtrees.table.columns import ISO_DATE, Kind
-from dtrees.table.schema import REMEDY, Schema, plain_spelling
+from dtrees.table.columns import Kind
+from dtrees.table.from_text import REMEDY, SPELLINGS
+from dtrees.table.levels import plain_spelling
+from dtrees.table.schema import Schema
 from dtrees.table.survey.findings import LevelCounts
 
 FEWEST_ROWS_TO_JUDGE = 50
-_SPELLINGS = {
-    Kind.DATE: ISO_DATE,
-    Kind.TIME_OF_DAY: r"\d\d:\d\d:\d\d(?:\.\d+)?$",
-    Kind.DURATION: r"(?:-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d",
-}
+_LOOK_ALIKE = (
+    "differ only in their spelling, and count as different values. If they mean the same, spell "
+    "them alike."
+)
 _MADE_BY_DASK = (
     " Dask itself turns columns of objects into text, unless its setting dataframe.convert-string "
     "is False when the frame is made."
@@ -55,20 +56,27 @@ def lookalikes(subject: str, levels: Iterable[object]) -> list[str]:
     for name in sorted(level for level in levels if isinstance(level, str)):
         plain = plain_spelling(name) if len(name) > 2 else name.strip()  # case may matter in codes
         if seen.setdefault(plain, name) != name:
-            return [
-                f"In {subject}, {listing([seen[plain], name])} differ only in their spelling, and "
-                "count as different values. If they mean the same, spell them alike."
-            ]
+            return [f"In {subject}, {listing([seen[plain], name])} {_LOOK_ALIKE}"]
     return []
+
+
+def without_levels(warnings: list[str], stored: Schema) -> list[str]:
+    """A stored model's warnings may not quote the levels of a column whose names it lacks."""
+    columns = (column for column, levels in stored.levels.items() if levels.n_unnamed)
+    starts = [f"In column {stored.names[column]!r}, " for column in columns]
+
+    def unquoted(message: str) -> str:
+        own = [start for start in starts if message.startswith(start)]
+        return f"{own[0]}two levels {_LOOK_ALIKE}" if own and _LOOK_ALIKE in message else message
+
+    return list(map(unquoted, warnings))
 
 
 def _spelt_kind(names: list[str], has_many: bool) -> Kind | None:
     """A few whole numbers, or any with a leading zero, are taken for codes."""
     texts = pd.Series(names, dtype=object)
-    if names and set(names) <= {"True", "False"}:
-        return Kind.BOOLEAN
-    for kind, pattern in _SPELLINGS.items():
-        if texts.str.match(pattern).mean() > 0.9:
+    for kind, pattern in SPELLINGS.items():
+        if kind != Kind.BOOLEAN and texts.str.match(pattern).mean() > 0.9:  # two levels split alike
             return kind
     are_numbers = pd.to_numeric(texts, errors="coerce").notna().mean() > 0.9
     are_codes = texts.str.match(r"0\d").any() or not (has_many or any("." in one for one in names))

@@ -7,7 +7,8 @@ import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.table.columns import Kind
-from dtrees.table.schema import Levels, Schema
+from dtrees.table.levels import Levels
+from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.survey.advice import FEWEST_ROWS_TO_JUDGE, advise
 from dtrees.table.survey.edges import find_edges
@@ -45,7 +46,8 @@ def make_schema(
         codes = {name: 1 + place * n_bins // len(order) for place, name in enumerate(order)}
         levels[column] = Levels(codes, is_ordered=True)
     levels = dict(sorted(levels.items()))
-    schema = Schema(selection, questions.kinds, edges, np.cumsum(edge_counts), levels)
+    starts, had_no_gaps = np.cumsum(edge_counts), ~survey.has_gaps
+    schema = Schema(selection, questions.kinds, edges, starts, levels, had_no_gaps=had_no_gaps)
     row_numbers = numeric[counts_rows & (questions.kinds[numeric] == Kind.NUMBER)]
     return schema, advise(schema, row_numbers.tolist(), counted, questions.is_lazy)
 

@@ -89,6 +89,7 @@ class Survey:
     extremes: Array  # [numeric column]: minus the lowest of all values, and the highest
     levels: list[LevelCounts]
     target: Any
+    has_gaps: Array  # for each column, in the sample
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -97,6 +98,7 @@ class Survey:
             np.maximum(self.extremes, other.extremes),
             [mine + theirs for mine, theirs in zip(self.levels, other.levels, strict=True)],
             self.target + other.target,
+            self.has_gaps | other.has_gaps,
         )
 
 
@@ -126,16 +128,20 @@ def survey_chunk(chunk: Part, questions: Questions) -> Survey:
         extremes[places] = grid.extremes()
     if not is_whole:
         distinct = Distinct.of(grids, np.zeros(len(numeric), bool), questions.max_bins)
-    levels = []
+    has_gaps, levels = np.ones(len(questions.kinds), bool), []
+    has_gaps[numeric] = np.isnan(sample).any(axis=1)
+    for column in questions.orders:
+        has_gaps[column] = column_at(cells, column).isna().to_numpy()[sampled].any()
     for column in questions.category_columns:
         indices, names = as_levels(column_at(cells, column), Kind(questions.kinds[column]))
         present = set(_count(indices, names))
         in_sample = _count(indices[sampled], names)
+        has_gaps[column] = in_sample.total() < len(sampled)
         limit = questions.max_levels
         levels.append(LevelCounts(_within(present, limit), in_sample, limit))
 
     target = questions.survey_target(chunk, rows[sampled])
-    return Survey([sample], distinct, extremes, levels, target)
+    return Survey([sample], distinct, extremes, levels, target, has_gaps)
 
 
 def _count(indices: Array, names: list[str]) -> Counter[str]:

@@ -5,10 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from dtrees.errors import InputError
 from dtrees.runtime.adding import total
-from dtrees.table.columns import Chunk, Kind, is_plain, kind_of_dtype, kinds_of, level_names
+from dtrees.table.columns import (
+    Chunk,
+    Kind,
+    column_at,
+    is_plain,
+    kind_of_dtype,
+    kinds_of,
+    level_names,
+)
 from dtrees.table.parts import Part, chunk_rows
 
 
@@ -34,8 +43,8 @@ class Outline:
         for column, dtype in enumerate(cells.dtypes if isinstance(cells, pd.DataFrame) else []):
             if kinds[column] != Kind.EMPTY and _is_dictionary(dtype):
                 is_categorical[column] = True
-                if getattr(dtype, "ordered", False):
-                    orders[column] = level_names(pd.Series(dtype.categories), Kind(kinds[column]))
+                if (order := _order_of(column_at(cells, column))) is not None:
+                    orders[column] = level_names(order, Kind(kinds[column]))
         return Outline(names, kinds, is_categorical, orders)
 
     def __add__(self, other: "Outline") -> "Outline":
@@ -50,10 +59,7 @@ class Outline:
             kinds[column] = Kind.NUMBER
         for column in self.orders.keys() & other.orders.keys():
             if self.orders[column] != other.orders[column]:
-                raise InputError(
-                    f"The ordered column {self.names[column]!r} has other categories in each "
-                    "partition. Give it one list, with astype(pandas.CategoricalDtype(...))."
-                )
+                raise _other_orders(self.names[column])
         is_categorical = self.is_categorical | other.is_categorical
         return Outline(self.names, kinds, is_categorical, self.orders | other.orders)
 
@@ -61,6 +67,27 @@ class Outline:
 def is_plain_array(table: Any) -> bool:
     """Whether its type alone gives its outline."""
     return not hasattr(table, "columns") and is_plain(table.dtype)
+
+
+def _order_of(column: pd.Series) -> pd.Series | None:
+    """The levels of a categorical or an Arrow dictionary, if they are ordered."""
+    if not getattr(column.dtype, "pyarrow_dtype", column.dtype).ordered:
+        return None
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return pd.Series(column.dtype.categories)
+    values = pa.array(column.array)
+    chunks = getattr(values, "chunks", [values])
+    first, *others = (chunk.dictionary for chunk in chunks if len(chunk))
+    if not all(map(first.equals, others)):
+        raise _other_orders(column.name)
+    return first.drop_null().to_pandas()
+
+
+def _other_orders(name: object) -> InputError:
+    return InputError(
+        f"The ordered column {name!r} has other categories in each "
+        "partition. Give it one list, with astype(pandas.CategoricalDtype(...))."
+    )
 
 
 def _is_dictionary(dtype: Any) -> bool:

@@ -117,7 +117,8 @@ def _crowded(survey: SparseSurvey, questions: Questions) -> Iterator[tuple[Array
             is_whole = questions.sampled_share == 1
             distinct = None if is_whole else Distinct(*unknown, questions.max_bins)
             values, columns = sample[:, places].toarray().T.astype(np.float64), some[places]
-            yield columns, Survey([values], distinct, survey.extremes[columns], [], None)
+            has_gaps = np.isnan(values).any(axis=1)
+            yield columns, Survey([values], distinct, survey.extremes[columns], [], None, has_gaps)
 
 
 def _end_to_end(groups: list[_Edges], n_columns: int) -> tuple[Array, Array]:

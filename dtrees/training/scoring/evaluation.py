@@ -137,6 +137,7 @@ def _evaluate(
 ) -> _Found:
     if seen is not None and part.fingerprint() != seen:
         raise source_changed(part.first_row)
+    model.check_batch(part)
 
     def evaluate_chunk(chunk: Part) -> _Found:
         targets, unknown = model.target.encode(chunk)

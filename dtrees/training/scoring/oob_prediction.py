@@ -92,16 +92,14 @@ def is_training_data(model: Model, source: Source, runner: Runner) -> bool:
     )
 
 
-def with_all_edges(model: Averaged, request: Request, runner: Runner) -> Averaged:
-    """A wide model is stored without most edges. If these are its rows, they give them again."""
+def with_all_edges(model: Any, request: Request, runner: Runner) -> Any:
+    """A model is stored without unused edges and names. Its own rows give them again."""
     source = align(request.source, runner.beside(request.source))
     if source.n_rows != model.origin.n_rows:
         return model
     for schema in possible_schemas(request._replace(source=source), runner):
         if np.array_equal(schema.edge_starts, model.schema.edge_starts):
-            whole = replace(
-                model, schema=replace(model.schema, edges=schema.edges, kept_edges=None)
-            )
+            whole = replace(model, schema=model.schema.restored_from(schema))
             if model.schema.equals(whole.schema) and is_training_data(whole, source, runner):
                 return whole
     return model

@@ -1,0 +1,80 @@
+"""A model's schema without the level names and edges that none of its predictions depends on.
+
+They are values of the training rows, so neither a stored model nor an export may reveal them.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dtrees.kernels import Array
+from dtrees.model.terms import GAP, LEVEL, Terms
+from dtrees.model.usage import used_cells
+from dtrees.table.columns import Kind
+from dtrees.table.levels import Levels
+from dtrees.table.schema import Schema, with_edges_between
+from dtrees.tree import Trees
+from dtrees.tree.nodes import MISSING
+
+_MOST_LEVELS_TO_LIST = 50
+
+
+def for_trees(schema: Schema, trees: Trees) -> Schema:
+    examined = [column for column, levels in schema.levels.items() if not _is_listed(levels)]
+    return for_cells(schema, used_cells(trees, schema.layout, np.array(examined, np.int64)))
+
+
+def for_cells(schema: Schema, cells: Array) -> Schema:
+    """`cells` are as in `usage.py`."""
+    firsts = schema.layout.first_cells().astype(np.int64)
+    cuts = cells[cells < firsts[-1]]
+    columns = firsts.searchsorted(cuts, "right") - 1
+    places = schema.edge_starts[columns] + cuts - firsts[columns] - 1
+    has_edge = (schema.edge_starts[columns] <= places) & (places < schema.edge_starts[columns + 1])
+
+    def codes_between(start: int, stop: int) -> Array:
+        return cells[cells.searchsorted(start) : cells.searchsorted(stop)] - start
+
+    used = {
+        column: codes_between(*firsts[column : column + 2] + firsts[-1] * bool(levels.rare_code))
+        for column, levels in schema.levels.items()
+    }
+    return _thinned(schema, places[has_edge], used)
+
+
+def for_terms(schema: Schema, terms: Terms) -> Schema:
+    """A spline's knots are its own, so it needs no edge."""
+    used = {}
+    for column, levels in schema.levels.items():
+        kinds, knots = (one[terms.columns == column] for one in (terms.kinds, terms.knots))
+        used[column] = np.where(kinds == LEVEL, knots, MISSING).astype(np.int64)
+        # If a term marks new levels, it depends on every name that is not new.
+        if levels.rare_code in used[column] or not np.isin(kinds, (LEVEL, GAP)).all():
+            used[column] = np.arange(levels.n_codes)
+    return _thinned(schema, np.empty(0, np.int64), used)
+
+
+def _thinned(schema: Schema, places: Array, used: dict[int, Array]) -> Schema:
+    """With the edges at these places, and the names that each column's used codes need."""
+    if schema.edge_digits is not None:  # it was loaded, and has nothing more to lose
+        return schema
+    levels = {
+        column: _needed(one, used[column], Kind(schema.kinds[column]))
+        for column, one in schema.levels.items()
+    }
+    edges = with_edges_between(schema.edges[places], places, schema.edge_starts)
+    digits = schema.digits_at(places)
+    return replace(schema, edges=edges, levels=levels, kept_edges=places, edge_digits=digits)
+
+
+def _is_listed(levels: Levels) -> bool:
+    """Whether rules name each of its levels, even one that goes wherever a new level would."""
+    return levels.is_ordered or (not levels.rare_code and levels.n_levels <= _MOST_LEVELS_TO_LIST)
+
+
+def _needed(levels: Levels, codes: Array, kind: Kind) -> Levels:
+    if not len(codes):
+        return levels.without_names()
+    if _is_listed(levels):
+        return levels
+    return levels.only(set(codes.tolist()) - {levels.rare_code}, kind)
