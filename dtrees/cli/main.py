@@ -1,5 +1,6 @@
 """The `dtrees` command. Each subcommand imports its work late, so that `--help` is quick."""
 
+import functools
 import sys
 import warnings
 from typing import Any
@@ -199,7 +200,7 @@ def compile_kernels(usual: bool) -> None:
 
 
 def main() -> None:
-    warnings.showwarning = _show_warning
+    warnings.showwarning = functools.partial(_show_warning, set())
     try:
         commands(prog_name="dtrees")
     except InputError as error:
@@ -216,5 +217,8 @@ def _fail(message: str, status: int) -> None:
     sys.exit(status)
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {for_command(message)}", err=True)
+def _show_warning(shown: set[str], message: Any, *_: Any, **__: Any) -> None:
+    """Once, though each fold or candidate may give it."""
+    if (text := for_command(message)) not in shown:
+        shown.add(text)
+        click.echo(f"Warning: {text}", err=True)

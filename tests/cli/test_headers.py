@@ -65,6 +65,11 @@ def test_the_row_with_the_target_is_named_and_read(run, name, top):
     assert [list(table), *table.to_numpy().tolist()] == [NAMES, *ROWS]
 
 
+def test_a_value_that_is_given_for_a_name_suggests_no_header(run):
+    save("a.csv", [NAMES, *ROWS])
+    assert "--header-row" not in fit(run, "a.csv", target="b").err
+
+
 def test_a_model_remembers_the_header_row_and_gives_way_to_a_plain_file(run):
     save("a.csv", [[None, '"X\n1"', "Y1"], NAMES, *ROWS])
     save("plain.csv", [NAMES, *ROWS])

@@ -102,6 +102,7 @@ def test_cv_by_time_prints_each_period_and_no_advice_to_test_on_one(run):
         assert (line.split()[0], f"{score:#.4g}" in line.split()) == (str(number), True)
     folds = run("fit", *flags, "--json").json()["validation"]["folds"]
     assert [fold["score"] for fold in folds] == expected
+    assert run("fit", *flags[:-1]).err.count("later period") == 1  # with no order, it is due
 
 
 @pytest.mark.parametrize(

@@ -90,12 +90,14 @@ def _doubt_about(file: File, header: _Row, below: list[_Row], spelling: Spelling
 
 
 def row_with(file: File, spelling: Spelling, names: Sequence[str]) -> int | None:
-    """The first row that has all these names, in any letter case."""
+    """The one row near the top that has all these names. Were there several, they would be data."""
     wanted = {name.casefold() for name in names}
-    for row in _split_rows(file, replace(spelling, header_row=None))[1]:
-        if wanted <= {cell.casefold() for cell in row.cells}:
-            return row.number
-    return None
+    try:
+        rows = _split_rows(file, replace(spelling, header_row=None))[1]
+    except InputError:  # the top may have no clear separator
+        return None
+    found = [row.number for row in rows if wanted <= {cell.casefold() for cell in row.cells}]
+    return found[0] if len(found) == 1 else None
 
 
 def rows_of(lines: Iterable[str], separator: str) -> Any:
