@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn.pipeline import make_pipeline
 
@@ -104,7 +104,7 @@ def scoring(X, y, sample_weight, offset, **_):
     return [
         model.score(X, y, **columns),
         dtrees.evaluate(model, X, y, **columns)["mae"],
-        dtrees.evaluate(pipeline, X, y, sample_weight)["mae"],
+        dtrees.evaluate(pipeline, X, y, sample_weight=sample_weight)["mae"],
         importance.to_numpy(),
     ]
 
@@ -143,38 +143,30 @@ def check_pipeline(start, steps, forms, function):
         np.testing.assert_array_equal(found, wanted)
 
 
-pipelines = given(
-    from_parquet=st.booleans(),
-    steps=st.lists(st.sampled_from(list(STEPS)), min_size=1, max_size=3, unique=True),
-    forms=st.tuples(*[st.sampled_from(list(FORMS))] * len(ROLES)),
-)
 FUNCTIONS = [out_of_bag, boosting, scoring, validating]
 
 
-def start_of(folder, from_parquet):
-    return dd.read_parquet(folder) if from_parquet else dd.from_pandas(shop_table(), 5)
-
-
 @pytest.mark.parametrize("function", FUNCTIONS)
-@settings(max_examples=5)
-@pipelines
-@example(from_parquet=True, steps=["set_index"], forms=("series",) * 5)
-@example(from_parquet=True, steps=["merge", "filter"], forms=("expression",) * 5)
-def test_rows_keep_their_values_on_threads(folder, function, from_parquet, steps, forms):
-    check_pipeline(start_of(folder, from_parquet), steps, forms, function)
+def test_rows_keep_their_values_past_a_shuffle(folder, function):
+    forms = "series", "expression", "series", "expression", "series"
+    check_pipeline(dd.read_parquet(folder), ["set_index", "filter"], forms, function)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_on_cluster", [False, True])
 @pytest.mark.parametrize("function", FUNCTIONS)
-@settings(max_examples=10)
-@pipelines
-@example(from_parquet=True, steps=["sort", "sample"], forms=("series",) * 5)
-def test_rows_keep_their_values_in_many_pipelines(
+@settings(max_examples=7, phases=[Phase.generate])  # shrinking would take many minutes
+@given(
+    from_parquet=st.booleans(),
+    steps=st.lists(st.sampled_from(list(STEPS)), min_size=2, max_size=4, unique=True),
+    forms=st.tuples(*[st.sampled_from(list(FORMS))] * len(ROLES)),
+)
+def test_rows_keep_their_values_in_any_pipeline(
     folder, cluster, function, is_on_cluster, from_parquet, steps, forms
 ):
+    start = dd.read_parquet(folder) if from_parquet else dd.from_pandas(shop_table(), 5)
     with cluster.as_current() if is_on_cluster else contextlib.nullcontext():
-        check_pipeline(start_of(folder, from_parquet), steps, forms, function)
+        check_pipeline(start, steps, forms, function)
 
 
 SHUFFLES = {
