@@ -12,7 +12,9 @@ UNEVEN = np.tile([0, 0.5, 0.5, 2], N_ROWS // 4)  # those that are not 0 have a m
 MODELS = [
     dtrees.GradientBoostingClassifier(3),
     dtrees.GradientBoostingRegressor(3, l1_regularization=0.5, early_stopping=True),
-    dtrees.RandomForestClassifier(3, oob_score=False, min_weight_fraction_leaf=0.02),
+    dtrees.RandomForestClassifier(
+        3, oob_score=False, max_samples=0.5, min_weight_fraction_leaf=0.02
+    ),
     dtrees.DecisionTreeRegressor(ccp_alpha="cv", min_impurity_decrease=0.001),
     dtrees.C45Classifier(),
     dtrees.CHAIDRegressor(),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
-from dtrees.errors import InputError, warn
+from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
@@ -17,11 +17,12 @@ from dtrees.training.settings import (
     power_of_two_within,
     total_weight,
 )
+from dtrees.training.weights import weight_of_a_row
 from dtrees.tree import UNLIMITED, Builder
 from dtrees.tree.bag import MAX_COUNT, MAX_RATE, Sampling
 
 _ROOM_FOR_A_WEIGHT = 2.0**32 - 2 * MAX_COUNT  # rounding may add one to each draw
-_FEWEST_SENSIBLE_DRAWS, _MOST_DRAWS = 10, 1e150
+_MOST_DRAWS = 1e150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +51,7 @@ class ForestSettings(Settings, CollectionSettings):
 def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
     target, totals, layout = table.target, table.totals, table.schema.layout
     factors = class_weights(settings.class_weight, table)
-    sampling = _sampling(settings, totals, factors, "groups" in table.roles)
+    sampling = _sampling(settings, table, factors)
     rules = settings.rules(target.criteria[settings.criterion], target.n_sums, table)._replace(
         centre=target.zero,
         scale=_scale(sampling, totals),
@@ -109,12 +110,12 @@ def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, 
     return {name: value for name, (value, usual) in values.items() if value != usual}
 
 
-def _sampling(
-    settings: ForestSettings, totals: Totals, by_class: Array, has_groups: bool
-) -> Sampling:
+def _sampling(settings: ForestSettings, table: EncodedTable, by_class: Array) -> Sampling:
+    totals, has_groups = table.totals, "groups" in table.roles
     factors, n_rows = by_class if len(by_class) else 1.0, totals.n_rows
-    weight = total_weight(totals, by_class)
-    n_draws = n_rows if has_groups else _count_draws(settings.max_samples, n_rows, weight)
+    weight, row_weight = total_weight(totals, by_class), weight_of_a_row(table, by_class)
+    in_rows = weight if row_weight == 1 else round(weight / row_weight)
+    n_draws = n_rows if has_groups else _count_draws(settings.max_samples, n_rows, in_rows)
     rate, group_rate = n_draws / weight, 0.0
     heaviest = float((totals.heaviest * factors).max())
     if not settings.bootstrap:
@@ -140,13 +141,7 @@ def _count_draws(max_samples: float | None, n_rows: int, weight: float) -> int:
             f"max_samples={max_samples} of a total weight of {weight:g} is over {_MOST_DRAWS:g} "
             "draws for each tree. Lower it."
         )
-    n_draws = max(1, int(max_samples * weight))
-    if n_draws < min(_FEWEST_SENSIBLE_DRAWS, max_samples * n_rows / 2):
-        warn(
-            f"max_samples={max_samples} of a total weight of {weight:g} is {n_draws} draws for "
-            "each tree. Give max_samples as a number of rows, or scale the weights up."
-        )
-    return n_draws
+    return max(1, int(max_samples * weight))
 
 
 def _scale(sampling: Sampling, totals: Totals) -> float:
