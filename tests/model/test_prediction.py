@@ -60,7 +60,8 @@ def test_levels_are_matched_by_value(forest):
     towns = pd.CategoricalDtype(sorted(TABLE["town"].dropna().unique(), reverse=True))
     other = TABLE.astype({"town": towns, "grade": "string"})
     np.testing.assert_array_equal(forest.predict_proba(other), forest.predict_proba(TABLE))
-    new, missing = (forest.predict_proba(TABLE.assign(town=town)) for town in ("Atlantis", None))
+    with pytest.warns(dtrees.DataWarning, match="'town': "):
+        new, missing = (forest.predict_proba(TABLE.assign(town=one)) for one in ("Atlantis", None))
     np.testing.assert_array_equal(new, missing)
 
 
