@@ -59,7 +59,7 @@ def chosen_positive(labels: Array, chosen: Any) -> int | None:
             "join the other classes into one."
         )
     if labels.dtype.kind in "OU":
-        label = str(chosen)
+        label: Any = str(chosen)
     elif isinstance(chosen, str):
         as_boolean = {"true": True, "false": False}.get(chosen.lower())
         label = pd.to_numeric(chosen, errors="coerce") if as_boolean is None else as_boolean

@@ -104,7 +104,9 @@ def test_the_page_describes_the_rare_class(rare, common, share, tmp_path):
     assert f'average precision<td class="number">{precision:#.4g}' in page
     found = re.findall(r'alt="([^"]+)" src="[^,]+,([^"]+)"', page)
     pictures = {title: base64.b64decode(svg).decode() for title, svg in found}
-    curves = [f"{name} out of bag" for name in ("ROC", "Precision and recall", "Calibration", "Lift")]
+    curves = [
+        f"{name} out of bag" for name in ("ROC", "Precision and recall", "Calibration", "Lift")
+    ]
     for title in [*curves, "Partial dependence on signal"]:
         assert f" {rare}</text>" in pictures[title]
         assert f" {common}</text>" not in pictures[title]
@@ -155,7 +157,11 @@ def test_several_targets_have_a_positive_class_each():
 
 @pytest.mark.parametrize(
     ("positive", "labels", "message"),
-    [("c", "abab", "the classes are"), ("a", "abca", "needs two"), (["a", "b"], "abab", "2 labels")],
+    [
+        ("c", "abab", "the classes are"),
+        ("a", "abca", "needs two"),
+        (["a", "b"], "abab", "2 labels"),
+    ],
 )
 def test_a_positive_class_that_cannot_be_is_refused(positive, labels, message):
     with pytest.raises(dtrees.InputError, match=message):

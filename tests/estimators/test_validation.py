@@ -155,6 +155,15 @@ def test_tune_ranks_by_the_mean_over_folds_and_fits_all_rows():
         dtrees.tune(model, table, "y", {"loss": ["poisson", "huber"]}, "loss", cv=2)
 
 
+def test_a_calibrated_model_is_scored_on_a_class_that_its_first_fold_lacks():
+    X, y = np.arange(30.0)[:, None], np.repeat([0, 1, 2], 10)
+    folds = [(np.arange(0, 20, 2), np.arange(1, 20, 2)), (np.arange(0, 30, 2), np.arange(1, 30, 2))]
+    model = CalibratedClassifierCV(dtrees.DecisionTreeClassifier(), cv=folds)
+    model.fit(X, y)
+    expected = metrics.roc_auc_score(y, model.predict_proba(X), multi_class="ovr")
+    assert dtrees.evaluate(model, X, y)["roc_auc"] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("calibrates", [False, True])
 def test_a_wrapper_is_scored_as_a_whole(calibrates, tmp_path):
     table = labelled_table("two")[["noise", "count", "size", "y"]]

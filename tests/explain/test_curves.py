@@ -56,7 +56,8 @@ def test_shap_values_come_named_drawn_and_as_an_explanation(target):
     pd.testing.assert_frame_equal(frame, lazy, check_column_type=False)
     told = dtrees.explanation(model, table[5:25])
     totals = told.values.sum(axis=1) + told.base_values
-    np.testing.assert_allclose(totals, model.decision_function(table[5:25]), atol=1e-12)
+    sign = -1 if target == "two" else 1  # "no" is the rarer class here, and so the positive one
+    np.testing.assert_allclose(totals, sign * model.decision_function(table[5:25]), atol=1e-12)
     ax = plot.shap(model, table, ax=Figure())
     assert {label.get_text() for label in ax.get_yticklabels()[:2]} == {"size", "town"}
 

@@ -110,7 +110,10 @@ def test_the_bins_of_many_classes_do_not_depend_on_the_partitioning():
     random, target = np.random.default_rng(0), Classes(np.arange(40))
     outputs, y = random.dirichlet(np.ones(40), 5000), random.integers(40, size=5000)
     pieces = np.array_split(np.argsort(outputs[:, 0]), [0, 10, 4000])
-    whole, added = target.scores(outputs, y), total(target.scores(outputs[at], y[at]) for at in pieces)
+    whole, added = (
+        target.scores(outputs, y),
+        total(target.scores(outputs[at], y[at]) for at in pieces),
+    )
     assert whole.ranks[0].n_dropped_bits
     assert whole.figures() == added.figures()
     assert whole.curves() == added.curves()

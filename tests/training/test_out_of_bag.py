@@ -19,11 +19,13 @@ def recompute(forest, X, weights):
     return (outputs * is_out).cumsum(axis=0) / np.where(counts, counts, np.nan)
 
 
-def assert_class_figures(report, y, shares):
+def assert_class_figures(report, y, shares, commonest):
+    """`commonest` is the index of that class in the fit."""
     predicted, truth = shares.argmax(axis=1), np.eye(shares.shape[1])[y]
-    ranked = slice(1 if shares.shape[1] == 2 else 0, None)
+    is_binary = shares.shape[1] == 2
+    ranked = [*report["rows_by_class"]].index(report["positive"]) if is_binary else slice(None)
     assert report["score"] == pytest.approx(metrics.accuracy_score(y, predicted))
-    assert report["baseline"] == pytest.approx(np.bincount(y).max() / len(y))
+    assert report["baseline"] == pytest.approx(np.mean(y == commonest))
     assert report["confusion_matrix"] == metrics.confusion_matrix(y, predicted).tolist()
     precision, recall, _, rows = metrics.precision_recall_fscore_support(y, predicted)
     for name, expected in {"precision": precision, "recall": recall, "rows_by_class": rows}.items():
@@ -33,10 +35,11 @@ def assert_class_figures(report, y, shares):
     for name in ("roc_auc", "average_precision"):
         expected = getattr(metrics, f"{name}_score")(truth[:, ranked], shares[:, ranked])
         assert report[name] == pytest.approx(expected, abs=1e-3)
-    if shares.shape[1] == 2:
+    if is_binary:
         at_30 = {name: values[29] for name, values in report["thresholds"].items()}
-        assert at_30["precision"] == pytest.approx(y[shares[:, 1] >= at_30["threshold"]].mean())
-        assert at_30["recall"] == pytest.approx((shares[y == 1, 1] >= 0.3).mean())
+        is_positive, is_flagged = y == ranked, shares[:, ranked] >= 0.3
+        assert at_30["precision"] == pytest.approx(is_positive[is_flagged].mean())
+        assert at_30["recall"] == pytest.approx(is_flagged[is_positive].mean())
 
 
 @ignoring_advice
@@ -63,7 +66,9 @@ def test_figures_equal_a_plain_recomputation(target, choices):
             forest.oob_decision_function_,
         )
         losses = by_trees.argmax(axis=2) != y
-        assert_class_figures(report, y[scored], by_trees[-1, scored])
+        assert_class_figures(
+            report, y[scored], by_trees[-1, scored], np.bincount(y, weights).argmax()
+        )
     np.testing.assert_allclose(outputs, by_trees[-1], atol=1e-12)
     assert report["error_by_trees"] == pytest.approx(losses.mean(axis=1, where=is_scored))
     assert forest.oob_error_ == report["error_by_trees"][-1]
@@ -74,7 +79,7 @@ def test_evaluate_gives_the_same_figures_on_new_rows(on_cluster):
     report = dtrees.evaluate(forest, cut_at(rows, [0, 77]), "y")
     assert report == dtrees.evaluate(forest, rows.drop(columns="y"), rows["y"])
     assert report.keys() == forest.oob_report_.keys()
-    assert_class_figures(report, (rows["y"] == "yes").to_numpy(int), forest.predict_proba(rows))
+    assert_class_figures(report, (rows["y"] == "yes").to_numpy(int), forest.predict_proba(rows), 1)
 
 
 def test_labels_that_the_model_lacks():

@@ -15,6 +15,7 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums, named_key, row_uniforms
 from dtrees.model.averaged import Averaged
 from dtrees.model.base import Model
+from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.adding import Each, total
 from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
@@ -27,6 +28,7 @@ from dtrees.training.scoring.evaluation import Scorable, checked_sum, in_one_pas
 from dtrees.training.scoring.oob_prediction import recognise
 from dtrees.training.scoring.sampling import sample_inputs
 from dtrees.tree import Block
+from dtrees.tree.nodes import column_of, left_child
 
 _DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
 _MOST_CELLS = 2**22  # in which a column is replaced at a time
@@ -84,19 +86,28 @@ def _importances(
     measure: _Measure,
     reports: Callable[[Any], list[Report]],
 ) -> Importances:
-    columns, found = range(len(model.schema.names)), []
+    columns, rises = _used_columns(model), np.zeros((len(model.schema.names), n_repeats))
     step = len(columns) if _squares_errors(model, figure) else max(1, _SCORES_A_PASS // n_repeats)
-    for first in columns[::step]:
+    for first in range(0, len(columns), step):
         some = columns[first : first + step]
         intact, *changed = reports(functools.partial(_replacing, donors, n_repeats, some, measure))
         name, sign = _defined_figure(intact, figure)
         if name == _MSE:
             reach = max(report["largest"] for report in changed)
             model.target.check_squares(reach, "permutation importance")
-        found += [sign * (intact[name] - report[name]) + 0.0 for report in changed]
+        found = [sign * (intact[name] - report[name]) for report in changed]
+        rises[some] += np.reshape(found, (-1, n_repeats))
     title = model.figures[name].title if name in model.figures else name
     change = f"{'fall' if sign > 0 else 'rise'} in {title}"
-    return Importances(np.reshape(found, (-1, n_repeats)), change)
+    return Importances(rises, change)
+
+
+def _used_columns(model: Model) -> list[int]:
+    """Those that may matter, which in a wide table are few. At least one, to check the rows."""
+    if not isinstance(model, Ensemble) or model.is_stored:
+        return list(range(len(model.schema.names)))
+    nodes = model.trees.nodes
+    return np.unique(column_of(nodes[left_child(nodes) > 0])).tolist() or [0]
 
 
 def _defined_figure(report: Report, figure: Signed | None) -> Signed:
@@ -117,7 +128,7 @@ def _donors(model: Model, rows: Scorable, runner: Runner) -> Array:
 
 
 def _replacing(
-    donors: Array, n_repeats: int, columns: range, measure: _Measure, model: Model, block: Block
+    donors: Array, n_repeats: int, columns: list[int], measure: _Measure, model: Model, block: Block
 ) -> Each:
     """The scores of the rows as they are, and then with each of these columns replaced."""
     block = replace(block, codes=np.asarray(block.codes))
