@@ -119,6 +119,20 @@ def test_the_bins_of_many_classes_do_not_depend_on_the_partitioning():
     assert whole.curves() == added.curves()
 
 
+@pytest.mark.parametrize("n_targets", [1, 2])
+def test_rows_out_of_bag_are_scored_again_until_their_ranks_hold(n_targets, monkeypatch):
+    monkeypatch.setattr("dtrees.targets.ranks._TOLERANCE", 1e-12)
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(4000, 3)), random.integers(60, size=(4000, n_targets))
+    forest = dtrees.RandomForestClassifier(30, max_depth=6, random_state=0).fit(X, y.squeeze())
+    report = next(iter(forest.oob_report_.get("by_target", {0: forest.oob_report_}).values()))
+    outputs = forest.oob_decision_function_.reshape(len(X), 60, n_targets)[..., 0]
+    assert Classes(np.arange(60)).scores(outputs, y[:, 0]).ranks[0].n_dropped_bits
+    exact = metrics.average_precision_score(np.eye(60)[y[:, 0]], outputs)
+    assert report["average_precision"] == pytest.approx(exact, abs=1e-11)
+    assert "unsettled" not in report
+
+
 def test_columns_whose_names_would_collide_stay_apart():
     table = pd.DataFrame({"x": range(8), "a": ["b_c", "d"] * 4, "a_b": ["c"] * 4 + ["e"] * 4})
     model = dtrees.DecisionTreeClassifier().fit(table, ["a", "a_b"])
