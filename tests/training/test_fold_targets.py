@@ -44,7 +44,7 @@ def test_a_period_without_events_scores_as_chance():
 @pytest.mark.parametrize("labels", [["fraud", "ok"], ["fraud", "ok", "unsure"]])
 def test_a_later_class_changes_no_earlier_fold(labels):
     table = labelled_table("value", 600).assign(day=DAYS)
-    table["y"] = pd.qcut(table["y"], [0, 0.2, 0.7, 1][: len(labels)] + [1], labels).astype(str)
+    table["y"] = pd.qcut(table["y"], [*[0, 0.2, 0.7][: len(labels)], 1], labels).astype(str)
     changed = table.assign(y=table["y"].mask(IS_LAST & (DAYS % 2 == 0), "new"))
     booster = dtrees.GradientBoostingClassifier(3, random_state=0)
     folds = [by_time(booster, rows, "y")[:2] for rows in (table, changed)]

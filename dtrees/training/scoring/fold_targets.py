@@ -35,7 +35,8 @@ def _with_own_classes(training: EncodedTable, scored: EncodedTable, target: Clas
     n_classes = target.n_outputs
     if n_classes <= 2:
         return training, scored
-    is_kept = sum(one.total(_count_classes, n_classes) for one in (training, scored)) > 0
+    counts = training.total(_count_classes, n_classes) + scored.total(_count_classes, n_classes)
+    is_kept = counts > 0
     if not 2 <= is_kept.sum() < n_classes:
         return training, scored
     intervals = None if target.intervals is None else target.intervals[is_kept]
