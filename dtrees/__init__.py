@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from dtrees.explain.tree_text import export_graphviz as export_graphviz
     from dtrees.explain.tree_text import export_text as export_text
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _NAMES_BY_MODULE = {
     "errors": ["ClusterError", "DataWarning", "InputError"],

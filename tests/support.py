@@ -152,6 +152,9 @@ def from_pieces(pieces):
 def assert_same_model(first, second):
     """In all that is stored, but for how and from what table each was fitted."""
     one, other = (format.pack(model._fitted) for model in (first, second))
+    schemas = first._model.schema, second._model.schema
+    if all(schema.kept_edges is None for schema in schemas):  # a file lacks the unused edges
+        assert schemas[0].equals(schemas[1])
     assert one.arrays.keys() == other.arrays.keys()
     for name, array in one.arrays.items():
         np.testing.assert_array_equal(array, other.arrays[name], name, strict=True)

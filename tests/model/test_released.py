@@ -19,6 +19,7 @@ from tests.support import assert_same_model, booster_for, forest_for, ignoring_a
 
 VERSIONS = sorted(path.parent.name for path in STORED.glob("v*/digests.json"))
 MODELS = recording.MODELS | recording.LATER
+REFILLED = "v2", "forest-survival"  # its trees get new leaves, which test_survival.py checks
 pytestmark = ignoring_advice
 
 
@@ -61,7 +62,7 @@ def test_a_file_and_a_pickle_open_whole(version, name):
     for model in (from_file, from_pickle):
         expected = np.load(STORED / version / "outputs.npz")[name]
         np.testing.assert_array_equal(recording.outputs(model), expected, strict=True)
-        assert digest(model) == recorded(version)["models"][name]
+        assert (digest(model) == recorded(version)["models"][name]) == ((version, name) != REFILLED)
 
 
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
@@ -69,7 +70,7 @@ def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp
     shutil.copytree(STORED / version / "checkpoints", tmp_path / "folder")
     model = recording.fit(MODELS[name], checkpoint=tmp_path / "folder", random_state=None)
     assert len(grown) == (N_ROUNDS - N_CHECKPOINTED) * model._model.trees_per_round
-    assert digest(model) == recorded(version)["models"][name]
+    assert (digest(model) == recorded(version)["models"][name]) == ((version, name) != REFILLED)
 
 
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
@@ -77,7 +78,7 @@ def test_a_warm_start_goes_on_as_that_release_would(version, name, grown):
     earlier = dtrees.load(STORED / version / f"{name}.dtrees")
     model = recording.fit(MODELS[name], N_ROUNDS + 1, earlier, warm_start=True)
     assert len(grown) == model._model.trees_per_round
-    assert digest(model) == recorded(version)["longer"][name]
+    assert (digest(model) == recorded(version)["longer"][name]) == ((version, name) != REFILLED)
 
 
 @pytest.mark.parametrize("name", ["forest-rare", "booster-rare"])

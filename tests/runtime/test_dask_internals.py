@@ -22,9 +22,10 @@ from tests.support import start_cluster, wait_until
 
 def test_no_other_module_uses_them():
     names = r"\.state\.|memory_manager|scheduler(_info|\.id)|dask_scheduler|\.layers|P2P|-p2p"
+    names += r"|dask_expr|\.expr\b"
     paths = Path(dtrees.__file__).parent.rglob("*.py")
-    users = [path.name for path in paths if re.search(names, path.read_text("utf-8"))]
-    assert users == ["dask_internals.py"]
+    users = {path.name for path in paths if re.search(names, path.read_text("utf-8"))}
+    assert users == {"dask_internals.py", "dask_lineage.py"}
 
 
 def test_the_limits_of_this_process():
