@@ -149,7 +149,8 @@ class _SeveralTargets(Target):
         self, weights: ExactSums, deviations: ExactSums, total: Callable[..., Any]
     ) -> Self:
         pairs = zip(self.parts, total(self._sums_by_part).items, strict=True)
-        return self.replaced(_parts=[part.with_constant(*own.items, total) for part, own in pairs])
+        parts = [part.with_constant(own.items[0], own.items[1], total) for part, own in pairs]
+        return self.replaced(_parts=parts)
 
     def _sums_by_part(self, block: Block) -> Each:
         weights, sums = block.all_weights(), []

@@ -81,7 +81,7 @@ class _RSquared(Additive):
 
 
 def _as_float(r_squared: Fraction) -> float:
-    return float(max(r_squared, -sys.float_info.max))
+    return float(max(r_squared, Fraction(-sys.float_info.max)))
 
 
 def _squares(values: Array, weights: Array) -> tuple[Array, Array]:
