@@ -70,11 +70,12 @@ def range_condition(schema: Schema, column: int, codes: range) -> str:
 def level_conditions(branches: list[list[str]], most: int | None, is_whole: bool) -> list[str]:
     """From the levels of each branch.
 
-    If two name all there are, that with the rare levels or else the longer is "the rest".
+    If two name all there are, that which mixes rare levels with others, or else the longer, is
+    "the rest".
     """
+    sizes = [math.inf if ANY_OTHER in names and names[1:] else len(names) for names in branches]
     branches = [list(dict.fromkeys(names)) for names in branches]
     conditions = [_among(names, most) for names in branches]
-    sizes = [math.inf if ANY_OTHER in names else len(names) for names in branches]
     if is_whole and len(branches) == 2 and max(sizes) > 1:
         named = int(sizes[1] < sizes[0])
         conditions[1 - named] = _among(branches[named], most, is_negated=True)

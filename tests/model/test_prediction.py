@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dtrees import InputError
+from dtrees import DataWarning, InputError
 from tests import twins
 from tests.support import (
     assert_same_model,
@@ -60,7 +60,7 @@ def test_levels_are_matched_by_value(forest):
     towns = pd.CategoricalDtype(sorted(TABLE["town"].dropna().unique(), reverse=True))
     other = TABLE.astype({"town": towns, "grade": "string"})
     np.testing.assert_array_equal(forest.predict_proba(other), forest.predict_proba(TABLE))
-    with pytest.warns(dtrees.DataWarning, match="'town': "):
+    with pytest.warns(DataWarning, match="'town': "):
         new, missing = (forest.predict_proba(TABLE.assign(town=one)) for one in ("Atlantis", None))
     np.testing.assert_array_equal(new, missing)
 
