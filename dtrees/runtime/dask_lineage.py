@@ -39,7 +39,7 @@ class Lineage:
     @staticmethod
     def of(values: Any) -> "Lineage":
         lineage = Lineage()
-        if hasattr(values, "divisions"):
+        if hasattr(values, "map_partitions"):
             lineage._trace(values.expr)
         elif dask.is_dask_collection(values):
             plain = (one for one in layers_of(values) if _is_materialized(one))

@@ -58,7 +58,7 @@ def _not_shown(name: str, cause: str) -> InputError:
 
 
 def has_index(values: Any) -> bool:
-    return hasattr(values, "iloc") or hasattr(values, "divisions")
+    return hasattr(values, "iloc") or hasattr(values, "map_partitions")
 
 
 class IndexDigest(NamedTuple):

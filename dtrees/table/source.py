@@ -285,7 +285,7 @@ def _partitions(collections: list[Any], keep_partitions: bool) -> list[list[Any]
 def _stated_lengths(values: Any) -> list[int] | None:
     if not is_lazy(values):
         return [values.shape[0]]
-    is_array = not hasattr(values, "divisions")
+    is_array = not hasattr(values, "map_partitions")
     return list(values.chunks[0]) if is_array and not np.isnan(values.shape[0]) else None
 
 
