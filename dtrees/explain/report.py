@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import resources
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jinja2
 import numpy as np
@@ -165,9 +165,9 @@ def _add_given_rows(
     estimator, (fitted, source) = estimator_in(model), to_score(model, X, *columns)
     with estimator._runner() as runner:
         source = align(source, runner.beside(source))
-        whole = estimator._with_all_edges(source) if model is estimator else None
-        if is_known := whole is not None and is_training_data(whole, source, runner):
-            fitted = replace(fitted, schema=whole.schema)
+        if model is estimator:
+            fitted = replace(cast(Any, fitted), schema=estimator._with_all_edges(source).schema)
+        is_known = model is estimator and is_training_data(fitted, source, runner)
         rows = "out of bag"
         if not (is_out_of_bag := is_known and rows in scores):
             rows = "on the training rows, which flatters" if is_known else "on the given rows"

@@ -125,7 +125,7 @@ def test_evaluate(run):
     ],
 )
 def test_a_mistake_exits_with_2_and_leaves_no_file(run, command, message):
-    TABLE.astype({"size": str}).to_parquet("wrong.parquet")
+    TABLE.assign(size="big").to_parquet("wrong.parquet")
     before = set(Path().iterdir())
     outcome = run(*command.split())
     assert (outcome.status, outcome.out) == (2, "")

@@ -242,8 +242,8 @@ def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array], folder: st
     origin = Origin(**_ORIGIN.unpack(metadata["origin"] | {"sampling": sampling}))
     if "knots" in arrays:
         terms = Terms(**_TERMS.unpack(arrays))
-        fitted = _SPLINE.unpack(arrays) | {"kept_digits": arrays.get("knot_digits")}
-        check_spline(spline := Spline(schema, target, origin, terms, **fitted))
+        fitted, digits = _SPLINE.unpack(arrays), arrays.get("knot_digits")
+        check_spline(spline := Spline(schema, target, origin, terms, kept_digits=digits, **fitted))
         return spline
     if "loss" in metadata:
         loss = loss_for(metadata["loss"], target)(target, metadata["loss_parameter"])
