@@ -1,4 +1,4 @@
-"""The steps of a Dask collection that reorder its rows. Like `dask_internals`, it uses private names.
+"""The steps of a Dask collection that reorder its rows, found through private names of Dask.
 
 Dask optimises each collection by itself, and reads a narrow one in fewer partitions. Past a
 shuffle, two selections from one frame may then have their rows in different orders.

@@ -38,9 +38,9 @@ def paired(table: Any, columns: dict[str, Any]) -> Paired:
         own = Lineage.of(values)
         if own.shuffles.keys() != lineage.shuffles.keys():
             raise _not_shown(name, "were not sorted, indexed or merged as one frame")
-        if own.persisted and lineage.persisted and own.persisted != lineage.persisted:
-            if own.may_hide_shuffle or lineage.may_hide_shuffle:
-                raise _not_shown(name, "were persisted apart")
+        are_apart = own.persisted and lineage.persisted and own.persisted != lineage.persisted
+        if are_apart and (own.may_hide_shuffle or lineage.may_hide_shuffle):
+            raise _not_shown(name, "were persisted apart")
         if own.moves != lineage.moves:
             if not (has_index(table) and has_index(values)):
                 raise _not_shown(name, "were not sampled, or sorted by dd.from_pandas, together")

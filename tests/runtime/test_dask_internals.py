@@ -25,7 +25,7 @@ def test_no_other_module_uses_them():
     names += r"|dask_expr|\.expr\b"
     paths = Path(dtrees.__file__).parent.rglob("*.py")
     users = {path.name for path in paths if re.search(names, path.read_text("utf-8"))}
-    assert users == {"dask_internals.py", "dask_lineage.py"}
+    assert users == {"dask_internals.py", "dask_lineage.py", "dask_sources.py"}
 
 
 def test_the_limits_of_this_process():
