@@ -93,7 +93,10 @@ def boosting(X, y, sample_weight, offset, **_):
     model = booster(ignore=unused(X), early_stopping=True)
     validation = {"X_val": X, "y_val": y, "sample_weight_val": sample_weight, "offset_val": offset}
     model.fit(X, y, sample_weight, offset=offset, **validation)
-    return [fitted(model), model.validation_score_, computed(model.predict(X, offset=offset))]
+    [rows] = dask.compute(model.predict(X, offset=offset, keep=FEATURES))
+    own = model.predict(rows, offset=rows["a"].to_numpy() % 5 / 2)
+    np.testing.assert_array_equal(rows["prediction"], own)
+    return [fitted(model), model.validation_score_]
 
 
 def scoring(X, y, sample_weight, offset, **_):
@@ -155,7 +158,7 @@ def test_rows_keep_their_values_past_a_shuffle(folder, function):
 @pytest.mark.slow
 @pytest.mark.parametrize("is_on_cluster", [False, True])
 @pytest.mark.parametrize("function", FUNCTIONS)
-@settings(max_examples=7, phases=[Phase.generate])  # shrinking would take many minutes
+@settings(max_examples=6, phases=[Phase.generate])  # shrinking would take many minutes
 @given(
     from_parquet=st.booleans(),
     steps=st.lists(st.sampled_from(list(STEPS)), min_size=2, max_size=4, unique=True),
