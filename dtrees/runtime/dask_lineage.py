@@ -119,6 +119,14 @@ def with_shuffles_pinned(collections: list[Any], shuffles: dict[str, Any]) -> li
     return list(map(new_collection, expressions))
 
 
+def really_shuffles(collection: Any) -> bool:
+    """Of a result of `with_shuffles_pinned`. A merge with one small partition moves no row."""
+    if not hasattr(collection, "map_partitions"):
+        return bool(Lineage.of(collection).shuffles)
+    names = (step._name for step in collection.expr.walk())
+    return any(map(_SHUFFLE_KEY.search, names)) or None in Lineage.of(collection).shuffles.values()
+
+
 def _size(step: Any) -> int:
     return sum(1 for _ in step.walk())
 

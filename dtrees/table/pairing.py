@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.runtime.dask_lineage import Lineage, with_shuffles_pinned
+from dtrees.runtime.dask_lineage import Lineage, really_shuffles, with_shuffles_pinned
 from dtrees.table import rasters
 from dtrees.table.containers import is_lazy
 
@@ -47,7 +47,7 @@ def paired(table: Any, columns: dict[str, Any]) -> Paired:
             needs_same_index.add(name)
     table, *values = with_shuffles_pinned([table, *columns.values()], lineage.shuffles)
     columns = dict(zip(columns, values, strict=True))
-    return Paired(table, columns, needs_same_index, bool(lineage.shuffles))
+    return Paired(table, columns, needs_same_index, bool(lineage.shuffles) and really_shuffles(table))
 
 
 def _not_shown(name: str, cause: str) -> InputError:

@@ -221,7 +221,7 @@ def _lasting(report):
 
 def record(folder):
     folder.mkdir()
-    fits, models, longer = {}, {}, {}
+    fits, models, opened, longer = {}, {}, {}, {}
     cases = MODELS | (LATER if hasattr(dtrees, "MARSRegressor") else {})
     for name, case in FITS.items():
         fits[name] = digest(fit(case))
@@ -232,10 +232,12 @@ def record(folder):
         model.save(folder / f"{name}.dtrees")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         models[name] = digest(model)
+        opened[name] = digest(dtrees.load(folder / f"{name}.dtrees"))  # without unused edges
         if grows_rounds(case):
             fit(case, N_CHECKPOINTED, checkpoint=str(folder / "checkpoints"))
             longer[name] = digest(fit(case, N_ROUNDS + 1))
-    text = json.dumps({"fits": fits, "models": models, "longer": longer}, indent=1)
+    digests = {"fits": fits, "models": models, "opened": opened, "longer": longer}
+    text = json.dumps(digests, indent=1)
     (folder / "digests.json").write_text(text + "\n")
     np.savez_compressed(folder / "outputs.npz", **{n: outputs(fit(cases[n])) for n in cases})
 

@@ -44,11 +44,10 @@ def grown(monkeypatch):
 
 @pytest.mark.parametrize("name", FITS)
 def test_a_fit_is_the_released_one_on_every_strategy(name):
-    expected, case = recorded("v1")["fits"][name], FITS[name]
-    found = digest(recording.fit(case))
-    if case.get("early_stopping") or case.get("ccp_alpha") == "cv":
-        expected = found  # version 1 held out other rows, as it did not stratify them
-    assert found == expected
+    case = FITS[name]
+    holds_rows_out = case.get("early_stopping") or case.get("ccp_alpha") == "cv"
+    expected = recorded("v3" if holds_rows_out else "v1")["fits"][name]  # v3 stratifies them
+    assert digest(recording.fit(case)) == expected
     if "strategy" not in case:
         assert digest(recording.fit(case, strategy="sharded")) == expected
 

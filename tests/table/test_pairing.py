@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 import dtrees
 from dtrees import GradientBoostingRegressor, RandomForestRegressor
 from dtrees.errors import InputError
+from dtrees.table.source import Source
 from tests.support import assert_same_model, ignoring_advice
 
 pytestmark = ignoring_advice
@@ -204,6 +205,14 @@ def test_a_shuffle_that_never_repeats_its_order_is_read_once(folder, missing_tar
     assert len(readings) == 8
     assert model.oob_score_ > 0.99
     assert model.score(frame[FEATURES], frame["y"]) > 0.99
+
+
+def test_a_merge_with_a_small_table_is_not_held_in_memory(folder):
+    small, large = (merged(dd.read_parquet(folder), n_partitions) for n_partitions in (1, 3))
+    assert not Source.of(small[FEATURES], [0, 1], target=small["y"]).reads_once
+    assert Source.of(large[FEATURES], [0, 1], target=large["y"]).reads_once
+    array = large[FEATURES].values
+    assert Source.of(array, [0, 1], target=array[:, 0]).reads_once
 
 
 APART = {

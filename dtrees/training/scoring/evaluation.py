@@ -122,7 +122,7 @@ def in_one_pass(
     measured = source if source.is_aligned else align(source, runner)
     calls = measured.calls(_evaluate, shared, function, densely)
     if source.is_lazy and not source.is_aligned:
-        # Dask computes X and y apart, so rows that come in another order would pair wrongly.
+        # X and y are computed apart, so a random step of the user's would pair them wrongly.
         fingerprints = runner.gather(measured.calls(Part.fingerprint), "Checking the rows")
         calls = [(*call, one) for call, one in zip(calls, fingerprints, strict=True)]
     with naming_bad_rows(measured, model.target.encode, runner):
