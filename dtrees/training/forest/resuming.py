@@ -28,11 +28,10 @@ def resumed(
     runner: Runner,
 ) -> tuple[int, FinishedTrees]:
     """The seed to go on with, and what collects the other trees."""
+    refill = functools.partial(refilled, table=table, sampling=sampling)
     if settings.store is not None:
-        if table.target.hazards:  # the pieces of format version 2 cannot be refilled in place
-            identity = identity | {"curves": "at their own times"}
         store = Store(settings, table, identity, earlier, advance, runner)
-        store.resume()
+        store.resume(refill)
         return store.seed, store
     finished = FinishedTrees(settings.n_estimators, advance)
     if settings.keep_quantiles:
@@ -42,9 +41,9 @@ def resumed(
     if earlier is not None:
         _check_same_bags(earlier, sampling, table)
         kept = earlier.in_memory("warm_start without a store").trees
-        finished.restore(0, refilled(kept, table, sampling))
+        finished.restore(0, refill(kept))
     for first, trees in journal.stored(table.target, settings.n_estimators):
-        finished.restore(first, refilled(trees, table, sampling))
+        finished.restore(first, refill(trees))
     return journal.seed, finished
 
 

@@ -40,7 +40,8 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.forest.building import CollectionSettings
 from dtrees.training.identity import Identity, digest_of, of_model
-from dtrees.tree import Layout, Trees
+from dtrees.tree import Trees
+from dtrees.tree.hazards import has_steps_on_the_grid
 
 _Index = tuple[str | None, list[Piece]]
 _CLAIM = "claim.txt"  # it holds the prefix of the one fit that may write
@@ -52,11 +53,14 @@ class _Written(NamedTuple):
     split_columns: Array
     column_shares: Array
     used_cells: Array
+    has_old_leaves: bool  # the survival curves of format version 2
 
     @staticmethod
-    def of(first: int, trees: Trees, layout: Layout) -> "_Written":
+    def of(first: int, trees: Trees, shelf: Shelf) -> "_Written":
         piece = Piece(first, trees.n_trees, trees.n_leaves, trees.nbytes)
-        return _Written(piece, trees.split_columns, trees.column_shares, used_cells(trees, layout))
+        cells = used_cells(trees, shelf.layout)
+        is_old = shelf.target.hazards is not None and has_steps_on_the_grid(trees)
+        return _Written(piece, trees.split_columns, trees.column_shares, cells, is_old)
 
 
 class Store(FinishedTrees):
@@ -87,8 +91,12 @@ class Store(FinishedTrees):
         self._found = found.get(self._shelf.prefix, [])
         self._written: list[_Written] = []
 
-    def resume(self) -> None:
-        """Workers check the pieces that are there. Where some overlap, the index's go first."""
+    def resume(self, refill: Callable[[Trees], Trees]) -> None:
+        """Workers check the pieces that are there. Where some overlap, the index's go first.
+
+        A piece with old leaves is replaced under its own name. Both kinds of leaves can be read, so
+        the store stays whole wherever the fit stops.
+        """
         spans = sorted(self._found, key=lambda span: span not in self._listed)
         spans = [span for span in spans if sum(span) <= self.n_trees]
         faults = dict.fromkeys(sorted(self._listed - {*spans}), "is missing, so it is")
@@ -97,7 +105,11 @@ class Store(FinishedTrees):
         for (first, count), found in zip(spans, checked, strict=True):
             if found is None:
                 faults[first, count] = "cannot be read, so its trees are"
-            elif not self._is_held[first : first + count].any():
+                continue
+            if found.has_old_leaves:
+                write, trees = self.keeping(first, (refill, self._shelf.read_piece(first, count)))
+                found = write(trees)
+            if not self._is_held[first : first + count].any():
                 self.add(first, found)
         for (first, count), fault in faults.items():
             if self.missing(first, first + count):
@@ -121,7 +133,7 @@ class Store(FinishedTrees):
         return [runner.share(self.take())]
 
     def take(self) -> Any:
-        pieces, columns, shares, cells = zip(
+        pieces, columns, shares, cells, _ = zip(
             *sorted(self._written, key=lambda one: one.piece), strict=True
         )
         n_columns = len(self._shelf.layout.n_codes)
@@ -198,7 +210,7 @@ def _taken(folder: str) -> InputError:
 def _check(shelf: Shelf, span: Span) -> _Written | None:
     """The piece, unless it is damaged."""
     try:
-        return _Written.of(span[0], shelf.read_piece(*span), shelf.layout)
+        return _Written.of(span[0], shelf.read_piece(*span), shelf)
     except PieceError:
         return None
 
@@ -228,4 +240,4 @@ class _Writing:
                 f"Cannot write trees to {shown(self.shelf.folder)}: {error.strerror or error}. "
                 "Every worker needs that folder, with room in it. The same fit then goes on."
             ) from safe_cause(error)
-        return _Written.of(self.first, trees, self.shelf.layout)
+        return _Written.of(self.first, trees, self.shelf)
