@@ -71,9 +71,7 @@ class Builder:
             return draw_bag(block, self.sampling, key, buffer, among)
         scored = replace(block, targets=block.targets[:, SCORE].copy())
         samples = draw_bag(scored, self.sampling, key, buffer, among)
-        # These limits are stated in the rows' own weights.
-        if not (self.min_weight_fraction_leaf or self.min_impurity_decrease or self.ccp_alpha):
-            self.hazards.weigh_by_exposure(block, samples)
+        self.hazards.weigh_by_exposure(block, samples)
         return samples
 
     def sum_levels(self, block: Block, samples: Array) -> Array:
@@ -121,9 +119,14 @@ class Builder:
             sums = np.ceil(sums * factors).astype(np.int64)
         weight = int(weights_in(sums[0], self.rules))
         rules = self.rules._replace(
-            min_leaf_weight=max(1, math.ceil(self.min_weight_fraction_leaf * weight)),
-            min_gain=self.min_impurity_decrease * self.rules.scale * self.rules.scale * weight,
+            min_gain=self.min_impurity_decrease * self._scale * self._scale * weight
         )
+        share = self.min_weight_fraction_leaf
+        if self.hazards:  # a share of the expected events would deny early groups a leaf
+            least_rows = max(rules.min_leaf_rows, math.ceil(share * n_rows))
+            rules = rules._replace(min_leaf_rows=least_rows)
+        else:
+            rules = rules._replace(min_leaf_weight=max(1, math.ceil(share * weight)))
         ranks = rank_levels(sums, n_rows, self.layout, rules)
         return TreePlan(named_key(self.seed, "root", index), bag_key, rules, ranks, factors)
 
@@ -137,13 +140,20 @@ class Builder:
         rules = plan.rules
         if rules.max_leaves != UNLIMITED:
             draft = prune(draft, best_first(draft, rules.max_leaves), count_pure(rules))
-        unit_gain = rules.scale * rules.scale * draft.weights[0]
+        unit_gain = self._scale * self._scale * draft.weights[0]
         if self.ccp_alpha:
             alphas = weakest_links(draft.nodes, draft.gains / unit_gain).alphas
             draft = prune(draft, alphas > self.ccp_alpha, count_pure(rules))
         bag = plan.bag_key, rows.start, rows.stop
         tree = finish(draft, rules, self.sampling.unit, len(self.layout.n_codes), plan.ranks, bag)
         return tree._replace(notes=draft.gains[:, None] / unit_gain) if self.keeps_gains else tree
+
+    @property
+    def _scale(self) -> float:
+        """Of the targets in a gain. A survival tree's are events over expected events."""
+        if not self.hazards:
+            return self.rules.scale
+        return self.rules.scale * self.hazards.full_exposure
 
 
 def _balanced(samples: Array, plan: TreePlan) -> Array:

@@ -92,6 +92,11 @@ class Hazards:
     def n_times(self) -> int:
         return len(self.grid)
 
+    @property
+    def full_exposure(self) -> float:
+        """That at which a sample keeps its whole weight."""
+        return self.most_exposure + self.usual_exposure * _LEAST or 1.0
+
     def weigh_by_exposure(self, block: Block, samples: Array) -> None:
         """In place. Each sample keeps the product of its weight and its score.
 
@@ -102,7 +107,7 @@ class Hazards:
         targets, least = block.targets.take(samples["row"], axis=0), self.usual_exposure * _LEAST
         exposures = (targets[:, STEP].astype(np.int64) & 1) - targets[:, SCORE]
         weights = samples["weight"].astype(np.float64)
-        shares = (exposures + least) / (self.most_exposure + least or 1.0)
+        shares = (exposures + least) / self.full_exposure
         samples["weight"] = (weights * shares).clip(1, weights)
         samples["target"] *= weights / samples["weight"]
 

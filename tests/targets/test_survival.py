@@ -1,6 +1,7 @@
 import shutil
 from dataclasses import replace
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,6 +58,38 @@ def test_a_small_group_has_its_own_curve_whenever_it_fails(span, monkeypatch):
     times, chances = kaplan_meier_estimator(y["event"][:30], y["time"][:30])
     np.testing.assert_allclose(model.predict_survival(X[:1], times)[0], chances, atol=0.03)
     assert model.predict_survival(X[:1], [span[0], span[1], 9000]).tolist() == [[1, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    "limit", ["min_impurity_decrease", "ccp_alpha", "min_weight_fraction_leaf"]
+)
+def test_a_slight_limit_leaves_an_early_group_its_curve(limit):
+    X, y = units(500, 8, (1, 10), n_noise=4)
+    expected = fit(X, y).predict_survival(X[:8], [10])
+    np.testing.assert_array_equal(
+        fit(X, y, **{limit: 1e-12}).predict_survival(X[:8], [10]), expected
+    )
+    assert fit(X, y, max_features=None, **{limit: 0.005}).predict_survival(X[:8], [10]).max() < 0.1
+
+
+@pytest.mark.parametrize("limit", ["min_impurity_decrease", "ccp_alpha"])
+def test_a_gain_is_the_log_rank_statistic_over_the_expected_events(limit):
+    X, y = units(500, 100, (300, 700))
+    times, cumulative = nelson_aalen_estimator(y["event"], y["time"])
+    sides = X[:, 0].astype(int)
+    expected = np.bincount(sides, cumulative[times.searchsorted(y["time"])])
+    gain = ((np.bincount(sides, y["event"]) - expected) ** 2 / expected).sum() / expected.sum()
+    for factor, n_leaves in (0.9, 2), (1.1, 1):
+        model = fit(X, y, n_trees=1, bootstrap=False, **{limit: factor * gain})
+        assert len(np.unique(model.apply(X))) == n_leaves
+
+
+def test_limits_give_one_model_under_any_strategy():
+    limits = {"min_weight_fraction_leaf": 0.05, "min_impurity_decrease": 0.005, "ccp_alpha": 0.01}
+    limits["min_samples_leaf"] = 1  # with which alone no rows would be counted
+    with dask.config.set({"dtrees.subtree-rows": 100}):
+        sharded = fit(cut_at(TABLE, [10, 300]), n_trees=3, strategy="sharded", **limits)
+    assert_same_model(sharded, fit(n_trees=3, **limits))
 
 
 def test_a_picture_shows_an_early_groups_fall():
@@ -133,10 +166,26 @@ def test_trees_of_version_2_keep_their_splits_and_get_exact_leaves(source, tmp_p
         np.testing.assert_allclose(curve, chances, atol=1e-9)
 
 
-def test_a_store_of_version_2_takes_no_other_leaves(tmp_path):
+@pytest.mark.parametrize("state", ["finished", "unfinished", "warm"])
+@pytest.mark.parametrize("is_refitted_first", [False, True])
+def test_a_store_of_version_2_goes_on_as_its_model_does(state, is_refitted_first, tmp_path):
+    case, n_trees = recording.LATER["forest-survival"], recording.N_ROUNDS + 1
     store = shutil.copytree(recording.STORED / "v2-stores" / "forest-survival", tmp_path / "store")
+    in_memory = dtrees.load(recording.STORED / "v2" / "forest-survival.dtrees")
+    expected = recording.fit(case, n_trees, in_memory, warm_start=True)
+    if state == "unfinished":
+        (store / "model.dtrees").unlink()
     with pytest.raises(InputError, match="holds another forest"):
-        recording.fit(recording.LATER["forest-survival"], store=store)
+        recording.fit(case, store=store, max_depth=2)
+    if is_refitted_first:
+        recording.fit(case, store=store)
+        assert not any(
+            map(hazards.has_steps_on_the_grid, dtrees.load(store)._model.trees.batches())
+        )
+    earlier = dtrees.load(store) if state == "warm" else None
+    model = recording.fit(case, n_trees, earlier, store=store, warm_start=state == "warm")
+    for one in model, dtrees.load(store):
+        np.testing.assert_array_equal(recording.outputs(one), recording.outputs(expected))
 
 
 def test_the_score_is_harrells_concordance():
