@@ -133,6 +133,8 @@ def _write_by_row(
     with opened(estimator._fitted) as (data, runner):
         if output is not None:
             data.refuse_to_overwrite(output)
+            features = estimator._model.schema.selection.inputs
+            writing.spare_data(output, features, result.columns or ())
         data.require(keep, "--keep names")
         kinds, shift = _needed(estimator._model, data, offset)
         table = data.read(Needs(kinds, keep, others_may_differ=True))

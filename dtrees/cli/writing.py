@@ -1,9 +1,11 @@
 """Predictions as a file, which appears whole or not at all, or on standard output."""
 
+import contextlib
 import functools
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import IO, Any
 
 import pandas as pd
@@ -13,8 +15,9 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError, warn
-from dtrees.model.io.storage import check_writable, replacing, shown
+from dtrees.model.io.storage import check_writable, reaching, replacing, shown
 
+_PARQUET = ".parquet", ".pq"
 Frames = Iterable[pd.DataFrame]
 # What a spreadsheet would run. A signed number or amount is harmless.
 _NUMBER = r"[+-]([$€£¥]?[\d.,' ]+([eE][+-]?\d+)?[%$€£¥]?|(?i:inf|infinity))$"
@@ -28,7 +31,7 @@ def writer_for(location: str) -> Callable[[Frames], int]:
     writers: dict[str, Callable[[IO[bytes], Frames], int]] = {
         ".csv": functools.partial(_write_text, ","),
         ".tsv": functools.partial(_write_text, "\t"),
-        **dict.fromkeys([] if compression else [".parquet", ".pq"], _write_parquet),
+        **dict.fromkeys([] if compression else _PARQUET, _write_parquet),
     }
     if (extension := os.path.splitext(stem)[1].lower()) not in writers:
         raise InputError(
@@ -45,6 +48,29 @@ def writer_for(location: str) -> Callable[[Frames], int]:
                 return writers[extension](packed, frames)
 
     return write
+
+
+def spare_data(location: str, features: Collection[str], results: Collection[str]) -> None:
+    """Refuses to replace a table that has a model's features, unless it has results too."""
+    names = _names_in(location)
+    if names & {*features} and not names & ({*results, "prediction", "base"} - {*features}):
+        raise InputError(
+            f"{shown(location)} holds data, not predictions. Choose another name, or delete it."
+        )
+
+
+def _names_in(location: str) -> set[str]:
+    with reaching(location) as (files, path):
+        if not files.isfile(path):
+            return set()
+        # What cannot be read as a table is none.
+        unreadable = contextlib.suppress(OSError, EOFError, ValueError)
+        with unreadable, files.open(path, "rb", compression="infer") as file:
+            if location.lower().endswith(_PARQUET):
+                return set(pq.read_schema(file).names)
+            header = file.read(2**16).decode("utf-8-sig", "replace").partition("\n")[0]
+            return {name.strip('"\r ') for name in re.split(r"[,;|\t]", header)}
+    return set()
 
 
 def print_csv(frames: Frames) -> int:

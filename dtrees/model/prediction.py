@@ -13,6 +13,7 @@ import pandas as pd
 from dtrees.errors import InputError, listing
 from dtrees.kernels import Array
 from dtrees.model.base import Model
+from dtrees.runtime.dask_lineage import Lineage
 from dtrees.table.containers import conform, is_lazy
 from dtrees.table.parts import Part
 from dtrees.table.roles import read_offsets
@@ -77,6 +78,8 @@ def predict(model: Model, table: Any, features: list[int], output: Output, threa
     if not is_lazy(table):
         values = compute(model, Part(0, table, features), output, threads)
         return values if output.kept is None else as_pandas(values, table, output, model)
+    if has_labels(table) and Lineage.of(table).shuffles:
+        table, features, output = _narrowed(table, features, output)
     shared = in_graph_once(model)
     meta = _predict_partition(empty_like(table), model, features, output)
     if has_labels(table):
@@ -92,6 +95,18 @@ def predict(model: Model, table: Any, features: list[int], output: Output, threa
     return table.map_blocks(
         _predict_partition, shared, features, output, meta=meta, dtype=meta.dtype, **shape
     )
+
+
+def _narrowed(table: Any, features: list[int], output: Output) -> tuple[Any, list[int], Output]:
+    """Only the columns in use. Dask then shuffles once for the result and for other columns.
+
+    Else `model.predict(frame) == frame["y"]` would compare the rows of two different shuffles.
+    """
+    needed = sorted({*features, *(output.kept or ())})
+    places = {old: new for new, old in enumerate(needed)}
+    kept = output.kept and tuple(places[position] for position in output.kept)
+    narrow = table[list(table.columns[needed])]
+    return narrow, [places[position] for position in features], replace(output, kept=kept)
 
 
 def predict_part(part: Part, model: Model, output: Output) -> Any:

@@ -47,7 +47,9 @@ def paired(table: Any, columns: dict[str, Any]) -> Paired:
             needs_same_index.add(name)
     table, *values = with_shuffles_pinned([table, *columns.values()], lineage.shuffles)
     columns = dict(zip(columns, values, strict=True))
-    return Paired(table, columns, needs_same_index, bool(lineage.shuffles) and really_shuffles(table))
+    return Paired(
+        table, columns, needs_same_index, bool(lineage.shuffles) and really_shuffles(table)
+    )
 
 
 def _not_shown(name: str, cause: str) -> InputError:
@@ -104,6 +106,28 @@ def check_indexes_in_memory(X: Any, columns: Mapping[str, Any]) -> None:
         own = _index_in_memory(values)
         if own is not None and not own.equals(index):
             check_index(name, IndexDigest.of(own), IndexDigest.of(index), must_equal=False)
+            _check_same_rows(name, own, index)
+
+
+def _check_same_rows(name: str, own: pd.Index, index: pd.Index) -> None:
+    """Labels that both have may all be shifted alike, in value or place, as for a forecast."""
+    if len(own) != len(index) or not all(map(_names_rows, (own, index))):
+        return
+    if own.dtype == index.dtype and own.dtype.kind in "iM" and (own - index).nunique() == 1:
+        return
+    places = index.get_indexer(own)
+    shifts = (places - np.arange(len(own)))[places >= 0]
+    if len(shifts) and shifts.min() != shifts.max():
+        role = ROLES[name]
+        raise InputError(
+            f"X and {role} hold different rows: their indexes share labels, but in other places. "
+            f"Select the same rows of both, or to pair them by position, pass {role}.to_numpy()."
+        )
+
+
+def _names_rows(index: pd.Index) -> bool:
+    """Not if it repeats, or only counts them."""
+    return index.nlevels == 1 and index.is_unique and not index.equals(pd.RangeIndex(len(index)))
 
 
 def _index_in_memory(values: Any) -> pd.Index | None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, Wording, listing
+from dtrees.errors import InputError, Wording, listing, warn
 from dtrees.kernels import Array, ExactSums
 from dtrees.runtime.adding import Additive
 
@@ -65,6 +65,12 @@ def chosen_positive(labels: Array, chosen: Any) -> int | None:
         label = pd.to_numeric(chosen, errors="coerce") if as_boolean is None else as_boolean
     else:
         label = chosen
+    if known == [0, 1] and isinstance(chosen, str) and pd.isna(label):
+        warn(
+            _POSITIVE + f" is {chosen!r}, but the classes are 0 and 1, as when a wrapper of "
+            "scikit-learn numbers them. This model's own figures describe 1."
+        )
+        return 1
     if label not in known:
         raise InputError(
             _POSITIVE + f" is {chosen!r}, but the classes are {listing(known)}. Name one of those."

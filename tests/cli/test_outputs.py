@@ -64,3 +64,27 @@ def test_a_signed_number_is_no_formula(run):
     TABLE[:8].assign(id=ids).to_csv("new.csv", index=False)
     assert run("predict", "real/m", "new.csv", "--keep=id", "--output=out.csv").status == 0
     assert pd.read_csv("out.csv")["id"].tolist() == [*ids[:6], "'-1e-05+A1", "'-e1"]
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+@pytest.mark.parametrize("name", ["train.csv", "train.csv.gz", "train.parquet"])
+def test_predictions_replace_predictions_but_no_data(run, command, name):
+    TABLE.to_parquet(name) if name.endswith("parquet") else TABLE.to_csv(name, index=False)
+    before = contents()
+    refused = run(command, "real/m", "test.csv", "--output", name)
+    assert refused.status
+    assert "holds data, not predictions" in refused.err
+    assert contents() == before
+    Path(name).unlink()
+    for _ in range(2):
+        assert not run(command, "real/m", "test.csv", "--keep", "size", "--output", name).status
+
+
+@pytest.mark.parametrize("name", ["rows (1).csv", "rows copy.csv", "rows - Copy (2).csv"])
+def test_a_numbered_copy_of_a_file_is_refused(run, name):
+    TABLE.to_csv(Path("real", name), index=False)
+    refused = run("fit", "real/rows*", "--target", "y", "--trees", 3)
+    assert refused.status
+    assert "seems to be a copy" in refused.err
+    TABLE[::-1].to_csv(Path("real", name), index=False)
+    assert not run("fit", "real/rows*", "--target", "y", "--trees", 3).status

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.model_selection import cross_val_predict
 
 import dtrees
 from tests.model.recording import STORED
@@ -174,3 +175,11 @@ def test_an_old_model_names_the_class_that_its_figures_describe(version):
     for model in (dtrees.load(path), pickle.loads(path.with_suffix(".pickle").read_bytes())):
         assert model.positive is None
         assert model.positive_ == model.oob_report_["positive"] == model.classes_[1]
+
+
+def test_a_positive_class_does_not_stop_a_wrapper_that_numbers_the_labels():
+    X, y = np.arange(40.0)[:, None] % 8, np.where(np.arange(40) % 8, "ok", "fraud")
+    tree = dtrees.DecisionTreeClassifier(positive="fraud")
+    with pytest.warns(dtrees.DataWarning, match="'fraud', but the classes are 0 and 1"):
+        probabilities = cross_val_predict(tree, X, y, method="predict_proba")
+    np.testing.assert_array_equal(probabilities[:, 0], y == "fraud")

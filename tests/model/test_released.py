@@ -61,7 +61,8 @@ def test_a_file_and_a_pickle_open_whole(version, name):
     for model in (from_file, from_pickle):
         expected = np.load(STORED / version / "outputs.npz")[name]
         np.testing.assert_array_equal(recording.outputs(model), expected, strict=True)
-        assert (digest(model) == recorded(version)["models"][name]) == ((version, name) != REFILLED)
+        digests = recorded(version)
+        assert digest(model) == digests.get("opened", digests["models"])[name]
 
 
 @pytest.mark.parametrize(("version", "name"), stored("longer"))

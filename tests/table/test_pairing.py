@@ -315,3 +315,26 @@ def test_an_index_that_says_nothing_of_the_order_is_let_pass():
     assert_same_model(forest().fit(X, y.set_axis(y.index + 1)), expected)
     pipeline = make_pipeline(forest()).fit(X.to_numpy(), y)
     assert dtrees.evaluate(pipeline, X.to_numpy(), y)["score"] > 0.99
+
+
+def test_an_index_of_other_rows_is_refused_but_a_shifted_one_is_not():
+    table = shop_table()
+    X, y = table[FEATURES], table["y"]
+    for rows, other in [
+        (X.drop(index=3), y.drop(index=400)),
+        (X.sample(300, random_state=0), y.sample(300, random_state=1)),
+    ]:
+        with pytest.raises(InputError, match=r"hold different rows.*y\.to_numpy\(\)"):
+            forest().fit(rows, other)
+    assert_same_model(forest().fit(X[1:-1], y[2:]), forest().fit(X[1:-1], y[2:].to_numpy()))
+    sampled = table.sample(300, random_state=0)
+    assert forest().fit(sampled[FEATURES].reset_index(drop=True), sampled["y"]).oob_score_ > 0.99
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_lazy_predictions_line_up_with_the_columns_of_a_shuffled_frame(folder, shuffle):
+    model = forest().fit(shop_table()[[*FEATURES, "y"]], "y")
+    frame = SHUFFLES[shuffle](dd.read_parquet(folder))
+    assert (model.predict(frame) - frame["y"]).abs().mean().compute() < 0.1
+    kept = model.predict(frame, keep="y").compute()
+    assert (kept["prediction"] - kept["y"]).abs().mean() < 0.1

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fnmatch
 import gzip
+import hashlib
 import io
 import lzma
 import posixpath
@@ -33,6 +34,7 @@ _NOTES = re.compile(
 )
 # Of a copy that an editor or a packer leaves beside a file.
 _COPY_ENDING = re.compile(r"(~|\.(bak|orig|old|gz|bz2|xz|zst|zip))$", re.I)
+_COPY_MARK = re.compile(r"( ?\(\d+\)|[ _-]+copy( ?\(?\d+\)?)?)(?=\.[^/]+$)", re.I)  # a (1).csv
 _MOST_IN_A_GROUP = 64  # as each may wait for a distant store
 _Item = TypeVar("_Item")
 
@@ -136,11 +138,25 @@ def refuse_repeats(files: Sequence[File], harm: str) -> None:
             other = "" if seen[key].url == file.url else f", also as {seen[key]}"
             raise InputError(f"{file} is given twice{other}, {harm}. Give each file once.")
         seen[key] = file
-        if (original := _COPY_ENDING.sub("", file.url)) != file.url and original in by_url:
+        if original := _original_of(file, by_url):
             raise InputError(
-                f"{file} seems to be a copy of {by_url[original]}, {harm}. Leave one out, for "
+                f"{file} seems to be a copy of {original}, {harm}. Leave one out, for "
                 "example with a glob, or rename it."
             )
+
+
+def _original_of(file: File, by_url: dict[str, File]) -> File | None:
+    if (url := _COPY_ENDING.sub("", file.url)) != file.url and url in by_url:
+        return by_url[url]
+    # A browser numbers other downloads of one name too, so here the bytes must be the same.
+    original = by_url.get(_COPY_MARK.sub("", file.url), file)
+    is_alike = original.url != file.url and original.size == file.size
+    return original if is_alike and _digest(original) == _digest(file) else None
+
+
+def _digest(file: File) -> bytes:
+    with file._stored() as stored:
+        return hashlib.file_digest(stored, "sha256").digest()
 
 
 def _members(file: File) -> list[File]:
