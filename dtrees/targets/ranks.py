@@ -41,7 +41,7 @@ class Ranks:
     ) -> Self:
         """The weights are whole numbers above 0."""
         keys, by_class = (
-            _keys_of(probabilities),
+            keys_of(probabilities),
             np.array([weights * ~is_class, weights * is_class]),
         )
         return cls(keys, keys, by_class, most_bins, edges)._binned(np.argsort(keys))
@@ -124,7 +124,7 @@ def at_least(counts: Array) -> Array:
     return counts[..., ::-1].cumsum(axis=-1)[..., ::-1]
 
 
-def _keys_of(probabilities: Array) -> Array:
+def keys_of(probabilities: Array) -> Array:
     """Integers in their order, spaced like the log odds: as fine near 1 as near 0."""
     clipped = np.minimum(probabilities, 1.0) + 0.0  # which makes -0.0 into 0.0
     bits = np.minimum(clipped, 1 - clipped).view(np.int64)

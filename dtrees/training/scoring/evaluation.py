@@ -107,11 +107,7 @@ def score(model: Model, source: Source, runner: Runner) -> float:
 
 
 def in_one_pass(
-    function: Callable[..., Any],
-    model: Model,
-    source: Scorable,
-    runner: Runner,
-    densely: bool = False,
+    function: Callable[..., Any], model: Model, source: Scorable, runner: Runner
 ) -> _Found:
     """The sum of `function(model, block)`, for blocks that have the model's inputs for codes."""
     if isinstance(source, EncodedTable):
@@ -120,7 +116,7 @@ def in_one_pass(
     runner = runner.beside(source)
     shared = runner.share(model)
     measured = source if source.is_aligned else align(source, runner)
-    calls = measured.calls(_evaluate, shared, function, densely)
+    calls = measured.calls(_evaluate, shared, function)
     if source.is_lazy and not source.is_aligned:
         # X and y are computed apart, so a random step of the user's would pair them wrongly.
         fingerprints = runner.gather(measured.calls(Part.fingerprint), "Checking the rows")
@@ -133,7 +129,7 @@ def in_one_pass(
 
 
 def _evaluate(
-    part: Part, model: Model, function: Callable[..., Any], densely: bool, seen: int | None = None
+    part: Part, model: Model, function: Callable[..., Any], seen: int | None = None
 ) -> _Found:
     if seen is not None and part.fingerprint() != seen:
         raise source_changed(part.first_row)
@@ -142,15 +138,14 @@ def _evaluate(
     def evaluate_chunk(chunk: Part) -> _Found:
         targets, unknown = model.target.encode(chunk)
         weights = read_weights(chunk)
-        inputs = np.asarray(model.inputs(chunk)) if densely else model.inputs(chunk)
-        block = Block(inputs, targets, weights, chunk.first_row)
+        block = Block(model.inputs(chunk), targets, weights, chunk.first_row)
         n_unknown = int(model.target.are_unknown(targets).sum()) if unknown else 0
         result = function(model.with_offsets(read_offsets(chunk)), block)
         return _Found(result, len(chunk), n_unknown, unknown[:_EXAMPLES])
 
     n_rows = model.rows_per_pass
     if model.reads_sparsely(part):
-        n_rows = None if densely else n_rows or part.sparse_rows
+        n_rows = n_rows or part.sparse_rows
     return total(map(evaluate_chunk, part.chunks(n_rows)))
 
 

@@ -1,18 +1,16 @@
 """Permutation importance: how much a model's score worsens when one column is replaced.
 
-No rows are shuffled: a replacement comes from a sample of the table, by a hash of the column, the
-repeat and the row. So the result does not depend on the partitioning.
+One pass scores the intact rows. The next tries all columns, or as many as the memory allows.
 """
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.kernels import Array, ExactSums, named_key, row_uniforms
+from dtrees.kernels import Array
 from dtrees.model.averaged import Averaged
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
@@ -22,24 +20,36 @@ from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight
 from dtrees.table.source import Source, source_changed
-from dtrees.targets.target import Report, Scores
+from dtrees.targets.class_scores import ClassSums
+from dtrees.targets.target import Report
 from dtrees.training.reading import align
 from dtrees.training.scoring.evaluation import Scorable, checked_sum, in_one_pass, unit_for
 from dtrees.training.scoring.oob_prediction import recognise
+from dtrees.training.scoring.replacements import Predicting, trials_of
 from dtrees.training.scoring.sampling import sample_inputs
+from dtrees.training.scoring.worsening import (
+    MOST_TRIALS,
+    MSE,
+    Amending,
+    FallInRocAuc,
+    Measure,
+    Rescoring,
+    RiseInSquares,
+    SquaredErrors,
+)
 from dtrees.tree import Block
 from dtrees.tree.nodes import column_of, left_child
+from dtrees.tree.predict.replacing import Trials
 
 _DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
-_MOST_CELLS = 2**22  # in which a column is replaced at a time
-_SCORES_A_PASS = 48  # as one that ranks the rows takes megabytes
-_MSE = "mean squared error"
+_ROWS_TO_A_PROBE = 32  # one in so many shows how many rows a column changes
 # The first that a model has and the rows define. Unlike the error rate, the ROC AUC weighs a rare
 # class as much as a common one (Janitza, Strobl and Boulesteix, 2013).
-_DEFAULTS = {"roc_auc": 1, "brier": -1, "concordance": 1, _MSE: -1}
+_DEFAULTS = {"roc_auc": 1, "brier": -1, "concordance": 1, MSE: -1}
 
 Signed = tuple[str, int]  # the name of a figure, and 1 if more is better or -1 if less
-_Measure = Callable[[Any, Block], Scores]  # of a model on some rows
+_OfBlock = Callable[[Model, Block], Any]
+_Pass = Callable[[_OfBlock, Callable[[Any], Any]], Any]  # what the second makes of the first's sum
 
 
 class Importances(NamedTuple):
@@ -53,12 +63,12 @@ def held_out_importances(
     """On any rows, with their weights."""
     rows = align(rows, runner.beside(rows)) if isinstance(rows, Source) else rows
 
-    def reports(function: Callable[[Model, Block], Each]) -> list[Report]:
-        found = in_one_pass(function, model, rows, runner, densely=True)
-        return _reports_of(checked_sum(found, model))
+    def one_pass(function: _OfBlock, then: Callable[[Any], Any]) -> Any:
+        return then(checked_sum(in_one_pass(function, model, rows, runner), model))
 
-    measure = functools.partial(_on_new_rows, unit_for(model, rows, runner), figure)
-    return _importances(model, _donors(model, rows, runner), n_repeats, figure, measure, reports)
+    predicting = Predicting(is_out_of_bag=False, unit=unit_for(model, rows, runner))
+    donors = _donors(model, rows, runner)
+    return _importances(model, donors, n_repeats, figure, predicting, one_pass)
 
 
 def oob_importances(
@@ -69,13 +79,13 @@ def oob_importances(
     runner = runner.beside(source)
     shared = runner.share(model)
 
-    def reports(function: Callable[[Model, Block], Each]) -> list[Report]:
+    def one_pass(function: _OfBlock, then: Callable[[Any], Any]) -> Any:
         calls = source.calls(_on_training_part, shared, runner.share(function))
         calls = [(*call, checksum) for call, checksum in zip(calls, checksums, strict=True)]
-        return runner.total(calls, "Permuting", then=_reports_of)
+        return runner.total(calls, "Permuting", then=then)
 
-    measure = functools.partial(_out_of_bag, figure)
-    return _importances(model, _donors(model, source, runner), n_repeats, figure, measure, reports)
+    donors = _donors(model, source, runner)
+    return _importances(model, donors, n_repeats, figure, Predicting(is_out_of_bag=True), one_pass)
 
 
 def _importances(
@@ -83,31 +93,78 @@ def _importances(
     donors: Array,
     n_repeats: int,
     figure: Signed | None,
-    measure: _Measure,
-    reports: Callable[[Any], list[Report]],
+    predicting: Predicting,
+    one_pass: _Pass,
 ) -> Importances:
     columns, rises = _used_columns(model), np.zeros((len(model.schema.names), n_repeats))
-    step = len(columns) if _squares_errors(model, figure) else max(1, _SCORES_A_PASS // n_repeats)
-    for first in range(0, len(columns), step):
-        some = columns[first : first + step]
-        intact, *changed = reports(functools.partial(_replacing, donors, n_repeats, some, measure))
-        name, sign = _defined_figure(intact, figure)
-        if name == _MSE:
-            reach = max(report["largest"] for report in changed)
-            model.target.check_squares(reach, "permutation importance")
-        found = [sign * (intact[name] - report[name]) for report in changed]
-        rises[some] += np.reshape(found, (-1, n_repeats))
+    survey = functools.partial(_survey, predicting, figure, trials_of(model, donors, columns, 1))
+    measure, (name, sign), n_changed = one_pass(
+        survey, functools.partial(_choose_measure, model.without_bulk(), figure)
+    )
+    shares = np.maximum(measure.shares_of_a_pass(n_changed), 1 / MOST_TRIALS) * n_repeats
+    for some in _by_pass(columns, shares):
+        trials = trials_of(model, donors, some, n_repeats)
+        found = one_pass(functools.partial(_try, predicting, measure, trials), measure.worsening)
+        rises[some] += found.reshape(-1, n_repeats)
     title = model.figures[name].title if name in model.figures else name
     change = f"{'fall' if sign > 0 else 'rise'} in {title}"
     return Importances(rises, change)
 
 
-def _used_columns(model: Model) -> list[int]:
+def _by_pass(columns: Array, shares: Array) -> Iterator[Array]:
+    """Runs of columns whose shares sum to at most 1, or single ones."""
+    first, taken = 0, 0.0
+    for place, share in enumerate(shares.tolist()):
+        if taken and taken + share > 1:
+            yield columns[first:place]
+            first, taken = place, 0.0
+        taken += share
+    yield columns[first:]
+
+
+def _survey(
+    predicting: Predicting, figure: Signed | None, trials: Trials, model: Model, block: Block
+) -> Each:
+    """The intact rows' scores and their number, and about how many of them each column changes."""
+    rows, n_changed = predicting.intact(model, block), np.zeros(trials.keys.size)
+    if figure is None and not _DEFAULTS.keys() & model.figures.keys():
+        return Each([SquaredErrors.of(model.target, rows), len(block), n_changed])
+    probes = block.cut(0, 1 + len(block) // _ROWS_TO_A_PROBE)
+    for changes in predicting.changes(model.with_offsets(np.zeros(1)), probes, trials):
+        n_changed += np.bincount(changes.trials, minlength=changes.n_trials)
+    is_the_models_own = figure is not None and figure[0] not in model.target.figures
+    scores = model.scores if is_the_models_own else model.target.scores
+    return Each([scores(*rows), len(block), n_changed * len(block) / max(len(probes), 1)])
+
+
+def _choose_measure(
+    model: Model, figure: Signed | None, survey: Each
+) -> tuple[Measure, Signed, Array]:
+    scores, n_rows, n_changed = survey.items
+    name, sign = _defined_figure(report := scores.figures(), figure)
+    measure: Measure = Rescoring(name, sign, report[name], n_rows * model.target.n_outputs)
+    if name == MSE:
+        measure = RiseInSquares(model.target, scores.largest)
+    elif name == "roc_auc" and isinstance(scores, ClassSums):
+        measure = FallInRocAuc({at: one for at, one in scores.ranks.items() if one.is_defined})
+    elif Amending.suits(name, scores):
+        measure = Amending(name, sign, scores)
+    return measure, (name, sign), n_changed
+
+
+def _try(
+    predicting: Predicting, measure: Measure, trials: Trials, model: Model, block: Block
+) -> Any:
+    return total(measure.sums(model, run) for run in predicting.changes(model, block, trials))
+
+
+def _used_columns(model: Model) -> Array:
     """Those that may matter, which in a wide table are few. At least one, to check the rows."""
     if not isinstance(model, Ensemble) or model.is_stored:
-        return list(range(len(model.schema.names)))
+        return np.arange(len(model.schema.names))
     nodes = model.trees.nodes
-    return np.unique(column_of(nodes[left_child(nodes) > 0])).tolist() or [0]
+    used = np.unique(column_of(nodes[left_child(nodes) > 0]))
+    return used if len(used) else np.arange(1)
 
 
 def _defined_figure(report: Report, figure: Signed | None) -> Signed:
@@ -127,77 +184,8 @@ def _donors(model: Model, rows: Scorable, runner: Runner) -> Array:
     return donors
 
 
-def _replacing(
-    donors: Array, n_repeats: int, columns: list[int], measure: _Measure, model: Model, block: Block
-) -> Each:
-    """The scores of the rows as they are, and then with each of these columns replaced."""
-    block = replace(block, codes=np.asarray(block.codes))
-    sums, changed = [measure(model, block)], replace(block, codes=block.codes.copy())
-    for column in columns:
-        for repeat in range(n_repeats):
-            key = named_key(model.origin.seed, "permutation", column, repeat)
-            draws = row_uniforms(key, block.first_row, len(block))
-            changed.codes[:, column] = donors[(draws * len(donors)).astype(np.intp), column]
-            is_same = np.array_equal(changed.codes[:, column], block.codes[:, column])
-            sums.append(sums[0] if is_same else measure(model, changed))
-        changed.codes[:, column] = block.codes[:, column]
-    return Each(sums)
-
-
-def _reports_of(sums: Each) -> list[Report]:
-    """Only the single figures."""
-    reports = (one.figures() for one in sums.items)
-    return [
-        {name: one for name, one in own.items() if isinstance(one, float | None)} for own in reports
-    ]
-
-
-def _on_training_part(
-    part: Part, model: Averaged, function: Callable[[Model, Block], Each], checksum: int
-) -> Each:
-    whole = encode_part(part, model.schema, model.target)
-    if block_checksum(whole) != checksum:
+def _on_training_part(part: Part, model: Averaged, function: _OfBlock, checksum: int) -> Any:
+    block = encode_part(part, model.schema, model.target)
+    if block_checksum(block) != checksum:
         raise source_changed(part.first_row)
-    blocks = whole.runs(max(1, _MOST_CELLS // len(model.schema.names))) or [whole]
-    return total(function(model, block) for block in blocks)
-
-
-def _on_new_rows(unit: float, figure: Signed | None, model: Model, block: Block) -> Scores:
-    weights = np.ceil(block.all_weights() * unit)
-    return _scores(model, figure, model.outputs(block.codes), block.targets, weights)
-
-
-def _out_of_bag(figure: Signed | None, model: Averaged, block: Block) -> Scores:
-    votes = model.scorer().vote_all(block, model.trees)
-    is_scored = (votes.counts > 0) & (block.all_weights() > 0)
-    outputs, targets = votes.means()[is_scored], block.targets[is_scored]
-    return _scores(model, figure, outputs, targets, np.ones(len(targets)))
-
-
-def _scores(
-    model: Model, figure: Signed | None, outputs: Array, targets: Array, weights: Array
-) -> Scores:
-    if not _squares_errors(model, figure):
-        return model.scores(outputs, targets, weights)
-    chosen = model.target.choose(outputs)
-    largest = float(np.abs(chosen - targets).max(initial=0))
-    return _SquaredErrors(
-        ExactSums.of(weights * model.target.errors(chosen, targets), weights), largest
-    )
-
-
-def _squares_errors(model: Model, figure: Signed | None) -> bool:
-    return figure is None and not _DEFAULTS.keys() & model.figures.keys()
-
-
-@dataclass(frozen=True)
-class _SquaredErrors:
-    sums: ExactSums  # of the weighted squares, and of the weights
-    largest: float  # error
-
-    def __add__(self, other: "_SquaredErrors") -> "_SquaredErrors":
-        return _SquaredErrors(self.sums + other.sums, max(self.largest, other.largest))
-
-    def figures(self) -> Report:
-        squares, weight = self.sums.fractions()
-        return {_MSE: float(squares / weight) if weight else None, "largest": self.largest}
+    return function(model, block)
