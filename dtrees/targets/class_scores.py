@@ -11,10 +11,11 @@ from dtrees.kernels import Array, ExactSums, logarithms
 from dtrees.runtime.adding import Additive
 from dtrees.targets.class_counts import SMALLEST_PROBABILITY, THRESHOLDS, count_classes
 from dtrees.targets.curves import Curve
-from dtrees.targets.ranks import Ranks, at_least
+from dtrees.targets.ranks import Ranks, at_least, finer_edges
 from dtrees.targets.target import UNSETTLED, Report, Target
 
 _MOST_CURVES = 8
+_BINS_IN_ALL = 2**19  # with fewer, 100 classes often need a second pass
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class ClassSums:
     confusion: Array  # [true, predicted], with a last row for labels that the model lacks
     by_threshold: Array  # [whether a row has the positive class, thresholds that it reaches]
     losses: ExactSums  # the log loss, and the squared errors of all probabilities
-    ranks: dict[int, Ranks]  # by class; of two, only the positive one's
+    ranks: dict[int, Ranks]  # by class; only the positive one's, if there is one
     training_shares: Array | None
 
     @staticmethod
@@ -35,14 +36,13 @@ class ClassSums:
     ) -> "ClassSums":
         """`edges` are those of the bins, for the classes whose bins an earlier pass chose."""
         counts = count_classes(outputs, targets, target.positive or 0, weights)
-        if weights is None:
-            weights = np.ones(len(targets), np.int64)
-        else:
+        if weights is not None:
             outputs, targets, weights = (one[weights > 0] for one in (outputs, targets, weights))
+            weights = weights.astype(np.int64)
         ranked = range(target.n_outputs) if target.positive is None else [target.positive]
-        whole, most_bins = weights.astype(np.int64), max(2**8, min(2**15, 2**17 // len(ranked)))
+        most_bins = max(2**8, min(2**15, _BINS_IN_ALL // len(ranked)))
         ranks = {
-            at: Ranks.of(outputs[:, at], targets == at, whole, most_bins, edges.get(at))
+            at: Ranks.of(outputs[:, at], targets == at, weights, most_bins, edges.get(at))
             for at in ranked
         }
         losses = ExactSums(counts.losses)
@@ -66,6 +66,7 @@ class ClassSums:
         right, rows_by_class = self.confusion.diagonal(), self.confusion.sum(axis=1)[:n_classes]
         recall, (log_loss, squares) = _ratios(right, rows_by_class), self.losses.floats()
         ranked = [one for one in self.ranks.values() if one.is_defined]
+        has_positive = len(self.ranks) < n_classes
         baseline, baseline_log_loss = self._baselines()
         figures = {
             "score": _ratio(right.sum(), n_rows),
@@ -77,19 +78,18 @@ class ClassSums:
             "balanced_accuracy": _mean([share for share in recall if share is not None]),
             "log_loss": _ratio(log_loss, n_rows),
             "baseline_log_loss": baseline_log_loss,
-            "brier": _ratio(squares, n_rows * (2 if n_classes == 2 else 1)),  # as in scikit-learn
+            "brier": _ratio(squares, n_rows * (2 if has_positive else 1)),  # as in scikit-learn
             "roc_auc": _mean([one.roc_auc() for one in ranked]),
             "average_precision": _mean([one.average_precision() for one in ranked]),
         }
-        if n_classes == 2:
+        if has_positive:
             others, positives = at_least(self.by_threshold)
             figures["thresholds"] = {
                 "threshold": THRESHOLDS.tolist(),
                 "precision": _ratios(positives[1:], positives[1:] + others[1:]),
                 "recall": [_ratio(found, positives[0]) for found in positives[1:]],
             }
-        finer = {at: one.finer_edges() for at, one in self.ranks.items()}
-        finer = {at: edges for at, edges in finer.items() if edges is not None}
+        finer = finer_edges(self.ranks)
         return figures | ({UNSETTLED: finer} if finer else {})
 
     def _baselines(self) -> tuple[float | None, float | None]:

@@ -7,6 +7,7 @@ give finer edges for another pass.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -35,34 +36,41 @@ class Ranks:
         cls,
         probabilities: Array,
         is_class: Array,
-        weights: Array,
+        weights: Array | None,
         most_bins: int,
         edges: Array | None,
     ) -> Self:
         """The weights are whole numbers above 0."""
-        keys, by_class = (
-            keys_of(probabilities),
-            np.array([weights * ~is_class, weights * is_class]),
-        )
-        return cls(keys, keys, by_class, most_bins, edges)._binned(np.argsort(keys))
+        if weights is None:  # values sort several times as fast as indices
+            distinct, totals = np.unique(probabilities, return_counts=True)
+            places = distinct.searchsorted(np.sort(probabilities[is_class]))
+            positives = np.bincount(places, minlength=len(distinct))
+        else:
+            order = np.argsort(probabilities)
+            distinct, totals = probabilities[order], weights[order]
+            positives = totals * is_class[order]
+        keys, by_class = keys_of(distinct), np.array([totals - positives, positives])
+        return cls(keys, keys, by_class, most_bins, edges)._binned()
 
     def __add__(self, other: Self) -> Self:
+        lowest = np.concatenate([self.lowest, other.lowest])
+        order = np.argsort(lowest, kind="stable")  # which merges sorted runs
         both = replace(
             self,
-            lowest=np.concatenate([self.lowest, other.lowest]),
-            highest=np.concatenate([self.highest, other.highest]),
-            weights=np.hstack([self.weights, other.weights]),
+            lowest=lowest[order],
+            highest=np.concatenate([self.highest, other.highest])[order],
+            weights=np.hstack([self.weights, other.weights]).take(order, axis=1),
             n_dropped_bits=max(self.n_dropped_bits, other.n_dropped_bits),
         )
-        return both._binned(np.argsort(both.lowest, kind="stable"))  # which merges sorted runs
+        return both._binned()
 
     def __sizeof__(self) -> int:
         return self.lowest.nbytes + self.highest.nbytes + self.weights.nbytes
 
-    def _binned(self, order: Array) -> Self:
-        if not len(order):
+    def _binned(self) -> Self:
+        keys, n_bits = self.lowest, self.n_dropped_bits
+        if not len(keys):
             return self
-        keys, n_bits = self.lowest[order], self.n_dropped_bits
         if self.edges is None:
             differences = keys[1:] ^ keys[:-1]  # neighbours part while such a bit is left
             if len(differences) >= self.most_bins:
@@ -71,12 +79,12 @@ class Ranks:
             steps = differences >> n_bits
         else:
             steps = np.diff(self.edges.searchsorted(keys, "right"))
-        starts = np.append(0, np.flatnonzero(steps) + 1)
+        starts = np.append(0, np.flatnonzero(steps != 0) + 1)
         return replace(
             self,
             lowest=keys[starts],
-            highest=np.maximum.reduceat(self.highest[order], starts),
-            weights=np.add.reduceat(self.weights.take(order, axis=1), starts, axis=1),
+            highest=np.maximum.reduceat(self.highest, starts),
+            weights=np.add.reduceat(self.weights, starts, axis=1),
             n_dropped_bits=n_bits,
         )
 
@@ -88,28 +96,26 @@ class Ranks:
     def roc_auc(self) -> float:
         others, positives = self.weights
         beaten = others.cumsum() - others / 2  # a tie counts half
-        return math.fsum(positives * beaten) / int(positives.sum()) / int(others.sum())
+        return _sum(positives * beaten) / int(positives.sum()) / int(others.sum())
 
     def average_precision(self) -> float:
         others, positives = self.weights
         precision = at_least(positives) / at_least(positives + others)
-        return math.fsum(positives * precision) / int(positives.sum())
+        return _sum(positives * precision) / int(positives.sum())
 
     def curve(self) -> Curve:
         middles = _probabilities_of(self.lowest + (self.highest - self.lowest) // 2)
         return Curve.of(self.weights.sum(axis=0), self.weights[1], middles)
 
-    def finer_edges(self) -> Array | None:
-        """For another pass, if either figure could be off by more than the tolerance."""
-        if not self.is_defined or math.fsum(errors := self._largest_errors()) <= _TOLERANCE:
-            return None
-        n_cuts = np.ceil(errors / math.fsum(errors) * self.most_bins).astype(np.int64)
+    def cut_by(self, errors: Array) -> Array:
+        """Edges that cut each bin into more parts, the larger its error is."""
+        n_cuts = np.ceil(errors / _sum(errors) * self.most_bins).astype(np.int64)
         bins = np.arange(len(n_cuts)).repeat(n_cuts)
         places = 1 + np.arange(len(bins)) - (n_cuts.cumsum() - n_cuts)[bins]
         steps = 1 + (self.highest - self.lowest)[bins] // (n_cuts[bins] + 1)
         return np.union1d(self.lowest, self.lowest[bins] + places * steps)
 
-    def _largest_errors(self) -> Array:
+    def largest_errors(self) -> Array:
         """By bin: how far the order of its rows could move either figure."""
         others, positives = self.weights
         found, flagged = at_least(positives), at_least(positives + others)
@@ -119,9 +125,23 @@ class Ranks:
         return positives / positives.sum() * reach * (self.lowest < self.highest)
 
 
+def finer_edges(by_class: Mapping[int, Ranks]) -> dict[int, Array]:
+    """For another pass, if either figure's mean over the classes could be off by too much."""
+    errors = {at: ranks.largest_errors() for at, ranks in by_class.items() if ranks.is_defined}
+    bounds = {at: _sum(by_bin) for at, by_bin in errors.items()}
+    if math.fsum(bounds.values()) <= _TOLERANCE * len(bounds):
+        return {}
+    return {at: by_class[at].cut_by(errors[at]) for at in errors if bounds[at] > _TOLERANCE}
+
+
 def at_least(counts: Array) -> Array:
     """The sum of each count and all later ones."""
     return counts[..., ::-1].cumsum(axis=-1)[..., ::-1]
+
+
+def _sum(by_bin: Array) -> float:
+    """Exactly rounded. Most bins have no row of the class, and add nothing."""
+    return math.fsum(by_bin[by_bin != 0].tolist())
 
 
 def keys_of(probabilities: Array) -> Array:

@@ -106,7 +106,13 @@ def test_ranks_hold_for_a_tight_cluster_among_many_probabilities(is_weighted):
     assert dtrees.evaluate(model, cut_at(table, [7, 60_000]), "y", **options) == report
 
 
-def test_the_bins_of_many_classes_do_not_depend_on_the_partitioning():
+@pytest.fixture
+def few_bins(monkeypatch):
+    """So that a small table fills them."""
+    monkeypatch.setattr("dtrees.targets.class_scores._BINS_IN_ALL", 2**17)
+
+
+def test_the_bins_of_many_classes_do_not_depend_on_the_partitioning(few_bins):
     random, target = np.random.default_rng(0), Classes(np.arange(40))
     outputs, y = random.dirichlet(np.ones(40), 5000), random.integers(40, size=5000)
     pieces = np.array_split(np.argsort(outputs[:, 0]), [0, 10, 4000])
@@ -117,10 +123,25 @@ def test_the_bins_of_many_classes_do_not_depend_on_the_partitioning():
     assert whole.ranks[0].n_dropped_bits
     assert whole.figures() == added.figures()
     assert whole.curves() == added.curves()
+    assert whole.curves() == target.scores(outputs, y, np.ones(5000)).curves()
+
+
+def test_one_coarse_class_of_many_needs_no_other_pass():
+    random, target = np.random.default_rng(0), Classes(np.arange(100))
+    y = random.integers(100, size=9000)
+    outputs = random.integers(20, size=(9000, 100)) / 1000
+    outputs[:, 0] = random.random(9000) / 100
+    outputs[y == 0, 0] = np.resize([0.6] + [0.7] * 9, (y == 0).sum())
+    outputs[np.argmax(y != 0), 0] = 0.6 - 1e-13  # a rival, in the same bin
+    sums = target.scores(outputs, y)
+    assert sums.ranks[0].largest_errors().sum() > 0.001
+    assert target.for_another_pass(report := sums.figures()) is None
+    exact = metrics.average_precision_score(np.eye(100)[y], outputs)
+    assert report["average_precision"] == pytest.approx(exact, abs=0.001)
 
 
 @pytest.mark.parametrize("n_targets", [1, 2])
-def test_rows_out_of_bag_are_scored_again_until_their_ranks_hold(n_targets, monkeypatch):
+def test_rows_out_of_bag_are_scored_again_until_their_ranks_hold(n_targets, few_bins, monkeypatch):
     monkeypatch.setattr("dtrees.targets.ranks._TOLERANCE", 1e-12)
     random = np.random.default_rng(0)
     X, y = random.normal(size=(4000, 3)), random.integers(60, size=(4000, n_targets))

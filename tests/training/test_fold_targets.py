@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import average_precision_score
 
 import dtrees
 from dtrees.estimators.validation import SharedTable
@@ -48,7 +49,21 @@ def test_a_later_class_changes_no_earlier_fold(labels):
     changed = table.assign(y=table["y"].mask(IS_LAST & (DAYS % 2 == 0), "new"))
     booster = dtrees.GradientBoostingClassifier(3, random_state=0)
     folds = [by_time(booster, rows, "y")[:2] for rows in (table, changed)]
+    if len(labels) == 2:  # these follow the number of classes in the whole table
+        folds = [one.drop(columns=["brier", "average_precision"]) for one in folds]
     pd.testing.assert_frame_equal(*folds)
+
+
+@pytest.mark.parametrize("family", [dtrees.GradientBoostingClassifier, dtrees.ExtraTreesClassifier])
+def test_a_fold_of_two_classes_is_scored_on_the_scale_of_the_whole_table(family):
+    y = np.random.default_rng(0).choice(["a", "b"], 600, p=[0.8, 0.2])
+    table = pd.DataFrame({"x": DAYS % 7, "day": DAYS, "y": np.where(DAYS > 500, "c", y)})
+    model = family(3, random_state=0, ignore=["day"])
+    fold = by_time(model, table, "y").iloc[0]
+    outputs = model.fit(table[:150], "y").predict_proba(table[150:300])
+    truth = y[150:300, None] == ["a", "b"]
+    assert fold["brier"] == pytest.approx(((outputs - truth) ** 2).sum(axis=1).mean())
+    assert fold["average_precision"] == pytest.approx(average_precision_score(truth, outputs))
 
 
 def test_the_quantiles_of_a_fold_keep_no_held_out_target():

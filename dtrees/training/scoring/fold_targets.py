@@ -7,7 +7,6 @@ import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.targets.classes import Classes
-from dtrees.targets.positive import LabelCounts, default_positive
 from dtrees.targets.survival import Survival
 from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
@@ -31,7 +30,8 @@ def with_own_target(training: EncodedTable, scored: EncodedTable) -> _Fold:
 
 
 def _with_own_classes(training: EncodedTable, scored: EncodedTable, target: Classes) -> _Fold:
-    """Without the classes that only later periods have."""
+    """Without the classes that only later periods have. Even two that are left have no positive
+    one, so that their figures mean the same as those of the other folds."""
     n_classes = target.n_outputs
     if n_classes <= 2:
         return training, scored
@@ -40,20 +40,13 @@ def _with_own_classes(training: EncodedTable, scored: EncodedTable, target: Clas
     if not 2 <= is_kept.sum() < n_classes:
         return training, scored
     intervals = None if target.intervals is None else target.intervals[is_kept]
-    own = Classes(target.labels[is_kept], intervals)
+    own = Classes(target.labels[is_kept], intervals).replaced(positive=None)
     codes = np.append(is_kept.cumsum() - 1, own.n_outputs).astype(own.code_type)
-    training, scored = _recoded((training, scored), own, codes.take)
-    positive = default_positive(own.labels, training.total(_count_labels, own.labels))
-    own = own.replaced(positive=positive)
-    return replace(training, target=own), replace(scored, target=own)
+    return _recoded((training, scored), own, codes.take)
 
 
 def _count_classes(block: Block, n_classes: int) -> Array:
     return np.bincount(block.targets, minlength=n_classes)[:n_classes]
-
-
-def _count_labels(block: Block, labels: Array) -> LabelCounts:
-    return LabelCounts.of(labels, block.targets, block.weights)
 
 
 def _recoded(fold: _Fold, target: Target, recode: Callable[[Array], Array]) -> _Fold:
