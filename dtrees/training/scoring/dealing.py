@@ -16,6 +16,7 @@ from dtrees.runtime.runner import Call, Handle
 from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.scoring.sampling import drawn_rows
+from dtrees.training.weights import count_weighty
 from dtrees.tree import Block
 
 _MOST_GROUPS_TO_BALANCE = 10_000  # with more, chance balances them
@@ -79,12 +80,8 @@ def _with_folds(block: Block, folds: Array) -> Block:
 
 
 def sample_of(table: EncodedTable, field: str) -> Array:
-    share = _SAMPLE_ROWS / table.total(_count_weighty)
+    share = _SAMPLE_ROWS / table.total(count_weighty)
     return np.concatenate(table.total(_sample, field, share))
-
-
-def _count_weighty(block: Block) -> int:
-    return int(np.count_nonzero(block.all_weights()))
 
 
 def _sample(block: Block, field: str, share: float) -> list[Array]:

@@ -17,6 +17,7 @@ from dtrees.table.source import Source
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
+from dtrees.training.weights import count_weighty
 from dtrees.tree import Block
 from dtrees.tree.sparse import joined
 
@@ -86,17 +87,13 @@ def _sampled(function: Any, source: Source, n_rows: int, runner: Runner, *argume
     source = source if source.lengths else align(source, runner)
     n_weighty = source.n_rows
     if "weights" in source.columns:
-        n_weighty = max(1, runner.total(source.calls(_count_weighty)))
+        n_weighty = max(1, runner.total(source.calls(count_weighty)))
     calls = source.calls(function, n_rows / n_weighty, *map(runner.share, arguments))
     return runner.total(calls, "Sampling")
 
 
 def _weights(part: Part) -> Array:
     return np.ones(len(part)) if part.weights is None else read_weights(part)
-
-
-def _count_weighty(part: Part) -> int:
-    return int(np.count_nonzero(_weights(part)))
 
 
 def _choose(part: Part, share: float) -> Array:
