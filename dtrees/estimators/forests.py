@@ -167,8 +167,10 @@ class Forest(Storable, Limited):
             )
         changes: dict[str, Any] = {"oob_score": bool(oob_score), "random_cuts": self._random_cuts}
         changes["store"] = request.store
+        if (earlier := self._earlier_model()) is not None:
+            changes["earlier_max_samples"] = self._fitted.parameters.get("max_samples")
         settings = self._settings(ForestSettings, **changes)
-        train = functools.partial(fit_forest, settings=settings, earlier=self._earlier_model())
+        train = functools.partial(fit_forest, settings=settings, earlier=earlier)
         if callable(oob_score):
             return lambda *where: _rescored(train(*where), request.source, oob_score)
         return train

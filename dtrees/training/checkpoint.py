@@ -61,6 +61,12 @@ class Checkpoint:
         counts = {seed_in(one): sum(n for _, n in spans) for one, spans in self._spans.items()}
         return sorted(counts, key=lambda seed: (-counts[seed], seed))[:1]
 
+    def predates(self, version: int, seed: int) -> bool:
+        """Whether an earlier format version wrote any of the trees of this seed."""
+        with contextlib.suppress(Exception):  # of which reading them warns
+            return TreeFiles(self._folder, str(seed)).predate(version)
+        return False
+
     def read(
         self, wanted_seed: int, layout: Layout, leaves: Target, n_trees: int
     ) -> Iterator[tuple[int, Trees]]:

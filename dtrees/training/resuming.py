@@ -46,6 +46,10 @@ class Journal:
     def has_trees(self, leaves: Target) -> bool:
         return any(self.stored(leaves, UNLIMITED))
 
+    def predates(self, version: int) -> bool:
+        """Whether an earlier format version wrote any of its trees."""
+        return self._checkpoint is not None and self._checkpoint.predates(version, self.seed)
+
     def add(self, first: int, trees: Trees, patience: float = 0.0) -> None:
         """Batches that follow each other may wait so many seconds, to be written as one."""
         if self._checkpoint is not None:

@@ -45,6 +45,11 @@ class TreeFiles:
         """Of the files that are there now. They may overlap."""
         return spans_by_prefix(names_in(self.folder)).get(self.prefix, [])
 
+    def predate(self, version: int) -> bool:
+        """Whether any is of an earlier format version."""
+        found = (container.version_of(self.path_of(*span)) for span in self.spans())
+        return any(one is not None and one < version for one in found)
+
     def write(self, first: int, trees: Trees) -> None:
         from dtrees.model.io.format import pack_batch  # which imports this module
 

@@ -48,6 +48,8 @@ def fit_booster(
     table = in_codes_to_resume(table, settings, earlier, has_stored_trees)
     if earlier is None:
         _point_to_released_trees(settings, plan, table)
+    if earlier is None and plan.row_weight != 1:
+        plan = _plan_of_stored_trees(settings, plan, table) or plan
     plan = plan.for_schema(table.schema)
     tables = [in_rows(table, plan.row_weight)]
     tables += [read_like(table, held_out, runner)] if held_out else []
@@ -108,8 +110,17 @@ def _open_journal(
     return journal, holdout._replace(seed=journal.seed)
 
 
+def _plan_of_stored_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> Plan | None:
+    """Format versions 1 and 2 did not scale light weights, and their rounds go on so."""
+    for row_weight in dict.fromkeys([plan.row_weight, 1.0]) if settings.checkpoint else ():
+        one = replace(plan, row_weight=row_weight)
+        if _open_journal(settings, one, table, None)[0].has_trees(Boosted.leaf_target):
+            return one
+    return None
+
+
 def _has_stored_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> bool:
-    return _open_journal(settings, plan, table, None)[0].has_trees(Boosted.leaf_target)
+    return _plan_of_stored_trees(settings, plan, table) is not None
 
 
 def _point_to_released_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> None:

@@ -1,6 +1,6 @@
 """A forest's parameters, and the tree builder that follows from them and a table's totals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -44,6 +44,7 @@ class ForestSettings(Settings, CollectionSettings):
     ccp_alpha: Any  # a number, or "cv"
     bootstrap: bool = False
     max_samples: float | None = None
+    earlier_max_samples: float | None = None  # of the fit whose trees a warm start keeps
     random_cuts: bool = False
     orders_levels_at_each_node: bool = False
 
@@ -51,7 +52,7 @@ class ForestSettings(Settings, CollectionSettings):
 def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
     target, totals, layout = table.target, table.totals, table.schema.layout
     factors = class_weights(settings.class_weight, table)
-    sampling = _sampling(settings, table, factors)
+    sampling = _sampling(settings, table, factors, weight_of_a_row(table, factors))
     rules = settings.rules(target.criteria[settings.criterion], target.n_sums, table)._replace(
         centre=target.zero,
         scale=_scale(sampling, totals),
@@ -71,6 +72,15 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         ccp_alpha=float(settings.ccp_alpha),
         hazards=target.hazards,
     )
+
+
+def with_unscaled_weights(
+    builder: Builder, settings: ForestSettings, table: EncodedTable
+) -> Builder:
+    """As in format versions 1 and 2, where `max_samples` was a share of even the lightest total."""
+    sampling = _sampling(settings, table, builder.sampling.class_weights, 1.0)
+    rules = builder.rules._replace(scale=_scale(sampling, table.totals))
+    return replace(builder, sampling=sampling, rules=rules)
 
 
 def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, Any]:
@@ -110,10 +120,12 @@ def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, 
     return {name: value for name, (value, usual) in values.items() if value != usual}
 
 
-def _sampling(settings: ForestSettings, table: EncodedTable, by_class: Array) -> Sampling:
+def _sampling(
+    settings: ForestSettings, table: EncodedTable, by_class: Array, row_weight: float
+) -> Sampling:
     totals, has_groups = table.totals, "groups" in table.roles
     factors, n_rows = by_class if len(by_class) else 1.0, totals.n_rows
-    weight, row_weight = total_weight(totals, by_class), weight_of_a_row(table, by_class)
+    weight = total_weight(totals, by_class)
     in_rows = weight if row_weight == 1 else round(weight / row_weight)
     n_draws = n_rows if has_groups else _count_draws(settings.max_samples, n_rows, in_rows)
     rate, group_rate = n_draws / weight, 0.0

@@ -15,7 +15,7 @@ from dtrees.training.forest.building import ForestSettings, identity, make_build
 from dtrees.training.forest.leaf_targets import count_leaf_targets
 from dtrees.training.forest.per_partition import grow_per_partition
 from dtrees.training.forest.replicated import grow_replicated
-from dtrees.training.forest.resuming import resumed
+from dtrees.training.forest.resuming import builder_to_resume, resumed
 from dtrees.training.forest.sharded import grow_sharded
 from dtrees.training.resuming import Journal, in_codes_to_resume
 from dtrees.training.scoring.out_of_bag import score_out_of_bag
@@ -36,10 +36,11 @@ def fit_forest(
     builder = make_builder(settings, table)
 
     def has_stored_trees(one: EncodedTable) -> bool:
-        journal = Journal(settings, one, identity(builder, one, settings.strategy), None)
-        return journal.has_trees(one.target)
+        names = identity(builder_to_resume(builder, settings, one, None), one, settings.strategy)
+        return Journal(settings, one, names, None).has_trees(one.target)
 
     table = in_codes_to_resume(table, settings, earlier, has_stored_trees)
+    builder = builder_to_resume(builder, settings, table, earlier)
     return fit_with(replace(builder, layout=table.schema.layout), table, runner, settings, earlier)
 
 

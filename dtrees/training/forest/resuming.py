@@ -10,18 +10,48 @@ from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.training.forest.building import CollectionSettings
+from dtrees.training.forest.building import (
+    CollectionSettings,
+    ForestSettings,
+    identity,
+    with_unscaled_weights,
+)
 from dtrees.training.forest.leaf_targets import bytes_of_leaf_targets
 from dtrees.training.forest.refilling import refilled
-from dtrees.training.forest.store import Store
+from dtrees.training.forest.store import Store, store_predates
 from dtrees.training.resuming import Journal, check_warm_start
-from dtrees.tree import BAG_VERSION, Sampling
+from dtrees.tree import BAG_VERSION, Builder, Sampling
+
+_SCALES_LIGHT_WEIGHTS = 3  # the first format version that does
+
+
+def builder_to_resume(
+    builder: Builder, settings: ForestSettings, table: EncodedTable, earlier: Ensemble | None
+) -> Builder:
+    """Trees that were grown before light weights were scaled go on with bags of their size.
+
+    A smaller `max_samples` now gives such bags too, so their size alone does not tell.
+    """
+    unscaled = with_unscaled_weights(builder, settings, table)
+    if unscaled.sampling.rate == builder.sampling.rate:
+        return builder
+    now, before = (identity(one, table, settings.strategy) for one in (builder, unscaled))
+    if earlier is not None:
+        is_same_share = settings.max_samples == settings.earlier_max_samples
+        is_unscaled = is_same_share and earlier.origin.sampling.rate == unscaled.sampling.rate
+    elif settings.store is not None:
+        is_unscaled = store_predates(_SCALES_LIGHT_WEIGHTS, settings, table, before)
+    elif Journal(settings, table, now, None).has_trees(table.target):
+        is_unscaled = False
+    else:
+        is_unscaled = Journal(settings, table, before, None).predates(_SCALES_LIGHT_WEIGHTS)
+    return unscaled if is_unscaled else builder
 
 
 def resumed(
     settings: CollectionSettings,
     table: EncodedTable,
-    identity: dict[str, Any],
+    names: dict[str, Any],
     sampling: Sampling,
     earlier: Ensemble | None,
     advance: Advance,
@@ -30,13 +60,13 @@ def resumed(
     """The seed to go on with, and what collects the other trees."""
     refill = functools.partial(refilled, table=table, sampling=sampling)
     if settings.store is not None:
-        store = Store(settings, table, identity, earlier, advance, runner)
+        store = Store(settings, table, names, earlier, advance, runner)
         store.resume(refill)
         return store.seed, store
     finished = FinishedTrees(settings.n_estimators, advance)
     if settings.keep_quantiles:
         finished.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
-    journal = Journal(settings, table, identity, earlier)
+    journal = Journal(settings, table, names, earlier)
     finished.on_new, finished.keeps_handles = journal.add, settings.oob_score
     if earlier is not None:
         _check_same_bags(earlier, sampling, table)

@@ -29,7 +29,7 @@ from dtrees.model.io.storage import (
     within,
     write_once,
 )
-from dtrees.model.io.tree_files import Span, seed_in, spans_by_prefix
+from dtrees.model.io.tree_files import Span, TreeFiles, seed_in, spans_by_prefix
 from dtrees.model.stored_trees import Piece, PieceError, Shelf, StoredTrees
 from dtrees.model.usage import used_cells
 from dtrees.redaction import safe_cause
@@ -82,7 +82,7 @@ class Store(FinishedTrees):
         if earlier is not None:
             _check_still_there(earlier, owner)
         self.seed = seed_in(owner) if owner and settings.seed_is_drawn else settings.seed
-        digest = digest_of(of_model(identity | {"voting": settings.voting}, table))
+        digest = _digest(settings, table, identity)
         self._shelf = Shelf(folder, f"{digest}-{self.seed}", table.schema.layout, table.target)
         if owner not in (None, self._shelf.prefix):
             raise _taken(folder)
@@ -142,6 +142,19 @@ class Store(FinishedTrees):
         trees = StoredTrees(self._shelf, list(pieces), importances, used)
         trees.check_complete()
         return trees
+
+
+def store_predates(
+    version: int, settings: CollectionSettings, table: EncodedTable, identity: Identity
+) -> bool:
+    """Whether the store has pieces of this fit that an earlier format version wrote."""
+    digest, prefixes = _digest(settings, table, identity), spans_by_prefix(names_in(settings.store))
+    own = (prefix for prefix in prefixes if prefix.startswith(digest))
+    return any(TreeFiles(settings.store, prefix).predate(version) for prefix in own)
+
+
+def _digest(settings: CollectionSettings, table: EncodedTable, identity: Identity) -> str:
+    return digest_of(of_model(identity | {"voting": settings.voting}, table))
 
 
 def write_index(fit: Fit, estimator: str) -> None:
