@@ -25,6 +25,7 @@ class ClassSums:
     losses: ExactSums  # the log loss, and the squared errors of all probabilities
     ranks: dict[int, Ranks]  # by class; only the positive one's, if there is one
     training_shares: Array | None
+    has_positive: bool
 
     @staticmethod
     def of(
@@ -45,8 +46,8 @@ class ClassSums:
             at: Ranks.of(outputs[:, at], targets == at, weights, most_bins, edges.get(at))
             for at in ranked
         }
-        losses = ExactSums(counts.losses)
-        return ClassSums(counts.confusion, counts.by_threshold, losses, ranks, target.constant)
+        sums = counts.confusion, counts.by_threshold, ExactSums(counts.losses)
+        return ClassSums(*sums, ranks, target.constant, target.positive is not None)
 
     def __add__(self, other: "ClassSums") -> "ClassSums":
         return replace(
@@ -66,7 +67,6 @@ class ClassSums:
         right, rows_by_class = self.confusion.diagonal(), self.confusion.sum(axis=1)[:n_classes]
         recall, (log_loss, squares) = _ratios(right, rows_by_class), self.losses.floats()
         ranked = [one for one in self.ranks.values() if one.is_defined]
-        has_positive = len(self.ranks) < n_classes
         baseline, baseline_log_loss = self._baselines()
         figures = {
             "score": _ratio(right.sum(), n_rows),
@@ -78,11 +78,11 @@ class ClassSums:
             "balanced_accuracy": _mean([share for share in recall if share is not None]),
             "log_loss": _ratio(log_loss, n_rows),
             "baseline_log_loss": baseline_log_loss,
-            "brier": _ratio(squares, n_rows * (2 if has_positive else 1)),  # as in scikit-learn
+            "brier": _ratio(squares, n_rows * (1 + self.has_positive)),  # as in scikit-learn
             "roc_auc": _mean([one.roc_auc() for one in ranked]),
             "average_precision": _mean([one.average_precision() for one in ranked]),
         }
-        if has_positive:
+        if self.has_positive:
             others, positives = at_least(self.by_threshold)
             figures["thresholds"] = {
                 "threshold": THRESHOLDS.tolist(),
