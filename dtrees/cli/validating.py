@@ -76,7 +76,7 @@ class Validation:
             weight = None
         data.require(needed := [*kinds, *filter(None, (weight, offset))], "--validation needs")
         table = data.read(needs := Needs(dict.fromkeys(needed) | kinds, others_may_differ=True))
-        data.check_units(table, needs, learnt.spelling, rows.table.schema)
+        data.check_units(table, needs, learnt.spelling, lambda: rows.table.schema)
         watches = getattr(estimator, "early_stopping", False) or getattr(
             estimator, "keep_best", False
         )

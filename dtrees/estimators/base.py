@@ -40,7 +40,7 @@ from dtrees.targets.target import Figure, TargetKind
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.reading import Request
 from dtrees.training.scoring import evaluation
-from dtrees.training.scoring.oob_prediction import with_all_edges
+from dtrees.training.scoring.oob_prediction import with_whole_schema
 
 _MORE_ATTRIBUTES = {"ccp_alpha_", "n_iter_", "train_score_", "validation_score_"}
 SettingsType = TypeVar("SettingsType")
@@ -315,7 +315,7 @@ class Supervised(TreeEstimator):
         with self._runner() as runner:
             return evaluation.score(*self._to_score(X, y, sample_weight, None, offset), runner)
 
-    def _with_all_edges(self, source: Source) -> Any:
+    def _with_whole_schema(self, source: Source) -> Any:
         """Its model, which can then recognise its training rows."""
         model, schema = self._model, self._model.schema
         if schema.kept_edges is None:
@@ -328,7 +328,7 @@ class Supervised(TreeEstimator):
         most_levels = max((levels.n_codes - 1 for levels in schema.levels.values()), default=None)
         request = request._replace(may_stay_sparse=schema.is_sparse, max_levels=most_levels)
         with self._runner() as runner, catch_warnings(action="ignore"):  # as the fit warned
-            return with_all_edges(model, request, runner)
+            return with_whole_schema(model, request, runner)
 
 
 class Classifier(ClassifierMixin, Supervised):

@@ -130,7 +130,7 @@ class Forest(Storable, Limited):
         whole(1, 1000).check("n_repeats", n_repeats)
         figure = None if scoring is None else self._figure(scoring)
         source = self._source(X, y, sample_weight, groups)
-        model = self._with_all_edges(source)
+        model = self._with_whole_schema(source)
         with self._runner() as runner:
             found = oob_importances(model, source, int(n_repeats), figure, runner)
         return importance_table(found, model.schema.names)
@@ -141,7 +141,7 @@ class Forest(Storable, Limited):
 
     def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
         source = self._source(*arguments, keep_partitions=True)
-        X, model = arguments[0], self._with_all_edges(source)
+        X, model = arguments[0], self._with_whole_schema(source)
         with self._runner() as runner:
             if not rasters.is_raster(X):
                 output = output.keeping(keep, source.table)

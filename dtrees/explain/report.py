@@ -99,7 +99,8 @@ def write_page(
     """
     estimator = estimator_in(model)
     summary = summarise(estimator)
-    notes = without_levels(estimator._fitted.warnings, estimator._model.thinned_schema())
+    schemas = estimator._model.schema, estimator._model.thinned_schema()
+    notes = without_levels(estimator._fitted.warnings, *schemas)
     check_report(path)
     scores, pictures = {}, dict[str, str]()
     if summary["oob_report"] and not is_calibrated(model):
@@ -166,7 +167,7 @@ def _add_given_rows(
     with estimator._runner() as runner:
         source = align(source, runner.beside(source))
         if model is estimator:
-            fitted = replace(cast(Any, fitted), schema=estimator._with_all_edges(source).schema)
+            fitted = replace(cast(Any, fitted), schema=estimator._with_whole_schema(source).schema)
         is_known = model is estimator and is_training_data(fitted, source, runner)
         rows = "out of bag"
         if not (is_out_of_bag := is_known and rows in scores):

@@ -39,7 +39,7 @@ def for_cells(schema: Schema, cells: Array) -> Schema:
         column: codes_between(*firsts[column : column + 2] + firsts[-1] * bool(levels.rare_code))
         for column, levels in schema.levels.items()
     }
-    return _thinned(schema, places[has_edge], used)
+    return _thinned(schema, places[has_edge], used, columns)
 
 
 def for_terms(schema: Schema, terms: Terms) -> Schema:
@@ -51,11 +51,11 @@ def for_terms(schema: Schema, terms: Terms) -> Schema:
         # If a term marks new levels, it depends on every name that is not new.
         if levels.rare_code in used[column] or not np.isin(kinds, (LEVEL, GAP)).all():
             used[column] = np.arange(levels.n_codes)
-    return _thinned(schema, np.empty(0, np.int64), used)
+    return _thinned(schema, np.empty(0, np.int64), used, terms.columns)
 
 
-def _thinned(schema: Schema, places: Array, used: dict[int, Array]) -> Schema:
-    """With the edges at these places, and the names that each column's used codes need."""
+def _thinned(schema: Schema, places: Array, used: dict[int, Array], columns: Array) -> Schema:
+    """With the edges at these places, the names that used codes need, and these columns' sizes."""
     if schema.edge_digits is not None:  # it was loaded, and has nothing more to lose
         return schema
     levels = {
@@ -63,8 +63,8 @@ def _thinned(schema: Schema, places: Array, used: dict[int, Array]) -> Schema:
         for column, one in schema.levels.items()
     }
     edges = with_edges_between(schema.edges[places], places, schema.edge_starts)
-    digits = schema.digits_at(places)
-    return replace(schema, edges=edges, levels=levels, kept_edges=places, edge_digits=digits)
+    thinned = replace(schema, edges=edges, levels=levels, kept_sizes=schema.sizes(columns))
+    return replace(thinned, kept_edges=places, edge_digits=schema.digits_at(places))
 
 
 def _is_listed(levels: Levels) -> bool:

@@ -52,6 +52,12 @@ _BY_INFERENCE = {
 }
 ISO_DATE = r"\d{4}-\d\d-\d\d(?:$|[ T]\d)"
 NUMBER_TEXT = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+SPELLINGS = {
+    Kind.DATE: ISO_DATE,
+    Kind.TIME_OF_DAY: r"\d\d:\d\d:\d\d(?:\.\d+)?$",
+    Kind.DURATION: r"(?:-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d",
+    Kind.BOOLEAN: r"(?i:true|false)$",
+}
 _ZONE = r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 _LARGEST = sys.float_info.max
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

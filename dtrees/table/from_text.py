@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.table.columns import ISO_DATE, NUMBER_TEXT, Chunk, Kind, kind_of, read_iso_dates
-from dtrees.table.levels import Levels
+from dtrees.table.columns import NUMBER_TEXT, SPELLINGS, Chunk, Kind, kind_of, read_iso_dates
+from dtrees.table.levels import MIDNIGHT, Levels
 
 REMEDY = {
     Kind.NUMBER: "pandas.to_numeric",
@@ -21,12 +21,6 @@ REMEDY = {
     Kind.ZONED_DATE: "pandas.to_datetime and dt.tz_localize",
     Kind.DURATION: "pandas.to_timedelta",
     Kind.TIME_OF_DAY: "dt.time",
-}
-SPELLINGS = {
-    Kind.DATE: ISO_DATE,
-    Kind.TIME_OF_DAY: r"\d\d:\d\d:\d\d(?:\.\d+)?$",
-    Kind.DURATION: r"(?:-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d",
-    Kind.BOOLEAN: r"(?i:true|false)$",
 }
 _WORDS = {"true": 1, "false": 0, "": None, "nan": None, "inf": np.inf, "-inf": -np.inf}
 
@@ -44,7 +38,7 @@ def in_kind_of_fit(column: pd.Series, name: str, fitted: Kind, levels: Levels | 
             column = mapped(column, _READERS[fitted])
         except _UnreadableError as error:
             example = f", such as {error.args[0]!r}"
-    elif fitted == Kind.TEXT and levels is not None and _may_hold(levels, given):
+    elif fitted == Kind.TEXT and levels is not None and levels.may_be(given):
         with contextlib.suppress(_UnreadableError):
             column = mapped(column, lambda value: _name_of(value, given, levels))
     if fitted.fits(given := kind_of(column, subject)):
@@ -107,26 +101,16 @@ _READERS = {
 }
 
 
-def _may_hold(levels: Levels, kind: Kind) -> bool:
-    """Whether levels of text may be such values. Those of an unused column may be anything."""
-    if kind == Kind.NUMBER:
-        return bool(levels.by_number) or not levels.codes
-    pattern = SPELLINGS.get(Kind.DATE if kind == Kind.ZONED_DATE else kind, "")
-    return any(re.match(pattern, name) for name in levels.codes) or not levels.codes
-
-
 def _name_of(value: Any, kind: Kind, levels: Levels) -> str | None:
     if kind != Kind.NUMBER:
-        day = str(value).removesuffix(" 00:00:00")
+        day = str(value).removesuffix(MIDNIGHT)
         return day if day in levels.codes else str(value)
     if value != value:  # Arrow tells NaN from a gap
         return None
     # A number has lost its zeros at either end. Past 2**53, a float tells too little of it.
     is_exact = abs(value) < 2**53
     if is_exact and isinstance(value, int | float):
-        if (name := levels.by_number.get(value, str(value))) is None:
-            raise ValueError(value)
-        return name
-    if isinstance(value, float) and levels.codes:
+        return levels.by_number.get(value) or str(value)
+    if isinstance(value, float) and levels.n_levels:
         raise ValueError(value)
     return str(value)

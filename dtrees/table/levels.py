@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.table.columns import NUMBER_TEXT, Kind, other_names
+from dtrees.table.columns import NUMBER_TEXT, SPELLINGS, Kind, other_names
 from dtrees.tree.nodes import MISSING
 
-_WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
+MIDNIGHT = " 00:00:00"
+_WHOLE_NUMBER = re.compile(r"(-?)0*(0|[1-9]\d*)(?:\.0+)?")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Levels:
     n_unnamed: int = 0
     last_code: int = 1  # or lower, if a name has it
     sketch: str = ""  # of those names: see `_sketch_of`
+    kept_spelt: list[str] | None = None  # `spelt`, from before those names were dropped
 
     @property
     def n_levels(self) -> int:
@@ -61,6 +63,21 @@ class Levels:
         """The names that spell numbers, with None where several spell the same."""
         return _by_key(filter(NUMBER_TEXT.fullmatch, self.codes), float)
 
+    @cached_property
+    def spelt(self) -> list[str]:
+        """The kinds of value that some name spells. Numbers only if none has two names."""
+        if self.kept_spelt is not None:
+            return self.kept_spelt
+        kinds = [Kind.NUMBER] if self.by_number and all(self.by_number.values()) else []
+        for kind, pattern in SPELLINGS.items():
+            kinds += [kind] * any(map(re.compile(pattern).match, self.codes))
+        return [kind.name.lower() for kind in kinds]
+
+    def may_be(self, kind: Kind) -> bool:
+        """Whether values of this kind can stand for levels of text."""
+        kind = Kind.DATE if kind == Kind.ZONED_DATE else kind
+        return kind.name.lower() in self.spelt or not self.n_levels
+
     def knows_any(self, names: Collection[str], kind: Kind) -> bool:
         """Whether any of these is a level of the fit. Of dropped names it can only guess."""
         if any(self.name_for(name, kind) is not None for name in names):
@@ -71,7 +88,8 @@ class Levels:
         return bool(bits[_places_of(names, len(bits))].mean() > 2 / 3)
 
     def without_names(self) -> "Levels":
-        return Levels({}, self.is_ordered, self.rare_code, self.n_levels, self.n_codes - 1)
+        unnamed = self.n_levels, self.n_codes - 1, "", self.spelt
+        return Levels({}, self.is_ordered, self.rare_code, *unnamed)
 
     def only(self, codes: Collection[int], kind: Kind) -> "Levels":
         """With the names of these codes, and those that would otherwise be taken for them."""
@@ -79,12 +97,13 @@ class Levels:
 
         def is_needed(name: str) -> bool:
             is_number = NUMBER_TEXT.fullmatch(name) and float(name) in kept.by_number
-            return bool(is_number) or kept.name_for(name, kind) is not None
+            is_day = name + MIDNIGHT in kept.codes
+            return bool(is_number) or is_day or kept.name_for(name, kind) is not None
 
         needed = {name: own for name, own in self.codes.items() if is_needed(name)}
         if not (dropped := self.codes.keys() - needed.keys()):
             return self
-        unnamed = len(dropped), self.n_codes - 1, _sketch_of(dropped)
+        unnamed = len(dropped), self.n_codes - 1, _sketch_of(dropped), self.spelt
         return Levels(needed, self.is_ordered, self.rare_code, *unnamed)
 
     def equals(self, other: "Levels") -> bool:
@@ -94,9 +113,9 @@ class Levels:
 
 
 def plain_spelling(name: str) -> str:
-    """Without case, outer spaces, a last dot, the Unicode form, or the ".0" of a whole number."""
+    """Without case, outer spaces, a last dot, the Unicode form, or a whole number's idle zeros."""
     plain = unicodedata.normalize("NFKC", name).strip().removesuffix(".").casefold()
-    return whole[1] if (whole := _WHOLE_WITH_POINT.fullmatch(plain)) else plain
+    return whole[1] + whole[2] if (whole := _WHOLE_NUMBER.fullmatch(plain)) else plain
 
 
 def _by_key(names: Iterable[str], key_of: Callable[[str], Any]) -> dict[Any, str | None]:
@@ -119,5 +138,6 @@ def _sketch_of(names: Collection[str]) -> str:
 
 
 def _places_of(names: Iterable[str], n_bits: int) -> list[int]:
-    digests = (hashlib.sha256(name.encode(errors="replace")).digest() for name in names)
+    plain = (plain_spelling(name).encode(errors="replace") for name in names)
+    digests = (hashlib.sha256(name).digest() for name in plain)
     return [int.from_bytes(digest[:8]) % n_bits for digest in digests]

@@ -17,6 +17,7 @@ from dtrees.table.parts import Part
 from dtrees.table.rounding import digits_within, rounded
 from dtrees.table.search import Cuts, encode_by_cuts, encode_numbers, encode_stored
 from dtrees.table.selection import Selection
+from dtrees.table.sizes import Sizes
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Layout
 from dtrees.tree.sparse import SparseCodes, joined
@@ -32,6 +33,7 @@ class Schema:
     is_sparse: bool = False  # whether the blocks of its fit were
     kept_edges: Array | None = None  # if it was stored without the rest: see model/thinning.py
     edge_digits: Array | None = None  # that show each of those
+    kept_sizes: Sizes | None = None  # if its edges no longer tell them
     had_no_gaps: Array | None = None  # for each column, in the survey's sample
     respells: bool = False  # whether "YES" is the level "yes". In a fit's own rows it is not.
 
@@ -84,6 +86,13 @@ class Schema:
 
     def edges_of(self, column: int) -> Array:
         return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
+
+    def sizes(self, columns: Array) -> Sizes:
+        """Of those of these columns that hold numbers, and that it was not stored without."""
+        if self.kept_sizes is not None:
+            return self.kept_sizes.only(columns)
+        columns = np.intersect1d(columns, np.flatnonzero(self.kinds == Kind.NUMBER))
+        return Sizes.of(columns, self.edges, self.edge_starts)
 
     def digits_at(self, places: Array) -> Array:
         """As few as keep each of these edges far nearer to itself than to its neighbours."""
@@ -184,7 +193,8 @@ class Schema:
             column: surveyed.levels.get(column, one) if one.n_unnamed else one
             for column, one in self.levels.items()
         }
-        return replace(self, edges=surveyed.edges, levels=levels, kept_edges=None, edge_digits=None)
+        whole = replace(self, edges=surveyed.edges, levels=levels, kept_sizes=surveyed.kept_sizes)
+        return replace(whole, kept_edges=None, edge_digits=None)
 
     def _in_kinds_of_fit(self, chunk: Chunk) -> Chunk:
         try:

@@ -1,13 +1,16 @@
 """A stored or exported model has no name or edge that it can do without, and works the same."""
 
+import datetime
 import pickle
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import dtrees
+from dtrees.table.survey.advice import without_levels
 from tests.support import assert_same_model, ignoring_advice
 
 pytestmark = ignoring_advice
@@ -137,3 +140,62 @@ def test_a_rare_name_stays_if_it_would_be_taken_for_a_common_one():
     model = dtrees.DecisionTreeRegressor(max_bins=3).fit(rows, [1.0] * 50 + [0.0] * 53)
     assert reloaded(model)._model.schema.levels[0].codes.keys() == {"abc", "ABC"}
     np.testing.assert_array_equal(reloaded(model).predict(rows), model.predict(rows))
+
+
+def outcome(model, rows):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            return model.predict(rows).tolist(), len(caught)
+        except dtrees.InputError as error:
+            return str(error)
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+@pytest.mark.parametrize(
+    ("names", "value", "is_accepted"),
+    [
+        (["123"], 123, True),
+        (["123"], 2.0**60, False),
+        ([], 123, False),
+        ([], True, False),
+        (["True"], True, True),
+        (["01", "1"], 1, False),
+        (["2024-03-01"], pd.Timestamp("2024-03-01"), True),
+        (["08:00:00"], datetime.time(8), True),
+        ([], pd.Timedelta("1h"), False),
+    ],
+)
+def test_a_loaded_model_accepts_what_the_fitted_one_does(names, value, is_accepted, is_used):
+    levels = [f"A{number}" for number in range(80)] + names
+    rows = pd.DataFrame({"code": levels * 4, "x": np.arange(4 * len(levels)) // 2})
+    y = (rows["code"] == "A0") if is_used else (rows["x"] > 70)
+    model = dtrees.DecisionTreeRegressor(max_depth=1).fit(rows, y.to_numpy(float))
+    loaded, new = reloaded(reloaded(model)), pd.DataFrame({"code": [value], "x": [0]})
+    assert loaded._model.schema.levels[0].codes.keys() == ({"A0"} if is_used else set())
+    assert outcome(loaded, new) == outcome(model, new)
+    assert isinstance(outcome(model, new), tuple) == is_accepted
+
+
+def test_a_dropped_name_is_known_in_another_spelling():
+    rows = pd.DataFrame({"code": [f"A{number}" for number in range(80)] * 4})
+    model = dtrees.DecisionTreeRegressor(max_depth=1).fit(rows, (rows["code"] == "A0") * 1.0)
+    new = rows[1:80].map(str.lower)
+    assert outcome(reloaded(model), new) == outcome(model, new) == ([0.0] * 79, 0)
+
+
+def test_a_day_is_not_taken_for_its_midnight():
+    levels = [f"A{number}" for number in range(80)] + ["2024-03-01", "2024-03-01 00:00:00"]
+    rows = pd.DataFrame({"code": levels * 4})
+    model = dtrees.DecisionTreeRegressor(max_depth=1).fit(rows, (rows["code"] == levels[-1]) * 1.0)
+    new = pd.DataFrame({"code": [pd.Timestamp("2024-03-01")]})
+    assert outcome(reloaded(model), new) == outcome(model, new) == ([0.0], 0)
+
+
+def test_no_wording_of_a_warning_reveals_a_dropped_name():
+    model = FAMILIES["tree"]().fit(TABLE, Y.to_numpy())
+    assert addresses_in(str(model._fitted.warnings).encode())
+    assert len(reloaded(model)._fitted.warnings) == len(model._fitted.warnings)
+    messages = ["'Rye@example.org' is rare in 'town'.", "The target has 'Rye@example.org'."]
+    found = without_levels(messages, model._model.schema, model._model.thinned_schema())
+    assert found == ["(a level) is rare in 'town'.", messages[1]]

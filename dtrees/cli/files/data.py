@@ -1,7 +1,7 @@
 """The data of a command, whichever kind of file holds it."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -50,7 +50,7 @@ class Data:
         self._runner = runner
         self._files = self._without_notes(find_files(arguments), flags)
         self._flags, self._remembered = dict(flags), fit.spelling if fit else {}
-        self._given, self._schema = flags, fit.model.schema if fit else None
+        self._given, self._model = flags, fit.model if fit else None
         self._format = self._find_format()
         self._first_sheet: File | None = None
         files = self._files
@@ -228,14 +228,16 @@ class Data:
         # Dask would turn every column of objects into text, dates and decimals too.
         with dask.config.set({"dataframe.convert-string": False}):
             table = self._read(needs)
-        if self._schema is not None:
-            self.check_units(table, needs, self._remembered, self._schema)
+        if self._model is not None:
+            self.check_units(table, needs, self._remembered, self._model.thinned_schema)
         return table
 
-    def check_units(self, table: Any, needs: Needs, spelling: Flags, schema: Schema) -> None:
-        """Those of what `read` gave, against the `spelling` and `schema` of a fit."""
+    def check_units(
+        self, table: Any, needs: Needs, spelling: Flags, schema_of: Callable[[], Schema]
+    ) -> None:
+        """Those of what `read` gave, against the `spelling` and the schema of a fit."""
         before, now = spelling.get("units", {}), self._units(needs.kinds)
-        check_units(before, now, table, schema, self._runner.progress)
+        check_units(before, now, table, schema_of, self._runner.progress)
 
     def _read(self, needs: Needs) -> Any:
         """Remembered marks give way to files that can be read only without them."""

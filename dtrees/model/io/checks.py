@@ -59,6 +59,7 @@ def check_schema(schema: Schema) -> None:
     for column, levels in schema.levels.items():
         require(0 <= column < n_columns and all(code > 0 for code in levels.codes.values()))
         require(levels.n_unnamed >= 0 and re.fullmatch("(?:[0-9a-f]{2})*", levels.sketch))
+        require(isinstance(levels.kept_spelt, list | None))
     require(schema.layout.n_codes.max() <= 2**16)
 
 

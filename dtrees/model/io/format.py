@@ -53,8 +53,8 @@ _TYPES: dict[int, dict[type, tuple[str, ...]]] = {  # of the arrays, by their nu
             "points",
             "leaf_errors",
         ),
-        np.float32: ("leaf_weights", "shares"),
-        np.uint32: ("split_columns", "kept_edges"),
+        np.float32: ("leaf_weights", "shares", "exponents"),
+        np.uint32: ("split_columns", "kept_edges", "used_numbers"),
         np.uint16: ("places",),
         np.uint8: ("edge_digits", "knot_digits"),
     },
@@ -101,6 +101,7 @@ _LEVELS = _Keys(
     n_unnamed="n_unnamed",
     last_code="last_code",
     sketch="sketch",
+    kept_spelt="spelt",
 )
 _ORIGIN = _Keys(
     seed="seed",
@@ -155,7 +156,7 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
     if isinstance(model, Ensemble) and not model.is_stored and model.trees.notes.size:
         arrays["notes"] = model.trees.notes
     metadata |= {"saved_by": dtrees.__version__} | _FIT.pack(fit)
-    metadata["warnings"] = without_levels(fit.warnings, schema)
+    metadata["warnings"] = without_levels(fit.warnings, model.schema, schema)
     metadata |= {"estimator": estimator} if estimator else {}
     if isinstance(model, Spline):
         arrays["knot_digits"] = model.knot_digits()

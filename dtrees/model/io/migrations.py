@@ -34,7 +34,8 @@ def _from_1(contents: Contents) -> Contents:
 def _from_2(contents: Contents) -> Contents:
     if "schema" not in contents.metadata:  # a checkpoint
         return contents
-    schema, all_named = contents.metadata["schema"], {"n_unnamed": 0, "last_code": 1, "sketch": ""}
+    schema = contents.metadata["schema"]
+    all_named = {"n_unnamed": 0, "last_code": 1, "sketch": "", "spelt": None}
     levels = {column: one | all_named for column, one in schema["levels"].items()}
     schema = schema | {"levels": levels, "with_gaps": None}
     return Contents(contents.metadata | {"schema": schema}, contents.arrays)

@@ -6,17 +6,13 @@ from collections.abc import Iterable
 import pandas as pd
 
 from dtrees.errors import Wording, listing
-from dtrees.table.columns import Kind
-from dtrees.table.from_text import REMEDY, SPELLINGS
+from dtrees.table.columns import SPELLINGS, Kind
+from dtrees.table.from_text import REMEDY
 from dtrees.table.levels import plain_spelling
 from dtrees.table.schema import Schema
 from dtrees.table.survey.findings import LevelCounts
 
 FEWEST_ROWS_TO_JUDGE = 50
-_LOOK_ALIKE = (
-    "differ only in their spelling, and count as different values. If they mean the same, spell "
-    "them alike."
-)
 _MADE_BY_DASK = (
     " Dask itself turns columns of objects into text, unless its setting dataframe.convert-string "
     "is False when the frame is made."
@@ -56,18 +52,25 @@ def lookalikes(subject: str, levels: Iterable[object]) -> list[str]:
     for name in sorted(level for level in levels if isinstance(level, str)):
         plain = plain_spelling(name) if len(name) > 2 else name.strip()  # case may matter in codes
         if seen.setdefault(plain, name) != name:
-            return [f"In {subject}, {listing([seen[plain], name])} {_LOOK_ALIKE}"]
+            return [
+                f"In {subject}, {listing([seen[plain], name])} differ only in their spelling, and "
+                "count as different values. If they mean the same, spell them alike."
+            ]
     return []
 
 
-def without_levels(warnings: list[str], stored: Schema) -> list[str]:
-    """A stored model's warnings may not quote the levels of a column whose names it lacks."""
-    columns = (column for column, levels in stored.levels.items() if levels.n_unnamed)
-    starts = [f"In column {stored.names[column]!r}, " for column in columns]
+def without_levels(warnings: list[str], whole: Schema, stored: Schema) -> list[str]:
+    """A stored model's warnings about a column may not quote the names that it has dropped."""
 
     def unquoted(message: str) -> str:
-        own = [start for start in starts if message.startswith(start)]
-        return f"{own[0]}two levels {_LOOK_ALIKE}" if own and _LOOK_ALIKE in message else message
+        for column, levels in whole.levels.items():
+            if repr(own := whole.names[column]) in message or own in message:
+                dropped = levels.codes.keys() - stored.levels[column].codes.keys() - {own}
+                quoted = [name for name in map(repr, dropped) if name in message]
+                # One name may be part of another.
+                for name in sorted(quoted, key=lambda name: (-len(name), name)):
+                    message = message.replace(name, "(a level)")
+        return message
 
     return list(map(unquoted, warnings))
 

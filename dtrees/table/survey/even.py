@@ -24,4 +24,5 @@ def with_even_edges(schema: Schema, columns: Array, extremes: Array, n_steps: in
                 edges[column], (1 - shares) * ends.min() + shares * ends.max()
             )
     starts = np.cumsum([0, *map(len, edges)])
-    return replace(schema, edges=np.concatenate(edges) + 0.0, edge_starts=starts)
+    sizes = schema.sizes(np.arange(len(schema.names)))  # which only edges at quantiles tell
+    return replace(schema, edges=np.concatenate(edges) + 0.0, edge_starts=starts, kept_sizes=sizes)

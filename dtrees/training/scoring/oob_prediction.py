@@ -92,7 +92,7 @@ def is_training_data(model: Model, source: Source, runner: Runner) -> bool:
     )
 
 
-def with_all_edges(model: Any, request: Request, runner: Runner) -> Any:
+def with_whole_schema(model: Any, request: Request, runner: Runner) -> Any:
     """A model is stored without unused edges and names. Its own rows give them again."""
     source = align(request.source, runner.beside(request.source))
     if source.n_rows != model.origin.n_rows:
