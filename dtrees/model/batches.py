@@ -1,4 +1,4 @@
-"""Warn of a batch of rows in which a column that the model uses tells it nothing."""
+"""Warn of a batch of rows in which a column that the model uses tells it nothing, or misleads."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -13,6 +13,7 @@ from dtrees.table.from_text import in_kind_of_fit
 from dtrees.table.levels import Levels
 from dtrees.table.parts import Part, is_sparse
 from dtrees.table.schema import Schema
+from dtrees.table.sizes import exponents_of
 
 _FEWEST_ROWS = 10  # in fewer, a gap or a new level is no sign of a fault
 
@@ -21,7 +22,8 @@ def warn_of_blank_columns(schema: Schema, importances: Callable[[], Array], part
     if len(part) < _FEWEST_ROWS or is_sparse(part.table):
         return
     blank, unknown = list(_all_gaps(schema, part)), list(_all_unknown(schema, part))
-    if not (blank or unknown):
+    hundredfold = list(_hundredfold(schema, part))
+    if not (blank or unknown or hundredfold):
         return
     is_used = importances() > 0
     if names := [schema.names[column] for column in blank if is_used[column]]:
@@ -34,6 +36,11 @@ def warn_of_blank_columns(schema: Schema, importances: Callable[[], Array], part
         _warn(
             f"{listing(names)}: a batch of rows has none of the levels that the fit saw. The "
             "predictions may be poor. Check how the column is coded."
+        )
+    if names := [schema.names[column] for column in hundredfold if is_used[column]]:
+        _warn(
+            f"{listing(names)}: the fit had a percent sign (%) there, and read 8.9% as 0.089, but "
+            "a batch of rows has far larger values. If they are percentages, divide them by 100."
         )
 
 
@@ -67,6 +74,18 @@ def _all_unknown(schema: Schema, part: Part) -> Iterator[int]:
         except InputError:  # encoding reads such a column, or says what is wrong with it
             continue
         if (indices >= 0).sum() >= _FEWEST_ROWS and not levels.knows_any(names, kind):
+            yield column
+
+
+def _hundredfold(schema: Schema, part: Part) -> Iterator[int]:
+    """A batch may hold only the largest values, so they must also be over 100%."""
+    if not schema.percentages:
+        return
+    for column, known in zip(*schema.sizes(np.array(schema.percentages)), strict=True):
+        numbers = pd.to_numeric(_column(part, column), errors="coerce")
+        found = exponents_of(numbers.to_numpy(float, na_value=np.nan))
+        found = found[~np.isnan(found)]
+        if len(found) >= _FEWEST_ROWS and found.mean() > np.fmax(known + 1, 0):
             yield column
 
 

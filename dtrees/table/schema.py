@@ -35,6 +35,7 @@ class Schema:
     edge_digits: Array | None = None  # that show each of those
     kept_sizes: Sizes | None = None  # if its edges no longer tell them
     had_no_gaps: Array | None = None  # for each column, in the survey's sample
+    percentages: tuple[int, ...] = ()  # once loaded: the columns that the command read from "8.9%"
     respells: bool = False  # whether "YES" is the level "yes". In a fit's own rows it is not.
 
     @property

@@ -1,5 +1,6 @@
 """A saved model knows the size of its numbers, whichever edges it has dropped."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -76,10 +77,20 @@ def test_numbers_whose_size_is_unknown_must_keep_their_sign(run):
     assert "Write it as in the fit" in outcome.err
 
 
+def test_python_warns_of_percentages_that_are_not_fractions(run):
+    fit(run, SIGNS)
+    model = dtrees.load("model")
+    with warnings.catch_warnings(action="error"):
+        assert model.score(TABLE, "y") == 1
+        model.predict(TABLE[RATES > 0.6])  # far from typical, but under 100%
+    with pytest.warns(dtrees.DataWarning, match=r"'rate'.*percent sign \(%\)"):
+        model.score(HUNDREDFOLD, "y")
+
+
 def test_a_folders_padded_number_is_found_without_its_zero(run):
     for month, label in (("01", "a"), ("02", "b"), ("10", "c")):
         Path(f"h/month={month}").mkdir(parents=True)
-        pd.DataFrame({"x": [0] * 20, "y": label}).to_csv(f"h/month={month}/a.csv", index=False)
+        pd.DataFrame({"x": [0] * 20, "y": label}).to_parquet(f"h/month={month}/a.parquet")
     assert run("fit", "h", "--target=y", "--model=tree", "--output=model").status == 0
     outcome = predict(run, pd.DataFrame({"x": 0, "month": [1, 2, 10]}))
     assert outcome.out.split()[1:] == ["a", "b", "c"], outcome.err

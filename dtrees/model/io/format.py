@@ -218,7 +218,8 @@ def _pack_schema(schema: Schema) -> dict[str, Any]:
     }
 
 
-def _unpack_schema(stored: dict[str, Any], arrays: dict[str, Array]) -> Schema:
+def _unpack_schema(metadata: dict[str, Any], arrays: dict[str, Array]) -> Schema:
+    stored, units = metadata["schema"], metadata["spelling"].get("units", {})
     selection = Selection(**_SELECTION.unpack(stored["selection"]))
     kinds = np.array([_KINDS.index(kind) for kind in stored["kinds"]], np.int8)
     levels = {int(at): Levels(**_LEVELS.unpack(one)) for at, one in stored["levels"].items()}
@@ -229,6 +230,7 @@ def _unpack_schema(stored: dict[str, Any], arrays: dict[str, Array]) -> Schema:
         levels=levels,
         is_sparse=bool(stored["is_sparse"]),
         had_no_gaps=None if with_gaps is None else ~np.isin(np.arange(len(kinds)), with_gaps),
+        percentages=tuple(at for at, name in enumerate(selection.names) if units.get(name) == "%"),
         **unpack_edges(arrays),
     )
     check_schema(schema)
@@ -236,7 +238,7 @@ def _unpack_schema(stored: dict[str, Any], arrays: dict[str, Array]) -> Schema:
 
 
 def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array], folder: str) -> Model:
-    schema, target = _unpack_schema(metadata["schema"], arrays), unpack_target(metadata)
+    schema, target = _unpack_schema(metadata, arrays), unpack_target(metadata)
     rates, by_class = _SAMPLING.unpack(metadata["origin"]["sampling"]), arrays["class_weights"]
     require(len(by_class) in (0, len(target.labels)))
     sampling = Sampling(**rates, class_weights=by_class)
