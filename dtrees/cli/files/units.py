@@ -20,7 +20,7 @@ _CURRENCIES = [  # each with the ways to write it
         *("SEK kr", "NOK kr", "DKK kr", "PLN zł", "CZK Kč"),
     )
 ]
-_USUAL_PERCENTAGE = 0.1
+_USUAL_EXPONENT = -1.0  # that of 10%
 
 
 def check_units(
@@ -38,7 +38,7 @@ def check_units(
         return
     schema = schema_of()
     columns, sizes = schema.sizes(np.arange(len(schema.names)))
-    exponents = {schema.names[column]: size for column, size in zip(columns, sizes, strict=True)}
+    exponents = {schema.names[at]: float(size) for at, size in zip(columns, sizes, strict=True)}
     numbers = {schema.names[column] for column in np.flatnonzero(schema.kinds == Kind.NUMBER)}
     for name in changed:
         old, unit = before.get(name, ""), now[name]
@@ -55,7 +55,7 @@ def check_units(
             f"{'lacks' if old else 'has'} one here"
         )
         # Of a target or a weight, the size is not kept.
-        known = exponents.get(name, np.log10(_USUAL_PERCENTAGE) if old else np.nan)
+        known = exponents.get(name, _USUAL_EXPONENT if old else np.nan)
         if not _has_scale_of_fit(table[name], known, was_percent=bool(old)):
             may_be_fraction = old and not np.isnan(known)
             fix = (
