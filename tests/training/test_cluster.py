@@ -103,5 +103,8 @@ def test_scoring_refuses_an_x_and_y_that_change_between_readings():
     forest = forest_for("two").fit(table, "y")
     shuffled = cut_at(table, [300]).map_partitions(lambda rows: rows.sample(frac=1))
     assert forest.score(shuffled, "y") == forest.score(table, "y")
+    with pytest.raises(InputError, match=r"another order.*pass its name"):
+        forest.score(shuffled.drop(columns="y"), shuffled["y"])
+    shuffled = shuffled.reset_index(drop=True)
     with pytest.raises(InputError, match="other rows when it was read again"):
         forest.score(shuffled.drop(columns="y"), shuffled["y"])
