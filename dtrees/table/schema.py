@@ -89,10 +89,10 @@ class Schema:
         return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
 
     def sizes(self, columns: Array) -> Sizes:
-        """Of those of these columns that hold numbers, and that it was not stored without."""
+        """Of these columns, but for those of text and those that a stored model has dropped."""
         if self.kept_sizes is not None:
             return self.kept_sizes.only(columns)
-        columns = np.intersect1d(columns, np.flatnonzero(self.kinds == Kind.NUMBER))
+        columns = np.intersect1d(columns, np.flatnonzero(self.kinds != Kind.TEXT))
         return Sizes.of(columns, self.edges, self.edge_starts)
 
     def digits_at(self, places: Array) -> Array:
