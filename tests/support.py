@@ -154,7 +154,8 @@ def assert_same_model(first, second):
     one, other = (format.pack(model._fitted) for model in (first, second))
     schemas = first._model.schema, second._model.schema
     if all(schema.kept_edges is None for schema in schemas):  # a file lacks the unused edges
-        assert schemas[0].equals(schemas[1])
+        np.testing.assert_array_equal(schemas[0].edges, schemas[1].edges, strict=True)
+        assert all(one.equals(schemas[1].levels[at]) for at, one in schemas[0].levels.items())
     assert one.arrays.keys() == other.arrays.keys()
     for name, array in one.arrays.items():
         np.testing.assert_array_equal(array, other.arrays[name], name, strict=True)

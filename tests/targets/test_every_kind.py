@@ -166,7 +166,8 @@ def test_the_command(run, kind):
         assert (scored.status, "has no target" in scored.err) == (2, True)
         return
     assert scored.json()["score"] == pytest.approx(model.score(table, KINDS[kind][2]))
-    for rows in (["--holdout", 0.3], ["--validation", "rows.csv"], ["--cv", 2]):
+    table[::2].to_csv("other.csv", index=False)
+    for rows in (["--holdout", 0.3], ["--validation", "other.csv"], ["--cv", 2]):
         assert "rows scored" in run("fit", "rows.csv", *flags, *rows).out
 
 
