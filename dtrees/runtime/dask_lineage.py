@@ -5,7 +5,7 @@ shuffle, two selections from one frame may then have their rows in different ord
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ _KEEPING_ORDER = {
     *("ResolveOverlappingDivisions", "DelayedsExpr", "_DelayedExpr"),
 }
 _DRAWING = {"Sample", "Split"}
+_LOOKING_UP, _TOTALS = {"Map", "MapAlign", "Isin"}, {"Reduction", "ArrayReduction"}
 _SHUFFLE_KEY = re.compile("(disk|task|simple|p2p)shuffle|hashjoinp2p|broadcastjoin")
 # A persisted frame's keys name its last steps. These show that it was not shuffled by itself:
 # a reading, or one step that was left unfused because `dask.persist` took several frames at once.
@@ -52,7 +53,7 @@ class Lineage:
             if (step := waiting.pop())._name in seen:
                 continue
             seen.add(step._name)
-            kinds = {kind.__name__ for kind in type(step).__mro__}
+            kinds = _kinds_of(step)
             if not _keeps_order(step, kinds):
                 self.shuffles[step._name] = step
                 continue
@@ -82,22 +83,31 @@ def _name_in(key: Any) -> str:
 
 
 def _keeps_order(step: Any, kinds: set[str]) -> bool:
-    if "MaybeAlignPartitions" in kinds:  # which shuffles unless it can cut by the index
+    if "MaybeAlignPartitions" in kinds and not kinds & _LOOKING_UP:
+        # It shuffles unless it can cut by the index.
         return all(one.known_divisions for one in _givers_of_rows(step))
-    return bool(kinds & _KEEPING_ORDER)
+    return bool(kinds & (_KEEPING_ORDER | _LOOKING_UP))
 
 
 def _is_sorted_on_entry(step: Any) -> bool:
     return step.sort and not step.operand("frame")._data.index.is_monotonic_increasing
 
 
-def _givers_of_rows(step: Any) -> Iterator[Any]:
-    """Its inputs, but for totals and tables that every partition looks values up in."""
-    is_stacking = type(step).__name__ == "Concat"
-    for place, one in enumerate(step.dependencies()):
-        is_lookup = place and not is_stacking and one.npartitions == 1 < step.npartitions
-        if one.ndim and not is_lookup:
-            yield one
+def _givers_of_rows(step: Any) -> list[Any]:
+    """Its inputs, but for totals and for tables that values are looked up in.
+
+    Their numbers of partitions would tell too, but to ask for those can compute a sort.
+    """
+    inputs = step.dependencies()[: 1 if _kinds_of(step) & _LOOKING_UP else None]
+    return [one for one in inputs if one.ndim and not _is_total(one)]
+
+
+def _is_total(step: Any) -> bool:
+    return bool(_kinds_of(step) & _TOTALS) and step.ndim < step.frame.ndim
+
+
+def _kinds_of(step: Any) -> set[str]:
+    return {kind.__name__ for kind in type(step).__mro__}
 
 
 def with_shuffles_pinned(collections: list[Any], shuffles: dict[str, Any]) -> list[Any]:

@@ -259,7 +259,10 @@ TOGETHER = {
         (X := frame.sort_values("shop"))[FEATURES].repartition(npartitions=2),
         X["y"],
     ),
-    "centred": lambda frame: (frame[FEATURES] - frame[FEATURES].mean(), frame["y"]),
+    "centred": lambda frame: (
+        (frame[FEATURES] - frame[FEATURES].mean()) / (2 * frame[FEATURES].std()),
+        frame["y"],
+    ),
     "looked up": lambda frame: (
         frame[FEATURES].assign(
             b=frame["shop"].map(frame.groupby("shop")["p"].mean(), meta=("b", float))
