@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ import dtrees
 from dtrees import RandomForestClassifier, RandomForestRegressor
 from dtrees.model.io import format
 
+HAS_OLD_DASK = dask.__version__.startswith("2025.")
 ignoring_advice = pytest.mark.filterwarnings("ignore::dtrees.errors.DataWarning")
 
 

@@ -9,15 +9,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from sklearn.pipeline import make_pipeline
 
 import dtrees
 from dtrees import GradientBoostingRegressor, RandomForestRegressor
 from dtrees.errors import InputError
 from dtrees.table.source import Source
-from tests.support import assert_same_model, ignoring_advice
+from tests.support import HAS_OLD_DASK, assert_same_model, ignoring_advice
 
 pytestmark = ignoring_advice
 N_ROWS, FEATURES = 480, ["a", "b"]
@@ -157,20 +155,16 @@ def test_rows_keep_their_values_past_a_shuffle(folder, function):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("is_on_cluster", [False, True])
-@pytest.mark.parametrize("function", FUNCTIONS)
-@settings(max_examples=6, phases=[Phase.generate])  # shrinking would take many minutes
-@given(
-    from_parquet=st.booleans(),
-    steps=st.lists(st.sampled_from(list(STEPS)), min_size=2, max_size=4, unique=True),
-    forms=st.tuples(*[st.sampled_from(list(FORMS))] * len(ROLES)),
-)
-def test_rows_keep_their_values_in_any_pipeline(
-    folder, cluster, function, is_on_cluster, from_parquet, steps, forms
-):
-    start = dd.read_parquet(folder) if from_parquet else dd.from_pandas(shop_table(), 5)
+def test_rows_keep_their_values_in_any_pipeline(folder, cluster, is_on_cluster, seed):
+    """Drawn without Hypothesis, which would take many minutes to shrink a failure."""
+    random = np.random.default_rng([seed, is_on_cluster])
+    start = dd.read_parquet(folder) if seed % 3 else dd.from_pandas(shop_table(), 5)
+    steps = random.choice(list(STEPS), random.integers(2, 5), replace=False)
+    forms = random.choice(list(FORMS), len(ROLES))
     with cluster.as_current() if is_on_cluster else contextlib.nullcontext():
-        check_pipeline(start, steps, forms, function)
+        check_pipeline(start, steps, forms, FUNCTIONS[seed % len(FUNCTIONS)])
 
 
 SHUFFLES = {
@@ -282,6 +276,8 @@ TOGETHER = {
 
 @pytest.mark.parametrize("case", TOGETHER)
 def test_collections_that_share_their_order_fit(folder, case):
+    if case == "looked up" and HAS_OLD_DASK:
+        pytest.skip("this Dask cannot compute that frame")
     assert forest().fit(*TOGETHER[case](dd.read_parquet(folder))).oob_score_ > 0.99
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import dtrees
-from tests.support import assert_same_model, ignoring_advice
+from tests.support import HAS_OLD_DASK, assert_same_model, ignoring_advice
 
 NUMBERS = np.random.default_rng(0).integers(1, 500, 200).tolist()
 OBJECTS = {
@@ -93,7 +93,8 @@ def test_an_ordered_arrow_dictionary_is_an_ordered_categorical(levels):
     ordered = pd.Categorical.from_codes(codes, levels, ordered=True)
     table = pd.DataFrame({"x": ordered, "y": codes == 2})
     arrow = table.assign(x=pd.arrays.ArrowExtensionArray(pa.array(ordered)))
-    for rows in (arrow, dd.from_pandas(arrow, npartitions=3)):
+    lazy = [] if HAS_OLD_DASK else [dd.from_pandas(arrow, 3)]  # which fails on such a column
+    for rows in (arrow, *lazy):
         assert_same_model(model := tree().fit(rows, "y"), tree().fit(table, "y"))
         assert model._model.schema.levels[0].is_ordered
 
