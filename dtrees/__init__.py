@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from dtrees.explain.tree_table import to_frame as to_frame
     from dtrees.explain.tree_text import export_graphviz as export_graphviz
     from dtrees.explain.tree_text import export_text as export_text
+    from dtrees.io.read import read as read
 
 __version__ = "0.2.0"
 
@@ -87,6 +88,7 @@ _NAMES_BY_MODULE = {
     "explain.report": ["report"],
     "explain.tree_table": ["to_frame"],
     "explain.tree_text": ["export_graphviz", "export_text"],
+    "io.read": ["read"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted([*_MODULES, "plot"])

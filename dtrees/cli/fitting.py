@@ -11,8 +11,6 @@ import numpy as np
 
 import dtrees
 from dtrees.cli import printing
-from dtrees.cli.files.data import Data
-from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
 from dtrees.cli.settings import configured, parse_grid, parse_setting
 from dtrees.cli.task import SUFFIXES, as_y, task_of
@@ -21,6 +19,8 @@ from dtrees.errors import InputError
 from dtrees.estimators import tuning
 from dtrees.estimators.validation import SharedTable, seeded
 from dtrees.explain.report import Columns, Scores, check_report, write_page
+from dtrees.io.files.data import Data
+from dtrees.io.files.spelling import Needs
 from dtrees.model.io.storage import INDEX, MODEL, check_writable, is_same_file, shown, within
 from dtrees.runtime.runner import Runner
 from dtrees.table.target_columns import names_among

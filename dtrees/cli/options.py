@@ -1,30 +1,28 @@
 """The options of every command that reads data, and the cluster and files that they stand for."""
 
-import codecs
 import contextlib
 import csv
 import functools
 import logging
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from dtrees.errors import InputError
+from dtrees.io.files.flags import CHECKS, FORMAT_NAMES, checked_flags
 
 if TYPE_CHECKING:
-    from dtrees.cli.files.data import Data
+    from dtrees.io.files.data import Data
     from dtrees.model.fitted import Fit
     from dtrees.runtime.runner import Runner
 
 Opener = Callable[..., "contextlib.AbstractContextManager[tuple[Data, Runner]]"]
 _CONNECT_SECONDS = 10
-_FORMATS = ("csv", "parquet", "arrow", "json", "arff", "libsvm", "excel")
-_FORMAT_ALIASES = {"tsv": "csv", "feather": "arrow", "jsonl": "json", "xlsx": "excel"}
-_READING_FLAGS = (
-    *("format", "sheet", "names", "header-row", "separator", "encoding"),
-    *("decimal", "thousands", "date-order", "missing", "text"),
-)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 drops_missing_target = click.option(
@@ -32,46 +30,24 @@ drops_missing_target = click.option(
 )
 
 
-def _format(_: Any, __: Any, name: str | None) -> str | None:
-    return name and _FORMAT_ALIASES.get(name, name)
-
-
 def _names(_: Any, __: Any, text: str | None) -> list[str] | None:
     return [name.strip() for name in next(csv.reader([text]))] if text else None
-
-
-def _character(_: Any, __: Any, text: str | None) -> str | None:
-    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
-    if character is not None and (len(character) != 1 or character.isalnum() or character == '"'):
-        raise click.BadParameter("give one punctuation mark, or the word tab or space.")
-    return character
-
-
-def _encoding(_: Any, __: Any, name: str | None) -> str | None:
-    try:
-        return name and codecs.lookup(name).name
-    except LookupError:
-        raise click.BadParameter("give a name such as utf-8, cp1252 or utf-16.") from None
 
 
 _DATA_OPTIONS = (
     click.argument("data", nargs=-1, required=True),
     click.option(
-        "--format",
-        type=click.Choice([*_FORMATS, *_FORMAT_ALIASES], case_sensitive=False),
-        callback=_format,
-        metavar="NAME",
-        help=f"If the files' names do not tell: {', '.join(_FORMATS)}.",
+        "--format", metavar="NAME", help=f"If the names do not tell: {', '.join(FORMAT_NAMES)}."
     ),
     click.option("--sheet", metavar="NAME", help="Of an Excel workbook.  [default: the first]"),
     click.option("--names", callback=_names, metavar="A,B,...", help="For a file with no header."),
     click.option(
         "--header-row", type=click.IntRange(1), metavar="N", help="The row with the names, from 1."
     ),
-    click.option("--separator", callback=_character, help="Between columns, if it is not clear."),
+    click.option("--separator", help="Between columns, if it is not clear."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option("--thousands", callback=_character, help="The mark between groups of digits."),
-    click.option("--encoding", callback=_encoding, help="Of text files, if it is not UTF-8."),
+    click.option("--thousands", help="The mark between groups of digits."),
+    click.option("--encoding", help="Of text files, if it is not UTF-8."),
     click.option(
         "--date-order", type=click.Choice(["day-first", "month-first"]), help="Of 01/02/2024."
     ),
@@ -96,12 +72,8 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         if scheduler and workers:
             raise click.UsageError("Give --scheduler or --workers, not both.")
-        said = {name: given.pop(name.replace("-", "_")) for name in _READING_FLAGS}
-        flags = {name: value for name, value in said.items() if value}
-        if "names" in flags and "header-row" in flags:
-            raise click.UsageError("--names and --header-row each name the columns. Give one.")
-        if flags.get("decimal", ".") == flags.get("thousands"):
-            raise click.UsageError("--thousands is the decimal mark too. Set --decimal as well.")
+        said = {name: given.pop(name.replace("-", "_")) or None for name in CHECKS}
+        flags = checked_flags(said)
         command(opened=functools.partial(_opened, data, flags, scheduler, workers), **given)
 
     return all_of(*_DATA_OPTIONS)(with_data)
@@ -119,12 +91,36 @@ def _opened(
     workers: int | None,
     fit: "Fit | None" = None,
 ) -> Iterator[tuple["Data", "Runner"]]:
-    from dtrees.cli.files.data import Data
+    from dtrees.io.files.data import Data
     from dtrees.runtime.current import current_runner
     from dtrees.runtime.progress import Progress
 
-    with _client(scheduler, workers), current_runner(None, Progress(None)) as runner:
-        yield Data(arguments, flags, runner, fit), runner
+    with (
+        _with_standard_input(arguments, _address(scheduler) and not workers) as locations,
+        _client(scheduler, workers),
+        current_runner(None, Progress(None)) as runner,
+    ):
+        yield Data(locations, flags, runner, fit), runner
+
+
+@contextlib.contextmanager
+def _with_standard_input(arguments: Sequence[str], is_remote: Any) -> Iterator[Sequence[str]]:
+    """`-` becomes a private file, since the rows are read more than once."""
+    if "-" not in arguments:
+        yield arguments
+        return
+    if is_remote:
+        raise InputError("A cluster's workers cannot read standard input. Save it to a file.")
+    with tempfile.TemporaryDirectory(prefix="dtrees-") as folder:
+        with (path := Path(folder, "standard input")).open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        yield [str(path) if one == "-" else one for one in arguments]
+
+
+def _address(scheduler: str | None) -> str | None:
+    import dask.config
+
+    return scheduler or dask.config.get("scheduler-address", None)
 
 
 def _client(scheduler: str | None, workers: int | None) -> Any:
@@ -132,7 +128,7 @@ def _client(scheduler: str | None, workers: int | None) -> Any:
 
     from dtrees.runtime.dask_internals import CPU_COUNT
 
-    address = scheduler or dask.config.get("scheduler-address", None)
+    address = _address(scheduler)
     if not (workers or address):
         return contextlib.nullcontext()
     from distributed import Client

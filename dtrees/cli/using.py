@@ -10,12 +10,12 @@ import pandas as pd
 
 import dtrees
 from dtrees.cli import printing, writing
-from dtrees.cli.files.data import Data
-from dtrees.cli.files.spelling import Needs
 from dtrees.cli.options import Opener
 from dtrees.cli.task import as_y
 from dtrees.errors import InputError, listing
 from dtrees.estimators.functions import with_trees
+from dtrees.io.files.data import Data
+from dtrees.io.files.spelling import Needs
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model
 from dtrees.model.io.storage import EXPORT, is_same_file, replacing, shown

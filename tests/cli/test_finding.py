@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from dtrees.cli.files.data import Data
-from dtrees.cli.files.spelling import Needs
 from dtrees.errors import InputError
+from dtrees.io.files.data import Data
+from dtrees.io.files.spelling import Needs
 from dtrees.runtime.runner import Threads
 from dtrees.table.columns import Kind
 

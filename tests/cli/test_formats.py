@@ -15,10 +15,10 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 import dtrees
-from dtrees.cli.files import finding
-from dtrees.cli.files.data import Data
-from dtrees.cli.files.formats import columnar, json_records, libsvm, lines, sheets
-from dtrees.cli.files.spelling import Needs
+from dtrees.io.files import finding
+from dtrees.io.files.data import Data
+from dtrees.io.files.formats import columnar, json_records, libsvm, lines, sheets
+from dtrees.io.files.spelling import Needs
 from dtrees.runtime.runner import Threads
 from tests.support import assert_same_model, forest_for, ignoring_advice
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import dtrees
-from dtrees.cli.files import pieces
+from dtrees.io.files import pieces
 from tests.cli.test_formats import assert_refused, fit, read, workbook
 from tests.support import ignoring_advice
 

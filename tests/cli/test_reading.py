@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import dtrees
-from dtrees.cli.files import pieces
+from dtrees.io.files import pieces
 from examples import adult_data
 from tests.support import assert_same_model, forest_for, ignoring_advice, labelled_table
 

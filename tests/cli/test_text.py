@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dtrees.cli.files import finding, header, pieces, spool, text
-from dtrees.cli.files.data import Data
-from dtrees.cli.files.spelling import Needs
 from dtrees.errors import InputError
+from dtrees.io.files import finding, header, pieces, spool, text
+from dtrees.io.files.data import Data
+from dtrees.io.files.spelling import Needs
 from dtrees.runtime.runner import Threads
 from dtrees.table.columns import Kind
 
@@ -247,9 +247,9 @@ def test_a_long_row_is_refused_wherever_it_stands(monkeypatch, name, n_before, c
 UNDER_A_CAP = """
 import resource
 import psutil
-from dtrees.cli.files import pieces
-from dtrees.cli.files.data import Data
-from dtrees.cli.files.spelling import Needs
+from dtrees.io.files import pieces
+from dtrees.io.files.data import Data
+from dtrees.io.files.spelling import Needs
 from dtrees.runtime.runner import Threads
 
 pieces.PIECE_BYTES = 2**22

@@ -5,11 +5,11 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dtrees.cli.files.finding import File, refuse_nested
-from dtrees.cli.files.formats.lines import Lines, split_lines
-from dtrees.cli.files.formats.transcripts import Rows, TranscribedFiles, Transcript
-from dtrees.cli.files.spelling import Needs, Spelling
 from dtrees.errors import InputError
+from dtrees.io.files.finding import File, refuse_nested
+from dtrees.io.files.formats.lines import Lines, split_lines
+from dtrees.io.files.formats.transcripts import Rows, TranscribedFiles, Transcript
+from dtrees.io.files.spelling import Needs, Spelling
 from dtrees.runtime.runner import Runner
 
 MAX_LIST_BYTES = 2**27

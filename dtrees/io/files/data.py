@@ -8,20 +8,21 @@ from typing import Any, Protocol
 import dask
 import pandas as pd
 
-from dtrees.cli.files import remembering
-from dtrees.cli.files.evidence import MisfitError
-from dtrees.cli.files.finding import File, find_files, refuse_repeats
-from dtrees.cli.files.formats.columnar import Arrow, ColumnarFiles, Parquet
-from dtrees.cli.files.formats.json_records import JsonFiles
-from dtrees.cli.files.formats.libsvm import LibsvmFiles
-from dtrees.cli.files.formats.recognising import FORMATS, format_of
-from dtrees.cli.files.formats.sheets import Sheet, read_sheet
-from dtrees.cli.files.formats.transcripts import AS_CSV, TranscribedFiles
-from dtrees.cli.files.formats.weka import ArffFiles
-from dtrees.cli.files.spelling import MISSING_MARKS, Flags, Needs, spelling_of
-from dtrees.cli.files.text import TextFiles
-from dtrees.cli.files.units import check_units
 from dtrees.errors import InputError
+from dtrees.io.files import remembering
+from dtrees.io.files.evidence import MisfitError
+from dtrees.io.files.finding import File, find_files, refuse_repeats
+from dtrees.io.files.formats.columnar import Arrow, ColumnarFiles, Parquet
+from dtrees.io.files.formats.json_records import JsonFiles
+from dtrees.io.files.formats.libsvm import LibsvmFiles
+from dtrees.io.files.formats.recognising import FORMATS, format_of
+from dtrees.io.files.formats.sheets import Sheet, read_sheet
+from dtrees.io.files.formats.statistical import READERS, StatisticalFiles
+from dtrees.io.files.formats.transcripts import AS_CSV, TranscribedFiles
+from dtrees.io.files.formats.weka import ArffFiles
+from dtrees.io.files.spelling import MISSING_MARKS, Flags, Needs, spelling_of
+from dtrees.io.files.text import TextFiles
+from dtrees.io.files.units import check_units
 from dtrees.model.fitted import Fit
 from dtrees.model.io.storage import Location, is_same_file, shown
 from dtrees.runtime.runner import Runner
@@ -155,6 +156,8 @@ class Data:
                 return ArffFiles(files, spelling, runner)
             case "libsvm":
                 return LibsvmFiles(files, runner)
+            case name if name in READERS:
+                return StatisticalFiles(name, files)
             case "excel":
                 self._first_sheet = files[0]
                 return TextFiles(files, replace(spelling, **AS_CSV))

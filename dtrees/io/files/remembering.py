@@ -4,10 +4,10 @@ import codecs
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from dtrees.cli.files.finding import File
-from dtrees.cli.files.spelling import Flags, spelling_of
-from dtrees.cli.files.text import TextFiles
 from dtrees.errors import InputError
+from dtrees.io.files.finding import File
+from dtrees.io.files.spelling import Flags, spelling_of
+from dtrees.io.files.text import TextFiles
 from dtrees.table.columns import Kind
 
 # These are keys of the stored format. `--text` is not among them, as a model knows its categories.

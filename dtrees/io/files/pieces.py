@@ -15,8 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from dtrees.cli.files.finding import File, in_groups
-from dtrees.cli.files.header import (
+from dtrees.errors import InputError
+from dtrees.io.files.finding import File, in_groups
+from dtrees.io.files.header import (
     MAX_LINE_BYTES,
     Header,
     explaining_bytes,
@@ -24,10 +25,9 @@ from dtrees.cli.files.header import (
     rows_of,
     single_spaced,
 )
-from dtrees.cli.files.readings import Texts
-from dtrees.cli.files.spelling import Spelling
-from dtrees.cli.files.spool import read_stretch, utf8_blocks
-from dtrees.errors import InputError
+from dtrees.io.files.readings import Texts
+from dtrees.io.files.spelling import Spelling
+from dtrees.io.files.spool import read_stretch, utf8_blocks
 from dtrees.kernels import Array
 
 PIECE_BYTES = 2**25

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 import pyarrow.compute as pc
 
-from dtrees.cli.files.readings import (
+from dtrees.errors import InputError, warn
+from dtrees.io.files.readings import (
     AMOUNTS,
     DRESSED,
     FLOATS,
@@ -21,8 +22,7 @@ from dtrees.cli.files.readings import (
     readings_for,
     units_of,
 )
-from dtrees.cli.files.spelling import Spelling
-from dtrees.errors import InputError, warn
+from dtrees.io.files.spelling import Spelling
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 

@@ -10,10 +10,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from dtrees.cli.files.finding import File, in_groups
-from dtrees.cli.files.formats.lines import Lines, split_all
-from dtrees.cli.files.spelling import Needs
 from dtrees.errors import InputError, import_extra
+from dtrees.io.files.finding import File, in_groups
+from dtrees.io.files.formats.lines import Lines, split_all
+from dtrees.io.files.spelling import Needs
 from dtrees.runtime.runner import Runner
 from dtrees.tree.nodes import MAX_COLUMNS
 

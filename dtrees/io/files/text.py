@@ -9,14 +9,14 @@ import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 
-from dtrees.cli.files.evidence import Evidence, Marks
-from dtrees.cli.files.finding import File, check_same_columns
-from dtrees.cli.files.footers import column_sums, refuse_footers
-from dtrees.cli.files.header import read_header, respelled, row_with, unnamed
-from dtrees.cli.files.pieces import Bundle, Gaps, Piece, bundled
-from dtrees.cli.files.readings import TEXT, Reading
-from dtrees.cli.files.spelling import Needs, Spelling
 from dtrees.errors import InputError
+from dtrees.io.files.evidence import Evidence, Marks
+from dtrees.io.files.finding import File, check_same_columns
+from dtrees.io.files.footers import column_sums, refuse_footers
+from dtrees.io.files.header import read_header, respelled, row_with, unnamed
+from dtrees.io.files.pieces import Bundle, Gaps, Piece, bundled
+from dtrees.io.files.readings import TEXT, Reading
+from dtrees.io.files.spelling import Needs, Spelling
 from dtrees.runtime.adding import Each
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind

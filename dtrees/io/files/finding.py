@@ -20,8 +20,8 @@ from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
-from dtrees.cli.files.disk import FollowingLinks, identity_of
 from dtrees.errors import InputError
+from dtrees.io.files.disk import FollowingLinks, identity_of
 from dtrees.model.io.storage import is_folder, reaching, shown
 
 MAX_WHOLE_BYTES = 2**28  # of a file that must be unpacked in memory

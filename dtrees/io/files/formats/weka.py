@@ -9,11 +9,11 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from dtrees.cli.files.finding import File
-from dtrees.cli.files.formats.lines import Lines, split_all
-from dtrees.cli.files.formats.transcripts import Rows, TranscribedFiles, Transcript, number_text
-from dtrees.cli.files.spelling import Needs, Spelling
 from dtrees.errors import InputError, import_extra
+from dtrees.io.files.finding import File
+from dtrees.io.files.formats.lines import Lines, split_all
+from dtrees.io.files.formats.transcripts import Rows, TranscribedFiles, Transcript, number_text
+from dtrees.io.files.spelling import Needs, Spelling
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 

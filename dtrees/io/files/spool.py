@@ -15,9 +15,9 @@ from collections.abc import Generator, Iterable
 import dask.config
 import pyarrow as pa
 
-from dtrees.cli.files.finding import File
-from dtrees.cli.files.header import explaining_bytes
 from dtrees.errors import InputError
+from dtrees.io.files.finding import File
+from dtrees.io.files.header import explaining_bytes
 
 BLOCK_CHARACTERS = 2**20
 _MOST_SPOOLS = 32

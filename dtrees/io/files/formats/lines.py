@@ -4,8 +4,8 @@ import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dtrees.cli.files.finding import File
 from dtrees.errors import InputError
+from dtrees.io.files.finding import File
 from dtrees.runtime.runner import Runner
 
 PIECE_BYTES = MAX_LINE_BYTES = 2**24

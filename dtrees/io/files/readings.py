@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dtrees.cli.files.spelling import Spelling
+from dtrees.io.files.spelling import Spelling
 from dtrees.table.columns import Kind
 
 Texts = Any  # a PyArrow array of strings

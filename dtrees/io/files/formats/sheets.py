@@ -14,10 +14,10 @@ from typing import Any
 
 import pandas as pd
 
-from dtrees.cli.files.finding import MAX_WHOLE_BYTES, File, too_large
-from dtrees.cli.files.formats.transcripts import as_csv, number_text
-from dtrees.cli.files.spelling import Spelling
 from dtrees.errors import InputError, import_extra, listing, suggestion
+from dtrees.io.files.finding import MAX_WHOLE_BYTES, File, too_large
+from dtrees.io.files.formats.transcripts import as_csv, number_text
+from dtrees.io.files.spelling import Spelling
 from dtrees.runtime.progress import Progress
 
 MAX_CELLS = 2**24  # of the rectangle that a sheet's cells span

@@ -9,10 +9,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dtrees.cli.files.finding import File, check_same_columns
-from dtrees.cli.files.spelling import Needs, Spelling
-from dtrees.cli.files.text import TextFiles
 from dtrees.errors import InputError
+from dtrees.io.files.finding import File, check_same_columns
+from dtrees.io.files.spelling import Needs, Spelling
+from dtrees.io.files.text import TextFiles
 from dtrees.runtime.runner import Runner
 
 Rows = Generator[Sequence[Any], None, None]

@@ -15,10 +15,10 @@ import pyarrow.dataset as ds
 import pyarrow.feather
 import pyarrow.parquet as pq
 
-from dtrees.cli.files.finding import File, check_same_columns, in_groups, refuse_nested
-from dtrees.cli.files.readings import INTEGERS, TEXT, Reading, readings_for
-from dtrees.cli.files.spelling import Needs, Spelling
 from dtrees.errors import InputError
+from dtrees.io.files.finding import File, check_same_columns, in_groups, refuse_nested
+from dtrees.io.files.readings import INTEGERS, TEXT, Reading, readings_for
+from dtrees.io.files.spelling import Needs, Spelling
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 

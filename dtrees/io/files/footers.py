@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from dtrees.cli.files.finding import File
-from dtrees.cli.files.pieces import Bundle, Cells
-from dtrees.cli.files.readings import AMOUNTS, FLOATS, Texts, decimal_marks
-from dtrees.cli.files.spelling import Spelling
 from dtrees.errors import InputError
+from dtrees.io.files.finding import File
+from dtrees.io.files.pieces import Bundle, Cells
+from dtrees.io.files.readings import AMOUNTS, FLOATS, Texts, decimal_marks
+from dtrees.io.files.spelling import Spelling
 from dtrees.kernels import Array
 
 _FEWEST_TERMS = 8  # that are not zero; with fewer, a row may be their sum by chance

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from dtrees.cli.files.finding import File
 from dtrees.errors import InputError
+from dtrees.io.files.finding import File
 
 
 class Format(NamedTuple):
@@ -46,6 +46,10 @@ FORMATS = {  # by the names of --format
         rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/)",
         ("sheet", *_HEADER, *_CELLS),
     ),
+    "stata": Format("a Stata file", (".dta",), rb"<stata_dta>"),
+    "spss": Format("an SPSS file", (".sav", ".zsav"), rb"\$FL[23]@"),
+    "sas": Format("a SAS file", (".sas7bdat",), rb"\0{12}\xc2\xea\x81\x60"),
+    "xport": Format("a SAS transport file", (".xpt",), rb"HEADER RECORD\*{7}LIB"),
 }
 _UNREADABLE = {
     rb"\x1f\x8b": "is compressed with gzip. End its name with .gz.",
