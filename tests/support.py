@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 
 import dtrees
 from dtrees import RandomForestClassifier, RandomForestRegressor
-from dtrees.model.io import format
+from dtrees.io import format
 
 HAS_OLD_DASK = dask.__version__.startswith("2025.")
 ignoring_advice = pytest.mark.filterwarnings("ignore::dtrees.errors.DataWarning")

@@ -21,7 +21,7 @@ from dtrees.estimators.validation import SharedTable, seeded
 from dtrees.explain.report import Columns, Scores, check_report, write_page
 from dtrees.io.files.data import Data
 from dtrees.io.files.spelling import Needs
-from dtrees.model.io.storage import INDEX, MODEL, check_writable, is_same_file, shown, within
+from dtrees.model.stored.storage import INDEX, MODEL, check_writable, is_same_file, shown, within
 from dtrees.runtime.runner import Runner
 from dtrees.table.target_columns import names_among
 from dtrees.targets.anomalies import Anomalies

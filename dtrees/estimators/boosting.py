@@ -17,8 +17,8 @@ from dtrees.kernels import Array
 from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
-from dtrees.model.io.migrations import RELEASED
 from dtrees.model.prediction import Output
+from dtrees.model.stored.migrations import RELEASED
 from dtrees.runtime.runner import Threads
 from dtrees.table.rasters import is_raster
 from dtrees.table.roles import read_offsets

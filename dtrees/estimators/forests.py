@@ -16,9 +16,9 @@ from dtrees.estimators.parameters import whole
 from dtrees.estimators.saving import family_of, plain_parameters
 from dtrees.model.averaged import Averaged
 from dtrees.model.fitted import Fit
-from dtrees.model.io.storage import absolute
 from dtrees.model.maps import as_map
 from dtrees.model.prediction import Output
+from dtrees.model.stored.storage import absolute
 from dtrees.model.stored_trees import StoredTrees
 from dtrees.table import rasters
 from dtrees.table.source import Source

@@ -10,8 +10,9 @@ import numpy as np
 import dtrees
 from dtrees.errors import InputError
 from dtrees.estimators.glossary import documented
-from dtrees.model.io import container, format
-from dtrees.model.io.storage import (
+from dtrees.io import format
+from dtrees.model.stored import container
+from dtrees.model.stored.storage import (
     INDEX,
     Location,
     absolute,

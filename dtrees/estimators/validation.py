@@ -12,7 +12,7 @@ from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed, whole
 from dtrees.estimators.saving import plain_parameters
-from dtrees.model.io.storage import within
+from dtrees.model.stored.storage import within
 from dtrees.runtime.runner import Runner
 from dtrees.targets.target import Report
 from dtrees.training.announcing import announcing_compilation

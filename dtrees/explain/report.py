@@ -19,7 +19,7 @@ from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_
 from dtrees.explain import charts, curve_charts, effects
 from dtrees.explain.survival_chart import survival
 from dtrees.model.base import Model
-from dtrees.model.io.storage import PAGE, Location, check_writable, replacing
+from dtrees.model.stored.storage import PAGE, Location, check_writable, replacing
 from dtrees.runtime.runner import Runner
 from dtrees.table.containers import as_table
 from dtrees.table.selection import has_labels, labels_of

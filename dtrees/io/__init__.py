@@ -1,1 +1,1 @@
-"""From files to tables."""
+"""Between files and memory: the tables that users save, and stored models."""

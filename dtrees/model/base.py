@@ -1,20 +1,18 @@
 """What every fitted model does, whether it is made of trees or not."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.model.batches import warn_of_blank_columns
+from dtrees.model.origin import Origin
 from dtrees.model.scorer import PlainSums, ScoreSums
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Figure, Scores, Target
 from dtrees.tree import Block
-
-if TYPE_CHECKING:
-    from dtrees.model.ensemble import Origin
 
 
 class Model(ABC):
@@ -22,7 +20,7 @@ class Model(ABC):
 
     schema: Schema
     target: Target
-    origin: "Origin"
+    origin: Origin
 
     offset_name: str | None = None  # of the fit's offset, and "" if it was no column
     extrapolates: ClassVar[bool] = False

@@ -1,4 +1,4 @@
-"""A fitted ensemble: all that prediction needs, and where it came from."""
+"""A fitted ensemble: all that prediction needs."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
+from dtrees.model.origin import Origin
 from dtrees.model.scorer import ScoreSums
 from dtrees.model.stored_trees import StoredTrees
 from dtrees.model.tree_view import TreeView
@@ -19,11 +20,8 @@ from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
 from dtrees.targets.target import Target
 from dtrees.tree import (
-    BAG_VERSION,
-    KERNEL_VERSION,
     Block,
     Predictor,
-    Sampling,
     Trees,
     add_outputs,
     find_leaves,
@@ -32,19 +30,6 @@ from dtrees.tree.nodes import column_of, cut_of, left_child
 
 _NODES_WORTH_A_COLUMN = 8
 _PASS_CELLS = 2**25
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What it takes to recognise the training rows and to draw their bags again."""
-
-    seed: int
-    n_rows: int
-    checksum: int
-    sampling: Sampling
-    target_name: str | None = None
-    bag_version: int = BAG_VERSION
-    kernel_version: int = KERNEL_VERSION
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
-from dtrees.model.ensemble import Origin
+from dtrees.model.origin import Origin
 from dtrees.model.terms import LARGEST, Terms, add_combinations, fill_terms
 from dtrees.table.parts import Part
 from dtrees.table.rounding import digits_within

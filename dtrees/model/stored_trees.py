@@ -10,9 +10,9 @@ from dask.utils import format_bytes
 
 from dtrees.errors import InputError
 from dtrees.kernels import Array
-from dtrees.model.io.container import NewerFormatError
-from dtrees.model.io.storage import StoreError, shown
-from dtrees.model.io.tree_files import TreeFiles
+from dtrees.model.stored.container import NewerFormatError
+from dtrees.model.stored.storage import StoreError, shown
+from dtrees.model.stored.tree_files import TreeFiles
 from dtrees.redaction import safe_cause
 from dtrees.runtime.memory import check_room
 from dtrees.targets.target import Target

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.kernels import Array
-from dtrees.model.ensemble import Origin
+from dtrees.model.origin import Origin
 from dtrees.model.prediction import run_rows
 from dtrees.runtime.placing import in_groups
 from dtrees.runtime.runner import Group, Handle, Many, Runner

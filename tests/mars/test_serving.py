@@ -12,7 +12,7 @@ import xarray as xr
 
 import dtrees
 from dtrees import InputError, MARSRegressor
-from dtrees.model.io import container
+from dtrees.model.stored import container
 from tests.mars.test_fitting import kinked, mars_for
 from tests.support import assert_same_model, labelled_table
 

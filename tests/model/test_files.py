@@ -11,7 +11,7 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.model.io import container, storage
+from dtrees.model.stored import container, storage
 from tests.support import assert_same_model, forest_for, labelled_table
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import dtrees
-from dtrees.model.io import container, migrations
+from dtrees.model.stored import container, migrations
 from dtrees.training.boosting.rounds import Rounds
 from dtrees.tree.builder import Builder
 from dtrees.tree.isolation import Isolator

@@ -13,8 +13,8 @@ import pytest
 
 import dtrees
 from dtrees.model.averaged import Averaged
-from dtrees.model.ensemble import Origin
 from dtrees.model.fitted import Fit
+from dtrees.model.origin import Origin
 from dtrees.model.quantiles import LeafTargets
 from dtrees.table.schema import Levels, Schema
 from dtrees.table.selection import Selection

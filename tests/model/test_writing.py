@@ -11,7 +11,7 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.model.io.storage import EXPORT, MODEL, PAGE, check_writable, is_same_file, replacing
+from dtrees.model.stored.storage import EXPORT, MODEL, PAGE, check_writable, is_same_file, replacing
 from tests.support import assert_same_model, forest_for, labelled_table
 
 ROWS = b"a,y\n1,2\n"

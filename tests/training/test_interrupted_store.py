@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dtrees
-from dtrees.model.io.tree_files import TreeFiles
+from dtrees.model.stored.tree_files import TreeFiles
 from dtrees.runtime import write_gate
 from dtrees.training.forest.store import Store
 from dtrees.tree.builder import Builder

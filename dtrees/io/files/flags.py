@@ -70,7 +70,7 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
 
 def checked_flags(given: Mapping[str, Any]) -> dict[str, Any]:
     """By the names of `CHECKS`, in their plain form. Those that are None are left out."""
-    flags = {}
+    flags: dict[str, Any] = {}
     for name, value in given.items():
         try:
             flags |= {} if value is None else {name: CHECKS[name](value)}

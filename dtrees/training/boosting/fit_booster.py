@@ -9,7 +9,7 @@ from typing import cast
 from dtrees.errors import Wording, warn
 from dtrees.model.boosted import Boosted
 from dtrees.model.fitted import Fit
-from dtrees.model.io.migrations import RELEASED
+from dtrees.model.stored.migrations import RELEASED
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import Source
 from dtrees.targets.fill_values import refuse_fill_values

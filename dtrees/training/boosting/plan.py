@@ -8,7 +8,7 @@ import numpy as np
 
 from dtrees.errors import InputError, listing, warn
 from dtrees.kernels import Array
-from dtrees.model.io.migrations import RELEASED
+from dtrees.model.stored.migrations import RELEASED
 from dtrees.table.schema import Schema
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.custom import Custom

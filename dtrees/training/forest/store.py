@@ -13,12 +13,13 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from dtrees.errors import ClusterError, InputError, Wording, warn
+from dtrees.io import format
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
-from dtrees.model.io import container, format
-from dtrees.model.io.container import NewerFormatError
-from dtrees.model.io.storage import (
+from dtrees.model.stored import container
+from dtrees.model.stored.container import NewerFormatError
+from dtrees.model.stored.storage import (
     INDEX,
     OF_A_STORE,
     PIECE,
@@ -29,7 +30,7 @@ from dtrees.model.io.storage import (
     within,
     write_once,
 )
-from dtrees.model.io.tree_files import Span, TreeFiles, seed_in, spans_by_prefix
+from dtrees.model.stored.tree_files import Span, TreeFiles, seed_in, spans_by_prefix
 from dtrees.model.stored_trees import Piece, PieceError, Shelf, StoredTrees
 from dtrees.model.usage import used_cells
 from dtrees.redaction import safe_cause

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.model.io.checks import require
+from dtrees.model.stored.keys import require
 from dtrees.targets.concordance import N_TIME_BINS
 from dtrees.targets.kinds import kind_named
 from dtrees.targets.several import side_by_side

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.kernels import Array
-from dtrees.model.io.checks import require
+from dtrees.model.stored.keys import require
 from dtrees.table.schema import Schema, with_edges_between
 from dtrees.table.sizes import Sizes
 

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dtrees.model.io import container
-from dtrees.model.io.storage import OF_A_STORE, names_in, within
+from dtrees.model.stored import container
+from dtrees.model.stored.storage import OF_A_STORE, names_in, within
+from dtrees.model.stored.tree_arrays import pack_batch, unpack_batch
 from dtrees.targets.target import Target
 from dtrees.tree import Layout, Trees
 
@@ -51,16 +52,12 @@ class TreeFiles:
         return any(one is not None and one < version for one in found)
 
     def write(self, first: int, trees: Trees) -> None:
-        from dtrees.model.io.format import pack_batch  # which imports this module
-
         contents = pack_batch(trees)
         contents.metadata["name"] = self.name_of(first, trees.n_trees)
         container.write(self.path_of(first, trees.n_trees), contents, OF_A_STORE)
 
     def read_file(self, span: Span, layout: Layout, leaves: Target) -> tuple[Trees, int, int]:
         """Also the versions of its bags and kernel. Raises ValueError or LookupError if damaged."""
-        from dtrees.model.io.format import unpack_batch
-
         contents, name = container.read(self.path_of(*span)), self.name_of(*span)
         if contents.metadata.get("name", name) != name:  # a checkpoint of version 2 has none
             raise ValueError("it holds other trees")

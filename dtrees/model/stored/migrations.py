@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from dtrees.model.io import container
-from dtrees.model.io.container import Contents
+from dtrees.model.stored import container
+from dtrees.model.stored.container import Contents
 
 # The values of a booster's later parameters that give the rules of version 1.
 RELEASED = {"category_smoothing": 0.0, "hessian_factor": 2.0}

@@ -1,4 +1,4 @@
-"""Every stored key, and the way between them and the types in memory.
+"""The stored keys of a model, and the way between them and the types in memory.
 
 No key is taken from the name of a field, so those are free to change. `docs/model-format.md`
 describes the keys. To change one, raise `FORMAT_VERSION` and add a migration.
@@ -10,27 +10,28 @@ import numpy as np
 
 import dtrees
 from dtrees.errors import InputError
-from dtrees.kernels import Array
-from dtrees.model.averaged import Averaged
-from dtrees.model.base import Model
-from dtrees.model.boosted import Boosted
-from dtrees.model.ensemble import Ensemble, Origin
-from dtrees.model.fitted import Fit
-from dtrees.model.io import container
-from dtrees.model.io.checks import (
+from dtrees.io.checks import (
     check_leaf_targets,
     check_pieces,
     check_schema,
     check_spline,
-    check_trees,
-    require,
 )
-from dtrees.model.io.container import Contents
-from dtrees.model.io.edges import pack_edges, unpack_edges
-from dtrees.model.io.migrations import migrated
-from dtrees.model.io.targets import pack_target, unpack_target
+from dtrees.io.edges import pack_edges, unpack_edges
+from dtrees.io.targets import pack_target, unpack_target
+from dtrees.kernels import Array
+from dtrees.model.averaged import Averaged
+from dtrees.model.base import Model
+from dtrees.model.boosted import Boosted
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.fitted import Fit
+from dtrees.model.origin import Origin
 from dtrees.model.quantiles import LeafTargets
 from dtrees.model.spline import Spline
+from dtrees.model.stored import container
+from dtrees.model.stored.container import Contents
+from dtrees.model.stored.keys import Keys, require, typed
+from dtrees.model.stored.migrations import migrated
+from dtrees.model.stored.tree_arrays import TREES, unpack_trees
 from dtrees.model.stored_trees import Piece, Shelf, StoredTrees
 from dtrees.model.terms import Terms
 from dtrees.table.levels import Levels
@@ -38,52 +39,13 @@ from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.survey.advice import without_levels
 from dtrees.targets.losses.catalogue import loss_for
-from dtrees.targets.target import Target
-from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Sampling, Trees
+from dtrees.tree import Sampling
 
 _KINDS = ("empty", "number", "boolean", "text", "date", "zoned_date", "duration", "time_of_day")
-_TYPES: dict[int, dict[type, tuple[str, ...]]] = {  # of the arrays, by their number of dimensions
-    1: {
-        np.int64: ("nodes", "edge_starts", "first_entries"),
-        np.float64: (
-            "column_shares",
-            "edges",
-            "class_weights",
-            "baseline",
-            "points",
-            "leaf_errors",
-        ),
-        np.float32: ("leaf_weights", "shares", "exponents"),
-        np.uint32: ("split_columns", "kept_edges", "used_numbers"),
-        np.uint16: ("places",),
-        np.uint8: ("edge_digits", "knot_digits"),
-    },
-    2: {
-        np.int64: ("starts", "sets", "bags", "pieces"),
-        np.float64: ("values", "notes"),
-        np.uint16: ("ranks",),
-    },
-}
-_TYPES[1][np.int64] += ("term_starts", "factor_columns", "factor_kinds")
-_TYPES[1][np.float64] += ("knots", "importances")
-_TYPES[2][np.float64] += ("coefficients",)
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, OverflowError)
 
 
-class _Keys:
-    """The stored keys of a type. Each is given as `field=key`, in the stored order."""
-
-    def __init__(self, **keys: str) -> None:
-        self._keys = keys
-
-    def pack(self, value: Any) -> dict[str, Any]:
-        return {key: getattr(value, field) for field, key in self._keys.items()}
-
-    def unpack(self, stored: dict[str, Any]) -> dict[str, Any]:
-        return {field: stored[key] for field, key in self._keys.items()}
-
-
-_FIT = _Keys(
+_FIT = Keys(
     strategy="strategy",
     report="report",
     parameters="parameters",
@@ -91,10 +53,10 @@ _FIT = _Keys(
     warnings="warnings",
     spelling="spelling",
 )
-_SELECTION = _Keys(
+_SELECTION = Keys(
     names="names", positions="positions", n_columns="n_columns", by_name="by_name", dates="dates"
 )
-_LEVELS = _Keys(
+_LEVELS = Keys(
     codes="codes",
     is_ordered="is_ordered",
     rare_code="rare_code",
@@ -103,7 +65,7 @@ _LEVELS = _Keys(
     sketch="sketch",
     kept_spelt="spelt",
 )
-_ORIGIN = _Keys(
+_ORIGIN = Keys(
     seed="seed",
     n_rows="n_rows",
     checksum="checksum",
@@ -112,25 +74,14 @@ _ORIGIN = _Keys(
     bag_version="bag_version",
     kernel_version="kernel_version",
 )
-_SAMPLING = _Keys(
+_SAMPLING = Keys(
     bootstrap="bootstrap", rate="rate", unit="unit", group_rate="group_rate", n_folds="n_folds"
 )
-_LEAF_TARGETS = _Keys(
+_LEAF_TARGETS = Keys(
     points="points", first_entries="first_entries", places="places", shares="shares"
 )
-_TERMS = _Keys(starts="term_starts", columns="factor_columns", kinds="factor_kinds", knots="knots")
-_SPLINE = _Keys(coefficients="coefficients", shares="importances")
-_TREES = _Keys(
-    starts="starts",
-    nodes="nodes",
-    sets="sets",
-    values="values",
-    leaf_weights="leaf_weights",
-    split_columns="split_columns",
-    column_shares="column_shares",
-    ranks="ranks",
-    bags="bags",
-)
+_TERMS = Keys(starts="term_starts", columns="factor_columns", kinds="factor_kinds", knots="knots")
+_SPLINE = Keys(coefficients="coefficients", shares="importances")
 
 
 def pack(fit: Fit, estimator: str | None = None) -> Contents:
@@ -167,7 +118,7 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
         metadata["store"] = {"folder": folder, "prefix": trees.shelf.prefix}
         pieces = np.array(trees.pieces, np.int64)
         return Contents(metadata, arrays | {"pieces": pieces, "importances": trees.shares})
-    return Contents(metadata, arrays | _TREES.pack(model.trees))
+    return Contents(metadata, arrays | TREES.pack(model.trees))
 
 
 def pieces_in(contents: Contents) -> tuple[str | None, list[Piece]]:
@@ -186,25 +137,12 @@ def unpack(contents: Contents, subject: str, folder: str = "") -> tuple[Fit, str
     """
     try:
         metadata, arrays = migrated(contents, subject)
-        fit = Fit(_unpack_model(metadata, _typed(arrays), folder), **_FIT.unpack(metadata))
+        fit = Fit(_unpack_model(metadata, typed(arrays), folder), **_FIT.unpack(metadata))
         return fit, metadata.get("estimator"), metadata["saved_by"]
     except InputError:
         raise
     except _DAMAGE as error:
         raise container.damaged(subject) from error
-
-
-def pack_batch(trees: Trees) -> Contents:
-    """For a checkpoint."""
-    versions = {"bag_version": BAG_VERSION, "kernel_version": KERNEL_VERSION}
-    return Contents({"format_version": container.FORMAT_VERSION, **versions}, _TREES.pack(trees))
-
-
-def unpack_batch(contents: Contents, layout: Layout, leaves: Target) -> tuple[Trees, int, int]:
-    """Also the versions of their bags and kernel. Raises ValueError or LookupError if damaged."""
-    metadata, arrays = migrated(contents, "A checkpoint")
-    trees = _unpack_trees(_typed(arrays), layout, leaves)
-    return trees, metadata["bag_version"], metadata["kernel_version"]
 
 
 def _pack_schema(schema: Schema) -> dict[str, Any]:
@@ -251,7 +189,7 @@ def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array], folder: st
     if "loss" in metadata:
         loss = loss_for(metadata["loss"], target)(target, metadata["loss_parameter"])
         require(len(arrays["baseline"]) == loss.n_scores)
-        trees = _unpack_trees(arrays, schema.layout, Boosted.leaf_target)
+        trees = unpack_trees(arrays, schema.layout, Boosted.leaf_target)
         return Boosted(schema, target, trees, origin, arrays["baseline"], loss, metadata["offset"])
     zeros, votes_hard = np.zeros(target.n_outputs), bool(metadata["votes_hard"])
     if "store" in metadata:
@@ -260,22 +198,9 @@ def _unpack_model(metadata: dict[str, Any], arrays: dict[str, Array], folder: st
         shelf = Shelf(metadata["store"]["folder"] or folder, str(prefix), schema.layout, target)
         stored: Any = StoredTrees(shelf, pieces, arrays["importances"])
         return Averaged(schema, target, stored, origin, zeros, votes_hard)
-    trees, leaf_targets = _unpack_trees(arrays, schema.layout, target), None
+    trees, leaf_targets = unpack_trees(arrays, schema.layout, target), None
     if "points" in arrays:
         check_leaf_targets(leaf_targets := LeafTargets(**_LEAF_TARGETS.unpack(arrays)), trees)
     errors = arrays.get("leaf_errors")
     require(errors is None or (trees.n_trees == 1 and len(errors) == len(trees.leaf_weights)))
     return Averaged(schema, target, trees, origin, zeros, votes_hard, leaf_targets, errors)
-
-
-def _unpack_trees(arrays: dict[str, Array], layout: Layout, leaves: Target) -> Trees:
-    notes = arrays.get("notes", np.empty((len(arrays["nodes"]), 0)))
-    trees = Trees(**_TREES.unpack(arrays), notes=notes)
-    check_trees(trees, layout, leaves)
-    return trees
-
-
-def _typed(arrays: dict[str, Array]) -> dict[str, Array]:
-    require(all(name in _TYPES[one.ndim][one.dtype.type] for name, one in arrays.items()))
-    # A read-only array would make Numba compile each kernel a second time.
-    return {name: np.require(array, requirements=["C", "A", "W"]) for name, array in arrays.items()}

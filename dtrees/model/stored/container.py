@@ -8,7 +8,7 @@ import numpy as np
 
 from dtrees.errors import InputError
 from dtrees.kernels import Array
-from dtrees.model.io.storage import (
+from dtrees.model.stored.storage import (
     MODEL,
     FileKind,
     Location,

@@ -1,0 +1,1 @@
+"""Files that hold models and trees: reaching them, their container, and migrations."""
