@@ -10,17 +10,34 @@ import pytest
 from tests.support import code_in, labelled_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+DOCS = Path(__file__).parents[1] / "docs"
+STEP = re.compile(r"```python\n(.*?)```\s*(?:```text\n(.*?)```)?", re.DOTALL)
 pytestmark = pytest.mark.slow
+
+
+def assert_prints_what_it_shows(page, capsys):
+    steps, names = STEP.findall(page.read_text("utf-8")), {}
+    assert any(shown for _, shown in steps)
+    try:
+        for code, shown in steps:
+            exec(code, names)
+            assert re.sub(r" +\n", "\n", capsys.readouterr().out) == shown  # pandas pads its lines
+    finally:
+        if "client" in names:  # a page that fails midway must not leave its cluster to later tests
+            names["client"].close()
 
 
 def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(EXAMPLES)
-    page, names = (EXAMPLES.parent / "docs/tutorial.md").read_text("utf-8"), {}
-    for code, shown in re.findall(r"```python\n(.*?)```\s*(?:```text\n(.*?)```)?", page, re.DOTALL):
-        exec(code, names)
-        assert re.sub(r" +\n", "\n", capsys.readouterr().out) == shown  # pandas pads its lines
+    assert_prints_what_it_shows(DOCS / "tutorial.md", capsys)
     assert {path.name for path in tmp_path.iterdir()} == {"income.html", "income.dtrees"}
+
+
+@pytest.mark.parametrize("page", sorted(DOCS.glob("guides/*.md")), ids=lambda page: page.stem)
+def test_a_guide_prints_what_it_shows(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert_prints_what_it_shows(page, capsys)
 
 
 def test_the_readme_runs(tmp_path, monkeypatch, on_cluster):
