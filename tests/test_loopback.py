@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-FILES = ["README.md", "docs/*.md", "examples/*.py", "examples/*.ipynb", "benchmarks/*.py"]
+FILES = ["README.md", "docs/**/*.md", "examples/*.py", "examples/*.ipynb", "benchmarks/*.py"]
 CALL = re.compile(r"\b(?:Client|LocalCluster)\(((?:[^()]|\([^()]*\))*)\)")
 
 
