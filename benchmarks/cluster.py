@@ -25,7 +25,7 @@ from benchmarks import measuring
 from benchmarks.cluster_gauges import Gauges, gauging, local_cluster
 from benchmarks.measuring import MIB, in_fresh_process, print_header, print_row
 from benchmarks.workloads import WORKLOADS, as_floats
-from dtrees.training.boosting.rounds import Rounds
+from dtrees.families.boosting.rounds import Rounds
 
 STRATEGIES = ["replicated", "sharded", "per_partition"]
 _PARTITIONS, _TREES = 8, {"covertype": 16, "flights": 8}

@@ -38,12 +38,7 @@ if TYPE_CHECKING:
     from dtrees.estimators.saving import load as load
     from dtrees.estimators.single_trees import DecisionTreeClassifier as DecisionTreeClassifier
     from dtrees.estimators.single_trees import DecisionTreeRegressor as DecisionTreeRegressor
-    from dtrees.estimators.submission import attach as attach
-    from dtrees.estimators.submission import jobs as jobs
-    from dtrees.estimators.submission import submit as submit
     from dtrees.estimators.survival import RandomSurvivalForest as RandomSurvivalForest
-    from dtrees.estimators.tuning import tune as tune
-    from dtrees.estimators.validation import cross_validate as cross_validate
     from dtrees.explain.attributions import explanation as explanation
     from dtrees.explain.attributions import shap_values as shap_values
     from dtrees.explain.effects import partial_dependence as partial_dependence
@@ -52,6 +47,11 @@ if TYPE_CHECKING:
     from dtrees.explain.tree_text import export_graphviz as export_graphviz
     from dtrees.explain.tree_text import export_text as export_text
     from dtrees.io.read import read as read
+    from dtrees.selection.tuning import tune as tune
+    from dtrees.selection.validation import cross_validate as cross_validate
+    from dtrees.submission.jobs import attach as attach
+    from dtrees.submission.jobs import jobs as jobs
+    from dtrees.submission.jobs import submit as submit
 
 __version__ = "0.2.0"
 
@@ -79,10 +79,10 @@ _NAMES_BY_MODULE = {
     "estimators.mars": ["MARSClassifier", "MARSRegressor"],
     "estimators.saving": ["load"],
     "estimators.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
-    "estimators.submission": ["attach", "jobs", "submit"],
+    "submission.jobs": ["attach", "jobs", "submit"],
     "estimators.survival": ["RandomSurvivalForest"],
-    "estimators.tuning": ["tune"],
-    "estimators.validation": ["cross_validate"],
+    "selection.tuning": ["tune"],
+    "selection.validation": ["cross_validate"],
     "explain.attributions": ["explanation", "shap_values"],
     "explain.effects": ["partial_dependence"],
     "explain.report": ["report"],

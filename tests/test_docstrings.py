@@ -16,8 +16,8 @@ from numpydoc.docscrape import NumpyDocString
 import dtrees
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import allowed_for
-from dtrees.estimators.submission import Job
-from dtrees.estimators.tuning import Search
+from dtrees.selection.tuning import Search
+from dtrees.submission.jobs import Job
 
 
 def everything_public():

@@ -16,18 +16,18 @@ from dtrees.cli.settings import configured, parse_grid, parse_setting
 from dtrees.cli.task import SUFFIXES, as_y, task_of
 from dtrees.cli.validating import Validation
 from dtrees.errors import InputError
-from dtrees.estimators import tuning
-from dtrees.estimators.validation import SharedTable, seeded
 from dtrees.explain.report import Columns, Scores, check_report, write_page
+from dtrees.families.forest.store import write_index
+from dtrees.families.isolation.target import Anomalies
+from dtrees.families.survival.target import Survival
 from dtrees.io.files.data import Data
 from dtrees.io.files.spelling import Needs
-from dtrees.model.stored.storage import INDEX, MODEL, check_writable, is_same_file, shown, within
+from dtrees.io.storage import INDEX, MODEL, check_writable, is_same_file, shown, within
 from dtrees.runtime.runner import Runner
+from dtrees.selection import tuning
+from dtrees.selection.validation import SharedTable, seeded
 from dtrees.table.target_columns import names_among
-from dtrees.targets.anomalies import Anomalies
-from dtrees.targets.survival import Survival
 from dtrees.training.checkpoint import prepare_folder
-from dtrees.training.forest.store import write_index
 
 
 class _Work(NamedTuple):

@@ -190,12 +190,12 @@ def export(**options: Any) -> None:
 )
 def compile_kernels(usual: bool) -> None:
     """Fill the cache of kernels for every learner, so that no fit waits for the compiler."""
-    from dtrees.estimators import rehearsal
+    from dtrees.cli import warm_up
     from dtrees.kernels.compiling import cache_root
     from dtrees.training.checkpoint import prepare_folder
 
     prepare_folder(cache_root(), "NUMBA_CACHE_DIR", "kernels")
-    rehearsal.run(rehearsal.USUAL if usual else rehearsal.ALL)
+    warm_up.run(warm_up.USUAL if usual else warm_up.ALL)
     click.echo(f"The kernels are in {cache_root()}.")
 
 

@@ -16,10 +16,10 @@ from dtrees.errors import InputError, listing
 from dtrees.estimators.functions import with_trees
 from dtrees.io.files.data import Data
 from dtrees.io.files.spelling import Needs
+from dtrees.io.storage import EXPORT, is_same_file, replacing, shown
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model
 from dtrees.model.prediction import Output, as_pandas, predict_part
-from dtrees.model.stored.storage import EXPORT, is_same_file, replacing, shown
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part

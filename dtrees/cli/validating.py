@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtrees.errors import InputError
-from dtrees.estimators.tuning import Judged
-from dtrees.estimators.validation import SharedTable, mean_of, scheme_of
 from dtrees.explain.report import scores_on
 from dtrees.io.files.data import Data
 from dtrees.io.files.spelling import Needs
+from dtrees.selection.tuning import Judged
+from dtrees.selection.validation import SharedTable, mean_of, scheme_of
 from dtrees.table.target_columns import names_among
-from dtrees.training.scoring.dealing import Scheme
 from dtrees.training.scoring.evaluation import Scorable
+from dtrees.training.scoring.fold_assignment import Scheme
 
 
 @dataclass

@@ -15,7 +15,7 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError, warn
-from dtrees.model.stored.storage import check_writable, reaching, replacing, shown
+from dtrees.io.storage import check_writable, reaching, replacing, shown
 
 _PARQUET = ".parquet", ".pq"
 Frames = Iterable[pd.DataFrame]

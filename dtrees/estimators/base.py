@@ -25,14 +25,13 @@ from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import Allowed, allowed_for, draw_seed
 from dtrees.estimators.summary import summary_html
 from dtrees.estimators.tables import TakesTables
-from dtrees.io import format
+from dtrees.io import container, format
+from dtrees.io.storage import Location
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
-from dtrees.model.stored import container
-from dtrees.model.stored.storage import Location
 from dtrees.table.selection import Selection
 from dtrees.table.source import Source
 from dtrees.targets.classes import Classes, ClassesWith

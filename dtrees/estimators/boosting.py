@@ -13,12 +13,15 @@ from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Resumable
 from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, whole
 from dtrees.estimators.tables import offset_of_validation
+from dtrees.families.boosting.fit import fit_booster, truncated
+from dtrees.families.boosting.model import Boosted
+from dtrees.families.boosting.plan import BoostSettings
+from dtrees.families.boosting.watching import best_round
+from dtrees.io.migrations import RELEASED
 from dtrees.kernels import Array
-from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
-from dtrees.model.stored.migrations import RELEASED
 from dtrees.runtime.runner import Threads
 from dtrees.table.rasters import is_raster
 from dtrees.table.roles import read_offsets
@@ -26,9 +29,6 @@ from dtrees.table.source import Source
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.losses.custom import Custom
 from dtrees.targets.target import Figure
-from dtrees.training.boosting.fit_booster import fit_booster, truncated
-from dtrees.training.boosting.plan import BoostSettings
-from dtrees.training.boosting.watching import best_round
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request, align
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_CHAID
 from dtrees.estimators.single_trees import SingleTree
+from dtrees.families.single.fit_classic import ClassicSettings, fit_classic
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request
-from dtrees.training.single.fit_classic import ClassicSettings, fit_classic
 from dtrees.tree.classic.c45 import C45
 from dtrees.tree.classic.chaid import CHAID as CHAID_RULE
 from dtrees.tree.classic.conditional import CONDITIONAL

@@ -9,9 +9,9 @@ import scipy.sparse
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import SettingsType, TreeEstimator
 from dtrees.estimators.saving import plain_parameters
+from dtrees.io.storage import absolute, as_url, credentials_error
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
-from dtrees.model.stored.storage import absolute, as_url, credentials_error
 from dtrees.redaction import has_password, is_signed, redacted
 from dtrees.table import rasters
 from dtrees.table.containers import is_lazy

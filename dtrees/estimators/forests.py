@@ -14,19 +14,19 @@ from dtrees.estimators.families import Limited, Resumable
 from dtrees.estimators.functions import importance_table
 from dtrees.estimators.parameters import whole
 from dtrees.estimators.saving import family_of, plain_parameters
-from dtrees.model.averaged import Averaged
+from dtrees.families.forest.building import ForestSettings
+from dtrees.families.forest.fit import fit_forest
+from dtrees.families.forest.model import Averaged
+from dtrees.io.storage import absolute
+from dtrees.io.stored_trees import StoredTrees
 from dtrees.model.fitted import Fit
 from dtrees.model.maps import as_map
 from dtrees.model.prediction import Output
-from dtrees.model.stored.storage import absolute
-from dtrees.model.stored_trees import StoredTrees
 from dtrees.table import rasters
 from dtrees.table.source import Source
 from dtrees.table.target_columns import as_targets, names_among
 from dtrees.training.constraints import refuse_constrained_quantiles
 from dtrees.training.fit import Trainer
-from dtrees.training.forest.building import ForestSettings
-from dtrees.training.forest.fit_forest import fit_forest
 from dtrees.training.reading import Request
 from dtrees.training.scoring.importance import oob_importances
 from dtrees.training.scoring.oob_prediction import (

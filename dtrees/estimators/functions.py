@@ -9,9 +9,10 @@ from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import whole
 from dtrees.estimators.wrappers import estimator_in, to_score
+from dtrees.families.mars import onnx as onnx_spline
+from dtrees.families.mars.model import Spline
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.exports import onnx_export, onnx_spline, treelite_export
-from dtrees.model.spline import Spline
+from dtrees.model.exports import onnx_export, treelite_export
 from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
 from dtrees.training.scoring.importance import Importances, held_out_importances

@@ -9,13 +9,13 @@ from sklearn.base import OutlierMixin
 from dtrees.errors import InputError
 from dtrees.estimators.forests import Storable
 from dtrees.estimators.parameters import FOR_ISOLATION
+from dtrees.families.isolation.fit import IsolationSettings, fit_isolation
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.table.target_columns import as_targets, names_among
 from dtrees.training.fit import Trainer
-from dtrees.training.forest.fit_isolation import IsolationSettings, fit_isolation
 from dtrees.training.reading import Request
 
 

@@ -7,14 +7,14 @@ from typing import Any, Self, cast
 
 from dtrees.estimators.base import Classifier, Regressor, TreeEstimator
 from dtrees.estimators.parameters import FOR_ALL_ROWS
+from dtrees.families.mars.fit import MarsSettings, fit_mars
+from dtrees.families.mars.formula import formula
+from dtrees.families.mars.model import Spline
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
-from dtrees.model.formula import formula
 from dtrees.model.prediction import Output
-from dtrees.model.spline import Spline
 from dtrees.training.fit import Trainer
-from dtrees.training.mars.fit_mars import MarsSettings, fit_mars
 from dtrees.training.reading import Request
 
 

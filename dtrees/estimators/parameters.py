@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
+from dtrees.families.forest.fit import STRATEGIES
 from dtrees.targets.kinds import kinds_by_criterion
 from dtrees.targets.losses.catalogue import losses_by_name
-from dtrees.training.forest.fit_forest import STRATEGIES
 
 _LARGEST = sys.float_info.max
 

@@ -10,9 +10,8 @@ import numpy as np
 import dtrees
 from dtrees.errors import InputError
 from dtrees.estimators.glossary import documented
-from dtrees.io import format
-from dtrees.model.stored import container
-from dtrees.model.stored.storage import (
+from dtrees.io import container, format
+from dtrees.io.storage import (
     INDEX,
     Location,
     absolute,
@@ -22,7 +21,7 @@ from dtrees.model.stored.storage import (
     shown,
     within,
 )
-from dtrees.model.stored_trees import StoredTrees
+from dtrees.io.stored_trees import StoredTrees
 from dtrees.targets.losses.custom import Custom
 
 

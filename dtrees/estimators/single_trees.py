@@ -10,14 +10,14 @@ from sklearn.utils import Bunch
 from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited, OfTrees
 from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, one_of
+from dtrees.families.forest.building import ForestSettings
+from dtrees.families.single.fit import fit_tree, pruning_path
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.fit import Trainer
-from dtrees.training.forest.building import ForestSettings
 from dtrees.training.reading import Request, read_table
-from dtrees.training.single.fit_tree import fit_tree, pruning_path
 
 
 class SingleTree(OfTrees):

@@ -5,8 +5,8 @@ from typing import Any
 import jinja2
 
 from dtrees.errors import listing
+from dtrees.families.isolation.target import Anomalies
 from dtrees.model.base import Model
-from dtrees.targets.anomalies import Anomalies
 from dtrees.targets.target import Figure, Report
 
 _MOST_FEATURES = 10

@@ -12,11 +12,11 @@ from dtrees.errors import InputError, Wording
 from dtrees.estimators.base import Supervised
 from dtrees.estimators.forests import Forest
 from dtrees.estimators.parameters import ALLOWED, one_of
+from dtrees.families.survival.model import grid_of, survival_at
+from dtrees.families.survival.target import SurvivalOn
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
-from dtrees.model.survival_curves import grid_of, survival_at
 from dtrees.table.target_columns import names_of_targets
-from dtrees.targets.survival import SurvivalOn
 from dtrees.targets.target import TargetKind
 from dtrees.training.scoring.evaluation import evaluate
 

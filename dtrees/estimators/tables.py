@@ -12,8 +12,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
 
 from dtrees.errors import InputError, Wording, listing, warn
+from dtrees.families.boosting.model import Boosted
 from dtrees.model.base import Model
-from dtrees.model.boosted import Boosted
 from dtrees.model.fitted import Fit
 from dtrees.model.maps import predict_map
 from dtrees.model.prediction import Output, predict

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from dtrees.errors import InputError, InputTypeError
 from dtrees.estimators.base import TreeEstimator
+from dtrees.families.isolation.target import Anomalies
 from dtrees.model.base import Model
 from dtrees.model.prediction import in_graph_once
 from dtrees.model.relayed import Relayed
@@ -18,7 +19,6 @@ from dtrees.table.pairing import check_indexes_in_memory
 from dtrees.table.selection import has_labels, positions_of
 from dtrees.table.source import Source
 from dtrees.table.target_columns import Names, as_targets, is_column_name, names_among
-from dtrees.targets.anomalies import Anomalies
 from dtrees.targets.classes import Classes
 from dtrees.targets.target import Target
 

@@ -14,10 +14,10 @@ from dtrees.estimators.wrappers import estimator_in, is_calibrated, to_score
 from dtrees.explain.drawing import GREY, PLAIN, axes
 from dtrees.explain.wording import one_line
 from dtrees.kernels import Array
+from dtrees.metrics.curves import Curve
 from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner
-from dtrees.targets.curves import Curve
 from dtrees.training.scoring.evaluation import Scorable, class_curves
 from dtrees.training.scoring.sampling import sample_predictions
 

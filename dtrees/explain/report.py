@@ -18,14 +18,14 @@ from dtrees.estimators.summary import figures_by_target, figures_of, headline, s
 from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_score
 from dtrees.explain import charts, curve_charts, effects
 from dtrees.explain.survival_chart import survival
+from dtrees.io.storage import PAGE, Location, check_writable, replacing
+from dtrees.metrics.curves import Curve
 from dtrees.model.base import Model
-from dtrees.model.stored.storage import PAGE, Location, check_writable, replacing
 from dtrees.runtime.runner import Runner
 from dtrees.table.containers import as_table
 from dtrees.table.selection import has_labels, labels_of
 from dtrees.table.source import Source
 from dtrees.table.survey.advice import without_levels
-from dtrees.targets.curves import Curve
 from dtrees.targets.target import Report
 from dtrees.training.reading import align
 from dtrees.training.scoring.evaluation import Scorable, evaluate

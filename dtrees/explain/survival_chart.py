@@ -9,7 +9,7 @@ from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.explain.drawing import PLAIN, axes
 from dtrees.explain.wording import one_line
-from dtrees.model.survival_curves import survival_at, times_to_draw
+from dtrees.families.survival.model import survival_at, times_to_draw
 from dtrees.training.scoring.sampling import sample_rows
 
 _MOST_CURVES, _SAMPLED_ROWS = 10, 2000

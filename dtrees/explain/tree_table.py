@@ -8,7 +8,7 @@ import pandas as pd
 from dtrees.estimators.functions import with_trees
 from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import TreeOutline
-from dtrees.model.stored_trees import StoredTrees
+from dtrees.io.stored_trees import StoredTrees
 
 
 @documented

@@ -4,12 +4,12 @@ import re
 
 import numpy as np
 
+from dtrees.families.forest.quantiles import LeafTargets
+from dtrees.families.mars.model import Spline, loss_of
+from dtrees.families.mars.terms import KINDS, LARGEST, LEVEL
+from dtrees.io.keys import require
+from dtrees.io.stored_trees import Piece
 from dtrees.kernels import Array
-from dtrees.model.quantiles import LeafTargets
-from dtrees.model.spline import Spline, loss_of
-from dtrees.model.stored.keys import require
-from dtrees.model.stored_trees import Piece
-from dtrees.model.terms import KINDS, LARGEST, LEVEL
 from dtrees.table.date_parts import part_names
 from dtrees.table.schema import Schema
 from dtrees.tree import Trees

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from dtrees.io.keys import require
 from dtrees.kernels import Array
-from dtrees.model.stored.keys import require
 from dtrees.table.schema import Schema, with_edges_between
 from dtrees.table.sizes import Sizes
 

@@ -10,30 +10,30 @@ import numpy as np
 
 import dtrees
 from dtrees.errors import InputError
+from dtrees.families.boosting.model import Boosted
+from dtrees.families.forest.model import Averaged
+from dtrees.families.forest.quantiles import LeafTargets
+from dtrees.families.mars.model import Spline
+from dtrees.families.mars.terms import Terms
+from dtrees.io import container
 from dtrees.io.checks import (
     check_leaf_targets,
     check_pieces,
     check_schema,
     check_spline,
 )
+from dtrees.io.container import Contents
 from dtrees.io.edges import pack_edges, unpack_edges
+from dtrees.io.keys import Keys, require, typed
+from dtrees.io.migrations import migrated
+from dtrees.io.stored_trees import Piece, Shelf, StoredTrees
 from dtrees.io.targets import pack_target, unpack_target
+from dtrees.io.tree_arrays import TREES, unpack_trees
 from dtrees.kernels import Array
-from dtrees.model.averaged import Averaged
 from dtrees.model.base import Model
-from dtrees.model.boosted import Boosted
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.origin import Origin
-from dtrees.model.quantiles import LeafTargets
-from dtrees.model.spline import Spline
-from dtrees.model.stored import container
-from dtrees.model.stored.container import Contents
-from dtrees.model.stored.keys import Keys, require, typed
-from dtrees.model.stored.migrations import migrated
-from dtrees.model.stored.tree_arrays import TREES, unpack_trees
-from dtrees.model.stored_trees import Piece, Shelf, StoredTrees
-from dtrees.model.terms import Terms
 from dtrees.table.levels import Levels
 from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection

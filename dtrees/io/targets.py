@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.model.stored.keys import require
-from dtrees.targets.concordance import N_TIME_BINS
+from dtrees.families.survival.target import Survival, Timeline
+from dtrees.io.keys import require
+from dtrees.metrics.concordance import N_TIME_BINS
 from dtrees.targets.kinds import kind_named
 from dtrees.targets.several import side_by_side
-from dtrees.targets.survival import Survival, Timeline
 from dtrees.targets.target import Target
 
 _TIMELINE = "knots", "cumulative_hazards", "times", "middles", "edges"

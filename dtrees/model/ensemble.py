@@ -8,12 +8,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from dtrees.io.stored_trees import StoredTrees
 from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.origin import Origin
 from dtrees.model.scorer import ScoreSums
-from dtrees.model.stored_trees import StoredTrees
 from dtrees.model.tree_view import TreeView
 from dtrees.table.parts import MOST_DENSE_COLUMNS, Part
 from dtrees.table.schema import Schema

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from dtrees.families.mars.terms import GAP, LEVEL, Terms
 from dtrees.kernels import Array
-from dtrees.model.terms import GAP, LEVEL, Terms
 from dtrees.model.usage import used_cells
 from dtrees.table.columns import Kind
 from dtrees.table.levels import Levels

@@ -11,12 +11,12 @@ import pandas as pd
 from dtrees.errors import InputError, Wording, listing, warn
 from dtrees.kernels import Array, ExactSums
 from dtrees.kernels.portable_math import LN_2, logarithms
+from dtrees.metrics.class_scores import Accuracy, ClassSums
+from dtrees.metrics.curves import Curve
 from dtrees.table.columns import Kind, as_series, gaps_in, kind_of
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, read_weights, refuse_extremes, refuse_gaps
 from dtrees.table.survey.advice import lookalikes
-from dtrees.targets.class_scores import Accuracy, ClassSums
-from dtrees.targets.curves import Curve
 from dtrees.targets.naming import paired_names
 from dtrees.targets.positive import LabelCounts, chosen_positive, default_positive
 from dtrees.targets.target import UNSETTLED, Figure, Report, Target

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from dtrees.targets.anomalies import Anomalies
+from dtrees.families.isolation.target import Anomalies
+from dtrees.families.survival.target import Survival
 from dtrees.targets.classes import Classes
 from dtrees.targets.counts import Counts
-from dtrees.targets.survival import Survival
 from dtrees.targets.target import Target
 from dtrees.targets.values import Values
 

@@ -11,10 +11,10 @@ import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums
+from dtrees.metrics.class_scores import Accuracy
 from dtrees.runtime.adding import Each
 from dtrees.table.parts import Part
 from dtrees.table.target_columns import by_target
-from dtrees.targets.class_scores import Accuracy
 from dtrees.targets.classes import Classes
 from dtrees.targets.naming import paired_names
 from dtrees.targets.target import Figure, Report, Scores, Target

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from dtrees.kernels import Array, ExactSums
+from dtrees.metrics.curves import Curve
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
-from dtrees.targets.curves import Curve
 from dtrees.tree import Block
 from dtrees.tree.hazards import Hazards
 from dtrees.tree.several import Several

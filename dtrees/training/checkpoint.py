@@ -13,9 +13,9 @@ import time
 from collections.abc import Iterator
 
 from dtrees.errors import InputError, warn
-from dtrees.model.stored import container
-from dtrees.model.stored.container import NewerFormatError
-from dtrees.model.stored.storage import (
+from dtrees.io import container
+from dtrees.io.container import NewerFormatError
+from dtrees.io.storage import (
     Location,
     StoreError,
     check_writable,
@@ -24,7 +24,7 @@ from dtrees.model.stored.storage import (
     shown,
     within,
 )
-from dtrees.model.stored.tree_files import TreeFiles, seed_in, spans_by_prefix
+from dtrees.io.tree_files import TreeFiles, seed_in, spans_by_prefix
 from dtrees.redaction import quoted, safe_cause
 from dtrees.targets.target import Target
 from dtrees.training.identity import Identity, digest_of

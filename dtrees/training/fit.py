@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dtrees.errors import noting_warnings
+from dtrees.families.forest.store import write_index
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import with_gaps
 from dtrees.runtime.runner import Runner
@@ -13,7 +14,6 @@ from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.dates import warn_of_dates
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.forest.store import write_index
 from dtrees.training.reading import Request, read_table
 from dtrees.training.scoring.baseline import with_constant
 

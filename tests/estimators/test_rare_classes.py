@@ -11,7 +11,7 @@ from sklearn import metrics
 from sklearn.model_selection import cross_val_predict
 
 import dtrees
-from tests.model.recording import STORED
+from tests.io.recording import STORED
 from tests.support import cut_at
 
 CASES = [("fraud", "ok", 0.01), ("sick", "healthy", 0.03), ("fraud", "ok", 0.05)]

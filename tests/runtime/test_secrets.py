@@ -10,7 +10,7 @@ import dtrees
 from dtrees import ClusterError, DataWarning, InputError, RandomForestClassifier
 from dtrees.errors import Wording, for_command, noting_warnings, warn, without_secrets
 from dtrees.redaction import quoted, safe_cause
-from tests.model.recording import STORED
+from tests.io.recording import STORED
 
 SIGNED = "?X-Amz-Algorithm=AWS4-HMAC-SHA256&X-Amz-Credential=me%2Fs3&X-Amz-Signature=hush"
 URL = f"https://store.test/a.csv{SIGNED}"

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import dtrees
+from dtrees.families.forest import points
 from dtrees.model.exports.portable import description
 from dtrees.table.survey import findings
-from dtrees.training.forest import points
 from tests.support import assert_same_model, cut_at, forest_for, ignoring_advice
 
 pytestmark = ignoring_advice

@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import dtrees
-from dtrees.estimators.validation import SharedTable
-from dtrees.training.scoring.dealing import Scheme
+from dtrees.selection.validation import SharedTable
+from dtrees.training.scoring.fold_assignment import Scheme
 from tests.support import cut_at, ignoring_advice, labelled_table, survival_table
 
 pytestmark = ignoring_advice

@@ -8,12 +8,12 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.estimators.validation import SharedTable
 from dtrees.kernels.permuting import shuffled_ranks
 from dtrees.runtime.runner import Threads
-from dtrees.training.scoring import dealing
-from dtrees.training.scoring.dealing import Scheme, deal, deal_within_fit
-from tests.model import recording
+from dtrees.selection.validation import SharedTable
+from dtrees.training.scoring import fold_assignment as dealing
+from dtrees.training.scoring.fold_assignment import Scheme, deal, deal_within_fit
+from tests.io import recording
 from tests.support import assert_same_model, cut_at, ignoring_advice
 
 pytestmark = ignoring_advice

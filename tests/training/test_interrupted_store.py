@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import dtrees
-from dtrees.model.stored.tree_files import TreeFiles
+from dtrees.families.forest.store import Store
+from dtrees.io.tree_files import TreeFiles
 from dtrees.runtime import write_gate
-from dtrees.training.forest.store import Store
 from dtrees.tree.builder import Builder
 from tests.support import (
     forest_for,

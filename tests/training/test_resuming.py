@@ -10,7 +10,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 import dtrees
 from dtrees import DataWarning, InputError
-from dtrees.model.stored import container
+from dtrees.io import container
 from dtrees.training.checkpoint import Checkpoint
 from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, cut_at, forest_for, labelled_table, wait_until

@@ -15,7 +15,7 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.training.forest.store import Store
+from dtrees.families.forest.store import Store
 from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, cut_at, forest_for, ignoring_advice, labelled_table
 from tests.workers import KillOnce

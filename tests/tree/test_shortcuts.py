@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 
 import dtrees
-from dtrees.training.boosting import shard, shards
+from dtrees.families.boosting import shard, shards
 from dtrees.tree.grow import on_threads
 from tests.support import (
     assert_same_model,

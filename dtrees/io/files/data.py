@@ -23,8 +23,8 @@ from dtrees.io.files.formats.weka import ArffFiles
 from dtrees.io.files.spelling import MISSING_MARKS, Flags, Needs, spelling_of
 from dtrees.io.files.text import TextFiles
 from dtrees.io.files.units import check_units
+from dtrees.io.storage import Location, is_same_file, shown
 from dtrees.model.fitted import Fit
-from dtrees.model.stored.storage import Location, is_same_file, shown
 from dtrees.runtime.runner import Runner
 from dtrees.table.schema import Schema
 from dtrees.table.selection import positions_of

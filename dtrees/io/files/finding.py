@@ -22,7 +22,7 @@ from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError
 from dtrees.io.files.disk import FollowingLinks, identity_of
-from dtrees.model.stored.storage import is_folder, reaching, shown
+from dtrees.io.storage import is_folder, reaching, shown
 
 MAX_WHOLE_BYTES = 2**28  # of a file that must be unpacked in memory
 MAX_ARCHIVE_BYTES, MAX_ARCHIVE_RATIO = 2**30, 100  # an archive may pass one of these, not both

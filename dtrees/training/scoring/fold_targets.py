@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from dtrees.families.survival.target import Survival
 from dtrees.kernels import Array
 from dtrees.targets.classes import Classes
-from dtrees.targets.survival import Survival
 from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.scoring.dealing import sample_of
+from dtrees.training.scoring.fold_assignment import sample_of
 from dtrees.tree import Block
 
 _Fold = tuple[EncodedTable, EncodedTable]

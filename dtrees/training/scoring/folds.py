@@ -11,7 +11,7 @@ from dtrees.kernels import Array
 from dtrees.runtime.runner import Handle
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.scoring.dealing import Scheme, deal
+from dtrees.training.scoring.fold_assignment import Scheme, deal
 from dtrees.training.scoring.fold_targets import with_own_target
 from dtrees.tree import Block
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
+from dtrees.families.forest.model import Averaged
 from dtrees.kernels import Array
-from dtrees.model.averaged import Averaged
+from dtrees.metrics.class_scores import ClassSums
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.adding import Each, total
@@ -20,7 +21,6 @@ from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight
 from dtrees.table.source import Source, source_changed
-from dtrees.targets.class_scores import ClassSums
 from dtrees.targets.target import Report
 from dtrees.training.reading import align
 from dtrees.training.scoring.evaluation import Scorable, checked_sum, in_one_pass, unit_for

@@ -7,8 +7,8 @@ import dask
 import numpy as np
 
 from dtrees.errors import InputError
+from dtrees.families.forest.model import Averaged
 from dtrees.kernels import Array
-from dtrees.model.averaged import Averaged
 from dtrees.model.base import Model
 from dtrees.model.prediction import (
     Output,

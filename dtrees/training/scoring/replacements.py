@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from dtrees.families.forest.model import Averaged
 from dtrees.kernels import Array, named_key, row_uniforms
-from dtrees.model.averaged import Averaged
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.scorer import Scorer

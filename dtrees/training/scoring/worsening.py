@@ -11,10 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from dtrees.kernels import Array, ExactSums
+from dtrees.metrics.class_scores import ClassSums
+from dtrees.metrics.ranks import Ranks, keys_of
 from dtrees.model.base import Model
 from dtrees.runtime.adding import Each
-from dtrees.targets.class_scores import ClassSums
-from dtrees.targets.ranks import Ranks, keys_of
 from dtrees.targets.target import Report, Target
 from dtrees.targets.values import ErrorSums
 from dtrees.training.scoring.replacements import Changes, Rows

@@ -1,0 +1,180 @@
+"""A booster's parameters, and what follows from them and a table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dtrees.errors import InputError, listing, warn
+from dtrees.io.migrations import RELEASED
+from dtrees.kernels import Array
+from dtrees.table.schema import Schema
+from dtrees.targets.losses.catalogue import loss_for
+from dtrees.targets.losses.custom import Custom
+from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
+from dtrees.targets.losses.loss import Loss
+from dtrees.training.constraints import groups_of
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.settings import Settings, class_weights
+from dtrees.training.weights import weight_of_a_row
+from dtrees.tree.grow.bundles import most_bundles
+from dtrees.tree.rules import MOST_CODES_IN_A_SET, Block, Layout, Rules
+from dtrees.tree.split.criteria import SQUARED_ERROR
+
+TREE_STATE = 20  # bytes a row, for each tree that is growing
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoostSettings(Settings):
+    loss: Any  # a name or a function
+    learning_rate: float
+    min_child_weight: float
+    l1_regularization: float
+    l2_regularization: float
+    category_smoothing: float
+    interaction_cst: Any
+    subsample: float
+    early_stopping: bool | str
+    validation_fraction: float | None
+    n_iter_no_change: int
+    tol: float
+    scoring: str | None  # a figure of the report, or None for the loss
+    scoring_sign: int
+    scoring_as_given: str | None
+    keep_best: bool
+    callback: Callable[[int, dict[str, float]], Any] | None
+    offset_name: str | None  # as in `Boosted`
+    quantile: float | None = None
+    power: float = 1.5
+    delta: float = 1.0
+    hessian_factor: float | None = None
+
+    def identity(self, plan: "Plan") -> dict[str, Any]:
+        """What names a checkpoint's folder. The names never change, and a new one may count only
+        where it differs from the released rule."""
+        later = {
+            "l1_regularization": (plan.l1, 0),
+            "category_smoothing": (plan.smoothing, RELEASED["category_smoothing"]),
+            "directions": (plan.rules.directions.tolist(), []),
+            "groups": (plan.groups.tolist(), []),
+            "row_weight": (plan.row_weight, 1),
+        }
+        if (name := plan.loss.parameter_name) not in ("", "quantile"):
+            later[name] = plan.loss.parameter, RELEASED.get(name)
+        return {name: value for name, (value, usual) in later.items() if value != usual} | {
+            "loss": self.loss,
+            "quantile": self.quantile,
+            "learning_rate": self.learning_rate,
+            "max_depth": self.max_depth,
+            "max_leaf_nodes": self.max_leaf_nodes,
+            "min_samples_leaf": self.min_samples_leaf,
+            "min_child_weight": self.min_child_weight,
+            "max_features": self.max_features,
+            "l2_regularization": self.l2_regularization,
+            "subsample": self.subsample,
+            "share": plan.validation_share,
+            "class_weights": plan.class_weights,
+        }
+
+    def loss_on(self, table: EncodedTable) -> Loss:
+        target, is_function = table.target, callable(self.loss)
+        if target.n_outputs > 2 and (is_function or "offset" in table.roles):
+            raise InputError(
+                f"{'A function as loss' if is_function else 'An offset'} needs one raw score for "
+                f"each row, and {target.n_outputs} classes have one each. Leave it out, or fit "
+                "one class against the rest."
+            )
+        kind: Any = loss_for(Custom.name if is_function else self.loss, target)
+        if is_function:
+            return kind(target, function=self.loss)
+        return kind.of(target, vars(self).get(kind.parameter_name))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a worker needs, besides rows."""
+
+    seed: int
+    layout: Layout
+    code_type: np.dtype
+    loss: Loss
+    class_weights: Array
+    row_weight: float  # by which the table's weights are divided
+    rules: Rules  # but for the limits that follow each round's scales
+    learning_rate: float
+    min_child_weight: float
+    l1: float
+    l2: float
+    smoothing: float  # of levels, or 0 if there are none
+    groups: Array  # of the columns that may interact
+    subsample: float
+    validation_share: float
+    scoring: str | None  # the figure to watch, if it is not the loss
+    is_sparse: bool
+    n_together: int = 1  # of a round's trees, that grow side by side
+
+    @staticmethod
+    def of(settings: BoostSettings, table: EncodedTable, validation_share: float) -> "Plan":
+        schema, by_class = table.schema, class_weights(settings.class_weight, table)
+        row_weight = weight_of_a_row(table, by_class)
+        table.check_squares("boosting")
+        categories = schema.layout.category_columns
+        if len(crowded := categories[schema.layout.n_codes[categories] > MOST_CODES_IN_A_SET]):
+            warn(
+                f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
+                "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
+            )
+        rules = settings.rules(SQUARED_ERROR, 2, table)._replace(set_words=schema.layout.set_words)
+        return Plan(
+            settings.seed,
+            schema.layout,
+            schema.code_type,
+            settings.loss_on(table),
+            by_class,
+            row_weight,
+            rules,
+            float(settings.learning_rate),
+            float(settings.min_child_weight),
+            float(settings.l1_regularization),
+            float(settings.l2_regularization),
+            float(settings.category_smoothing) * bool(len(categories)),
+            groups_of(settings.interaction_cst, table),
+            float(settings.subsample),
+            validation_share,
+            settings.scoring,
+            schema.is_sparse,
+        )
+
+    def for_schema(self, schema: Schema) -> "Plan":
+        rules = self.rules._replace(set_words=schema.layout.set_words)
+        return replace(self, layout=schema.layout, rules=rules, is_sparse=schema.is_sparse)
+
+    @property
+    def n_scores(self) -> int:
+        return self.loss.n_scores
+
+    @property
+    def state_per_row(self) -> int:
+        """In bytes: the raw scores, the derivatives, a place in each growing tree, bundles."""
+        bundled = 0 if self.is_sparse else most_bundles(self.layout) * self.code_type.itemsize
+        return 8 * self.n_scores + 20 + TREE_STATE * self.n_together + bundled
+
+    @property
+    def n_statistics(self) -> int:
+        return 2 + (self.rules.min_leaf_rows > 1)
+
+    def weights(self, block: Block) -> Array:
+        """With those of the classes. Empty when every row weighs one."""
+        if not len(self.class_weights):
+            return block.weights
+        by_class = self.class_weights[block.targets]
+        return by_class * block.weights if len(block.weights) else by_class
+
+    def roles(self, block: Block, is_held_out: bool) -> Array:
+        roles = np.full(len(block), VALIDATION if is_held_out else TRAINING, np.uint8)
+        if len(block.folds):
+            roles[block.folds == 0] = VALIDATION
+        if len(weights := self.weights(block)):
+            roles[weights == 0] = UNUSED
+        return roles

@@ -1,0 +1,195 @@
+"""The rounds of boosting, wherever the shards are."""
+
+import functools
+import math
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dtrees.errors import InputError
+from dtrees.families.boosting.plan import Plan
+from dtrees.families.boosting.shard import Shard, Start
+from dtrees.families.boosting.shards import Shards
+from dtrees.kernels import Array, named_key
+from dtrees.kernels.exact import coarse_total
+from dtrees.targets.losses.derivatives import TRAINING, VALIDATION, Scales
+from dtrees.targets.losses.loss import TargetSums
+from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within, unit_of_weight
+from dtrees.tree import Trees
+from dtrees.tree.grow.by_level import LevelGrower
+from dtrees.tree.grow.gradient_rule import GradientRule, growth_of
+from dtrees.tree.grow.leaf_quantiles import find_quantiles
+from dtrees.tree.grow.sparse_rule import SparseGradientRule
+from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
+from dtrees.tree.nodes import column_of, left_child
+from dtrees.tree.split.monotonic import in_order
+
+_TINY = 1e-250
+_Asking = Generator[tuple[Any, ...], Any, Trees]  # yields questions, and is sent their answers
+
+
+class Round(NamedTuple):
+    trees: list[Trees]
+    train_loss: float  # the means, after these trees
+    validation_loss: float | None
+    figures: list[float]  # `plan.scoring` on those rows, if it is set
+
+
+class Rounds:
+    def __init__(self, plan: Plan, shards: Shards) -> None:
+        self._plan, self._shards = plan, shards
+        of_rule = plan.layout, plan.rules, plan.code_type, plan.groups
+        kind = SparseGradientRule if plan.is_sparse else GradientRule
+        self._rules = [kind(*of_rule) for _ in range(plan.n_together)]
+        self._ranks = plan.layout.unchanged_ranks()
+        self._targets: TargetSums = shards.ask(Shard.target_sums)
+        self._weight, self._validation_weight = (
+            self._targets.weight,
+            self._targets.validation.floats()[0],
+        )
+        self._ahead: dict[tuple[Any, ...], Any] = {}  # answers about the roots of the next round
+        self._sums: list[float] = []  # of the losses by role, for the trees so far
+        if not self._weight or (plan.validation_share and not self._validation_weight):
+            raise InputError(
+                f"validation_fraction={plan.validation_share} leaves no rows to "
+                f"{'validate' if self._weight else 'train'} on, as there are few rows or groups. "
+                "Change it, pass X_val, or set early_stopping=False."
+            )
+        plan.loss.check(self._targets)
+
+    def next_round(self, given: list[Trees] | None = None) -> Round:
+        """The first round finds the baseline. The trees of a `given` one are taken as they are."""
+        trees, n_scores, scales = self._shards.trees, self._plan.n_scores, None
+        if given or not trees:
+            trees += given or self._baseline()
+        else:
+            scales, stop = self._scales(), len(trees) + n_scores
+            while len(trees) < stop:
+                pairs = zip(range(len(trees), stop), self._rules, strict=False)
+                trees += self._together([self._grow(Start(n, scales), rule) for n, rule in pairs])
+        sums, validation_weight = self._measure(scales), self._validation_weight
+        validation_loss = sums[VALIDATION] / validation_weight if validation_weight else None
+        return Round(
+            trees[-n_scores:], sums[TRAINING] / self._weight, validation_loss, self._figures()
+        )
+
+    def _figures(self) -> list[float]:
+        if not (name := self._plan.scoring):
+            return []
+        weights = {TRAINING: self._weight, VALIDATION: self._validation_weight}
+        units = {role: unit_of_weight(weight) for role, weight in weights.items() if weight}
+        figures = [one.figures()[name] for one in self._shards.ask(Shard.scores, units).items]
+        if None in figures:
+            raise InputError(
+                f"The {'training' if figures[0] is None else 'validation'} rows define no {name}, "
+                "as when they hold one class. Choose another scoring, or other rows."
+            )
+        return figures
+
+    def _measure(self, scales: Scales | None = None) -> list[float]:
+        """The next round's scales follow from the losses, but are mostly those of the last. So
+        where a question is slow, that for its roots comes along."""
+        first, roots = len(self._shards.trees), []
+        if scales and self._shards.are_far and self._plan.loss.has_value:
+            roots = [(Shard.root, Start(first + n, scales)) for n in range(len(self._rules))]
+        losses, *answers = self._shards.ask(Shard.each, [(Shard.losses,), *roots]).items
+        self._ahead = dict(zip(roots, answers, strict=True))
+        self._sums = [coarse_total(one) if one.any() else 0.0 for one in losses]
+        if not math.isfinite(sum(self._sums[TRAINING:])):
+            raise diverged(len(self._shards.trees) // self._plan.n_scores - 1)
+        return self._sums
+
+    def _baseline(self) -> list[Trees]:
+        root = Growth.root(self._plan.rules)
+        quantiles = functools.partial(self._quantiles, None, root, np.zeros(1, np.int64))
+        return constant_trees(self._plan.loss.baseline(self._targets, quantiles), self._plan)
+
+    def _scales(self) -> Scales:
+        """The largest at which no sum can overflow."""
+        bounds = self._plan.loss.bounds(self._weight, self._sums or self._measure())
+        return Scales(*(power_of_two_within(ROOM_FOR_A_SUM / max(one, _TINY)) for one in bounds))
+
+    def _together(self, growing: list[_Asking]) -> list[Trees]:
+        """One question to the shards serves all of them."""
+        questions, grown = dict(enumerate(map(next, growing))), {}
+        while questions:
+            asked, ahead, self._ahead = list(questions.values()), self._ahead, {}
+            if ahead and asked == list(ahead):
+                answers = list(ahead.values())
+            else:
+                answers = self._shards.ask(Shard.each, asked).items
+            for place, answer in zip(list(questions), answers, strict=True):
+                try:
+                    questions[place] = growing[place].send(answer)
+                except StopIteration as end:
+                    grown[place] = end.value
+                    del questions[place]
+        return [grown[place] for place in range(len(growing))]
+
+    def _grow(self, start: Start, rule: GradientRule) -> _Asking:
+        plan, scales = self._plan, start.scales
+        lightest = min(plan.min_child_weight * scales.hessian, 2 * ROOM_FOR_A_SUM)
+        l1, l2 = min(plan.l1 * scales.residual, 1e100), min(plan.l2 * scales.hessian, 1e100)
+        rules = plan.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l1=l1, l2=l2)
+        cells, squares = (yield Shard.root, start).items
+        if len(squares):
+            hessian = int(cells[0, : plan.layout.n_codes[0], HESSIAN].sum())
+            noise = coarse_total(squares[0]) / max(hessian, 1)
+            rules = rules._replace(level_noise=plan.smoothing * noise)
+        key = named_key(plan.seed, "columns", start.number)
+        grower = LevelGrower(rule, rules, key, np.zeros(plan.n_statistics, np.int64))
+        grower.learn(cells)
+        while grower.question is not None:
+            grower.learn((yield (Shard.histograms, start, *grower.question)))
+
+        growth = growth_of(grower)
+        leaves = np.flatnonzero(left_child(growth.nodes) == 0)
+        hessians, residuals = grower.table.sums[leaves][:, [HESSIAN, RESIDUAL]].T
+        residuals = residuals - residuals.clip(-l1, l1) if l1 else residuals
+        steps = residuals / scales.residual / (np.maximum(hessians + l2, 1) / scales.hessian)
+        if hessians[0]:  # else the subsample is empty
+            quantiles = functools.partial(self._quantiles, start, growth, leaves)
+            steps = plan.loss.leaf_steps(steps, quantiles)
+        if len(rules.directions):
+            steps = in_order(growth.nodes, steps, rules.directions)
+        gains = grower.table.gains[growth.splits] / scales.residual
+        gains *= scales.hessian / scales.residual
+        by_leaf = plan.learning_rate * steps, hessians / scales.hessian
+        return _finish(growth, gains, *by_leaf, self._ranks)
+
+    def _quantiles(self, start: Start | None, growth: Growth, leaves: Array, level: float) -> Array:
+        start = start or Start(0, self._scales())
+        ask = functools.partial(self._shards.ask, Shard.residual_bins, start)
+        return find_quantiles(leaves, level, functools.partial(ask, growth))
+
+
+def constant_trees(values: Array, plan: Plan) -> list[Trees]:
+    root, ranks = Growth.root(plan.rules), plan.layout.unchanged_ranks()
+    return [_finish(root, np.empty(0), np.array([value]), np.ones(1), ranks) for value in values]
+
+
+def _finish(growth: Growth, gains: Array, values: Array, hessians: Array, ranks: Array) -> Trees:
+    nodes = growth.nodes.copy()
+    nodes[left_child(nodes) == 0] = np.arange(len(values))
+    by_column = np.bincount(column_of(nodes[growth.splits]), gains).astype(np.float64)
+    columns = np.flatnonzero(by_column).astype(np.uint32)
+    return Trees.skeleton(nodes, growth.sets.copy(), ranks)._replace(
+        starts=np.array([[0, 0, 0, 0], [len(nodes), len(values), len(values), len(columns)]]),
+        values=values.reshape(-1, 1),
+        leaf_weights=hessians.clip(1e-30, 1e30).astype(np.float32),
+        split_columns=columns,
+        column_shares=by_column[columns],
+    )
+
+
+def diverged(round_: int) -> InputError:
+    if not round_:
+        return InputError(
+            "The loss is out of bounds before the first round. Check the scale of the target, and "
+            "that any offset is on that of the raw score, such as the logarithm of an exposure."
+        )
+    return InputError(
+        f"Boosting diverged: the loss had grown out of bounds by round {round_:,}. "
+        "Lower learning_rate, or raise l2_regularization or min_child_weight."
+    )

@@ -1,0 +1,46 @@
+"""How a cluster shares a booster's work: on one worker or on all, and how many trees at once."""
+
+from dataclasses import replace
+
+from dtrees.families.boosting.plan import TREE_STATE, Plan
+from dtrees.runtime.runner import Runner
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.sizing import choose_strategy
+from dtrees.tree import UNLIMITED
+
+# From benchmarks/cluster.py. A poor guess costs only time.
+_ROW_SECONDS, _CELL_SECONDS = 60e-9, 2e-9  # of one thread, for each tree
+_QUESTION_SECONDS, _SECONDS_PER_TASK = 0.02, 0.002
+_STATE_SHARE, _ANSWER_BYTES = 0.1, 2**25
+_USUAL_DEPTH, _QUANTILE_QUESTIONS = 16, 4
+
+
+def arrange(wanted: str, plan: Plan, table: EncodedTable, runner: Runner) -> tuple[str, Plan]:
+    """`table` has the lengths of the validation rows too."""
+    strategy = choose_strategy(wanted, table, runner, plan.state_per_row)
+    if runner is runner.local and strategy != "sharded":
+        return strategy, plan
+    spread = replace(plan, n_together=_count_together(plan, table, runner))
+    if (wanted, strategy) == ("auto", "replicated") and _is_faster_spread(spread, table, runner):
+        runner.progress.explain("strategy 'sharded' after all, as it is faster here", is_news=False)
+        strategy = "sharded"
+    return strategy, spread if strategy == "sharded" else plan
+
+
+def _count_together(plan: Plan, table: EncodedTable, runner: Runner) -> int:
+    room = _STATE_SHARE * sum(worker.memory for worker in runner.capacities())
+    n_nodes = 2 ** max(0, min(plan.rules.max_depth, 8) - 2)
+    answer = 8 * plan.n_statistics * int(plan.layout.n_codes.sum()) * n_nodes
+    most = int(min(plan.n_scores, 1 + room / TREE_STATE / table.n_rows, 1 + _ANSWER_BYTES / answer))
+    return -(-plan.n_scores // -(-plan.n_scores // most))  # in even batches
+
+
+def _is_faster_spread(plan: Plan, table: EncodedTable, runner: Runner) -> bool:
+    threads, rules = [worker.threads for worker in runner.capacities()], plan.rules
+    work = table.n_rows * plan.n_together * (_ROW_SECONDS + _CELL_SECONDS * len(table.schema.names))
+    n_questions = (
+        rules.max_leaves if rules.max_leaves != UNLIMITED else min(rules.max_depth, _USUAL_DEPTH)
+    )
+    n_questions += _QUANTILE_QUESTIONS * plan.loss.asks_for_quantiles
+    waiting = n_questions * (_QUESTION_SECONDS + _SECONDS_PER_TASK * sum(threads))
+    return work / sum(threads) + waiting < work / max(threads)

@@ -1,0 +1,256 @@
+"""A fit whose workers write the trees to a folder. The client keeps only a list of the pieces.
+
+The folder is a checkpoint too. The names of its pieces tell which fit they are of. Before its first
+piece a fit claims the folder, so of two that start together only one ever writes there.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from dtrees.errors import ClusterError, InputError, Wording, warn
+from dtrees.families.forest.building import CollectionSettings
+from dtrees.io import container, format
+from dtrees.io.container import NewerFormatError
+from dtrees.io.storage import (
+    INDEX,
+    OF_A_STORE,
+    PIECE,
+    StoreError,
+    names_in,
+    read_bytes,
+    shown,
+    within,
+    write_once,
+)
+from dtrees.io.stored_trees import Piece, PieceError, Shelf, StoredTrees
+from dtrees.io.tree_files import Span, TreeFiles, seed_in, spans_by_prefix
+from dtrees.kernels import Array
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.fitted import Fit
+from dtrees.model.usage import used_cells
+from dtrees.redaction import safe_cause
+from dtrees.runtime.progress import Advance
+from dtrees.runtime.runner import Call, Handle, Runner
+from dtrees.runtime.write_gate import WriteGate
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.finished import FinishedTrees
+from dtrees.training.identity import Identity, digest_of, of_model
+from dtrees.tree import Trees
+from dtrees.tree.hazards import has_steps_on_the_grid
+
+_Index = tuple[str | None, list[Piece]]
+_CLAIM = "claim.txt"  # it holds the prefix of the one fit that may write
+_PIECE_ROWS, _PIECE_TREES = 2**21, 4  # few, as writing a piece takes several copies of it
+
+
+class _Written(NamedTuple):
+    piece: Piece
+    split_columns: Array
+    column_shares: Array
+    used_cells: Array
+    has_old_leaves: bool  # the survival curves of format version 2
+
+    @staticmethod
+    def of(first: int, trees: Trees, shelf: Shelf) -> "_Written":
+        piece = Piece(first, trees.n_trees, trees.n_leaves, trees.nbytes)
+        cells = used_cells(trees, shelf.layout)
+        is_old = shelf.target.hazards is not None and has_steps_on_the_grid(trees)
+        return _Written(piece, trees.split_columns, trees.column_shares, cells, is_old)
+
+
+class Store(FinishedTrees):
+    def __init__(
+        self,
+        settings: CollectionSettings,
+        table: EncodedTable,
+        identity: Identity,
+        earlier: Ensemble | None,
+        advance: Advance,
+        runner: Runner,
+    ) -> None:
+        super().__init__(settings.n_estimators, advance)
+        folder, self._runner = settings.store, runner
+        names = names_in(folder)
+        found = spans_by_prefix(filter(PIECE.fullmatch, names))
+        index = _read_index(folder) if INDEX in names else None
+        owner = _owner(folder, names, index, list(found))
+        if earlier is not None:
+            _check_still_there(earlier, owner)
+        self.seed = seed_in(owner) if owner and settings.seed_is_drawn else settings.seed
+        digest = _digest(settings, table, identity)
+        self._shelf = Shelf(folder, f"{digest}-{self.seed}", table.schema.layout, table.target)
+        if owner not in (None, self._shelf.prefix):
+            raise _taken(folder)
+        _check_replaceable(index, self._shelf, self.n_trees)
+        self._listed = {(piece.first, piece.n_trees) for piece in index[1]} if index else set()
+        self._found = found.get(self._shelf.prefix, [])
+        self._written: list[_Written] = []
+
+    def resume(self, refill: Callable[[Trees], Trees]) -> None:
+        """Workers check the pieces that are there. Where some overlap, the index's go first.
+
+        A piece with old leaves is replaced under its own name. Both kinds of leaves can be read, so
+        the store stays whole wherever the fit stops.
+        """
+        spans = sorted(self._found, key=lambda span: span not in self._listed)
+        spans = [span for span in spans if sum(span) <= self.n_trees]
+        faults = dict.fromkeys(sorted(self._listed - {*spans}), "is missing, so it is")
+        shelf = self._runner.share(self._shelf) if spans else None
+        checked = self._runner.gather([(_check, shelf, span) for span in spans], "Checking trees")
+        for (first, count), found in zip(spans, checked, strict=True):
+            if found is None:
+                faults[first, count] = "cannot be read, so its trees are"
+                continue
+            if found.has_old_leaves:
+                write, trees = self.keeping(first, (refill, self._shelf.read_piece(first, count)))
+                found = write(trees)
+            if not self._is_held[first : first + count].any():
+                self.add(first, found)
+        for (first, count), fault in faults.items():
+            if self.missing(first, first + count):
+                warn(f"The piece {shown(self._shelf.path_of(first, count))} {fault} grown again.")
+
+    def batch_size(self, n_rows: int, n_threads: int) -> int:
+        """Alike on any cluster."""
+        return max(1, min(_PIECE_ROWS // n_rows, _PIECE_TREES))
+
+    def keeping(self, first: int, call: Call) -> Call:
+        return _Writing(self._shelf, self._runner.write_gate(), first, call[0]), *call[1:]
+
+    def add(self, first: int, trees: Any, handle: Handle | None = None) -> None:
+        if trees is None:  # a client has closed the gate of this job
+            raise ClusterError("The job was cancelled.")
+        self._written.append(trees)
+        self._is_held[first : first + trees.piece.n_trees] = True
+        self._advance(trees.piece.n_trees)
+
+    def bundles(self, runner: Runner) -> list[Handle]:
+        return [runner.share(self.take())]
+
+    def take(self) -> Any:
+        pieces, columns, shares, cells, _ = zip(
+            *sorted(self._written, key=lambda one: one.piece), strict=True
+        )
+        n_columns = len(self._shelf.layout.n_codes)
+        sums = np.bincount(np.concatenate(columns), np.concatenate(shares), n_columns)
+        importances, used = sums / (math.fsum(sums) or 1.0), functools.reduce(np.union1d, cells)
+        trees = StoredTrees(self._shelf, list(pieces), importances, used)
+        trees.check_complete()
+        return trees
+
+
+def store_predates(
+    version: int, settings: CollectionSettings, table: EncodedTable, identity: Identity
+) -> bool:
+    """Whether the store has pieces of this fit that an earlier format version wrote."""
+    digest, prefixes = _digest(settings, table, identity), spans_by_prefix(names_in(settings.store))
+    own = (prefix for prefix in prefixes if prefix.startswith(digest))
+    return any(TreeFiles(settings.store, prefix).predate(version) for prefix in own)
+
+
+def _digest(settings: CollectionSettings, table: EncodedTable, identity: Identity) -> str:
+    return digest_of(of_model(identity | {"voting": settings.voting}, table))
+
+
+def write_index(fit: Fit, estimator: str) -> None:
+    trees: Any = fit.model.trees  # type: ignore[attr-defined]
+    _claim(trees.shelf)
+    if INDEX in names_in(trees.shelf.folder):  # a fit of more trees may have ended meanwhile
+        _check_replaceable(_read_index(trees.shelf.folder), trees.shelf, trees.n_trees)
+    container.write(within(trees.shelf.folder, INDEX), format.pack(fit, estimator), OF_A_STORE)
+
+
+def _owner(folder: str, names: set[str], index: _Index | None, prefixes: list[str]) -> str | None:
+    """The prefix of the fit whose folder this is, if any has written there."""
+    if index and index[0]:
+        return index[0]
+    if _CLAIM in names:
+        prefixes = [read_bytes(within(folder, _CLAIM)).decode(errors="replace")]
+    if prefixes[1:] or not all(PIECE.fullmatch(f"{one}-0-1.trees") for one in prefixes):
+        raise _taken(folder)
+    return prefixes[0] if prefixes else None
+
+
+def _claim(shelf: Shelf) -> None:
+    folder, prefix = shelf.folder, shelf.prefix
+    if write_once(within(folder, _CLAIM), prefix.encode()) != prefix.encode():
+        # A server without conditional writes lets a late claim in, but an index outranks it.
+        index = _read_index(folder) if INDEX in names_in(folder) else None
+        if not index or index[0] != prefix:
+            raise _taken(folder)
+
+
+def _check_still_there(earlier: Ensemble, owner: str | None) -> None:
+    shelf = cast(StoredTrees, earlier.trees).shelf
+    if owner != shelf.prefix:
+        raise InputError(
+            f"warm_start adds to the trees in {shown(shelf.folder)}, and that store was deleted "
+            "or replaced. Restore it, or set warm_start=False to start again."
+        )
+
+
+def _read_index(folder: str) -> _Index | None:
+    try:
+        return format.pieces_in(container.read(within(folder, INDEX)))
+    except (NewerFormatError, StoreError):
+        raise
+    except InputError:
+        if not any(map(PIECE.fullmatch, names_in(folder))):  # so it may be any file
+            raise _taken(folder) from None
+        warn(f"{shown(within(folder, INDEX))} is damaged, so it is written again.")
+        return None
+
+
+def _check_replaceable(index: _Index | None, shelf: Shelf, n_trees: int) -> None:
+    """Only by the same fit, with at least as many trees."""
+    if index and (index[0] != shelf.prefix or sum(one.n_trees for one in index[1]) > n_trees):
+        raise _taken(shelf.folder)
+
+
+def _taken(folder: str) -> InputError:
+    return InputError(
+        f"{shown(folder)} holds another forest: of other rows, parameters or seed, or with more "
+        "trees. Give " + Wording("store", "--store") + " a new folder, or delete this one. "
+        "dtrees.tune and dtrees.cross_validate give each fit a subfolder."
+    )
+
+
+def _check(shelf: Shelf, span: Span) -> _Written | None:
+    """The piece, unless it is damaged."""
+    try:
+        return _Written.of(span[0], shelf.read_piece(*span), shelf)
+    except PieceError:
+        return None
+
+
+@dataclass(frozen=True)
+class _Writing:
+    shelf: Shelf
+    gate: WriteGate
+    first: int
+    grow: Callable[..., Trees]
+
+    @property
+    def __name__(self) -> str:
+        return self.grow.__name__
+
+    def __call__(self, *arguments: Any) -> _Written | None:
+        """None if the fit was stopped meanwhile."""
+        trees = self.grow(*arguments)
+        try:
+            with self.gate.passing() as is_open:
+                if not is_open:
+                    return None
+                _claim(self.shelf)
+                self.shelf.write(self.first, trees)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write trees to {shown(self.shelf.folder)}: {error.strerror or error}. "
+                "Every worker needs that folder, with room in it. The same fit then goes on."
+            ) from safe_cause(error)
+        return _Written.of(self.first, trees, self.shelf)

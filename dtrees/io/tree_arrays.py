@@ -1,0 +1,72 @@
+"""Trees as stored arrays, and the checks that make those safe for the kernels."""
+
+import numpy as np
+
+from dtrees.io import container
+from dtrees.io.container import Contents
+from dtrees.io.keys import Keys, require, typed
+from dtrees.io.migrations import migrated
+from dtrees.kernels import Array
+from dtrees.targets.target import Target
+from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
+from dtrees.tree.draft import IS_LINK, N_NOTES
+from dtrees.tree.nodes import column_of, has_set, left_child
+
+TREES = Keys(
+    starts="starts",
+    nodes="nodes",
+    sets="sets",
+    values="values",
+    leaf_weights="leaf_weights",
+    split_columns="split_columns",
+    column_shares="column_shares",
+    ranks="ranks",
+    bags="bags",
+)
+
+
+def pack_batch(trees: Trees) -> Contents:
+    """For a checkpoint or a store."""
+    versions = {"bag_version": BAG_VERSION, "kernel_version": KERNEL_VERSION}
+    return Contents({"format_version": container.FORMAT_VERSION, **versions}, TREES.pack(trees))
+
+
+def unpack_batch(contents: Contents, layout: Layout, leaves: Target) -> tuple[Trees, int, int]:
+    """Also the versions of their bags and kernel. Raises ValueError or LookupError if damaged."""
+    metadata, arrays = migrated(contents, "A checkpoint")
+    trees = unpack_trees(typed(arrays), layout, leaves)
+    return trees, metadata["bag_version"], metadata["kernel_version"]
+
+
+def unpack_trees(arrays: dict[str, Array], layout: Layout, leaves: Target) -> Trees:
+    notes = arrays.get("notes", np.empty((len(arrays["nodes"]), 0)))
+    trees = Trees(**TREES.unpack(arrays), notes=notes)
+    _check_trees(trees, layout, leaves)
+    return trees
+
+
+def _check_trees(trees: Trees, layout: Layout, leaves: Target) -> None:
+    n_columns = len(layout.n_codes)
+    require(
+        trees.n_trees > 0 and not trees.starts[0].any() and (np.diff(trees.starts.T) >= 0).all()
+    )
+    require(list(map(len, trees[1:])) == trees.lengths)
+    require(trees.ranks.shape[1] == layout.n_levels and trees.bags.shape[1] == 3)
+    require(trees.values.shape[1] == leaves.n_outputs and (trees.split_columns < n_columns).all())
+    for index in range(trees.n_trees):
+        _check_tree(trees.one(index), n_columns, leaves.n_pure)
+
+
+def _check_tree(tree: Trees, n_columns: int, n_pure: int) -> None:
+    children = left_child(tree.nodes)
+    splits = np.flatnonzero(children)
+    require(len(tree.nodes) == 2 * len(splits) + 1 == 2 * len(tree.leaf_weights) - 1)
+    # Every node but the root has one parent, which comes before it.
+    require(np.array_equal(np.sort(children[splits]), np.arange(1, len(children), 2)))
+    require((children[splits] > splits).all())
+    require((column_of(tree.nodes[splits]) < n_columns).all())
+    require((tree.nodes[children == 0] < n_pure + len(tree.values)).all())
+    require(tree.sets.shape[1] or not has_set(tree.nodes).any())
+    if tree.notes.shape[1]:  # a link is a split, and not the root
+        require(tree.notes.shape[1] == N_NOTES and not tree.notes[0, IS_LINK])
+        require(not tree.notes[children == 0, IS_LINK].any())

@@ -1,1 +1,0 @@
-"""Files that hold models and trees: reaching them, their container, and migrations."""

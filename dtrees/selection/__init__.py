@@ -1,0 +1,1 @@
+"""Comparing models and features: cross-validation, tuning and permutation importance."""

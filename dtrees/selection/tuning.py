@@ -1,0 +1,238 @@
+"""A grid search that encodes the table once."""
+
+import functools
+import itertools
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from dtrees.errors import InputError, Wording, suggestion
+from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.functions import checked
+from dtrees.estimators.glossary import documented
+from dtrees.estimators.parameters import draw_seed
+from dtrees.estimators.tables import offset_of_validation
+from dtrees.runtime.progress import Progress
+from dtrees.selection.validation import SharedTable, mean_of, scheme_of
+from dtrees.targets.kinds import kinds_by_criterion
+from dtrees.targets.losses.catalogue import losses_by_name
+from dtrees.targets.target import Report
+from dtrees.training.scoring import evaluation
+from dtrees.training.scoring.fold_assignment import Scheme
+
+_SHAPING_THE_TABLE = ("max_bins", "categorical_features", "date_parts", "ignore", "missing_target")
+# Accuracy cannot tell models of a rare class apart, and a fold of one row has no R².
+_DEFAULT_FIGURES = ("pinball_loss", "loss", "brier", "rmse", "score")
+_SHAPING_THE_LOSS = ["loss", *(one.parameter_name for one in losses_by_name("regression").values())]
+
+
+Judged = tuple[Report, Callable[[], Any]]  # a candidate's figures, and the way to its model
+Judge = Callable[
+    [SharedTable, Any, int], Judged
+]  # of a table, a candidate and the seed of the folds
+
+
+@dataclass(frozen=True)
+class Search:
+    """What `tune` found.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        The best candidate, fitted on all rows. Of equals, it is the first in the grid.
+    best_params_ : dict
+        Its values from the grid.
+    best_score_ : float
+        Its value of the figure that `scoring_` names.
+    results_ : DataFrame
+        A row for each candidate, the best first: its values, figures, `fit_seconds` and `rank`.
+    scoring_ : str
+        The figure that ranked them.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> forest = dtrees.RandomForestClassifier(random_state=0)
+    >>> search = dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]})
+    >>> search.scoring_, search.results_["min_samples_leaf"].tolist()
+    ('brier', [1, 30])
+    """
+
+    best_estimator_: Any
+    best_params_: dict[str, Any]
+    best_score_: float
+    results_: pd.DataFrame
+    scoring_: str = "score"
+
+
+@documented
+def tune(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    grid: Any,
+    scoring: str | None = None,
+    validation: tuple[Any, ...] | None = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    cv: int | None = None,
+    order: Any = None,
+    offset: Any = None,
+    offset_val: Any = None,
+) -> Search:
+    """Fit each combination in a grid with one seed, and rank them.
+
+    Candidates share one encoding of the table wherever their parameters allow it.
+
+    $parameters
+
+    Returns
+    -------
+    Search
+        With `best_estimator_`, `best_params_`, `best_score_`, `results_` and `scoring_`.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> forest = dtrees.RandomForestClassifier(random_state=0)
+    >>> dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]}).best_params_
+    {'min_samples_leaf': 1}
+    """
+    if validation is not None and (cv is not None or order is not None):
+        raise InputError(
+            "validation and folds both give the scores. Leave out it, or cv and order."
+        )
+    if validation is not None and not (
+        isinstance(validation, tuple | list) and 2 <= len(validation) <= 3
+    ):
+        raise InputError("validation should be a pair: pass validation=(X, y), or (X, y, weights).")
+    judge: Judge = out_of_bag
+    if validation is not None:
+        judge = functools.partial(on_rows, validation, offset_val)
+    elif cv is not None or order is not None:
+        judge = functools.partial(in_folds, scheme_of(5 if cv is None else cv))
+    return search(estimator, grid, scoring, (X, y, sample_weight, groups, offset, order), judge)[0]
+
+
+def search(
+    estimator: Any, grid: Any, scoring: str | None, arguments: Any, judge: Judge
+) -> tuple[Search, Report]:
+    """Also the winner's figures."""
+    checked(estimator)._check_scorable()
+    choices, seed = _choices(grid, estimator), draw_seed(estimator.random_state)
+    candidates = [_candidate(estimator, seed, one, judge is out_of_bag) for one in choices]
+    figure, sign = _ranking_figure(estimator, candidates, scoring)
+    names = dict.fromkeys(
+        n for one in candidates for n, kind in one._figures().items() if kind.sign
+    )
+    results, best, progress = {}, None, Progress(estimator.verbose)
+    with estimator._runner() as runner, progress.stage("Tuning", len(choices)) as advance:
+        runner.progress.hide_bars()
+        for indices in _sharing_a_table(candidates):
+            rows = SharedTable.read(candidates[indices[0]], arguments, runner)
+            rows = replace(rows, are_for_a_search=True)
+            for index in indices:
+                start = time.perf_counter()
+                report, get_model = judge(rows, candidates[index], seed)
+                results[index] = {name: report.get(name) for name in names}
+                results[index]["fit_seconds"] = time.perf_counter() - start
+                if report.get(figure) is not None:
+                    standing = sign * report[figure], -index
+                    if best is None or standing > best[0]:
+                        best = standing, get_model, report
+                advance(1)
+        if best is None:
+            raise InputError(
+                f"The rows define no {figure}, as when they hold one class or one value. Choose "
+                "another scoring, or other rows."
+            )
+        winner, model = -best[0][1], best[1]()
+    table = pd.DataFrame([results[index] for index in range(len(results))])
+    tried = pd.DataFrame(choices, dtype=object)
+    table = tried.join(table.rename(columns={"loss": "mean_loss"} if "loss" in tried else {}))
+    values = pd.Series([results[index][figure] for index in range(len(results))], dtype=float)
+    ranks = (-sign * values).rank(method="min", na_option="bottom")
+    table = table.assign(rank=ranks.astype(int)).sort_values("rank", kind="stable")
+    return Search(model, choices[winner], best[2][figure], table, figure), best[2]
+
+
+def out_of_bag(rows: SharedTable, candidate: Any, seed: int) -> Judged:
+    model = rows.fit(candidate)
+    return model._fitted.report, lambda: model
+
+
+def on_rows(validation: Any, offset: Any, rows: SharedTable, candidate: Any, seed: int) -> Judged:
+    offset, model = offset_of_validation(rows.request.offset_name, offset), rows.fit(candidate)
+    fitted, source = model._to_score(*validation, offset=offset)
+    return evaluation.evaluate(fitted, source, rows.runner), lambda: model
+
+
+def in_folds(scheme: Scheme, rows: SharedTable, candidate: Any, seed: int) -> Judged:
+    return mean_of(rows.cross_validate(candidate, scheme, seed)), lambda: rows.fit(candidate)
+
+
+def _ranking_figure(estimator: Any, candidates: list[Any], scoring: str | None) -> tuple[str, int]:
+    losses = {repr([getattr(one, name, None) for name in _SHAPING_THE_LOSS]) for one in candidates}
+    if scoring is None:
+        shared = set.intersection(*(set(one._figures()) for one in candidates))
+        shared -= {"loss"} if len(losses) > 1 else set()
+        scoring = next(name for name in _DEFAULT_FIGURES if name in shared)
+    if scoring in ("loss", "pinball_loss") and len(losses) > 1:
+        raise InputError(
+            f"The grid changes the loss itself, so scoring={scoring!r} would compare unlike "
+            "figures. Rank by another, or tune each loss apart."
+        )
+    having = (one for one in candidates if scoring in one._figures())
+    return next(having, estimator)._figure(scoring)
+
+
+def _choices(grid: Any, estimator: TreeEstimator) -> list[dict[str, Any]]:
+    known = estimator.get_params()
+    grids = grid if isinstance(grid, list | tuple) else [grid]
+    if not grids or not all(isinstance(one, Mapping) for one in grids):
+        raise InputError("grid should be a dict of lists, as in {'min_samples_leaf': [1, 5]}.")
+    for name, values in (item for one in grids for item in one.items()):
+        if name not in known:
+            raise InputError(
+                f"The grid has {name!r}, which is no parameter of {type(estimator).__name__}. "
+                f"{suggestion(name, known)}"
+            )
+        if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+            raise InputError(f"The grid has {values!r} for {name!r}. Give a list of its values.")
+    return list(ParameterGrid(grids))
+
+
+def _candidate(estimator: Any, seed: int, choice: dict[str, Any], needs_oob: bool) -> Any:
+    candidate = clone(estimator).set_params(**{"random_state": seed} | choice)
+    candidate._check_parameters()
+    if needs_oob:
+        if not getattr(candidate, "bootstrap", False):
+            raise InputError(
+                f"No row is out of bag for this {type(candidate).__name__}. Pass "
+                + Wording("cv=5 or validation=(X, y)", "--cv, --holdout or --validation")
+                + ", or tune a forest with bootstrap=True."
+            )
+        candidate.oob_score = candidate.oob_score or True
+    return candidate
+
+
+def _sharing_a_table(candidates: list[Any]) -> Iterator[list[int]]:
+    keys = list(map(_table_key, candidates))
+    in_order = sorted(range(len(keys)), key=keys.__getitem__)
+    return (list(indices) for _, indices in itertools.groupby(in_order, keys.__getitem__))
+
+
+def _table_key(estimator: TreeEstimator) -> list[str]:
+    given = (getattr(estimator, name) for name in _SHAPING_THE_TABLE)
+    given = (value if np.isscalar(value) or value is None else list(value) for value in given)
+    kind = kinds_by_criterion(estimator._task).get(getattr(estimator, "criterion", ""))
+    return list(map(repr, [*given, kind, getattr(estimator, "positive", None)]))

@@ -1,0 +1,145 @@
+"""Scores on rows that a fit has not seen: in folds of a table that is encoded once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+from sklearn.base import clone
+
+from dtrees.errors import InputError, Wording, noting_warnings
+from dtrees.estimators.functions import checked
+from dtrees.estimators.glossary import documented
+from dtrees.estimators.parameters import draw_seed, whole
+from dtrees.estimators.saving import plain_parameters
+from dtrees.io.storage import within
+from dtrees.runtime.runner import Runner
+from dtrees.targets.target import Report
+from dtrees.training.announcing import announcing_compilation
+from dtrees.training.encoded import EncodedTable
+from dtrees.training.fit import run_fit
+from dtrees.training.identity import subfolder_for
+from dtrees.training.reading import Request, read_table
+from dtrees.training.scoring.evaluation import evaluate
+from dtrees.training.scoring.fold_assignment import Scheme
+from dtrees.training.scoring.folds import folds_of
+
+_COUNTS = ["rows_scored", "rows_unscored"]
+
+
+@documented
+def cross_validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    cv: int = 5,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    order: Any = None,
+    offset: Any = None,
+) -> pd.DataFrame:
+    """Fit without each fold in turn, and score on it. The table is read and encoded once.
+
+    Folds are stratified by class, and follow from `random_state`. The weights weigh in the scores
+    too.
+
+    $parameters
+
+    Returns
+    -------
+    DataFrame
+        A row for each fold, and a column for each single figure of `dtrees.evaluate`.
+
+    Examples
+    --------
+    >>> import dtrees
+    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    >>> folds = dtrees.cross_validate(dtrees.DecisionTreeClassifier(), X, y, cv=4)
+    >>> folds["score"].tolist(), folds["rows_scored"].tolist()
+    ([1.0, 1.0, 1.0, 1.0], [10, 10, 10, 10])
+    """
+    scheme, model = scheme_of(cv), seeded(estimator)
+    with model._runner() as runner:
+        rows = SharedTable.read(model, (X, y, sample_weight, groups, offset, order), runner)
+        return rows.cross_validate(model, scheme, model.random_state)
+
+
+def scheme_of(cv: Any) -> Scheme:
+    whole(2, 1000).check("cv", cv)
+    return Scheme.cross_validation(int(cv))
+
+
+def seeded(estimator: Any) -> Any:
+    """A checked copy, whose fits all have one seed."""
+    checked(estimator)._check_scorable()
+    estimator._check_parameters()
+    return clone(estimator).set_params(random_state=draw_seed(estimator.random_state))
+
+
+def mean_of(folds: pd.DataFrame) -> Report:
+    """The rows are summed. A fold that does not define a figure has no say in it."""
+    means = {name: None if pd.isna(mean) else mean for name, mean in folds.mean().items()}
+    return means | {name: int(folds[name].sum()) for name in _COUNTS}
+
+
+@dataclass(frozen=True)
+class SharedTable:
+    """An encoded table, for any estimators that would have encoded it alike."""
+
+    request: Request
+    table: EncodedTable
+    warnings: list[str]
+    runner: Runner
+    are_for_a_search: bool = False  # so that each fit's store is a subfolder
+
+    @staticmethod
+    def read(estimator: Any, arguments: Sequence[Any], runner: Runner) -> "SharedTable":
+        """`arguments` are X, y, the weights, groups, offset and order."""
+        with noting_warnings() as warnings, announcing_compilation(runner):
+            request = estimator._request(*arguments)
+            if {"groups", "order"} <= request.source.columns.keys():
+                raise InputError(
+                    "Folds by time would cut through groups. Leave out "
+                    + Wording("order or groups.", "--order or --groups.")
+                )
+            return SharedTable(request, read_table(request, runner), warnings, runner)
+
+    def fit(
+        self,
+        estimator: Any,
+        table: EncodedTable | None = None,
+        is_one_of_many: bool = False,
+        **extras: Any,
+    ) -> Any:
+        """A fitted copy: on all rows, or on those of a fold."""
+        model = clone(estimator)
+        if getattr(model, "store", None) is not None and (is_one_of_many or self.are_for_a_search):
+            name = subfolder_for(plain_parameters(model, 0), table or self.table)
+            model.store = within(model.store, name)
+        request = model._destined(self.request)
+        with noting_warnings() as warnings:
+            train = model._trainer(request, **extras)
+        if table is not None:
+            request = request._replace(source=replace(request.source, undropped=None))
+        fit = run_fit(request, train, self.runner, table or self.table)
+        return model._adopt_new(fit, self.warnings + warnings)
+
+    def hold_out(self, estimator: Any, scheme: Scheme, seed: int) -> tuple[Any, EncodedTable]:
+        """A copy that is fitted without the first fold, and the rows of that."""
+        training, scored = next(folds_of(self.table, scheme, seed))
+        return self.fit(estimator, training), scored
+
+    def cross_validate(self, estimator: Any, scheme: Scheme, seed: int) -> pd.DataFrame:
+        model, reports, progress = clone(estimator), [], self.runner.progress
+        if hasattr(model, "oob_score"):  # which would only take time
+            model.oob_score = False
+        with progress.stage("Cross-validating", scheme.n_folds) as advance:
+            progress.hide_bars()
+            for training, scored in folds_of(self.table, scheme, seed):
+                fitted = self.fit(model, training, is_one_of_many=True)._model
+                report = evaluate(fitted, scored, self.runner)
+                reports.append({name: report[name] for name in [*fitted.figures, *_COUNTS]})
+                advance(1)
+        folds = pd.DataFrame(reports, dtype=float).rename_axis("fold")
+        return folds.astype(dict.fromkeys(_COUNTS, int))

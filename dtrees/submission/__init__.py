@@ -1,0 +1,1 @@
+"""Fits that go on without their client. `dtrees.jobs` is a function, so this has another name."""

@@ -1,0 +1,126 @@
+"""What each released format version gave and stored, as `recording.py` recorded it."""
+
+import json
+import pickle
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dtrees
+from dtrees.families.boosting.rounds import Rounds
+from dtrees.io import container, migrations
+from dtrees.tree.builder import Builder
+from dtrees.tree.isolation import Isolator
+from tests.io import recording
+from tests.io.recording import FITS, N_CHECKPOINTED, N_ROUNDS, STORED, digest
+from tests.support import assert_same_model, booster_for, forest_for, ignoring_advice
+
+VERSIONS = sorted(path.parent.name for path in STORED.glob("v*/digests.json"))
+MODELS = recording.MODELS | recording.LATER
+REFILLED = "v2", "forest-survival"  # its trees get new leaves, which test_survival.py checks
+pytestmark = ignoring_advice
+
+
+def recorded(version):
+    return json.loads((STORED / version / "digests.json").read_text())
+
+
+def stored(kind):
+    return [(version, name) for version in VERSIONS for name in recorded(version)[kind]]
+
+
+@pytest.fixture
+def grown(monkeypatch):
+    """An entry for each tree that this process grows."""
+    trees, plan, grow = [], Builder.plan, Rounds._grow
+    monkeypatch.setattr(Builder, "plan", lambda *given: trees.append(1) or plan(*given))
+    isolate = Isolator._build
+    monkeypatch.setattr(Isolator, "_build", lambda *given: trees.append(1) or isolate(*given))
+    monkeypatch.setattr(Rounds, "_grow", lambda *given: trees.append(1) or grow(*given))
+    return trees
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_fit_is_the_released_one_on_every_strategy(name):
+    case = FITS[name]
+    holds_rows_out = case.get("early_stopping") or case.get("ccp_alpha") == "cv"
+    expected = recorded("v3" if holds_rows_out else "v1")["fits"][name]  # v3 stratifies them
+    assert digest(recording.fit(case)) == expected
+    if "strategy" not in case:
+        assert digest(recording.fit(case, strategy="sharded")) == expected
+
+
+@pytest.mark.parametrize(("version", "name"), stored("models"))
+def test_a_file_and_a_pickle_open_whole(version, name):
+    path = STORED / version / name
+    from_file = dtrees.load(path.with_suffix(".dtrees"))
+    from_pickle = pickle.loads(path.with_suffix(".pickle").read_bytes())
+    assert from_file.get_params() == from_pickle.get_params()
+    for model in (from_file, from_pickle):
+        expected = np.load(STORED / version / "outputs.npz")[name]
+        np.testing.assert_array_equal(recording.outputs(model), expected, strict=True)
+        digests = recorded(version)
+        assert digest(model) == digests.get("opened", digests["models"])[name]
+
+
+@pytest.mark.parametrize(("version", "name"), stored("longer"))
+def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp_path, grown):
+    shutil.copytree(STORED / version / "checkpoints", tmp_path / "folder")
+    model = recording.fit(MODELS[name], checkpoint=tmp_path / "folder", random_state=None)
+    assert len(grown) == (N_ROUNDS - N_CHECKPOINTED) * model._model.trees_per_round
+    assert (digest(model) == recorded(version)["models"][name]) == ((version, name) != REFILLED)
+
+
+@pytest.mark.parametrize(("version", "name"), stored("longer"))
+def test_a_warm_start_goes_on_as_that_release_would(version, name, grown):
+    earlier = dtrees.load(STORED / version / f"{name}.dtrees")
+    model = recording.fit(MODELS[name], N_ROUNDS + 1, earlier, warm_start=True)
+    assert len(grown) == model._model.trees_per_round
+    assert (digest(model) == recorded(version)["longer"][name]) == ((version, name) != REFILLED)
+
+
+@pytest.mark.parametrize("name", ["forest-rare", "booster-rare"])
+def test_another_fits_checkpoint_of_version_1_leaves_the_codes_alone(name, tmp_path):
+    shutil.copytree(STORED / "v1" / "checkpoints", tmp_path / "folder")
+    expected = recording.fit(MODELS[name], random_state=8)
+    model = recording.fit(MODELS[name], random_state=8, checkpoint=tmp_path / "folder")
+    assert_same_model(model, expected)
+    assert model._model.schema.levels[2].rare_code
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.dtrees")), ids=lambda path: path.stem)
+def test_the_earliest_files_open(path):
+    rows, model = pd.read_parquet(STORED / "rows.parquet"), dtrees.load(path)
+    outputs = getattr(model, "predict_proba", model.predict)(rows)
+    np.testing.assert_array_equal(outputs.reshape(len(rows), -1)[:, -1], rows[path.stem])
+
+
+@pytest.mark.parametrize("family", ["forest", "booster"])
+def test_the_earliest_checkpoints_resume(family, tmp_path, grown):
+    shutil.copytree(STORED / "v1-checkpoint", tmp_path / "folder")
+    model = forest_for("two", 3, oob_score=False) if family == "forest" else booster_for("two", 3)
+    model.set_params(**{"category_smoothing": 0} if family == "booster" else {})
+    rows = pd.read_parquet(STORED / "rows.parquet").iloc[:, :6]
+    model.set_params(checkpoint=tmp_path / "folder").fit(rows, "member")
+    assert len(grown) == 1
+
+
+def test_an_old_file_passes_through_each_migration_in_turn(monkeypatch):
+    path = STORED / "v1" / "forest-two.dtrees"
+    expected, current = dtrees.load(path), container.FORMAT_VERSION
+
+    def noting(word):
+        def migrate(contents):
+            warnings = [*contents.metadata["warnings"], word]
+            return contents._replace(metadata=contents.metadata | {"warnings": warnings})
+
+        return migrate
+
+    monkeypatch.setattr(container, "FORMAT_VERSION", current + 2)
+    monkeypatch.setitem(migrations.MIGRATIONS, current, noting("first"))
+    monkeypatch.setitem(migrations.MIGRATIONS, current + 1, noting("second"))
+    for model in (dtrees.load(path), pickle.loads(path.with_suffix(".pickle").read_bytes())):
+        assert model._fitted.warnings == [*expected._fitted.warnings, "first", "second"]
+        assert_same_model(model, expected)
