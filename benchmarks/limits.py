@@ -16,7 +16,8 @@ from dtrees.kernels import Array, at, int64
 from dtrees.kernels.vectors import LANES
 from dtrees.training.settings import count_candidates
 from dtrees.tree.bag import SAMPLE
-from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.layout import Layout
+from dtrees.tree.rules import Rules
 from dtrees.tree.split.criteria import GINI
 from dtrees.tree.split.histogram import Histogram, clear, fill
 from dtrees.tree.split.rows import Rows

@@ -1,16 +1,13 @@
 """What dtrees raises and warns with."""
 
 import contextlib
-import difflib
-import importlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
 
-from dtrees.redaction import redacted
+from dtrees.messages import without_secrets
 
 
 class _Discreet(Exception):
@@ -83,35 +80,6 @@ class DataWarning(UserWarning):
     """
 
 
-class Wording(str):
-    """Advice that the command puts in other words. Join it to the rest of a message with `+`."""
-
-    in_command: str
-
-    def __new__(cls, in_python: str, in_command: str = "") -> "Wording":
-        wording = super().__new__(cls, in_python)
-        wording.in_command = in_command
-        return wording
-
-    def __add__(self, other: str) -> "Wording":
-        return Wording(f"{self}{other}", self.in_command + for_command(other))
-
-    def __radd__(self, other: str) -> "Wording":
-        return Wording(f"{other}{self}", other + self.in_command)
-
-
-def for_command(message: object) -> str:
-    """A message, or that of an error or a warning, in the words of the command."""
-    text = message.args[0] if isinstance(message, Exception) and message.args else message
-    return without_secrets(getattr(text, "in_command", str(message)))
-
-
-def without_secrets(text: str) -> str:
-    if isinstance(text, Wording):
-        return Wording(redacted(str(text)), redacted(text.in_command))
-    return redacted(text)
-
-
 _NOTED: ContextVar[list[str]] = ContextVar("warnings")
 
 
@@ -133,34 +101,3 @@ def warn(message: str) -> None:
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, DataWarning, stacklevel=level)
-
-
-def import_extra(module: str, extra: str) -> Any:
-    """A module of an optional dependency."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise MissingExtraError(
-            f"This needs {module.partition('.')[0]}, which comes with the extra {extra!r}. "
-            f'In a clone of dask-dtrees, run: pip install ".[{extra}]"'
-        ) from error
-
-
-def listing(values: Iterable[object], limit: int = 8) -> str:
-    """Some values for a message."""
-    items = list(values)
-    shown = ", ".join(repr(item) for item in items[:limit])
-    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
-
-
-def quantity(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def suggestion(name: object, choices: Iterable[object], hint: str = "") -> str:
-    """A sentence that names the nearest choice, or else the choices and a hint."""
-    by_text = {str(choice).lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(name).lower(), by_text, n=1, cutoff=0.65)
-    if nearest:
-        return f"Did you mean {by_text[nearest[0]]!r}?"
-    return f"There are: {listing(by_text.values())}. {hint}".strip() if by_text else ""

@@ -9,7 +9,8 @@ import click
 
 import dtrees
 from dtrees.cli.options import all_of, as_json, drops_missing_target, reads_data
-from dtrees.errors import ClusterError, InputError, for_command, without_secrets
+from dtrees.errors import ClusterError, InputError
+from dtrees.messages import for_command, without_secrets
 
 FAMILIES = {
     "forest": "RandomForest",

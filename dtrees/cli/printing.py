@@ -8,7 +8,7 @@ import click
 
 import dtrees
 from dtrees.estimators.functions import with_trees
-from dtrees.estimators.summary import figures_by_target, figures_of, headline, summarise
+from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
 from dtrees.model.base import Model
 from dtrees.targets.target import Report
 
@@ -27,7 +27,7 @@ def print_model(
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:
         _print_report("Out of bag", summary["oob_report"], estimator._model)
-    elif estimator._model.figures and not held_out:
+    elif estimator._model.metrics and not held_out:
         click.echo(
             "It has no out-of-bag score. For a score, fit with --holdout or --cv, or run dtrees "
             "evaluate on other rows."
@@ -92,10 +92,10 @@ def _print_json(value: dict[str, Any]) -> None:
 
 
 def _print_report(title: str, report: Report, model: Model) -> None:
-    _print_table([title, "Value"], list(figures_of(report, model).items()))
+    _print_table([title, "Value"], list(metrics_of(report, model).items()))
     if "folds" in report:
         _print_folds(report["folds"], model)
-    if table := figures_by_target(report, model):
+    if table := metrics_by_target(report, model):
         _print_table(table[0], table[1:], _MOST_ROWS)
     if "rows_by_class" in report:
         rows = [
@@ -111,7 +111,7 @@ def _print_report(title: str, report: Report, model: Model) -> None:
 
 def _print_folds(folds: list[Report], model: Model) -> None:
     """With --order, the earliest period comes first."""
-    written = [figures_of(fold, model) for fold in folds]
+    written = [metrics_of(fold, model) for fold in folds]
     titles = list(dict.fromkeys(title for fold in written for title in fold))
     rows = [[n, *(fold.get(title, "-") for title in titles)] for n, fold in enumerate(written, 1)]
     _print_table(["Fold", *titles], rows, _MOST_ROWS)

@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from dtrees.errors import InputError, suggestion
+from dtrees.errors import InputError
+from dtrees.messages import suggestion
 
 
 def parse_setting(setting: str) -> tuple[str, Any]:

@@ -12,11 +12,12 @@ import dtrees
 from dtrees.cli import printing, writing
 from dtrees.cli.options import Opener
 from dtrees.cli.task import as_y
-from dtrees.errors import InputError, listing
+from dtrees.errors import InputError
 from dtrees.estimators.functions import with_trees
 from dtrees.io.files.data import Data
 from dtrees.io.files.spelling import Needs
 from dtrees.io.storage import EXPORT, is_same_file, replacing, shown
+from dtrees.messages import listing
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model
 from dtrees.model.prediction import Output, as_pandas, predict_part
@@ -103,7 +104,7 @@ def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
         raise InputError("--times needs a survival forest. Leave it out.")
     columns = target.prediction_columns or ["prediction"]
     curves = None if times is None else estimator._curves_at(times.split(","))
-    if proba or not target.figures:  # an outlier's score is wanted too
+    if proba or not target.metrics:  # an outlier's score is wanted too
         columns = columns + target.columns
     result = Output.of_codes(Model.outputs, columns + (curves.columns if curves else []))
     _write_by_row(estimator, result, functools.partial(_predict, curves), "predictions", **options)

@@ -13,13 +13,7 @@ from sklearn import get_config
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
-from dtrees.errors import (
-    InputAttributeError,
-    InputError,
-    noting_warnings,
-    suggestion,
-    without_secrets,
-)
+from dtrees.errors import InputAttributeError, InputError, noting_warnings
 from dtrees.estimators import saving
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import Allowed, allowed_for, draw_seed
@@ -28,6 +22,7 @@ from dtrees.estimators.tables import TakesTables
 from dtrees.io import container, format
 from dtrees.io.storage import Location
 from dtrees.kernels import Array
+from dtrees.messages import suggestion, without_secrets
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
@@ -35,8 +30,8 @@ from dtrees.model.prediction import Output
 from dtrees.table.selection import Selection
 from dtrees.table.source import Source
 from dtrees.targets.classes import Classes, ClassesWith
-from dtrees.targets.several import SeveralOf
-from dtrees.targets.target import Figure, TargetKind
+from dtrees.targets.multi_output import MultiOutputOf
+from dtrees.targets.target import Metric, TargetKind
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.reading import Request
 from dtrees.training.scoring import evaluation
@@ -184,7 +179,7 @@ class TreeEstimator(TakesTables):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        tags.target_tags.multi_output = self._takes_several
+        tags.target_tags.multi_output = self._is_multi_output
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -208,13 +203,13 @@ class TreeEstimator(TakesTables):
             )
         return model
 
-    def _figures(self) -> dict[str, Figure]:
+    def _metrics(self) -> dict[str, Metric]:
         """Those that its report will have."""
-        return self._target_kind().figures
+        return self._target_kind().metrics
 
-    def _figure(self, scoring: str) -> tuple[str, int]:
+    def _metric(self, scoring: str) -> tuple[str, int]:
         """The report's name for one that ranks models, and its sign."""
-        signs = {name: one.sign for name, one in self._figures().items() if one.sign}
+        signs = {name: one.sign for name, one in self._metrics().items() if one.sign}
         if (name := "score" if scoring in ("accuracy", "r2") else str(scoring)) not in signs:
             raise InputError(f"scoring={scoring!r} is no figure. {suggestion(scoring, signs)}")
         return name, signs[name]
@@ -385,7 +380,7 @@ class Classifier(ClassifierMixin, Supervised):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = self._takes_several
+        tags.classifier_tags.multi_label = self._is_multi_output
         return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -403,7 +398,7 @@ class Classifier(ClassifierMixin, Supervised):
         labels = self.positive if is_list else [self.positive] * max(len(names), 1)
         kinds: list[Any] = [Classes if one is None else ClassesWith(one) for one in labels]
         if names and len(kinds) == len(names):
-            return SeveralOf(Classes, list(names), kinds)
+            return MultiOutputOf(Classes, list(names), kinds)
         if names or len(kinds) > 1:
             raise InputError(
                 f"positive has {len(kinds)} labels, and y has {max(len(names), 1)} target(s). Give "
@@ -411,8 +406,8 @@ class Classifier(ClassifierMixin, Supervised):
             )
         return kinds[0]
 
-    def _figures(self) -> dict[str, Figure]:
-        return Classes.figures
+    def _metrics(self) -> dict[str, Metric]:
+        return Classes.metrics
 
     def _note_positive(self) -> None:
         labels = [cast(Classes, part).positive_class for part in self._model.target.parts]

@@ -28,7 +28,7 @@ from dtrees.table.roles import read_offsets
 from dtrees.table.source import Source
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.losses.custom import Custom
-from dtrees.targets.target import Figure
+from dtrees.targets.target import Metric
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request, align
 
@@ -226,7 +226,7 @@ class GradientBoosting(Resumable):
         name, sign = self._model.loss.name, -1
         if fit.parameters.get("scoring") not in (None, "loss"):
             name = fit.parameters["scoring"]
-            sign = self._model.figures.get(name, Figure(name, 1)).sign
+            sign = self._model.metrics.get(name, Metric(name, 1)).sign
         curves = {rows: fit.attributes[f"{rows}_score_"] for rows in ("train", "validation")}
         return name, {rows: sign * np.array(curve) for rows, curve in curves.items() if curve}
 
@@ -234,9 +234,9 @@ class GradientBoosting(Resumable):
     def _model(self) -> Boosted:
         return cast(Boosted, self._fitted.model)
 
-    def _figures(self) -> dict[str, Figure]:
+    def _metrics(self) -> dict[str, Metric]:
         loss = losses_by_name(self._task).get(vars(self)["loss"], Custom)
-        return super()._figures() | loss.figures
+        return super()._metrics() | loss.metrics
 
     def _staged(
         self, X: Any, offset: Any, method: str, of_raw: Callable[[Array], Array]
@@ -251,7 +251,7 @@ class GradientBoosting(Resumable):
         return map(of_raw, model.staged_raw_scores(model.inputs(rows)))
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
-        name, sign = ("loss", -1) if self.scoring is None else self._figure(self.scoring)
+        name, sign = ("loss", -1) if self.scoring is None else self._metric(self.scoring)
         watching = {"scoring": None if name == "loss" else name, "scoring_sign": sign}
         watching["scoring_as_given"] = self.scoring
         settings = self._settings(BoostSettings, offset_name=request.offset_name, **watching)

@@ -14,7 +14,7 @@ from dtrees.tree.classic.chaid import CHAID as CHAID_RULE
 from dtrees.tree.classic.conditional import CONDITIONAL
 from dtrees.tree.classic.id3 import ID3
 from dtrees.tree.classic.pessimistic import splits_to_keep
-from dtrees.tree.rules import MOST_CODES_IN_A_SET
+from dtrees.tree.layout import MOST_CODES_IN_A_SET
 
 _MOST_LEVELS, _MOST_LEVELS_IN_SETS = 65535, MOST_CODES_IN_A_SET - 1
 

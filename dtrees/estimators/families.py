@@ -15,7 +15,7 @@ from dtrees.model.prediction import Output
 from dtrees.redaction import has_password, is_signed, redacted
 from dtrees.table import rasters
 from dtrees.table.containers import is_lazy
-from dtrees.targets.several import SeveralOf
+from dtrees.targets.multi_output import MultiOutputOf
 from dtrees.training.reading import Request
 
 _FOLDERS = ("checkpoint", "store")
@@ -69,11 +69,11 @@ class Limited(OfTrees):
     ccp_alpha: float | str = 0.0
     monotonic_cst: Any = None
 
-    _takes_several = True
+    _is_multi_output = True
 
     def _check_targets(self, request: Request) -> None:
         """Refuses what needs a single one."""
-        if not isinstance(request.target_kind, SeveralOf):
+        if not isinstance(request.target_kind, MultiOutputOf):
             return
         usual = {
             "monotonic_cst": None,

@@ -93,8 +93,8 @@ class Forest(Storable, Limited):
         ['low', 'low', 'high']
         """
         report = self._fitted.report
-        may_have_gaps = not report or report["rows_unscored"] > 0 or self.missing_target == "drop"
-        compute = functools.partial(oob_predictions, may_have_gaps=may_have_gaps)
+        may_be_missing = not report or report["rows_unscored"] > 0 or self.missing_target == "drop"
+        compute = functools.partial(oob_predictions, may_be_missing=may_be_missing)
         output = Output(compute, self._model.target.prediction_columns)
         return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
@@ -128,11 +128,11 @@ class Forest(Storable, Limited):
         [True]
         """
         whole(1, 1000).check("n_repeats", n_repeats)
-        figure = None if scoring is None else self._figure(scoring)
+        metric = None if scoring is None else self._metric(scoring)
         source = self._source(X, y, sample_weight, groups)
         model = self._with_whole_schema(source)
         with self._runner() as runner:
-            found = oob_importances(model, source, int(n_repeats), figure, runner)
+            found = oob_importances(model, source, int(n_repeats), metric, runner)
         return importance_table(found, model.schema.names)
 
     @property

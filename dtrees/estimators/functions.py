@@ -79,10 +79,10 @@ def permutation_importance(
     [True, False]
     """
     whole(1, 1000).check("n_repeats", n_repeats)
-    figure = None if scoring is None else checked(model)._figure(scoring)
+    metric = None if scoring is None else checked(model)._metric(scoring)
     fitted, source = checked(model)._to_score(X, y, sample_weight, None, offset)
     with model._runner() as runner:
-        found = held_out_importances(fitted, source, int(n_repeats), figure, runner)
+        found = held_out_importances(fitted, source, int(n_repeats), metric, runner)
     return importance_table(found, fitted.schema.names)
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import jinja2
 
-from dtrees.errors import listing
 from dtrees.families.isolation.target import Anomalies
+from dtrees.messages import listing
 from dtrees.model.base import Model
-from dtrees.targets.target import Figure, Report
+from dtrees.targets.target import Metric, Report
 
 _MOST_FEATURES = 10
 _TEMPLATE = """\
@@ -21,8 +21,8 @@ _TEMPLATE = """\
 {% endfor %}
 {% if n_more > 0 %}<tr><td colspan="4" style="text-align:left">and {{ n_more }} more{% endif %}
 </table>
-{% if figures %}<table><tr><th style="text-align:left">Out of bag<th>
-{% for name, value in figures.items() %}<tr><td style="text-align:left">{{ name }}<td>{{ value }}
+{% if metrics %}<table><tr><th style="text-align:left">Out of bag<th>
+{% for name, value in metrics.items() %}<tr><td style="text-align:left">{{ name }}<td>{{ value }}
 {% endfor %}</table>{% endif %}
 {% if summary.terms %}<details style="width:100%" open><summary>Terms</summary><table>
 {% for row in summary.terms %}<tr>{% if "class" in row %}<td>{{ row["class"] }}{% endif %}
@@ -86,19 +86,19 @@ def headline(summary: dict[str, Any]) -> str:
     return f"{target}: {sizes}, strategy {summary['strategy']}, seed {summary['seed']}"
 
 
-def _written(report: Report, figures: dict[str, Figure]) -> dict[str, str]:
+def _written(report: Report, metrics: dict[str, Metric]) -> dict[str, str]:
     return {
         one.title: f"{report[key]:,.0f}" if abs(report[key]) >= 1000 else f"{report[key]:#.4g}"
-        for key, one in figures.items()
+        for key, one in metrics.items()
         if report.get(key) is not None
     }
 
 
-def figures_by_target(report: Report, model: Model) -> list[list[str]]:
+def metrics_by_target(report: Report, model: Model) -> list[list[str]]:
     """A table with its header, or nothing if there is a single target."""
-    figures, reports = model.target.parts[0].figures, report.get("by_target", {})
-    titles = [one.title for one in figures.values()]
-    written = {name: _written(own, figures) for name, own in reports.items()}
+    metrics, reports = model.target.parts[0].metrics, report.get("by_target", {})
+    titles = [one.title for one in metrics.values()]
+    written = {name: _written(own, metrics) for name, own in reports.items()}
     for name, own in reports.items():
         if own.get("positive") is not None:
             written[name]["positive class"] = str(own["positive"])
@@ -107,15 +107,15 @@ def figures_by_target(report: Report, model: Model) -> list[list[str]]:
     return [["Target", *titles], *rows] if rows else []
 
 
-def figures_of(report: Report, model: Model) -> dict[str, str]:
+def metrics_of(report: Report, model: Model) -> dict[str, str]:
     """The single figures of a report, named and written for people."""
-    figures = _written(report, model.figures)
+    metrics = _written(report, model.metrics)
     if (positive := _positive_in(model)) is not None:
-        figures["positive class"] = str(positive)
-    figures["rows scored"] = f"{report['rows_scored']:,}"
+        metrics["positive class"] = str(positive)
+    metrics["rows scored"] = f"{report['rows_scored']:,}"
     if report["rows_unscored"]:
-        figures["rows not scored"] = f"{report['rows_unscored']:,}"
-    return figures
+        metrics["rows not scored"] = f"{report['rows_unscored']:,}"
+    return metrics
 
 
 def summary_html(estimator: Any) -> str:
@@ -126,7 +126,7 @@ def summary_html(estimator: Any) -> str:
         headline=headline(summary),
         ranked=ranked[:_MOST_FEATURES],
         n_more=len(ranked) - _MOST_FEATURES,
-        figures=summary["oob_report"] and figures_of(summary["oob_report"], estimator._model),
+        metrics=summary["oob_report"] and metrics_of(summary["oob_report"], estimator._model),
     )
     # Jupyter would set the text between two dollar signs as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'

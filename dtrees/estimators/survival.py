@@ -8,12 +8,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, Wording
+from dtrees.errors import InputError
 from dtrees.estimators.base import Supervised
 from dtrees.estimators.forests import Forest
 from dtrees.estimators.parameters import ALLOWED, one_of
 from dtrees.families.survival.model import grid_of, survival_at
 from dtrees.families.survival.target import SurvivalOn
+from dtrees.messages import Wording
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.table.target_columns import names_of_targets

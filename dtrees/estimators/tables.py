@@ -11,8 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
 
-from dtrees.errors import InputError, Wording, listing, warn
+from dtrees.errors import InputError, warn
 from dtrees.families.boosting.model import Boosted
+from dtrees.messages import Wording, listing
 from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.model.maps import predict_map
@@ -42,7 +43,7 @@ from dtrees.table.target_columns import (
     with_dataset_of_targets,
 )
 from dtrees.targets.kinds import kinds_by_criterion
-from dtrees.targets.several import SeveralOf
+from dtrees.targets.multi_output import MultiOutputOf
 from dtrees.targets.target import TargetKind
 from dtrees.training.reading import Request
 from dtrees.training.scoring.by_row import predict_source
@@ -62,7 +63,7 @@ class TakesTables(BaseEstimator):
 
     _task: ClassVar[str]
     _takes_offsets: ClassVar[bool] = False
-    _takes_several: ClassVar[bool] = False  # targets
+    _is_multi_output: ClassVar[bool] = False  # targets
     _takes_sparse_codes: ClassVar[bool] = True
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -85,13 +86,13 @@ class TakesTables(BaseEstimator):
         """`names` are those of the target's columns, if it has several."""
         kinds = kinds_by_criterion(self._task)
         kind: Any = kinds.get(getattr(self, "criterion", ""), next(iter(kinds.values())))
-        if names and not self._takes_several:
+        if names and not self._is_multi_output:
             raise InputError(
                 f"y should be a 1d array or one column's name, and it has {len(names):,} columns. "
                 f"A {type(self).__name__} learns one target. For several, use a forest or a "
                 "decision tree, or fit one model for each."
             )
-        return SeveralOf(kind, list(names)) if names else kind
+        return MultiOutputOf(kind, list(names)) if names else kind
 
     def _request(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any = None, order: Any = None
@@ -126,7 +127,9 @@ class TakesTables(BaseEstimator):
                 "Leave them out with ignore."
             )
         return Request(
-            Source.of(table, features, drops_gaps=self.missing_target == "drop", **columns),
+            Source.of(
+                table, features, drops_missing_targets=self.missing_target == "drop", **columns
+            ),
             selection,
             declared,
             kind,
@@ -157,7 +160,7 @@ class TakesTables(BaseEstimator):
         return self._rows(X, **options, **columns)
 
     def _has_target_columns(self) -> bool:
-        return self._takes_several and bool(self._model.target.names)
+        return self._is_multi_output and bool(self._model.target.names)
 
     def _to_score(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
@@ -189,9 +192,9 @@ class TakesTables(BaseEstimator):
             X, columns = rasters.with_columns(rasters.only(X, [*features, *named]), columns)
             X = as_table(X)
             selection = replace(selection, names=list(map(str, features)), by_name=True)
-        drops_gaps = "target" in columns and self.missing_target == "drop"
+        drops_missing_targets = "target" in columns and self.missing_target == "drop"
         source = Source.of(
-            X, selection.find_in(X, *wording), keep_partitions, drops_gaps, **columns
+            X, selection.find_in(X, *wording), keep_partitions, drops_missing_targets, **columns
         )
         if call_rows and not source.is_lazy:
             share = -(-X.shape[0] // count_threads(self.n_jobs))

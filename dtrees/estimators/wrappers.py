@@ -117,11 +117,13 @@ def to_score(
     else:
         shape = {"chunks": (X.chunks[0], width), "meta": np.empty((0, width))}
         outputs = as_table(X).map_blocks(_outputs_as_array, shared, **shape)
-    drops_gaps, columns = (
+    drops_missing_targets, columns = (
         inner.missing_target == "drop",
         inner._columns(outputs, y, sample_weight, None, None),
     )
-    source = Source.of(outputs, list(range(width)), drops_gaps=drops_gaps, **columns)
+    source = Source.of(
+        outputs, list(range(width)), drops_missing_targets=drops_missing_targets, **columns
+    )
     return Relayed(inner._model.without_bulk(), wrapper.target), source
 
 

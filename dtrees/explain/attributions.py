@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError
 from dtrees.estimators.functions import with_trees
 from dtrees.estimators.glossary import documented
 from dtrees.explain.drawing import GREY, PLAIN, axes, name_ticks
 from dtrees.explain.wording import one_line
+from dtrees.extras import import_extra
 from dtrees.model.attribution import attributions, shap_output
 from dtrees.model.prediction import by_column
 from dtrees.table.columns import Kind, as_numbers

@@ -10,20 +10,20 @@ from dtrees.explain import wording
 from dtrees.kernels import Array
 from dtrees.model.tree_view import TreeView
 from dtrees.table.schema import Schema
-from dtrees.tree.draft import OWN_LEVEL, SAW_GAPS
+from dtrees.tree.draft import OWN_LEVEL, SAW_MISSING
 from dtrees.tree.nodes import MISSING, column_of, cut_of, has_set, missing_goes_right
 
 
 class Branch(NamedTuple):
     node: int
     codes: Array | range  # that lead there, but for that of the gaps
-    has_gaps: bool
+    has_missing: bool
 
 
 class Branching:
     def __init__(self, view: TreeView, schema: Schema) -> None:
         self._view, self._schema, self._own_levels = view, schema, view.note(OWN_LEVEL)
-        self._saw_gaps = view.note(SAW_GAPS)
+        self._saw_missing = view.note(SAW_MISSING)
         self._levels = functools.cache(functools.partial(wording.levels_by_code, schema))
 
     def of(self, node: int, earlier: Branch | None) -> list[Branch]:
@@ -32,12 +32,12 @@ class Branching:
         codes: Array | range = range(MISSING + 1, self._schema.layout.n_codes[column])
         if column in self._schema.levels:
             codes = np.array(codes) if earlier is None else earlier.codes
-        return list(self._below(Branch(node, codes, earlier is None or earlier.has_gaps)))
+        return list(self._below(Branch(node, codes, earlier is None or earlier.has_missing)))
 
     def _below(self, above: Branch) -> Iterator[Branch]:
-        view, (node, codes, has_gaps) = self._view, above
+        view, (node, codes, has_missing) = self._view, above
         split, cut = view.tree.nodes[node], int(cut_of(view.tree.nodes[node]))
-        gaps_go_right = missing_goes_right(split)
+        missing_on_right = missing_goes_right(split)
         if isinstance(codes, range):
             n_left = max(0, cut + 1 - codes.start)
             halves: list[Array | range] = [codes[:n_left], codes[n_left:]]
@@ -45,10 +45,10 @@ class Branching:
             is_plain = view.tree.notes.shape[1] and not has_set(split)  # and may have many levels
             is_right = codes > cut if is_plain else view.sides(node)[codes]
             halves = [codes[~is_right], codes[is_right]]
-            gaps_go_right = view.sides(node)[MISSING] if has_set(split) else gaps_go_right
+            missing_on_right = view.sides(node)[MISSING] if has_set(split) else missing_on_right
         for side, half in enumerate(halves):
             branch = Branch(
-                int(view.children[node]) + side, half, has_gaps and gaps_go_right == side
+                int(view.children[node]) + side, half, has_missing and missing_on_right == side
             )
             yield from self._below(branch) if view.is_link[branch.node] else [branch]
 
@@ -69,9 +69,9 @@ class Branching:
             ]
             conditions = [wording.range_condition(self._schema, column, span) for span in spans]
         # Gaps follow the largest branch. Only a split that is known to have had some says so.
-        largest = np.inf if self._saw_gaps[node] else max(weights[one.node] for one in branches)
+        largest = np.inf if self._saw_missing[node] else max(weights[one.node] for one in branches)
         return [
-            text + " or missing" * bool(one.has_gaps and weights[one.node] < largest)
+            text + " or missing" * bool(one.has_missing and weights[one.node] < largest)
             if text != wording.IS_MISSING
             else text
             for text, one in zip(conditions, branches, strict=True)
@@ -83,6 +83,6 @@ class Branching:
         own, names = int(self._own_levels[node]) - 1, []
         for branch in branches:
             codes = np.asarray(branch.codes).tolist()
-            codes = [own] if own in [*codes, *[MISSING] * bool(branch.has_gaps)] else codes
+            codes = [own] if own in [*codes, *[MISSING] * bool(branch.has_missing)] else codes
             names.append([name for code in codes for name in by_code.get(code, [])])
         return names

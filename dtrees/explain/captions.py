@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError, quantity
+from dtrees.errors import InputError
 from dtrees.estimators.functions import with_trees
 from dtrees.explain import wording
 from dtrees.explain.branches import Branch, Branching
-from dtrees.explain.node_figures import NodeFigures, node_figures
+from dtrees.explain.node_statistics import NodeStatistics, node_statistics
 from dtrees.kernels import Array
+from dtrees.messages import quantity
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.tree_view import TreeView
 from dtrees.tree.nodes import column_of
@@ -52,8 +53,8 @@ class TreeOutline:
         self.classes: list[str] = classes if self.model.leaf_target.n_pure else []  # of its nodes
 
     @cached_property
-    def figures(self) -> NodeFigures:
-        return node_figures(self._estimator, self.model, self.view)
+    def statistics(self) -> NodeStatistics:
+        return node_statistics(self._estimator, self.model, self.view)
 
     def captions(self, max_depth: int | None, most_levels: int | None) -> Iterator[Caption]:
         """Parents first, and left before right."""
@@ -92,14 +93,14 @@ class TreeOutline:
 
     def details(self, caption: Caption, width: int | None = None) -> list[str]:
         """Its impurity with its p or gain, and its commonest classes: those that are known."""
-        figures, node = self.figures, caption.node
-        said = {figures.measure: figures.impurities[node], "gain": figures.gains[node]}
+        statistics, node = self.statistics, caption.node
+        said = {statistics.measure: statistics.impurities[node], "gain": statistics.gains[node]}
         texts = [f"{name} {value:.3g}" for name, value in said.items() if not math.isnan(value)]
-        if not math.isnan(log_p := figures.log_p[node]):
+        if not math.isnan(log_p := statistics.log_p[node]):
             texts[1:] = [f"p={math.exp(log_p):.2g}" if log_p > -690 else "p<1e-299"]
         commonest = np.sort(np.argsort(-caption.values, kind="stable")[:_MOST_COUNTS])
         counts = [
-            f"{wording.one_line(self.classes[at], width)} {quantity(figures.counts[node, at])}"
+            f"{wording.one_line(self.classes[at], width)} {quantity(statistics.counts[node, at])}"
             for at in commonest[: len(self.classes)]
         ]
         counts += ["..."] * (len(self.classes) > _MOST_COUNTS)

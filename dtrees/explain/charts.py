@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, import_extra, quantity
+from dtrees.errors import InputError
 from dtrees.estimators.functions import checked, evaluate
 from dtrees.estimators.glossary import documented
 from dtrees.explain import effects
 from dtrees.explain.drawing import BLUE, GREY, ORANGE, PLAIN, axes, name_ticks, whole_ticks
 from dtrees.explain.wording import one_line
+from dtrees.extras import import_extra
 from dtrees.kernels import Array
+from dtrees.messages import quantity
 
 _MOST_CLASSES, _MOST_CLASSES_WITH_COUNTS = 40, 12
 _MOST_LINES = 8

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from dtrees.errors import import_extra
 from dtrees.explain.wording import one_line
+from dtrees.extras import import_extra
 
 BLUE, ORANGE, GREY = "#2a78b8", "#e0812c", "#777777"
 PLAIN = {"parse_math": False, "usetex": False}

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, suggestion
+from dtrees.errors import InputError
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.wrappers import Wrapper, estimator_in
 from dtrees.explain import wording
 from dtrees.kernels import Array
+from dtrees.messages import suggestion
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_levels, as_numbers, kind_of
@@ -130,7 +131,7 @@ class _WrapperProbe:
     def grid(self, column: int, n_points: int) -> tuple[Any, Array]:
         values = self._rows.iloc[:, column].dropna()
         if (kind := kind_of(values, f"Column {self.names[column]!r}")) == Kind.EMPTY:
-            raise _only_gaps(self.names[column])
+            raise _only_missing(self.names[column])
         if kind == Kind.TEXT:
             chosen = values.drop_duplicates()
             chosen = chosen[chosen.isin(values.value_counts().index[:n_points])].sort_values()
@@ -177,7 +178,7 @@ def _grid(model: Model, sample: Sample, column: int, n_points: int) -> tuple[Any
         present = np.flatnonzero(codes != MISSING)
     codes = codes[present]
     if not len(codes):
-        raise _only_gaps(model.schema.names[column])
+        raise _only_missing(model.schema.names[column])
     if levels is not None:
         _, rows, counts = np.unique(codes, return_index=True, return_counts=True)
         rows = rows[np.sort(np.argsort(-counts, kind="stable")[:n_points])]
@@ -198,5 +199,5 @@ def _spread(numbers: Array, n_points: int) -> Array:
     return rows[np.isin(distinct, quantiles)]
 
 
-def _only_gaps(name: str) -> InputError:
+def _only_missing(name: str) -> InputError:
     return InputError(f"Column {name!r} has only gaps. Pass other rows.")

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, cast
 import jinja2
 import numpy as np
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError
 from dtrees.estimators.functions import importance_table
 from dtrees.estimators.glossary import documented
-from dtrees.estimators.summary import figures_by_target, figures_of, headline, summarise
+from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
 from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_score
 from dtrees.explain import charts, curve_charts, effects
 from dtrees.explain.survival_chart import survival
+from dtrees.extras import import_extra
 from dtrees.io.storage import PAGE, Location, check_writable, replacing
 from dtrees.metrics.curves import Curve
 from dtrees.model.base import Model
@@ -140,11 +141,11 @@ def write_page(
         headline=headline(summary),
         warnings=notes,
         reports={rows: one.report for rows, one in scores.items()},
-        figures={rows: figures_of(one.report, estimator._model) for rows, one in scores.items()},
+        metrics={rows: metrics_of(one.report, estimator._model) for rows, one in scores.items()},
         by_target={
-            rows: figures_by_target(one.report, estimator._model) for rows, one in scores.items()
+            rows: metrics_by_target(one.report, estimator._model) for rows, one in scores.items()
         },
-        has_scores=bool(estimator._model.figures),
+        has_scores=bool(estimator._model.metrics),
         pictures=pictures,
         dependences={one.index.name: _picture(charts.partial_dependence, one) for one in means},
         ranked=ranked,

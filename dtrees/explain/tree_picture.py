@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError, import_extra, quantity
+from dtrees.errors import InputError
 from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import Caption, TreeOutline
 from dtrees.explain.drawing import GREY, PLAIN, axes
 from dtrees.explain.wording import one_line
+from dtrees.extras import import_extra
 from dtrees.kernels import Array
+from dtrees.messages import quantity
 
 _MOST_LEAVES = 256
 _MOST_LEVELS, _LINE_WIDTH = 3, 28

@@ -47,7 +47,11 @@ def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
 
 def _nodes_of(outline: TreeOutline, tree: int) -> pd.DataFrame:
     captions = sorted(outline.captions(None, None), key=lambda caption: caption.node)
-    view, figures, nodes = outline.view, outline.figures, [caption.node for caption in captions]
+    view, stats, nodes = (
+        outline.view,
+        outline.statistics,
+        [caption.node for caption in captions],
+    )
     columns = {
         "tree": tree,
         "node": view.numbers[nodes],
@@ -56,10 +60,12 @@ def _nodes_of(outline: TreeOutline, tree: int) -> pd.DataFrame:
         "rule": ["all rows", *(f"{one.parent_feature} {one.condition}" for one in captions[1:])],
         "feature": pd.Series([caption.feature for caption in captions], dtype=object),
         "rows": view.weights[nodes],
-        "impurity": figures.impurities[nodes],
-        "gain": figures.gains[nodes],
-        "p_value": np.exp(figures.log_p[nodes]),
+        "impurity": stats.impurities[nodes],
+        "gain": stats.gains[nodes],
+        "p_value": np.exp(stats.log_p[nodes]),
     }
-    counts = {f"count_{name}": figures.counts[nodes, at] for at, name in enumerate(outline.classes)}
+    counts = {
+        f"count_{name}": stats.counts[nodes, at] for at, name in enumerate(outline.classes)
+    }
     names = outline.model.target.columns if view.values.shape[1] > 1 else ["value"]
     return pd.DataFrame(columns | (counts or dict(zip(names, view.values[nodes].T, strict=True))))

@@ -47,8 +47,8 @@ def export_text(
             rule = f"{'|   ' * (caption.depth - 1)}{feature} {caption.condition}"
         if caption.feature is None:
             rule += f": {outline.prediction(caption)}, from {outline.size(caption)}"
-        if details and (figures := outline.details(caption)):
-            rule += f"  [{'; '.join(figures)}]"
+        if details and (details_shown := outline.details(caption)):
+            rule += f"  [{'; '.join(details_shown)}]"
         if caption.depth or caption.feature is None or details:
             lines.append(f"{rule}\n")
     return "".join(lines)

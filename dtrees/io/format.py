@@ -146,13 +146,13 @@ def unpack(contents: Contents, subject: str, folder: str = "") -> tuple[Fit, str
 
 
 def _pack_schema(schema: Schema) -> dict[str, Any]:
-    no_gaps = schema.had_no_gaps
+    no_missing = schema.had_no_missing
     return {
         "selection": _SELECTION.pack(schema.selection),
         "kinds": [_KINDS[kind] for kind in schema.kinds],
         "levels": {str(column): _LEVELS.pack(one) for column, one in schema.levels.items()},
         "is_sparse": schema.is_sparse,
-        "with_gaps": None if no_gaps is None else np.flatnonzero(~no_gaps).tolist(),
+        "with_gaps": None if no_missing is None else np.flatnonzero(~no_missing).tolist(),
     }
 
 
@@ -167,7 +167,7 @@ def _unpack_schema(metadata: dict[str, Any], arrays: dict[str, Array]) -> Schema
         kinds,
         levels=levels,
         is_sparse=bool(stored["is_sparse"]),
-        had_no_gaps=None if with_gaps is None else ~np.isin(np.arange(len(kinds)), with_gaps),
+        had_no_missing=None if with_gaps is None else ~np.isin(np.arange(len(kinds)), with_gaps),
         percentages=tuple(at for at, name in enumerate(selection.names) if units.get(name) == "%"),
         **unpack_edges(arrays),
     )

@@ -13,7 +13,9 @@ from typing import IO, Any, NamedTuple
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from dtrees.errors import InputError, import_extra, without_secrets
+from dtrees.errors import InputError
+from dtrees.extras import import_extra
+from dtrees.messages import without_secrets
 from dtrees.redaction import has_password, quoted
 
 Location = str | os.PathLike[str]

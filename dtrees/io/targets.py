@@ -9,7 +9,7 @@ from dtrees.families.survival.target import Survival, Timeline
 from dtrees.io.keys import require
 from dtrees.metrics.concordance import N_TIME_BINS
 from dtrees.targets.kinds import kind_named
-from dtrees.targets.several import side_by_side
+from dtrees.targets.multi_output import side_by_side
 from dtrees.targets.target import Target
 
 _TIMELINE = "knots", "cumulative_hazards", "times", "middles", "edges"
@@ -29,7 +29,7 @@ def pack_target(target: Target) -> dict[str, Any]:
         more["timeline"] = dict(
             zip(_TIMELINE, map(np.ndarray.tolist, target.timeline), strict=True)
         )
-    if target.several is not None:
+    if target.multi_output is not None:
         more["targets"] = list(map(pack_target, target.parts))
     return more | {
         "target_kind": target.name,

@@ -61,14 +61,14 @@ class ClassSums:
     def __sizeof__(self) -> int:
         return self.confusion.nbytes + sum(one.__sizeof__() for one in self.ranks.values())
 
-    def figures(self) -> Report:
+    def metrics(self) -> Report:
         """A figure that the rows do not define is None. Those by class are lists."""
         n_rows, n_classes = int(self.confusion.sum()), self.confusion.shape[1]
         right, rows_by_class = self.confusion.diagonal(), self.confusion.sum(axis=1)[:n_classes]
         recall, (log_loss, squares) = _ratios(right, rows_by_class), self.losses.floats()
         ranked = [one for one in self.ranks.values() if one.is_defined]
         baseline, baseline_log_loss = self._baselines()
-        figures = {
+        metrics = {
             "score": _ratio(right.sum(), n_rows),
             "baseline": baseline,
             "rows_by_class": rows_by_class.tolist(),
@@ -84,13 +84,13 @@ class ClassSums:
         }
         if self.has_positive:
             others, positives = at_least(self.by_threshold)
-            figures["thresholds"] = {
+            metrics["thresholds"] = {
                 "threshold": THRESHOLDS.tolist(),
                 "precision": _ratios(positives[1:], positives[1:] + others[1:]),
                 "recall": [_ratio(found, positives[0]) for found in positives[1:]],
             }
         finer = finer_edges(self.ranks)
-        return figures | ({UNSETTLED: finer} if finer else {})
+        return metrics | ({UNSETTLED: finer} if finer else {})
 
     def _baselines(self) -> tuple[float | None, float | None]:
         """The accuracy and log loss of giving every row the shares of the training rows."""
@@ -112,7 +112,7 @@ class ClassSums:
 class Accuracy(Additive):
     sums: ExactSums  # the weight of all rows, and of those that are right
 
-    def figures(self) -> Report:
+    def metrics(self) -> Report:
         weight, right = self.sums.fractions()
         return {"score": _ratio(right, weight)}
 

@@ -48,7 +48,7 @@ class Pairs:
         np.add.at(counts, (times, events, risks.clip(0, n_risks - 1)), self.rows["weight"])
         return Pairs(np.empty(0, ROW), counts, self.time_edges, self.usual_risk)
 
-    def figures(self) -> Report:
+    def metrics(self) -> Report:
         """No row has an error of its own, so there is none by trees."""
         rows = self.rows
         if self.counts is not None:

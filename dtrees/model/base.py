@@ -11,7 +11,7 @@ from dtrees.model.origin import Origin
 from dtrees.model.scorer import PlainSums, ScoreSums
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
-from dtrees.targets.target import Figure, Scores, Target
+from dtrees.targets.target import Metric, Scores, Target
 from dtrees.tree import Block
 
 
@@ -79,8 +79,8 @@ class Model(ABC):
         return self.target.scores(outputs, targets, weights)
 
     @property
-    def figures(self) -> dict[str, Figure]:
-        return self.target.figures
+    def metrics(self) -> dict[str, Metric]:
+        return self.target.metrics
 
     @abstractmethod
     def importances(self) -> Array: ...

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import DataWarning, InputError, listing, warn
+from dtrees.errors import DataWarning, InputError, warn
 from dtrees.kernels import Array
-from dtrees.table.columns import Kind, as_levels, column_at, gaps_in
+from dtrees.messages import listing
+from dtrees.table.columns import Kind, as_levels, column_at, missing_in
 from dtrees.table.from_text import in_kind_of_fit
 from dtrees.table.levels import Levels
 from dtrees.table.parts import Part, is_sparse
@@ -21,7 +22,7 @@ _FEWEST_ROWS = 10  # in fewer, a gap or a new level is no sign of a fault
 def warn_of_blank_columns(schema: Schema, importances: Callable[[], Array], part: Part) -> None:
     if len(part) < _FEWEST_ROWS or is_sparse(part.table):
         return
-    blank, unknown = list(_all_gaps(schema, part)), list(_all_unknown(schema, part))
+    blank, unknown = list(_all_missing(schema, part)), list(_all_unknown(schema, part))
     hundredfold = list(_hundredfold(schema, part))
     if not (blank or unknown or hundredfold):
         return
@@ -48,13 +49,13 @@ def _column(part: Part, column: int) -> pd.Series:
     return column_at(part.table, part.features[column])
 
 
-def _all_gaps(schema: Schema, part: Part) -> Iterator[int]:
-    if schema.had_no_gaps is None:
+def _all_missing(schema: Schema, part: Part) -> Iterator[int]:
+    if schema.had_no_missing is None:
         return
     first = np.asarray(getattr(part.table, "iloc", part.table)[0])
-    starts_with_gap = pd.isna(first)[part.features[: len(schema.names)]]
-    for column in np.flatnonzero(starts_with_gap & schema.had_no_gaps).tolist():
-        if gaps_in(_column(part, column)).all():
+    starts_missing = pd.isna(first)[part.features[: len(schema.names)]]
+    for column in np.flatnonzero(starts_missing & schema.had_no_missing).tolist():
+        if missing_in(_column(part, column)).all():
             yield column
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dtrees.kernels import Array
 from dtrees.model.base import Model
-from dtrees.model.prediction import Output, by_column, compute, in_graph_once, with_gaps
+from dtrees.model.prediction import Output, by_column, compute, in_graph_once, with_missing
 from dtrees.table import rasters
 from dtrees.table.containers import conform
 from dtrees.table.parts import Part
@@ -57,5 +57,5 @@ def _predict_cells(model: Model, output: Output, threads: int, *arrays: Array) -
     values = by_column(compute(model, part, output, threads))
     if values.dtype.kind in "iu" and model.target.labels.dtype.kind in "iu":
         values = values.astype(object) if np.abs(model.target.labels).max() > 2**53 else values
-    values = with_gaps(values, ~is_empty)
+    values = with_missing(values, ~is_empty)
     return values.reshape(*arrays[0].shape, *values.shape[1:])

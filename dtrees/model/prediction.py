@@ -10,8 +10,9 @@ import dask
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, listing
+from dtrees.errors import InputError
 from dtrees.kernels import Array
+from dtrees.messages import listing
 from dtrees.model.base import Model
 from dtrees.runtime.dask_lineage import Lineage
 from dtrees.table.containers import conform, is_lazy
@@ -179,7 +180,7 @@ def by_column(values: Array) -> Array:
     return values.transpose(0, 2, 1).reshape(len(values), values.shape[1] * values.shape[2])
 
 
-def with_gaps(values: Array, has_result: Array) -> Array:
+def with_missing(values: Array, has_result: Array) -> Array:
     """With NaN for the rows between, in a type that depends on that of the values alone."""
     dtype: Any = {"f": values.dtype, "i": float, "u": float}.get(values.dtype.kind, object)
     results = np.full((len(has_result), *values.shape[1:]), np.nan, dtype)

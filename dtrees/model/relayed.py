@@ -9,7 +9,7 @@ from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
-from dtrees.targets.target import Figure, Scores, Target
+from dtrees.targets.target import Metric, Scores, Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class Relayed(Model):
         return (self.inner if has_all_classes else self.target).scores(*rows)
 
     @property
-    def figures(self) -> dict[str, Figure]:
-        return self.inner.figures
+    def metrics(self) -> dict[str, Metric]:
+        return self.inner.metrics
 
     def importances(self) -> Array:
         return self.inner.importances()

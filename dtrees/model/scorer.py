@@ -22,7 +22,7 @@ from dtrees.tree.split.criteria import SQUARED_ERROR
 class _Settled:
     report: Report
 
-    def figures(self) -> Report:
+    def metrics(self) -> Report:
         return self.report
 
 
@@ -36,18 +36,18 @@ class ScoreSums(Additive):
 
     def settled(self) -> "ScoreSums":
         """With only its figures, to which nothing can be added."""
-        return replace(self, scores=cast(Scores, _Settled(self.scores.figures())))
+        return replace(self, scores=cast(Scores, _Settled(self.scores.metrics())))
 
     def report(self) -> Report:
-        figures, n_scored = self.scores.figures(), self.newly_scored.cumsum().tolist()
+        metrics, n_scored = self.scores.metrics(), self.newly_scored.cumsum().tolist()
         errors = zip(itertools.accumulate(self.error_changes.fractions()), n_scored, strict=True)
         return {
-            "score": figures["score"],
-            "baseline": figures["baseline"],
+            "score": metrics["score"],
+            "baseline": metrics["baseline"],
             "rows_scored": n_scored[-1],
             "rows_unscored": self.n_rows - n_scored[-1],
             "error_by_trees": [float(error / count) if count else None for error, count in errors],
-        } | figures
+        } | metrics
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class PlainSums(Additive):
     n_rows: int
 
     def report(self) -> Report:
-        return self.scores.figures() | {"rows_scored": self.n_rows, "rows_unscored": 0}
+        return self.scores.metrics() | {"rows_scored": self.n_rows, "rows_unscored": 0}
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,12 @@ class Scorer:
     sampling: Sampling | None  # None for new rows, on which every tree has a say
 
     def rows_of(self, block: Block) -> ScoredRows:
-        sampling, several = self.sampling, self.target.several
+        sampling, multi_output = self.sampling, self.target.multi_output
         chances = chances_to_be_left_out(block, sampling) if sampling else np.ones(len(block))
         where = for_kernels(block.codes), block.first_row, block.groups, chances
         error = SQUARED_ERROR if self.target.error is None else self.target.error
         return ScoredRows(
-            *where, _targets_to_score(block), error, several and several.on(block.targets)
+            *where, _targets_to_score(block), error, multi_output and multi_output.on(block.targets)
         )
 
     def vote(self, block: Block, trees: Trees, earlier: Votes | None = None) -> Votes:

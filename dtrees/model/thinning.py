@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dtrees.families.mars.terms import GAP, LEVEL, Terms
+from dtrees.families.mars.terms import IS_MISSING, LEVEL, Terms
 from dtrees.kernels import Array
 from dtrees.model.usage import used_cells
 from dtrees.table.columns import Kind
@@ -49,7 +49,7 @@ def for_terms(schema: Schema, terms: Terms) -> Schema:
         kinds, knots = (one[terms.columns == column] for one in (terms.kinds, terms.knots))
         used[column] = np.where(kinds == LEVEL, knots, MISSING).astype(np.int64)
         # If a term marks new levels, it depends on every name that is not new.
-        if levels.rare_code in used[column] or not np.isin(kinds, (LEVEL, GAP)).all():
+        if levels.rare_code in used[column] or not np.isin(kinds, (LEVEL, IS_MISSING)).all():
             used[column] = np.arange(levels.n_codes)
     return _thinned(schema, np.empty(0, np.int64), used, terms.columns)
 

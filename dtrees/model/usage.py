@@ -26,11 +26,11 @@ def used_cells(trees: Trees, layout: Layout, categories: Array | None = None) ->
         cuts = np.minimum(cut_of(splits), layout.n_codes[columns] - 1)
         is_used[0, firsts[columns] + cuts * (layout.level_starts[columns] == 0)] = True
     for column in layout.category_columns if categories is None else categories:
-        from_gaps, from_last = is_used[:, firsts[column] : firsts[column + 1]]
-        for index in range(trees.n_trees if from_gaps[MISSING] else 0):
-            if from_gaps.all() and from_last[:-1].all():
+        from_missing, from_last = is_used[:, firsts[column] : firsts[column + 1]]
+        for index in range(trees.n_trees if from_missing[MISSING] else 0):
+            if from_missing.all() and from_last[:-1].all():
                 break
-            from_gaps |= _parted_from(MISSING, trees.one(index), layout, column)
+            from_missing |= _parted_from(MISSING, trees.one(index), layout, column)
             from_last |= _parted_from(-1, trees.one(index), layout, column)
     return np.flatnonzero(is_used)
 
@@ -54,10 +54,13 @@ def _parted_from(code: int, tree: Trees, layout: Layout, column: int) -> Array:
 
 
 def _parted_by_cuts(splits: Array, ranks: Array, code: int) -> Array:
-    cuts, gaps_go_right = cut_of(splits), missing_goes_right(splits) > 0
-    lowest, highest = cuts[~gaps_go_right].min(initial=2**16), cuts[gaps_go_right].max(initial=0)
-    leaves_gaps = (ranks != MISSING) & ((ranks > lowest) | (ranks <= highest))
+    cuts, missing_on_right = cut_of(splits), missing_goes_right(splits) > 0
+    lowest, highest = (
+        cuts[~missing_on_right].min(initial=2**16),
+        cuts[missing_on_right].max(initial=0),
+    )
+    parts_from_missing = (ranks != MISSING) & ((ranks > lowest) | (ranks <= highest))
     if ranks[code] == MISSING:
-        return leaves_gaps
+        return parts_from_missing
     n_cuts_below = np.sort(cuts).searchsorted(ranks)
-    return np.where(ranks == MISSING, leaves_gaps[code], n_cuts_below != n_cuts_below[code])
+    return np.where(ranks == MISSING, parts_from_missing[code], n_cuts_below != n_cuts_below[code])

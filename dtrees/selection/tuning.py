@@ -12,12 +12,13 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from dtrees.errors import InputError, Wording, suggestion
+from dtrees.errors import InputError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed
 from dtrees.estimators.tables import offset_of_validation
+from dtrees.messages import Wording, suggestion
 from dtrees.runtime.progress import Progress
 from dtrees.selection.validation import SharedTable, mean_of, scheme_of
 from dtrees.targets.kinds import kinds_by_criterion
@@ -28,7 +29,7 @@ from dtrees.training.scoring.fold_assignment import Scheme
 
 _SHAPING_THE_TABLE = ("max_bins", "categorical_features", "date_parts", "ignore", "missing_target")
 # Accuracy cannot tell models of a rare class apart, and a fold of one row has no R².
-_DEFAULT_FIGURES = ("pinball_loss", "loss", "brier", "rmse", "score")
+_DEFAULT_METRICS = ("pinball_loss", "loss", "brier", "rmse", "score")
 _SHAPING_THE_LOSS = ["loss", *(one.parameter_name for one in losses_by_name("regression").values())]
 
 
@@ -130,9 +131,9 @@ def search(
     checked(estimator)._check_scorable()
     choices, seed = _choices(grid, estimator), draw_seed(estimator.random_state)
     candidates = [_candidate(estimator, seed, one, judge is out_of_bag) for one in choices]
-    figure, sign = _ranking_figure(estimator, candidates, scoring)
+    metric, sign = _ranking_metric(estimator, candidates, scoring)
     names = dict.fromkeys(
-        n for one in candidates for n, kind in one._figures().items() if kind.sign
+        n for one in candidates for n, kind in one._metrics().items() if kind.sign
     )
     results, best, progress = {}, None, Progress(estimator.verbose)
     with estimator._runner() as runner, progress.stage("Tuning", len(choices)) as advance:
@@ -145,24 +146,24 @@ def search(
                 report, get_model = judge(rows, candidates[index], seed)
                 results[index] = {name: report.get(name) for name in names}
                 results[index]["fit_seconds"] = time.perf_counter() - start
-                if report.get(figure) is not None:
-                    standing = sign * report[figure], -index
+                if report.get(metric) is not None:
+                    standing = sign * report[metric], -index
                     if best is None or standing > best[0]:
                         best = standing, get_model, report
                 advance(1)
         if best is None:
             raise InputError(
-                f"The rows define no {figure}, as when they hold one class or one value. Choose "
+                f"The rows define no {metric}, as when they hold one class or one value. Choose "
                 "another scoring, or other rows."
             )
         winner, model = -best[0][1], best[1]()
     table = pd.DataFrame([results[index] for index in range(len(results))])
     tried = pd.DataFrame(choices, dtype=object)
     table = tried.join(table.rename(columns={"loss": "mean_loss"} if "loss" in tried else {}))
-    values = pd.Series([results[index][figure] for index in range(len(results))], dtype=float)
+    values = pd.Series([results[index][metric] for index in range(len(results))], dtype=float)
     ranks = (-sign * values).rank(method="min", na_option="bottom")
     table = table.assign(rank=ranks.astype(int)).sort_values("rank", kind="stable")
-    return Search(model, choices[winner], best[2][figure], table, figure), best[2]
+    return Search(model, choices[winner], best[2][metric], table, metric), best[2]
 
 
 def out_of_bag(rows: SharedTable, candidate: Any, seed: int) -> Judged:
@@ -180,19 +181,19 @@ def in_folds(scheme: Scheme, rows: SharedTable, candidate: Any, seed: int) -> Ju
     return mean_of(rows.cross_validate(candidate, scheme, seed)), lambda: rows.fit(candidate)
 
 
-def _ranking_figure(estimator: Any, candidates: list[Any], scoring: str | None) -> tuple[str, int]:
+def _ranking_metric(estimator: Any, candidates: list[Any], scoring: str | None) -> tuple[str, int]:
     losses = {repr([getattr(one, name, None) for name in _SHAPING_THE_LOSS]) for one in candidates}
     if scoring is None:
-        shared = set.intersection(*(set(one._figures()) for one in candidates))
+        shared = set.intersection(*(set(one._metrics()) for one in candidates))
         shared -= {"loss"} if len(losses) > 1 else set()
-        scoring = next(name for name in _DEFAULT_FIGURES if name in shared)
+        scoring = next(name for name in _DEFAULT_METRICS if name in shared)
     if scoring in ("loss", "pinball_loss") and len(losses) > 1:
         raise InputError(
             f"The grid changes the loss itself, so scoring={scoring!r} would compare unlike "
             "figures. Rank by another, or tune each loss apart."
         )
-    having = (one for one in candidates if scoring in one._figures())
-    return next(having, estimator)._figure(scoring)
+    having = (one for one in candidates if scoring in one._metrics())
+    return next(having, estimator)._metric(scoring)
 
 
 def _choices(grid: Any, estimator: TreeEstimator) -> list[dict[str, Any]]:

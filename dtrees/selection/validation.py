@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from dtrees.errors import InputError, Wording, noting_warnings
+from dtrees.errors import InputError, noting_warnings
 from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed, whole
 from dtrees.estimators.saving import plain_parameters
 from dtrees.io.storage import within
+from dtrees.messages import Wording
 from dtrees.runtime.runner import Runner
 from dtrees.targets.target import Report
 from dtrees.training.announcing import announcing_compilation
@@ -139,7 +140,7 @@ class SharedTable:
             for training, scored in folds_of(self.table, scheme, seed):
                 fitted = self.fit(model, training, is_one_of_many=True)._model
                 report = evaluate(fitted, scored, self.runner)
-                reports.append({name: report[name] for name in [*fitted.figures, *_COUNTS]})
+                reports.append({name: report[name] for name in [*fitted.metrics, *_COUNTS]})
                 advance(1)
         folds = pd.DataFrame(reports, dtype=float).rename_axis("fold")
         return folds.astype(dict.fromkeys(_COUNTS, int))

@@ -12,9 +12,10 @@ from typing import Any
 import cloudpickle
 from sklearn.base import clone
 
-from dtrees.errors import ClusterError, InputError, suggestion, warn
+from dtrees.errors import ClusterError, InputError, warn
 from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
+from dtrees.messages import suggestion
 from dtrees.redaction import safe_cause
 from dtrees.runtime.cluster import explain_failure, refuse_if_asynchronous, send
 from dtrees.runtime.current import current_client, equip_current_cluster

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dtrees.errors import InputError, InputTypeError, listing
+from dtrees.errors import InputError, InputTypeError
 from dtrees.kernels import Array
+from dtrees.messages import listing
 
 Chunk: TypeAlias = pd.DataFrame | Array  # rows in memory, with the features for columns
 
@@ -96,16 +97,16 @@ def kinds_of(chunk: Chunk, names: Sequence[str]) -> Array:
         dtypes = chunk.dtypes.tolist()
         known = {dtype: kind_of_dtype(dtype) or Kind.EMPTY for dtype in set(dtypes)}
         kinds = np.array([known[dtype] for dtype in dtypes], np.int8)
-        starts_with_gap = pd.isna(chunk.iloc[0].to_numpy())
+        starts_missing = pd.isna(chunk.iloc[0].to_numpy())
     else:
         kinds = np.full(chunk.shape[1], kind_of_dtype(chunk.dtype) or Kind.EMPTY, np.int8)
-        starts_with_gap = pd.isna(chunk[0])
-    for position in np.flatnonzero((kinds == Kind.EMPTY) | starts_with_gap).tolist():
+        starts_missing = pd.isna(chunk[0])
+    for position in np.flatnonzero((kinds == Kind.EMPTY) | starts_missing).tolist():
         kinds[position] = kind_of(column_at(chunk, position), f"Column {names[position]!r}")
     return kinds
 
 
-def gaps_in(column: pd.Series) -> Array:
+def missing_in(column: pd.Series) -> Array:
     is_float = column.dtype.kind == "f"  # of which some types tell NaN from a gap
     return np.isnan(as_numbers(column, Kind.NUMBER)) if is_float else column.isna().to_numpy()
 

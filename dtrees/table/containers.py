@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dtrees.errors import InputError, listing
+from dtrees.errors import InputError
+from dtrees.messages import listing
 from dtrees.table import rasters
 from dtrees.table.lazy_objects import with_objects_restored
 from dtrees.table.parts import is_sparse
 from dtrees.table.selection import has_labels, labels_of, positions_of
 
-_WHOLE_WITH_GAPS = {  # which would otherwise become floats, and round
+_WHOLE_WITH_MISSING = {  # which would otherwise become floats, and round
     pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
     for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
 }
@@ -147,7 +148,7 @@ def _in_memory(values: Any) -> Any:
     if type(values).__module__.startswith("polars"):
         values = _without_128_bits(values)
     if type(values).__module__.startswith(("pyarrow", "polars")):
-        values = values.to_pandas(types_mapper=_WHOLE_WITH_GAPS.get)
+        values = values.to_pandas(types_mapper=_WHOLE_WITH_MISSING.get)
     elif hasattr(values, "to_pandas"):
         values = values.to_pandas()
     elif isinstance(values, Mapping):

@@ -10,7 +10,7 @@ from dtrees.kernels.hashing import checksum, named_key
 from dtrees.table.parts import Part
 from dtrees.table.roles import read_groups, read_offsets, read_times, read_weights
 from dtrees.table.schema import Schema
-from dtrees.tree.rules import Block
+from dtrees.tree.block import Block
 from dtrees.tree.sparse import SparseCodes
 
 

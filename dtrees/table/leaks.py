@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import listing, warn
+from dtrees.errors import warn
+from dtrees.messages import listing
 from dtrees.table import rasters
 from dtrees.table.containers import as_column, as_table, is_lazy
 from dtrees.table.parts import Part, is_sparse

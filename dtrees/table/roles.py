@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, Wording
+from dtrees.errors import InputError
 from dtrees.kernels import Array
-from dtrees.table.columns import Kind, as_levels, as_numbers, as_series, gaps_in, kind_of
+from dtrees.messages import Wording
+from dtrees.table.columns import Kind, as_levels, as_numbers, as_series, kind_of, missing_in
 from dtrees.table.parts import Part
 
 TARGET = "The target"
@@ -50,12 +51,12 @@ def refuse(
         raise BadRows(problem, advice, chunk.first_row + first, int(is_bad.sum()), value).error()
 
 
-def refuse_gaps(is_gap: Array, chunk: Part, subject: str) -> None:
+def refuse_missing(is_missing: Array, chunk: Part, subject: str) -> None:
     dropping = (
         _DROPPING + " to drop those rows" if subject.startswith(TARGET) else "Drop those rows"
     )
     problem, advice = subject + " has missing values (NaN)", dropping + ", or fill the gaps."
-    refuse(is_gap, chunk, problem, advice, by_weight=subject != _WEIGHTS)
+    refuse(is_missing, chunk, problem, advice, by_weight=subject != _WEIGHTS)
 
 
 def refuse_extremes(numbers: Array, chunk: Part, subject: str, by_weight: bool) -> Array:
@@ -72,8 +73,8 @@ def finite_numbers(values: Any, chunk: Part, subject: str, advice: str = "") -> 
     if not kind.fits(Kind.NUMBER):
         raise InputError(subject + f" holds {kind.plural}. Convert it to numbers." + advice)
     numbers = as_numbers(column, kind) + 0.0  # a copy of our own, with one kind of zero
-    refuse_gaps(is_gap := np.isnan(numbers), chunk, subject)
-    numbers[is_gap | refuse_extremes(numbers, chunk, subject, subject != _WEIGHTS)] = 0
+    refuse_missing(is_missing := np.isnan(numbers), chunk, subject)
+    numbers[is_missing | refuse_extremes(numbers, chunk, subject, subject != _WEIGHTS)] = 0
     return numbers
 
 
@@ -105,7 +106,7 @@ def read_times(chunk: Part) -> Array:
     if chunk.order is None:
         return np.empty(0)
     column = as_series(chunk.order)
-    refuse_gaps(gaps_in(column), chunk, _ORDER)
+    refuse_missing(missing_in(column), chunk, _ORDER)
     if (kind := kind_of(column, _ORDER)) == Kind.TEXT:
         raise InputError(_ORDER + " holds text. Convert it to dates or numbers.")
     return np.nan_to_num(as_numbers(column, kind))
@@ -120,7 +121,7 @@ def read_groups(chunk: Part) -> Array:
     if chunk.groups is None or not len(chunk):
         return np.empty(0, np.int64)
     column = as_series(chunk.groups)
-    refuse_gaps(gaps_in(column), chunk, "groups")
+    refuse_missing(missing_in(column), chunk, "groups")
     if pd.api.types.infer_dtype(column) == "bytes":  # as released, or their bags would change
         column = column.map(repr, na_action="ignore")
     indices, names = as_levels(column, kind_of(column, "groups"))

@@ -18,8 +18,8 @@ from dtrees.table.rounding import digits_within, rounded
 from dtrees.table.search import Cuts, encode_by_cuts, encode_numbers, encode_stored
 from dtrees.table.selection import Selection
 from dtrees.table.sizes import Sizes
+from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import MISSING
-from dtrees.tree.rules import Layout
 from dtrees.tree.sparse import SparseCodes, joined
 
 
@@ -34,7 +34,7 @@ class Schema:
     kept_edges: Array | None = None  # if it was stored without the rest: see model/thinning.py
     edge_digits: Array | None = None  # that show each of those
     kept_sizes: Sizes | None = None  # if its edges no longer tell them
-    had_no_gaps: Array | None = None  # for each column, in the survey's sample
+    had_no_missing: Array | None = None  # for each column, in the survey's sample
     percentages: tuple[int, ...] = ()  # once loaded: the columns that the command read from "8.9%"
     respells: bool = False  # whether "YES" is the level "yes". In a fit's own rows it is not.
 

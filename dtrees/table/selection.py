@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, listing, suggestion, warn
+from dtrees.errors import InputError, warn
+from dtrees.messages import listing, suggestion
 from dtrees.table import rasters
 from dtrees.table.date_parts import Dates, dates_among, part_names, with_parts
 from dtrees.tree.nodes import MAX_COLUMNS

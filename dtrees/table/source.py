@@ -14,7 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dtrees.errors import InputError
 from dtrees.runtime.blame import later
 from dtrees.runtime.runner import Call, Runner
-from dtrees.table.columns import as_series, column_at, gaps_in
+from dtrees.table.columns import as_series, column_at, missing_in
 from dtrees.table.containers import as_column, conformed, is_lazy
 from dtrees.table.pairing import ROLES, has_index, paired
 from dtrees.table.parts import Part, rows_of
@@ -86,7 +86,7 @@ class Source:
         table: Any,
         features: list[int],
         keep_partitions: bool = False,
-        drops_gaps: bool = False,
+        drops_missing_targets: bool = False,
         **columns: Any,
     ) -> "Source":
         """`keep_partitions` is for lazy results, which must be cut like X and outlive a runner."""
@@ -120,10 +120,12 @@ class Source:
         source = Source(table, features, partitions, {name: found[name] for name in given})
         reads_once = is_shuffled and not keep_partitions
         source = replace(source, reads_once=reads_once, index_checks=index_checks)
-        if not drops_gaps:
+        if not drops_missing_targets:
             return source
         aligned = source if source.is_aligned else source.as_stated()
-        return aligned.without_gaps() if aligned else replace(source, has_rows_to_drop=True)
+        return (
+            aligned.without_missing_targets() if aligned else replace(source, has_rows_to_drop=True)
+        )
 
     @property
     def is_lazy(self) -> bool:
@@ -160,7 +162,7 @@ class Source:
         }
         return replace(self, partitions=partitions, columns=columns, reads_once=False)
 
-    def without_gaps(self) -> "Source":
+    def without_missing_targets(self) -> "Source":
         """Only the rows that have a target. The source must be aligned."""
         step: Any = later if self.is_lazy else lambda function: function
         target = self.columns["target"]
@@ -295,8 +297,8 @@ def _take(partition: Any, position: Position) -> Any:
 
 def has_value(partition: Any, position: Position) -> np.ndarray:
     if (values := _take(partition, position)).ndim == 1:
-        return ~gaps_in(as_series(values))
-    return ~np.any([gaps_in(column_at(values, at)) for at in range(values.shape[1])], axis=0)
+        return ~missing_in(as_series(values))
+    return ~np.any([missing_in(column_at(values, at)) for at in range(values.shape[1])], axis=0)
 
 
 def _rows_where(values: Any, mask: np.ndarray) -> Any:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, listing
+from dtrees.errors import InputError
+from dtrees.messages import listing
 from dtrees.table import rasters
 from dtrees.table.containers import as_table, is_lazy
 from dtrees.table.pairing import check_indexes_in_memory

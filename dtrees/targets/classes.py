@@ -8,18 +8,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, Wording, listing, warn
+from dtrees.errors import InputError, warn
 from dtrees.kernels import Array, ExactSums
 from dtrees.kernels.portable_math import LN_2, logarithms
+from dtrees.messages import Wording, listing
 from dtrees.metrics.class_scores import Accuracy, ClassSums
 from dtrees.metrics.curves import Curve
-from dtrees.table.columns import Kind, as_series, gaps_in, kind_of
+from dtrees.table.columns import Kind, as_series, kind_of, missing_in
 from dtrees.table.parts import Part
-from dtrees.table.roles import TARGET, read_weights, refuse_extremes, refuse_gaps
+from dtrees.table.roles import TARGET, read_weights, refuse_extremes, refuse_missing
 from dtrees.table.survey.advice import lookalikes
 from dtrees.targets.naming import paired_names
 from dtrees.targets.positive import LabelCounts, chosen_positive, default_positive
-from dtrees.targets.target import UNSETTLED, Figure, Report, Target
+from dtrees.targets.target import UNSETTLED, Metric, Report, Target
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import ENTROPY, GINI, MISCLASSIFICATION
 
@@ -46,15 +47,15 @@ class Classes(Target):
         **dict.fromkeys(["entropy", "log_loss"], ENTROPY),
         "misclassification": MISCLASSIFICATION,
     }
-    figures: ClassVar = {
-        "score": Figure("accuracy", 1),
-        "baseline": Figure("accuracy of the fit's commonest class"),
-        "balanced_accuracy": Figure("balanced accuracy", 1),
-        "roc_auc": Figure("ROC AUC", 1),
-        "average_precision": Figure("average precision", 1),
-        "log_loss": Figure("log loss", -1),
-        "baseline_log_loss": Figure("log loss of the fit's class shares"),
-        "brier": Figure("Brier score", -1),
+    metrics: ClassVar = {
+        "score": Metric("accuracy", 1),
+        "baseline": Metric("accuracy of the fit's commonest class"),
+        "balanced_accuracy": Metric("balanced accuracy", 1),
+        "roc_auc": Metric("ROC AUC", 1),
+        "average_precision": Metric("average precision", 1),
+        "log_loss": Metric("log loss", -1),
+        "baseline_log_loss": Metric("log loss of the fit's class shares"),
+        "brier": Metric("Brier score", -1),
     }
 
     def __init__(self, labels: Array, intervals: pd.IntervalIndex | None = None) -> None:
@@ -123,8 +124,8 @@ class Classes(Target):
     def choose(self, outputs: Array) -> Array:
         return outputs.argmax(axis=1)
 
-    def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
-        if not may_have_gaps:
+    def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
+        if not may_be_missing:
             return self.classes[self.choose(outputs)]
         fits_a_float = self.labels.dtype.kind in "fiu" and np.abs(self.labels).max() <= 2**53
         labels = self.classes.astype(float if fits_a_float else object)[self.choose(outputs)]
@@ -185,8 +186,8 @@ class ClassesWith:
     positive: Any
 
     @property
-    def figures(self) -> dict[str, Figure]:
-        return Classes.figures
+    def metrics(self) -> dict[str, Metric]:
+        return Classes.metrics
 
     def survey(self, chunk: Part, sampled: Array) -> _Found:
         return Classes.survey(chunk, sampled)
@@ -199,14 +200,14 @@ class ClassesWith:
 def _read_labels(chunk: Part) -> tuple[Array, _Found]:
     """Each row's index into the distinct labels, or -1 for a gap that weighs nothing, and those."""
     values, column = chunk.target, as_series(chunk.target)
-    refuse_gaps(is_gap := gaps_in(column), chunk, TARGET)
+    refuse_missing(is_missing := missing_in(column), chunk, TARGET)
     try:
         kind = kind_of(column, TARGET)
     except TypeError as error:
         raise InputError(f"Unknown label type. {error}") from None
     if kind not in (Kind.EMPTY, Kind.NUMBER, Kind.BOOLEAN, Kind.TEXT):
         raise InputError(f"Unknown label type: {kind.plural}. Convert the target with astype(str).")
-    indices, distinct = pd.factorize(column.mask(is_gap) if is_gap.any() else column)
+    indices, distinct = pd.factorize(column.mask(is_missing) if is_missing.any() else column)
     if kind == Kind.TEXT:
         if isinstance(distinct[0], bytes):
             raise InputError("Unknown label type: bytes. Decode the target, as with str.decode.")

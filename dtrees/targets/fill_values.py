@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.errors import InputError, Wording
+from dtrees.errors import InputError
 from dtrees.kernels import Array
+from dtrees.messages import Wording
 from dtrees.runtime.adding import Each
 from dtrees.targets.target import Target
 from dtrees.tree import Block

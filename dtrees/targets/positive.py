@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, Wording, listing, warn
+from dtrees.errors import InputError, warn
 from dtrees.kernels import Array, ExactSums
+from dtrees.messages import Wording, listing
 from dtrees.runtime.adding import Additive
 
 _POSITIVE = Wording("positive", "--positive")

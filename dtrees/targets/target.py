@@ -6,19 +6,19 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from dtrees.families.survival.hazards import Hazards
 from dtrees.kernels import Array, ExactSums
 from dtrees.metrics.curves import Curve
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.tree import Block
-from dtrees.tree.hazards import Hazards
-from dtrees.tree.several import Several
+from dtrees.tree.multi_output import MultiOutput
 
 Report = dict[str, Any]
 UNSETTLED = "unsettled"  # a key of the figures of one pass, if they need another
 
 
-class Figure(NamedTuple):
+class Metric(NamedTuple):
     """A single number of the report."""
 
     title: str
@@ -30,14 +30,14 @@ class Scores(Protocol):
 
     def __add__(self, other: Any) -> Self: ...
 
-    def figures(self) -> Report: ...
+    def metrics(self) -> Report: ...
 
 
 class TargetKind(Protocol):
     """What makes a `Target`: its class, or an object if that takes options."""
 
     @property
-    def figures(self) -> dict[str, Figure]: ...
+    def metrics(self) -> dict[str, Metric]: ...
 
     def survey(self, chunk: Part, sampled: Array) -> Any: ...
 
@@ -52,7 +52,7 @@ class Target(Protocol):
     code_type: ClassVar[type]
     criteria: ClassVar[dict[str, int]]  # by the names that users give
     error: ClassVar[int | None]  # the criterion that measures one row's error, if any does
-    figures: ClassVar[dict[str, Figure]]
+    metrics: ClassVar[dict[str, Metric]]
     output_name: ClassVar[str]  # in an export
     chart: ClassVar[str]  # that shows its errors in the report
 
@@ -69,7 +69,7 @@ class Target(Protocol):
     names: Sequence[str] = ()  # of its columns, if it has several
     code_shape: tuple[int, ...] = ()  # of one row's encoded target
     prediction_columns: list[str] | None = None  # if a row has several predictions
-    several: Several | None = None  # for kernels, if it has several parts
+    multi_output: MultiOutput | None = None  # for kernels, if it has several parts
     hazards: Hazards | None = None  # for the leaves, if it is a time to an event
     positive: int | None = None  # of two classes, the one that figures and curves describe
     constant: Array | None = None  # the baseline's outputs, learnt from the training rows
@@ -151,7 +151,7 @@ class Target(Protocol):
     def choose(self, outputs: Array) -> Array:
         """From [row, output] to each row's encoded prediction."""
 
-    def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
+    def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
         """The same in the user's values. With gaps, they have a type that can hold NaN."""
 
     def by_output(self, values: Array) -> Array:

@@ -9,13 +9,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from dtrees.errors import InputError, Wording, quantity
+from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums
+from dtrees.messages import Wording, quantity
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, finite_numbers
-from dtrees.targets.target import Figure, Report, Scores, Target
+from dtrees.targets.target import Metric, Report, Scores, Target
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
@@ -43,7 +44,7 @@ class ErrorSums:
     def __add__(self, other: "ErrorSums") -> "ErrorSums":
         return replace(self, sums=self.sums + other.sums, squares=self.squares + other.squares)
 
-    def figures(self) -> Report:
+    def metrics(self) -> Report:
         """Targets that do not vary, such as a single one, define no R²."""
         weight, absolute, target_sum, _ = self.sums.fractions()
         parts = self.squares.fractions()
@@ -73,8 +74,8 @@ class _RSquared(Additive):
     errors: ErrorSums
     n_rows: int
 
-    def figures(self) -> Report:
-        report = self.errors.figures()
+    def metrics(self) -> Report:
+        report = self.errors.metrics()
         if report["score"] is None and report["rmse"] is not None:
             return {"score": float(not report["rmse"]) if self.n_rows > 1 else math.nan}
         return {"score": report["score"]}
@@ -99,11 +100,11 @@ class Values(Target):
     name, task, output_name, chart = "values", "regression", "prediction", "residuals"
     code_type, error, column_kind = np.float64, SQUARED_ERROR, Kind.NUMBER
     criteria: ClassVar = {"squared_error": SQUARED_ERROR}
-    figures: ClassVar = {
-        "score": Figure("R\N{SUPERSCRIPT TWO}", 1),
-        "baseline": Figure("R\N{SUPERSCRIPT TWO} of the fit's mean"),
-        "rmse": Figure("root mean squared error", -1),
-        "mae": Figure("mean absolute error", -1),
+    metrics: ClassVar = {
+        "score": Metric("R\N{SUPERSCRIPT TWO}", 1),
+        "baseline": Metric("R\N{SUPERSCRIPT TWO} of the fit's mean"),
+        "rmse": Metric("root mean squared error", -1),
+        "mae": Metric("mean absolute error", -1),
     }
     n_outputs, n_sums, n_pure = 1, 2, 0
 
@@ -156,7 +157,7 @@ class Values(Target):
     def choose(self, outputs: Array) -> Array:
         return outputs[:, 0]
 
-    def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
+    def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
         return outputs[:, 0]
 
     def by_output(self, values: Array) -> Array:

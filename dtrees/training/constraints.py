@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError, listing, suggestion
+from dtrees.errors import InputError
 from dtrees.kernels import Array
+from dtrees.messages import listing, suggestion
 from dtrees.training.encoded import EncodedTable
 
 _MOST_CELLS = 2**26  # of groups by columns

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dtrees.errors import Wording
+from dtrees.messages import Wording
 from dtrees.runtime.memory import check_room, room_for_a_model
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Call, Handle, Many, Runner

@@ -6,7 +6,7 @@ from dataclasses import replace
 from dtrees.errors import noting_warnings
 from dtrees.families.forest.store import write_index
 from dtrees.model.fitted import Fit
-from dtrees.model.prediction import with_gaps
+from dtrees.model.prediction import with_missing
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import has_value
 from dtrees.targets.fill_values import refuse_fill_values
@@ -39,7 +39,7 @@ def run_fit(
             warn_of_dates(fit.model)
     if request.source.undropped and fit.oob_outputs is not None:
         target = request.source.undropped.whole().target
-        fit = replace(fit, oob_outputs=with_gaps(fit.oob_outputs, has_value(target, None)))
+        fit = replace(fit, oob_outputs=with_missing(fit.oob_outputs, has_value(target, None)))
     fit = replace(fit, warnings=warnings)
     if request.store is not None:  # here, since a job's client may never come back
         estimator, parameters = request.described

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.errors import InputError, listing, warn
+from dtrees.errors import InputError, warn
 from dtrees.kernels import Array
+from dtrees.messages import listing
 from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.encode import blank_block, encode_part
@@ -31,7 +32,7 @@ from dtrees.table.source import Source, source_changed
 from dtrees.table.survey.bin_values import bin_values
 from dtrees.table.survey.binning import make_schema
 from dtrees.table.survey.even import with_even_edges
-from dtrees.table.survey.findings import Questions, survey_chunk
+from dtrees.table.survey.findings import SurveyPlan, survey_chunk
 from dtrees.table.survey.missed import completed, read_values
 from dtrees.table.survey.outline import Outline, is_plain_array
 from dtrees.table.survey.sparse import sparse_schemas, survey_stored
@@ -72,13 +73,13 @@ class _Surveyed(Additive):
 
 def read_table(request: Request, runner: Runner) -> EncodedTable:
     runner, kind = runner.beside(request.source), request.target_kind
-    source, questions = _questions(request, runner)
+    source, plan = _survey_plan(request, runner)
 
     with naming_bad_rows(source, partial(kind.survey, sampled=np.empty(0, int)), runner):
-        surveyed, plain, schema, advice = _find_schemas(request, source, questions, runner)
+        surveyed, plain, schema, advice = _find_schemas(request, source, plan, runner)
         survey, target = surveyed.survey, kind.of(surveyed.survey.target)
         if request.n_even_bins:
-            even = questions.numeric_columns, survey.extremes, request.n_even_bins
+            even = plan.numeric_columns, survey.extremes, request.n_even_bins
             plain = schema = with_even_edges(schema, *even)
 
         def encode(schema: Schema) -> EncodedTable:
@@ -88,7 +89,7 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
 
         table = encode(schema)
     if request.wants_bin_values:
-        table = replace(table, bin_values=bin_values(schema, survey, questions))
+        table = replace(table, bin_values=bin_values(schema, survey, plan))
     copies = surveyed.copies if source.is_lazy else copies_of_target(source.whole())
     warn_of_copies(copies, request.selection.names)
     for message in advice:
@@ -99,22 +100,22 @@ def read_table(request: Request, runner: Runner) -> EncodedTable:
 
 def possible_schemas(request: Request, runner: Runner) -> tuple[Schema, Schema]:
     """That of a fit on these rows, and the one of format version 1."""
-    source, questions = _questions(request, runner := runner.beside(request.source))
-    _, plain, schema, _ = _find_schemas(request, source, questions, runner)
+    source, plan = _survey_plan(request, runner := runner.beside(request.source))
+    _, plain, schema, _ = _find_schemas(request, source, plan, runner)
     return schema, plain
 
 
-def _questions(request: Request, runner: Runner) -> tuple[Source, Questions]:
+def _survey_plan(request: Request, runner: Runner) -> tuple[Source, SurveyPlan]:
     """Also the source, now that it is measured."""
-    source, outline, n_weighty = _outline(request.source, request.selection.names, runner)
+    source, outline, n_weighted = _outline(request.source, request.selection.names, runner)
     declared, max_bins = request.declared_categories, request.max_bins
-    questions = Questions.of(outline, n_weighty, declared, request.target_kind.survey, max_bins)
+    plan = SurveyPlan.of(outline, n_weighted, declared, request.target_kind.survey, max_bins)
     max_levels = request.max_levels or max_bins
-    return source, replace(questions, is_lazy=source.is_lazy, max_levels=max_levels)
+    return source, replace(plan, is_lazy=source.is_lazy, max_levels=max_levels)
 
 
 def _find_schemas(
-    request: Request, source: Source, questions: Questions, runner: Runner
+    request: Request, source: Source, plan: SurveyPlan, runner: Runner
 ) -> tuple[_Surveyed, Schema, Schema, list[str]]:
     """The survey, the schema of format version 1, the completed one, and warnings."""
 
@@ -123,15 +124,15 @@ def _find_schemas(
 
     is_sparse, given = (
         _stays_sparse(request, source, runner),
-        (questions, request.selection, source.n_rows),
+        (plan, request.selection, source.n_rows),
     )
-    surveyed = over_parts(_survey, questions, is_sparse)
+    surveyed = over_parts(_survey, plan, is_sparse)
     if is_sparse:
         schemas = sparse_schemas(surveyed.survey, *given)
         return replace(surveyed, survey=surveyed.survey.without_values()), *schemas
     plain, advice = make_schema(surveyed.survey, *given, runner.local.map)
-    values_of = partial(read_values, over_parts, questions)
-    return surveyed, plain, completed(plain, surveyed.survey, questions, values_of), advice
+    values_of = partial(read_values, over_parts, plan)
+    return surveyed, plain, completed(plain, surveyed.survey, plan, values_of), advice
 
 
 def _stays_sparse(request: Request, source: Source, runner: Runner) -> bool:
@@ -155,7 +156,7 @@ def align(source: Source, runner: Runner) -> Source:
     """The source with its lengths known, and its columns cut like X."""
     source = source.kept(runner)
     source = _measure(source, [(_count, partition) for partition in source.partitions], runner)[0]
-    return align(source.without_gaps(), runner) if source.has_rows_to_drop else source
+    return align(source.without_missing_targets(), runner) if source.has_rows_to_drop else source
 
 
 @contextlib.contextmanager
@@ -196,10 +197,10 @@ def _outline(source: Source, names: list[str], runner: Runner) -> tuple[Source, 
     shared = runner.share((source.features, names))
     calls = [(_count_and_outline, partition, shared) for partition in source.partitions]
     source, outlines, by_column = _measure(source, calls, runner)
-    n_weighty = sum(by_column.get("weights", source.lengths))
-    if not n_weighty:
+    n_weighted = sum(by_column.get("weights", source.lengths))
+    if not n_weighted:
         raise no_weight()
-    return source, total(outlines), n_weighty
+    return source, total(outlines), n_weighted
 
 
 def _measure(
@@ -207,7 +208,7 @@ def _measure(
 ) -> tuple[Source, Sequence[Any], dict[str, Sequence[int]]]:
     """Each call gives the length of a partition of X and a finding. So does each column's."""
     for name, column in source.columns.items():
-        calls = [*calls, *column.calls(_count_weighty if name == "weights" else _count)]
+        calls = [*calls, *column.calls(_count_weighted if name == "weights" else _count)]
     indexed = [source.columns[name].partitions for name in source.index_checks]
     indexed = [source.partitions, *indexed] if indexed else []
     calls = [*calls, *((IndexDigest.of, one) for partitions in indexed for one in partitions)]
@@ -247,7 +248,7 @@ def _count_and_outline(table: Any, columns: tuple[list[int], list[str]]) -> tupl
     return table.shape[0], Outline.of(table, *columns)
 
 
-def _count_weighty(weights: Any) -> tuple[int, int]:
+def _count_weighted(weights: Any) -> tuple[int, int]:
     try:
         return len(weights), int(
             np.count_nonzero(read_weights(Part(0, weights, [], weights=weights)))
@@ -256,11 +257,11 @@ def _count_weighty(weights: Any) -> tuple[int, int]:
         return _count(weights)
 
 
-def _survey(part: Part, questions: Questions, is_sparse: bool) -> _Surveyed:
-    fingerprints = [part.fingerprint()] if questions.is_lazy else []
+def _survey(part: Part, plan: SurveyPlan, is_sparse: bool) -> _Surveyed:
+    fingerprints = [part.fingerprint()] if plan.is_lazy else []
     survey, n_rows = (survey_stored, part.sparse_rows) if is_sparse else (survey_chunk, None)
-    found = total(survey(chunk, questions) for chunk in part.chunks(n_rows))
-    return _Surveyed(found, fingerprints, copies_of_target(part) if questions.is_lazy else [])
+    found = total(survey(chunk, plan) for chunk in part.chunks(n_rows))
+    return _Surveyed(found, fingerprints, copies_of_target(part) if plan.is_lazy else [])
 
 
 def _check_labels(part: Part, target: Target) -> int:

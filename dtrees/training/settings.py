@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, listing
+from dtrees.errors import InputError
 from dtrees.kernels import Array
+from dtrees.messages import listing
 from dtrees.targets.totals import Totals
 from dtrees.training.constraints import directions_of
 from dtrees.training.encoded import EncodedTable

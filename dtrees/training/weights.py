@@ -25,7 +25,7 @@ def weight_of_a_row(table: EncodedTable, by_class: Array) -> float:
     sums, n_rows = table.totals.weights.fractions(), table.totals.n_rows
     if len(by_class):
         sums = [one * Fraction(factor) for one, factor in zip(sums, by_class.tolist(), strict=True)]
-        n_rows = n_rows if by_class.all() else table.total(count_weighty, by_class)
+        n_rows = n_rows if by_class.all() else table.total(count_weighted, by_class)
     mean = sum(sums, Fraction(0)) / n_rows  # exact, so that equal weights become exactly 1
     return float(mean) if mean < _LEAST_USUAL_MEAN else 1.0
 
@@ -41,14 +41,14 @@ def in_rows(table: EncodedTable, row_weight: float | None = None) -> EncodedTabl
     return replace(table, totals=replace(totals, checksum=table.totals.checksum))
 
 
-def count_weighty(rows: Block | Part, by_class: Array | None = None) -> int:
+def count_weighted(rows: Block | Part, by_class: Array | None = None) -> int:
     """The rows that weigh anything. For a block, `by_class` may give factors on the weights."""
     if isinstance(rows, Part):
         return len(rows) if rows.weights is None else int(np.count_nonzero(read_weights(rows)))
-    is_weighty = rows.all_weights() > 0
+    has_weight = rows.all_weights() > 0
     if by_class is not None:
-        is_weighty &= by_class[rows.targets] > 0
-    return int(np.count_nonzero(is_weighty))
+        has_weight &= by_class[rows.targets] > 0
+    return int(np.count_nonzero(has_weight))
 
 
 def _divided(block: Block, row_weight: float) -> Block:

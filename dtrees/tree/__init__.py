@@ -1,8 +1,10 @@
 """Codes to one tree. NumPy and Numba only."""
 
 from dtrees.tree.bag import Sampling
+from dtrees.tree.block import Block
 from dtrees.tree.builder import BAG_VERSION, KERNEL_VERSION, Builder
+from dtrees.tree.layout import Layout
 from dtrees.tree.predict.traverse import add_outputs, find_leaves
 from dtrees.tree.predict.walk import Predictor
-from dtrees.tree.rules import UNLIMITED, Block, Layout, Rules
+from dtrees.tree.rules import UNLIMITED, Rules
 from dtrees.tree.trees import NODES, Trees

@@ -11,7 +11,7 @@ import numpy as np
 from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.hashing import uniform
 from dtrees.kernels.portable_math import exp
-from dtrees.tree.rules import Block
+from dtrees.tree.block import Block
 
 # A row in a bag. It carries its weight and target, so that growing reads them in sequence.
 SAMPLE = np.dtype([("row", np.uint32), ("weight", np.uint32), ("target", np.float64)], align=True)

@@ -1,25 +1,29 @@
 """The tree builder: all that a worker needs, besides rows, to grow any tree of a forest."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from dtrees.kernels import Array, named_key
 from dtrees.tree.bag import ALL_ROWS, Sampling, draw_bag, fold_key
+from dtrees.tree.block import Block
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.cart_rule import CartRule
 from dtrees.tree.grow.depth_first import Branch
 from dtrees.tree.grow.on_threads import grow_on_threads
 from dtrees.tree.grow.summed import Scratch
 from dtrees.tree.grow.top import TopRule
-from dtrees.tree.hazards import SCORE, Hazards, Tally
+from dtrees.tree.layout import Layout
 from dtrees.tree.levels import gather_ranked, level_sums, rank_levels, weights_in
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import best_first, prune
-from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Block, Bounds, Layout, Rules, TreePlan
+from dtrees.tree.refit import Refit
+from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Bounds, Rules, TreePlan
 from dtrees.tree.split.criteria import count_pure
 from dtrees.tree.trees import Trees, finish
 from dtrees.tree.weakest_link import weakest_links
@@ -40,7 +44,7 @@ class Builder:
     balances_each_bag: bool = False
     ccp_alpha: float = 0.0
     keeps_gains: bool = False
-    hazards: Hazards | None = None  # for the leaves, if the target is a time to an event
+    refit: Refit | None = None
     threads_per_tree: int = 1
 
     def build_many(self, block: Block, indices: Iterable[int]) -> Trees:
@@ -61,31 +65,29 @@ class Builder:
         draft = self.grow(codes, samples, plan.rules.on(block.targets), plan.root_key)
         tree = self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
         del codes, samples, draft
-        return self.fill_leaves(tree, [self.tally(block, tree)]) if self.hazards else tree
+        return self.fill_leaves(tree, [self.tally([block], tree)]) if self.refit else tree
 
     def draw(
         self, block: Block, key: int, buffer: Array | None = None, among: Array = ALL_ROWS
     ) -> Array:
         """As `draw_bag`, with the targets that the splits follow."""
-        if not self.hazards:
-            return draw_bag(block, self.sampling, key, buffer, among)
-        scored = replace(block, targets=block.targets[:, SCORE].copy())
-        samples = draw_bag(scored, self.sampling, key, buffer, among)
-        self.hazards.weigh_by_exposure(block, samples)
-        return samples
+        draw = functools.partial(
+            draw_bag, sampling=self.sampling, key=key, buffer=buffer, among=among
+        )
+        return self.refit.samples(block, draw) if self.refit else draw(block)
 
     def sum_levels(self, block: Block, samples: Array) -> Array:
         return level_sums(block.codes, samples, self.layout, self.rules.on(block.targets))
 
-    def tally(self, block: Block, tree: Trees) -> Tally:
-        """What a block's rows bring to the leaves of a survival tree."""
-        assert self.hazards is not None
-        samples = draw_bag(block, self.sampling, int(tree.bags[0, 0]))
-        return self.hazards.tally(Predictor(tree, self.layout), block, samples)
+    def tally(self, blocks: list[Block], tree: Trees) -> Any:
+        """What these blocks add to the leaves of a tree that is refitted."""
+        assert self.refit is not None
+        bags = ((block, draw_bag(block, self.sampling, int(tree.bags[0, 0]))) for block in blocks)
+        return self.refit.tally(Predictor(tree, self.layout), bags)
 
-    def fill_leaves(self, tree: Trees, tallies: list[Tally]) -> Trees:
-        assert self.hazards is not None
-        return self.hazards.filled(tree, tallies, self.sampling.unit)
+    def fill_leaves(self, tree: Trees, tallies: list[Any]) -> Trees:
+        assert self.refit is not None
+        return self.refit.filled(tree, tallies, self.sampling.unit)
 
     def grow(
         self,
@@ -122,7 +124,7 @@ class Builder:
             min_gain=self.min_impurity_decrease * self._scale * self._scale * weight
         )
         share = self.min_weight_fraction_leaf
-        if self.hazards:  # a share of the expected events would deny early groups a leaf
+        if self.refit:  # the samples' weights are then stand-ins too, so count rows
             least_rows = max(rules.min_leaf_rows, math.ceil(share * n_rows))
             rules = rules._replace(min_leaf_rows=least_rows)
         else:
@@ -150,10 +152,8 @@ class Builder:
 
     @property
     def _scale(self) -> float:
-        """Of the targets in a gain. A survival tree's are events over expected events."""
-        if not self.hazards:
-            return self.rules.scale
-        return self.rules.scale * self.hazards.full_exposure
+        """The factor between a target and the integer that a gain is computed from."""
+        return self.rules.scale * (self.refit.gain_scale if self.refit else 1.0)
 
 
 def _balanced(samples: Array, plan: TreePlan) -> Array:

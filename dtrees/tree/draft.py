@@ -11,7 +11,7 @@ from dtrees.tree.nodes import MAX_NODES, left_child, with_children
 # The notes on a split of a classic tree: whether it goes on with its parent's, the log of its p,
 # 1 plus the code of its heaviest branch's only level, which those that it lacks have joined, and
 # whether it saw gaps.
-IS_LINK, LOG_P, OWN_LEVEL, SAW_GAPS = range(N_NOTES := 4)
+IS_LINK, LOG_P, OWN_LEVEL, SAW_MISSING = range(N_NOTES := 4)
 
 
 class Draft(NamedTuple):

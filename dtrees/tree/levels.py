@@ -9,9 +9,10 @@ import numpy as np
 
 from dtrees.kernels import Array, at, generic, helper, int64, kernel, variant
 from dtrees.kernels.vectors import VECTOR_BYTES
+from dtrees.tree.layout import Layout
+from dtrees.tree.multi_output import MultiOutput, term_of
 from dtrees.tree.nodes import MISSING
-from dtrees.tree.rules import FINE_STEPS, Layout, Rules, weighted_target
-from dtrees.tree.several import Several, term_of
+from dtrees.tree.rules import FINE_STEPS, Rules, weighted_target
 from dtrees.tree.split.criteria import by_class, count_weights
 from dtrees.tree.split.rows import gather_rows, rows_in_table
 
@@ -104,11 +105,11 @@ def add_sample(sums: Array, level: int, target: float, weight: int, rules: Rules
             sums[at(level), 3] += int((square - int(square)) * FINE_STEPS)
 
 
-@variant(add_sample, Several)
-def _add_several(sums: Array, level: int, row: float, weight: int, rules: Rules) -> None:
+@variant(add_sample, MultiOutput)
+def _add_outputs(sums: Array, level: int, row: float, weight: int, rules: Rules) -> None:
     sums[at(level), 0] += weight
-    for target in range(len(rules.several.first_sums)):
-        slot, term = term_of(rules.several, row, target, weight, rules.scale)
+    for target in range(len(rules.multi_output.first_sums)):
+        slot, term = term_of(rules.multi_output, row, target, weight, rules.scale)
         sums[at(level), at(slot)] += term
 
 

@@ -111,11 +111,11 @@ def finish(
     values = np.empty(draft.sums.shape)
     leaf_weights = np.empty((len(draft.nodes) + 1) // 2, np.float32)
     gains = np.zeros(n_columns)
-    if (several := rules.several) is not None:  # of which a leaf shares only the first
+    if (multi_output := rules.multi_output) is not None:  # of which a leaf shares only the first
         draft = draft._replace(shared_targets=np.full(len(values), math.nan))
-    _finish(draft, rules._replace(several=None), unit, values, leaf_weights, gains)
-    if several is not None:
-        values = several.centres + values / several.stretches
+    _finish(draft, rules._replace(multi_output=None), unit, values, leaf_weights, gains)
+    if multi_output is not None:
+        values = multi_output.centres + values / multi_output.stretches
     columns = np.flatnonzero(gains).astype(np.uint32)
     sizes = [len(draft.nodes), len(values), len(leaf_weights), len(columns)]
     return Trees(

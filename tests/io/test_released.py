@@ -10,9 +10,9 @@ import pytest
 
 import dtrees
 from dtrees.families.boosting.rounds import Rounds
+from dtrees.families.isolation.trees import Isolator
 from dtrees.io import container, migrations
 from dtrees.tree.builder import Builder
-from dtrees.tree.isolation import Isolator
 from tests.io import recording
 from tests.io.recording import FITS, N_CHECKPOINTED, N_ROUNDS, STORED, digest
 from tests.support import assert_same_model, booster_for, forest_for, ignoring_advice

@@ -121,7 +121,7 @@ def test_the_bins_of_many_classes_do_not_depend_on_the_partitioning(few_bins):
         total(target.scores(outputs[at], y[at]) for at in pieces),
     )
     assert whole.ranks[0].n_dropped_bits
-    assert whole.figures() == added.figures()
+    assert whole.metrics() == added.metrics()
     assert whole.curves() == added.curves()
     assert whole.curves() == target.scores(outputs, y, np.ones(5000)).curves()
 
@@ -135,7 +135,7 @@ def test_one_coarse_class_of_many_needs_no_other_pass():
     outputs[np.argmax(y != 0), 0] = 0.6 - 1e-13  # a rival, in the same bin
     sums = target.scores(outputs, y)
     assert sums.ranks[0].largest_errors().sum() > 0.001
-    assert target.for_another_pass(report := sums.figures()) is None
+    assert target.for_another_pass(report := sums.metrics()) is None
     exact = metrics.average_precision_score(np.eye(100)[y], outputs)
     assert report["average_precision"] == pytest.approx(exact, abs=0.001)
 

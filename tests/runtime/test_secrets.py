@@ -8,7 +8,8 @@ from sklearn.pipeline import Pipeline
 
 import dtrees
 from dtrees import ClusterError, DataWarning, InputError, RandomForestClassifier
-from dtrees.errors import Wording, for_command, noting_warnings, warn, without_secrets
+from dtrees.errors import noting_warnings, warn
+from dtrees.messages import Wording, for_command, without_secrets
 from dtrees.redaction import quoted, safe_cause
 from tests.io.recording import STORED
 

@@ -14,7 +14,7 @@ import dtrees
 from dtrees import InputError
 from dtrees.runtime.runner import Threads
 from dtrees.selection.validation import SharedTable
-from dtrees.training.scoring import fold_assignment as dealing
+from dtrees.training.scoring import fold_assignment
 from dtrees.training.scoring.folds import folds_of
 from tests.support import (
     assert_same_model,
@@ -34,7 +34,7 @@ EXTRAS = {
     "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(RANDOM.integers(60, size=N_ROWS), "D"),
 }
 WAYS = [{}, {"sample_weight": "weight"}, {"groups": "customer"}, {"order": "day"}]
-THREE = dealing.Scheme.cross_validation(3)
+THREE = fold_assignment.Scheme.cross_validation(3)
 
 
 def table_for(target, way):
@@ -96,7 +96,7 @@ def test_held_out_targets_do_not_reach_a_folds_model():
 
 @pytest.mark.parametrize("limit", [10_000, 20])
 def test_groups_stay_whole_so_coin_flips_score_a_half(monkeypatch, limit):
-    monkeypatch.setattr(dealing, "_MOST_GROUPS_TO_BALANCE", limit)
+    monkeypatch.setattr(fold_assignment, "_MOST_GROUPS_TO_BALANCE", limit)
     customers = RANDOM.integers(600, size=6000)
     X, y = RANDOM.random((600, 3))[customers], RANDOM.integers(2, size=600)[customers]
     model = forest_for("two", 20)
@@ -113,7 +113,7 @@ def test_folds_are_stratified_and_cover_each_row_once():
     assert sorted(np.concatenate(scored)) == list(range(N_ROWS))
     counts = np.array([np.bincount(table["y"][rows]) for rows in scored])
     assert np.ptp(counts, axis=0).max() <= 1
-    [(_, held_out)] = folds(table, dealing.Scheme.holdout(0.37))
+    [(_, held_out)] = folds(table, fold_assignment.Scheme.holdout(0.37))
     assert np.abs(np.bincount(table["y"][held_out]) - 0.37 * np.bincount(table["y"])).max() < 2
 
 

@@ -63,11 +63,13 @@ def tables(draw):
     columns, signal = {}, random.normal(size=n_rows)
     for name in draw(st.permutations(list(COLUMNS))):
         numbers = pd.Series(random.integers(20, size=n_rows))
-        is_gap = random.random(n_rows) < draw(st.sampled_from([0, 0.2, 0.9]))
-        is_gap[:3], column = False, COLUMNS[name](numbers)
-        if is_gap.any():
+        is_missing = random.random(n_rows) < draw(st.sampled_from([0, 0.2, 0.9]))
+        is_missing[:3], column = False, COLUMNS[name](numbers)
+        if is_missing.any():
             column = column.astype(object) if name == "bool" else column
-            column = column.mask(is_gap, None) if column.dtype == object else column.mask(is_gap)
+            column = (
+                column.mask(is_missing, None) if column.dtype == object else column.mask(is_missing)
+            )
         columns[name], signal = column, signal + numbers / 10
     target = draw(st.sampled_from(["two", "value"]))
     y = signal if target == "value" else np.where(signal > signal.median(), "high", "low")

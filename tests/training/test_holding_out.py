@@ -11,8 +11,8 @@ from dtrees import InputError
 from dtrees.kernels.permuting import shuffled_ranks
 from dtrees.runtime.runner import Threads
 from dtrees.selection.validation import SharedTable
-from dtrees.training.scoring import fold_assignment as dealing
-from dtrees.training.scoring.fold_assignment import Scheme, deal, deal_within_fit
+from dtrees.training.scoring import fold_assignment
+from dtrees.training.scoring.fold_assignment import Scheme, assign, assign_within_fit
 from tests.io import recording
 from tests.support import assert_same_model, cut_at, ignoring_advice
 
@@ -28,7 +28,7 @@ def shared(y, groups=None, order=None, model=None):
     return SharedTable.read(model, (X[: len(y)], y, None, groups, None, order), Threads(1))
 
 
-def folds(table, scheme, seed=0, way=deal):
+def folds(table, scheme, seed=0, way=assign):
     """Each row's fold, which must not depend on the blocks."""
     whole, in_pieces = (np.concatenate(way(one, scheme, seed)) for one in (table, table.split(777)))
     np.testing.assert_array_equal(whole, in_pieces)
@@ -66,7 +66,7 @@ def test_early_stopping_holds_out_a_rare_class_for_every_seed():
     ("groups", "limit"), [(None, 10_000), (np.arange(2000) // 20, 10_000), (np.arange(2000), 50)]
 )
 def test_both_sides_of_a_holdout_have_the_rare_class(monkeypatch, n_rare, groups, limit):
-    monkeypatch.setattr(dealing, "_MOST_GROUPS_TO_BALANCE", limit)
+    monkeypatch.setattr(fold_assignment, "_MOST_GROUPS_TO_BALANCE", limit)
     y = np.isin(np.arange(2000), np.arange(n_rare) * 150)
     table = shared(y, groups).table
     for seed in range(8):
@@ -101,11 +101,11 @@ def test_as_many_times_as_periods_are_enough():
 def test_a_fit_on_ordered_rows_holds_out_the_latest_if_they_can_be_scored():
     times = np.arange(2000)
     table = shared(NOISE > 0, order=times).table
-    np.testing.assert_array_equal(folds(table, TENTH, way=deal_within_fit) == 0, times >= 1800)
-    periods = folds(table, Scheme.cross_validation(5), way=deal_within_fit)
+    np.testing.assert_array_equal(folds(table, TENTH, way=assign_within_fit) == 0, times >= 1800)
+    periods = folds(table, Scheme.cross_validation(5), way=assign_within_fit)
     np.testing.assert_array_equal(periods, (times // 400 - 1) % 5)
     for y, order in ((times < 500, times), (NOISE > 0, times * 0)):
-        is_held_out = folds(shared(y, order=order).table, TENTH, way=deal_within_fit) == 0
+        is_held_out = folds(shared(y, order=order).table, TENTH, way=assign_within_fit) == 0
         assert y[is_held_out].sum() == pytest.approx(y.sum() / 10, abs=1)
 
 

@@ -9,7 +9,7 @@ from dtrees.kernels.exact import ExactSums
 from dtrees.kernels.hashing import checksum, row_uniforms
 from dtrees.kernels.portable_math import logarithms
 from dtrees.tree.bag import Sampling, chances_to_be_left_out, draw_bag
-from dtrees.tree.rules import Block
+from dtrees.tree.block import Block
 from tests.twins import splitmix
 
 

@@ -48,8 +48,8 @@ def fit_all():
         for limits in ({}, {"min_samples_leaf": 5, "subsample": 0.8, "max_leaf_nodes": 80}):
             booster = booster_for(name, 3, max_depth=9, **limits)
             models.append(booster.fit(labelled_table(target, 17_001), "y"))  # past one tile
-    several = labelled_table("many").assign(z=table["y"] % 2)
-    models.append(forest_for("many").fit(several, ["y", "z"]))
+    multi_output = labelled_table("many").assign(z=table["y"] % 2)
+    models.append(forest_for("many").fit(multi_output, ["y", "z"]))
     models.append(
         dtrees.RandomSurvivalForest(random_state=0).fit(survival_table(), ["event", "time"])
     )

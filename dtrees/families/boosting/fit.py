@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
 
-from dtrees.errors import Wording, warn
+from dtrees.errors import warn
 from dtrees.families.boosting.holdout import ATTRIBUTE, Holdout, of_warm_start
 from dtrees.families.boosting.model import Boosted
 from dtrees.families.boosting.places import run_rounds
@@ -15,6 +15,7 @@ from dtrees.families.boosting.rounds import Round, constant_trees
 from dtrees.families.boosting.sharing import arrange
 from dtrees.families.boosting.watching import Curves, best_round
 from dtrees.io.migrations import RELEASED
+from dtrees.messages import Wording
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import Source

@@ -15,7 +15,7 @@ from dtrees.kernels.hashing import checksum
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.scoring.fold_assignment import Scheme, deal_within_fit, with_folds
+from dtrees.training.scoring.fold_assignment import Scheme, assign_within_fit, with_folds
 from dtrees.tree import Block
 from dtrees.tree.bag import choose_rows
 
@@ -46,7 +46,9 @@ class Holdout(NamedTuple):
     def marked_in(self, table: EncodedTable) -> EncodedTable:
         """With the held-out rows as fold 0."""
         if self.is_stratified:
-            return with_folds(table, deal_within_fit(table, Scheme.holdout(self.share), self.seed))
+            return with_folds(
+                table, assign_within_fit(table, Scheme.holdout(self.share), self.seed)
+            )
         key = named_key(self.seed, "validation")
         calls = [(_hashed, block, key, self.share) for block in table.blocks]
         return with_folds(table, table.runner.keep(calls))

@@ -10,7 +10,7 @@ from dtrees.kernels import Array, ExactSums
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.scorer import ScoreSums
 from dtrees.targets.losses.loss import Loss
-from dtrees.targets.target import Figure, Scores
+from dtrees.targets.target import Metric, Scores
 from dtrees.targets.values import Values
 from dtrees.tree import Block, add_outputs
 
@@ -59,5 +59,5 @@ class Boosted(Ensemble):
         return self.loss.scores(outputs, targets, weights)
 
     @property
-    def figures(self) -> dict[str, Figure]:
-        return self.target.figures | self.loss.figures
+    def metrics(self) -> dict[str, Metric]:
+        return self.target.metrics | self.loss.metrics

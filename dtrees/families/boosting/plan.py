@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError, listing, warn
+from dtrees.errors import InputError, warn
 from dtrees.io.migrations import RELEASED
 from dtrees.kernels import Array
+from dtrees.messages import listing
 from dtrees.table.schema import Schema
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.custom import Custom
@@ -18,8 +19,10 @@ from dtrees.training.constraints import groups_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import Settings, class_weights
 from dtrees.training.weights import weight_of_a_row
+from dtrees.tree.block import Block
 from dtrees.tree.grow.bundles import most_bundles
-from dtrees.tree.rules import MOST_CODES_IN_A_SET, Block, Layout, Rules
+from dtrees.tree.layout import MOST_CODES_IN_A_SET, Layout
+from dtrees.tree.rules import Rules
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
 TREE_STATE = 20  # bytes a row, for each tree that is growing

@@ -33,7 +33,7 @@ class Round(NamedTuple):
     trees: list[Trees]
     train_loss: float  # the means, after these trees
     validation_loss: float | None
-    figures: list[float]  # `plan.scoring` on those rows, if it is set
+    metrics: list[float]  # `plan.scoring` on those rows, if it is set
 
 
 class Rounds:
@@ -71,21 +71,21 @@ class Rounds:
         sums, validation_weight = self._measure(scales), self._validation_weight
         validation_loss = sums[VALIDATION] / validation_weight if validation_weight else None
         return Round(
-            trees[-n_scores:], sums[TRAINING] / self._weight, validation_loss, self._figures()
+            trees[-n_scores:], sums[TRAINING] / self._weight, validation_loss, self._metrics()
         )
 
-    def _figures(self) -> list[float]:
+    def _metrics(self) -> list[float]:
         if not (name := self._plan.scoring):
             return []
         weights = {TRAINING: self._weight, VALIDATION: self._validation_weight}
         units = {role: unit_of_weight(weight) for role, weight in weights.items() if weight}
-        figures = [one.figures()[name] for one in self._shards.ask(Shard.scores, units).items]
-        if None in figures:
+        metrics = [one.metrics()[name] for one in self._shards.ask(Shard.scores, units).items]
+        if None in metrics:
             raise InputError(
-                f"The {'training' if figures[0] is None else 'validation'} rows define no {name}, "
+                f"The {'training' if metrics[0] is None else 'validation'} rows define no {name}, "
                 "as when they hold one class. Choose another scoring, or other rows."
             )
-        return figures
+        return metrics
 
     def _measure(self, scales: Scales | None = None) -> list[float]:
         """The next round's scales follow from the losses, but are mostly those of the last. So
@@ -112,19 +112,19 @@ class Rounds:
 
     def _together(self, growing: list[_Asking]) -> list[Trees]:
         """One question to the shards serves all of them."""
-        questions, grown = dict(enumerate(map(next, growing))), {}
-        while questions:
-            asked, ahead, self._ahead = list(questions.values()), self._ahead, {}
+        requests, grown = dict(enumerate(map(next, growing))), {}
+        while requests:
+            asked, ahead, self._ahead = list(requests.values()), self._ahead, {}
             if ahead and asked == list(ahead):
                 answers = list(ahead.values())
             else:
                 answers = self._shards.ask(Shard.each, asked).items
-            for place, answer in zip(list(questions), answers, strict=True):
+            for place, answer in zip(list(requests), answers, strict=True):
                 try:
-                    questions[place] = growing[place].send(answer)
+                    requests[place] = growing[place].send(answer)
                 except StopIteration as end:
                     grown[place] = end.value
-                    del questions[place]
+                    del requests[place]
         return [grown[place] for place in range(len(growing))]
 
     def _grow(self, start: Start, rule: GradientRule) -> _Asking:
@@ -140,8 +140,8 @@ class Rounds:
         key = named_key(plan.seed, "columns", start.number)
         grower = LevelGrower(rule, rules, key, np.zeros(plan.n_statistics, np.int64))
         grower.learn(cells)
-        while grower.question is not None:
-            grower.learn((yield (Shard.histograms, start, *grower.question)))
+        while grower.request is not None:
+            grower.learn((yield (Shard.histograms, start, *grower.request)))
 
         growth = growth_of(grower)
         leaves = np.flatnonzero(left_child(growth.nodes) == 0)

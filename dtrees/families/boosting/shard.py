@@ -93,7 +93,7 @@ class Shard:
         own = sum(array.nbytes for array in self._tallies or ())
         return self._block.__sizeof__() + len(self._block) * self._plan.state_per_row + own
 
-    def answer(self, history: History, question: Callable[..., Any], *arguments: Any) -> Any:
+    def answer(self, history: History, request: Callable[..., Any], *arguments: Any) -> Any:
         """The result of one of the methods below, or None if that needs more of the history."""
         with self._lock:
             if not history.first_known <= self._n_added <= history.n_trees:
@@ -107,7 +107,7 @@ class Shard:
                 if self._n_added == round_start:
                     self.losses()  # for its normalisers
                 self._add(tree)
-            return question(self, *arguments)
+            return request(self, *arguments)
 
     def target_sums(self) -> TargetSums:
         return self._target_sums
@@ -143,8 +143,8 @@ class Shard:
             self._losses = self._n_added, sums
         return self._losses[1]
 
-    def each(self, questions: list[tuple[Any, ...]]) -> Each:
-        return Each([question(self, *arguments) for question, *arguments in questions])
+    def each(self, requests: list[tuple[Any, ...]]) -> Each:
+        return Each([request(self, *arguments) for request, *arguments in requests])
 
     def root(self, start: Start) -> Each:
         """The histograms of a tree's root, and a coarse sum of the squared residuals."""

@@ -23,7 +23,7 @@ class Shards(ABC):
     are_far = False
 
     @abstractmethod
-    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+    def ask(self, request: Callable[..., Any], *arguments: Any) -> Any:
         """The sum of the shards' answers, given the trees so far. `question` is their method."""
 
 
@@ -53,11 +53,11 @@ class LocalShards(Shards):
     def __sizeof__(self) -> int:
         return sum(shard.__sizeof__() for own in self._shards for shard in own)
 
-    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+    def ask(self, request: Callable[..., Any], *arguments: Any) -> Any:
         history = History(len(self.trees), self.trees)
 
         def answer(own: list[Shard]) -> Any:
-            return total(shard.answer(history, question, *arguments) for shard in own)
+            return total(shard.answer(history, request, *arguments) for shard in own)
 
         others = [self._pool.submit(answer, own) for own in self._shards[1:]]
         return total([answer(self._shards[0]), *(future.result() for future in others)])
@@ -87,17 +87,17 @@ class SpreadShards(Shards):
         kept = runner.keep(calls)
         self._groups = [Group([one], home_of(call)) for one, call in zip(kept, calls, strict=True)]
 
-    def ask(self, question: Callable[..., Any], *arguments: Any) -> Any:
+    def ask(self, request: Callable[..., Any], *arguments: Any) -> Any:
         """Sends only the new trees, unless a shard turns out to need them all."""
         n_sent, self._n_sent = self._n_sent, len(self.trees)
-        answer = self._ask(History(len(self.trees), self.trees[n_sent:]), question, arguments)
+        answer = self._ask(History(len(self.trees), self.trees[n_sent:]), request, arguments)
         if answer is None:
             history = self._runner.share(History(len(self.trees), list(self.trees)))
-            answer = self._ask(history, question, arguments)
+            answer = self._ask(history, request, arguments)
         return answer
 
-    def _ask(self, history: Handle, question: Any, arguments: tuple[Any, ...]) -> Any:
-        calls = [(_answer, group, history, question, arguments) for group in self._groups]
+    def _ask(self, history: Handle, request: Any, arguments: tuple[Any, ...]) -> Any:
+        calls = [(_answer, group, history, request, arguments) for group in self._groups]
         return self._runner.total(calls, most_parts=FEW_PARTS).value
 
 
@@ -106,6 +106,6 @@ def _make_shards(blocks: list[Block], plan: Plan, are_held_out: bool) -> list[Sh
 
 
 def _answer(
-    group: list[list[Shard]], history: History, question: Any, arguments: tuple[Any, ...]
+    group: list[list[Shard]], history: History, request: Any, arguments: tuple[Any, ...]
 ) -> _Answer:
-    return total(_Answer(shard.answer(history, question, *arguments)) for shard in group[0])
+    return total(_Answer(shard.answer(history, request, *arguments)) for shard in group[0])

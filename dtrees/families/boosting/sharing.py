@@ -10,9 +10,9 @@ from dtrees.tree import UNLIMITED
 
 # From benchmarks/cluster.py. A poor guess costs only time.
 _ROW_SECONDS, _CELL_SECONDS = 60e-9, 2e-9  # of one thread, for each tree
-_QUESTION_SECONDS, _SECONDS_PER_TASK = 0.02, 0.002
+_REQUEST_SECONDS, _SECONDS_PER_TASK = 0.02, 0.002
 _STATE_SHARE, _ANSWER_BYTES = 0.1, 2**25
-_USUAL_DEPTH, _QUANTILE_QUESTIONS = 16, 4
+_USUAL_DEPTH, _QUANTILE_REQUESTS = 16, 4
 
 
 def arrange(wanted: str, plan: Plan, table: EncodedTable, runner: Runner) -> tuple[str, Plan]:
@@ -38,9 +38,9 @@ def _count_together(plan: Plan, table: EncodedTable, runner: Runner) -> int:
 def _is_faster_spread(plan: Plan, table: EncodedTable, runner: Runner) -> bool:
     threads, rules = [worker.threads for worker in runner.capacities()], plan.rules
     work = table.n_rows * plan.n_together * (_ROW_SECONDS + _CELL_SECONDS * len(table.schema.names))
-    n_questions = (
+    n_requests = (
         rules.max_leaves if rules.max_leaves != UNLIMITED else min(rules.max_depth, _USUAL_DEPTH)
     )
-    n_questions += _QUANTILE_QUESTIONS * plan.loss.asks_for_quantiles
-    waiting = n_questions * (_QUESTION_SECONDS + _SECONDS_PER_TASK * sum(threads))
+    n_requests += _QUANTILE_REQUESTS * plan.loss.asks_for_quantiles
+    waiting = n_requests * (_REQUEST_SECONDS + _SECONDS_PER_TASK * sum(threads))
     return work / sum(threads) + waiting < work / max(threads)

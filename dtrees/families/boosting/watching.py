@@ -30,10 +30,10 @@ class Curves:
         name, sign = self._settings.scoring_as_given, self._settings.scoring_sign
         self.latest = {
             f"{rows}_{title}": value
-            for title, values in (("loss", losses), (name, one.figures))
+            for title, values in (("loss", losses), (name, one.metrics))
             for rows, value in zip(self._scores, values, strict=False)
         }
-        for scores, value in zip(self._scores.values(), one.figures or losses, strict=False):
+        for scores, value in zip(self._scores.values(), one.metrics or losses, strict=False):
             scores.append(sign * value)
 
     @property

@@ -59,7 +59,7 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         min_split_rows=max(2, count_rows(settings.min_samples_split, totals.n_rows)),
         random_cuts=settings.random_cuts,
         set_words=layout.set_words * settings.orders_levels_at_each_node,
-        several=target.several,
+        multi_output=target.multi_output,
     )
     return Builder(
         settings.seed,
@@ -70,7 +70,7 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         float(settings.min_impurity_decrease),
         balances_each_bag=settings.class_weight == "balanced_subsample",
         ccp_alpha=float(settings.ccp_alpha),
-        hazards=target.hazards,
+        refit=target.hazards,
     )
 
 
@@ -112,12 +112,12 @@ def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, 
         "min_impurity_decrease": (builder.min_impurity_decrease, 0),
         "balances_each_bag": (builder.balances_each_bag, False),
         "ccp_alpha": (builder.ccp_alpha, 0),
-        "n_times": (builder.hazards and builder.hazards.n_times, None),
         "n_codes": (table.schema.layout.n_codes.tolist(), None),
         "n_rows": (table.n_rows, None),
         "partitions": (table.lengths if strategy == "per_partition" else None, None),
     }
-    return {name: value for name, (value, usual) in values.items() if value != usual}
+    own = builder.refit.identity if builder.refit else {}
+    return own | {name: value for name, (value, usual) in values.items() if value != usual}
 
 
 def _sampling(

@@ -23,7 +23,7 @@ def score_out_of_bag(
     """`bundles` are all the trees. For a table in memory, the outputs go to `by_row`."""
     while True:
         sums = _in_one_pass(scorer, table, bundles, by_row, are_stored)
-        if (finer := scorer.target.for_another_pass(sums.scores.figures())) is None:
+        if (finer := scorer.target.for_another_pass(sums.scores.metrics())) is None:
             return sums
         scorer = replace(scorer, target=finer)
 

@@ -1,9 +1,9 @@
 """Give the survival trees of format version 2 the leaves that a fit would give them now."""
 
+from dtrees.families.survival.hazards import Hazards, Tally, emptied, has_steps_on_the_grid
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block, Predictor, Sampling, Trees
 from dtrees.tree.bag import draw_bag
-from dtrees.tree.hazards import Hazards, Tally, emptied, has_steps_on_the_grid
 
 
 def refilled(trees: Trees, table: EncodedTable, sampling: Sampling) -> Trees:
@@ -22,4 +22,4 @@ def _tally(block: Block, hazards: Hazards, tree: Predictor, sampling: Sampling) 
     key, first_row, stop_row = tree.trees.bags[0].tolist()
     samples = draw_bag(block, sampling, key)
     rows = block.first_row + samples["row"].astype(int)
-    return hazards.tally(tree, block, samples[(first_row <= rows) & (rows < stop_row)])
+    return hazards.tally(tree, [(block, samples[(first_row <= rows) & (rows < stop_row)])])

@@ -25,7 +25,7 @@ from dtrees.tree import Trees
 from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.by_level import LevelGrower
-from dtrees.tree.grow.top import QUESTION_BYTES, Question, SmallNode, TopRule
+from dtrees.tree.grow.top import REQUEST_BYTES, HistogramRequest, SmallNode, TopRule
 from dtrees.tree.split.criteria import count_values
 
 _MOST_TREES_IN_A_GROUP = 32
@@ -85,12 +85,12 @@ class _Coordinator:
     def _grow_tops(self, tops: dict[int, _Top]) -> None:
         runner = self._runner
         workspaces = runner.keep([(tasks.Workspace, group, len(tops)) for group in self._groups])
-        while questions := _next_round(tops):
-            shared = self._shared_builder, runner.share(questions)
+        while requests := _next_round(tops):
+            shared = self._shared_builder, runner.share(requests)
             pairs = zip(self._groups, workspaces, strict=True)
             calls = [(tasks.sum_histograms, *pair, *shared) for pair in pairs]
             answers = runner.total(calls, most_parts=FEW_PARTS)
-            for index, answer in zip(questions, answers.items, strict=True):
+            for index, answer in zip(requests, answers.items, strict=True):
                 tops[index].learn(answer)
 
     def _finish(self, wave: dict[int, _Top], sizes: ShardSizes) -> None:
@@ -110,8 +110,8 @@ class _Coordinator:
         runner.fetch(trees, lambda place, tree: finished.add(indices[place], tree, trees[place]))
 
     def _with_leaves(self, graft: Call) -> Call:
-        """Those of a survival tree take one more round."""
-        if not self._builder.hazards:
+        """The graft, and one more round over the blocks if the leaves are refitted."""
+        if not self._builder.refit:
             return graft
         [tree] = self._runner.keep([graft])
         tallies = self._runner.keep(self._tallies(tree))
@@ -119,12 +119,12 @@ class _Coordinator:
 
     def _graft_here(self, top: tasks.Top, drafts: list[Any]) -> Trees:
         tree, runner = tasks.graft_tree(self._builder, top, drafts), self._runner
-        if not self._builder.hazards:
+        if not self._builder.refit:
             return tree
         return self._builder.fill_leaves(tree, runner.gather(self._tallies(runner.share(tree))))
 
     def _tallies(self, tree: Handle) -> list[Call]:
-        return [(tasks.tally_leaves, group, self._shared_builder, tree) for group in self._groups]
+        return [(Builder.tally, self._shared_builder, group, tree) for group in self._groups]
 
     def _grow_subtrees(self, wave: dict[int, _Top], sizes: ShardSizes) -> dict[int, list[Handle]]:
         """Each tree's buckets of subtrees, which stay where they grow."""
@@ -186,11 +186,11 @@ def _count_rows(roots: list[SmallNode]) -> int:
     return sum(one.n_rows for one in roots)
 
 
-def _next_round(tops: dict[int, _Top]) -> dict[int, Question]:
+def _next_round(tops: dict[int, _Top]) -> dict[int, HistogramRequest]:
     """Those of the first trees whose answers fit in one round."""
-    asking = [(index, top.question) for index, top in tops.items() if top.question is not None]
-    n_bytes = np.cumsum([question.n_bytes for _, question in asking])
-    return dict(asking[: max(1, int((n_bytes <= QUESTION_BYTES).sum()))])
+    asking = [(index, top.request) for index, top in tops.items() if top.request is not None]
+    n_bytes = np.cumsum([request.n_bytes for _, request in asking])
+    return dict(asking[: max(1, int((n_bytes <= REQUEST_BYTES).sum()))])
 
 
 def _next_wave(tops: dict[int, _Top], sizes: ShardSizes, n_threads: int) -> dict[int, _Top]:

@@ -16,8 +16,7 @@ from dtrees.tree.draft import Draft
 from dtrees.tree.grow.block_histograms import add_samples, blank_histograms
 from dtrees.tree.grow.open_rows import blank_bits, list_rows, note_rows
 from dtrees.tree.grow.sorting import Sorted, place_rows, taken_by_node
-from dtrees.tree.grow.top import Question, SmallNode, assemble
-from dtrees.tree.hazards import Tally
+from dtrees.tree.grow.top import HistogramRequest, SmallNode, assemble
 from dtrees.tree.predict.traverse import route
 from dtrees.tree.rules import TreePlan
 from dtrees.tree.sparse import SparseCodes, joined
@@ -68,16 +67,19 @@ def sum_bags(blocks: list[Block], builder: Builder, keys: list[int]) -> Each:
 
 
 def sum_histograms(
-    blocks: list[Block], workspace: Workspace, builder: Builder, questions: dict[int, Question]
+    blocks: list[Block],
+    workspace: Workspace,
+    builder: Builder,
+    requests: dict[int, HistogramRequest],
 ) -> Each:
     """The questions are by the index of their tree."""
     runs, buffer = _runs(blocks)
     answers = [
-        blank_histograms(runs[0].codes, one.query, one.plan.rules) for one in questions.values()
+        blank_histograms(runs[0].codes, one.query, one.plan.rules) for one in requests.values()
     ]
     listed = np.empty(len(buffer), np.uint32)
-    for run, (answer, index) in itertools.product(runs, zip(answers, questions, strict=True)):
-        (plan, router, query, _), among = questions[index], ALL_ROWS
+    for run, (answer, index) in itertools.product(runs, zip(answers, requests, strict=True)):
+        (plan, router, query, _), among = requests[index], ALL_ROWS
         known = workspace.open_rows.get((index, run.first_row))
         if known is not None and not len(among := listed[: list_rows(known, listed)]):
             continue
@@ -100,7 +102,7 @@ def sort_rows(
     slots = [route(router, run.codes, builder.draw_again(run, plan, buffer)) for run in runs]
     bags = ((run, builder.draw_again(run, plan, buffer)) for run in runs)
     is_sparse, n_roots = isinstance(runs[0].codes, SparseCodes), sum(bucket_sizes)
-    if is_sparse or plan.rules.several is not None:
+    if is_sparse or plan.rules.multi_output is not None:
         by_root = iter(taken_by_node(bags, slots, n_roots, builder.layout, plan.ranks))
     else:
         result = Sorted.allocate(slots, n_roots, runs[0].codes, buffers.empty)
@@ -119,7 +121,7 @@ def grow_subtrees(
         codes, samples, *targets = map(joined if arrays[2:] else buffers.joined, arrays)
         assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
         samples["row"] = np.arange(len(samples), dtype=np.uint32)
-        if rules.several is not None:
+        if rules.multi_output is not None:
             samples["target"], rules = samples["row"], rules.on(*targets)
         draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
         del codes, samples  # so that the next root gets their memory
@@ -142,7 +144,3 @@ def graft_tree(builder: Builder, top: Top, buckets: list[dict[int, Draft]]) -> T
     subtrees = top.leaves | {node: draft for drafts in buckets for node, draft in drafts.items()}
     draft = assemble(top.draft, subtrees, count_pure(top.plan.rules))
     return builder.finish(draft, top.plan, range(top.n_rows))
-
-
-def tally_leaves(blocks: list[Block], builder: Builder, tree: Trees) -> Tally:
-    return Tally.join([builder.tally(block, tree) for block in blocks])

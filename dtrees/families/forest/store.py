@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from dtrees.errors import ClusterError, InputError, Wording, warn
+from dtrees.errors import ClusterError, InputError, warn
 from dtrees.families.forest.building import CollectionSettings
+from dtrees.families.survival.hazards import has_steps_on_the_grid
 from dtrees.io import container, format
 from dtrees.io.container import NewerFormatError
 from dtrees.io.storage import (
@@ -30,6 +31,7 @@ from dtrees.io.storage import (
 from dtrees.io.stored_trees import Piece, PieceError, Shelf, StoredTrees
 from dtrees.io.tree_files import Span, TreeFiles, seed_in, spans_by_prefix
 from dtrees.kernels import Array
+from dtrees.messages import Wording
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.usage import used_cells
@@ -41,7 +43,6 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.identity import Identity, digest_of, of_model
 from dtrees.tree import Trees
-from dtrees.tree.hazards import has_steps_on_the_grid
 
 _Index = tuple[str | None, list[Piece]]
 _CLAIM = "claim.txt"  # it holds the prefix of the one fit that may write

@@ -12,6 +12,7 @@ from dtrees.families.forest.building import CollectionSettings
 from dtrees.families.forest.model import Averaged
 from dtrees.families.forest.resuming import resumed
 from dtrees.families.isolation.target import Anomalies
+from dtrees.families.isolation.trees import Edges, Isolator
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
@@ -22,7 +23,6 @@ from dtrees.training.finished import FinishedTrees
 from dtrees.training.scoring.sampling import drawn_rows
 from dtrees.training.settings import count_candidates, total_weight
 from dtrees.tree import Block
-from dtrees.tree.isolation import Edges, Isolator
 
 _USUAL_SAMPLES = 256
 _WAVE_BYTES = 2**26  # of the samples that the client holds at a time

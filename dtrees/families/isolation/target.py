@@ -21,7 +21,7 @@ class Anomalies(Values):
     )
     code_type, error = np.uint16, None  # type: ignore[assignment]
     criteria: ClassVar = {"isolation": 0}
-    figures: ClassVar = {}
+    metrics: ClassVar = {}
 
     def __init__(self, centre: float = 0.5) -> None:
         super().__init__(centre)
@@ -41,7 +41,7 @@ class Anomalies(Values):
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         return ExactSums.zeros(3)
 
-    def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
+    def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
         return np.where(outputs[:, 0] > self.centre, -1, 1)
 
     def in_words(self, outputs: Array) -> tuple[str, str]:

@@ -24,7 +24,7 @@ _ANSWER_BYTES = 2**24
 _LEAST_WIDTH = 1e-300
 
 
-class _Question(NamedTuple):
+class _Request(NamedTuple):
     pairs: Array  # [group, lane, 2]
     n_squared: int  # the first groups, which alone get the last moment
     lows: Array
@@ -61,32 +61,32 @@ class BinSums(NamedTuple):
         widths, n_squares = self.bins.widths, sum(left == right for left, right in pairs)
         steepness = np.divide(1, widths, np.zeros_like(widths), where=widths > _LEAST_WIDTH)
         n_squared = -(-n_squares // LANES)
-        question = _Question(lanes.reshape(-1, LANES, 2), n_squared, self.bins.lows, steepness)
+        request = _Request(lanes.reshape(-1, LANES, 2), n_squared, self.bins.lows, steepness)
         channels = Terms.of([terms[index] for index in used]), np.array(scales)[used]
-        sums = self.table.total(_sum_by_bin, question, self.responses, *channels)
+        sums = self.table.total(_sum_by_bin, request, self.responses, *channels)
         return sums.transpose(0, 4, 3, 1, 2).reshape(-1, _N_MOMENTS, *widths.shape) / UNIT
 
 
 def _sum_by_bin(
-    block: Block, question: _Question, responses: Responses, terms: Terms, scales: Array
+    block: Block, request: _Request, responses: Responses, terms: Terms, scales: Array
 ) -> Array:
     """[group, column, code, moment, lane]."""
-    sums = np.zeros((len(question.pairs), *question.lows.shape, _N_MOMENTS, LANES), np.int64)
+    sums = np.zeros((len(request.pairs), *request.lows.shape, _N_MOMENTS, LANES), np.int64)
     first = len(responses.means)
     for tile in tiles(block, responses.weight):
         channels, shape = np.empty((first + len(scales), len(tile))), tile.codes.shape[::-1]
         channels[:first] = responses.at(tile.targets)
         fill_terms(terms, scales, tile.values, channels[first:])
         scratch = _Scratch(np.empty(shape, np.uint16), np.empty(shape), np.empty((shape[1], LANES)))
-        _locate(tile.codes, tile.values, question, scratch)
-        _add_tile(channels, tile.weights, question, scratch, sums)
+        _locate(tile.codes, tile.values, request, scratch)
+        _add_tile(channels, tile.weights, request, scratch, sums)
     return sums
 
 
 @kernel
-def _locate(codes: Array, values: Array, question: _Question, scratch: _Scratch) -> None:
+def _locate(codes: Array, values: Array, request: _Request, scratch: _Scratch) -> None:
     for column in range(codes.shape[1]):
-        lows, steepness = question.lows[column], question.steepness[column]
+        lows, steepness = request.lows[column], request.steepness[column]
         for row in range(len(codes)):
             value, code, fraction = values[at(row), at(column)], 0, 0.0
             if is_known(value):
@@ -98,11 +98,11 @@ def _locate(codes: Array, values: Array, question: _Question, scratch: _Scratch)
 
 @kernel
 def _add_tile(
-    channels: Array, weights: Array, question: _Question, scratch: _Scratch, sums: Array
+    channels: Array, weights: Array, request: _Request, scratch: _Scratch, sums: Array
 ) -> None:
     for group in range(len(sums)):
-        _multiply(channels, weights, question.pairs[group], scratch.products)
-        is_squared = group < question.n_squared
+        _multiply(channels, weights, request.pairs[group], scratch.products)
+        is_squared = group < request.n_squared
         for column in range(len(scratch.codes)):  # whose sums then stay in the nearest cache
             own, codes = sums[group, column], scratch.codes[column]
             fractions = scratch.fractions[column]

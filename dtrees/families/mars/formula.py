@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.families.mars.model import Spline
-from dtrees.families.mars.terms import FALLING, GAP, LEVEL, RISING, Factor
+from dtrees.families.mars.terms import FALLING, IS_MISSING, LEVEL, RISING, Factor
 from dtrees.table.columns import Kind
 from dtrees.table.rounding import rounded
 from dtrees.table.schema import Schema
@@ -28,7 +28,7 @@ def formula(model: Spline) -> pd.DataFrame:
 
 def _factor_text(schema: Schema, factor: Factor, digits: int) -> str:
     name, kind = schema.names[factor.column], Kind(schema.kinds[factor.column])
-    if factor.kind == GAP:
+    if factor.kind == IS_MISSING:
         return f"[{name} is missing]"
     if factor.kind == LEVEL:
         return f"[{name} {_level_text(schema, factor.column, int(factor.knot))}]"

@@ -22,7 +22,7 @@ def add_terms(
             parents, n_seen = parents + [Parent(index, sums) for index in new], len(basis)
             _inform(parents, basis, sums)
 
-            offers = {parent: parent.best_offer(with_gap=room > 2) for parent in parents}
+            offers = {parent: parent.best_offer(with_missing_factor=room > 2) for parent in parents}
             gain = max(offer.gain for offer in offers.values())
             if gain < _LEAST_GAIN * basis.variance:
                 break
@@ -48,7 +48,7 @@ def _may_improve(basis: Basis, weight: float, penalty: float) -> bool:
 
 def _inform(parents: list[Parent], basis: Basis, sums: BinSums) -> None:
     """One pass over the rows, for what the newest terms add."""
-    pairs = [pair for parent in parents for pair in parent.questions(basis)]
+    pairs = [pair for parent in parents for pair in parent.requests(basis)]
     answers = sums.ask(pairs, basis.terms, basis.scales)
     for parent in parents:
         parent.learn(answers, basis)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import import_extra
+from dtrees.extras import import_extra
 from dtrees.families.mars.model import Spline
-from dtrees.families.mars.terms import FALLING, GAP, LARGEST, LEVEL, LINEAR, RISING, Factor
+from dtrees.families.mars.terms import FALLING, IS_MISSING, LARGEST, LEVEL, LINEAR, RISING, Factor
 from dtrees.model.exports.onnx_export import assemble
 
 _ONE = Factor(0, -1, 0.0)  # pads the terms of fewer factors
@@ -62,5 +62,5 @@ def _factors(step: _Steps, model: Spline, factors: tuple[Factor, ...]) -> str:
     is_known = step(
         "And", step("GreaterOrEqual", values, lowest), step("LessOrEqual", values, highest)
     )
-    on_gaps = 1.0 * np.isin(kinds, (GAP, _ONE.kind))
-    return step("Where", is_known, step("Where", is_level, 1.0, hinges), on_gaps)
+    on_missing = 1.0 * np.isin(kinds, (IS_MISSING, _ONE.kind))
+    return step("Where", is_known, step("Where", is_level, 1.0, hinges), on_missing)

@@ -8,7 +8,7 @@ import numpy as np
 from dtrees.families.mars import hinges
 from dtrees.families.mars.basis import LEAST_NEW_SHARE, Basis
 from dtrees.families.mars.bin_sums import SUPPORT, BinSums, Pair
-from dtrees.families.mars.terms import FALLING, GAP, LEVEL, LINEAR, RISING, Factor
+from dtrees.families.mars.terms import FALLING, IS_MISSING, LEVEL, LINEAR, RISING, Factor
 from dtrees.kernels import Array
 from dtrees.kernels.fixed_point import UNIT
 from dtrees.tree.nodes import MISSING
@@ -20,7 +20,7 @@ class Offer(NamedTuple):
     gain: float  # the fall in the mean squared error
     column: int
     code: int
-    with_gap: bool
+    with_missing_factor: bool
 
 
 class Parent:
@@ -36,7 +36,7 @@ class Parent:
         self._channel = self._first_term + index
         self._along: list[Array] = []  # the children along each direction
 
-    def questions(self, basis: Basis) -> list[Pair]:
+    def requests(self, basis: Basis) -> list[Pair]:
         terms = [self._pair(self._first_term + one) for one in range(len(self._along), len(basis))]
         return terms if self._along else terms + list(map(self._pair, self._others()))
 
@@ -48,21 +48,26 @@ class Parent:
             self._along.append(along := basis.along_next(self._along, products))
             self._rest_squares -= along * along
             self._rest_by_other_side -= along[0] * along[1]
-            self._rest_by_gap -= along * along[0, :, :1]
+            self._rest_by_missing -= along * along[0, :, :1]
             self._rest_by_responses -= np.multiply.outer(basis.fitted[term], along)
 
-    def best_offer(self, with_gap: bool) -> Offer:
+    def best_offer(self, with_missing_factor: bool) -> Offer:
         """A knot brings up to three terms, each of which gains by what the earlier ones leave.
 
         The first marks the column's gaps, which would else be tied to the value at the knot.
         """
-        squares, rests, by_gap = self._squares, self._rest_squares, self._rest_by_gap
-        inverse = _inverse(rests[0, :, :1], squares[0, :, :1]) * (self._bins.is_numeric & with_gap)
-        of_gap = self._rest_by_responses[:, 0, :, :1]
-        gains = of_gap * of_gap * inverse
-        shares = by_gap * inverse
-        rests, fits = rests - shares * by_gap, self._rest_by_responses - shares * of_gap[:, None]
-        shared = self._rest_by_other_side - shares[0] * by_gap[1]
+        squares, rests, by_missing = self._squares, self._rest_squares, self._rest_by_missing
+        inverse = _inverse(rests[0, :, :1], squares[0, :, :1]) * (
+            self._bins.is_numeric & with_missing_factor
+        )
+        of_missing = self._rest_by_responses[:, 0, :, :1]
+        gains = of_missing * of_missing * inverse
+        shares = by_missing * inverse
+        rests, fits = (
+            rests - shares * by_missing,
+            self._rest_by_responses - shares * of_missing[:, None],
+        )
+        shared = self._rest_by_other_side - shares[0] * by_missing[1]
 
         inverse = _inverse(rests[0], squares[0])
         gains += fits[:, 0] * fits[:, 0] * inverse
@@ -72,7 +77,7 @@ class Parent:
 
         gains = np.where(self._is_allowed, gains.cumsum(axis=0)[-1], 0.0)
         column, code = np.unravel_index(np.argmax(gains >= TIE * gains.max()), gains.shape)
-        return Offer(float(gains[column, code]), int(column), int(code), with_gap)
+        return Offer(float(gains[column, code]), int(column), int(code), with_missing_factor)
 
     def add_children(self, offer: Offer, basis: Basis) -> None:
         for factor, side, code in self._factors(offer):
@@ -84,13 +89,16 @@ class Parent:
 
     def _factors(self, offer: Offer) -> list[tuple[Factor, int, int]]:
         """Each with its side and code."""
-        _, column, code, with_gap = offer
-        gap, knot = (Factor(column, GAP, 0.0), 0, MISSING), float(self._bins.lows[column, code])
+        _, column, code, with_missing_factor = offer
+        gap, knot = (
+            (Factor(column, IS_MISSING, 0.0), 0, MISSING),
+            float(self._bins.lows[column, code]),
+        )
         if not self._bins.is_numeric[column, code]:
             return [gap if code == MISSING else (Factor(column, LEVEL, float(code)), 0, code)]
         kinds = [LINEAR] if code == 1 else [RISING, FALLING]
         sides = [(Factor(column, kind, knot), side, code) for side, kind in enumerate(kinds)]
-        return [gap] * with_gap + sides
+        return [gap] * with_missing_factor + sides
 
     def _start(self, answers: dict[Pair, Array], basis: Basis) -> None:
         (table, bins, responses), term = self._sums, basis.terms[self.index]
@@ -104,7 +112,7 @@ class Parent:
         self._rest_by_responses = self._by_responses.copy()
         # The two sides of a knot and the gaps share no row, so their products start at 0.
         self._rest_by_other_side = np.zeros(counts.shape)
-        self._rest_by_gap = np.zeros(self._squares.shape)
+        self._rest_by_missing = np.zeros(self._squares.shape)
 
     def _others(self) -> list[int]:
         return [SUPPORT, *range(self._first_term)]

@@ -10,7 +10,7 @@ from dtrees.kernels import Array, at, helper, kernel
 
 # x - knot, max(0, x - knot), max(0, knot - x), whether x is the level `knot`, whether x is a gap.
 # All but the last are 0 on a gap. The numbers are stored.
-LINEAR, RISING, FALLING, LEVEL, GAP = KINDS = range(5)
+LINEAR, RISING, FALLING, LEVEL, IS_MISSING = KINDS = range(5)
 LARGEST = 1e100  # anything further from 0 counts as a gap, so that squares stay finite
 
 
@@ -81,7 +81,7 @@ def is_known(value: float) -> bool:
 @helper
 def _factor(kind: int, knot: float, value: float) -> float:
     if not is_known(value):
-        return 1.0 * (kind == GAP)
+        return 1.0 * (kind == IS_MISSING)
     if kind == RISING:
         return max(value - knot, 0.0)
     if kind == FALLING:

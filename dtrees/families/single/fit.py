@@ -15,7 +15,7 @@ from dtrees.model.tree_view import TreeView
 from dtrees.runtime.runner import Runner
 from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.scoring.fold_assignment import Scheme, deal_within_fit, with_folds
+from dtrees.training.scoring.fold_assignment import Scheme, assign_within_fit, with_folds
 from dtrees.training.settings import class_weights
 from dtrees.training.sizing import arrange
 from dtrees.tree import Block, Builder, Predictor, Trees, find_leaves
@@ -58,7 +58,7 @@ def pruning_path(
 
 def _choose_alpha(table: EncodedTable, settings: ForestSettings, runner: Runner) -> float:
     """The one with the least error rate or squared error; of equals, the largest."""
-    folds = deal_within_fit(table, Scheme.cross_validation(_FOLDS), settings.seed)
+    folds = assign_within_fit(table, Scheme.cross_validation(_FOLDS), settings.seed)
     table = with_folds(table, folds)
     builder, trees = _grow_whole(table, settings, _FOLDS, runner)
     steps = np.unique(_links(trees.one(0)).path()[0])

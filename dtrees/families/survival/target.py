@@ -10,18 +10,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from dtrees.errors import InputError, Wording
+from dtrees.errors import InputError
+from dtrees.families.survival.hazards import SCORE, STEP, TIME, Hazards
 from dtrees.kernels import Array, ExactSums, named_key, row_uniforms
+from dtrees.messages import Wording
 from dtrees.metrics.concordance import N_TIME_BINS, Pairs, as_rows
 from dtrees.runtime.adding import Each
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, finite_numbers, read_weights, refuse
 from dtrees.table.target_columns import by_target
-from dtrees.targets.target import Figure
+from dtrees.targets.target import Metric
 from dtrees.targets.values import Values
 from dtrees.tree import Block
-from dtrees.tree.hazards import SCORE, STEP, TIME, Hazards
 from dtrees.tree.split.criteria import SQUARED_ERROR
 
 SAMPLE_ROWS = 2**16  # with an event, and as many without
@@ -84,7 +85,7 @@ def _quantiles(ordered: Array, most: int) -> Array:
 class Survival(Values):
     name, task, output_name, chart, error = "survival", "survival", "risk", "survival", None  # type: ignore[assignment]
     criteria: ClassVar = {"log_rank": SQUARED_ERROR}
-    figures: ClassVar = {"score": Figure("concordance", 1), "concordance": Figure("concordance", 1)}
+    metrics: ClassVar = {"score": Metric("concordance", 1), "concordance": Metric("concordance", 1)}
     code_shape, n_strata = (3,), 2
     hazards: Hazards
 
@@ -141,7 +142,7 @@ class SurvivalOn:
 
     n_times: int
     names: Sequence[str] = ()
-    figures: ClassVar = Survival.figures
+    metrics: ClassVar = Survival.metrics
 
     def survey(self, chunk: Part, sampled: Array) -> Each:
         events, times = _read(chunk, self.names)

@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from dtrees.errors import InputError, listing
+from dtrees.errors import InputError
 from dtrees.io.files.finding import File
 from dtrees.io.files.second_header import is_second_header
 from dtrees.io.files.spelling import Spelling
+from dtrees.messages import listing
 from dtrees.tree.nodes import MAX_COLUMNS
 
 MAX_LINE_BYTES = 2**24

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError
+from dtrees.extras import import_extra
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
@@ -146,7 +147,7 @@ def _describe_splits(view: TreeView, tests: Tests, n_splits: int, n_leaves: int)
         "nodes_featureids": tests.columns,
         "nodes_splits": tests.thresholds,
         "membership_values": np.array(members, np.float64),
-        "nodes_missing_value_tracks_true": tests.passes_gaps,
+        "nodes_missing_value_tracks_true": tests.passes_missing,
         "nodes_trueleafs": is_leaf[tests.if_passed],
         "nodes_truenodeids": numbers[tests.if_passed],
         "nodes_falseleafs": is_leaf[tests.if_failed],

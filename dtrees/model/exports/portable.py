@@ -18,13 +18,13 @@ METADATA_KEY = "dtrees"
 
 
 class Tests(NamedTuple):
-    """A test for each split of a tree. A gap passes only if `passes_gaps`."""
+    """A test for each split of a tree. A gap passes only if `passes_missing`."""
 
     nodes: Array
     columns: Array
     thresholds: Array  # passed by a number that is at most this
     members: dict[int, list[int]]  # or else, by the place of the split, by one of these
-    passes_gaps: Array
+    passes_missing: Array
     if_passed: Array  # the next node
     if_failed: Array
 
@@ -33,7 +33,7 @@ def tests_of(view: TreeView, schema: Schema) -> Tests:
     nodes, layout = np.flatnonzero(view.children), schema.layout
     splits, lefts = view.tree.nodes[nodes], view.children[nodes]
     columns, cuts = column_of(splits), cut_of(splits)
-    gaps_go_right = missing_goes_right(splits) > 0
+    missing_on_right = missing_goes_right(splits) > 0
 
     has_edge = (cuts > 0) & (cuts <= np.diff(schema.edge_starts)[columns])
     thresholds = np.full(len(nodes), np.inf)
@@ -49,9 +49,9 @@ def tests_of(view: TreeView, schema: Schema) -> Tests:
         # Failing leads where gaps go, and so does a number that is no level.
         members[place] = np.flatnonzero(sides != sides[MISSING]).tolist()
         passing_goes_right[place] = not sides[MISSING]
-    passes_gaps = gaps_go_right == passing_goes_right
+    passes_missing = missing_on_right == passing_goes_right
     following = lefts + passing_goes_right, lefts + ~passing_goes_right
-    return Tests(nodes, columns, thresholds, members, passes_gaps, *following)
+    return Tests(nodes, columns, thresholds, members, passes_missing, *following)
 
 
 def _levels_of(schema: Schema, column: int) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def description(model: Model) -> str:
     ]
     target = model.target
     described = {"features": features, "classes": target.labels.tolist() or None}
-    if target.several is not None:
+    if target.multi_output is not None:
         pairs = zip(target.names, target.parts, strict=True)
         described["targets"] = [
             {"name": name, "classes": one.labels.tolist() or None} for name, one in pairs

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import import_extra
+from dtrees.extras import import_extra
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
@@ -74,7 +74,7 @@ def _start(model: Ensemble) -> Any:
 def _add_splits(builder: Any, tests: Tests) -> None:
     for place, node in enumerate(tests.nodes.tolist()):
         shared = {
-            "default_left": bool(tests.passes_gaps[place]),
+            "default_left": bool(tests.passes_missing[place]),
             "left_child_key": tests.if_passed[place],
             "right_child_key": tests.if_failed[place],
         }

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from dtrees.errors import Wording, listing
+from dtrees.messages import Wording, listing
 from dtrees.table.columns import SPELLINGS, Kind
 from dtrees.table.from_text import REMEDY
 from dtrees.table.levels import plain_spelling

@@ -4,17 +4,17 @@ import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.table.schema import Schema
-from dtrees.table.survey.findings import Questions, Survey
+from dtrees.table.survey.findings import Survey, SurveyPlan
 
 
-def bin_values(schema: Schema, survey: Survey, questions: Questions) -> Array:
+def bin_values(schema: Schema, survey: Survey, plan: SurveyPlan) -> Array:
     """For all columns end to end, each scaled by a power of two to lie within ±1.
 
     It is the median of the bin's sampled values, and so exact where the bin holds only one. An
     ordered level counts as its code, and an infinity as the nearest finite value.
     """
     by_column = [np.arange(float(n_codes)) for n_codes in schema.layout.n_codes]
-    for place, column in enumerate(questions.numeric_columns):
+    for place, column in enumerate(plan.numeric_columns):
         values = np.concatenate([sample[place] for sample in survey.samples])
         if survey.distinct is not None and not survey.distinct.has_more[place]:
             values = survey.distinct.values[place]

@@ -12,7 +12,7 @@ from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.survey.advice import FEWEST_ROWS_TO_JUDGE, advise
 from dtrees.table.survey.edges import find_edges
-from dtrees.table.survey.findings import LevelCounts, Questions, Survey
+from dtrees.table.survey.findings import LevelCounts, Survey, SurveyPlan
 
 _GROUP_CELLS = 2**19
 
@@ -25,31 +25,31 @@ class _Binned(NamedTuple):
 
 def make_schema(
     survey: Survey,
-    questions: Questions,
+    plan: SurveyPlan,
     selection: Selection,
     n_rows: int,
     map_: Callable[..., Iterable[Any]] = map,
 ) -> tuple[Schema, list[str]]:
     """The schema, and warnings for the user. `map_` may work on several threads."""
-    numeric, n_sampled = questions.numeric_columns, sum(s.shape[1] for s in survey.samples)
+    numeric, n_sampled = plan.numeric_columns, sum(s.shape[1] for s in survey.samples)
     step = max(1, _GROUP_CELLS // max(n_sampled, 1))
     groups = [slice(start, start + step) for start in range(0, max(len(numeric), 1), step)]
-    binned = map_(lambda group: _bin_columns(survey, group, questions.max_bins, n_rows), groups)
+    binned = map_(lambda group: _bin_columns(survey, group, plan.max_bins, n_rows), groups)
     edges, counts, counts_rows = (np.concatenate(arrays) for arrays in zip(*binned, strict=True))
-    edge_counts = np.zeros(len(questions.kinds) + 1, np.int64)
+    edge_counts = np.zeros(len(plan.kinds) + 1, np.int64)
     edge_counts[numeric + 1] = counts
 
-    counted = dict(zip(questions.category_columns, survey.levels, strict=True))
+    counted = dict(zip(plan.category_columns, survey.levels, strict=True))
     levels = {column: _by_frequency(counts) for column, counts in counted.items()}
-    for column, order in questions.orders.items():
-        n_bins = min(len(order), questions.max_levels)
+    for column, order in plan.orders.items():
+        n_bins = min(len(order), plan.max_levels)
         codes = {name: 1 + place * n_bins // len(order) for place, name in enumerate(order)}
         levels[column] = Levels(codes, is_ordered=True)
     levels = dict(sorted(levels.items()))
-    starts, had_no_gaps = np.cumsum(edge_counts), ~survey.has_gaps
-    schema = Schema(selection, questions.kinds, edges, starts, levels, had_no_gaps=had_no_gaps)
-    row_numbers = numeric[counts_rows & (questions.kinds[numeric] == Kind.NUMBER)]
-    return schema, advise(schema, row_numbers.tolist(), counted, questions.is_lazy)
+    starts, had_no_missing = np.cumsum(edge_counts), ~survey.has_missing
+    schema = Schema(selection, plan.kinds, edges, starts, levels, had_no_missing=had_no_missing)
+    row_numbers = numeric[counts_rows & (plan.kinds[numeric] == Kind.NUMBER)]
+    return schema, advise(schema, row_numbers.tolist(), counted, plan.is_lazy)
 
 
 def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> _Binned:

@@ -24,7 +24,7 @@ SurveyTarget = Callable[[Part, Array], Any]  # from a chunk and its sampled rows
 
 
 @dataclass(frozen=True)
-class Questions:
+class SurveyPlan:
     """What to find out about each part."""
 
     kinds: Array
@@ -40,12 +40,12 @@ class Questions:
     @staticmethod
     def of(
         outline: Outline, n_rows: int, declared: Array, survey_target: SurveyTarget, max_bins: int
-    ) -> "Questions":
+    ) -> "SurveyPlan":
         """`declared` marks further categories, and `n_rows` counts the rows that weigh anything."""
         has_values = outline.kinds != Kind.EMPTY
         has_levels = has_values & (declared | outline.is_categorical | (outline.kinds == Kind.TEXT))
         orders = {column: order for column, order in outline.orders.items() if not declared[column]}
-        return Questions(
+        return SurveyPlan(
             outline.kinds,
             np.flatnonzero(has_values & ~has_levels),
             [column for column in np.flatnonzero(has_levels).tolist() if column not in orders],
@@ -89,7 +89,7 @@ class Survey:
     extremes: Array  # [numeric column]: minus the lowest of all values, and the highest
     levels: list[LevelCounts]
     target: Any
-    has_gaps: Array  # for each column, in the sample
+    has_missing: Array  # for each column, in the sample
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -98,7 +98,7 @@ class Survey:
             np.maximum(self.extremes, other.extremes),
             [mine + theirs for mine, theirs in zip(self.levels, other.levels, strict=True)],
             self.target + other.target,
-            self.has_gaps | other.has_gaps,
+            self.has_missing | other.has_missing,
         )
 
 
@@ -110,16 +110,16 @@ def weighty_cells(chunk: Part) -> tuple[Chunk, Array]:
     return cells.take(rows := np.flatnonzero(weights), axis=0), rows
 
 
-def sampled_among(rows: Array, chunk: Part, questions: Questions) -> Array:
+def sampled_among(rows: Array, chunk: Part, plan: SurveyPlan) -> Array:
     uniforms = row_uniforms(_SAMPLE_KEY, chunk.first_row, len(chunk))[rows]
-    return np.flatnonzero(uniforms < questions.sampled_share)
+    return np.flatnonzero(uniforms < plan.sampled_share)
 
 
-def survey_chunk(chunk: Part, questions: Questions) -> Survey:
-    (cells, rows), numeric = weighty_cells(chunk), questions.numeric_columns
-    is_whole = questions.sampled_share == 1
-    sampled = sampled_among(rows, chunk, questions)
-    grids = list(grids_of(cells, numeric, questions.kinds))
+def survey_chunk(chunk: Part, plan: SurveyPlan) -> Survey:
+    (cells, rows), numeric = weighty_cells(chunk), plan.numeric_columns
+    is_whole = plan.sampled_share == 1
+    sampled = sampled_among(rows, chunk, plan)
+    grids = list(grids_of(cells, numeric, plan.kinds))
     sample, distinct = np.empty((len(numeric), len(sampled))), None
     for places, grid in grids:
         sample[places] = grid.take(sampled)
@@ -127,21 +127,21 @@ def survey_chunk(chunk: Part, questions: Questions) -> Survey:
     for places, grid in grids:
         extremes[places] = grid.extremes()
     if not is_whole:
-        distinct = Distinct.of(grids, np.zeros(len(numeric), bool), questions.max_bins)
-    has_gaps, levels = np.ones(len(questions.kinds), bool), []
-    has_gaps[numeric] = np.isnan(sample).any(axis=1)
-    for column in questions.orders:
-        has_gaps[column] = column_at(cells, column).isna().to_numpy()[sampled].any()
-    for column in questions.category_columns:
-        indices, names = as_levels(column_at(cells, column), Kind(questions.kinds[column]))
+        distinct = Distinct.of(grids, np.zeros(len(numeric), bool), plan.max_bins)
+    has_missing, levels = np.ones(len(plan.kinds), bool), []
+    has_missing[numeric] = np.isnan(sample).any(axis=1)
+    for column in plan.orders:
+        has_missing[column] = column_at(cells, column).isna().to_numpy()[sampled].any()
+    for column in plan.category_columns:
+        indices, names = as_levels(column_at(cells, column), Kind(plan.kinds[column]))
         present = set(_count(indices, names))
         in_sample = _count(indices[sampled], names)
-        has_gaps[column] = in_sample.total() < len(sampled)
-        limit = questions.max_levels
+        has_missing[column] = in_sample.total() < len(sampled)
+        limit = plan.max_levels
         levels.append(LevelCounts(_within(present, limit), in_sample, limit))
 
-    target = questions.survey_target(chunk, rows[sampled])
-    return Survey([sample], distinct, extremes, levels, target, has_gaps)
+    target = plan.survey_target(chunk, rows[sampled])
+    return Survey([sample], distinct, extremes, levels, target, has_missing)
 
 
 def _count(indices: Array, names: list[str]) -> Counter[str]:

@@ -14,7 +14,7 @@ from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.survey.edges import find_edges
-from dtrees.table.survey.findings import Questions, Survey, weighty_cells
+from dtrees.table.survey.findings import Survey, SurveyPlan, weighty_cells
 from dtrees.table.survey.lowest import Lowest
 
 _FEWEST_EDGES_TO_SPARE_ONE = 16
@@ -23,31 +23,31 @@ _FEWEST_EDGES_TO_SPARE_ONE = 16
 def completed(
     schema: Schema,
     survey: Survey,
-    questions: Questions,
+    plan: SurveyPlan,
     values_of: Callable[[Array], Iterable[Array]],
 ) -> Schema:
     """`values_of` gives the `max_bins` lowest values of some columns, as `Lowest` orders them."""
     levels = dict(schema.levels)
-    for column, counts in zip(questions.category_columns, survey.levels, strict=True):
+    for column, counts in zip(plan.category_columns, survey.levels, strict=True):
         if counts.distinct is None:
             rare_code = min(len(levels[column].codes) + 1, counts.limit)
             levels[column] = replace(levels[column], rare_code=rare_code)
     if survey.distinct is None:
         return replace(schema, levels=levels)
 
-    edges, numeric = np.split(schema.edges, schema.edge_starts[1:-1]), questions.numeric_columns
+    edges, numeric = np.split(schema.edges, schema.edge_starts[1:-1]), plan.numeric_columns
     places = np.flatnonzero(survey.distinct.has_more).tolist()
-    has_room = (place for place in places if len(edges[numeric[place]]) < questions.max_bins - 1)
+    has_room = (place for place in places if len(edges[numeric[place]]) < plan.max_bins - 1)
     sampled = {place: np.unique(_sampled(survey, place)) for place in has_room}
-    if thin := [place for place, values in sampled.items() if len(values) < questions.max_bins]:
+    if thin := [place for place, values in sampled.items() if len(values) < plan.max_bins]:
         for place, values in zip(thin, values_of(numeric[thin]), strict=True):
             new = values[~np.isin(values, sampled[place])]
-            sampled[place] = np.sort(np.append(sampled[place], new)[: questions.max_bins])
-            edges[numeric[place]] = find_edges(sampled[place][None], questions.max_bins)[0]
+            sampled[place] = np.sort(np.append(sampled[place], new)[: plan.max_bins])
+            edges[numeric[place]] = find_edges(sampled[place][None], plan.max_bins)[0]
     for place in places:
         values = sampled[place] if place in thin else _sampled(survey, place)
         column, extremes = numeric[place], survey.extremes[place]
-        edges[column] = _fenced(edges[column], values, extremes, questions.max_bins)
+        edges[column] = _fenced(edges[column], values, extremes, plan.max_bins)
     starts = np.cumsum([0, *map(len, edges)])
     return replace(schema, edges=np.concatenate(edges), edge_starts=starts, levels=levels)
 
@@ -57,22 +57,22 @@ def _sampled(survey: Survey, place: int) -> Array:
     return values[~np.isnan(values)] + 0.0
 
 
-def read_values(total: Callable[..., Any], questions: Questions, columns: Array) -> Iterable[Array]:
+def read_values(total: Callable[..., Any], plan: SurveyPlan, columns: Array) -> Iterable[Array]:
     """`total` reads the table once more, and sums a function of its parts."""
-    return map(total(_find_values, columns, questions).of_column, range(len(columns)))
+    return map(total(_find_values, columns, plan).of_column, range(len(columns)))
 
 
-def _find_values(part: Part, columns: Array, questions: Questions) -> Lowest:
-    return part.map_chunks(_values_of_chunk, columns, questions)
+def _find_values(part: Part, columns: Array, plan: SurveyPlan) -> Lowest:
+    return part.map_chunks(_values_of_chunk, columns, plan)
 
 
-def _values_of_chunk(chunk: Part, columns: Array, questions: Questions) -> Lowest:
+def _values_of_chunk(chunk: Part, columns: Array, plan: SurveyPlan) -> Lowest:
     cells, rows = weighty_cells(chunk)
     values = np.empty((len(columns), len(rows)))
-    for places, grid in grids_of(cells, columns, questions.kinds):
+    for places, grid in grids_of(cells, columns, plan.kinds):
         values[places] = grid.take(np.arange(len(rows)))
     places = np.arange(len(columns)).repeat(len(rows))
-    return Lowest.of(places, values.ravel(), len(columns), questions.max_bins)
+    return Lowest.of(places, values.ravel(), len(columns), plan.max_bins)
 
 
 def _fenced(edges: Array, sampled: Array, extremes: Array, max_bins: int) -> Array:

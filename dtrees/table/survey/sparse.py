@@ -13,7 +13,7 @@ from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
 from dtrees.table.survey.binning import make_schema
 from dtrees.table.survey.edges import Distinct, find_edges
-from dtrees.table.survey.findings import Questions, Survey, sampled_among
+from dtrees.table.survey.findings import Survey, SurveyPlan, sampled_among
 from dtrees.table.survey.lowest import Lowest
 from dtrees.table.survey.missed import completed
 
@@ -41,12 +41,12 @@ class SparseSurvey:
         return replace(self, samples=[], lowest=Lowest.of(np.empty(0), np.empty(0), 0, 0))
 
 
-def survey_stored(chunk: Part, questions: Questions) -> SparseSurvey:
-    stored, weights, n_columns = chunk.stored(), read_weights(chunk), len(questions.kinds)
+def survey_stored(chunk: Part, plan: SurveyPlan) -> SparseSurvey:
+    stored, weights, n_columns = chunk.stored(), read_weights(chunk), len(plan.kinds)
     rows = np.arange(len(chunk)) if weights.all() else np.flatnonzero(weights)
     stored, sampled = (
         stored if weights.all() else stored[rows],
-        sampled_among(rows, chunk, questions),
+        sampled_among(rows, chunk, plan),
     )
     with_zero = np.flatnonzero(np.bincount(stored.indices, minlength=n_columns) < len(rows))
     columns = np.append(stored.indices, with_zero)
@@ -54,8 +54,8 @@ def survey_stored(chunk: Part, questions: Questions) -> SparseSurvey:
     extremes, is_value = np.full((2, n_columns), -np.inf), ~np.isnan(values)
     for side, sign in zip(extremes, (-1, 1), strict=True):
         np.maximum.at(side, columns[is_value], sign * values[is_value])
-    lowest = Lowest.of(columns, values, n_columns, questions.max_bins + 1)
-    target = questions.survey_target(chunk, rows[sampled])
+    lowest = Lowest.of(columns, values, n_columns, plan.max_bins + 1)
+    target = plan.survey_target(chunk, rows[sampled])
     return SparseSurvey([stored[sampled]], lowest, extremes.T, target)
 
 
@@ -68,15 +68,13 @@ class _Edges(NamedTuple):
 
 
 def sparse_schemas(
-    survey: SparseSurvey, questions: Questions, selection: Selection, n_rows: int
+    survey: SparseSurvey, plan: SurveyPlan, selection: Selection, n_rows: int
 ) -> tuple[Schema, Schema, list[str]]:
     """The one of format version 1, the completed one, and warnings for the user."""
-    few = list(_between_values(survey.lowest, questions.max_bins))
+    few = list(_between_values(survey.lowest, plan.max_bins))
     plain, complete, advice = [], [], []
-    for columns, dense in _crowded(survey, questions):
-        asked = replace(
-            questions, kinds=questions.kinds[columns], numeric_columns=np.arange(len(columns))
-        )
+    for columns, dense in _crowded(survey, plan):
+        asked = replace(plan, kinds=plan.kinds[columns], numeric_columns=np.arange(len(columns)))
         named = replace(selection, names=[selection.names[column] for column in columns])
         schema, more = make_schema(dense, asked, named, n_rows)
         lowest = [survey.lowest.of_column(column)[:-1] for column in columns]
@@ -85,7 +83,7 @@ def sparse_schemas(
         complete.append(_Edges(columns, whole.edges, np.diff(whole.edge_starts)))
         advice += more
     released, whole = (
-        Schema(selection, questions.kinds, *_end_to_end(few + edges, len(questions.kinds)), {})
+        Schema(selection, plan.kinds, *_end_to_end(few + edges, len(plan.kinds)), {})
         for edges in (plain, complete)
     )
     whole = released if whole.equals(released) else whole  # to hold the edges once
@@ -105,20 +103,23 @@ def _between_values(lowest: Lowest, max_bins: int) -> Iterator[_Edges]:
             yield _Edges(columns, *find_edges(np.sort(lowest.padded(columns)), max_bins))
 
 
-def _crowded(survey: SparseSurvey, questions: Questions) -> Iterator[tuple[Array, Survey]]:
+def _crowded(survey: SparseSurvey, plan: SurveyPlan) -> Iterator[tuple[Array, Survey]]:
     """The other columns, a few at a time, with the survey that their dense form would have had."""
     from scipy.sparse import vstack  # which workers need not load for dense tables
 
-    crowded = np.flatnonzero(survey.lowest.counts > questions.max_bins)
+    crowded = np.flatnonzero(survey.lowest.counts > plan.max_bins)
     for some in (crowded[first::_PASSES] for first in range(min(_PASSES, len(crowded)))):
         sample = vstack([rows[:, some] for rows in survey.samples], "csc")
         for places in _groups(np.arange(len(some)), sample.shape[0]):
             unknown = np.empty((len(places), 0)), np.ones(len(places), bool)
-            is_whole = questions.sampled_share == 1
-            distinct = None if is_whole else Distinct(*unknown, questions.max_bins)
+            is_whole = plan.sampled_share == 1
+            distinct = None if is_whole else Distinct(*unknown, plan.max_bins)
             values, columns = sample[:, places].toarray().T.astype(np.float64), some[places]
-            has_gaps = np.isnan(values).any(axis=1)
-            yield columns, Survey([values], distinct, survey.extremes[columns], [], None, has_gaps)
+            has_missing = np.isnan(values).any(axis=1)
+            yield (
+                columns,
+                Survey([values], distinct, survey.extremes[columns], [], None, has_missing),
+            )
 
 
 def _end_to_end(groups: list[_Edges], n_columns: int) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ class Custom(Loss):
     function: Callable[[Array, Array], Any] | None = field(default=None, compare=False)
 
     name, has_value = "custom", False
-    figures: ClassVar = {}
+    metrics: ClassVar = {}
 
     @property
     def kernels(self) -> LossKernels:  # type: ignore[override]

@@ -9,7 +9,7 @@ from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.vectors import Vector, load, spread, where
 from dtrees.targets.losses.derivatives import TRAINING, Scored, compile_loss
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
-from dtrees.targets.target import Figure
+from dtrees.targets.target import Metric
 
 
 @plain_helper
@@ -32,7 +32,7 @@ def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[
 class Huber(Loss):
     name, kernels, parameter_name = "huber", compile_loss(_loss, _derivatives), "delta"
     asks_for_quantiles = True
-    figures: ClassVar = {"loss": Figure("Huber loss", -1)}
+    metrics: ClassVar = {"loss": Metric("Huber loss", -1)}
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
         return self.leaf_steps(np.array([sums.ratio]), quantiles)

@@ -8,7 +8,7 @@ from dtrees.kernels import Array
 from dtrees.kernels.portable_math import exponentials, logarithms
 from dtrees.targets.losses.derivatives import EXTENT
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
-from dtrees.targets.target import Figure
+from dtrees.targets.target import Metric
 
 _LEAST_SIDE = 1e-3
 
@@ -17,7 +17,7 @@ class LogLink(Loss):
     link, has_extent, report_factor = "log", True, 2
     allowed = "targets of at least 0, and some above it"
     refused: ClassVar[str] = "negative"
-    figures: ClassVar = {"loss": Figure("mean deviance", -1)}
+    metrics: ClassVar = {"loss": Metric("mean deviance", -1)}
 
     @property
     def power(self) -> float:

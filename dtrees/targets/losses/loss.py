@@ -12,7 +12,7 @@ from dtrees.kernels import Array, ExactSums
 from dtrees.kernels.exact import blank_coarse_sums, coarse_total
 from dtrees.runtime.adding import Additive, Each
 from dtrees.targets.losses.derivatives import EXTENT, STRIP_ROWS, TRAINING, LossKernels, Scored
-from dtrees.targets.target import Figure, Report, Scores, Target
+from dtrees.targets.target import Metric, Report, Scores, Target
 
 Quantiles = Callable[[float], Array]  # gives that quantile of the residuals in each leaf
 
@@ -52,7 +52,7 @@ class Loss:
     allowed: ClassVar[str] = ""  # the targets, if not all
     factor: ClassVar[int] = 1  # from the kernel's loss to that of the curves
     report_factor: ClassVar[int] = 1  # and to that of a report
-    figures: ClassVar[dict[str, Figure]] = {"loss": Figure("loss", -1)}  # that it adds to a report
+    metrics: ClassVar[dict[str, Metric]] = {"loss": Metric("loss", -1)}  # that it adds to a report
 
     @classmethod
     def of(cls, target: Target, parameter: float | None) -> Self:
@@ -120,25 +120,25 @@ class Loss:
         self.kernels.add_losses(rows, np.zeros((2, STRIP_ROWS)), losses)
         counts = ExactSums.of(weights, np.array([self.count_refused(targets[weights > 0])]))
         plain = self.target.scores(outputs, targets, weights)
-        return WithFigures(Each([plain, losses[TRAINING], counts]), self._figures)
+        return WithMetrics(Each([plain, losses[TRAINING], counts]), self._metrics)
 
-    def _figures(self, sums: Each) -> Report:
+    def _metrics(self, sums: Each) -> Report:
         plain, losses, counts = sums.items
         weight, n_refused = counts.floats().tolist()
         loss = self.report_factor * coarse_total(losses) / weight if weight else math.nan
         is_defined = math.isfinite(loss) and not n_refused
-        return plain.figures() | {"loss": loss if is_defined else None}
+        return plain.metrics() | {"loss": loss if is_defined else None}
 
 
 @dataclass(frozen=True)
-class WithFigures:
+class WithMetrics:
     """Sums, and the way from them to a report."""
 
     sums: Any
     report: Callable[[Any], Report]
 
-    def __add__(self, other: "WithFigures") -> "WithFigures":
-        return WithFigures(self.sums + other.sums, self.report)
+    def __add__(self, other: "WithMetrics") -> "WithMetrics":
+        return WithMetrics(self.sums + other.sums, self.report)
 
-    def figures(self) -> Report:
+    def metrics(self) -> Report:
         return self.report(self.sums)

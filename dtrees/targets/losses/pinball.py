@@ -5,8 +5,8 @@ from typing import ClassVar
 from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.vectors import Vector, load, spread, where
 from dtrees.targets.losses.derivatives import Scored, compile_loss
-from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithFigures
-from dtrees.targets.target import Figure, Report, Scores
+from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithMetrics
+from dtrees.targets.target import Metric, Report, Scores
 from dtrees.targets.values import ErrorSums
 
 _MEDIAN = 0.5
@@ -30,13 +30,13 @@ class Absolute(Loss):
 
     name, kernels, factor = "absolute_error", compile_loss(_loss, _derivatives), 2
     asks_for_quantiles = True
-    figures: ClassVar = {"loss": Figure("mean absolute error", -1)}
+    metrics: ClassVar = {"loss": Metric("mean absolute error", -1)}
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
-        return WithFigures(self.target.scores(outputs, targets, weights), self._report)
+        return WithMetrics(self.target.scores(outputs, targets, weights), self._report)
 
     def _report(self, sums: ErrorSums) -> Report:
-        report = sums.figures()
+        report = sums.metrics()
         return report | {"loss": report["mae"]}
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
@@ -49,9 +49,9 @@ class Absolute(Loss):
 class Pinball(Absolute):
     name, parameter_name, factor = "quantile", "quantile", 1
     needs_parameter = True
-    figures: ClassVar = dict.fromkeys(["pinball_loss", "loss"], Figure("pinball loss", -1))
+    metrics: ClassVar = dict.fromkeys(["pinball_loss", "loss"], Metric("pinball loss", -1))
 
     def _report(self, sums: ErrorSums) -> Report:
-        return sums.figures() | dict.fromkeys(
-            self.figures, sums.pinball_loss(self.parameter or _MEDIAN)
+        return sums.metrics() | dict.fromkeys(
+            self.metrics, sums.pinball_loss(self.parameter or _MEDIAN)
         )

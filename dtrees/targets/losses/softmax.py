@@ -8,8 +8,8 @@ from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.portable_math import LN_2, exp_of_lanes, exponentials, log2, logarithms
 from dtrees.kernels.vectors import Vector, load, spread, store, where
 from dtrees.targets.losses.derivatives import Scored, compile_loss
-from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithFigures
-from dtrees.targets.target import Figure, Report, Scores, Target
+from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithMetrics
+from dtrees.targets.target import Metric, Report, Scores, Target
 
 _RAREST_SHARE = 1e-15
 
@@ -43,7 +43,7 @@ def log_shares(weights: Array, whole: float) -> Array:
 
 class Softmax(Loss):
     name, kernels, parameter_name = "log_loss", compile_loss(_loss, _derivatives), "hessian_factor"
-    figures: ClassVar = {"loss": Figure("log loss", -1)}
+    metrics: ClassVar = {"loss": Metric("log loss", -1)}
     task, link = "classification", "softmax"
 
     @classmethod
@@ -64,7 +64,7 @@ class Softmax(Loss):
         return weight, weight * max(1, (self.parameter or 1) / 4)
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
-        return WithFigures(self.target.scores(outputs, targets, weights), _report)
+        return WithMetrics(self.target.scores(outputs, targets, weights), _report)
 
     def outputs(self, raw: Array) -> Array:
         odds = exponentials(raw - raw.max(axis=1, keepdims=True))
@@ -75,5 +75,5 @@ class Softmax(Loss):
 
 
 def _report(sums: Scores) -> Report:
-    report = sums.figures()
+    report = sums.metrics()
     return report | {"loss": report["log_loss"]}

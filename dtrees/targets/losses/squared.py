@@ -7,7 +7,7 @@ from dtrees.kernels import plain_helper
 from dtrees.kernels.vectors import Vector, load, spread
 from dtrees.targets.losses.derivatives import TRAINING, Scored, compile_loss
 from dtrees.targets.losses.loss import Loss
-from dtrees.targets.target import Figure
+from dtrees.targets.target import Metric
 
 _UNDERFLOW = 1e-300
 
@@ -25,7 +25,7 @@ def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[
 
 class Squared(Loss):
     name, kernels, report_factor = "squared_error", compile_loss(_loss, _derivatives), 2
-    figures: ClassVar = {"loss": Figure("mean squared error", -1)}
+    metrics: ClassVar = {"loss": Metric("mean squared error", -1)}
 
     def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
         squares = 2 * losses[TRAINING] + _UNDERFLOW * max(weight, 1e10)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.errors import InputError, listing, warn
+from dtrees.errors import InputError, warn
 from dtrees.kernels import ExactSums
+from dtrees.messages import listing
 from dtrees.metrics.curves import Curve
 from dtrees.model.base import Model
 from dtrees.runtime.adding import total
@@ -52,7 +53,7 @@ def evaluate(model: Model, rows: Scorable, runner: Runner) -> Report:
     unit, n_rows = _unit(model, rows, runner)
     found = in_one_pass(functools.partial(weighted_scores, unit, None), model, rows, runner)
     counts = {"rows_scored": n_rows, "rows_unscored": found.n_rows - n_rows}
-    report = _settled(counts | checked_sum(found, model).figures(), model, rows, unit, runner)
+    report = _settled(counts | checked_sum(found, model).metrics(), model, rows, unit, runner)
     return model.target.in_units(report, unit)
 
 
@@ -62,7 +63,7 @@ def _settled(report: Report, model: Model, rows: Scorable, unit: float, runner: 
     while finer := target.for_another_pass(report):
         target, measure = finer, functools.partial(weighted_scores, unit, finer)
         report.pop(UNSETTLED, None)
-        report |= in_one_pass(measure, model, rows, runner).result.figures()
+        report |= in_one_pass(measure, model, rows, runner).result.metrics()
     return report
 
 
@@ -100,10 +101,10 @@ def score(model: Model, source: Source, runner: Runner) -> float:
     found = in_one_pass(_weighted_score, model, source, runner)
     if found.n_unknown == found.n_rows:
         warn(_unknown_labels(found, model))
-    figure = found.result.figures()["score"]
-    if figure is None:
+    metric = found.result.metrics()["score"]
+    if metric is None:
         raise no_weight()
-    return figure
+    return metric
 
 
 def in_one_pass(

@@ -16,7 +16,7 @@ from dtrees.runtime.runner import Call, Handle
 from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.scoring.sampling import drawn_rows
-from dtrees.training.weights import count_weighty
+from dtrees.training.weights import count_weighted
 from dtrees.tree import Block
 
 _MOST_GROUPS_TO_BALANCE = 10_000  # with more, chance balances them
@@ -48,14 +48,14 @@ class Scheme(NamedTuple):
         return np.array([self.share] * self.n_folds + [1 - self.share] * self.is_holdout)
 
 
-def deal(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
+def assign(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
     """For each block, its rows' folds. By time, those are the periods after the first."""
     if "order" in table.roles:
         return table.runner.keep(_by_period(table, scheme))
     return _at_random(table, scheme, named_key(seed, "folds"))
 
 
-def deal_within_fit(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
+def assign_within_fit(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
     """As `deal`, for a fit that learns from all but one fold at a time.
 
     The times were given for an outer split. So where they allow no sound inner one, as when the
@@ -80,7 +80,7 @@ def _with_folds(block: Block, folds: Array) -> Block:
 
 
 def sample_of(table: EncodedTable, field: str) -> Array:
-    share = _SAMPLE_ROWS / table.total(count_weighty)
+    share = _SAMPLE_ROWS / table.total(count_weighted)
     return np.concatenate(table.total(_sample, field, share))
 
 

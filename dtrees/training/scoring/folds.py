@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dtrees.errors import InputError, Wording
+from dtrees.errors import InputError
 from dtrees.kernels import Array
+from dtrees.messages import Wording
 from dtrees.runtime.runner import Handle
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.scoring.fold_assignment import Scheme, deal
+from dtrees.training.scoring.fold_assignment import Scheme, assign
 from dtrees.training.scoring.fold_targets import with_own_target
 from dtrees.tree import Block
 
@@ -21,7 +22,7 @@ def folds_of(
 ) -> Iterator[tuple[EncodedTable, EncodedTable]]:
     """Each fold's training rows, and those that it scores."""
     labels, n_labels, is_ordered = (
-        deal(table, scheme, seed),
+        assign(table, scheme, seed),
         scheme.n_folds + 1,
         "order" in table.roles,
     )

@@ -58,7 +58,7 @@ class Importances(NamedTuple):
 
 
 def held_out_importances(
-    model: Model, rows: Scorable, n_repeats: int, figure: Signed | None, runner: Runner
+    model: Model, rows: Scorable, n_repeats: int, metric: Signed | None, runner: Runner
 ) -> Importances:
     """On any rows, with their weights."""
     rows = align(rows, runner.beside(rows)) if isinstance(rows, Source) else rows
@@ -68,11 +68,11 @@ def held_out_importances(
 
     predicting = Predicting(is_out_of_bag=False, unit=unit_for(model, rows, runner))
     donors = _donors(model, rows, runner)
-    return _importances(model, donors, n_repeats, figure, predicting, one_pass)
+    return _importances(model, donors, n_repeats, metric, predicting, one_pass)
 
 
 def oob_importances(
-    model: Averaged, source: Source, n_repeats: int, figure: Signed | None, runner: Runner
+    model: Averaged, source: Source, n_repeats: int, metric: Signed | None, runner: Runner
 ) -> Importances:
     """On the training rows, each of which counts once, from the trees that left it out."""
     source, checksums = recognise(model, source, runner)
@@ -85,28 +85,28 @@ def oob_importances(
         return runner.total(calls, "Permuting", then=then)
 
     donors = _donors(model, source, runner)
-    return _importances(model, donors, n_repeats, figure, Predicting(is_out_of_bag=True), one_pass)
+    return _importances(model, donors, n_repeats, metric, Predicting(is_out_of_bag=True), one_pass)
 
 
 def _importances(
     model: Model,
     donors: Array,
     n_repeats: int,
-    figure: Signed | None,
+    metric: Signed | None,
     predicting: Predicting,
     one_pass: _Pass,
 ) -> Importances:
     columns, rises = _used_columns(model), np.zeros((len(model.schema.names), n_repeats))
-    survey = functools.partial(_survey, predicting, figure, trials_of(model, donors, columns, 1))
+    survey = functools.partial(_survey, predicting, metric, trials_of(model, donors, columns, 1))
     measure, (name, sign), n_changed = one_pass(
-        survey, functools.partial(_choose_measure, model.without_bulk(), figure)
+        survey, functools.partial(_choose_measure, model.without_bulk(), metric)
     )
     shares = np.maximum(measure.shares_of_a_pass(n_changed), 1 / MOST_TRIALS) * n_repeats
     for some in _by_pass(columns, shares):
         trials = trials_of(model, donors, some, n_repeats)
         found = one_pass(functools.partial(_try, predicting, measure, trials), measure.worsening)
         rises[some] += found.reshape(-1, n_repeats)
-    title = model.figures[name].title if name in model.figures else name
+    title = model.metrics[name].title if name in model.metrics else name
     change = f"{'fall' if sign > 0 else 'rise'} in {title}"
     return Importances(rises, change)
 
@@ -123,25 +123,25 @@ def _by_pass(columns: Array, shares: Array) -> Iterator[Array]:
 
 
 def _survey(
-    predicting: Predicting, figure: Signed | None, trials: Trials, model: Model, block: Block
+    predicting: Predicting, metric: Signed | None, trials: Trials, model: Model, block: Block
 ) -> Each:
     """The intact rows' scores and their number, and about how many of them each column changes."""
     rows, n_changed = predicting.intact(model, block), np.zeros(trials.keys.size)
-    if figure is None and not _DEFAULTS.keys() & model.figures.keys():
+    if metric is None and not _DEFAULTS.keys() & model.metrics.keys():
         return Each([SquaredErrors.of(model.target, rows), len(block), n_changed])
     probes = block.cut(0, 1 + len(block) // _ROWS_TO_A_PROBE)
     for changes in predicting.changes(model.with_offsets(np.zeros(1)), probes, trials):
         n_changed += np.bincount(changes.trials, minlength=changes.n_trials)
-    is_the_models_own = figure is not None and figure[0] not in model.target.figures
+    is_the_models_own = metric is not None and metric[0] not in model.target.metrics
     scores = model.scores if is_the_models_own else model.target.scores
     return Each([scores(*rows), len(block), n_changed * len(block) / max(len(probes), 1)])
 
 
 def _choose_measure(
-    model: Model, figure: Signed | None, survey: Each
+    model: Model, metric: Signed | None, survey: Each
 ) -> tuple[Measure, Signed, Array]:
     scores, n_rows, n_changed = survey.items
-    name, sign = _defined_figure(report := scores.figures(), figure)
+    name, sign = _defined_metric(report := scores.metrics(), metric)
     measure: Measure = Rescoring(name, sign, report[name], n_rows * model.target.n_outputs)
     if name == MSE:
         measure = RiseInSquares(model.target, scores.largest)
@@ -167,8 +167,8 @@ def _used_columns(model: Model) -> Array:
     return used if len(used) else np.arange(1)
 
 
-def _defined_figure(report: Report, figure: Signed | None) -> Signed:
-    candidates = [figure] if figure else [one for one in _DEFAULTS.items() if one[0] in report]
+def _defined_metric(report: Report, metric: Signed | None) -> Signed:
+    candidates = [metric] if metric else [one for one in _DEFAULTS.items() if one[0] in report]
     for name, sign in candidates:
         if report[name] is not None:
             return name, sign

@@ -17,7 +17,7 @@ from dtrees.model.prediction import (
     empty_like,
     in_graph_once,
     predict_part,
-    with_gaps,
+    with_missing,
 )
 from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
@@ -38,8 +38,8 @@ def oob_outputs(model: Averaged, part: Part) -> Array:
     )
 
 
-def oob_predictions(model: Averaged, part: Part, may_have_gaps: bool) -> Array:
-    return model.target.decide(oob_outputs(model, part), may_have_gaps)
+def oob_predictions(model: Averaged, part: Part, may_be_missing: bool) -> Array:
+    return model.target.decide(oob_outputs(model, part), may_be_missing)
 
 
 def predict_out_of_bag(model: Model, source: Source, output: Output, runner: Runner) -> Any:
@@ -61,7 +61,7 @@ def predict_out_of_bag(model: Model, source: Source, output: Output, runner: Run
 
 def _beside_dropped(values: Array, partition: Any, position: Position) -> Array:
     is_whole = len(values) == partition.shape[0]
-    return values if is_whole else with_gaps(values, has_value(partition, position))
+    return values if is_whole else with_missing(values, has_value(partition, position))
 
 
 def _like_partition(values: Array, table: Any, model: Model, output: Output) -> Any:

@@ -92,7 +92,7 @@ class Predicting:
         tiles, first, n_cells = [], 0, 0
         for start in range(0, max(len(block), 1), step):
             stop = start + step
-            rows = scorer.rows_of(block.cut(start, stop))._replace(several=None)
+            rows = scorer.rows_of(block.cut(start, stop))._replace(multi_output=None)
             tile = sums_when_replaced(model.predictors(), rows, starts[start:stop], trials, room)
             tiles.append(tile._replace(rows=tile.rows + start - first))
             n_cells += tile.sums.size

@@ -17,7 +17,7 @@ from dtrees.table.source import Source
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
-from dtrees.training.weights import count_weighty
+from dtrees.training.weights import count_weighted
 from dtrees.tree import Block
 from dtrees.tree.sparse import joined
 
@@ -85,10 +85,10 @@ def sample_predictions(
 def _sampled(function: Any, source: Source, n_rows: int, runner: Runner, *arguments: Any) -> Any:
     runner = runner.beside(source)
     source = source if source.lengths else align(source, runner)
-    n_weighty = source.n_rows
+    n_weighted = source.n_rows
     if "weights" in source.columns:
-        n_weighty = max(1, runner.total(source.calls(count_weighty)))
-    calls = source.calls(function, n_rows / n_weighty, *map(runner.share, arguments))
+        n_weighted = max(1, runner.total(source.calls(count_weighted)))
+    calls = source.calls(function, n_rows / n_weighted, *map(runner.share, arguments))
     return runner.total(calls, "Sampling")
 
 

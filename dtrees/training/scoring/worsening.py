@@ -58,7 +58,7 @@ class SquaredErrors:
         [weight] = self.weight.fractions()
         return [float(one / weight) for one in self.sums.fractions()] if weight else []
 
-    def figures(self) -> Report:
+    def metrics(self) -> Report:
         return {MSE: next(iter(self.means()), None)}
 
 
@@ -190,8 +190,8 @@ class Amending:
 
     def worsening(self, sums: Each) -> Array:
         intact = _without_ranks(self.intact)
-        figures = np.array([(intact + one).figures()[self.name] for one in sums.items])
-        return self.sign * (intact.figures()[self.name] - figures)
+        metrics = np.array([(intact + one).metrics()[self.name] for one in sums.items])
+        return self.sign * (intact.metrics()[self.name] - metrics)
 
 
 def _without_ranks(scores: Any) -> Any:
@@ -226,5 +226,5 @@ class Rescoring:
 
     def worsening(self, sums: Each) -> Array:
         return np.array(
-            [self.sign * (self.intact - one.figures()[self.name]) for one in sums.items]
+            [self.sign * (self.intact - one.metrics()[self.name]) for one in sums.items]
         )

@@ -67,9 +67,9 @@ def _take(cells: Array, code: int, place: int, rules: Rules, limits: Limits, wor
 
 @helper
 def _first(n_bins: int, column: int, rules: Rules, work: Work) -> Bins:
-    is_ordered, n_gaps = work.layout.level_starts[column] == 0, int64(work.codes[0] == MISSING)
+    is_ordered, n_missing = work.layout.level_starts[column] == 0, int64(work.codes[0] == MISSING)
     codes, weights, sums = work.codes[:n_bins], work.weights[:n_bins], work.sums[:n_bins]
-    return Bins(int64(column), is_ordered, by_class(rules), n_gaps, codes, weights, sums)
+    return Bins(int64(column), is_ordered, by_class(rules), n_missing, codes, weights, sums)
 
 
 @helper

@@ -18,7 +18,7 @@ _LEVELS_PER_ROW_OF_AN_ID = 0.3
 def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
     """The gain ratio and the gain. Gaps add no gain, and count as a branch in the ratio."""
     weight = add_up(bins, 0, work.vectors[0])
-    gaps = bins.weights[0] if bins.n_gaps else 0.0
+    gaps = bins.weights[0] if bins.n_missing else 0.0
     spread = x_log_x(weight, work) - x_log_x(gaps, work)
     if bins.is_ordered:
         gain, _, left = _best_cut(bins, weight, limits, work)
@@ -27,12 +27,12 @@ def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
         spread -= x_log_x(left, work) + x_log_x(weight - gaps - left, work)
     else:
         n_large = 0
-        for place in range(bins.n_gaps, len(bins.codes)):
+        for place in range(bins.n_missing, len(bins.codes)):
             n_large += bins.weights[place] >= limits.min_leaf
             spread -= x_log_x(bins.weights[place], work)
         if n_large < 2:
             return -math.inf, math.nan
-        gain = gain_by_level(bins, bins.n_gaps, work) / weight
+        gain = gain_by_level(bins, bins.n_missing, work) / weight
     return gain * weight / spread, gain
 
 
@@ -40,12 +40,12 @@ def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
 def _best_cut(bins: Bins, weight: float, limits: Limits, work: Work) -> tuple[float, int, float]:
     """Its gain less the cost of naming it, its last left bin, and its left weight."""
     left, right = work.vectors[0], work.vectors[1]
-    known = add_up(bins, bins.n_gaps, right)
+    known = add_up(bins, bins.n_missing, right)
     least = max(limits.min_leaf, min(_SIDE_SHARE * known / len(left), _MOST_NEEDED_ON_A_SIDE))
     whole, on_left, n_cuts = information(right, known, work), 0.0, 0
     best = 0.0, int64(0), 0.0
     clear(left)
-    for place in range(bins.n_gaps, len(bins.codes) - 1):
+    for place in range(bins.n_missing, len(bins.codes) - 1):
         on_left += bins.weights[at(place)]
         add_bin(bins, place, 1.0, left)
         add_bin(bins, place, -1.0, right)
@@ -87,10 +87,10 @@ def _divide(bins: Bins, limits: Limits, work: Work) -> int:
         cut_after(bins, _best_cut(bins, weight, limits, work)[1], work.branches)
     else:
         for place in range(len(bins.codes)):
-            work.branches[place] = place - bins.n_gaps
-    if bins.n_gaps:
+            work.branches[place] = place - bins.n_missing
+    if bins.n_missing:
         work.branches[0] = FOLLOWS
-    return 2 if bins.is_ordered else len(bins.codes) - bins.n_gaps
+    return 2 if bins.is_ordered else len(bins.codes) - bins.n_missing
 
 
 C45 = Learner(_assess, _compare, _divide)

@@ -76,7 +76,7 @@ def _merge(bins: Bins, limits: Limits, work: Work) -> int:
 
 @helper
 def _floats(bins: Bins, group: int) -> bool:
-    return bins.is_ordered and group < bins.n_gaps
+    return bins.is_ordered and group < bins.n_missing
 
 
 @helper
@@ -132,7 +132,7 @@ def _log_p(bins: Bins, groups: Array, work: Work) -> float:
 def _log_ways(bins: Bins, n_groups: int, row: Array) -> float:
     """Bonferroni's multiplier: the number of ways in which the bins could form so many groups."""
     n, groups = float(len(bins.codes)), float(n_groups)
-    if bins.is_ordered and not bins.n_gaps:
+    if bins.is_ordered and not bins.n_missing:
         return log_choices(n - 1, groups - 1)
     if bins.is_ordered:  # the gaps are alone, or with any of the groups
         joined = log(groups) + log_choices(n - 2, groups - 1)

@@ -49,9 +49,9 @@ def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
 @helper
 def _list_known(bins: Bins, work: Work) -> int:
     """Put the places of all bins but that of the gaps in `work.order`. Returns their count."""
-    for place in range(bins.n_gaps, len(bins.codes)):
-        work.order[place - bins.n_gaps] = place
-    return len(bins.codes) - bins.n_gaps
+    for place in range(bins.n_missing, len(bins.codes)):
+        work.order[place - bins.n_missing] = place
+    return len(bins.codes) - bins.n_missing
 
 
 @helper
@@ -59,11 +59,11 @@ def _along_values(bins: Bins, totals: Array, weight: float, limits: Limits, work
     """As `between`, but only the part that is linear in the column's values."""
     values, products = limits.bin_values[work.first_cells[bins.column] :], work.vectors[1]
     mean = squares = explained = 0.0
-    for place in range(bins.n_gaps, len(bins.codes)):
+    for place in range(bins.n_missing, len(bins.codes)):
         mean += bins.weights[at(place)] * values[at(bins.codes[at(place)])]
     mean /= weight
     clear(products)
-    for place in range(bins.n_gaps, len(bins.codes)):
+    for place in range(bins.n_missing, len(bins.codes)):
         deviation = values[at(bins.codes[at(place)])] - mean
         squares += bins.weights[at(place)] * deviation * deviation
         add_bin(bins, place, deviation, products)
@@ -154,7 +154,7 @@ def _best_set(bins: Bins, levels: Array, weight: float, least: float, work: Work
 def _sort_levels(bins: Bins, levels: Array, weight: float, work: Work) -> None:
     """By their means, or along the first principal axis of their classes' shares."""
     totals, scores, n_levels = work.vectors[0], work.scores, len(levels)
-    deviations, weights = work.shares[:n_levels], bins.weights[bins.n_gaps :]
+    deviations, weights = work.shares[:n_levels], bins.weights[bins.n_missing :]
     for place in range(n_levels):
         sums = bins.sums[levels[place]]
         for output in range(len(totals)):

@@ -11,9 +11,10 @@ import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, plain_helper
 from dtrees.tree.classic.learner import DETAIL, FOLLOWS, MERIT, Bins, Limits, Work
-from dtrees.tree.draft import IS_LINK, LOG_P, OWN_LEVEL, SAW_GAPS
+from dtrees.tree.draft import IS_LINK, LOG_P, OWN_LEVEL, SAW_MISSING
+from dtrees.tree.layout import MOST_CODES_IN_A_SET
 from dtrees.tree.nodes import MISSING, split_node, with_set
-from dtrees.tree.rules import MOST_CODES_IN_A_SET, Rules
+from dtrees.tree.rules import Rules
 
 _COLUMNS_TO_TRY = 2
 
@@ -23,7 +24,7 @@ class Fork(NamedTuple):
     n_branches: int  # 0 if the node stays a leaf
     has_sets: bool  # else its branches are ranges of codes
     own_level: int  # see OWN_LEVEL
-    saw_gaps: int
+    saw_missing: int
     log_p: float
     by_code: Array  # the branch: of each code if it has sets, else of gaps and of those it holds
     cuts: Array  # the highest code of each branch
@@ -74,13 +75,13 @@ def _fork_of(bins: Bins, n_branches: int, log_p: float, work: Work, blank: Fork)
     for place in range(len(bins.codes)):
         code, branch = bins.codes[place], branches[place]
         by_code[at(code)] = heaviest if branch == FOLLOWS else branch
-        if place > bins.n_gaps and branch != branches[place - 1]:
+        if place > bins.n_missing and branch != branches[place - 1]:
             cuts[at(branches[place - 1])] = (bins.codes[place - 1] + code - 1) // 2
         if code != MISSING and branch == heaviest:
             n_own, own = n_own + 1, code
     own_level = own + 1 if has_sets and n_own < 2 else 0
     return Fork(
-        bins.column, int64(n_branches), has_sets, own_level, bins.n_gaps, log_p, by_code, cuts
+        bins.column, int64(n_branches), has_sets, own_level, bins.n_missing, log_p, by_code, cuts
     )
 
 
@@ -107,10 +108,10 @@ def halve(fork: Fork, first: int, stop: int, n_codes: int, words: Array, notes: 
     """The node that parts this range of the branches in the middle. It has no children yet."""
     middle = middle_of(first, stop)
     notes[IS_LINK], notes[LOG_P] = stop - first < fork.n_branches, fork.log_p
-    notes[OWN_LEVEL], notes[SAW_GAPS] = fork.own_level, fork.saw_gaps
-    gaps_go_right = int64(fork.by_code[MISSING] >= middle)
+    notes[OWN_LEVEL], notes[SAW_MISSING] = fork.own_level, fork.saw_missing
+    missing_on_right = int64(fork.by_code[MISSING] >= middle)
     if not fork.has_sets:
-        return split_node(fork.column, fork.cuts[at(middle - 1)], gaps_go_right)
+        return split_node(fork.column, fork.cuts[at(middle - 1)], missing_on_right)
     for code in range(n_codes):
         words[code >> 6] |= int64(fork.by_code[code] >= middle) << (code & 63)
-    return with_set(split_node(fork.column, 0, gaps_go_right))
+    return with_set(split_node(fork.column, 0, missing_on_right))

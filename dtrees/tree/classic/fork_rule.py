@@ -14,8 +14,9 @@ from dtrees.tree.draft import N_NOTES, Draft
 from dtrees.tree.grow.block_histograms import Histograms
 from dtrees.tree.grow.by_level import Found, LevelGrower
 from dtrees.tree.grow.top import TopRule
+from dtrees.tree.layout import Layout
 from dtrees.tree.levels import weights_in
-from dtrees.tree.rules import UNLIMITED, Layout, Rules, TreePlan
+from dtrees.tree.rules import UNLIMITED, Rules, TreePlan
 
 
 class _Branches(NamedTuple):
@@ -57,7 +58,7 @@ class ForkRule(TopRule):
         return False
 
     def search(self, grower: LevelGrower[Any], answer: Histograms) -> Found:
-        query, rules, limits, forks = grower.question.query, grower.rules, self._limits, {}
+        query, rules, limits, forks = grower.request.query, grower.rules, self._limits, {}
         for slot, node, asked in self.answered(grower, answer):
             shared_target, fork = answer.shared_target(slot), Fork.allocate(self._work)
             cells = answer.cells[query.first_cells[query.first_columns[slot]] :]
@@ -107,7 +108,7 @@ def _finder(learner: Learner) -> Callable[..., tuple[Any, ...]]:
             fork.n_branches,
             fork.has_sets,
             fork.own_level,
-            fork.saw_gaps,
+            fork.saw_missing,
             fork.log_p,
         )
 

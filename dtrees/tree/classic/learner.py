@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.kernels import Array, logarithms
-from dtrees.tree.rules import MOST_CODES_IN_A_SET, Layout, Rules
+from dtrees.tree.layout import MOST_CODES_IN_A_SET, Layout
+from dtrees.tree.rules import Rules
 
 FOLLOWS = -1  # as the branch of the gaps: they go where most weight goes
 MERIT, DETAIL = range(2)
@@ -32,7 +33,7 @@ class Bins(NamedTuple):
     column: int
     is_ordered: bool
     by_class: bool
-    n_gaps: int  # 1 if the first bin is that of the gaps, else 0
+    n_missing: int  # 1 if the first bin is that of the gaps, else 0
     codes: Array
     weights: Array
     sums: Array  # [bin]: each class's weight; or the weight, the target sum and the squares

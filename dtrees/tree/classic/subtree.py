@@ -12,9 +12,10 @@ from dtrees.tree.classic.bins import bins_of_rows, clear
 from dtrees.tree.classic.fork import Fork, find_fork, halve, middle_of
 from dtrees.tree.classic.learner import Learner, Limits, Work
 from dtrees.tree.draft import N_NOTES, Draft, too_many_nodes
+from dtrees.tree.layout import Layout
 from dtrees.tree.levels import add_sample
 from dtrees.tree.nodes import MAX_NODES, with_children
-from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.rules import Rules
 from dtrees.tree.split.criteria import count_pure
 
 _MOST_HALVINGS = 18

@@ -7,9 +7,10 @@ import numpy as np
 
 from dtrees.kernels import Array, at, generic, helper, kernel, variant
 from dtrees.kernels.vectors import VECTOR_BYTES, load, load_padded, store
+from dtrees.tree.layout import Layout
 from dtrees.tree.levels import add_sample
-from dtrees.tree.rules import Layout, Rules
-from dtrees.tree.several import Several
+from dtrees.tree.multi_output import MultiOutput
+from dtrees.tree.rules import Rules
 from dtrees.tree.sparse import Entries, SparseCodes
 
 
@@ -54,7 +55,8 @@ def blank_histograms(codes: Any, query: Query, rules: Rules) -> Histograms:
     return Histograms(
         np.zeros((query.first_cells[-1], rules.n_sums + 1), np.int64),
         np.full(
-            (n_nodes, 2, 1 if rules.several is None else len(rules.several.first_sums)), -np.inf
+            (n_nodes, 2, 1 if rules.multi_output is None else len(rules.multi_output.first_sums)),
+            -np.inf,
         ),
         np.zeros((n_nodes, 2, codes.shape[1] + VECTOR_BYTES), codes.dtype),
     )
@@ -150,8 +152,8 @@ def _widen(extremes: Array, target: float, rules: Rules) -> None:
     extremes[0, 0], extremes[1, 0] = max(extremes[0, 0], target), max(extremes[1, 0], -target)
 
 
-@variant(_widen, Several)
-def _widen_several(extremes: Array, row: float, rules: Rules) -> None:
-    for place, target in enumerate(rules.several.targets[at(int(row))]):
+@variant(_widen, MultiOutput)
+def _widen_outputs(extremes: Array, row: float, rules: Rules) -> None:
+    for place, target in enumerate(rules.multi_output.targets[at(int(row))]):
         extremes[0, place] = max(extremes[0, place], target)
         extremes[1, place] = max(extremes[1, place], -target)

@@ -10,13 +10,13 @@ import numpy as np
 
 from dtrees.kernels import Array, at, int64, kernel
 from dtrees.tree.grow.tiles import Growth, Partition
+from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import (
     column_of,
     sends_right,
     split_node,
     with_set,
 )
-from dtrees.tree.rules import Layout
 
 _MOST_CODES, _MOST_CODES_OF_A_MEMBER = 256, 64
 _ROWS_FOR_A_CODE = 64  # with fewer, taking a histogram apart would cost more than it saves

@@ -3,8 +3,8 @@
 The grower keeps the nodes and the order of their splits. A split rule says which histograms it
 needs of the open nodes, and which splits it makes of them:
 
-    while (question := grower.question) is not None:
-        grower.learn(the sum of all blocks' answers to that question)
+    while (request := grower.request) is not None:
+        grower.learn(the sum of all blocks' answers to that request)
 """
 
 import heapq
@@ -67,7 +67,7 @@ class SplitRule(Protocol):
     def open(self, grower: "LevelGrower[Any]", nodes: Array, kept: Any) -> bool:
         """Take the root, or the children of a batch. Returns whether it now has a question."""
 
-    def question(self, grower: "LevelGrower[Any]") -> Any:
+    def request(self, grower: "LevelGrower[Any]") -> Any:
         """What the blocks should sum next, or None."""
 
     def search(self, grower: "LevelGrower[Any]", answer: Any) -> Found: ...
@@ -82,10 +82,10 @@ class LevelGrower(Generic[Rule]):
         self.rule, self.rules, self.n_splits = rule, rules, 0
         self.table = NodeTable.allocate(_FIRST_ROOM, rules.set_words, len(root_sums))
         self.table.keys[0], self.table.sums[0], self.table.bounds[0] = key, root_sums, UNBOUNDED
-        self._plain_rules = rules._replace(several=None)  # which spares a kernel
+        self._plain_rules = rules._replace(multi_output=None)  # which spares a kernel
         self._frontier: list[tuple[float, int, Array, Any]] = []
         rule.open(self, np.zeros(1, np.int64), None)
-        self.question = rule.question(self)
+        self.request = rule.request(self)
 
     @property
     def n_nodes(self) -> int:
@@ -101,7 +101,7 @@ class LevelGrower(Generic[Rule]):
             self.n_splits = _split(self.table, self.n_splits, parents, self._plain_rules)
             if self.n_splits + 1 < self.rules.max_leaves and self.rule.open(self, children, kept):
                 break
-        self.question = self.rule.question(self)
+        self.request = self.rule.request(self)
 
     def queue(self, found: Found) -> None:
         """The best split goes first if leaves are limited, else the deepest, to bound memory."""

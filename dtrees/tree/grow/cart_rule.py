@@ -36,7 +36,7 @@ class CartRule(TopRule):
         return bool(self.open_nodes)
 
     def search(self, grower: LevelGrower[Any], answer: Histograms) -> Found:
-        table, scratch, query, varying = grower.table, self._scratch, grower.question.query, {}
+        table, scratch, query, varying = grower.table, self._scratch, grower.request.query, {}
         for slot, node, asked in self.answered(grower, answer):
             scratch.candidates.varies[:] = varies = answer.bits[slot, 0] & answer.bits[slot, 1]
             shared_target = answer.shared_target(slot)

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import dtrees.tree.split.several  # noqa: F401 - for its variants
+import dtrees.tree.split.multi_output  # noqa: F401 - for its variants
 from dtrees.kernels import Array, at, generic, helper, int64, kernel, mix, variant, view
 from dtrees.kernels.numba_internals import is_compiled
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES
 from dtrees.tree.draft import Draft, too_many_nodes
 from dtrees.tree.grow.partition import partition
+from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
 from dtrees.tree.prune import may_be_kept
-from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Bounds, Layout, Rules
+from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Bounds, Rules
 from dtrees.tree.sparse import SparseCodes
 from dtrees.tree.split.candidates import Candidates, choose_candidates
 from dtrees.tree.split.criteria import compares_means, count_pure, count_values, gain_of

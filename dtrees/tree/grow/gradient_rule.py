@@ -14,7 +14,8 @@ from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
 from dtrees.tree.grow.interactions import mark_allowed
 from dtrees.tree.grow.summed import Scratch, Summed, find_split
 from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
-from dtrees.tree.rules import UNLIMITED, Layout, Rules
+from dtrees.tree.layout import Layout
+from dtrees.tree.rules import UNLIMITED, Rules
 from dtrees.tree.split.candidates import draw_candidates
 from dtrees.tree.split.criteria import less_l1
 from dtrees.tree.split.node_sums import summarise_statistics
@@ -45,7 +46,7 @@ class GradientRule:
             self._open = nodes, kept
         return self._open is not None
 
-    def question(self, grower: LevelGrower[Any]) -> tuple[Growth, Array] | None:
+    def request(self, grower: LevelGrower[Any]) -> tuple[Growth, Array] | None:
         return self._open and (growth_of(grower), self._open[0][: (len(self._open[0]) + 1) // 2])
 
     def search(self, grower: LevelGrower[Any], answer: Any) -> Found:

@@ -6,7 +6,8 @@ from typing import Any
 from dtrees.tree.draft import Draft, graft
 from dtrees.tree.grow.depth_first import Branch, grow, split_once
 from dtrees.tree.grow.top import assemble
-from dtrees.tree.rules import UNLIMITED, Layout, Rules
+from dtrees.tree.layout import Layout
+from dtrees.tree.rules import UNLIMITED, Rules
 from dtrees.tree.split.criteria import count_pure
 
 _FEWEST_ROWS_TO_SHARE = 2**17

@@ -10,7 +10,8 @@ import numpy as np
 
 from dtrees.kernels import Array, at, kernel
 from dtrees.tree.bag import SAMPLE
-from dtrees.tree.rules import Block, Layout
+from dtrees.tree.block import Block
+from dtrees.tree.layout import Layout
 from dtrees.tree.sparse import joined
 
 

@@ -22,7 +22,7 @@ from dtrees.tree.grow.tiles import (
     follow,
     span_of,
 )
-from dtrees.tree.rules import Layout
+from dtrees.tree.layout import Layout
 from dtrees.tree.sparse import Entries, SparseCodes
 
 KEY, CODE_BITS = 0, 16

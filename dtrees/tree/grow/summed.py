@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import dtrees.tree.split.several  # noqa: F401 - for its variants
+import dtrees.tree.split.multi_output  # noqa: F401 - for its variants
 from dtrees.kernels import Array, at, generic, helper, int64
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.grow.by_level import NodeTable
+from dtrees.tree.layout import Layout
 from dtrees.tree.levels import rank_of
 from dtrees.tree.nodes import column_of, has_set, sends_right
-from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.rules import Rules
 from dtrees.tree.split.candidates import Candidates
 from dtrees.tree.split.histogram import Histogram, Shape, shape_by_code
 from dtrees.tree.split.node_sums import Summary

@@ -10,8 +10,9 @@ import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.intrinsics import add_pair, prefetch
+from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import column_of, goes_right, has_set, left_child
-from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.rules import Rules
 from dtrees.tree.sparse import code_at, for_kernels, start_of_row
 
 HESSIAN, RESIDUAL, ROWS = range(3)  # a row's pair, and the statistics of a histogram

@@ -13,15 +13,16 @@ from dtrees.kernels import Array
 from dtrees.tree.draft import Draft, graft
 from dtrees.tree.grow.block_histograms import Histograms, Query
 from dtrees.tree.grow.by_level import LevelGrower, SplitRule
+from dtrees.tree.layout import Layout
 from dtrees.tree.levels import weights_in
 from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import prune
-from dtrees.tree.rules import UNLIMITED, Bounds, Layout, TreePlan
+from dtrees.tree.rules import UNLIMITED, Bounds, TreePlan
 from dtrees.tree.split.criteria import count_pure, count_values
 from dtrees.tree.trees import Trees
 
-QUESTION_BYTES = 2**24  # of the histograms that one block returns
+REQUEST_BYTES = 2**24  # of the histograms that one block returns
 
 
 class SmallNode(NamedTuple):
@@ -34,7 +35,7 @@ class SmallNode(NamedTuple):
     n_rows: int
 
 
-class Question(NamedTuple):
+class HistogramRequest(NamedTuple):
     plan: TreePlan
     router: Predictor
     query: Query
@@ -64,19 +65,19 @@ class TopRule(SplitRule):
         self.small += [one] * (one.n_rows <= self._most_rows)
         return one.n_rows <= self._most_rows
 
-    def question(self, grower: LevelGrower[Any]) -> Question | None:
+    def request(self, grower: LevelGrower[Any]) -> HistogramRequest | None:
         """About as many of the first open nodes as there is room for."""
         layout, asked, n_bytes = self.layout, list[Array](), 0
         for columns in self.open_nodes.values():
             n_cells = int(layout.n_codes[columns].sum()) + 1
             n_bytes += n_cells * grower.table.sums[0].nbytes + 4 * len(layout.n_codes)
             asked.append(columns)
-            if n_bytes > QUESTION_BYTES:
+            if n_bytes > REQUEST_BYTES:
                 break
         if not asked:
             return None
         router = self.router(grower, list(self.open_nodes)[: len(asked)])
-        return Question(self.plan, router, Query.of(asked, layout), n_bytes)
+        return HistogramRequest(self.plan, router, Query.of(asked, layout), n_bytes)
 
     def answered(
         self, grower: LevelGrower[Any], answer: Histograms

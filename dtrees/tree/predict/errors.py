@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from dtrees.kernels import Array, at, generic, variant
+from dtrees.tree.multi_output import MultiOutput
 from dtrees.tree.predict.traverse import commonest
-from dtrees.tree.several import Several
 from dtrees.tree.split.criteria import MISCLASSIFICATION
 
 
@@ -17,7 +17,7 @@ class ScoredRows(NamedTuple):
     chances_to_be_left_out: Array  # of a bag
     targets: Array  # float64; NaN for a row that is not scored
     error: int  # the criterion that measures it
-    several: Any = None  # a `Several` on these rows, if they have several targets
+    multi_output: Any = None  # a `MultiOutput` on these rows, if they have several targets
 
 
 @generic
@@ -29,15 +29,15 @@ def error_of(rows: ScoredRows, row: int, sums: Array, place: int, count: float) 
     return error * error
 
 
-@variant(error_of, Several)
+@variant(error_of, MultiOutput)
 def _mean_error(rows: ScoredRows, row: int, sums: Array, place: int, count: float) -> float:
-    firsts, outputs, total = rows.several.first_sums, sums[at(place)], 0.0
-    for index, target in enumerate(rows.several.targets[at(row)]):
+    firsts, outputs, total = rows.multi_output.first_sums, sums[at(place)], 0.0
+    for index, target in enumerate(rows.multi_output.targets[at(row)]):
         first = best = firsts[index] - 1
         for output in range(
             first, firsts[index + 1] - 1 if index + 1 < len(firsts) else len(outputs)
         ):
             best = output if outputs[output] / count > outputs[best] / count else best
         error = outputs[first] / count - target
-        total += 1.0 * (best - first != target) if rows.several.are_labels else error * error
+        total += 1.0 * (best - first != target) if rows.multi_output.are_labels else error * error
     return total / len(firsts)

@@ -12,7 +12,7 @@ from dtrees.tree.rules import Rules
 
 # Checkpoints are named by these numbers, so they never change.
 GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, POISSON = range(5)
-SEVERAL_SQUARES, SEVERAL_ENTROPIES, SEVERAL_POISSONS = range(5, 8)  # see `split/several.py`
+MULTI_SQUARED_ERROR, MULTI_ENTROPY, MULTI_POISSON = range(5, 8)  # see `split/several.py`
 _BY_CLASS = 1 << GINI | 1 << ENTROPY | 1 << MISCLASSIFICATION
 
 
@@ -29,7 +29,7 @@ def count_pure(rules: Rules) -> int:
 
 def count_values(rules: Rules) -> int:
     """The width of a leaf's row of values."""
-    return max(count_pure(rules), 1) if rules.several is None else rules.n_sums - 1
+    return max(count_pure(rules), 1) if rules.multi_output is None else rules.n_sums - 1
 
 
 @plain_helper

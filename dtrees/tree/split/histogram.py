@@ -17,8 +17,9 @@ from dtrees.kernels import Array, at, generic, helper, int64
 from dtrees.kernels.compiling import outlined
 from dtrees.kernels.intrinsics import add_pair, count_bits, view
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES, load, load_repeated, store, unzip, where
+from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import MISSING
-from dtrees.tree.rules import Layout, Rules, weighted_target
+from dtrees.tree.rules import Rules, weighted_target
 from dtrees.tree.split.criteria import by_class
 from dtrees.tree.split.rows import Rows, fetch_row_ahead
 

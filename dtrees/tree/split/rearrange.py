@@ -13,6 +13,7 @@ import numpy as np
 
 from dtrees.kernels import Array, at, below, helper, int64
 from dtrees.kernels.vectors import LANES, lane_of, load, spread, store, where
+from dtrees.tree.layout import Layout
 from dtrees.tree.levels import score_by_principal_axis
 from dtrees.tree.nodes import (
     column_of,
@@ -20,7 +21,7 @@ from dtrees.tree.nodes import (
     missing_goes_right,
     with_set,
 )
-from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.rules import Rules
 from dtrees.tree.split.histogram import Histogram, Shape, clear, code_of_bin, note_codes
 from dtrees.tree.split.scan import Split, better_split, bin_weights
 

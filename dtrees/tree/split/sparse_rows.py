@@ -10,7 +10,8 @@ import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, variant, view
 from dtrees.kernels.vectors import LANES
-from dtrees.tree.rules import Layout, Rules
+from dtrees.tree.layout import Layout
+from dtrees.tree.rules import Rules
 from dtrees.tree.sparse import Entries, SparseCodes
 from dtrees.tree.split.candidates import Candidates, choose_candidates, does_vary, draw_varying
 from dtrees.tree.split.histogram import (

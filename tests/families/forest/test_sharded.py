@@ -109,8 +109,8 @@ def test_small_blocks_rounds_and_bundles_change_nothing(on_cluster, monkeypatch,
     table = labelled_table("many")
     expected = forest_for("many", 3).fit(table, "y")
     monkeypatch.setattr("dtrees.training.sizing._BLOCK_BYTES", 1000)
-    monkeypatch.setattr("dtrees.tree.grow.top.QUESTION_BYTES", 1)
-    monkeypatch.setattr("dtrees.families.forest.sharded.QUESTION_BYTES", 1)
+    monkeypatch.setattr("dtrees.tree.grow.top.REQUEST_BYTES", 1)
+    monkeypatch.setattr("dtrees.families.forest.sharded.REQUEST_BYTES", 1)
     monkeypatch.setattr("dtrees.training.finished._BUNDLE_BYTES", 1)
     monkeypatch.setattr("dtrees.runtime.shuffle._MOST_PAIRS_PER_TASK", 0)
     with dask.config.set({"dtrees.subtree-rows": 100}):

@@ -15,7 +15,7 @@ from dtrees.families.mars.parent import Parent
 from dtrees.families.mars.rows import Bins, Responses
 from dtrees.families.mars.terms import (
     FALLING,
-    GAP,
+    IS_MISSING,
     LEVEL,
     LINEAR,
     RISING,
@@ -38,7 +38,7 @@ def plain_term(term, values):
             RISING: np.maximum(x - knot, 0),
             FALLING: np.maximum(knot - x, 0),
             LEVEL: x == knot,
-            GAP: np.isnan(x),
+            IS_MISSING: np.isnan(x),
         }
         product = product * np.nan_to_num(1.0 * by_kind[kind])
     return product
@@ -66,9 +66,9 @@ class Problem:
         """All sets of terms that the parent may add at once."""
         bins = self.sums.bins
         for column, code in np.argwhere(parent._is_allowed):
-            kinds, knot = [LEVEL if code else GAP], code
+            kinds, knot = [LEVEL if code else IS_MISSING], code
             if bins.is_numeric[column, code]:
-                kinds = [GAP, RISING, FALLING] if code > 1 else [GAP, LINEAR]
+                kinds = [IS_MISSING, RISING, FALLING] if code > 1 else [IS_MISSING, LINEAR]
                 knot = bins.lows[column, code]
             yield [(*term, Factor(column, kind, knot)) for kind in kinds]
 
@@ -77,7 +77,7 @@ def test_terms_are_their_plain_twins():
     values = np.array(
         [[-2, 0.5, 1, 3, np.nan, np.inf, -np.inf], [1, 2, 1, np.nan, 2, 1, 1]]
     ).T.copy()
-    terms = [(), *((Factor(0, kind, 1.0),) for kind in (LINEAR, RISING, FALLING, GAP))]
+    terms = [(), *((Factor(0, kind, 1.0),) for kind in (LINEAR, RISING, FALLING, IS_MISSING))]
     terms += [(*term, Factor(1, LEVEL, 1.0)) for term in terms]
     found = np.empty((len(terms), len(values)))
     fill_terms(Terms.of(terms), np.full(len(terms), 2.0), values, found)
@@ -123,7 +123,7 @@ def test_both_passes_choose_as_a_brute_force_search_does(target):
     for _ in range(4):
         parents += [Parent(index, problem.sums) for index in range(len(parents), len(basis))]
         _inform(parents, basis, problem.sums)
-        offers = [parent.best_offer(with_gap=True) for parent in parents]
+        offers = [parent.best_offer(with_missing_factor=True) for parent in parents]
         for parent, offer in zip(parents[:4], offers, strict=False):
             steps = problem.steps(parent, basis.terms[parent.index])
             least = min(problem.error(basis.terms + step) for step in steps)

@@ -12,10 +12,11 @@ from sksurv.util import Surv
 
 import dtrees
 from dtrees import InputError, RandomSurvivalForest
+from dtrees.families.survival import hazards
 from dtrees.families.survival import target as survival
 from dtrees.metrics import concordance
 from dtrees.training.scoring import importance
-from dtrees.tree import Block, hazards
+from dtrees.tree import Block
 from dtrees.tree.bag import draw_bag
 from tests.io import recording
 from tests.support import assert_same_model, cut_at, ignoring_advice, survival_table

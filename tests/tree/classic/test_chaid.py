@@ -15,7 +15,7 @@ from dtrees.kernels.distributions import log_chi_square_tail, log_f_tail, normal
 from tests.support import ignoring_advice
 
 pytestmark = ignoring_advice
-GAP = -1
+IS_MISSING = -1
 
 
 def p_of(groups, x, y):
@@ -30,15 +30,15 @@ def p_of(groups, x, y):
 def twin(x, y, is_ordered, least):
     """The groups of levels, and their adjusted p."""
     groups = [[level] for level in np.unique(x)]
-    n, has_gaps = len(groups), GAP in x
+    n, has_missing = len(groups), IS_MISSING in x
 
     def pairs():
         for i, j in itertools.combinations(range(len(groups)), 2):
-            if not is_ordered or j == i + 1 or groups[i] == [GAP]:
+            if not is_ordered or j == i + 1 or groups[i] == [IS_MISSING]:
                 yield p_of([groups[i], groups[j]], x, y), i, j
 
     def merge(_, i, j):
-        kept, dropped = (j, i) if is_ordered and groups[i] == [GAP] else (i, j)
+        kept, dropped = (j, i) if is_ordered and groups[i] == [IS_MISSING] else (i, j)
         groups[kept] = groups[kept] + groups[dropped]
         del groups[dropped]
 
@@ -48,14 +48,14 @@ def twin(x, y, is_ordered, least):
         merge(*max(pair for pair in pairs() if np.argmin(sizes) in pair[1:]))
     r = len(groups)
     ways = math.comb(n - 1, r - 1) if is_ordered else special.stirling2(n, r, exact=True)
-    if is_ordered and has_gaps:
+    if is_ordered and has_missing:
         ways = math.comb(n - 2, r - 2) + r * math.comb(n - 2, r - 1)
     return {frozenset(group) for group in groups}, ways * p_of(groups, x, y)
 
 
-def problem(seed, n_classes, has_gaps):
+def problem(seed, n_classes, has_missing):
     random = np.random.default_rng(seed)
-    x = random.choice(np.arange(-has_gaps, 8), 900, p=random.dirichlet([3] * (8 + has_gaps)))
+    x = random.choice(np.arange(-has_missing, 8), 900, p=random.dirichlet([3] * (8 + has_missing)))
     value = random.choice([0, 0.6, 1.2], 9)[x] + random.normal(size=900)
     return x, pd.qcut(value, n_classes, False) if n_classes else value
 
@@ -64,13 +64,13 @@ def groups_of(model, X, x):
     return {frozenset(group) for _, group in pd.Series(x).groupby(model.apply(X))}
 
 
-@pytest.mark.parametrize("has_gaps", [False, True])
+@pytest.mark.parametrize("has_missing", [False, True])
 @pytest.mark.parametrize("is_ordered", [False, True])
 @pytest.mark.parametrize("n_classes", [0, 2, 4])
 @pytest.mark.parametrize(("seed", "least"), [(0, 1), (1, 1), (2, 140)])
-def test_merges_and_p_are_the_twins(seed, least, n_classes, is_ordered, has_gaps):
-    x, y = problem(seed, n_classes, has_gaps)
-    X = np.where(x == GAP, np.nan, x)[:, None]
+def test_merges_and_p_are_the_twins(seed, least, n_classes, is_ordered, has_missing):
+    x, y = problem(seed, n_classes, has_missing)
+    X = np.where(x == IS_MISSING, np.nan, x)[:, None]
     model = (dtrees.CHAIDClassifier if n_classes else dtrees.CHAIDRegressor)(max_depth=1)
     model.set_params(min_samples_leaf=least, categorical_features=None if is_ordered else [0])
     groups, p = twin(x, y, is_ordered, least)

@@ -10,7 +10,8 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError
+from dtrees.extras import import_extra
 from dtrees.io.files.finding import File, in_groups
 from dtrees.io.files.formats.lines import Lines, split_all
 from dtrees.io.files.spelling import Needs

@@ -14,10 +14,12 @@ from typing import Any
 
 import pandas as pd
 
-from dtrees.errors import InputError, import_extra, listing, suggestion
+from dtrees.errors import InputError
+from dtrees.extras import import_extra
 from dtrees.io.files.finding import MAX_WHOLE_BYTES, File, too_large
 from dtrees.io.files.formats.transcripts import as_csv, number_text
 from dtrees.io.files.spelling import Spelling
+from dtrees.messages import listing, suggestion
 from dtrees.runtime.progress import Progress
 
 MAX_CELLS = 2**24  # of the rectangle that a sheet's cells span

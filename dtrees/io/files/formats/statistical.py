@@ -6,7 +6,8 @@ from typing import Any
 import dask.dataframe as dd
 import pandas as pd
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError
+from dtrees.extras import import_extra
 from dtrees.io.files.finding import File, check_same_columns
 from dtrees.io.files.formats.columnar import PARTITION_CELLS
 from dtrees.io.files.formats.recognising import FORMATS

@@ -9,7 +9,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from dtrees.errors import InputError, import_extra
+from dtrees.errors import InputError
+from dtrees.extras import import_extra
 from dtrees.io.files.finding import File
 from dtrees.io.files.formats.lines import Lines, split_all
 from dtrees.io.files.formats.transcripts import Rows, TranscribedFiles, Transcript, number_text

@@ -14,15 +14,17 @@ from dtrees.kernels import Array, at, below, helper, int64, kernel, logarithms, 
 from dtrees.kernels.hashing import row_uniforms, uniform
 from dtrees.kernels.portable_math import LN_2, log
 from dtrees.tree.bag import Sampling
+from dtrees.tree.block import Block
 from dtrees.tree.draft import Draft
+from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import MISSING, goes_right, left_child, split_node, with_children
-from dtrees.tree.rules import Block, Layout, Rules
+from dtrees.tree.rules import Rules
 from dtrees.tree.sparse import joined
 from dtrees.tree.split.criteria import SQUARED_ERROR
 from dtrees.tree.trees import Trees, finish
 
 _RULES = Rules(SQUARED_ERROR, 2, 0.0, 1.0, 1)
-_CUT_DRAW, _GAP_DRAW, _FIRST_COLUMN_DRAW = range(2, 5)  # 0 and 1 are the children's keys
+_CUT_DRAW, _MISSING_DRAW, _FIRST_COLUMN_DRAW = range(2, 5)  # 0 and 1 are the children's keys
 _START, _DEPTH, _KEY = range(3)
 
 
@@ -173,13 +175,13 @@ def _grow(
 @helper
 def _draw_split(codes: Array, rows: Array, column: int, key: int, values: Edges) -> int:
     """Or -1, if the column is constant. Gaps that the node lacks go to the smaller side."""
-    lowest, highest, n_gaps = int64(2**16), int64(0), 0
+    lowest, highest, n_missing = int64(2**16), int64(0), 0
     for row in rows:
-        n_gaps += codes[row] == MISSING
+        n_missing += codes[row] == MISSING
         lowest = lowest if codes[row] == MISSING else min(lowest, int64(codes[row]))
         highest = max(highest, int64(codes[row]))
     if lowest >= highest:
-        return split_node(column, int64(MISSING), int64(0)) if n_gaps and highest else int64(-1)
+        return split_node(column, int64(MISSING), int64(0)) if n_missing and highest else int64(-1)
     edges = values.edges[values.edge_starts[column] : values.edge_starts[column + 1]]
     share, cut = uniform(key, _CUT_DRAW), lowest
     if len(edges):
@@ -192,8 +194,8 @@ def _draw_split(codes: Array, rows: Array, column: int, key: int, values: Edges)
     n_right = 0
     for row in rows:
         n_right += codes[row] > cut
-    gaps_go_right = uniform(key, _GAP_DRAW) < 0.5 if n_gaps else 2 * n_right < len(rows)
-    return split_node(column, cut, int64(gaps_go_right))
+    missing_on_right = uniform(key, _MISSING_DRAW) < 0.5 if n_missing else 2 * n_right < len(rows)
+    return split_node(column, cut, int64(missing_on_right))
 
 
 @helper

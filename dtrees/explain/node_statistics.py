@@ -14,7 +14,7 @@ from dtrees.tree.draft import LOG_P
 _COUNT_PRECISION = 1e-6  # of the stored weights
 
 
-class NodeFigures(NamedTuple):
+class NodeStatistics(NamedTuple):
     """NaN where a figure is unknown or has no meaning."""
 
     measure: str  # of impurity
@@ -24,7 +24,7 @@ class NodeFigures(NamedTuple):
     counts: Array  # [node, class]
 
 
-def node_figures(estimator: Any, model: Ensemble, view: TreeView) -> NodeFigures:
+def node_statistics(estimator: Any, model: Ensemble, view: TreeView) -> NodeStatistics:
     criterion = estimator._fitted.parameters.get("criterion", getattr(estimator, "_criterion", ""))
     measure, impurities = model.leaf_target.impurities(
         criterion, view.values, lambda: view.variances
@@ -40,4 +40,4 @@ def node_figures(estimator: Any, model: Ensemble, view: TreeView) -> NodeFigures
     counts = view.values * view.weights[:, None]
     is_whole = np.isclose(counts, counts.round(), _COUNT_PRECISION, 0)
     counts = np.where(is_whole, counts.round(), counts)
-    return NodeFigures(measure, impurities, gains, view.note(LOG_P, math.nan), counts)
+    return NodeStatistics(measure, impurities, gains, view.note(LOG_P, math.nan), counts)

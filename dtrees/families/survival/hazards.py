@@ -9,17 +9,17 @@ As a float, that lies above -1. Format version 2 had steps only at the grid's po
 from 1, and stored each as `-(point + hazard / 2)`.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.tree.block import Block
 from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.traverse import route
 from dtrees.tree.predict.walk import TILE_ROWS, Predictor, Walk, descend, take_rows, tree_at
-from dtrees.tree.rules import Block
 from dtrees.tree.sparse import for_kernels
 from dtrees.tree.trees import VALUES, Trees
 
@@ -82,7 +82,7 @@ class _Columns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hazards:
-    """Weighs a bag for the splits, and fills a grown tree's leaves from its rows in all blocks."""
+    """A survival tree's `Refit`. It weighs a bag for the splits, and fills the leaves."""
 
     grid: Array
     usual_exposure: float  # a row's exposure is the whole table's cumulative hazard at its time
@@ -93,23 +93,29 @@ class Hazards:
         return len(self.grid)
 
     @property
-    def full_exposure(self) -> float:
-        """That at which a sample keeps its whole weight."""
+    def identity(self) -> dict[str, Any]:
+        return {"n_times": self.n_times}
+
+    @property
+    def gain_scale(self) -> float:
+        """The exposure at which a sample keeps its whole weight."""
         return self.most_exposure + self.usual_exposure * _LEAST or 1.0
 
-    def weigh_by_exposure(self, block: Block, samples: Array) -> None:
-        """In place. Each sample keeps the product of its weight and its score.
+    def samples(self, block: Block, draw: Callable[[Block], Array]) -> Array:
+        """Log-rank scores, weighted by exposure. Each keeps the product of weight and score.
 
         A side's sum of scores is its events less those expected, O - E, and its weight becomes E.
         The gain in squared error is then the log-rank statistic in Peto's form, the sum of
         (O - E)² / E. By rows instead, a few early events would count for no more than noise.
         """
+        samples = draw(replace(block, targets=block.targets[:, SCORE].copy()))
         targets, least = block.targets.take(samples["row"], axis=0), self.usual_exposure * _LEAST
         exposures = (targets[:, STEP].astype(np.int64) & 1) - targets[:, SCORE]
         weights = samples["weight"].astype(np.float64)
-        shares = (exposures + least) / self.full_exposure
+        shares = (exposures + least) / self.gain_scale
         samples["weight"] = (weights * shares).clip(1, weights)
         samples["target"] *= weights / samples["weight"]
+        return samples
 
     def codes_of(self, times: Array) -> Array:
         """Integers that rise with the times: their bits in single precision, in any unit."""
@@ -117,7 +123,10 @@ class Hazards:
         scaled = times.clip(0, _LATEST * unit) / unit
         return scaled.astype(np.float32).view(np.int32).astype(np.int64) & _MASK
 
-    def tally(self, tree: Predictor, block: Block, samples: Array) -> Tally:
+    def tally(self, tree: Predictor, bags: Iterable[tuple[Block, Array]]) -> Tally:
+        return Tally.join([self._tally(tree, block, samples) for block, samples in bags])
+
+    def _tally(self, tree: Predictor, block: Block, samples: Array) -> Tally:
         leaves = route(tree, block.codes, samples).astype(np.int64)
         targets = block.targets.take(samples["row"], axis=0)
         is_censored = ~targets[:, STEP].astype(np.int64) & 1

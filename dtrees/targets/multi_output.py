@@ -17,23 +17,23 @@ from dtrees.table.parts import Part
 from dtrees.table.target_columns import by_target
 from dtrees.targets.classes import Classes
 from dtrees.targets.naming import paired_names
-from dtrees.targets.target import Figure, Report, Scores, Target
+from dtrees.targets.target import Metric, Report, Scores, Target
 from dtrees.targets.values import Values
 from dtrees.tree import Block
-from dtrees.tree.several import Several
+from dtrees.tree.multi_output import MultiOutput
 from dtrees.tree.split import criteria
 
 _MOST_TARGETS, _MOST_OUTPUTS = 1024, 4096
 _MOST_DOUBLINGS = 200  # of a stretch, whose square must stay finite
 _CRITERIA = {
-    **dict.fromkeys((criteria.SQUARED_ERROR, criteria.GINI), criteria.SEVERAL_SQUARES),
-    criteria.ENTROPY: criteria.SEVERAL_ENTROPIES,
-    criteria.POISSON: criteria.SEVERAL_POISSONS,
+    **dict.fromkeys((criteria.SQUARED_ERROR, criteria.GINI), criteria.MULTI_SQUARED_ERROR),
+    criteria.ENTROPY: criteria.MULTI_ENTROPY,
+    criteria.POISSON: criteria.MULTI_POISSON,
 }
 
 
 @dataclass(frozen=True)
-class SeveralOf:
+class MultiOutputOf:
     """The kind of a target that has these columns, each of one `kind`."""
 
     kind: Any
@@ -48,8 +48,8 @@ class SeveralOf:
             )
 
     @property
-    def figures(self) -> dict[str, Figure]:
-        return self.kind.figures
+    def metrics(self) -> dict[str, Metric]:
+        return self.kind.metrics
 
     def survey(self, chunk: Part, sampled: Array) -> Each:
         survey = functools.partial(self.kind.survey, sampled=sampled)
@@ -64,13 +64,13 @@ class SeveralOf:
                 f"The targets have {target.n_outputs:,} classes in all, and the limit is "
                 f"{_MOST_OUTPUTS:,}. Join the rare classes, or fit the targets in groups."
             )
-        if isinstance(target, SeveralValues):
+        if isinstance(target, MultiOutputValues):
             return target.of_sample(np.column_stack(list(map(np.concatenate, findings.items))))
         return target
 
 
 def side_by_side(parts: list[Target], names: Sequence[str]) -> Target:
-    kind: Any = SeveralClasses if isinstance(parts[0], Classes) else SeveralValues
+    kind: Any = MultiOutputClasses if isinstance(parts[0], Classes) else MultiOutputValues
     return kind(parts, names)
 
 
@@ -98,19 +98,19 @@ class _ScoresByTarget:
         rows = self.of_whole_rows + other.of_whole_rows
         return _ScoresByTarget(self.names, self.each + other.each, rows)
 
-    def figures(self) -> Report:
+    def metrics(self) -> Report:
         """The means of the targets' single figures, and all of theirs in `by_target`."""
-        reports, result = [scores.figures() for scores in self.each.items], dict[str, Any]()
-        for name in (Classes.figures | Values.figures).keys() & reports[0].keys():
+        reports, result = [scores.metrics() for scores in self.each.items], dict[str, Any]()
+        for name in (Classes.metrics | Values.metrics).keys() & reports[0].keys():
             known = [report[name] for report in reports if report[name] is not None]
             result[name] = math.fsum(known) / len(known) if known else None
         result = {name: result[name] for name in reports[0] if name in result}
         for scores in self.of_whole_rows.items:
-            result |= {"baseline": None} | scores.figures()
+            result |= {"baseline": None} | scores.metrics()
         return result | {"by_target": dict(zip(self.names, reports, strict=True))}
 
 
-class _SeveralTargets(Target):
+class _MultiOutput(Target):
     name, code_type, centre, n_pure, chart = "several", np.float64, 0.0, 0, ""
 
     def __init__(self, parts: list[Target], names: Sequence[str]) -> None:
@@ -173,8 +173,8 @@ class _SeveralTargets(Target):
     def choose(self, outputs: Array) -> Array:
         return np.column_stack([part.choose(own) for part, own in self._with_outputs(outputs)])
 
-    def decide(self, outputs: Array, may_have_gaps: bool = False) -> Array:
-        columns = [part.decide(own, may_have_gaps) for part, own in self._with_outputs(outputs)]
+    def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
+        columns = [part.decide(own, may_be_missing) for part, own in self._with_outputs(outputs)]
         are_alike = len({column.dtype.kind for column in columns}) == 1
         return np.column_stack([one if are_alike else one.astype(object) for one in columns])
 
@@ -249,21 +249,23 @@ def _weights_by_output(part: Target, block: Block) -> ExactSums:
     return part.weights_by_output(block.targets, block.all_weights())[0]
 
 
-def _as_means(figures: dict[str, Figure]) -> dict[str, Figure]:
+def _as_means(metrics: dict[str, Metric]) -> dict[str, Metric]:
     return {
-        name: Figure(f"{one.title}, over the targets", one.sign) for name, one in figures.items()
+        name: Metric(f"{one.title}, over the targets", one.sign) for name, one in metrics.items()
     }
 
 
-class SeveralValues(_SeveralTargets):
+class MultiOutputValues(_MultiOutput):
     task, output_name, error = Values.task, Values.output_name, Values.error
-    figures: ClassVar = _as_means(Values.figures)
-    several: Several
+    metrics: ClassVar = _as_means(Values.metrics)
+    multi_output: MultiOutput
 
     def __init__(self, parts: list[Target], names: Sequence[str], stretches: Any = None) -> None:
         super().__init__(parts, names)
         stretches = np.ones(len(parts)) if stretches is None else stretches
-        self.several = Several.of_numbers(np.array([part.zero for part in parts]), stretches)
+        self.multi_output = MultiOutput.of_numbers(
+            np.array([part.zero for part in parts]), stretches
+        )
 
     def of_sample(self, targets: Array) -> Self:
         parts = [part.of_sample(own) for part, own in zip(self.parts, targets.T, strict=True)]
@@ -273,7 +275,7 @@ class SeveralValues(_SeveralTargets):
 
     def deviations(self, targets: Array, weights: Array) -> ExactSums:
         """Of all targets together, which bounds those of each."""
-        signed = (targets - self.several.centres) * self.several.stretches
+        signed = (targets - self.multi_output.centres) * self.multi_output.stretches
         return Values().deviations(signed.ravel(), weights.repeat(len(self.parts)))
 
     def check(self, deviations: ExactSums) -> None:
@@ -283,15 +285,15 @@ class SeveralValues(_SeveralTargets):
         self.parts[0].check_squares(reach, purpose)
 
 
-class SeveralClasses(_SeveralTargets):
+class MultiOutputClasses(_MultiOutput):
     task, output_name, error = Classes.task, Classes.output_name, Classes.error
-    figures: ClassVar = _as_means(Classes.figures) | {
-        "score": Figure("share of rows with every label right", 1)
+    metrics: ClassVar = _as_means(Classes.metrics) | {
+        "score": Metric("share of rows with every label right", 1)
     }
 
     def __init__(self, parts: list[Target], names: Sequence[str]) -> None:
         super().__init__(parts, names)
-        self.several = Several.of_labels([part.n_outputs for part in parts])
+        self.multi_output = MultiOutput.of_labels([part.n_outputs for part in parts])
         pairs = zip(names, parts, strict=True)
         outputs = ((name, label) for name, part in pairs for label in part.labels.tolist())
         self.columns = [f"proba_{name}" for name in paired_names(outputs)]
