@@ -22,15 +22,17 @@ _MADE_BY_DASK = (
 def advise(
     schema: Schema, row_numbers: list[int], counted: dict[int, LevelCounts], is_lazy: bool
 ) -> list[str]:
-    ids, advice = row_numbers, list[str]()
+    """Warnings about numbers or dates that came as text, id columns and near-duplicate levels."""
+    advice, ids = [], list(row_numbers)
     for column, counts in counted.items():
         has_many = len(counts.sampled) >= FEWEST_ROWS_TO_JUDGE
-        may_be_spelt = schema.kinds[column] == Kind.TEXT and (has_many or is_lazy)
-        if may_be_spelt and (kind := _spelt_kind(list(counts.sampled), has_many)):
+        is_suspect = schema.kinds[column] == Kind.TEXT and (has_many or is_lazy)
+        if is_suspect and (kind := _apparent_kind(list(counts.sampled), has_many)):
+            hint = _MADE_BY_DASK if is_lazy else ""
             advice.append(
                 f"{schema.names[column]!r}: text that mostly spells {kind.plural}, taken as "
                 f"categories without an order. If they are {kind.plural}, convert them with "
-                f"{REMEDY[kind]}.{_MADE_BY_DASK * is_lazy}"
+                f"{REMEDY[kind]}.{hint}"
             )
         elif has_many and len(counts.sampled) >= 0.99 * counts.sampled.total():
             ids.append(column)
@@ -47,7 +49,7 @@ def advise(
 
 
 def lookalikes(subject: str, levels: Iterable[object]) -> list[str]:
-    """Advice on two words that differ in case, outer spaces, a last dot or their Unicode form."""
+    """A warning if two levels differ only in case, outer spaces, a last dot or Unicode form."""
     seen: dict[str, str] = {}
     for name in sorted(level for level in levels if isinstance(level, str)):
         plain = plain_spelling(name) if len(name) > 2 else name.strip()  # case may matter in codes
@@ -60,7 +62,7 @@ def lookalikes(subject: str, levels: Iterable[object]) -> list[str]:
 
 
 def without_levels(warnings: list[str], whole: Schema, stored: Schema) -> list[str]:
-    """A stored model's warnings about a column may not quote the names that it has dropped."""
+    """The warnings with each level name masked that the stored schema has dropped."""
 
     def unquoted(message: str) -> str:
         for column, levels in whole.levels.items():
@@ -75,12 +77,13 @@ def without_levels(warnings: list[str], whole: Schema, stored: Schema) -> list[s
     return list(map(unquoted, warnings))
 
 
-def _spelt_kind(names: list[str], has_many: bool) -> Kind | None:
-    """A few whole numbers, or any with a leading zero, are taken for codes."""
+def _apparent_kind(names: list[str], has_many: bool) -> Kind | None:
+    """The kind, such as dates, that over 90% of these levels look like, if there is one."""
     texts = pd.Series(names, dtype=object)
     for kind, pattern in SPELLINGS.items():
         if kind != Kind.BOOLEAN and texts.str.match(pattern).mean() > 0.9:  # two levels split alike
             return kind
     are_numbers = pd.to_numeric(texts, errors="coerce").notna().mean() > 0.9
+    # Numbers with a leading zero, or only a few whole numbers, are probably category codes.
     are_codes = texts.str.match(r"0\d").any() or not (has_many or any("." in one for one in names))
     return Kind.NUMBER if are_numbers and not are_codes else None

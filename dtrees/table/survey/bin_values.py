@@ -1,4 +1,4 @@
-"""A value for each code, for learners that need more of a number than its order."""
+"""A typical value for each bin, for learners that use a feature's size and not only its order."""
 
 import numpy as np
 
@@ -8,10 +8,11 @@ from dtrees.table.survey.findings import Survey, SurveyPlan
 
 
 def bin_values(schema: Schema, survey: Survey, plan: SurveyPlan) -> Array:
-    """For all columns end to end, each scaled by a power of two to lie within ±1.
+    """The value of every code, for all columns end to end.
 
     It is the median of the bin's sampled values, and so exact where the bin holds only one. An
-    ordered level counts as its code, and an infinity as the nearest finite value.
+    ordered level counts as its code, and an infinity as the nearest finite value. Each column is
+    scaled by a power of two to lie within ±1.
     """
     by_column = [np.arange(float(n_codes)) for n_codes in schema.layout.n_codes]
     for place, column in enumerate(plan.numeric_columns):
@@ -25,7 +26,7 @@ def bin_values(schema: Schema, survey: Survey, plan: SurveyPlan) -> Array:
 
 
 def _medians(ordered: Array, edges: Array) -> Array:
-    """A bin that the sample missed gets its edge towards the middle."""
+    """The median of each bin. A bin with no sampled value gets its edge nearer the sample."""
     if not len(ordered):
         return np.zeros(len(edges) + 1)
     bounds = np.concatenate([[0], np.searchsorted(ordered, edges, "right"), [len(ordered)]])

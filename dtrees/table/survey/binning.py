@@ -1,4 +1,4 @@
-"""From a survey to a schema."""
+"""Builds the schema from a survey: bin edges for numbers, and codes for levels."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ _GROUP_CELLS = 2**19
 class _Binned(NamedTuple):
     edges: Array
     counts: Array
-    counts_rows: Array  # whether each column looks like a row number
+    is_row_number: Array  # for each column
 
 
 def make_schema(
@@ -35,7 +35,7 @@ def make_schema(
     step = max(1, _GROUP_CELLS // max(n_sampled, 1))
     groups = [slice(start, start + step) for start in range(0, max(len(numeric), 1), step)]
     binned = map_(lambda group: _bin_columns(survey, group, plan.max_bins, n_rows), groups)
-    edges, counts, counts_rows = (np.concatenate(arrays) for arrays in zip(*binned, strict=True))
+    edges, counts, is_row_number = map(np.concatenate, zip(*binned, strict=True))
     edge_counts = np.zeros(len(plan.kinds) + 1, np.int64)
     edge_counts[numeric + 1] = counts
 
@@ -48,7 +48,7 @@ def make_schema(
     levels = dict(sorted(levels.items()))
     starts, had_no_missing = np.cumsum(edge_counts), ~survey.has_missing
     schema = Schema(selection, plan.kinds, edges, starts, levels, had_no_missing=had_no_missing)
-    row_numbers = numeric[counts_rows & (plan.kinds[numeric] == Kind.NUMBER)]
+    row_numbers = numeric[is_row_number & (plan.kinds[numeric] == Kind.NUMBER)]
     return schema, advise(schema, row_numbers.tolist(), counted, plan.is_lazy)
 
 
@@ -56,18 +56,18 @@ def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> _B
     ordered = np.hstack([sample[group] for sample in survey.samples])
     ordered = np.ascontiguousarray(ordered)
     ordered.sort(axis=1)
-    counts_rows = _counts_rows(ordered, n_rows)
+    is_row_number = _looks_like_row_number(ordered, n_rows)
     if survey.distinct is not None:  # the sample may lack a column's rare values
         values, is_known = survey.distinct.values[group], ~survey.distinct.has_more[group]
         if (lacking := values.shape[1] - ordered.shape[1]) > 0:
             ordered = np.pad(ordered, [(0, 0), (0, lacking)], constant_values=np.nan)
         ordered[is_known] = np.nan
         ordered[is_known, : values.shape[1]] = np.sort(values[is_known], axis=1)
-    return _Binned(*find_edges(ordered, max_bins), counts_rows)
+    return _Binned(*find_edges(ordered, max_bins), is_row_number)
 
 
-def _counts_rows(ordered: Array, n_rows: int) -> Array:
-    """Whole numbers that never repeat, and span about as much as the table has rows."""
+def _looks_like_row_number(ordered: Array, n_rows: int) -> Array:
+    """Whether each column has unique whole numbers whose range is about the number of rows."""
     result = np.zeros(len(ordered), bool)
     if ordered.shape[1] >= FEWEST_ROWS_TO_JUDGE:
         with np.errstate(invalid="ignore", over="ignore"):

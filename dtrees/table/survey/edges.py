@@ -1,4 +1,4 @@
-"""Where one code of a numeric column ends and the next begins."""
+"""The bin edges of numeric columns, and the distinct values that they are found from."""
 
 import math
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from dtrees.kernels.vectors import reinterpret
 from dtrees.table.numbers import TILE_ROWS, Grid, number_at
 
 _MOST_TAIL_EDGES = 8
-_FREE = -1  # the bits of a NaN, which no set holds
-_SCRAMBLER = 0x2545F4914F6CDD1D
+_FREE = -1  # marks an empty slot of a hash set: the bits of a NaN, which is never added
+_HASH_MULTIPLIER = 0x2545F4914F6CDD1D
 _COLUMNS_AT_ONCE = 16  # a cache line of a row
 
 
@@ -25,7 +25,10 @@ class Distinct:
 
     @staticmethod
     def of(grids: list[tuple[Array, Grid]], has_more: Array, limit: int) -> "Distinct":
-        """Each grid comes with the places of its columns. `has_more` marks those to pass over."""
+        """The distinct values of some grids, each given with its columns' positions.
+
+        Columns that `has_more` already marks are skipped.
+        """
         most = min(limit, max((grid.n_rows for _, grid in grids), default=0))
         values, counts = np.full((len(has_more), most), np.nan), np.zeros(len(has_more), np.int64)
         slots = np.empty((_COLUMNS_AT_ONCE, 4 << most.bit_length()), np.int64)
@@ -70,14 +73,14 @@ def _collect_distinct(
 def _add_tile(
     grid: Grid, start: int, first_row: int, slots: Array, found: Array, count: int
 ) -> int:
-    """Add to a hash set and its list. Returns the new count, which is too high if they are full."""
+    """Add a tile's values to a hash set and its list. Returns the count, 1 too high if full."""
     mask = len(slots) - 1
     for row in range(first_row, min(first_row + TILE_ROWS, grid.n_rows)):
         value = number_at(grid, start, row) + 0.0  # makes -0.0 and 0.0 one value
         if value != value:
             continue
         bits = reinterpret(value)
-        slot = ((bits ^ (bits >> 32)) * _SCRAMBLER >> 40) & mask
+        slot = ((bits ^ (bits >> 32)) * _HASH_MULTIPLIER >> 40) & mask
         while slots[at(slot)] != bits:
             if slots[at(slot)] != _FREE:
                 slot = (slot + 1) & mask
@@ -106,7 +109,7 @@ def _find_edges(ordered: Array, max_bins: int, runs: Array, edges: Array, counts
 
 @helper
 def _find_runs(values: Array, runs: Array) -> int:
-    """Note where each run of equal values starts, and where the last ends."""
+    """Write where each run of equal values starts and the last ends. Returns their number."""
     n_runs = n_values = 0
     previous = math.nan
     while n_values < len(values) and not math.isnan(values[at(n_values)]):

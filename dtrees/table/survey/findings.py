@@ -20,7 +20,8 @@ from dtrees.table.survey.edges import Distinct
 from dtrees.table.survey.outline import Outline
 
 _SAMPLE_KEY = named_key("survey")
-SurveyTarget = Callable[[Part, Array], Any]  # from a chunk and its sampled rows, findings that add
+# Surveys the target, given a chunk and its sampled rows. The results of chunks add up with `+`.
+SurveyTarget = Callable[[Part, Array], Any]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,10 @@ class SurveyPlan:
     def of(
         outline: Outline, n_rows: int, declared: Array, survey_target: SurveyTarget, max_bins: int
     ) -> "SurveyPlan":
-        """`declared` marks further categories, and `n_rows` counts the rows that weigh anything."""
+        """The plan for a table of `n_rows` rows of positive weight.
+
+        `declared` marks the columns that the user named as categorical.
+        """
         has_values = outline.kinds != Kind.EMPTY
         has_levels = has_values & (declared | outline.is_categorical | (outline.kinds == Kind.TEXT))
         orders = {column: order for column, order in outline.orders.items() if not declared[column]}
@@ -58,7 +62,7 @@ class SurveyPlan:
 
 
 def sample_size(n_columns: int, max_bins: int) -> int:
-    """About 32 MiB, within bounds that keep quantiles sound and a wide table's sample small."""
+    """The rows to sample: about 32 MiB, but enough for quantiles, and fewer in a wide table."""
     fewest = max(min(2**15, 2**24 // n_columns), 4 * max_bins)
     return max(fewest, min(2**17, 2**22 // n_columns))
 
@@ -102,31 +106,33 @@ class Survey:
         )
 
 
-def weighty_cells(chunk: Part) -> tuple[Chunk, Array]:
-    """The features of the rows that weigh anything, and which those are."""
+def cells_with_weight(chunk: Part) -> tuple[Chunk, Array]:
+    """The features of the rows whose weight is not zero, and the positions of those rows."""
     weights, cells = read_weights(chunk), chunk.cells()
     if weights.all():
         return cells, np.arange(len(chunk))
-    return cells.take(rows := np.flatnonzero(weights), axis=0), rows
+    rows = np.flatnonzero(weights)
+    return cells.take(rows, axis=0), rows
 
 
 def sampled_among(rows: Array, chunk: Part, plan: SurveyPlan) -> Array:
+    """The positions in `rows` of those that belong to the survey's sample."""
     uniforms = row_uniforms(_SAMPLE_KEY, chunk.first_row, len(chunk))[rows]
     return np.flatnonzero(uniforms < plan.sampled_share)
 
 
 def survey_chunk(chunk: Part, plan: SurveyPlan) -> Survey:
-    (cells, rows), numeric = weighty_cells(chunk), plan.numeric_columns
-    is_whole = plan.sampled_share == 1
+    cells, rows = cells_with_weight(chunk)
+    numeric = plan.numeric_columns
     sampled = sampled_among(rows, chunk, plan)
     grids = list(grids_of(cells, numeric, plan.kinds))
-    sample, distinct = np.empty((len(numeric), len(sampled))), None
-    for places, grid in grids:
-        sample[places] = grid.take(sampled)
+    sample = np.empty((len(numeric), len(sampled)))
     extremes = np.full((len(numeric), 2), -np.inf)
     for places, grid in grids:
+        sample[places] = grid.take(sampled)
         extremes[places] = grid.extremes()
-    if not is_whole:
+    distinct = None
+    if plan.sampled_share < 1:
         distinct = Distinct.of(grids, np.zeros(len(numeric), bool), plan.max_bins)
     has_missing, levels = np.ones(len(plan.kinds), bool), []
     has_missing[numeric] = np.isnan(sample).any(axis=1)
@@ -137,8 +143,7 @@ def survey_chunk(chunk: Part, plan: SurveyPlan) -> Survey:
         present = set(_count(indices, names))
         in_sample = _count(indices[sampled], names)
         has_missing[column] = in_sample.total() < len(sampled)
-        limit = plan.max_levels
-        levels.append(LevelCounts(_within(present, limit), in_sample, limit))
+        levels.append(LevelCounts(_within(present, plan.max_levels), in_sample, plan.max_levels))
 
     target = plan.survey_target(chunk, rows[sampled])
     return Survey([sample], distinct, extremes, levels, target, has_missing)

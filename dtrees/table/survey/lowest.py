@@ -1,4 +1,7 @@
-"""Of each column, the distinct values of the lowest hashes: a sample that no value can crowd."""
+"""A sample of each column's distinct values: those with the lowest hashes.
+
+A frequent value cannot crowd out the others, and the samples of chunks merge exactly.
+"""
 
 from typing import NamedTuple
 
@@ -9,19 +12,20 @@ from dtrees.kernels.vectors import reinterpret
 
 
 class Lowest(NamedTuple):
-    starts: Array  # of each column's room
+    starts: Array  # where each column's values begin
     counts: Array
     values: Array  # in the order of their hashes
     limit: int
 
     @staticmethod
     def of(columns: Array, values: Array, n_columns: int, limit: int) -> "Lowest":
-        """From cells in any order. Gaps are left out."""
+        """The sample of some cells, given as columns and values in any order. NaN is skipped."""
         is_value = ~np.isnan(values)
         columns, values = columns[is_value].astype(np.int64), values[is_value] + 0.0
         result = Lowest._blank(np.bincount(columns, minlength=n_columns), limit)
-        _fill_hashes(values, hashes := np.empty(len(values), np.int64))
-        _deal(hashes.argsort(), columns, values, result)
+        hashes = np.empty(len(values), np.int64)
+        _fill_hashes(values, hashes)
+        _append_in_order(hashes.argsort(), columns, values, result)
         return result
 
     @staticmethod
@@ -41,7 +45,7 @@ class Lowest(NamedTuple):
         return self.values[self.starts[column] :][: self.counts[column]]
 
     def padded(self, columns: Array) -> Array:
-        """[column, value], with NaN after each column's own."""
+        """These columns' values as the rows of a matrix, padded with NaN."""
         places = np.arange(self.counts[columns].max(initial=0))
         values = self.values.take(self.starts[columns, None] + places, mode="clip")
         return np.where(places < self.counts[columns, None], values, np.nan)
@@ -66,7 +70,7 @@ def _append(lowest: Lowest, column: int, value: float) -> None:
 
 
 @kernel
-def _deal(order: Array, columns: Array, values: Array, result: Lowest) -> None:
+def _append_in_order(order: Array, columns: Array, values: Array, result: Lowest) -> None:
     for cell in order:
         _append(result, columns[at(cell)], values[at(cell)])
 

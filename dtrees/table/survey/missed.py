@@ -5,7 +5,6 @@ Format version 1 did without this step, so its warm starts and checkpoints do to
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.survey.edges import find_edges
-from dtrees.table.survey.findings import Survey, SurveyPlan, weighty_cells
+from dtrees.table.survey.findings import Survey, SurveyPlan, cells_with_weight
 from dtrees.table.survey.lowest import Lowest
 
 _FEWEST_EDGES_TO_SPARE_ONE = 16
@@ -26,7 +25,10 @@ def completed(
     plan: SurveyPlan,
     values_of: Callable[[Array], Iterable[Array]],
 ) -> Schema:
-    """`values_of` gives the `max_bins` lowest values of some columns, as `Lowest` orders them."""
+    """The schema with codes for rare levels, and edges for rare and outlying values.
+
+    `values_of` gives the first `max_bins` values of some columns, as `Lowest` orders them.
+    """
     levels = dict(schema.levels)
     for column, counts in zip(plan.category_columns, survey.levels, strict=True):
         if counts.distinct is None:
@@ -39,15 +41,15 @@ def completed(
     places = np.flatnonzero(survey.distinct.has_more).tolist()
     has_room = (place for place in places if len(edges[numeric[place]]) < plan.max_bins - 1)
     sampled = {place: np.unique(_sampled(survey, place)) for place in has_room}
-    if thin := [place for place, values in sampled.items() if len(values) < plan.max_bins]:
-        for place, values in zip(thin, values_of(numeric[thin]), strict=True):
+    if undersampled := [place for place, values in sampled.items() if len(values) < plan.max_bins]:
+        for place, values in zip(undersampled, values_of(numeric[undersampled]), strict=True):
             new = values[~np.isin(values, sampled[place])]
             sampled[place] = np.sort(np.append(sampled[place], new)[: plan.max_bins])
             edges[numeric[place]] = find_edges(sampled[place][None], plan.max_bins)[0]
     for place in places:
-        values = sampled[place] if place in thin else _sampled(survey, place)
+        values = sampled[place] if place in undersampled else _sampled(survey, place)
         column, extremes = numeric[place], survey.extremes[place]
-        edges[column] = _fenced(edges[column], values, extremes, plan.max_bins)
+        edges[column] = _with_outlier_bins(edges[column], values, extremes, plan.max_bins)
     starts = np.cumsum([0, *map(len, edges)])
     return replace(schema, edges=np.concatenate(edges), edge_starts=starts, levels=levels)
 
@@ -57,9 +59,10 @@ def _sampled(survey: Survey, place: int) -> Array:
     return values[~np.isnan(values)] + 0.0
 
 
-def read_values(total: Callable[..., Any], plan: SurveyPlan, columns: Array) -> Iterable[Array]:
-    """`total` reads the table once more, and sums a function of its parts."""
-    return map(total(_find_values, columns, plan).of_column, range(len(columns)))
+def read_values(total: Callable[..., Lowest], plan: SurveyPlan, columns: Array) -> Iterable[Array]:
+    """The `Lowest` values of each column. `total` sums a function over the table's parts."""
+    lowest = total(_find_values, columns, plan)
+    return map(lowest.of_column, range(len(columns)))
 
 
 def _find_values(part: Part, columns: Array, plan: SurveyPlan) -> Lowest:
@@ -67,7 +70,7 @@ def _find_values(part: Part, columns: Array, plan: SurveyPlan) -> Lowest:
 
 
 def _values_of_chunk(chunk: Part, columns: Array, plan: SurveyPlan) -> Lowest:
-    cells, rows = weighty_cells(chunk)
+    cells, rows = cells_with_weight(chunk)
     values = np.empty((len(columns), len(rows)))
     for places, grid in grids_of(cells, columns, plan.kinds):
         values[places] = grid.take(np.arange(len(rows)))
@@ -75,9 +78,10 @@ def _values_of_chunk(chunk: Part, columns: Array, plan: SurveyPlan) -> Lowest:
     return Lowest.of(places, values.ravel(), len(columns), plan.max_bins)
 
 
-def _fenced(edges: Array, sampled: Array, extremes: Array, max_bins: int) -> Array:
-    """Values far outside the sample get a bin of their own, at need in place of the finest one."""
-    if not len(sampled := sampled[np.isfinite(sampled)]):
+def _with_outlier_bins(edges: Array, sampled: Array, extremes: Array, max_bins: int) -> Array:
+    """The edges with a bin for values far outside the sample, replacing an end bin if full."""
+    sampled = sampled[np.isfinite(sampled)]
+    if not len(sampled):
         return edges
     lowest, highest = float(sampled.min()), float(sampled.max())
     margin = highest / 2 - lowest / 2

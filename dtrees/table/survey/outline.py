@@ -1,4 +1,4 @@
-"""The first reading of a table: how many rows each partition has, and what its columns hold."""
+"""The first reading of a table: the kind of each column, and the order of ordered levels."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -59,13 +59,13 @@ class Outline:
             kinds[column] = Kind.NUMBER
         for column in self.orders.keys() & other.orders.keys():
             if self.orders[column] != other.orders[column]:
-                raise _other_orders(self.names[column])
+                raise _conflicting_orders(self.names[column])
         is_categorical = self.is_categorical | other.is_categorical
         return Outline(self.names, kinds, is_categorical, self.orders | other.orders)
 
 
 def is_plain_array(table: Any) -> bool:
-    """Whether its type alone gives its outline."""
+    """Whether it is a numeric array, whose outline follows from its dtype without a reading."""
     return not hasattr(table, "columns") and is_plain(table.dtype)
 
 
@@ -79,17 +79,17 @@ def _order_of(column: pd.Series) -> pd.Series | None:
     chunks = getattr(values, "chunks", [values])
     first, *others = (chunk.dictionary for chunk in chunks if len(chunk))
     if not all(map(first.equals, others)):
-        raise _other_orders(column.name)
+        raise _conflicting_orders(column.name)
     return first.drop_null().to_pandas()
 
 
-def _other_orders(name: object) -> InputError:
+def _conflicting_orders(name: object) -> InputError:
     return InputError(
         f"The ordered column {name!r} has other categories in each "
         "partition. Give it one list, with astype(pandas.CategoricalDtype(...))."
     )
 
 
-def _is_dictionary(dtype: Any) -> bool:
+def _is_dictionary(dtype: object) -> bool:
     is_arrow = isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
     return is_arrow or isinstance(dtype, pd.CategoricalDtype)

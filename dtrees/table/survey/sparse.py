@@ -18,13 +18,13 @@ from dtrees.table.survey.lowest import Lowest
 from dtrees.table.survey.missed import completed
 
 _GROUP_CELLS = 2**19
-_PASSES = 8  # over the sample, each of which copies some of its columns
+_PASSES = 8  # the sample is copied an eighth of its columns at a time, to save memory
 
 
 @dataclass(frozen=True)
 class SparseSurvey:
     samples: list[Any]  # CSR arrays
-    lowest: Lowest  # with one value more than a column has bins, to tell if it has more
+    lowest: Lowest  # up to max_bins + 1 values, which shows whether a column exceeds max_bins
     extremes: Array
     target: Any
 
@@ -37,17 +37,17 @@ class SparseSurvey:
         )
 
     def without_values(self) -> "SparseSurvey":
-        """They may take as much room as the table, and only the schema needs them."""
+        """The survey without its samples, which can be as large as the table."""
         return replace(self, samples=[], lowest=Lowest.of(np.empty(0), np.empty(0), 0, 0))
 
 
 def survey_stored(chunk: Part, plan: SurveyPlan) -> SparseSurvey:
     stored, weights, n_columns = chunk.stored(), read_weights(chunk), len(plan.kinds)
-    rows = np.arange(len(chunk)) if weights.all() else np.flatnonzero(weights)
-    stored, sampled = (
-        stored if weights.all() else stored[rows],
-        sampled_among(rows, chunk, plan),
-    )
+    rows = np.arange(len(chunk))
+    if not weights.all():
+        rows = np.flatnonzero(weights)
+        stored = stored[rows]
+    sampled = sampled_among(rows, chunk, plan)
     with_zero = np.flatnonzero(np.bincount(stored.indices, minlength=n_columns) < len(rows))
     columns = np.append(stored.indices, with_zero)
     values = np.append(stored.data, np.zeros(len(with_zero))).astype(np.float64, copy=False)
@@ -60,7 +60,7 @@ def survey_stored(chunk: Part, plan: SurveyPlan) -> SparseSurvey:
 
 
 class _Edges(NamedTuple):
-    """Of some columns."""
+    """The edges of some columns end to end, and how many each has."""
 
     columns: Array
     edges: Array
@@ -96,7 +96,7 @@ def _groups(columns: Array, height: int) -> Iterator[Array]:
 
 
 def _between_values(lowest: Lowest, max_bins: int) -> Iterator[_Edges]:
-    """Of columns whose values are all known. Those of like counts go together, to pad little."""
+    """The edges of columns with at most `max_bins` values, grouped by count to pad little."""
     sizes = np.where(lowest.counts <= max_bins, np.frexp(lowest.counts)[1], 0)
     for size in np.unique(sizes[sizes > 1]).tolist():
         for columns in _groups(np.flatnonzero(sizes == size), 2**size):
@@ -104,25 +104,25 @@ def _between_values(lowest: Lowest, max_bins: int) -> Iterator[_Edges]:
 
 
 def _crowded(survey: SparseSurvey, plan: SurveyPlan) -> Iterator[tuple[Array, Survey]]:
-    """The other columns, a few at a time, with the survey that their dense form would have had."""
-    from scipy.sparse import vstack  # which workers need not load for dense tables
+    """The columns with over `max_bins` values, a few at a time, each with its dense survey."""
+    from scipy.sparse import vstack  # imported late: dense tables do not need SciPy
 
     crowded = np.flatnonzero(survey.lowest.counts > plan.max_bins)
     for some in (crowded[first::_PASSES] for first in range(min(_PASSES, len(crowded)))):
         sample = vstack([rows[:, some] for rows in survey.samples], "csc")
         for places in _groups(np.arange(len(some)), sample.shape[0]):
-            unknown = np.empty((len(places), 0)), np.ones(len(places), bool)
-            is_whole = plan.sampled_share == 1
-            distinct = None if is_whole else Distinct(*unknown, plan.max_bins)
-            values, columns = sample[:, places].toarray().T.astype(np.float64), some[places]
+            columns, distinct = some[places], None
+            if plan.sampled_share < 1:
+                has_more = np.ones(len(places), bool)
+                distinct = Distinct(np.empty((len(places), 0)), has_more, plan.max_bins)
+            values = sample[:, places].toarray().T.astype(np.float64)
             has_missing = np.isnan(values).any(axis=1)
-            yield (
-                columns,
-                Survey([values], distinct, survey.extremes[columns], [], None, has_missing),
-            )
+            dense = Survey([values], distinct, survey.extremes[columns], [], None, has_missing)
+            yield columns, dense
 
 
 def _end_to_end(groups: list[_Edges], n_columns: int) -> tuple[Array, Array]:
+    """All groups' edges in the order of their columns, and where each column's edges start."""
     starts = np.zeros(n_columns + 1, np.int64)
     for columns, _, counts in groups:
         starts[columns + 1] = counts
