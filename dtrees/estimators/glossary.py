@@ -1,141 +1,151 @@
 """The text of every public parameter and fitted attribute, written once.
 
 `documented` puts these entries in place of `$parameters` and `$attributes` in a docstring, in the
-order and with the defaults of the real signature. A bare name serves everywhere. One behind a
-class serves that class and those below it. One behind a module, or a module and a function, serves
-there. The narrowest wins. A class has all the attributes of its bases.
+order and with the defaults of the real signature. An entry with a bare name applies everywhere.
+`Class.name` applies to that class and its subclasses, `module.name` to that module, and
+`module.function.name` to that function. The most specific entry wins. A class lists all the
+attributes of its bases.
 
 Arguments
 =========
 X : DataFrame, array or sparse matrix
-    The rows: a pandas, Dask or Polars DataFrame, an Arrow table, an xarray Dataset, a NumPy or Dask
-    array, a SciPy sparse matrix, or records as dicts. Text, dates and gaps need no preparation. A
-    fitted model matches named columns by their names.
+    The input rows: a pandas, Dask or Polars DataFrame, an Arrow table, an xarray Dataset, a NumPy
+    or Dask array, a SciPy sparse matrix, or records as dicts. Text, dates and missing values need
+    no preprocessing. A fitted model matches columns by name, if they have names.
 y : array-like or str
-    The target of each row, by position. Or the name of a column of X, which is then no feature.
-    Forests and decision trees also take several columns, or a list of names.
+    The target of each row, paired by position, or the name of a column of X, which is then not a
+    feature. Forests and decision trees also take multi-output targets, as a table or a list of
+    names.
 isolation.y : None
-    It is not used.
+    Ignored.
 isolation.sample_weight : array-like or str
     Each row's relative chance of being drawn, by position, or the name of a column of X.
 times : float, list of float or None
-    The times since the start, in the unit of the fit. None means `times_`.
+    The times at which to evaluate the curves, in the unit of the training times. None means
+    `times_`.
 survival_chart.X : DataFrame, array or sparse matrix
-    Up to ten rows get a curve each. Of more, it draws those at five quantiles of the risk.
+    Up to ten rows get a curve each. With more, the rows at five quantiles of the risk are drawn.
 survival.score.sample_weight : array-like or str
-    The weight of each row, given as y is. A pair of rows weighs their product.
+    The weight of each row, as values or a column's name. A pair of rows has the product of their
+    weights.
 base.score.sample_weight : array-like or str
-    The weight of each row in the score, given as y is.
+    The weight of each row in the score, as values or a column's name.
 sample_weight : array-like or str
-    The weight of each row, given as y is. Rows of zero weight take no part. In a bootstrap without
-    groups, it sets the row's chance of being drawn. A mean below 1 acts as if scaled to 1.
+    The weight of each row, as values or a column's name. Rows of zero weight are left out. In a
+    bootstrap without groups, a weight sets the row's chance of being drawn. Weights with a mean
+    below 1 are treated as if scaled to a mean of 1.
 groups : array-like or str
-    The group of each row, given as y is. Rows of one group, such as a customer's, stay together:
-    in or out of a bag, a fold or a validation set.
+    The group of each row, as values or a column's name. The rows of one group, such as a
+    customer's, are all in or all out of a bag, a fold or a validation set.
 keep : str or list of str
-    Columns of X, such as ids. The result is then a DataFrame that starts with them.
+    Columns of X, such as ids, to copy to the result. It is then a DataFrame that starts with them.
 X_val : DataFrame, array or sparse matrix
     Validation rows, which give `validation_score_`. They stop the fit only with `early_stopping`.
 y_val : array-like or str
     The targets of `X_val`. If y names a column, the default is that column of `X_val`.
 sample_weight_val : array-like or str
-    The weights of `X_val`.
+    The weights of the rows of `X_val`.
 offset : array-like, str or float
-    For a booster: what is added to each row's raw score, such as the logarithm of an exposure. One
-    value for each row, a column's name, or one number for all. None means the fit's column.
+    Boosters only: a term added to each row's raw score, such as the logarithm of an exposure. Pass
+    a value for each row, a column's name, or one number for all rows. None means the column that
+    `fit` was given.
 boosting.fit.offset : array-like or str
-    Added to each row's raw score, such as the logarithm of an exposure, and given as y is. A named
-    column is read by `predict` too.
+    A term added to each row's raw score, such as the logarithm of an exposure, as values or a
+    column's name. A named column is read by `predict` too.
 tuning.offset : array-like or str
-    For a booster, as in its `fit`.
+    Boosters only: as in their `fit`.
 validation.offset : array-like or str
-    For a booster, as in its `fit`.
+    Boosters only: as in their `fit`.
 offset_val : array-like or str
     The offsets of the validation rows. If `offset` names a column, the default is that column.
 cv : int
-    The number of folds. Those of `tune` rank by their mean, and the best is fitted on all rows.
+    The number of folds. `tune` ranks the candidates by their mean over the folds, and refits the
+    best on all rows.
 order : str or array-like
-    The column of dates or numbers that orders the rows, which stays a feature. The rows are then
-    cut into one period more than there are folds, and a fold scores one after all that it learnt.
+    A column of dates or numbers that orders the rows in time. It stays a feature. The rows are cut
+    into one period more than there are folds, and each fold is scored on one period after training
+    on all earlier ones.
 rounds : int
-    How many to keep, from 1 to `n_iter_`.
+    The number of rounds to keep, from 1 to `n_iter_`.
 functions.permutation_importance.scoring : str or None
-    The figure of the report whose worsening counts, such as "loss" or "accuracy". None means the
-    ROC AUC, which serves rare classes, the mean squared error, or for survival the concordance.
+    The metric whose worsening is measured: a key of the result of `dtrees.evaluate`, such as "loss"
+    or "accuracy". None means the ROC AUC for classifiers, as it suits rare classes, the mean
+    squared error for regressors, and the concordance for survival.
 forests.oob_permutation_importance.scoring : str or None
-    As in `dtrees.permutation_importance`. None means the ROC AUC, the mean squared error, or for
-    survival the concordance.
+    As in `dtrees.permutation_importance`. None means the ROC AUC for classifiers, the mean squared
+    error for regressors, and the concordance for survival.
 n_repeats : int
-    How often each feature is replaced.
+    The number of times that each feature is permuted.
 as_frame : bool
-    Whether to give a DataFrame, with a column for each feature, or for each class and feature.
+    Whether to return a DataFrame, with a column for each feature, or for each class and feature.
 functions.evaluate.sample_weight : array-like or str
-    The weight of each row in every figure, given as y is.
+    The weight of each row in every metric, as values or a column's name.
 functions.permutation_importance.sample_weight : array-like or str
-    The weight of each row in the error, given as y is.
+    The weight of each row in the metric, as values or a column's name.
 curve_charts.sample_weight : array-like or str
-    The weight of each row, given as y is.
+    The weight of each row, as values or a column's name.
 curve_charts.X : DataFrame, array or sparse matrix
-    Held-out rows. None means those of a forest's fit, out of bag.
+    Held-out rows. None uses a forest's out-of-bag predictions for its training rows.
 attributions.shap.y : None
-    It is not used.
+    Ignored.
 functions.evaluate.model : estimator
-    A fitted dtrees estimator, or a scikit-learn pipeline or calibrated model around one.
+    A fitted dtrees estimator, or a scikit-learn pipeline or calibrated model that wraps one.
 quantiles : float or list of float
-    The levels, each from 0 to 1.
+    The quantiles to predict, each from 0 to 1.
 model : estimator
     A fitted dtrees estimator.
 estimator : estimator
-    A dtrees estimator that gives the parameters. It is not changed.
+    A dtrees estimator whose parameters are used. It is not changed.
 path : str or path-like
     The file, as a local path or an fsspec URL.
 grid : dict of lists, or a list of those
-    The values to try, by the name of their parameter.
+    The values to try, by parameter name.
 scoring : str
-    The figure to rank by: "score" (or "accuracy", "r2"), "balanced_accuracy", "roc_auc",
+    The metric to rank by: "score" (or "accuracy", "r2"), "balanced_accuracy", "roc_auc",
     "average_precision", "log_loss", "brier", "rmse", "mae", "concordance" or a booster's own
-    "loss". None means that loss, or else "brier", "rmse" or the concordance.
+    "loss". None means "loss" for boosters, "brier" for other classifiers, "rmse" for other
+    regressors and "concordance" for survival.
 validation : tuple
     (X, y) or (X, y, weights) on which to score. With neither this nor `cv`, scores are out of bag,
-    which needs a forest that bootstraps.
+    which needs a forest with `bootstrap=True`.
 name : str
     The job's name on the cluster.
 submission.submit.name : str
-    A name that no other job on the cluster has. None makes one up.
+    A name that no other job on the cluster has. None generates one.
 others : dict
-    More arguments of the estimator's `fit`, such as `X_val`.
+    Further arguments of the estimator's `fit`, such as `X_val`.
 timeout : float
-    The most seconds to wait. None sets no limit.
+    The longest time to wait, in seconds. None sets no limit.
 feature : str, int or tuple
     The name of a feature, or its position among the features, or a pair of those.
 n_points : int
-    The most values of the feature to try, at least 2.
+    The maximum number of values of the feature to try, at least 2.
 max_rows : int
-    A longer X is sampled to about so many rows, alike for any partitioning.
+    A longer X is sampled to about this many rows. The sample does not depend on the partitions.
 tree : int
-    The number of the tree, from 0. A negative one counts from the end.
+    The index of the tree, from 0. A negative one counts from the end.
 max_depth : int or None
-    The most splits to show on a path from the root. None shows all.
+    The maximum number of splits to show on a path from the root. None shows all.
 tree_table.tree : int or None
-    The number of a tree, from 0. None means all.
+    The index of a tree, from 0. None means all trees.
 feature_names : list of str, or dict
-    A name to show for each feature, in place of the fit's.
+    A name to show for each feature, in place of its name in the fit.
 class_names : list of str, or dict
     A name to show for each of `classes_`.
 details : bool
-    Whether each node also shows its impurity, its gain or p, and the count of each class.
+    Whether each node also shows its impurity, its gain or p-value, and the count of each class.
 top : int
-    The most features to show.
+    The maximum number of features to show.
 ax : matplotlib.axes.Axes
-    Where to draw. None makes a new figure.
+    The axes to draw on. None makes a new figure.
 report.X : DataFrame, array or sparse matrix
-    Rows that add the partial dependence of the top six features.
+    Rows on which to compute the partial dependence of the six most important features.
 report.y : array-like or str
-    The targets of X, or the name of their column. They add the scores on those rows.
+    The targets of X, or the name of their column. With them, the page has the scores on X too.
 charts.X : DataFrame, array or sparse matrix
     The rows to compute from, when the first argument is an estimator.
 charts.importances.model : estimator or DataFrame
-    A fitted estimator, or the result of `permutation_importance` or its twin out of bag.
+    A fitted estimator, or the result of `permutation_importance` or `oob_permutation_importance`.
 charts.confusion.model : estimator or dict
     A fitted classifier, or a report, as from `dtrees.evaluate`.
 charts.partial_dependence.model : estimator or DataFrame
@@ -146,109 +156,121 @@ charts.pruning_path.path : Bunch or estimator
 All estimators
 ==============
 max_bins : int
-    The most codes for a column, from 2 to 65,535. A column with no more distinct values is split
-    exactly. Past so many levels of a category, the rarest share one code.
+    The maximum number of bins for a column, from 2 to 65,535. A column with at most this many
+    distinct values is split exactly. If a category has more levels, the rarest share one bin.
 categorical_features : str, list or None
     Columns to treat as categories, besides text and unordered categoricals: names, positions or a
-    mask. A split sends any set of their levels left.
+    mask. A split may send any subset of their levels left.
 date_parts : bool, str or list
-    Columns of dates, or with True all features that are such, whose hour, weekday (Monday is 0),
-    day and month become the features `<column>.hour` and so on, in the time zone of the fit.
+    Date columns, or with True all date features, whose hour, weekday (Monday is 0), day and month
+    become the features `<column>.hour` and so on, in the time zone of the training data.
 monotonic_cst : array-like, dict or None
     For each feature, or by name: 1 if the prediction may only rise with it, -1 if it may only fall,
-    and 0 if it is free. For two classes that is the second's probability. Gaps are free.
+    and 0 for no constraint. For two classes, it constrains the probability of the second. Missing
+    values are not constrained.
 missing_target : {"error", "drop"}
-    Whether a gap in the target is refused, or its row takes no part, in a fit or in a score.
+    Whether a missing target raises an error, or its row is left out of the fit or the score.
 ignore : str, list or None
     Columns of X that are not features, such as ids, by name or position.
 strategy : {"auto", "replicated", "sharded"}
-    How a cluster shares the work. "replicated" needs all encoded rows to fit one worker, and
+    How a cluster shares the work. "replicated" needs all encoded rows to fit on one worker, and
     "sharded" spreads them over the workers. Both give the same model. "auto" chooses by memory.
 random_state : int, NumPy generator or None
     The seed. One seed gives one model, bit for bit, on threads and on any Dask cluster. None or a
     generator draws a seed, which `seed_` records.
 n_jobs : int or None
-    Threads for the work in this process. None means all cores, or one inside a Dask task. -1 means
+    The number of threads in this process. None means all cores, or one inside a Dask task. -1 means
     all cores, -2 all but one, and so on.
 verbose : int or None
     None shows a progress bar on a terminal or in a notebook, once a fit runs past a second. 0 is
     silent, and 1 always shows it.
 TreeEstimator.max_depth : int or None
-    The most splits from the root to a leaf. None sets no limit.
+    The maximum number of splits from the root to a leaf. None sets no limit.
 min_samples_leaf : int or float
-    The fewest rows in a leaf. A float is a share of the table's rows.
+    The minimum number of rows in a leaf. A float is a fraction of the table's rows.
 max_features : int, float, {"sqrt", "log2"} or None
-    The columns that a split tries: a number, a share, a function of their count, or with None all.
+    The number of columns that a split tries: a count, a fraction, "sqrt" or "log2" of the number of
+    columns, or None for all.
 max_leaf_nodes : int or None
-    The most leaves in a tree. With a limit, the best split is always made next.
+    The maximum number of leaves in a tree. With a limit, trees grow best split first.
 TreeEstimator.n_features_in_ : int
-    The number of features, or of an array's columns.
+    The number of features. For an array, it is the number of columns, with any ignored ones.
 TreeEstimator.feature_names_in_ : ndarray of str
     The names of the features, if X had names.
 TreeEstimator.feature_importances_ : ndarray of float
-    Each feature's share of the gain on the training rows. It flatters columns of many values. An
-    array's ignored columns have 0.
+    Each feature's share of the gain on the training rows. It overrates columns with many distinct
+    values. The ignored columns of an array have 0.
 TreeEstimator.n_outputs_ : int
     The number of targets.
 TreeEstimator.strategy_ : str
     The strategy that ran.
 TreeEstimator.seed_ : int
-    The seed that was used. As `random_state`, it repeats the fit.
+    The seed that was used. Pass it as `random_state` to repeat the fit.
 positive : label, list or None
-    Of two classes, the one that figures, thresholds, curves and `explanation` describe. None means
-    the larger of two numbers or booleans, and else the rarer. Several targets may have one each.
+    For two classes, the class that metrics, thresholds, curves and `explanation` describe. None
+    means the larger label for numbers or booleans, and otherwise the rarer. A multi-output model
+    also takes a list, with one for each target.
 Classifier.positive_ : label, None, or a list of those
-    The positive class, or None unless there are two classes. Several targets have theirs each.
+    The positive class, or None unless there are two classes. A multi-output model has a list, with
+    one for each target.
 Classifier.classes_ : ndarray, or a list of those
-    The labels, in the order of the columns of `predict_proba`. Several targets have theirs each.
+    The labels, in the order of the columns of `predict_proba`. A multi-output model has a list,
+    with an array for each target.
 Classifier.n_classes_ : int, or a list of those
     The number of classes.
 
 Single trees and forests
 ========================
 Classifier.criterion : {"gini", "entropy", "log_loss", "misclassification"}
-    The impurity that splits lower. "log_loss" is another name for "entropy".
+    The impurity that splits reduce. "log_loss" is another name for "entropy".
 Regressor.criterion : {"squared_error", "poisson"}
-    The impurity that splits lower. "poisson" is for counts: no target may be negative, and
-    every leaf keeps a positive one.
+    The impurity that splits reduce. "poisson" is for counts: no target may be negative, and every
+    leaf must hold a positive one.
 class_weight : dict, {"balanced", "balanced_subsample"} or None
     A factor on the weights of each class's rows, by label. "balanced" gives all classes the same
     total weight, and "balanced_subsample" does so within each tree's bag.
 min_samples_split : int or float
-    The fewest rows in a node that is split. A float is a share of the table's rows.
+    The minimum number of rows needed to split a node. A float is a fraction of the table's rows.
 min_weight_fraction_leaf : float
-    The least share of a tree's total weight in a leaf, from 0 to 0.5.
+    The minimum fraction of a tree's total weight in a leaf, from 0 to 0.5.
 min_impurity_decrease : float
-    The least fall in impurity, times the node's share of the weight, for which a node is split.
+    A node is split only if the decrease in impurity, times the node's share of the weight, is at
+    least this.
 ccp_alpha : float
-    The cost of a leaf in cost-complexity pruning. More gives smaller trees, and 0 prunes nothing.
+    The cost of a leaf in cost-complexity pruning. Larger values give smaller trees, and 0 prunes
+    nothing.
 DecisionTree.ccp_alpha : float or "cv"
-    The cost of a leaf in cost-complexity pruning. More gives a smaller tree, and 0 prunes nothing.
-    "cv" takes the cost of least error rate or squared error in 5-fold cross-validation.
+    The cost of a leaf in cost-complexity pruning. Larger values give a smaller tree, and 0 prunes
+    nothing. "cv" picks the cost with the lowest error rate or squared error in 5-fold
+    cross-validation.
 DecisionTree.ccp_alpha_ : float
     The cost at which the tree was pruned, as given or as `ccp_alpha="cv"` chose it.
 
 Classic trees
 =============
 ClassicTree.min_samples_split : int or float
-    The least weight in a node that is split, where a row weighs 1. A float is a share of the total.
+    The minimum weight needed to split a node, where an unweighted row weighs 1. A float is a
+    fraction of the total weight.
 ClassicTree.min_samples_leaf : int or float
-    The least weight in a leaf, where a row weighs 1. A float is a share of the total.
+    The minimum weight in a leaf, where an unweighted row weighs 1. A float is a fraction of the
+    total weight.
 C45Classifier.min_samples_leaf : int or float
-    At least two branches of a split must weigh this much, where a row weighs 1.
+    At least two branches of a split must have this weight, where an unweighted row weighs 1.
 ID3Classifier.max_bins : int
-    The most ranges into which a number is cut, from 2 to 65,535. Levels are not pooled.
+    The maximum number of ranges into which a numeric column is cut, from 2 to 65,535. It does not
+    limit the levels of a category.
 CHAID.max_bins : int
-    The most ranges that a number starts in, from 2 to 1,023. Levels are pooled only past 1,023.
+    The maximum number of ranges into which a numeric column is cut before merging, from 2 to 1,023.
+    The rarest levels of a category are pooled only if it has more than 1,023.
 confidence : float or None
-    The level of the bound on a leaf's errors, up to 0.5. Less prunes more, and None removes only
-    the splits that mend no training error.
+    The confidence level of the bound on a leaf's errors, up to 0.5. Smaller values prune more. None
+    removes only the splits that do not reduce the training error.
 alpha_merge : float
-    Two groups of levels are merged while the p of their difference is above this.
+    Two groups of levels are merged while the p-value of their difference is above this.
 alpha_split : float
-    The highest p at which a node is split, after Bonferroni's adjustment for the merging.
+    The highest p-value at which a node is split, after Bonferroni's adjustment for the merging.
 alpha : float
-    The highest p at which a node is split, after adjustment for the number of columns.
+    The highest p-value at which a node is split, after adjustment for the number of columns.
 
 Forests
 =======
@@ -257,36 +279,39 @@ n_estimators : int
 warm_start : bool
     Whether another `fit` on the same rows keeps the trees, and adds more up to `n_estimators`.
 checkpoint : str, path-like or None
-    A folder or an fsspec URL to which finished trees are written. The same fit later grows only
-    the missing ones. Fits can share a folder, and nothing there is deleted.
+    A folder or an fsspec URL to which finished trees are written. Repeating the fit then grows only
+    the missing trees. Fits can share a folder, and nothing there is deleted.
 store : str, path-like or None
     A folder or an fsspec URL to which workers write the trees, so that the client never holds them.
-    `dtrees.load` opens it. It is a checkpoint too, and holds one forest.
+    `dtrees.load` opens it. It holds one forest, and also acts as its checkpoint.
 bootstrap : bool
-    Whether each tree grows on a bag of rows drawn with replacement, or else on all rows.
+    Whether each tree grows on a bag of rows drawn with replacement. If False, it uses all rows.
 max_samples : int, float or None
-    The mean number of draws for a bag. A float is a share of the rows' total weight, or with
-    groups of their count. None means as many as there are rows. It needs `bootstrap=True`.
+    The mean number of draws for a bag. A float is a fraction of the rows' total weight or, with
+    groups, of the number of groups. None means as many draws as there are rows. It needs
+    `bootstrap=True`.
 oob_score : "auto", bool or callable
     Whether to score each row by the trees whose bags left it out, which needs `bootstrap=True`.
-    "auto" does so when bootstrapping. For in-memory input, a function of y and the predictions
-    gives a score of your own.
+    "auto" follows `bootstrap`. For in-memory input, a function of y and the predictions gives a
+    score of your own.
 voting : {"soft", "hard"}
     Whether a probability is the mean of the trees' probabilities, or the share of their votes.
 keep_quantiles : bool
-    Whether to keep each leaf's training targets for `predict_quantiles`, at up to 6 bytes a row
-    and tree. They are rounded to 65,536 values. It cannot be joined with `monotonic_cst`.
+    Whether to keep each leaf's training targets for `predict_quantiles`, at up to 6 bytes for each
+    row and tree. The targets are rounded to 65,536 distinct values. It cannot be combined with
+    `monotonic_cst`.
 Forest.strategy : {"auto", "replicated", "sharded", "per_partition"}
     How a cluster shares the work. "replicated" gives each worker all encoded rows, and "sharded"
     spreads them. Both give the same model, and "auto" chooses between them by memory.
     "per_partition" grows each tree on one partition: it is the cheapest, but less accurate, and
     its model depends on the partitioning.
 Forest.oob_score_ : float
-    The `score` out of bag, or what a function as `oob_score` gave. Only with `oob_score`.
+    The out-of-bag `score`, or the result of the function passed as `oob_score`. Only with
+    `oob_score`.
 Forest.oob_error_ : float
-    The error rate or mean squared error out of bag. Only with `oob_score`.
+    The out-of-bag error rate or mean squared error. Only with `oob_score`.
 Forest.oob_report_ : dict
-    All figures out of bag, as `dtrees.evaluate` gives them for other rows. Only with `oob_score`.
+    All out-of-bag metrics, as `dtrees.evaluate` gives them for other rows. Only with `oob_score`.
 ForestClassifier.oob_decision_function_ : ndarray of shape (n_rows, n_classes)
     Each training row's probabilities out of bag, or NaN if it was in every bag. Only with
     `oob_score` and in-memory input. `save` leaves it out.
@@ -297,16 +322,16 @@ ForestRegressor.oob_prediction_ : ndarray of shape (n_rows,)
 Survival
 ========
 n_times : int
-    The most points of `times_`. A leaf's curve keeps this many steps, or 256 if that is more.
+    The maximum length of `times_`. A leaf's curve keeps this many steps, or 256 if that is more.
 RandomSurvivalForest.criterion : {"log_rank"}
-    Splits follow the log-rank statistic.
+    Splits maximise the log-rank statistic.
 RandomSurvivalForest.oob_score : "auto" or bool
     Whether to score each row by the trees whose bags left it out. "auto" follows `bootstrap`.
 RandomSurvivalForest.times_ : ndarray
-    Quantiles of the events' times, over which the risk is summed. They are the default times of
+    Quantiles of the event times, over which the risk is summed. They are the default times of
     `predict_survival`.
 RandomSurvivalForest.oob_error_ : float
-    One less the concordance out of bag. Only with `oob_score`.
+    One minus the out-of-bag concordance. Only with `oob_score`.
 RandomSurvivalForest.oob_prediction_ : ndarray of shape (n_rows,)
     Each training row's risk out of bag, or NaN if it was in every bag. Only with `oob_score` and
     in-memory input. `save` leaves it out.
@@ -314,122 +339,132 @@ RandomSurvivalForest.oob_prediction_ : ndarray of shape (n_rows,)
 Isolation
 =========
 IsolationForest.max_samples : "auto", int or float
-    The rows that each tree draws: a number, a share, or with "auto" 256 if there are as many.
+    The number of rows that each tree draws: a count, a fraction, or "auto" for 256 or all rows,
+    whichever is fewer.
 contamination : "auto" or float
-    The share of the training rows that are outliers, up to 0.5. Past a million rows it is that of
-    a sample. "auto" takes all rows with an anomaly score above 0.5.
+    The fraction of the training rows that are outliers, up to 0.5. Past a million rows, the
+    threshold comes from a sample. With "auto", rows with an anomaly score above 0.5 are outliers.
 IsolationForest.max_features : int or float
-    The columns that each tree draws: a number or a share.
+    The number of columns that each tree draws: a count or a fraction.
 IsolationForest.bootstrap : bool
     Whether a tree may draw a row twice.
 IsolationForest.max_bins : int
-    The most codes for a column. Half are quantiles, and half are of equal width.
+    The maximum number of bins for a column. Half are quantile bins, and half have equal width.
 IsolationForest.strategy : {"auto", "replicated", "sharded"}
-    All are alike here: the rows stay where they are, and only each tree's sample moves.
+    The choice has no effect here: the rows stay where they are, and only each tree's sample moves.
 IsolationForest.feature_importances_ : ndarray of float
-    Each feature's share of how unevenly the cuts part the rows.
+    Each feature's share of the total imbalance of the splits, which is how unevenly they divide
+    their rows.
 IsolationForest.offset_ : float
     The value of `score_samples` below which a row is an outlier.
 IsolationForest.max_samples_ : int
-    The rows that each tree drew.
+    The number of rows that each tree drew.
 
 MARS
 ====
 max_degree : int
-    The most factors in a term, up to 10. 1 gives an additive model, and 2 pairs of columns.
+    The maximum number of factors in a term, up to 10. 1 gives an additive model, and 2 allows
+    interactions of two columns.
 max_terms : int or None
-    The most terms before pruning, with the intercept. None means one more than twice the columns,
-    from 21 to 201, where each indicator counts as a column.
+    The maximum number of terms before pruning, including the intercept. None means twice the number
+    of columns plus one, kept between 21 and 201, where each indicator counts as a column.
 penalty : float or None
-    The degrees of freedom that a knot costs in `gcv_`. More keeps fewer terms. None means 2, or 3
-    if `max_degree` is above 1.
+    The degrees of freedom that a knot costs in `gcv_`. Larger values keep fewer terms. None means
+    2, or 3 if `max_degree` is above 1.
 MARS.max_bins : int
-    The most bins for a column, from 2 to 65,535. Their edges are the possible knots. Past so many
-    levels of a category, the rarest share one indicator.
+    The maximum number of bins for a column, from 2 to 65,535. Their edges are the possible knots.
+    If a category has more levels, the rarest share one indicator.
 MARS.categorical_features : str, list or None
     Columns to treat as categories, besides text and categoricals: names, positions or a mask. Each
     level is an indicator.
 MARS.strategy : {"auto", "replicated", "sharded"}
-    How a cluster holds the rows: "replicated" in one piece, which must fit a worker, and "sharded"
-    spread over the workers, as "auto" does. Both give the same model.
+    How a cluster holds the rows: "replicated" in one piece, which must fit on a worker, and
+    "sharded" spread over the workers. Both give the same model. "auto" means "sharded".
 MARS.random_state : int, NumPy generator or None
-    It only sets `seed_`, as MARS draws nothing.
+    It only sets `seed_`, as MARS uses no randomness.
 MARS.feature_importances_ : ndarray of float
-    Each feature's share of the fall in squared error. A term's features share its part equally.
+    Each feature's share of the decrease in squared error. A term's decrease is divided equally
+    among its features.
 MARS.terms_ : DataFrame
-    Each `term` in words, with its `coefficient`, the intercept first. Two classes have the log odds
-    of the second. Three or more have all terms once for each, named in a column `class`.
+    Each `term` as text, with its `coefficient`, the intercept first. For two classes, they give the
+    log odds of the second. For three or more, all terms are listed once for each class, which the
+    column `class` names.
 MARS.gcv_ : float
-    The generalised cross-validation of the kept terms, which estimates the mean squared error on
-    new rows. For a classifier, it is that of least squares on the indicators of the classes.
+    The generalised cross-validation score of the kept terms, which estimates the mean squared error
+    on new rows. For a classifier, it is the score of a least-squares fit to the class indicators.
 
 Boosters
 ========
 GradientBoosting.n_estimators : int
-    The most rounds. A round grows one tree, or with three or more classes one for each.
+    The maximum number of rounds. A round grows one tree, or with three or more classes one for each
+    class.
 GradientBoostingClassifier.loss : "log_loss" or callable
-    The loss to lower. With two classes it may be a function of y (0 or 1) and the log odds, which
-    gives each row's gradient and hessian.
+    The loss to minimise. With two classes it may be a function of y (0 or 1) and the log odds,
+    which returns each row's gradient and hessian.
 GradientBoostingRegressor.loss : {$losses} or callable
-    The loss to lower. "quantile" needs `quantile`, and "huber" resists outliers. A log link serves
-    "poisson" for counts, "gamma" for positive amounts and "tweedie" for amounts that are often 0.
-    Or a function of y and the raw score, which gives each row's gradient and hessian.
+    The loss to minimise. "quantile" needs `quantile`, and "huber" is robust to outliers. "poisson"
+    for counts, "gamma" for positive amounts and "tweedie" for amounts that are often 0 use a log
+    link. It may also be a function of y and the raw score, which returns each row's gradient and
+    hessian.
 GradientBoostingClassifier.class_weight : dict, "balanced" or None
     A factor on the weights of each class's rows, by label. "balanced" gives all classes the same
     total weight.
 quantile : float or None
     The quantile that `loss="quantile"` predicts, between 0 and 1.
 power : float
-    Of `loss="tweedie"`, between 1 (Poisson) and 2 (gamma).
+    The variance power of `loss="tweedie"`, between 1 (Poisson) and 2 (gamma).
 delta : float
-    The error beyond which `loss="huber"` is straight, in the target's unit.
+    The error beyond which `loss="huber"` is linear, in the target's unit.
 hessian_factor : float or None
     With three or more classes, the factor on p (1 - p). More gives smaller steps. None means
     K / (K - 1) for K classes, and 2 is the rule of format version 1.
 category_smoothing : float
-    How strongly levels with few rows are held back in the choice of a split. 0 believes them all,
-    which is the rule of format version 1.
+    How strongly the gradients of levels with few rows are shrunk towards their node's when a split
+    is chosen. 0 shrinks nothing, as in models of format version 1.
 interaction_cst : list of lists, {"pairwise", "no_interactions"} or None
-    The groups of features, by name or position, that may lie on one path of a tree. Those in none
-    form one more group.
+    The groups of features, by name or position, that may appear together on one path of a tree.
+    Features in no group form one more group.
 l1_regularization : float
-    Taken off the size of the sum of gradients, in gains and leaf values.
+    The L1 penalty: subtracted from the absolute sum of gradients, in gains and leaf values.
 GradientBoosting.scoring : str or None
-    The figure of the report that early stopping and `best_iteration_` watch. None means the loss.
+    The metric that early stopping and `best_iteration_` monitor: a key of the result of
+    `dtrees.evaluate`. None means the loss.
 keep_best : bool
-    Whether the fit ends with only the first `best_iteration_` rounds.
+    Whether the fitted model keeps only the first `best_iteration_` rounds.
 callback : callable or None
-    Called in the client after each round, with its number from 1 and a dict: "train_loss", and if
-    there are such, "validation_loss", "train_<scoring>" and "validation_<scoring>". True stops the
-    fit. It is not saved.
+    Called in the client after each round, with the round's number (from 1) and a dict of metrics:
+    "train_loss" and, where they apply, "validation_loss", "train_<scoring>" and
+    "validation_<scoring>". Returning True stops the fit. It is not saved with the model.
 learning_rate : float
     The factor on each tree's values. A lower one needs more rounds.
 min_child_weight : float
-    The least sum of weighted hessians in a leaf. Lower it for tiny tables.
+    The minimum sum of weighted hessians in a leaf. Lower it for tiny tables.
 l2_regularization : float
-    Added to the sum of hessians, in gains and leaf values.
+    The L2 penalty: added to the sum of hessians, in gains and leaf values.
 subsample : float
-    The share of the rows that each round uses.
+    The fraction of the rows that each round uses.
 early_stopping : bool or "auto"
-    Whether to stop once the validation loss no longer falls. "auto" does so with `X_val`, or past
-    10,000 rows.
+    Whether to stop once the validation loss no longer falls. "auto" turns it on if there is an
+    `X_val`, or more than 10,000 rows.
 validation_fraction : float or None
-    The share of the rows that early stopping holds out, evenly by class and in whole groups, if
-    there is no `X_val`. With None, it then watches the training loss.
+    The fraction of the rows that early stopping holds out if there is no `X_val`, stratified by
+    class and in whole groups. With None, it monitors the training loss instead.
 n_iter_no_change : int
-    Early stopping ends the fit after so many rounds without a gain of `tol`, and keeps them.
+    Early stopping ends the fit after this many rounds without an improvement of `tol`. Those rounds
+    stay in the model.
 tol : float
-    The least gain that counts for early stopping, in the unit of the watched figure.
+    The smallest improvement that counts for early stopping, in the unit of the monitored metric.
 GradientBoosting.n_iter_ : int
-    The rounds that it has.
+    The number of rounds in the model.
 GradientBoosting.best_iteration_ : int
-    The number of rounds with the best `validation_score_`, or else `train_score_`.
+    The number of rounds with the best `validation_score_`, or without validation rows the best
+    `train_score_`.
 GradientBoosting.train_score_ : ndarray of shape (n_iter_ + 1,)
     Minus the mean training loss, before the first round and after each. Squared errors and
-    deviances are halved, as in scikit-learn. With `scoring` it is that figure, signed so that more
-    is better.
+    deviances are halved, as in scikit-learn. With `scoring` it holds that metric, signed so that
+    higher is better.
 GradientBoosting.validation_score_ : ndarray
-    The same on the validation rows. It is empty if there are none.
+    As `train_score_`, on the validation rows. It is empty if there are none.
 """
 
 import inspect
