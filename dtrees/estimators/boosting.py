@@ -17,7 +17,7 @@ from dtrees.families.boosting.fit import fit_booster, truncated
 from dtrees.families.boosting.model import Boosted
 from dtrees.families.boosting.plan import BoostSettings
 from dtrees.families.boosting.watching import best_round
-from dtrees.io.migrations import RELEASED
+from dtrees.io.migrations.from_1 import RELEASED
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit

@@ -64,8 +64,6 @@ def _nodes_of(outline: TreeOutline, tree: int) -> pd.DataFrame:
         "gain": stats.gains[nodes],
         "p_value": np.exp(stats.log_p[nodes]),
     }
-    counts = {
-        f"count_{name}": stats.counts[nodes, at] for at, name in enumerate(outline.classes)
-    }
+    counts = {f"count_{name}": stats.counts[nodes, at] for at, name in enumerate(outline.classes)}
     names = outline.model.target.columns if view.values.shape[1] > 1 else ["value"]
     return pd.DataFrame(columns | (counts or dict(zip(names, view.values[nodes].T, strict=True))))

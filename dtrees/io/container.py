@@ -19,7 +19,7 @@ from dtrees.io.storage import (
 from dtrees.kernels import Array
 from dtrees.redaction import safe_cause
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _KEY = "dtrees"
 _HEADER_LENGTH_BYTES = 8
 _MOST_HEADER_BYTES = 10**8  # the limit of safetensors

@@ -9,7 +9,7 @@ from dtrees.kernels import Array
 _TYPES: dict[int, dict[type, tuple[str, ...]]] = {  # of the arrays, by their number of dimensions
     1: {
         np.int64: (
-            *("nodes", "edge_starts", "first_entries"),
+            *("nodes", "curves", "edge_starts", "first_entries"),
             *("term_starts", "factor_columns", "factor_kinds"),
         ),
         np.float64: (

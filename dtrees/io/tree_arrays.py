@@ -11,6 +11,7 @@ from dtrees.targets.target import Target
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
 from dtrees.tree.draft import IS_LINK, N_NOTES
 from dtrees.tree.nodes import column_of, has_set, left_child
+from dtrees.tree.trees import CURVES
 
 TREES = Keys(
     starts="starts",
@@ -20,6 +21,7 @@ TREES = Keys(
     leaf_weights="leaf_weights",
     split_columns="split_columns",
     column_shares="column_shares",
+    curves="curves",
     ranks="ranks",
     bags="bags",
 )
@@ -33,6 +35,7 @@ def pack_batch(trees: Trees) -> Contents:
 
 def unpack_batch(contents: Contents, layout: Layout, leaves: Target) -> tuple[Trees, int, int]:
     """Also the versions of their bags and kernel. Raises ValueError or LookupError if damaged."""
+    contents.metadata["target_kind"] = leaves.name  # which a batch does not store
     metadata, arrays = migrated(contents, "A checkpoint")
     trees = unpack_trees(typed(arrays), layout, leaves)
     return trees, metadata["bag_version"], metadata["kernel_version"]
@@ -50,11 +53,12 @@ def _check_trees(trees: Trees, layout: Layout, leaves: Target) -> None:
     require(
         trees.n_trees > 0 and not trees.starts[0].any() and (np.diff(trees.starts.T) >= 0).all()
     )
-    require(list(map(len, trees[1:])) == trees.lengths)
+    require(trees.starts.shape[1] == CURVES + 1 and list(map(len, trees[1:])) == trees.lengths)
     require(trees.ranks.shape[1] == layout.n_levels and trees.bags.shape[1] == 3)
     require(trees.values.shape[1] == leaves.n_outputs and (trees.split_columns < n_columns).all())
     for index in range(trees.n_trees):
-        _check_tree(trees.one(index), n_columns, leaves.n_pure)
+        _check_tree(tree := trees.one(index), n_columns, leaves.n_pure)
+        require(leaves.has_curves == bool(len(tree.curves)))
 
 
 def _check_tree(tree: Trees, n_columns: int, n_pure: int) -> None:
@@ -67,6 +71,10 @@ def _check_tree(tree: Trees, n_columns: int, n_pure: int) -> None:
     require((column_of(tree.nodes[splits]) < n_columns).all())
     require((tree.nodes[children == 0] < n_pure + len(tree.values)).all())
     require(tree.sets.shape[1] or not has_set(tree.nodes).any())
+    if len(tree.curves):
+        firsts = tree.curves[: len(tree.values) + 1]
+        require(firsts[0] == len(tree.values) + 1 == len(firsts) and firsts[-1] == len(tree.curves))
+        require((firsts[1:] >= firsts[:-1]).all())
     if tree.notes.shape[1]:  # a link is a split, and not the root
         require(tree.notes.shape[1] == N_NOTES and not tree.notes[0, IS_LINK])
         require(not tree.notes[children == 0, IS_LINK].any())

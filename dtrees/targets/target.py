@@ -66,6 +66,7 @@ class Target(Protocol):
     column_kind: Kind  # as which a file's column is read
 
     link: ClassVar[str] = "identity"  # from the mean of a forest's leaves to its outputs
+    has_curves: ClassVar[bool] = False  # whether a leaf holds a step function too
     names: Sequence[str] = ()  # of its columns, if it has several
     code_shape: tuple[int, ...] = ()  # of one row's encoded target
     prediction_columns: list[str] | None = None  # if a row has several predictions

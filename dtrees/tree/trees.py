@@ -13,9 +13,10 @@ from dtrees.tree.rules import Rules
 from dtrees.tree.split.criteria import count_pure
 
 # The columns of `Trees.starts`.
-NODES, VALUES, LEAVES, COLUMNS = range(4)
-# The one that each array of uneven length follows, in the order of the fields.
-_PARTS = (NODES, NODES, NODES, VALUES, LEAVES, COLUMNS, COLUMNS)
+NODES, VALUES, LEAVES, COLUMNS, CURVES = range(5)
+# The column that indexes each array of uneven length, in the order of the fields.
+_PARTS = (NODES, NODES, NODES, VALUES, LEAVES, COLUMNS, COLUMNS, CURVES)
+NO_CURVES = np.empty(0, np.int64)
 
 
 class Trees(NamedTuple):
@@ -29,14 +30,15 @@ class Trees(NamedTuple):
     leaf_weights: Array  # in the order of the nodes; a row of average weight counts one
     split_columns: Array  # the columns that gained anything
     column_shares: Array  # each one's share of its tree's gain; for a booster, the gain itself
+    curves: Array  # if a leaf holds a step function: where each row's starts, and then the steps
     ranks: Array  # [tree, level]
     bags: Array  # [tree]: the bag's key, and the first and past-the-last row that it drew from
 
     @staticmethod
     def skeleton(nodes: Array, sets: Array, ranks: Array) -> "Trees":
-        """One tree that can only route rows."""
+        """One tree without leaf values, which can only route rows."""
         return Trees(
-            starts=np.array([[0, 0, 0, 0], [len(nodes), 0, 0, 0]], np.int64),
+            starts=np.array([[0, 0, 0, 0, 0], [len(nodes), 0, 0, 0, 0]], np.int64),
             nodes=nodes,
             sets=sets,
             notes=np.empty((len(nodes), 0)),
@@ -44,6 +46,7 @@ class Trees(NamedTuple):
             leaf_weights=np.empty(0, np.float32),
             split_columns=np.empty(0, np.uint32),
             column_shares=np.empty(0),
+            curves=NO_CURVES,
             ranks=ranks[None],
             bags=np.zeros((1, 3), np.int64),
         )
@@ -61,12 +64,12 @@ class Trees(NamedTuple):
         return len(self.leaf_weights)
 
     def batches(self) -> "Iterable[Trees]":
-        """As many at a time as are in memory, which for these is all."""
+        """The trees in batches that fit in memory. These are all in memory, so they are one."""
         return [self]
 
     @property
     def lengths(self) -> list[int]:
-        """What `starts` implies for each of the other arrays."""
+        """The length that `starts` implies for each of the other arrays."""
         return [*(self.starts[-1, part] for part in _PARTS), self.n_trees, self.n_trees]
 
     def cut(self, first: int, stop: int) -> "Trees":
@@ -85,7 +88,7 @@ class Trees(NamedTuple):
 
     @staticmethod
     def join(pieces: "list[Trees]") -> "Trees":
-        """Empties the list as it goes, so that the trees are not held twice."""
+        """Concatenate the pieces. It empties the list, so that the trees are not held twice."""
         sizes = np.concatenate([np.diff(piece.starts, axis=0) for piece in pieces])
         starts = np.vstack([np.zeros_like(sizes[0]), np.cumsum(sizes, axis=0)])
         lengths = zip(pieces[0][1:], pieces[0]._replace(starts=starts).lengths, strict=True)
@@ -111,13 +114,13 @@ def finish(
     values = np.empty(draft.sums.shape)
     leaf_weights = np.empty((len(draft.nodes) + 1) // 2, np.float32)
     gains = np.zeros(n_columns)
-    if (multi_output := rules.multi_output) is not None:  # of which a leaf shares only the first
+    if (multi_output := rules.multi_output) is not None:  # `shared_targets` has only one output
         draft = draft._replace(shared_targets=np.full(len(values), math.nan))
     _finish(draft, rules._replace(multi_output=None), unit, values, leaf_weights, gains)
     if multi_output is not None:
         values = multi_output.centres + values / multi_output.stretches
     columns = np.flatnonzero(gains).astype(np.uint32)
-    sizes = [len(draft.nodes), len(values), len(leaf_weights), len(columns)]
+    sizes = [len(draft.nodes), len(values), len(leaf_weights), len(columns), 0]
     return Trees(
         starts=np.array([[0] * len(sizes), sizes], np.int64),
         nodes=draft.nodes.copy(),
@@ -127,6 +130,7 @@ def finish(
         leaf_weights=leaf_weights,
         split_columns=columns,
         column_shares=gains[columns] / math.fsum(gains[columns]),
+        curves=NO_CURVES,
         ranks=ranks[None],
         bags=np.array([list(bag)], np.int64),
     )

@@ -6,6 +6,7 @@ To record a release, put its checkout first on the path, and run from this repos
 """
 
 import hashlib
+import itertools
 import json
 import pickle
 import sys
@@ -21,6 +22,7 @@ import safetensors.numpy
 import scipy.sparse
 
 import dtrees
+from dtrees.tree.nodes import left_child
 
 STORED = Path(__file__).parent / "stored"
 FEATURES = ["size", "count", "town", "grade", "member", "noise"]
@@ -200,7 +202,7 @@ def digest(model):
     """Of its trees, codes, predictions and figures."""
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model"))
-        arrays = safetensors.numpy.load_file(Path(folder, "model"))
+        arrays = _as_before_version_4(safetensors.numpy.load_file(Path(folder, "model")))
     arrays["edges"] = model._model.schema.edges  # all of them, as versions 1 and 2 stored
     parts = [arrays[name] for name in _ARRAYS if name in arrays]
     parts += [outputs(model), model.feature_importances_]
@@ -208,6 +210,26 @@ def digest(model):
         parts.append(np.asarray(getattr(model, name, ())))
     figures = json.dumps(_lasting(getattr(model, "oob_report_", None)), sort_keys=True).encode()
     return hashlib.sha256(b"".join(part.tobytes() for part in parts) + figures).hexdigest()[:20]
+
+
+def _as_before_version_4(arrays):
+    """With each step of a survival curve in `values`, after the risk of its leaf."""
+    if "curves" not in arrays:
+        return arrays
+    starts, nodes = arrays["starts"], arrays["nodes"].copy()
+    if not len(arrays["curves"]):
+        return arrays | {"starts": starts[:, :4]}
+    old_starts, values = starts[:, :4].copy(), []
+    for tree, (start, stop) in enumerate(itertools.pairwise(starts)):
+        own_nodes, curves = nodes[start[0] : stop[0]], arrays["curves"][start[4] : stop[4]]
+        places = []
+        for row, risk in enumerate(arrays["values"][start[1] : stop[1], 0]):
+            places.append(len(values) - old_starts[tree, 1])
+            values += [risk, *curves[curves[row] : curves[row + 1]].view(float)]
+        is_leaf = left_child(own_nodes) == 0
+        own_nodes[is_leaf] = np.take(places, own_nodes[is_leaf])
+        old_starts[tree + 1, 1] = len(values)
+    return arrays | {"starts": old_starts, "nodes": nodes, "values": np.array(values)}
 
 
 def _lasting(report):

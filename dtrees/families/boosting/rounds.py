@@ -175,7 +175,7 @@ def _finish(growth: Growth, gains: Array, values: Array, hessians: Array, ranks:
     by_column = np.bincount(column_of(nodes[growth.splits]), gains).astype(np.float64)
     columns = np.flatnonzero(by_column).astype(np.uint32)
     return Trees.skeleton(nodes, growth.sets.copy(), ranks)._replace(
-        starts=np.array([[0, 0, 0, 0], [len(nodes), len(values), len(values), len(columns)]]),
+        starts=np.array([[0] * 5, [len(nodes), len(values), len(values), len(columns), 0]]),
         values=values.reshape(-1, 1),
         leaf_weights=hessians.clip(1e-30, 1e30).astype(np.float32),
         split_columns=columns,

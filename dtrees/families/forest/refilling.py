@@ -1,6 +1,6 @@
 """Give the survival trees of format version 2 the leaves that a fit would give them now."""
 
-from dtrees.families.survival.hazards import Hazards, Tally, emptied, has_steps_on_the_grid
+from dtrees.families.survival.hazards import Hazards, Tally, has_steps_on_the_grid
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block, Predictor, Sampling, Trees
 from dtrees.tree.bag import draw_bag
@@ -12,7 +12,7 @@ def refilled(trees: Trees, table: EncodedTable, sampling: Sampling) -> Trees:
     if hazards is None or not has_steps_on_the_grid(trees):
         return trees
     filled = []
-    for tree in map(emptied, map(trees.one, range(trees.n_trees))):
+    for tree in map(trees.one, range(trees.n_trees)):
         tally = table.total(_tally, hazards, Predictor(tree, table.schema.layout), sampling)
         filled.append(hazards.filled(tree, [tally], sampling.unit))
     return Trees.join(filled)

@@ -1,7 +1,7 @@
 """The leaves of a survival tree: the Kaplan-Meier curve of their rows, at those rows' own times.
 
-A leaf's row of values is its risk, the sum of its cumulative hazard over a grid of times. Each step
-of its curve follows in a row of its own, so the curves travel wherever trees do. A step's 64 bits:
+A leaf's value is its risk, the sum of its cumulative hazard over a grid of times. Its curve lies in
+the tree's `curves`, which start with where each leaf's steps do. A step's 64 bits:
 
     1 0 | the time's code, 31 bits | the chance to outlive that time, 31 bits in fixed point
 
@@ -21,7 +21,7 @@ from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.traverse import route
 from dtrees.tree.predict.walk import TILE_ROWS, Predictor, Walk, descend, take_rows, tree_at
 from dtrees.tree.sparse import for_kernels
-from dtrees.tree.trees import VALUES, Trees
+from dtrees.tree.trees import CURVES, Trees
 
 # A row's targets: its log-rank score, a number that is odd for an event, and its time.
 SCORE, STEP, TIME = range(3)
@@ -138,15 +138,19 @@ class Hazards:
         """`unit` is the weight of an average row."""
         tally, most_steps = Tally.join(tallies), max(_STEPS_IN_A_LEAF, self.n_times)
         keys, weights = (np.require(one, requirements="W") for one in (tally.keys, tally.weights))
-        values = np.empty(len(tree.values) + int((~keys & 1).sum()))
-        firsts = np.empty(len(tree.values) + 1, np.int64)
-        grid = self.codes_of(self.grid)
-        _write_curves(keys, weights, grid, most_steps, values, values.view(np.int64), firsts)
-        values = values[: firsts[-1]].copy() if firsts[-1] < len(values) else values
+        risks = np.empty(len(tree.values))
+        curves = np.empty(len(risks) + 1 + int((~keys & 1).sum()), np.int64)
+        _write_curves(keys, weights, self.codes_of(self.grid), most_steps, risks, curves)
+        starts = tree.starts.copy()
+        starts[-1, CURVES] = length = curves[len(risks)]
         leaves = tree.nodes[left_child(tree.nodes) == 0]
         by_leaf = np.add.reduceat(weights, np.flatnonzero(np.diff(keys >> _BITS + 1, prepend=-1)))
-        tree = tree._replace(leaf_weights=(by_leaf[leaves] / unit).astype(np.float32))
-        return _with_values(tree, firsts[leaves], values)
+        return tree._replace(
+            starts=starts,
+            values=risks[:, None],
+            leaf_weights=(by_leaf[leaves] / unit).astype(np.float32),
+            curves=curves[:length].copy(),
+        )
 
     def fallen(self, predictors: Iterable[Predictor], codes: Array, times: Array) -> Array:
         """[row, time]: the sum over the trees of how far their curves have fallen."""
@@ -154,25 +158,13 @@ class Hazards:
         columns = _Columns(self.codes_of(every), every.searchsorted(self.grid))
         drops = np.zeros((len(codes), len(every) + 1))
         for predictor in predictors:
-            steps = predictor.trees.values.reshape(-1).view(np.int64)
-            _add_drops(predictor, steps, for_kernels(codes), Walk.allocate(), columns, drops)
+            floats = predictor.trees.curves.view(np.float64)
+            _add_drops(predictor, floats, for_kernels(codes), Walk.allocate(), columns, drops)
         return drops.cumsum(axis=1, out=drops)[:, every.searchsorted(times)]
 
 
 def has_steps_on_the_grid(trees: Trees) -> bool:
-    return bool((trees.values <= -1).any())
-
-
-def emptied(tree: Trees) -> Trees:
-    """As it was before its leaves were filled."""
-    ranks = tree.nodes[left_child(tree.nodes) == 0].argsort().argsort()
-    return _with_values(tree, ranks, np.zeros(len(ranks)))
-
-
-def _with_values(tree: Trees, rows_of_leaves: Array, values: Array) -> Trees:
-    nodes, starts = tree.nodes.copy(), tree.starts.copy()
-    nodes[left_child(nodes) == 0], starts[-1, VALUES] = rows_of_leaves, len(values)
-    return tree._replace(starts=starts, nodes=nodes, values=values[:, None])
+    return bool((trees.curves.view(np.float64) <= -1).any())
 
 
 @helper
@@ -197,17 +189,11 @@ def _whole_fall(keys: Array, weights: Array, at_risk: int) -> float:
 
 @kernel
 def _write_curves(
-    keys: Array,
-    weights: Array,
-    grid: Array,
-    most_steps: int,
-    values: Array,
-    steps: Array,
-    firsts: Array,
+    keys: Array, weights: Array, grid: Array, most_steps: int, risks: Array, curves: Array
 ) -> None:
-    """`steps` is `values` as integers. A longer curve keeps steps of about equal height."""
-    place = stop = 0
-    for leaf in range(len(firsts) - 1):
+    """A curve of over `most_steps` events keeps steps of about equal height."""
+    place, stop = len(risks) + 1, 0
+    for leaf in range(len(risks)):
         start, at_risk, n_events = stop, 0, 0
         while stop < len(keys) and keys[stop] >> _BITS + 1 == leaf:
             at_risk += weights[stop]
@@ -216,33 +202,35 @@ def _write_curves(
         least_drop = 0.0
         if n_events > most_steps:
             least_drop = _whole_fall(keys[start:stop], weights[start:stop], at_risk) / most_steps
-        firsts[leaf], risk, left, written = place, 0.0, 1.0, 1.0
+        curves[leaf], risk, left, written = place, 0.0, 1.0, 1.0
         for entry in range(start, stop):
             if not keys[entry] & 1:
                 time, hazard = keys[entry] >> 1 & _MASK, weights[entry] / at_risk
                 risk += hazard * max(1, len(grid) - _count_below(grid, time))
                 left, n_events = left * (1 - hazard), n_events - 1
                 if written - left >= least_drop or not n_events:
+                    curves[place] = _SIGN | time << _BITS | min(int64(left * _ONE + 0.5), _MASK)
                     place, written = place + 1, left
-                    steps[place] = _SIGN | time << _BITS | min(int64(left * _ONE + 0.5), _MASK)
             at_risk -= weights[entry]
-        values[firsts[leaf]], place = risk, place + 1
-    firsts[len(firsts) - 1] = place
+        risks[leaf] = risk
+    curves[len(risks)] = place
 
 
 @kernel
 def _add_drops(
-    predictor: Predictor, steps: Array, codes: Array, walk: Walk, columns: _Columns, drops: Array
+    predictor: Predictor, floats: Array, codes: Array, walk: Walk, columns: _Columns, drops: Array
 ) -> None:
+    """`floats` is a view of the trees' `curves`."""
+    curves = predictor.trees.curves
     for number in range(len(predictor.trees.bags)):
-        tree, start = tree_at(predictor, number), predictor.trees.starts[number, VALUES]
+        tree, start = tree_at(predictor, number), predictor.trees.starts[number, CURVES]
         for first in range(0, len(drops), TILE_ROWS):
             n_rows = take_rows(walk, first, len(drops))
             descend(tree, codes, walk, n_rows)
             for position in range(n_rows):
-                place, left = tree.nodes[walk.leaves[position]] + 1, 1.0
-                while place < len(tree.values) and steps[at(start + place)] < 0:
-                    step, point = steps[at(start + place)], -tree.values[at(place), 0]
+                leaf, left = start + tree.nodes[walk.leaves[position]], 1.0
+                for place in range(start + curves[at(leaf)], start + curves[at(leaf + 1)]):
+                    step, point = curves[at(place)], -floats[at(place)]
                     if 1 <= point < len(columns.of_points) + 1:
                         column = columns.of_points[at(int(point) - 1)]
                         drop = left * 2 * (point - int(point))
@@ -250,4 +238,4 @@ def _add_drops(
                         column = _count_below(columns.codes, step >> _BITS & _MASK)
                         drop = left - (step & _MASK) / _ONE
                     drops[at(first + position), at(column)] += drop
-                    place, left = place + 1, left - drop
+                    left -= drop

@@ -86,7 +86,7 @@ class Survival(Values):
     name, task, output_name, chart, error = "survival", "survival", "risk", "survival", None  # type: ignore[assignment]
     criteria: ClassVar = {"log_rank": SQUARED_ERROR}
     metrics: ClassVar = {"score": Metric("concordance", 1), "concordance": Metric("concordance", 1)}
-    code_shape, n_strata = (3,), 2
+    code_shape, n_strata, has_curves = (3,), 2, True
     hazards: Hazards
 
     def __init__(self, timeline: Timeline, names: Sequence[str], n_times: int = 0) -> None:

@@ -123,7 +123,7 @@ def test_a_large_leaf_follows_kaplan_meier_into_the_tail_with_few_steps(unit):
     times, chances = kaplan_meier_estimator(table["event"], table["time"])
     curve = model.predict_survival(table[:1], times * unit)[0]
     np.testing.assert_allclose(curve, chances, atol=1 / 256)
-    assert len(model._model.trees.values) <= 258
+    assert len(model._model.trees.curves) <= 2 + 257  # the offsets, and the steps
 
 
 def test_a_long_tally_is_coarsened_alike_for_any_partitions(monkeypatch):

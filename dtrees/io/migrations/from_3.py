@@ -1,0 +1,44 @@
+"""From format version 3 to 4."""
+
+import itertools
+
+import numpy as np
+
+from dtrees.io.container import Contents
+from dtrees.kernels import Array
+from dtrees.tree.nodes import left_child
+from dtrees.tree.trees import CURVES, NODES, VALUES
+
+
+def migrate(contents: Contents) -> Contents:
+    metadata, arrays = contents
+    if "starts" in arrays:
+        starts = np.pad(arrays["starts"], [(0, 0), (0, 1)])
+        arrays = arrays | {"starts": starts, "curves": np.empty(0, np.int64)}
+        if metadata["target_kind"] == "survival":
+            arrays |= _split_curves(starts, arrays["nodes"].copy(), arrays["values"][:, 0])
+    return Contents(metadata, arrays)
+
+
+def _split_curves(starts: Array, nodes: Array, values: Array) -> dict[str, Array]:
+    """Move the steps of survival curves out of `values`, where they followed each leaf's risk.
+
+    A step has its sign bit set, and a risk does not.
+    """
+    new_starts, risks, curves = starts.copy(), [], []
+    for index, (start, stop) in enumerate(itertools.pairwise(starts)):
+        own_nodes, own = nodes[start[NODES] : stop[NODES]], values[start[VALUES] : stop[VALUES]]
+        is_step, is_leaf = np.signbit(own), left_child(own_nodes) == 0
+        rows = np.flatnonzero(~is_step)
+        own_nodes[is_leaf] = rows.searchsorted(own_nodes[is_leaf])
+        steps_before = np.append(rows, len(own)) - np.arange(len(rows) + 1)
+        risks.append(own[rows])
+        curves.append(np.append(len(rows) + 1 + steps_before, own[is_step].view(np.int64)))
+        new_starts[index + 1, VALUES] = new_starts[index, VALUES] + len(rows)
+        new_starts[index + 1, CURVES] = new_starts[index, CURVES] + len(curves[-1])
+    return {
+        "starts": new_starts,
+        "nodes": nodes,
+        "values": np.concatenate(risks)[:, None],
+        "curves": np.concatenate(curves),
+    }
