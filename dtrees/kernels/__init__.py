@@ -1,4 +1,4 @@
-"""What compiled code is made of. It knows no trees."""
+"""Building blocks for compiled code. Nothing here depends on trees."""
 
 from dtrees.kernels.compiling import Array, generic, helper, kernel, plain_helper, variant
 from dtrees.kernels.exact import ExactSums

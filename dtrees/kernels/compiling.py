@@ -38,13 +38,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parents[1]
 _BUILT = _PACKAGE / "built"  # in a wheel: see hatch_build.py
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", **WITHOUT_RUNTIME}
-_VARIANTS: dict[Any, dict[Any, Any]] = {}
-_FIRST_COMPLAINT = threading.Lock()  # whoever takes it speaks, and keeps it
+_VARIANTS: dict[Callable[..., Any], dict[Any, Any]] = {}
+_FIRST_WARNING = threading.Lock()  # never released, so only one warning is logged
 
 
 @functools.cache
 def cache_root() -> Path:
-    """The first folder that is writable, or else the one to complain of."""
+    """The first writable cache folder. If there is none, the one to name in the warning."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     personal = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     parents = [chosen] if chosen else [personal, str(_PACKAGE / "__pycache__")]
@@ -57,9 +57,9 @@ def cache_root() -> Path:
     return folders[0]
 
 
-def _complain_of_cache(error: Exception) -> None:
-    """In the log, since a warning can be set to raise, and this is no news about the data."""
-    if not _FIRST_COMPLAINT.acquire(blocking=False):
+def _log_cache_failure(error: Exception) -> None:
+    """Log once that the cache failed. A Python warning could be set to raise and stop a fit."""
+    if not _FIRST_WARNING.acquire(blocking=False):
         return
     if isinstance(error, OSError):
         fault = (
@@ -75,7 +75,7 @@ def _complain_of_cache(error: Exception) -> None:
 
 @functools.cache
 def _read(module: str) -> tuple[str, list[str]]:
-    """The source of a module of this package, and all names that it imports. Else nothing."""
+    """The source of a dtrees module and the names that it imports. Empty for other modules."""
     path = _PACKAGE.joinpath(*module.split(".")[1:])
     parent = module if path.is_dir() else module.rpartition(".")[0]
     path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
@@ -91,8 +91,8 @@ def _read(module: str) -> tuple[str, list[str]]:
     return source, names
 
 
-def _digest(function: Any) -> str:
-    """Of the modules of a function and of those that it closes over, and of all that they import.
+def _digest(function: Callable[..., Any]) -> str:
+    """A hash of the source of a function's module, its closure's modules, and their imports.
 
     Numba notices a change only in a kernel's own file, not in the helpers that it inlines.
     """
@@ -144,7 +144,7 @@ def generic(function: Function) -> Function:
 
 
 def variant(usual: Callable[..., Any], kind: type) -> Callable[[Function], Function]:
-    """It takes the place of a `generic` helper where an argument, or a field of one, is that tuple.
+    """Replace a `generic` helper where an argument, or a field of one, is the tuple `kind`.
 
     The choice is made while compiling, so the usual kernel pays nothing for it. A kernel's module
     must import that of the variant, or its cache would miss a change there.
@@ -160,5 +160,5 @@ def kernel(function: Function) -> Function:
     """Compile a function that only Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, **AS_KERNEL, **_OPTIONS)(function)
     digest = _digest(function)
-    cache_in(cache_root() / digest, dispatcher, _complain_of_cache, _BUILT / digest)
+    cache_in(cache_root() / digest, dispatcher, _log_cache_failure, _BUILT / digest)
     return cast(Function, dispatcher)

@@ -13,19 +13,20 @@ _LOWEST_POWER = -700.0
 
 @helper
 def from_log(value: float) -> float:
+    """exp(value), or 0 where that would underflow."""
     return exp(value) if value > _LOWEST_POWER else 0.0
 
 
 @helper
 def log_of_sum(first: float, second: float) -> float:
-    """Of two numbers that are given as logarithms."""
+    """log(exp(first) + exp(second)), without overflow."""
     high = max(first, second)
     return high + log(1 + from_log(min(first, second) - high)) if high > -math.inf else high
 
 
 @helper
 def log_gamma(value: float) -> float:
-    """By Stirling's series, from far enough out."""
+    """The log of the gamma function, by Stirling's series after shifting the value to 15."""
     product = 1.0
     while value < 15:
         product *= value
@@ -38,7 +39,7 @@ def log_gamma(value: float) -> float:
 
 @helper
 def log_choices(n: float, k: float) -> float:
-    """Of the binomial coefficient."""
+    """The log of the binomial coefficient."""
     if k < 0 or k > n:
         return -math.inf
     return log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1) if 0 < k < n else 0.0
@@ -46,7 +47,7 @@ def log_choices(n: float, k: float) -> float:
 
 @helper
 def log_chi_square_tail(statistic: float, freedom: float) -> float:
-    """By the series or the continued fraction of the incomplete gamma function (DLMF 8.7, 8.9)."""
+    """The log p of a chi-square statistic, by the incomplete gamma function (DLMF 8.7, 8.9)."""
     shape, x = freedom / 2, statistic / 2
     if not (x > _TINY and freedom > 0):
         return 0.0
@@ -71,7 +72,7 @@ def log_chi_square_tail(statistic: float, freedom: float) -> float:
 
 @helper
 def log_f_tail(between: float, within: float, first_freedom: float, second_freedom: float) -> float:
-    """From the sums of squares, by the continued fraction of the incomplete beta (DLMF 8.17)."""
+    """The log p of an F test on sums of squares, by the incomplete beta function (DLMF 8.17)."""
     if not (between > 0 and first_freedom > 0 and second_freedom > 0):
         return 0.0
     a, b = second_freedom / 2, first_freedom / 2
@@ -104,7 +105,7 @@ def _next_convergent(
 
 @kernel
 def normal_deviate(tail: float) -> float:
-    """That which a standard normal passes with this chance, of at most a half."""
+    """The value that a standard normal exceeds with probability `tail`, at most one half."""
     low, high, wanted = 0.0, 40.0, log(2 * tail)
     for _ in range(60):
         middle = (low + high) / 2

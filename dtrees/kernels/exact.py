@@ -22,7 +22,7 @@ _COARSE_BITS = 27  # which leaves room for 2**35 terms
 
 @dataclass(frozen=True)
 class ExactSums:
-    """Several sums side by side."""
+    """A vector of exact sums."""
 
     limbs: Array
 
@@ -61,12 +61,12 @@ class ExactSums:
 
 
 def blank_coarse_sums(n_sums: int) -> Array:
-    """For `add_coarsely`: each has a counter for every exponent of a float64."""
+    """Zeroed sums for `add_coarsely`, each with a counter for every exponent of a float64."""
     return np.zeros((n_sums, 2048), np.int64)
 
 
 def coarse_total(counters: Array) -> float:
-    """Infinite if a term was not finite."""
+    """The value of one coarse sum. It is infinite if a term was not finite."""
     exponents = np.flatnonzero(counters)
     with np.errstate(over="ignore"):
         terms = np.ldexp(counters[exponents].astype(np.float64), exponents - 1023 - _COARSE_BITS)
@@ -75,7 +75,7 @@ def coarse_total(counters: Array) -> float:
 
 @helper
 def add_coarsely(sums: Array, index: int, value: float) -> None:
-    """Add the leading bits of a magnitude. That is quicker, and as free of order."""
+    """Add the leading bits of |value|. Faster than an exact sum, and as independent of order."""
     bits = reinterpret(value)
     exponent = (bits >> 52) & 0x7FF
     leading = (bits >> (52 - _COARSE_BITS)) & (2**_COARSE_BITS - 1) | 2**_COARSE_BITS

@@ -40,7 +40,6 @@ def below(key: int, position: int, limit: int) -> int:
 
 
 def row_uniforms(key: int, first_row: int, n_rows: int) -> Array:
-    """One uniform number for each of these rows."""
     uniforms = np.empty(n_rows)
     _fill_uniforms(key, first_row, uniforms)
     return uniforms
@@ -53,7 +52,7 @@ def _fill_uniforms(key: int, first_row: int, uniforms: Array) -> None:
 
 
 def checksum(key: int, first_row: int, values: Array) -> int:
-    """A checksum of the bytes of each row. Those of a table's pieces XOR to that of the whole."""
+    """A checksum of the rows' bytes. The checksums of a table's pieces XOR to the table's."""
     if not values.size:
         return 0
     rows = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)

@@ -1,4 +1,4 @@
-"""The names of Numba that its manual does not promise. Each has a test, for when it moves."""
+"""Every use of Numba's undocumented names. Each has a test that fails if it moves."""
 
 import contextlib
 import glob
@@ -19,7 +19,7 @@ WITHOUT_RUNTIME: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True}
 
 
 class _KernelCode(codegen.JITCodeLibrary):
-    """Optimised as a whole. Numba would first build a pass manager for each function in it."""
+    """A kernel's code, optimised as a whole. Numba would build a pass manager per function."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -35,7 +35,7 @@ class _KernelCode(codegen.JITCodeLibrary):
 
 
 class _HelperCode(_KernelCode):
-    """It becomes machine code only within a kernel, and not also by itself and in each caller."""
+    """A helper's code, which becomes machine code only inside a kernel."""
 
     codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # which would write to machine code
 
@@ -69,7 +69,7 @@ AS_KERNEL, AS_HELPER, AS_OUTLINED = map(_compiled_to, (_KernelCode, _HelperCode,
 
 
 class _CheckedStore(caching.CompileResultCacheImpl):
-    """With a checksum, since damaged machine code would crash, or compute something else."""
+    """A cache entry with a checksum, since damaged machine code could crash or miscompute."""
 
     def reduce(self, compiled: Any) -> tuple[bytes, bytes]:
         data = serialize.dumps(super().reduce(compiled))
@@ -82,7 +82,7 @@ class _CheckedStore(caching.CompileResultCacheImpl):
         return super().rebuild(context, pickle.loads(data))
 
 
-def _kind_of_cache_in(folder: Path) -> Any:
+def _cache_class(folder: Path) -> Any:
     in_tree: Any = caching.CompileResultCacheImpl._locator_classes[1]  # renamed between releases
 
     class Locator(in_tree):
@@ -93,7 +93,7 @@ def _kind_of_cache_in(folder: Path) -> Any:
             return 0  # and not a file's time, which an installer changes
 
         def ensure_cache_path(self) -> None:
-            """Not yet: a failure here would be one of the import."""
+            """Create nothing yet, since a failure here would make the import fail."""
 
     store: Any = type("Store", (_CheckedStore,), {"_locator_classes": [Locator]})
 
@@ -106,21 +106,19 @@ def cache_in(
     on_failure: Callable[[Exception], object] = lambda _: None,
     built: Path | None = None,
 ) -> None:
-    """Without Numba's setting for the folder, which all threads share.
+    """Cache a kernel in `folder`, without changing Numba's setting, which all threads share.
 
-    The folder must be named by the source. `built` is such a folder that is only read. If the
-    cache fails, the function is compiled without it.
+    The folder's name must be a digest of the source. `built` is a read-only folder of the same
+    kind. If the cache fails, the function is compiled without it.
     """
-    writable: Any = _kind_of_cache_in(folder)
+    writable: Any = _cache_class(folder)
 
     class Cache(writable):
         built_folder = built
 
         def load_overload(self, *arguments: Any) -> Any:
-            with contextlib.suppress(Exception):  # its own cache serves instead
-                ready = built and _kind_of_cache_in(built)(dispatcher.py_func).load_overload(
-                    *arguments
-                )
+            with contextlib.suppress(Exception):  # fall back on the writable cache
+                ready = built and _cache_class(built)(dispatcher.py_func).load_overload(*arguments)
                 if ready:
                     return ready
             try:
@@ -140,7 +138,8 @@ def cache_in(
             except OSError as error:
                 on_failure(error)
 
-    dispatcher._cache, compile_unlocked = Cache(dispatcher.py_func), dispatcher.compile
+    dispatcher._cache = Cache(dispatcher.py_func)
+    compile_unlocked = dispatcher.compile
 
     # Numba's cache has no lock, and a race can pair a signature with another's machine code.
     def compile_locked(signature: Any) -> Any:
@@ -187,7 +186,7 @@ def on_compiling(notify: Callable[[], object]) -> AbstractContextManager[object]
 
 
 def check_bounds(context: Any, builder: Any, index: Any, length: Any) -> None:
-    """If Numba checks bounds at all."""
+    """Emit a bounds check, if Numba's bounds checking is on."""
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, builder, index, length)
 

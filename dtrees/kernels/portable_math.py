@@ -1,4 +1,4 @@
-"""exp and log from + - * / alone. Those of the system's libraries differ by processor."""
+"""exp and log from + - * / alone, since the system's versions differ by processor."""
 
 import math
 
@@ -39,13 +39,13 @@ def exp(value: float) -> float:
 
 @helper
 def exp_of_lanes(values: Vector) -> Vector:
-    """e ** value, with values past ±700 taken as that."""
+    """e ** value in each lane, with values clipped to ±700."""
     values = where(values > 700.0, 700.0, where(values > -700.0, values, spread(-700.0)))
     # The addition rounds to a whole number, and leaves that in the lowest bits.
     shifted = values * _LOG2_E + _ROUNDER
     rest = values - (shifted - _ROUNDER) * LN_2
     square, total = rest * rest, spread(0.0)
-    for third, second, first, constant in _EXP_FOURS:  # four at a time, which need not wait
+    for third, second, first, constant in _EXP_FOURS:  # four independent terms at a time
         total = total * (square * square) + (
             (third * rest + second) * square + (first * rest + constant)
         )
@@ -74,7 +74,6 @@ def log(value: float) -> float:
 
 
 def logarithms(values: Array) -> Array:
-    """The natural logarithm of each positive number."""
     results = np.empty(len(values) + LANES)
     _fill_logarithms(np.array(values, np.float64), results)
     return results[: len(values)]
@@ -87,7 +86,6 @@ def _fill_logarithms(values: Array, results: Array) -> None:
 
 
 def exponentials(values: Array) -> Array:
-    """e to the power of each number."""
     results = np.empty(values.size + LANES)
     _fill_exponentials(np.array(values, np.float64).ravel(), results)
     return results[: values.size].reshape(values.shape)

@@ -23,17 +23,19 @@ def solve(matrix: Array, sides: Array) -> Array:
 
 @kernel
 def _solve(lower: Array, sides: Array) -> None:
-    """By Cholesky's factor, which takes the place of the matrix."""
+    """Solve in place by Cholesky decomposition. The factor overwrites the matrix."""
     size = len(lower)
     for row in range(size):
         own = lower[row]
         for column in range(row):
-            own[column] = _less_dot(own[column], own, lower[column], column) / lower[column, column]
-        own[row] = math.sqrt(max(_less_dot(own[row], own, own, row), _LEAST_PIVOT * own[row]))
+            own[column] = (
+                _minus_dot(own[column], own, lower[column], column) / lower[column, column]
+            )
+        own[row] = math.sqrt(max(_minus_dot(own[row], own, own, row), _LEAST_PIVOT * own[row]))
     for index in range(len(sides)):
         side = sides[index]
         for row in range(size):
-            side[row] = _less_dot(side[row], lower[row], side, row) / lower[row, row]
+            side[row] = _minus_dot(side[row], lower[row], side, row) / lower[row, row]
         for row in range(size - 1, -1, -1):
             side[row] /= lower[row, row]
             for column in range(row):
@@ -41,7 +43,7 @@ def _solve(lower: Array, sides: Array) -> None:
 
 
 @helper
-def _less_dot(value: float, first: Array, second: Array, length: int) -> float:
+def _minus_dot(value: float, first: Array, second: Array, length: int) -> float:
     for place in range(length):
         value -= first[at(place)] * second[at(place)]
     return value

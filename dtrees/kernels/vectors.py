@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from dtrees.kernels.intrinsics import INT32, INT64, Code, instruction
+from dtrees.kernels.intrinsics import INT32, INT64, Code, Value, instruction
 from dtrees.kernels.numba_internals import cgutils, is_x86_without
 
 Vector = Any
@@ -38,7 +38,9 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.count))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: _VectorType) -> Any:
+def _spread(
+    context: Any, builder: ir.IRBuilder, value: Any, given: Any, wanted: _VectorType
+) -> Any:
     if isinstance(given, _VectorType):
         return value
     blank = ir.Constant(context.get_value_type(wanted), None)
@@ -57,7 +59,7 @@ def _define_operator(symbol: Any, emit: Callable[..., Any], gives_mask: bool = F
         vector = _vector_among(left, right)
         return _VectorType(types.boolean, vector.count) if vector and gives_mask else vector
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         vector = _vector_among(*signature.args)
         pairs = zip(values, signature.args, strict=True)
         return emit(builder, vector.dtype, *(_spread(context, builder, *p, vector) for p in pairs))
@@ -69,15 +71,16 @@ def _define_operator(symbol: Any, emit: Callable[..., Any], gives_mask: bool = F
 
 
 def _define_arithmetic(name: str, on_integers: str) -> None:
-    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
-        return getattr(builder, "f" * isinstance(dtype, types.Float) + on_integers)(left, right)
+    def emit(builder: ir.IRBuilder, dtype: Any, left: Value, right: Value) -> Value:
+        prefix = "f" if isinstance(dtype, types.Float) else ""
+        return getattr(builder, prefix + on_integers)(left, right)
 
     _define_operator(getattr(operator, f"__{name}__"), emit)
     _define_operator(getattr(operator, f"__i{name}__"), emit)
 
 
 def _define_comparison(symbol: Any, sign: str) -> None:
-    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
+    def emit(builder: ir.IRBuilder, dtype: Any, left: Value, right: Value) -> Value:
         if isinstance(dtype, types.Float):
             return builder.fcmp_ordered(sign, left, right)
         return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(sign, left, right)
@@ -100,14 +103,14 @@ def _spread_argument(code: Code, argument: int, wanted: _VectorType) -> Any:
 
 
 @instruction(_vector_of)
-def load(code: Code, array: Any, offset: Any) -> Any:
+def load(code: Code, array: Value, offset: Value) -> Value:
     """The vector that starts at `array.flat[offset]`."""
     layout = code.context.get_value_type(code.result)
     return code.builder.load(code.pointer(layout, layout.count), align=1)
 
 
 @instruction(_vector_of)
-def load_padded(code: Code, array: Any, offset: Any) -> Any:
+def load_padded(code: Code, array: Value, offset: Value) -> Value:
     """Like `load`, with zeros in the lanes that lie past the end of the array."""
     (address, remaining), builder = code.address(), code.builder
     layout = code.context.get_value_type(code.result)
@@ -123,7 +126,7 @@ def load_padded(code: Code, array: Any, offset: Any) -> Any:
 
 
 @instruction(_vector_of)
-def load_repeated(code: Code, array: Any, offset: Any) -> Any:
+def load_repeated(code: Code, array: Value, offset: Value) -> Value:
     """The `LANES` items from `array.flat[offset]` on, over and over to fill a vector."""
     layout = code.context.get_value_type(code.result)
     items = code.builder.load(code.pointer(ir.VectorType(layout.element, LANES), LANES), align=1)
@@ -132,7 +135,7 @@ def load_repeated(code: Code, array: Any, offset: Any) -> Any:
 
 
 @instruction(lambda *_: _VectorType(types.int64))
-def load_spaced(code: Code, array: Any, offset: Any) -> Any:
+def load_spaced(code: Code, array: Value, offset: Value) -> Value:
     """Every eighth unsigned item from `array.flat[offset]` on, as a vector of int64."""
     n_bits, builder = code.types[0].dtype.bitwidth, code.builder
     groups = code.pointer(ir.VectorType(ir.IntType(LANES * n_bits), LANES), LANES * LANES)
@@ -141,26 +144,26 @@ def load_spaced(code: Code, array: Any, offset: Any) -> Any:
 
 
 @instruction(lambda *_: types.void)
-def store(code: Code, array: Any, offset: Any, vector: Any) -> None:
+def store(code: Code, array: Value, offset: Value, vector: Value) -> None:
     """Write a vector from `array.flat[offset]` on."""
     lanes = _spread_argument(code, 2, _vector_of(*code.types))
     code.builder.store(lanes, code.pointer(lanes.type, lanes.type.count), align=1)
 
 
 @instruction(lambda value: _VectorType(types.unliteral(value)))
-def spread(code: Code, value: Any) -> Any:
+def spread(code: Code, value: Value) -> Value:
     """A vector with this value in every lane."""
     return _spread_argument(code, 0, code.result)
 
 
 @instruction(lambda mask, *choices: _vector_among(*choices))
-def where(code: Code, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """As `numpy.where`."""
+def where(code: Code, mask: Value, chosen: Value, otherwise: Value) -> Value:
+    """`chosen` in the lanes where the mask is true, and `otherwise` in the rest."""
     return code.builder.select(mask, *(_spread_argument(code, one, code.result) for one in (1, 2)))
 
 
 @instruction(lambda first, second: types.UniTuple(first, 2))
-def unzip(code: Code, first: Any, second: Any) -> Any:
+def unzip(code: Code, first: Value, second: Value) -> Value:
     """The even lanes of two vectors, and their odd lanes."""
     orders = (ir.VectorType(INT32, LANES)(list(range(start, 2 * LANES, 2))) for start in range(2))
     halves = [code.builder.shuffle_vector(first, second, order) for order in orders]
@@ -168,7 +171,7 @@ def unzip(code: Code, first: Any, second: Any) -> Any:
 
 
 @instruction(lambda integers: _VectorType(types.float64))
-def to_float(code: Code, integers: Any) -> Any:
+def to_float(code: Code, integers: Value) -> Value:
     """Each int64 as the nearest float64."""
     builder, bits, floats = code.builder, integers.type, ir.VectorType(ir.DoubleType(), LANES)
     if not is_x86_without(code.context, "avx512dq"):
@@ -182,8 +185,8 @@ def to_float(code: Code, integers: Any) -> Any:
 
 
 @instruction(lambda integers: _VectorType(types.float64))
-def small_to_float(code: Code, integers: Any) -> Any:
-    """As `to_float`, from 0 to below `SMALL`, in two instructions on any processor."""
+def small_to_float(code: Code, integers: Value) -> Value:
+    """Integers in [0, `SMALL`) as float64, in two instructions on any processor."""
     builder, floats = code.builder, ir.VectorType(ir.DoubleType(), LANES)
     planted = builder.or_(integers, integers.type(0x43300000 << 32))
     return builder.fsub(builder.bitcast(planted, floats), floats(float(SMALL)))
@@ -196,24 +199,24 @@ def _other_type(value: Any) -> Any:
 
 
 @instruction(_other_type)
-def reinterpret(code: Code, value: Any) -> Any:
+def reinterpret(code: Code, value: Value) -> Value:
     """The bits of float64 as int64, or the reverse, for a vector or a scalar."""
     return code.builder.bitcast(value, code.context.get_value_type(code.result))
 
 
 @instruction(lambda vector, lane: vector.dtype)
-def lane_of(code: Code, vector: Any, lane: Any) -> Any:
+def lane_of(code: Code, vector: Value, lane: Value) -> Value:
     return code.builder.extract_element(vector, lane)
 
 
 @instruction(lambda mask: types.int64)
-def lane_bits(code: Code, mask: Any) -> Any:
+def lane_bits(code: Code, mask: Value) -> Value:
     """An integer with a bit for each lane that is true."""
     return code.builder.zext(code.builder.bitcast(mask, ir.IntType(mask.type.count)), INT64)
 
 
 @instruction(lambda floats: types.float64)
-def largest(code: Code, floats: Any) -> Any:
+def largest(code: Code, floats: Value) -> Value:
     """The largest lane. None may be NaN."""
     builder = code.builder
     for distance in (4, 2, 1):

@@ -1,4 +1,4 @@
-"""Codes to one tree. NumPy and Numba only."""
+"""Grow single trees on binned rows, and predict with them. Uses only NumPy and Numba."""
 
 from dtrees.tree.bag import Sampling
 from dtrees.tree.block import Block

@@ -44,7 +44,7 @@ class _Rows(NamedTuple):
 
 
 class _Odds(NamedTuple):
-    """Of the common counts, which then need no branch."""
+    """Poisson probabilities of the common counts, so that drawing those needs no branch."""
 
     rate: float
     at_most: tuple[float, float, float, float]
@@ -52,7 +52,7 @@ class _Odds(NamedTuple):
 
 
 def bag_buffer(block: Block) -> Array:
-    """With one sample to spare, since a row is written before it is known to be in the bag."""
+    """A buffer for a block's bag, with a spare sample, as rows are written before the test."""
     return np.empty(len(block) + 1, SAMPLE)
 
 
@@ -64,19 +64,21 @@ def draw_bag(
     Sharing this block's `bag_buffer` spares paging in a new one. Each bag then overwrites the last.
     """
     samples = bag_buffer(block) if buffer is None else buffer
-    rows = _Rows(_carried(block), block.weights, block.groups, block.folds, block.first_row, among)
+    rows = _Rows(
+        _sample_targets(block), block.weights, block.groups, block.folds, block.first_row, among
+    )
     return samples[: _draw_bag(rows, sampling, key, samples)]
 
 
-def _carried(block: Block) -> Array:
-    """Each sample's target. Where a row has several, that is the row."""
+def _sample_targets(block: Block) -> Array:
+    """The `target` of each row's sample: its target, or for multi-output its row number."""
     return block.targets if block.targets.ndim == 1 else np.arange(float(len(block)))
 
 
 def chances_to_be_left_out(block: Block, sampling: Sampling) -> Array:
-    """A row is out of a bag when its `uniform(key, identity)` is below this."""
+    """Each row's out-of-bag probability. It is out if `uniform(key, identity)` is below that."""
     chances = np.empty(len(block))
-    _fill_chances(_carried(block), block.weights, sampling, chances)
+    _fill_chances(_sample_targets(block), block.weights, sampling, chances)
     return chances
 
 
@@ -94,7 +96,7 @@ def fold_key(key: int, fold: int) -> int:
 
 @helper
 def identity_of(groups: Array, first_row: int, row: int) -> int:
-    """What a row's uniforms are drawn from, so that a group stays together."""
+    """The position in the random stream for a row: its group's hash, or else its row number."""
     return groups[at(row)] if len(groups) else first_row + row
 
 

@@ -70,7 +70,7 @@ class Builder:
     def draw(
         self, block: Block, key: int, buffer: Array | None = None, among: Array = ALL_ROWS
     ) -> Array:
-        """As `draw_bag`, with the targets that the splits follow."""
+        """The samples of a bag, as from `draw_bag`, with the targets that the splits follow."""
         draw = functools.partial(
             draw_bag, sampling=self.sampling, key=key, buffer=buffer, among=among
         )
@@ -103,18 +103,21 @@ class Builder:
         return grow_on_threads(codes, root, self.layout, rules, self.threads_per_tree)
 
     def top_rules(self, code_type: np.dtype, most_rows: int) -> Callable[[TreePlan], TopRule]:
-        """What makes each tree's rule for its nodes of more rows, which lie in many blocks."""
+        """A factory of each tree's split rule for nodes of over `most_rows`, which span blocks."""
         scratch = Scratch.allocate(self.layout, self.rules, code_type)
         return lambda plan: CartRule(plan, scratch, most_rows)
 
     def bag_key(self, index: int, attempt: int) -> int:
-        """An empty bag is drawn again, with the next attempt. Tree 0 lacks no fold."""
+        """The key of a tree's bag. An empty bag is drawn again with the next attempt.
+
+        With folds, tree 0 has all rows, and each later tree leaves out one fold.
+        """
         if self.sampling.n_folds:
             return fold_key(named_key(self.seed, "folds"), -1 if attempt else index - 1)
         return named_key(self.seed, "bag", index, attempt)
 
     def plan(self, index: int, bag_key: int, n_rows: int, sums: Array) -> TreePlan:
-        """`n_rows` and `sums`, as from `level_sums`, are those of the whole bag."""
+        """A tree's plan, from the row count and the `level_sums` of its whole bag."""
         factors = np.empty(0)
         if self.balances_each_bag:
             factors = sums[0][sums[0] > 0].min() / np.maximum(sums[0], 1)
@@ -139,6 +142,7 @@ class Builder:
         return _balanced(self.draw(block, plan.bag_key, buffer, among), plan)
 
     def finish(self, draft: Draft, plan: TreePlan, rows: range) -> Trees:
+        """Prune a draft as the parameters ask, and turn it into a finished tree."""
         rules = plan.rules
         if rules.max_leaves != UNLIMITED:
             draft = prune(draft, best_first(draft, rules.max_leaves), count_pure(rules))

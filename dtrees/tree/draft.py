@@ -8,10 +8,12 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.tree.nodes import MAX_NODES, left_child, with_children
 
-# The notes on a split of a classic tree: whether it goes on with its parent's, the log of its p,
-# 1 plus the code of its heaviest branch's only level, which those that it lacks have joined, and
-# whether it saw gaps.
-IS_LINK, LOG_P, OWN_LEVEL, SAW_MISSING = range(N_NOTES := 4)
+# The notes on a split of a classic tree.
+IS_LINK = 0  # whether it continues its parent's multiway split
+LOG_P = 1
+OWN_LEVEL = 2  # 1 plus the code of the heaviest branch's only level, which unseen levels join
+SAW_MISSING = 3  # whether its rows had missing values
+N_NOTES = 4
 
 
 class Draft(NamedTuple):
@@ -29,7 +31,7 @@ class Draft(NamedTuple):
     def allocate(
         n_nodes: int, n_values: int, width: int, set_words: int, n_notes: int = 0
     ) -> "Draft":
-        """`width` is that of a row of values."""
+        """An unwritten draft. `width` is the length of a row of leaf values."""
         return Draft(
             np.empty(n_nodes, np.int64),
             np.empty(n_nodes),

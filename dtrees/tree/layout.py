@@ -28,21 +28,19 @@ class Layout(NamedTuple):
         return Layout(n_codes, starts, np.flatnonzero(is_category), 1 + int(sizes.sum()))
 
     def equals(self, other: "Layout") -> bool:
-        return np.array_equal(
-            [self.n_codes, self.level_starts], [other.n_codes, other.level_starts]
-        )
+        same_codes = np.array_equal(self.n_codes, other.n_codes)
+        return same_codes and np.array_equal(self.level_starts, other.level_starts)
 
     def first_cells(self) -> Array:
-        """Where each column starts in a list of all columns' codes, and one more."""
+        """Where each column starts in a list of all columns' codes, and then the total."""
         return np.append(0, np.cumsum(self.n_codes)).astype(np.uint32)
 
     def unchanged_ranks(self) -> Array:
-        """Ranks that leave each level its code."""
         by_column = map(np.arange, self.n_codes[self.category_columns])
         return np.concatenate([[0], *by_column]).astype(np.uint16)
 
     @property
     def set_words(self) -> int:
-        """The 64-bit words for a set of levels. A column with very many keeps one order a tree."""
+        """The 64-bit words in a set of levels. Columns with too many are ordered once per tree."""
         sizes = self.n_codes[self.category_columns]
         return -(-int(sizes[sizes <= MOST_CODES_IN_A_SET].max(initial=0)) // 64)

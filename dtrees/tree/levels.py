@@ -22,7 +22,7 @@ _POWER_ITERATIONS = 16
 
 
 def level_sums(codes: Array, samples: Array, layout: Layout, rules: Rules) -> Array:
-    """[level, sum]. Row 0 is the whole bag."""
+    """The sums of each level, as [level, sum]. Row 0 has those of the whole bag."""
     sums = np.zeros((layout.n_levels, rules.n_sums), np.int64)
     codes = codes if isinstance(codes, np.ndarray) else np.empty((0, 0), codes.dtype)  # no levels
     _add_level_sums(codes, samples, layout, rules, sums)
@@ -35,7 +35,7 @@ def weights_in(sums: Array, rules: Rules) -> Array:
 
 @helper
 def rank_of(code: int, column: int, ranks: Array, layout: Layout) -> int:
-    """A level's rank, or else the code."""
+    """The rank of a category's level, or the code itself in any other column."""
     start = layout.level_starts[at(column)]
     is_category = start > 0
     return code * (not is_category) + ranks[at(start + code * is_category)]

@@ -1,4 +1,4 @@
-"""Several targets in one tree. Their sums lie side by side, after the weight.
+"""Multi-output trees. The targets' sums lie side by side, after the weight.
 
 A number has one sum. A label has one for each class, whose squared errors add up to Gini's index.
 A sample cannot carry them all, so its `target` is its row in `MultiOutput.targets`.
@@ -16,7 +16,7 @@ class MultiOutput(NamedTuple):
     first_sums: Array  # for each target
     are_labels: bool
     centres: Array  # for each sum after the weight
-    stretches: Array  # likewise: a narrow target is summed as wide as the widest, or it would blur
+    stretches: Array  # likewise: scales each target to the widest one's range, to keep precision
 
     @staticmethod
     def of_numbers(centres: Array, stretches: Array) -> "MultiOutput":
@@ -36,7 +36,7 @@ class MultiOutput(NamedTuple):
 def term_of(
     multi_output: MultiOutput, row: float, target: int, weight: int, scale: float
 ) -> tuple[int, int]:
-    """The sum to which one of a row's targets adds, and how much."""
+    """Which sum one of a row's targets adds to, and how much it adds."""
     value = multi_output.targets[at(int(row)), at(target)]
     if multi_output.are_labels:
         return multi_output.first_sums[at(target)] + int(value), int64(weight)

@@ -1,4 +1,4 @@
-"""Cut a draft back. Leaves merge by their integer sums, so the way there leaves no trace."""
+"""Prune a draft. Leaves merge by their integer sums, exactly as if they had never split."""
 
 import heapq
 import math

@@ -1,4 +1,4 @@
-"""Trees that split on a stand-in for their target, and then fill their leaves from their bags."""
+"""Trees that split on a surrogate target, and then fill their leaves from their bags."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
@@ -14,14 +14,14 @@ class Refit(Protocol):
 
     @property
     def gain_scale(self) -> float:
-        """How much larger the stand-in targets are than those in which a gain is stated."""
+        """How much larger the surrogate targets are than those in which a gain is stated."""
 
     @property
     def identity(self) -> dict[str, Any]:
         """Its own settings that shape the trees."""
 
     def samples(self, block: Block, draw: Callable[[Block], Array]) -> Array:
-        """The bag that `draw` gives, with the stand-in targets and their weights."""
+        """The bag that `draw` gives, with the surrogate targets and their weights."""
 
     def tally(self, tree: Predictor, bags: Iterable[tuple[Block, Array]]) -> Any:
         """What the samples of these blocks add to the tree's leaves."""

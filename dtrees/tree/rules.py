@@ -8,7 +8,7 @@ import numpy as np
 from dtrees.kernels import Array, helper
 
 UNLIMITED = 2**62
-# Of the fraction that a sum of squares keeps apart, or an outlier would swamp it.
+# A sum of squares keeps its fractional part apart, in this many steps, so no outlier swamps it.
 FINE_STEPS = 2.0**28
 Bounds = tuple[float, float]  # on the values of a node and of all below it
 UNBOUNDED = -math.inf, math.inf
@@ -35,19 +35,17 @@ class Rules(NamedTuple):
     l1: float = 0.0  # taken off the size of each side's target sum
     level_noise: float = 0.0  # by which levels are shrunk: see `split/shrinking.py`
     directions: Array = np.empty(0)  # by column: 1 to rise, -1 to fall or 0; empty if all are free
-    multi_output: Any = None  # a `MultiOutput`, if there are several targets
+    multi_output: Any = None  # a `MultiOutput`, or None for a single target
 
     def on(self, targets: Array) -> "Rules":
-        """For samples that point into these targets."""
-        return (
-            self
-            if self.multi_output is None
-            else self._replace(multi_output=self.multi_output.on(targets))
-        )
+        """These rules for samples that index into `targets`, which only multi-output trees need."""
+        if self.multi_output is None:
+            return self
+        return self._replace(multi_output=self.multi_output.on(targets))
 
 
 class TreePlan(NamedTuple):
-    """What follows for one tree from the sums over its whole bag."""
+    """The settings of one tree that are computed from the sums over its whole bag."""
 
     root_key: int
     bag_key: int
@@ -58,5 +56,5 @@ class TreePlan(NamedTuple):
 
 @helper
 def weighted_target(target: float, weight: int, rules: Rules) -> int:
-    """As an integer."""
+    """The target, centred, scaled and weighted, as an integer."""
     return int((target - rules.centre) * rules.scale * weight)

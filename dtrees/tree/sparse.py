@@ -10,9 +10,9 @@ from dtrees.kernels import Array, at, generic, int64, kernel, mix, variant
 
 
 class Entries(NamedTuple):
-    """As kernels take them. By column, the indices are rows, and lie in the order of the codes."""
+    """Sparse codes in CSR form. In the CSC form, a column's rows are sorted by their codes."""
 
-    starts: Array  # of each row, and one more
+    starts: Array  # where each row starts; then the total
     indices: Array  # each code's column, rising within a row
     codes: Array
     zeros: Array  # each column's code of zero
@@ -20,7 +20,7 @@ class Entries(NamedTuple):
 
 
 class SparseCodes:
-    """It stands in for an array of [row, column], from which only whole rows are taken."""
+    """A sparse stand-in for an array of [row, column]. Indexing selects whole rows only."""
 
     def __init__(self, starts: Array, indices: Array, codes: Array, zeros: Array) -> None:
         # A read-only array would make Numba compile each kernel a second time.
@@ -46,16 +46,15 @@ class SparseCodes:
     def __sizeof__(self) -> int:
         return self.nbytes
 
-    def __getitem__(self, rows: Any) -> "SparseCodes":
+    def __getitem__(self, rows: slice | Array) -> "SparseCodes":
         starts, indices, codes, zeros, _ = self.by_row
         if isinstance(rows, slice):
             first, stop, _ = rows.indices(len(self))
             if (first, stop) == (0, len(self)):
-                return self  # which may know its columns
+                return self  # keeps the cached `by_column`
             own = slice(starts[first], starts[stop])
-            return SparseCodes(
-                starts[first : stop + 1] - own.start, indices[own], codes[own], zeros
-            )
+            bounds = starts[first : stop + 1] - own.start
+            return SparseCodes(bounds, indices[own], codes[own], zeros)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.int64)
         bounds = np.append(0, np.cumsum(starts[rows + 1] - starts[rows]))
         taken = SparseCodes(bounds, *_blank_entries(bounds[-1], self.dtype), zeros)
@@ -69,7 +68,7 @@ class SparseCodes:
         return dense
 
     def checksum(self, key: int, first_row: int) -> int:
-        """Those of a table's pieces XOR to that of the whole."""
+        """A hash of the rows. The checksums of a table's pieces XOR to that of the whole."""
         return _checksum(key, first_row, self.by_row)
 
     @cached_property
@@ -96,13 +95,13 @@ def joined(pieces: Sequence[Any]) -> Any:
     return SparseCodes(bounds, np.concatenate(indices), np.concatenate(codes), zeros[0])
 
 
-def for_kernels(codes: Any) -> Any:
+def for_kernels(codes: Array | SparseCodes) -> Any:
     return codes.by_row if isinstance(codes, SparseCodes) else codes
 
 
 @generic
 def start_of_row(codes: Any, row: int) -> int:
-    """For `code_at`."""
+    """The handle by which `code_at` finds a row."""
     return int64(row) * codes.shape[1]
 
 
@@ -150,7 +149,7 @@ def _take(source: Entries, rows: Array, taken: Entries) -> None:
 
 @kernel
 def _transpose(source: Entries, result: Entries) -> None:
-    """Its starts count one place ahead, and are right once all entries have moved them on."""
+    """A counting sort. `starts` is counted one place ahead, and is right once all are placed."""
     starts = result.starts
     for column in source.indices:
         starts[column + 2] += 1

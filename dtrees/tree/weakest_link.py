@@ -1,6 +1,6 @@
 """Cost-complexity pruning (Breiman, Friedman, Olshen and Stone, 1984), in n log n steps.
 
-A split falls together with those below it that would outlast it. Such a group falls at its mean
+A split is pruned with those below it that would outlast it, when alpha reaches the group's mean
 gain. Each subtree keeps its groups in a skew heap, the longest lasting on top.
 """
 
@@ -15,9 +15,9 @@ _NONE = -1
 
 
 class Links(NamedTuple):
-    """For each node."""
+    """When each node is pruned."""
 
-    alphas: Array  # from which on it is no split
+    alphas: Array  # the alpha from which it is pruned
     gains: Array  # of the group that it heads
     sizes: Array  # the splits in that group; 0 if it heads none
 

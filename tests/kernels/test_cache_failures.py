@@ -24,7 +24,7 @@ def failing(number):
 @pytest.fixture(autouse=True)
 def root(tmp_path, monkeypatch):
     monkeypatch.setattr(compiling, "cache_root", lambda: tmp_path / "cache")
-    monkeypatch.setattr(compiling, "_FIRST_COMPLAINT", threading.Lock())
+    monkeypatch.setattr(compiling, "_FIRST_WARNING", threading.Lock())
     return tmp_path / "cache"
 
 

@@ -21,8 +21,11 @@ class Pruned(NamedTuple):
 
 
 def prune(basis: Basis, weight: float, penalty: float) -> Pruned:
-    gram, products, kept = basis.gram(), np.array(basis.products).T, list(range(len(basis)))
-    n_responses, sets, gains = len(products), list[Pruned](), list[tuple[Term, float]]()
+    """The subset of the basis with the lowest GCV, and its coefficients."""
+    gram, products = basis.gram(), np.array(basis.products).T
+    n_responses, kept = len(products), list(range(len(basis)))
+    sets: list[Pruned] = []
+    gains: list[tuple[Term, float]] = []
     while kept:
         sides = np.vstack([products[:, kept], np.eye(len(kept))])
         coefficients, inverse = np.split(solve(gram[np.ix_(kept, kept)], sides), [n_responses])
@@ -33,14 +36,14 @@ def prune(basis: Basis, weight: float, penalty: float) -> Pruned:
 
         # Without a term, the error rises by its coefficient squared over its entry of the inverse.
         rises = (coefficients * coefficients).cumsum(axis=0)[-1] / inverse.diagonal()
-        weakest = 1 + int(rises[1:].argmin()) if kept[1:] else 0
+        weakest = 1 + int(rises[1:].argmin()) if len(kept) > 1 else 0
         gains.append((basis.terms[kept.pop(weakest)], float(rises[weakest])))
     best = min(reversed(range(len(sets))), key=lambda index: sets[index].gcv)
     return sets[best]._replace(gains=gains[best:-1])
 
 
 def importances(pruned: Pruned, n_columns: int) -> Array:
-    """A term's gain goes to its columns in equal parts."""
+    """Each column's share of the gain. A term's gain is divided equally among its columns."""
     shares = np.zeros(n_columns)
     for term, gain in pruned.gains:
         shares[[factor.column for factor in term]] += gain / len(term)

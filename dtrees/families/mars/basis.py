@@ -13,7 +13,7 @@ LEAST_NEW_SHARE = 1e-7  # of a term's square, which the earlier terms must leave
 
 
 class Basis:
-    """Gram and Schmidt give each term a *direction*: its unit part that no earlier term spans."""
+    """The terms with their Gram-Schmidt *directions*: the unit part that no earlier term spans."""
 
     def __init__(self, responses: Responses) -> None:
         self.terms: list[Term] = [()]
@@ -28,7 +28,10 @@ class Basis:
         return len(self.terms)
 
     def add(self, term: Term, scale: float, along: Array, products: Array) -> None:
-        """Unless it is nothing new. It shares no row with the terms past those `along` covers."""
+        """Add a term, unless the basis already spans it.
+
+        `along` has its projections on the first directions. It shares no row with later terms.
+        """
         for row in self.rows[len(along) :]:
             along = np.append(along, -dot(along, row[:-1]) / row[-1])
         if (rest := 1 - dot(along, along)) <= LEAST_NEW_SHARE:
@@ -41,7 +44,10 @@ class Basis:
         self.error -= dot(self.fitted[-1], self.fitted[-1])
 
     def along_next(self, earlier: list[Array], products: Array) -> Array:
-        """Functions along the next direction, from the earlier ones and products with its term."""
+        """Project functions on the next direction.
+
+        `earlier` has their projections so far, and `products` their products with the next term.
+        """
         *shares, own = self.rows[len(earlier)]
         for share, along in zip(shares, earlier, strict=True):
             products = products - share * along

@@ -20,15 +20,15 @@ from dtrees.tree import Block
 Pair = tuple[int, int]  # of channels: the responses, and then the terms
 SUPPORT = -1  # in place of the second: the weight of the rows where the first is not 0
 _N_MOMENTS = 3
-_ANSWER_BYTES = 2**24
+_BYTES_PER_PASS = 2**24
 _LEAST_WIDTH = 1e-300
 
 
 class _Request(NamedTuple):
     pairs: Array  # [group, lane, 2]
-    n_squared: int  # the first groups, which alone get the last moment
+    n_squared: int  # how many groups, from the first, get the last moment
     lows: Array
-    steepness: Array  # one over each bin's width
+    inverse_widths: Array
 
 
 class _Scratch(NamedTuple):
@@ -42,26 +42,28 @@ class BinSums(NamedTuple):
     bins: Bins
     responses: Responses
 
-    def ask(self, pairs: list[Pair], terms: list[Term], scales: list[float]) -> dict[Pair, Array]:
-        """[moment, column, code] for each. Only a channel's square is sure of the last moment."""
+    def of_pairs(
+        self, pairs: list[Pair], terms: list[Term], scales: list[float]
+    ) -> dict[Pair, Array]:
+        """The sums [moment, column, code] of each pair. Only squares surely get the last moment."""
         pairs = sorted(set(pairs), key=lambda pair: (pair[0] != pair[1], pair))
-        step = LANES * max(1, _ANSWER_BYTES // (LANES * _N_MOMENTS * self.bins.lows.nbytes))
-        answers: dict[Pair, Array] = {}
+        step = LANES * max(1, _BYTES_PER_PASS // (LANES * _N_MOMENTS * self.bins.lows.nbytes))
+        by_pair: dict[Pair, Array] = {}
         for start in range(0, len(pairs), step):
-            some = pairs[start : start + step]
-            answers.update(zip(some, self._one_pass(some, terms, scales), strict=False))
-        return answers
+            batch = pairs[start : start + step]
+            by_pair.update(zip(batch, self._one_pass(batch, terms, scales), strict=False))
+        return by_pair
 
     def _one_pass(self, pairs: list[Pair], terms: list[Term], scales: list[float]) -> Array:
         first = len(self.responses.means)
         lanes = np.array(pairs + pairs[-1:] * (-len(pairs) % LANES), np.int64)
-        # Only the terms in question are computed.
+        # Only the requested terms are computed.
         used, places = np.unique(lanes[lanes >= first] - first, return_inverse=True)
         lanes[lanes >= first] = first + places
         widths, n_squares = self.bins.widths, sum(left == right for left, right in pairs)
-        steepness = np.divide(1, widths, np.zeros_like(widths), where=widths > _LEAST_WIDTH)
+        inverse_widths = np.divide(1, widths, np.zeros_like(widths), where=widths > _LEAST_WIDTH)
         n_squared = -(-n_squares // LANES)
-        request = _Request(lanes.reshape(-1, LANES, 2), n_squared, self.bins.lows, steepness)
+        request = _Request(lanes.reshape(-1, LANES, 2), n_squared, self.bins.lows, inverse_widths)
         channels = Terms.of([terms[index] for index in used]), np.array(scales)[used]
         sums = self.table.total(_sum_by_bin, request, self.responses, *channels)
         return sums.transpose(0, 4, 3, 1, 2).reshape(-1, _N_MOMENTS, *widths.shape) / UNIT
@@ -70,7 +72,7 @@ class BinSums(NamedTuple):
 def _sum_by_bin(
     block: Block, request: _Request, responses: Responses, terms: Terms, scales: Array
 ) -> Array:
-    """[group, column, code, moment, lane]."""
+    """One block's sums, as [group, column, code, moment, lane]."""
     sums = np.zeros((len(request.pairs), *request.lows.shape, _N_MOMENTS, LANES), np.int64)
     first = len(responses.means)
     for tile in tiles(block, responses.weight):
@@ -85,13 +87,14 @@ def _sum_by_bin(
 
 @kernel
 def _locate(codes: Array, values: Array, request: _Request, scratch: _Scratch) -> None:
+    """Write each value's code, and how far through its bin it lies, to the scratch space."""
     for column in range(codes.shape[1]):
-        lows, steepness = request.lows[column], request.steepness[column]
+        lows, inverse_widths = request.lows[column], request.inverse_widths[column]
         for row in range(len(codes)):
             value, code, fraction = values[at(row), at(column)], 0, 0.0
             if is_known(value):
                 code = int64(codes[at(row), at(column)])
-                fraction = (value - lows[at(code)]) * steepness[at(code)]
+                fraction = (value - lows[at(code)]) * inverse_widths[at(code)]
             scratch.codes[at(column), at(row)] = code
             scratch.fractions[at(column), at(row)] = fraction
 
@@ -103,7 +106,7 @@ def _add_tile(
     for group in range(len(sums)):
         _multiply(channels, weights, request.pairs[group], scratch.products)
         is_squared = group < request.n_squared
-        for column in range(len(scratch.codes)):  # whose sums then stay in the nearest cache
+        for column in range(len(scratch.codes)):  # one column's sums fit in the L1 cache
             own, codes = sums[group, column], scratch.codes[column]
             fractions = scratch.fractions[column]
             for row in range(len(weights)):

@@ -44,7 +44,7 @@ class MarsSettings:
 def fit_mars(table: EncodedTable, runner: Runner, settings: MarsSettings) -> Fit:
     strategy, table = _arrange(settings.strategy, in_rows(table), runner)
     bins, responses = Bins.of(table), Responses.of(table)
-    _check_room(table.target.n_outputs, table, settings)
+    _check_memory(table.target.n_outputs, table, settings)
     limits = settings.most_terms(bins.n_predictors), settings.max_degree, settings.knot_cost
     basis = add_terms(BinSums(table, bins, responses), *limits, runner.progress)
     pruned = prune(basis, responses.weight, settings.knot_cost)
@@ -58,7 +58,10 @@ def fit_mars(table: EncodedTable, runner: Runner, settings: MarsSettings) -> Fit
 
 
 def _arrange(wanted: str, table: EncodedTable, runner: Runner) -> tuple[str, EncodedTable]:
-    """Every pass reads each row once, so a cluster gains nothing from having them in one place."""
+    """The strategy, and the table laid out for it.
+
+    A pass reads each row once, so a cluster gains nothing from having all rows in one place.
+    """
     wanted = "sharded" if wanted == "auto" and runner is not runner.local else wanted
     if (strategy := choose_strategy(wanted, table, runner, state_per_row=0)) == "replicated":
         table = table if runner is runner.local else table.joined(table.n_rows)
@@ -69,8 +72,8 @@ def _arrange(wanted: str, table: EncodedTable, runner: Runner) -> tuple[str, Enc
     return strategy, table.on(runner)
 
 
-def _check_room(n_classes: int, table: EncodedTable, settings: MarsSettings) -> None:
-    """Before the passes over the rows, whose sums by bin grow with the classes."""
+def _check_memory(n_classes: int, table: EncodedTable, settings: MarsSettings) -> None:
+    """Raise before the first pass if the sums by bin would not fit in memory."""
     n_codes = table.schema.layout.n_codes
     n_parents = 1 if settings.max_degree == 1 else MOST_PARENTS
     if 32 * n_classes * n_parents * len(n_codes) * int(n_codes.max()) > free_memory():
@@ -83,9 +86,9 @@ def _check_room(n_classes: int, table: EncodedTable, settings: MarsSettings) -> 
 def _coefficients(
     pruned: Pruned, table: EncodedTable, responses: Responses, runner: Runner
 ) -> Array:
-    """[raw score, term], in the units of the user's columns."""
-    if n_classes := len(responses.classes) and table.target.n_outputs:
-        terms = Terms.of(pruned.terms)
+    """The coefficients [raw score, term], in the units of the user's columns."""
+    if len(responses.classes):
+        terms, n_classes = Terms.of(pruned.terms), table.target.n_outputs
         odds = fit_logistic(table, terms, pruned.scales, responses.weight, runner.progress)
         scaled = np.vstack([np.zeros(terms.n_terms), odds])
         scaled = scaled - scaled.cumsum(axis=0)[-1] / n_classes if n_classes > 2 else scaled[-1:]

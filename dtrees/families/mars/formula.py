@@ -13,7 +13,7 @@ _MOST_LEVELS = 4
 
 
 def formula(model: Spline) -> pd.DataFrame:
-    """A row for each term, and with several raw scores for each class too."""
+    """A table with a row for each term, or for each class and term if there are over two."""
     digits = iter(model.knot_digits())
     names = [
         " * ".join(_factor_text(model.schema, one, next(digits)) for one in term) or "(intercept)"
@@ -32,7 +32,7 @@ def _factor_text(schema: Schema, factor: Factor, digits: int) -> str:
         return f"[{name} is missing]"
     if factor.kind == LEVEL:
         return f"[{name} {_level_text(schema, factor.column, int(factor.knot))}]"
-    knot = _written(rounded(factor.knot, digits) if kind == Kind.NUMBER else factor.knot, kind)
+    knot = _value_text(rounded(factor.knot, digits) if kind == Kind.NUMBER else factor.knot, kind)
     if factor.kind == FALLING:
         return f"max(0, {knot} - {name})"
     excess = f"{name} + {knot[1:]}" if knot.startswith("-") else f"{name} - {knot}"
@@ -50,13 +50,13 @@ def _level_text(schema: Schema, column: int, code: int) -> str:
     if kind == Kind.BOOLEAN:
         names = [str(bool(float(name))) for name in names]
     elif kind not in (Kind.TEXT, Kind.NUMBER):
-        names = [_written(float(name), kind) for name in names]
+        names = [_value_text(float(name), kind) for name in names]
     if len(names) > _MOST_LEVELS:
         names[_MOST_LEVELS:] = [f"{len(names) - _MOST_LEVELS:,} more"]
     return f"is {names[0]}" if len(names) == 1 else f"in {{{', '.join(names)}}}"
 
 
-def _written(number: float, kind: Kind) -> str:
+def _value_text(number: float, kind: Kind) -> str:
     if kind in (Kind.NUMBER, Kind.BOOLEAN):
         return repr(number).removesuffix(".0")
     micros = round(number * 1e6)  # nanoseconds would span only six centuries

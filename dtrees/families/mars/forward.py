@@ -14,28 +14,31 @@ _LEAST_VARIANCE = 1e-14  # of responses of unit size
 def add_terms(
     sums: BinSums, max_terms: int, max_degree: int, penalty: float, progress: Progress
 ) -> Basis:
-    basis, room = Basis(sums.responses), max_terms - 1
+    basis, n_free = Basis(sums.responses), max_terms - 1
     parents, n_seen = list[Parent](), 0
-    with progress.stage("Adding terms", room, grows_trees=True) as advance:
-        while room >= 2 and _may_improve(basis, sums.responses.weight, penalty):
+    with progress.stage("Adding terms", n_free, grows_trees=True) as advance:
+        while n_free >= 2 and _may_improve(basis, sums.responses.weight, penalty):
             new = (one for one in range(n_seen, len(basis)) if len(basis.terms[one]) < max_degree)
-            parents, n_seen = parents + [Parent(index, sums) for index in new], len(basis)
-            _inform(parents, basis, sums)
+            parents += [Parent(index, sums) for index in new]
+            n_seen = len(basis)
+            _update_parents(parents, basis, sums)
 
-            offers = {parent: parent.best_offer(with_missing_factor=room > 2) for parent in parents}
+            offers = {
+                parent: parent.best_offer(with_missing_factor=n_free > 2) for parent in parents
+            }
             gain = max(offer.gain for offer in offers.values())
             if gain < _LEAST_GAIN * basis.variance:
                 break
             best = next(parent for parent in parents if offers[parent].gain >= TIE * gain)
             best.add_children(offers[best], basis)
-            n_places = max(1, len(basis) - n_seen)  # even a step that rounding undid takes one
-            room -= n_places
-            advance(n_places)
+            n_added = max(1, len(basis) - n_seen)  # at least one, so that the loop ends
+            n_free -= n_added
+            advance(n_added)
 
-            # Time and memory grow with the parents, so those that offer least retire.
+            # Time and memory grow with the parents, so those of least gain are dropped.
             ranked = sorted(parents[1:], key=lambda parent: -offers[parent].gain)
             parents = [one for one in parents if one not in ranked[MOST_PARENTS - 1 :]]
-        advance(room)
+        advance(n_free)
     return basis
 
 
@@ -46,9 +49,9 @@ def _may_improve(basis: Basis, weight: float, penalty: float) -> bool:
     return gcv(basis.error, len(basis), weight, penalty) < worst
 
 
-def _inform(parents: list[Parent], basis: Basis, sums: BinSums) -> None:
-    """One pass over the rows, for what the newest terms add."""
+def _update_parents(parents: list[Parent], basis: Basis, sums: BinSums) -> None:
+    """Update the parents with the newest terms, in one pass over the rows."""
     pairs = [pair for parent in parents for pair in parent.requests(basis)]
-    answers = sums.ask(pairs, basis.terms, basis.scales)
+    by_pair = sums.of_pairs(pairs, basis.terms, basis.scales)
     for parent in parents:
-        parent.learn(answers, basis)
+        parent.learn(by_pair, basis)

@@ -1,8 +1,8 @@
 """From sums by bin to sums against every hinge, and the knots that Friedman's spans allow.
 
-Results are [side, column, code]. Side 0 is the rising hinge at the bin's low end, or for a gap or
-a level its indicator. Side 1 is the falling hinge. Moving a knot across a bin lengthens the hinge
-by the bin's width on all rows behind it, so each sum follows from its neighbour's.
+Results are [side, column, code]. Side 0 is the rising hinge at the bin's low end, or the indicator
+of a level or of missing values. Side 1 is the falling hinge. Moving a knot across a bin lengthens
+the hinge by the bin's width on all rows behind it, so each sum follows from its neighbour's.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from dtrees.kernels.portable_math import LN_2
 
 _ALPHA, _LOG_OF_NO_RUN = 0.05, 0.05129329438755058  # the second is -ln(1 - alpha)
 _ROUNDING = 1e-3  # of a count of rows
-_SURE = 100  # times the most that fixed point can lose
+_SAFETY_FACTOR = 100  # times the most that fixed point can lose
 
 
 def products(moments: Array, bins: Bins) -> Array:
@@ -25,7 +25,7 @@ def products(moments: Array, bins: Bins) -> Array:
 
 
 def squares(moments: Array, counts: Array, bins: Bins, error: float) -> Array:
-    """Likewise with each hinge squared, or 0 where an `error` in each moment could swamp that."""
+    """The sums of u times each hinge squared, or 0 where `error` in a moment could swamp them."""
     plain, first, second = moments * bins.is_numeric
     (rising, falling), widths = products(moments, bins) * bins.is_numeric, bins.widths
     above, below = _after(plain) + second, _before(plain) + (plain - 2 * first + second)
@@ -37,14 +37,15 @@ def squares(moments: Array, counts: Array, bins: Bins, error: float) -> Array:
     up = _from_here(widths * (_from_here(counts) > 0))
     down = _before(widths * (counts.cumsum(axis=1) > 0))
     reach = np.where(bins.is_numeric, np.stack([up, down]), 1.0)
-    return np.where(sums > _SURE * error * reach * reach, sums, 0.0)
+    return np.where(sums > _SAFETY_FACTOR * error * reach * reach, sums, 0.0)
 
 
 def allowed_knots(counts: Array, bins: Bins, is_interaction: bool) -> Array:
-    """[column, code], from the weight of the parent's rows in each bin. Indicators need no span.
+    """A mask [column, code] of the knots, from the weight of the parent's rows in each bin.
 
     The spans are equations 43 and 45 of the paper. As in `earth`, interactions keep twice as far
     from the ends. The first bin's knot stands for the column itself, as a linear factor.
+    Indicators need no span.
     """
     n_rows, n_predictors = max(counts[0].cumsum()[-1], 1.0), bins.n_predictors
     odds = np.array([n_predictors / _ALPHA, n_predictors * n_rows / _LOG_OF_NO_RUN])

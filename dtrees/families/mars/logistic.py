@@ -21,7 +21,7 @@ from dtrees.runtime.progress import Progress
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block
 
-_RIDGE, _LEAST_RIDGE = 1e-3, 1e-10  # beside the summed loss; and beside the mean loss
+_RIDGE, _LEAST_RIDGE = 1e-3, 1e-10  # on the summed loss, and on the mean loss
 _MOST_PASSES = 100
 _CONVERGED = 1e-10  # twice the fall in the mean loss that a step promises
 _RAREST_SHARE = 1e-15
@@ -56,7 +56,8 @@ def fit_logistic(
             tried = best - step
             sums = table.total(_sum_derivatives, terms, scales, tried, weight)
             advance(1)
-            if not (loss := sums.loss.floats()[0] + ridge / 2 * dot(tried, tried)) <= least:
+            loss = sums.loss.floats()[0] + ridge / 2 * dot(tried, tried)
+            if not loss <= least:  # also if it is NaN
                 step = step / 2
                 continue
             best, least = tried, loss
@@ -69,7 +70,7 @@ def fit_logistic(
 
 
 def _whole_hessian(sums: Array, n_classes: int) -> Array:
-    """Its lower half at least."""
+    """Assemble the Hessian from its blocks. Only the lower triangle is complete."""
     n_terms, (later, earlier) = sums.shape[1], np.tril_indices(n_classes)
     blocks = np.zeros((n_classes, n_classes, n_terms, n_terms))
     blocks[later, earlier] = (sums + np.tril(sums, -1).transpose(0, 2, 1)) / UNIT
@@ -93,19 +94,19 @@ def _sum_derivatives(
         total = odds.cumsum(axis=0)[-1]  # a sum in a fixed order
         loss += ExactSums.of(weights * (logarithms(total) - raw[targets, np.arange(len(targets))]))
 
-        chances, units = odds[1:] / total, weights * UNIT
+        probabilities, units = odds[1:] / total, weights * UNIT
         is_class = targets == np.arange(1, 1 + n_free)[:, None]
-        _add_products((chances - is_class) * units, basis, gradient)
+        _add_products((probabilities - is_class) * units, basis, gradient)
         for later in range(n_free):
             is_same, first = np.arange(later + 1)[:, None] == later, later * (later + 1) // 2
-            curvatures = (is_same - chances[: later + 1]) * (chances[later] * units)
+            curvatures = (is_same - probabilities[: later + 1]) * (probabilities[later] * units)
             _add_products(curvatures, basis, hessian[first : first + later + 1])
     return _Sums(loss, gradient, hessian)
 
 
 @kernel
 def _add_products(factors: Array, basis: Array, sums: Array) -> None:
-    """Add each factor times two terms, the later one first, for as many as `sums` has room."""
+    """Add to `sums[factor, later, earlier]` the row sums of a factor times two terms."""
     for index in range(len(factors)):
         for later in range(len(basis)):
             for earlier in range(min(later + 1, sums.shape[2])):

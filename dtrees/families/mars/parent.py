@@ -1,4 +1,4 @@
-"""A term that may take another factor, with what is known of all its possible children."""
+"""A term that may take another factor, with the sums of all its candidate children."""
 
 import math
 from typing import NamedTuple
@@ -24,10 +24,10 @@ class Offer(NamedTuple):
 
 
 class Parent:
-    """Its arrays end in [side, column, code], as in `hinges`.
+    """A parent term. Its arrays end in [side, column, code], as in `hinges`.
 
-    A child's *rest* is its part that the basis does not span. Each new direction takes a little
-    from every rest, so no sum over the rows is ever needed twice.
+    A child's *rest* is the part of it that the basis does not span. Each new direction is
+    subtracted from every rest, so no sum over the rows is computed twice.
     """
 
     def __init__(self, index: int, sums: BinSums) -> None:
@@ -37,14 +37,16 @@ class Parent:
         self._along: list[Array] = []  # the children along each direction
 
     def requests(self, basis: Basis) -> list[Pair]:
+        """The pairs of channels whose sums `learn` needs next."""
         terms = [self._pair(self._first_term + one) for one in range(len(self._along), len(basis))]
         return terms if self._along else terms + list(map(self._pair, self._others()))
 
-    def learn(self, answers: dict[Pair, Array], basis: Basis) -> None:
+    def learn(self, by_pair: dict[Pair, Array], basis: Basis) -> None:
+        """Subtract the new directions of the basis from each child's rest."""
         if not self._along:
-            self._start(answers, basis)
+            self._start(by_pair, basis)
         for term in range(len(self._along), len(basis)):
-            products = hinges.products(answers[self._pair(self._first_term + term)], self._bins)
+            products = hinges.products(by_pair[self._pair(self._first_term + term)], self._bins)
             self._along.append(along := basis.along_next(self._along, products))
             self._rest_squares -= along * along
             self._rest_by_other_side -= along[0] * along[1]
@@ -52,9 +54,10 @@ class Parent:
             self._rest_by_responses -= np.multiply.outer(basis.fitted[term], along)
 
     def best_offer(self, with_missing_factor: bool) -> Offer:
-        """A knot brings up to three terms, each of which gains by what the earlier ones leave.
+        """The knot of highest gain.
 
-        The first marks the column's gaps, which would else be tied to the value at the knot.
+        A knot adds up to three terms, each scored on what the earlier ones leave unexplained. The
+        first marks the column's missing values, which would otherwise act as the knot's value.
         """
         squares, rests, by_missing = self._squares, self._rest_squares, self._rest_by_missing
         inverse = _inverse(rests[0, :, :1], squares[0, :, :1]) * (
@@ -63,10 +66,8 @@ class Parent:
         of_missing = self._rest_by_responses[:, 0, :, :1]
         gains = of_missing * of_missing * inverse
         shares = by_missing * inverse
-        rests, fits = (
-            rests - shares * by_missing,
-            self._rest_by_responses - shares * of_missing[:, None],
-        )
+        rests = rests - shares * by_missing
+        fits = self._rest_by_responses - shares * of_missing[:, None]
         shared = self._rest_by_other_side - shares[0] * by_missing[1]
 
         inverse = _inverse(rests[0], squares[0])
@@ -81,36 +82,35 @@ class Parent:
 
     def add_children(self, offer: Offer, basis: Basis) -> None:
         for factor, side, code in self._factors(offer):
-            if square := self._squares[cell := (side, offer.column, code)]:
+            cell = side, offer.column, code
+            if square := self._squares[cell]:
                 scale = 1 / math.sqrt(square)
                 along = np.array([one[cell] for one in self._along]) * scale
                 term, products = (*basis.terms[self.index], factor), self._by_responses[:, *cell]
                 basis.add(term, basis.scales[self.index] * scale, along, products * scale)
 
     def _factors(self, offer: Offer) -> list[tuple[Factor, int, int]]:
-        """Each with its side and code."""
+        """The offer's factors, each with its side and code."""
         _, column, code, with_missing_factor = offer
-        gap, knot = (
-            (Factor(column, IS_MISSING, 0.0), 0, MISSING),
-            float(self._bins.lows[column, code]),
-        )
+        missing = Factor(column, IS_MISSING, 0.0), 0, MISSING
+        knot = float(self._bins.lows[column, code])
         if not self._bins.is_numeric[column, code]:
-            return [gap if code == MISSING else (Factor(column, LEVEL, float(code)), 0, code)]
+            return [missing if code == MISSING else (Factor(column, LEVEL, float(code)), 0, code)]
         kinds = [LINEAR] if code == 1 else [RISING, FALLING]
         sides = [(Factor(column, kind, knot), side, code) for side, kind in enumerate(kinds)]
-        return [gap] * with_missing_factor + sides
+        return [missing, *sides] if with_missing_factor else sides
 
-    def _start(self, answers: dict[Pair, Array], basis: Basis) -> None:
+    def _start(self, by_pair: dict[Pair, Array], basis: Basis) -> None:
         (table, bins, responses), term = self._sums, basis.terms[self.index]
-        support, *by_response = (answers[self._pair(other)] for other in self._others())
-        counts, own = support[0] * responses.weight, answers[self._pair(self._channel)]
+        support, *by_response = (by_pair[self._pair(other)] for other in self._others())
+        counts, own = support[0] * responses.weight, by_pair[self._pair(self._channel)]
         self._is_allowed = hinges.allowed_knots(counts, bins, is_interaction=bool(term))
         self._is_allowed[[factor.column for factor in term]] = False
         self._squares = hinges.squares(own, counts, bins, table.totals.n_rows / UNIT)
         self._by_responses = np.stack([hinges.products(one, bins) for one in by_response])
         self._rest_squares = self._squares.copy()
         self._rest_by_responses = self._by_responses.copy()
-        # The two sides of a knot and the gaps share no row, so their products start at 0.
+        # A knot's two sides and the missing values share no row, so their products start at 0.
         self._rest_by_other_side = np.zeros(counts.shape)
         self._rest_by_missing = np.zeros(self._squares.shape)
 
@@ -122,6 +122,6 @@ class Parent:
 
 
 def _inverse(rests: Array, squares: Array) -> Array:
-    """0 for a child that is nothing new."""
+    """One over each rest, or 0 for a child that the basis already spans."""
     is_new = (rests > LEAST_NEW_SHARE * squares) & (squares > 1e-290)
     return np.divide(1, rests, np.zeros(rests.shape), where=is_new)

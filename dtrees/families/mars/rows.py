@@ -18,7 +18,7 @@ _TILE_CELLS, _TILE_ROWS = 2**17, range(256, 4096)
 
 
 def tiles(block: Block, weight: float) -> Iterator[Block]:
-    """The rows that weigh anything, in pieces that fit in cache, with their shares of `weight`."""
+    """The rows of positive weight in cache-sized pieces, with weights divided by `weight`."""
     step = min(max(_TILE_CELLS // block.codes.shape[1], _TILE_ROWS.start), _TILE_ROWS.stop)
     for start in range(0, len(block), step):
         tile = block.cut(start, start + step)
@@ -43,7 +43,7 @@ class Responses:
     def of(table: EncodedTable) -> "Responses":
         weight = total_weight(table.totals, np.empty(0))
         if n_classes := len(table.target.labels):
-            classes = np.arange(n_classes)[int(n_classes == 2) :]  # one of two says it all
+            classes = np.arange(n_classes)[int(n_classes == 2) :]  # two classes need one
             shares = table.totals.weights.floats()[classes] / weight
             return Responses(weight, shares, math.fsum(shares), classes)
         _, reach, shift = (total / weight for total in table.totals.deviations.floats().tolist())
@@ -55,7 +55,7 @@ class Responses:
         return Responses(weight, np.array([mean / root]), 1.0, no_classes, centre, reach * root)
 
     def at(self, targets: Array) -> Array:
-        """[response, row]."""
+        """The responses [response, row] of these targets."""
         if len(self.classes):
             return targets == self.classes[:, None]
         return (targets[None] - self.centre) / self.spread
@@ -70,7 +70,7 @@ def _moments(block: Block, weight: float, centre: float, reach: float) -> ExactS
 
 
 class Bins(NamedTuple):
-    """By [column, code]. Gaps, levels and codes that a column lacks have no width.
+    """The bins by [column, code]. Missing values, levels and unused codes have no width.
 
     A bin starts at its least value, not midway to its neighbour's. So a knot is a value of the
     data, as in the paper, which matters for columns of few values.
@@ -79,7 +79,7 @@ class Bins(NamedTuple):
     lows: Array  # the knots
     widths: Array
     is_numeric: Array
-    n_predictors: int  # the columns, if levels and gaps were spelt out as indicators
+    n_predictors: int  # the columns, counting an indicator for each level and for missing values
 
     @staticmethod
     def of(table: EncodedTable) -> "Bins":
@@ -101,25 +101,29 @@ class Bins(NamedTuple):
 
 @dataclass(frozen=True)
 class _Ends:
-    least: Array  # [column, code]: the least value, 0 for gaps; last, minus the column's highest
+    # [column, code]: the least value, or 0 if missing. The last is minus the column's highest.
+    least: Array
 
     @staticmethod
     def of(block: Block, n_codes: int) -> "_Ends":
         least = np.full((block.codes.shape[1], n_codes + 1), np.inf)
         for tile in tiles(block, 1.0):
-            _lower(tile.codes, tile.values, least)
+            _update_minima(tile.codes, tile.values, least)
         return _Ends(least)
 
     def __add__(self, other: "_Ends") -> "_Ends":
         return _Ends(np.minimum(self.least, other.least))
 
     def split(self) -> tuple[Array, Array]:
-        """Without the sign of zero, which depends on the order of the rows."""
+        """The least value of each bin, and the highest of each column.
+
+        Zeros lose their sign, which depends on the order of the rows.
+        """
         return self.least[:, :-1] + 0.0, 0.0 - self.least[:, -1]
 
 
 @kernel
-def _lower(codes: Array, values: Array, least: Array) -> None:
+def _update_minima(codes: Array, values: Array, least: Array) -> None:
     for row in range(len(values)):
         for column in range(len(least)):
             value, own = values[at(row), at(column)], least[at(column)]

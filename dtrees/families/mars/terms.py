@@ -8,10 +8,10 @@ import numpy as np
 
 from dtrees.kernels import Array, at, helper, kernel
 
-# x - knot, max(0, x - knot), max(0, knot - x), whether x is the level `knot`, whether x is a gap.
-# All but the last are 0 on a gap. The numbers are stored.
+# x - knot, max(0, x - knot), max(0, knot - x), whether x is the level `knot`, whether x is missing.
+# All but the last are 0 on a missing value. Saved models hold these numbers.
 LINEAR, RISING, FALLING, LEVEL, IS_MISSING = KINDS = range(5)
-LARGEST = 1e100  # anything further from 0 counts as a gap, so that squares stay finite
+LARGEST = 1e100  # anything further from 0 counts as missing, so that squares stay finite
 
 
 class Factor(NamedTuple):

@@ -1,1 +1,1 @@
-"""One module to a loss of boosting."""
+"""The losses of boosting, one to a module."""

@@ -1,4 +1,4 @@
-"""The losses by name. Of those that share one, the first that suits the target serves."""
+"""The losses by name. Where two share a name, the first that suits the target is used."""
 
 from dtrees.targets.losses.custom import Custom, CustomLogistic
 from dtrees.targets.losses.gamma import Gamma
@@ -31,6 +31,6 @@ def losses_by_name(task: str) -> dict[str, type[Loss]]:
 
 
 def loss_for(name: str, target: Target) -> type[Loss]:
-    """Raises IndexError if none suits."""
+    """The loss of this name for the target. Raises IndexError if none suits it."""
     kinds = [kind for kind in _LOSSES + _FUNCTIONS if kind.name == name and kind.suits(target)]
     return kinds[0]

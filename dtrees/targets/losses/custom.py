@@ -1,4 +1,4 @@
-"""A loss that the user gives as a function of its derivatives. A saved model lacks it."""
+"""A custom loss, given as a function that returns derivatives. It is not saved with a model."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL
 
 @dataclass(frozen=True)
 class Custom(Loss):
-    function: Callable[[Array, Array], Any] | None = field(default=None, compare=False)
+    function: Callable[[Array, Array], object] | None = field(default=None, compare=False)
 
     name, has_value = "custom", False
     metrics: ClassVar = {}
@@ -43,24 +43,24 @@ class Custom(Loss):
     def _fill_derivatives(
         self, rows: Scored, output: int, scales: Scales, strip: Array, pairs: Array
     ) -> None:
-        trains, residuals, hessians = self._derivatives(rows)
-        pairs[trains, RESIDUAL] = residuals * scales.residual
-        pairs[trains, HESSIAN] = np.ceil(hessians * scales.hessian).clip(1)
+        training, residuals, hessians = self._derivatives(rows)
+        pairs[training, RESIDUAL] = residuals * scales.residual
+        pairs[training, HESSIAN] = np.ceil(hessians * scales.hessian).clip(1)
 
     def _derivatives(self, rows: Scored) -> tuple[Array, Array, Array]:
         """The training rows, and their weighted residuals and hessians."""
         assert self.function is not None
-        trains = np.flatnonzero(rows.roles == TRAINING)
-        if not len(trains):
-            return trains, np.empty(0), np.empty(0)
-        result = self.function(rows.targets[trains].astype(float), rows.raw[0, trains])
-        gradients, hessians = _checked(result, len(trains))
-        weights = rows.weights[trains] if len(rows.weights) else 1.0
-        return trains, -gradients * weights, hessians.clip(0) * weights
+        training = np.flatnonzero(rows.roles == TRAINING)
+        if not len(training):
+            return training, np.empty(0), np.empty(0)
+        result = self.function(rows.targets[training].astype(float), rows.raw[0, training])
+        gradients, hessians = _checked(result, len(training))
+        weights = rows.weights[training] if len(rows.weights) else 1.0
+        return training, -gradients * weights, hessians.clip(0) * weights
 
 
 class CustomLogistic(Custom, Logistic):  # type: ignore[override]
-    """Its raw score is the log odds of the second class."""
+    """A custom loss for two classes. The raw score is the log odds of the second."""
 
 
 def _checked(result: Any, n_rows: int) -> list[Array]:

@@ -14,6 +14,7 @@ from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL
 # A row's role, which is also the sum that its loss goes to. EXTENT bounds the derivatives.
 UNUSED, TRAINING, VALIDATION, EXTENT = range(4)
 STRIP_ROWS = 512
+_PerVector = Callable[..., tuple[Vector, Vector]]
 
 
 class Scored(NamedTuple):
@@ -29,7 +30,7 @@ class Scored(NamedTuple):
 
     @staticmethod
     def of(targets: Array, weights: Array, roles: Array, n_scores: int, *of_loss: Any) -> "Scored":
-        """With raw scores of 0."""
+        """These rows with raw scores of 0. `of_loss` is the `parameter` and `has_extent`."""
         padded = len(targets) + -len(targets) % LANES
         raw, normalisers = np.zeros((n_scores, padded)), np.zeros(padded * (n_scores > 1))
         return Scored(targets, weights, roles, raw, normalisers, *of_loss)
@@ -47,8 +48,8 @@ class LossKernels(NamedTuple):
     fill_derivatives: Callable[..., None]
 
 
-def compile_loss(loss_of: Callable[..., Any], derivatives_of: Callable[..., Any]) -> LossKernels:
-    """The loops over all rows, around two plain helpers for a vector of them.
+def compile_loss(loss_of: _PerVector, derivatives_of: _PerVector) -> LossKernels:
+    """Compile the loops over all rows, from two plain helpers that handle one vector of rows.
 
     `loss_of(rows, row, targets)` gives the losses, and if `rows.has_extent` a bound on each one's
     derivatives. `derivatives_of(rows, output, row, targets)` gives residuals and hessians.
@@ -104,7 +105,7 @@ def positive_part(values: Vector) -> Vector:
 
 @kernel
 def add_squares(rows: Scored, pairs: Array, chosen: Array, sums: Array) -> None:
-    """Of the residuals, each times its weight."""
+    """Add the squared residuals of the chosen rows to `sums`, each times its row's weight."""
     for row in range(len(chosen)):
         if chosen[row]:
             residual = float(pairs[row, RESIDUAL])

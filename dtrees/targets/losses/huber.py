@@ -1,4 +1,4 @@
-"""Huber's loss: half the squared error up to `delta`, and straight beyond it."""
+"""Huber's loss: half the squared error up to `delta`, and linear beyond it."""
 
 import math
 from typing import ClassVar, cast
@@ -41,7 +41,9 @@ class Huber(Loss):
         return math.sqrt(2 * losses[TRAINING] + 1e-290) * math.sqrt(weight), weight
 
     def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
-        """The best step lies within `delta` of the median. Newton's alone, which is never longer
-        than `delta`, would crawl on a target of a larger scale."""
+        """Newton's step, clipped to within `delta` of the median, where the best step lies.
+
+        Newton's step alone is at most `delta`, so it would crawl on a target of larger scale.
+        """
         medians, delta = quantiles(0.5), cast(float, self.parameter)
         return newton.clip(medians - delta, medians + delta)

@@ -21,7 +21,7 @@ class LogLink(Loss):
 
     @property
     def power(self) -> float:
-        """Of the mean, with which the variance grows."""
+        """The power of the mean with which the variance grows."""
         raise NotImplementedError
 
     def count_refused(self, targets: Array) -> int:
@@ -44,8 +44,8 @@ class LogLink(Loss):
         return losses[EXTENT], losses[EXTENT]
 
     def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
-        """The exact step, where Newton's overshoots."""
-        # Where a side nears 0, rounding rules it, so the step is bounded there.
+        """The exact step where Newton's would overshoot it, and otherwise Newton's."""
+        # Rounding dominates a side that nears 0, so the step is bounded there.
         sides = 1 + (2 - self.power) * newton, 1 - (self.power - 1) * newton
         exact = logarithms(np.maximum(sides[0], _LEAST_SIDE) / np.maximum(sides[1], _LEAST_SIDE))
         return np.where(np.abs(exact) < np.abs(newton), exact, newton)

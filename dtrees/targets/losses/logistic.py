@@ -21,8 +21,8 @@ def _loss(rows: Scored, row: int, targets: Vector) -> tuple[Vector, Vector]:
 
 @plain_helper
 def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[Vector, Vector]:
-    chances = 1.0 / (1.0 + exp_of_lanes(0.0 - load(rows.raw, row)))
-    return targets - chances, chances * (1.0 - chances)
+    probabilities = 1.0 / (1.0 + exp_of_lanes(0.0 - load(rows.raw, row)))
+    return targets - probabilities, probabilities * (1.0 - probabilities)
 
 
 class Logistic(Softmax):
@@ -34,9 +34,9 @@ class Logistic(Softmax):
         return super().suits(target) and target.n_outputs <= 2
 
     def terms(self, targets: Array, offsets: Array) -> tuple[Array, Array]:
-        """Mantel and Haenszel's, for the ratio of the odds to those of the offsets."""
-        against, chances = 2 * self.outputs(offsets[:, None])[:, [0, -1]].T
-        return targets * against, (1 - targets) * chances
+        """Mantel-Haenszel terms, for the odds ratio between the targets and the offsets."""
+        against, probabilities = 2 * self.outputs(offsets[:, None])[:, [0, -1]].T
+        return targets * against, (1 - targets) * probabilities
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
         logs = log_shares(sums.terms.floats()[::-1][: self.target.n_outputs], sums.weight)

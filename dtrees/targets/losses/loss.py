@@ -1,4 +1,4 @@
-"""What boosting asks of a loss. The defaults suit one raw score, which is the prediction."""
+"""The interface of a boosting loss. The defaults suit one raw score that is the prediction."""
 
 import math
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class TargetSums(Additive):
     by_output: ExactSums  # the weights of the training rows
     validation: ExactSums  # the weight of the validation rows
     terms: ExactSums  # of `Loss.terms`, weighted
-    n_refused: int  # targets
+    n_refused: int  # targets outside the loss's domain
 
     @property
     def weight(self) -> float:
@@ -30,9 +30,9 @@ class TargetSums(Additive):
 
     @property
     def ratio(self) -> float:
-        """Without offsets, the mean target."""
-        above, below = self.terms.floats().tolist()
-        return above / below
+        """The ratio of the sums of `Loss.terms`. Without offsets, that is the mean target."""
+        numerator, denominator = self.terms.floats().tolist()
+        return numerator / denominator
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ class Loss:
     name: ClassVar[str]
     kernels: ClassVar[LossKernels]
     parameter_name: ClassVar[str] = ""  # among those of the estimator
-    needs_parameter: ClassVar[bool] = False  # as it has no default
+    needs_parameter: ClassVar[bool] = False  # if the parameter has no default
     task: ClassVar[str] = "regression"
     link: ClassVar[str] = "identity"
-    has_extent: ClassVar[bool] = False
-    has_value: ClassVar[bool] = True  # and not only derivatives
+    has_extent: ClassVar[bool] = False  # whether the kernel sums a bound on the derivatives
+    has_value: ClassVar[bool] = True  # False if only its derivatives are known
     asks_for_quantiles: ClassVar[bool] = False  # in `leaf_steps`
-    allowed: ClassVar[str] = ""  # the targets, if not all
+    allowed: ClassVar[str] = ""  # describes the valid targets, for the error message
     factor: ClassVar[int] = 1  # from the kernel's loss to that of the curves
     report_factor: ClassVar[int] = 1  # and to that of a report
     metrics: ClassVar[dict[str, Metric]] = {"loss": Metric("loss", -1)}  # that it adds to a report
@@ -64,14 +64,14 @@ class Loss:
 
     @property
     def n_scores(self) -> int:
-        """The raw scores of a row, and so the trees of a round."""
+        """The number of raw scores for each row, and so of trees in each round."""
         return 1
 
     def count_refused(self, targets: Array) -> int:
         return 0
 
     def check(self, sums: TargetSums) -> None:
-        """Refuse targets that it does not allow."""
+        """Raise if some targets are outside the loss's domain."""
 
     def refusal(self, found: str) -> InputError:
         return InputError(
@@ -80,27 +80,30 @@ class Loss:
         )
 
     def terms(self, targets: Array, offsets: Array) -> tuple[Array, Array]:
-        """Two for each row, from the ratio of whose sums the baseline follows.
+        """Each row's numerator and denominator. The baseline follows from the ratio of their sums.
 
         A single offset stands for all rows.
         """
         return targets - offsets, np.ones(len(targets))
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
+        """The initial raw scores."""
         return np.array([sums.ratio])
 
     def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
-        """On the sums of the residuals and of the hessians, from those of the losses by role."""
+        """Upper bounds on the summed residuals and hessians, from the summed losses by role."""
         return weight, weight
 
     def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
+        """Each leaf's value, given its Newton step."""
         return newton
 
     def outputs(self, raw: Array) -> Array:
+        """The inverse link: predictions or probabilities from raw scores."""
         return raw.copy()
 
     def raw_scores(self, outputs: Array) -> Array:
-        """The reverse."""
+        """The link: raw scores from outputs."""
         return outputs
 
     def choose(self, raw: Array) -> Array:
@@ -112,7 +115,7 @@ class Loss:
         return Scored.of(targets, weights, roles, self.n_scores, *of_loss)
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
-        """Those of the target, and its own."""
+        """The sums behind the target's metrics and this loss's own."""
         weights = np.ones(len(targets)) if weights is None else weights
         rows = self.rows(targets, weights, np.full(len(targets), TRAINING, np.uint8))
         rows.raw[:, : len(targets)] = self.raw_scores(outputs).T
@@ -132,7 +135,7 @@ class Loss:
 
 @dataclass(frozen=True)
 class WithMetrics:
-    """Sums, and the way from them to a report."""
+    """Sums that can be added, with the function that turns them into metrics."""
 
     sums: Any
     report: Callable[[Any], Report]

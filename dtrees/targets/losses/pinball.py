@@ -26,7 +26,7 @@ def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[
 
 
 class Absolute(Loss):
-    """Twice the median's."""
+    """The absolute error, which is twice the pinball loss of the median."""
 
     name, kernels, factor = "absolute_error", compile_loss(_loss, _derivatives), 2
     asks_for_quantiles = True
@@ -52,6 +52,5 @@ class Pinball(Absolute):
     metrics: ClassVar = dict.fromkeys(["pinball_loss", "loss"], Metric("pinball loss", -1))
 
     def _report(self, sums: ErrorSums) -> Report:
-        return sums.metrics() | dict.fromkeys(
-            self.metrics, sums.pinball_loss(self.parameter or _MEDIAN)
-        )
+        loss = sums.pinball_loss(self.parameter or _MEDIAN)
+        return sums.metrics() | dict.fromkeys(self.metrics, loss)

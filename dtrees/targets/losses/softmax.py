@@ -16,18 +16,18 @@ _RAREST_SHARE = 1e-15
 
 @plain_helper
 def _loss(rows: Scored, row: int, targets: Vector) -> tuple[Vector, Vector]:
-    """Also renews the normalisers."""
-    highest = of_truth = load(rows.raw, row)
+    """The rows' losses. Also stores their normalisers, for `_derivatives`."""
+    highest = true_score = load(rows.raw, row)
     for output in range(1, len(rows.raw)):
         raw = load(rows.raw[output], row)
         highest = where(raw > highest, raw, highest)
-        of_truth = where(targets == output, raw, of_truth)
+        true_score = where(targets == output, raw, true_score)
     total = spread(0.0)
     for output in range(len(rows.raw)):
         total += exp_of_lanes(load(rows.raw[output], row) - highest)
     normalisers = highest + log2(total) * LN_2
     store(rows.normalisers, row, normalisers)
-    return normalisers - of_truth, total
+    return normalisers - true_score, total
 
 
 @plain_helper

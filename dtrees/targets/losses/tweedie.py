@@ -11,7 +11,7 @@ from dtrees.targets.losses.log_link import LogLink
 
 @plain_helper
 def _pulls(rows: Scored, row: int, targets: Vector) -> tuple[Vector, Vector]:
-    """Up and down on the raw score."""
+    """The two terms of the residual, which pull the raw score up and down."""
     raw, power = load(rows.raw, row), rows.parameter
     return targets * exp_of_lanes((1 - power) * raw), exp_of_lanes((2 - power) * raw)
 

@@ -15,7 +15,7 @@ _WORDS = 1024
 def bins_of_rows(
     rows: tuple[Array, Array], column: int, rules: Rules, limits: Limits, work: Work
 ) -> Bins:
-    """The marks find the codes in their order, however few of them there are."""
+    """A column's bins from a node's rows. A two-level bitmap yields the codes in order."""
     (codes, samples), cells, marks = rows, work.cells, work.marks
     for position in range(len(samples)):
         sample = samples[position]
@@ -31,29 +31,34 @@ def bins_of_rows(
             bits, marks[word] = marks[word], 0
             while bits:
                 code = 64 * int64(word) + lowest_bit(bits)
-                _take(cells, code, n_bins, rules, limits, work)
+                _store_bin(cells, code, n_bins, rules, limits, work)
                 work.codes[at(n_bins)] = code
                 for statistic in range(rules.n_sums):
                     cells[at(code), statistic] = 0
                 n_bins, bits = n_bins + 1, bits & (bits - 1)
             words &= words - 1
-    return _first(n_bins, column, rules, work)
+    return _first_bins(n_bins, column, rules, work)
 
 
 @plain_helper
 def bins_of_cells(cells: Array, column: int, rules: Rules, limits: Limits, work: Work) -> Bins:
-    """`cells` has all columns' codes end to end, with the count of rows as the last statistic."""
+    """A column's bins from histograms.
+
+    `cells` has all columns' codes end to end, with the row count as the last statistic.
+    """
     own, n_bins = cells[work.first_cells[column] :], int64(0)
     for code in range(work.layout.n_codes[column]):
         if own[code, rules.n_sums]:
-            _take(own, code, n_bins, rules, limits, work)
+            _store_bin(own, code, n_bins, rules, limits, work)
             work.codes[n_bins] = code
             n_bins += 1
-    return _first(n_bins, column, rules, work)
+    return _first_bins(n_bins, column, rules, work)
 
 
 @helper
-def _take(cells: Array, code: int, place: int, rules: Rules, limits: Limits, work: Work) -> None:
+def _store_bin(
+    cells: Array, code: int, place: int, rules: Rules, limits: Limits, work: Work
+) -> None:
     sums, weight, per_unit = work.sums, 0.0, 1 / limits.unit  # which is a power of two
     for statistic in range(rules.n_sums):
         sums[at(place), statistic] = value = cells[at(code), statistic] * per_unit
@@ -66,7 +71,7 @@ def _take(cells: Array, code: int, place: int, rules: Rules, limits: Limits, wor
 
 
 @helper
-def _first(n_bins: int, column: int, rules: Rules, work: Work) -> Bins:
+def _first_bins(n_bins: int, column: int, rules: Rules, work: Work) -> Bins:
     is_ordered, n_missing = work.layout.level_starts[column] == 0, int64(work.codes[0] == MISSING)
     codes, weights, sums = work.codes[:n_bins], work.weights[:n_bins], work.sums[:n_bins]
     return Bins(int64(column), is_ordered, by_class(rules), n_missing, codes, weights, sums)

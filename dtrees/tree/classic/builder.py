@@ -61,7 +61,7 @@ class ForkBuilder(Builder):
 
 @kernel
 def _sum_upwards(draft: Draft, n_pure: int, sums: Array) -> None:
-    """Also the weights of the splits."""
+    """Fill each node's sums, and each split's weight, from the leaves up."""
     for index in range(len(sums) - 1, -1, -1):
         node = draft.nodes[index]
         left = left_child(node)
@@ -78,7 +78,7 @@ def _sum_upwards(draft: Draft, n_pure: int, sums: Array) -> None:
 
 @kernel
 def _fill_gains(draft: Draft, sums: Array, unit: float, by_entropy: bool, work: Work) -> None:
-    """For the importances: the fall in entropy, or else in Gini's index or the squared error."""
+    """Set the gains behind the importances: the fall in entropy, Gini or squared error."""
     for node in range(len(sums)):
         left = left_child(draft.nodes[node])
         if not left:
@@ -89,6 +89,6 @@ def _fill_gains(draft: Draft, sums: Array, unit: float, by_entropy: bool, work: 
             gain -= information(sums[left], first, work) + information(sums[left + 1], second, work)
         else:
             for output in range(sums.shape[1]):
-                gap = sums[left, output] / first - sums[left + 1, output] / second
-                gain += gap * gap * first * second / (first + second)
+                difference = sums[left, output] / first - sums[left + 1, output] / second
+                gain += difference * difference * first * second / (first + second)
         draft.gains[node] = max(gain, 0.0)

@@ -16,29 +16,29 @@ _LEVELS_PER_ROW_OF_AN_ID = 0.3
 
 @plain_helper
 def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
-    """The gain ratio and the gain. Gaps add no gain, and count as a branch in the ratio."""
+    """The gain ratio and the gain. Missing values add no gain, but are a branch in the ratio."""
     weight = add_up(bins, 0, work.vectors[0])
-    gaps = bins.weights[0] if bins.n_missing else 0.0
-    spread = x_log_x(weight, work) - x_log_x(gaps, work)
+    missing = bins.weights[0] if bins.n_missing else 0.0
+    split_info = x_log_x(weight, work) - x_log_x(missing, work)
     if bins.is_ordered:
         gain, _, left = _best_cut(bins, weight, limits, work)
         if gain <= _TIE:
             return -math.inf, math.nan
-        spread -= x_log_x(left, work) + x_log_x(weight - gaps - left, work)
+        split_info -= x_log_x(left, work) + x_log_x(weight - missing - left, work)
     else:
         n_large = 0
         for place in range(bins.n_missing, len(bins.codes)):
             n_large += bins.weights[place] >= limits.min_leaf
-            spread -= x_log_x(bins.weights[place], work)
+            split_info -= x_log_x(bins.weights[place], work)
         if n_large < 2:
             return -math.inf, math.nan
         gain = gain_by_level(bins, bins.n_missing, work) / weight
-    return gain * weight / spread, gain
+    return gain * weight / split_info, gain
 
 
 @helper
 def _best_cut(bins: Bins, weight: float, limits: Limits, work: Work) -> tuple[float, int, float]:
-    """Its gain less the cost of naming it, its last left bin, and its left weight."""
+    """The best threshold's gain less its MDL penalty, its last left bin, and its left weight."""
     left, right = work.vectors[0], work.vectors[1]
     known = add_up(bins, bins.n_missing, right)
     least = max(limits.min_leaf, min(_SIDE_SHARE * known / len(left), _MOST_NEEDED_ON_A_SIDE))
@@ -58,7 +58,7 @@ def _best_cut(bins: Bins, weight: float, limits: Limits, work: Work) -> tuple[fl
 
 @plain_helper
 def _compare(findings: Array, limits: Limits, work: Work) -> None:
-    """The best ratio among those of at least average gain. Ids have no say in the average."""
+    """Keep the best ratio among columns of at least average gain. The average omits ID columns."""
     n_columns, n_ids, n_counted, total = len(findings), 0, 0, 0.0
     for column in range(n_columns):
         n_ids += _is_like_an_id(column, limits, work)

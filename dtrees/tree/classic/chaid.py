@@ -1,6 +1,6 @@
 """CHAID (Kass, 1980): merge the levels that do not differ, and split on the least adjusted p.
 
-A group of levels goes by the place of one of its bins, which holds the sums of them all.
+A group of levels is identified by the index of one of its bins, which holds the sums of them all.
 """
 
 import math
@@ -49,24 +49,27 @@ def _divide(bins: Bins, limits: Limits, work: Work) -> int:
 
 @helper
 def _merge(bins: Bins, limits: Limits, work: Work) -> int:
-    """Returns the number of groups. They are in `work.order`, and each bin's in `work.branches`."""
+    """Merge the bins into groups, and return how many there are.
+
+    The groups are listed in `work.order`, and each bin's group is in `work.branches`.
+    """
     n_groups = n_bins = len(bins.codes)
     for place in range(n_bins):
         work.order[place] = work.branches[place] = place
     for place in range(n_bins * n_bins):
         work.pairs[place] = math.nan
-    is_mending = False  # once all groups differ, those that are too small join their nearest
+    merges_small = False  # once all groups differ, those that are too small join their nearest
     while n_groups > 1:
         groups = work.order[:n_groups]
-        small = _smallest(bins, groups) if is_mending else int64(_ANY)
-        if is_mending and bins.weights[groups[small]] >= limits.min_leaf:
+        small = _smallest(bins, groups) if merges_small else int64(_ANY)
+        if merges_small and bins.weights[groups[small]] >= limits.min_leaf:
             break
         first, second, log_p = _least_different(bins, groups, small, work)
-        if not is_mending and (n_groups == 2 or log_p <= limits.log_alpha_merge):
-            is_mending = True
+        if not merges_small and (n_groups == 2 or log_p <= limits.log_alpha_merge):
+            merges_small = True
             continue
-        # Gaps that join a range take its place in the order.
-        kept, dropped = (second, first) if _floats(bins, groups[first]) else (first, second)
+        # Missing values that join a range take its place in the order.
+        kept, dropped = (second, first) if _is_floating(bins, groups[first]) else (first, second)
         _join(bins, groups[kept], groups[dropped], work)
         n_groups -= 1
         for place in range(dropped, n_groups):
@@ -75,7 +78,8 @@ def _merge(bins: Bins, limits: Limits, work: Work) -> int:
 
 
 @helper
-def _floats(bins: Bins, group: int) -> bool:
+def _is_floating(bins: Bins, group: int) -> bool:
+    """Whether a group is Kass's floating category: the missing values of an ordered column."""
     return bins.is_ordered and group < bins.n_missing
 
 
@@ -90,11 +94,11 @@ def _smallest(bins: Bins, groups: Array) -> int:
 
 @helper
 def _least_different(bins: Bins, groups: Array, member: int, work: Work) -> tuple[int, int, float]:
-    """The places of the pair of highest p that may merge and has this member, and its log p."""
+    """The mergeable pair of groups of highest p that includes `member`, and its log p."""
     n_bins, best = len(bins.codes), (int64(0), int64(1), -math.inf)
     pair = work.order[n_bins : n_bins + 2]
     for first in range(len(groups) - 1):
-        is_free = not bins.is_ordered or _floats(bins, groups[first])
+        is_free = not bins.is_ordered or _is_floating(bins, groups[first])
         for second in range(first + 1, len(groups) if is_free else first + 2):
             if member in (_ANY, first, second):
                 cell = at(groups[first] * n_bins + groups[second])
@@ -118,7 +122,7 @@ def _join(bins: Bins, kept: int, dropped: int, work: Work) -> None:
 
 @helper
 def _log_p(bins: Bins, groups: Array, work: Work) -> float:
-    """Of Pearson's chi-square test, or of the F test of a one-way analysis of variance."""
+    """The log p of Pearson's chi-square test, or of the F test of a one-way ANOVA."""
     totals = work.vectors[0]
     weight = add_groups(bins, groups, totals)
     statistic, freedom = between(bins, groups, totals, weight), len(groups) - 1.0
@@ -130,14 +134,14 @@ def _log_p(bins: Bins, groups: Array, work: Work) -> float:
 
 @helper
 def _log_ways(bins: Bins, n_groups: int, row: Array) -> float:
-    """Bonferroni's multiplier: the number of ways in which the bins could form so many groups."""
+    """The log of Bonferroni's multiplier: the number of ways to form this many groups."""
     n, groups = float(len(bins.codes)), float(n_groups)
     if bins.is_ordered and not bins.n_missing:
         return log_choices(n - 1, groups - 1)
-    if bins.is_ordered:  # the gaps are alone, or with any of the groups
+    if bins.is_ordered:  # missing values are alone, or with any of the groups
         joined = log(groups) + log_choices(n - 2, groups - 1)
         return log_of_sum(log_choices(n - 2, groups - 2), joined)
-    for count in range(n_groups + 1):  # a row of the triangle of Stirling's second numbers
+    for count in range(n_groups + 1):  # Stirling numbers of the second kind
         row[count] = 0.0 if count == 1 else -math.inf
     for _ in range(len(bins.codes) - 1):
         for count in range(n_groups, 1, -1):

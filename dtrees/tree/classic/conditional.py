@@ -1,7 +1,7 @@
 """Conditional inference (Hothorn, Hornik and Zeileis, 2006): test each column, then find a cut.
 
 The tests are the quadratic form of Strasser and Weber's permutation statistic, with its limiting
-chi-square distribution. Rows with a gap in a column take no part in its test or its cut.
+chi-square distribution. Rows with a missing value take no part in that column's test or cut.
 """
 
 import math
@@ -48,7 +48,7 @@ def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
 
 @helper
 def _list_known(bins: Bins, work: Work) -> int:
-    """Put the places of all bins but that of the gaps in `work.order`. Returns their count."""
+    """List all bins but the missing one in `work.order`, and return their count."""
     for place in range(bins.n_missing, len(bins.codes)):
         work.order[place - bins.n_missing] = place
     return len(bins.codes) - bins.n_missing
@@ -56,7 +56,7 @@ def _list_known(bins: Bins, work: Work) -> int:
 
 @helper
 def _along_values(bins: Bins, totals: Array, weight: float, limits: Limits, work: Work) -> float:
-    """As `between`, but only the part that is linear in the column's values."""
+    """The part of the `between` statistic that is linear in the column's values."""
     values, products = limits.bin_values[work.first_cells[bins.column] :], work.vectors[1]
     mean = squares = explained = 0.0
     for place in range(bins.n_missing, len(bins.codes)):
@@ -78,7 +78,7 @@ def _along_values(bins: Bins, totals: Array, weight: float, limits: Limits, work
 
 @plain_helper
 def _compare(findings: Array, limits: Limits, work: Work) -> None:
-    """The adjusted p is 1 - (1 - p) ** k, for the k columns that could be tested."""
+    """Adjust each p to 1 - (1 - p) ** k for the k testable columns, and drop those over alpha."""
     k = 0
     for column in range(len(findings)):
         k += findings[column, MERIT] > -math.inf
@@ -109,7 +109,7 @@ def _divide(bins: Bins, limits: Limits, work: Work) -> int:
 
 @helper
 def _score(bins: Bins, side: float, weight: float, least: float, work: Work) -> float:
-    """Of the cut that has the second of `work.vectors` on one side, and the first in all."""
+    """The score of a cut, from one side's sums in `work.vectors[1]` and the totals in `[0]`."""
     if min(side, weight - side) < least:
         return -1.0
     own = departure(work.vectors[1], side, work.vectors[0], weight, bins.by_class)
@@ -133,7 +133,7 @@ def _best_cut(bins: Bins, order: Array, weight: float, least: float, work: Work)
 
 @helper
 def _best_set(bins: Bins, levels: Array, weight: float, least: float, work: Work) -> int:
-    """In Gray's order, so that one level changes its side at each step. The first stays left."""
+    """Try all subsets in Gray code order, so each step moves one level. The first stays left."""
     side, best, members, best_members = 0.0, -1.0, int64(0), int64(0)
     clear(work.vectors[1])
     for step in range(1, 1 << (len(levels) - 1)):
@@ -152,15 +152,15 @@ def _best_set(bins: Bins, levels: Array, weight: float, least: float, work: Work
 
 @helper
 def _sort_levels(bins: Bins, levels: Array, weight: float, work: Work) -> None:
-    """By their means, or along the first principal axis of their classes' shares."""
+    """Sort the levels by mean target, or along the first principal axis of their class shares."""
     totals, scores, n_levels = work.vectors[0], work.scores, len(levels)
     deviations, weights = work.shares[:n_levels], bins.weights[bins.n_missing :]
     for place in range(n_levels):
         sums = bins.sums[levels[place]]
         for output in range(len(totals)):
             share = totals[output] / weight
-            gap, is_used = sums[output] / weights[place] - share, bins.by_class and share > 0
-            deviations[place, output] = gap / math.sqrt(share) if is_used else 0.0
+            excess, is_used = sums[output] / weights[place] - share, bins.by_class and share > 0
+            deviations[place, output] = excess / math.sqrt(share) if is_used else 0.0
         scores[place] = 0.0 if bins.by_class else sums[TARGETS] / weights[place]
     if bins.by_class:
         score_by_principal_axis(deviations, weights, work.vectors[2], scores)

@@ -23,8 +23,8 @@ def add_groups(bins: Bins, groups: Array, totals: Array) -> float:
 def departure(sums: Array, own: float, totals: Array, weight: float, by_class: bool) -> float:
     """A group's part of Pearson's chi-square, or of the sum of squares between the groups."""
     if not by_class:
-        gap = sums[TARGETS] / own - totals[TARGETS] / weight
-        return own * gap * gap
+        difference = sums[TARGETS] / own - totals[TARGETS] / weight
+        return own * difference * difference
     total = 0.0
     for label in range(len(totals)):
         if totals[label] > 0:
@@ -35,6 +35,7 @@ def departure(sums: Array, own: float, totals: Array, weight: float, by_class: b
 
 @helper
 def between(bins: Bins, groups: Array, totals: Array, weight: float) -> float:
+    """Pearson's chi-square of these groups, or the sum of squares between them."""
     total = 0.0
     for place in groups:
         own = bins.weights[at(place)]
@@ -54,6 +55,7 @@ def squares_about_mean(totals: Array) -> float:
 
 @helper
 def freedom_of_target(totals: Array, by_class: bool) -> float:
+    """The target's degrees of freedom: the classes present less one, or 1 for a number."""
     if not by_class:
         return 1.0
     n_classes = 0

@@ -5,6 +5,7 @@ those are *links*, which views of the tree skip.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Fork(NamedTuple):
     own_level: int  # see OWN_LEVEL
     saw_missing: int
     log_p: float
-    by_code: Array  # the branch: of each code if it has sets, else of gaps and of those it holds
+    by_code: Array  # each code's branch; without sets, only of missing and of the node's codes
     cuts: Array  # the highest code of each branch
 
     @staticmethod
@@ -36,11 +37,17 @@ class Fork(NamedTuple):
 
 @plain_helper
 def find_fork(
-    steps: tuple[Any, ...], node: Any, rules: Rules, limits: Limits, work: Work, blank: Fork
+    steps: tuple[Callable[..., Any], ...],
+    node: Any,
+    rules: Rules,
+    limits: Limits,
+    work: Work,
+    blank: Fork,
 ) -> Fork:
-    """In the arrays of `blank`. `steps` are what gives the node's bins, and then a `Learner`'s.
+    """A node's best fork, in the arrays of `blank`. Returns `blank` if the node stays a leaf.
 
-    They are passed, since Numba's cache would not recognise a kernel that closes over a closure.
+    `steps` is the function that gives the node's bins, then the three of a `Learner`. They are
+    arguments because Numba's cache does not recognise a kernel that closes over a closure.
     """
     bins_of, assess, compare, divide = steps
     findings = work.findings
@@ -65,7 +72,7 @@ def find_fork(
 
 @helper
 def _fork_of(bins: Bins, n_branches: int, log_p: float, work: Work, blank: Fork) -> Fork:
-    """A level that the node lacks takes the heaviest branch. So do gaps, unless they have one."""
+    """Build the fork. Unseen levels take the heaviest branch, as do unplaced missing values."""
     branches, by_code, cuts = work.branches, blank.by_code, blank.cuts
     heaviest, n_codes = _heaviest(bins, n_branches, work), work.layout.n_codes[bins.column]
     has_sets = not bins.is_ordered and n_codes <= MOST_CODES_IN_A_SET
@@ -105,7 +112,7 @@ def middle_of(first: int, stop: int) -> int:
 
 @helper
 def halve(fork: Fork, first: int, stop: int, n_codes: int, words: Array, notes: Array) -> int:
-    """The node that parts this range of the branches in the middle. It has no children yet."""
+    """The binary split, still without children, that halves this range of the branches."""
     middle = middle_of(first, stop)
     notes[IS_LINK], notes[LOG_P] = stop - first < fork.n_branches, fork.log_p
     notes[OWN_LEVEL], notes[SAW_MISSING] = fork.own_level, fork.saw_missing

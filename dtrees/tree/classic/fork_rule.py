@@ -20,7 +20,7 @@ from dtrees.tree.rules import UNLIMITED, Rules, TreePlan
 
 
 class _Branches(NamedTuple):
-    """Those of a fork that lie below one of its binary nodes."""
+    """The branches of a fork that lie below one of its binary nodes."""
 
     fork: Fork
     sums_before: Array  # [branch, statistic], and one more
@@ -40,7 +40,7 @@ class ForkRule(TopRule):
         self._work, self._notes = Work.allocate(layout, plan.rules), dict[int, Array]()
 
     def open(self, grower: LevelGrower[Any], nodes: Array, kept: dict[int, _Branches]) -> bool:
-        """Asks nothing until all forks are laid out."""
+        """Open the nodes. No histograms are requested until all forks are laid out as splits."""
         table, links = grower.table, {}
         for node in nodes.tolist():
             if node:
@@ -57,16 +57,16 @@ class ForkRule(TopRule):
         grower.queue(self._halved(grower, links))
         return False
 
-    def search(self, grower: LevelGrower[Any], answer: Histograms) -> Found:
+    def search(self, grower: LevelGrower[Any], histograms: Histograms) -> Found:
         query, rules, limits, forks = grower.request.query, grower.rules, self._limits, {}
-        for slot, node, asked in self.answered(grower, answer):
-            shared_target, fork = answer.shared_target(slot), Fork.allocate(self._work)
-            cells = answer.cells[query.first_cells[query.first_columns[slot]] :]
-            is_heavy = weights_in(answer.cells[slot], rules) >= limits.min_split * limits.unit
-            if len(asked) and is_heavy and np.isnan(shared_target):
+        for slot, node, columns in self.answered(grower, histograms):
+            shared_target, fork = histograms.shared_target(slot), Fork.allocate(self._work)
+            cells = histograms.cells[query.first_cells[query.first_columns[slot]] :]
+            is_heavy = weights_in(histograms.cells[slot], rules) >= limits.min_split * limits.unit
+            if len(columns) and is_heavy and np.isnan(shared_target):
                 fork = Fork._make([*self._find(cells, rules, limits, self._work, fork), *fork[-2:]])
             if not fork.n_branches:
-                self.close(grower, node, shared_target)
+                self.make_leaf(grower, node, shared_target)
                 continue
             start, stop = self._work.first_cells[fork.column :][:2]
             sums = np.zeros((fork.n_branches + 1, cells.shape[1]), np.int64)
@@ -99,18 +99,11 @@ def _finder(learner: Learner) -> Callable[..., tuple[Any, ...]]:
     def find(
         cells: Array, rules: Rules, limits: Limits, work: Work, blank: Fork
     ) -> tuple[Any, ...]:
-        """The fork but for its arrays, which a kernel cannot return."""
-        fork = find_fork(
-            (bins_of_cells, assess, compare, divide), cells, rules, limits, work, blank
-        )
-        return (
-            fork.column,
-            fork.n_branches,
-            fork.has_sets,
-            fork.own_level,
-            fork.saw_missing,
-            fork.log_p,
-        )
+        """The fields of the best fork, without its arrays, which a kernel cannot return."""
+        steps = bins_of_cells, assess, compare, divide
+        fork = find_fork(steps, cells, rules, limits, work, blank)
+        column, n_branches, has_sets, own_level, saw_missing, log_p, _, _ = fork
+        return column, n_branches, has_sets, own_level, saw_missing, log_p
 
     return find
 

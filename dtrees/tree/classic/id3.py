@@ -14,7 +14,7 @@ def _assess(bins: Bins, limits: Limits, work: Work) -> tuple[float, float]:
 
 @plain_helper
 def _compare(findings: Array, limits: Limits, work: Work) -> None:
-    """Even a gain of zero splits, as the next column may need it."""
+    """Keep every column: even a split of zero gain may let the next column gain."""
 
 
 @plain_helper

@@ -23,7 +23,7 @@ def information(by_class: Array, weight: float, work: Work) -> float:
 
 @helper
 def gain_by_level(bins: Bins, first: int, work: Work) -> float:
-    """Of a branch for each bin from this one on."""
+    """The information gain, times the weight, of a branch for each bin from `first` on."""
     gain = information(work.vectors[0], add_up(bins, first, work.vectors[0]), work)
     for place in range(first, len(bins.codes)):
         gain -= information(bins.sums[at(place)], bins.weights[at(place)], work)

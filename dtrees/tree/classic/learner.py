@@ -10,7 +10,7 @@ from dtrees.kernels import Array, logarithms
 from dtrees.tree.layout import MOST_CODES_IN_A_SET, Layout
 from dtrees.tree.rules import Rules
 
-FOLLOWS = -1  # as the branch of the gaps: they go where most weight goes
+FOLLOWS = -1  # as the branch of missing values: they take the heaviest branch
 MERIT, DETAIL = range(2)
 _TABULATED = 2**16
 
@@ -33,14 +33,14 @@ class Bins(NamedTuple):
     column: int
     is_ordered: bool
     by_class: bool
-    n_missing: int  # 1 if the first bin is that of the gaps, else 0
+    n_missing: int  # 1 if the first bin holds the missing values, else 0
     codes: Array
     weights: Array
     sums: Array  # [bin]: each class's weight; or the weight, the target sum and the squares
 
 
 class Work(NamedTuple):
-    """Scratch space."""
+    """The scratch arrays of a classic learner."""
 
     layout: Layout
     first_cells: Array
@@ -82,14 +82,15 @@ class Work(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """Plain helpers. Each may overwrite the bins, but must keep the weight of each branch."""
+    """The steps of a split rule. Each may overwrite the bins, but not a branch's weight."""
 
     # (bins, limits, work) -> a column's merit, or minus infinity if it cannot split; and a detail.
     assess: Callable[..., tuple[float, float]]
     # (findings, limits, work): rule out columns, and leave the log of any p as the detail.
     compare: Callable[..., None]
     # (bins, limits, work) -> the number of branches, with each bin's in `work.branches`.
-    # In an ordered column they rise, but for that of the gaps. Below 2, the next column is tried.
+    # In an ordered column they rise, except for the missing bin.
+    # With fewer than 2 branches, the next column is tried.
     divide: Callable[..., int]
 
 

@@ -14,7 +14,10 @@ _NO_BETTER_IN_TRAINING, _WORTH_A_SUBTREE = 1e-3, 0.1
 
 
 def splits_to_keep(draft: Draft, counts: Array, confidence: float | None) -> Array:
-    """`counts` is [node, class]. Without a confidence, only splits that mend no error go."""
+    """A mask of the splits that survive pruning. `counts` is [node, class].
+
+    Without a confidence, only the splits that correct no training error are removed.
+    """
     is_split, errors = left_child(draft.nodes) > 0, np.empty((len(counts), 2))
     deviate = normal_deviate(float(confidence)) if confidence else math.nan
     _replace_subtrees(draft, counts, float(confidence or 0), deviate, errors, is_split)
@@ -45,7 +48,7 @@ def _replace_subtrees(
 
 @helper
 def _upper_bound(errors: float, weight: float, confidence: float, deviate: float) -> float:
-    """On the errors: exact for none, Wilson's from one on, and in between a straight line."""
+    """An upper bound on the errors: exact for 0, Wilson's from 1 on, and linear in between."""
     at_least_one = max(errors, 1.0)
     rate, square = (at_least_one + 0.5) / weight, deviate * deviate / weight
     bound = max(weight, at_least_one)

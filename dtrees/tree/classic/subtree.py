@@ -113,7 +113,7 @@ def _add_up(samples: Array, rules: Rules, totals: Array) -> tuple[int, float]:
 def _write_leaf(
     draft: Draft, node: int, n_values: int, shared_target: float, totals: Array, rules: Rules
 ) -> int:
-    """Returns the new count of rows of values."""
+    """Write a leaf, and return the new count of rows of values."""
     n_pure = count_pure(rules)
     if n_pure and not math.isnan(shared_target):
         draft.nodes[node] = int(shared_target)
@@ -126,7 +126,7 @@ def _write_leaf(
 
 @helper
 def _sort_by_branch(codes: Array, samples: Array, fork: Fork, space: _Space) -> None:
-    """Stably, so that rows are still read in the order of memory."""
+    """Sort the samples by branch, stably, so that rows are still read in memory order."""
     bounds, column = space.bounds[: fork.n_branches + 2], at(fork.column)
     clear(bounds)
     for position in range(len(samples)):
@@ -144,7 +144,7 @@ def _sort_by_branch(codes: Array, samples: Array, fork: Fork, space: _Space) -> 
 def _write_fork(
     draft: Draft, n_nodes: int, n_pending: int, fork: Fork, n_codes: int, space: _Space
 ) -> None:
-    """Its branches take the place of its node among those that are pending."""
+    """Write a fork as binary nodes. Its branches replace its node on the pending stack."""
     (head, start, _, depth), halves, n_halves = space.pending[n_pending], space.halves, 1
     halves[0, 0], halves[0, 1], halves[0, 2] = head, 0, fork.n_branches
     while n_halves:
@@ -158,10 +158,7 @@ def _write_fork(
         split = halve(fork, first, stop, n_codes, draft.sets[node], draft.notes[node])
         draft.nodes[node], middle = with_children(split, n_nodes), middle_of(first, stop)
         for side, (low, high) in enumerate(((first, middle), (middle, stop))):
-            halves[n_halves, 0], halves[n_halves, 1], halves[n_halves, 2] = (
-                n_nodes + side,
-                low,
-                high,
-            )
+            halves[n_halves, 0] = n_nodes + side
+            halves[n_halves, 1], halves[n_halves, 2] = low, high
             n_halves += 1
         n_nodes += 2

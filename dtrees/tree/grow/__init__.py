@@ -1,1 +1,1 @@
-"""The two growers: depth first for rows in one place, and by level for rows that lie anywhere."""
+"""The two growers: depth first for rows in memory, and by level for rows in many blocks."""

@@ -1,4 +1,4 @@
-"""What a block contributes to the top of a tree that is grown over many blocks."""
+"""The histograms that one block adds to the top levels of a tree grown over many blocks."""
 
 import math
 from typing import Any, NamedTuple
@@ -15,25 +15,24 @@ from dtrees.tree.sparse import Entries, SparseCodes
 
 
 class Query(NamedTuple):
-    """The histograms that are wanted of some open nodes."""
+    """The nodes and columns whose histograms are requested."""
 
-    first_columns: Array  # for each node, where its columns start, and one more
+    first_columns: Array  # for each node, where its columns start; then the total
     columns: Array
-    first_cells: Array  # for each of those, where its codes start among the cells, and one more
+    first_cells: Array  # for each of those columns, where its cells start; then the total
 
     @staticmethod
     def of(columns_by_node: list[Array], layout: Layout) -> "Query":
         columns = np.concatenate(columns_by_node).astype(np.int64)
         first_columns = np.cumsum([0, *map(len, columns_by_node)])
-        return Query(
-            first_columns, columns, np.cumsum([len(columns_by_node), *layout.n_codes[columns]])
-        )
+        first_cells = np.cumsum([len(columns_by_node), *layout.n_codes[columns]])
+        return Query(first_columns, columns, first_cells)
 
 
 class Histograms(NamedTuple):
-    """The answer to a query."""
+    """The histograms that a query requested. Those of different blocks add up."""
 
-    cells: Array  # [cell, statistic]: the sums, then the rows. The first are the nodes' totals.
+    cells: Array  # [cell, statistic]: sums, then the row count. The nodes' totals come first.
     extremes: Array  # [node, 2, target]: the highest, and minus the lowest
     bits: Array  # [node, 2, column]: those that are set in any code, and those that are clear
 
@@ -42,7 +41,7 @@ class Histograms(NamedTuple):
         return Histograms(self.cells + other.cells, extremes, self.bits | other.bits)
 
     def shared_target(self, slot: int) -> float:
-        """That of a node whose rows all agree, else NaN."""
+        """The target that all rows of the node have, or NaN if they differ."""
         highest, negated_lowest = self.extremes[slot]
         return float(-negated_lowest[0]) if (highest == -negated_lowest).all() else math.nan
 
@@ -50,28 +49,33 @@ class Histograms(NamedTuple):
         return self.cells.nbytes + self.bits.nbytes
 
 
-def blank_histograms(codes: Any, query: Query, rules: Rules) -> Histograms:
+def blank_histograms(codes: Array | SparseCodes, query: Query, rules: Rules) -> Histograms:
     n_nodes = len(query.first_columns) - 1
+    n_targets = 1 if rules.multi_output is None else len(rules.multi_output.first_sums)
     return Histograms(
         np.zeros((query.first_cells[-1], rules.n_sums + 1), np.int64),
-        np.full(
-            (n_nodes, 2, 1 if rules.multi_output is None else len(rules.multi_output.first_sums)),
-            -np.inf,
-        ),
+        np.full((n_nodes, 2, n_targets), -np.inf),
         np.zeros((n_nodes, 2, codes.shape[1] + VECTOR_BYTES), codes.dtype),
     )
 
 
 def add_samples(
-    codes: Any, samples: Array, slots: Array, query: Query, rules: Rules, histograms: Histograms
+    codes: Array | SparseCodes,
+    samples: Array,
+    slots: Array,
+    query: Query,
+    rules: Rules,
+    histograms: Histograms,
 ) -> None:
-    """`slots` has each sample's node in the query, counted from 1, or 0 for none."""
+    """Add to the histograms. `slots` has each sample's node in the query from 1, or 0 for none."""
     if not isinstance(codes, SparseCodes):
         return _add_samples(codes, samples, slots, query, rules, histograms)
     order = np.argsort(slots, kind="stable")
     ends = np.bincount(slots, minlength=len(query.first_columns)).cumsum()
     by_column = np.zeros((2, codes.shape[1]), np.int64)
-    return _add_stored(codes.by_row, samples[order], ends, query, rules, histograms, by_column)
+    return _add_sparse_samples(
+        codes.by_row, samples[order], ends, query, rules, histograms, by_column
+    )
 
 
 @kernel
@@ -85,7 +89,7 @@ def _add_samples(
             continue
         node, sample = at(slots[position] - 1), samples[position]
         _add_to_cell(cells, node, sample, rules)
-        _widen(extremes[node], sample.target, rules)
+        _update_extremes(extremes[node], sample.target, rules)
         ones, zeros, row = bits[node, 0], bits[node, 1], sample.row
         for column in range(0, width, VECTOR_BYTES // codes.itemsize):
             own = load_padded(codes, row * width + column)
@@ -97,7 +101,7 @@ def _add_samples(
 
 
 @kernel
-def _add_stored(
+def _add_sparse_samples(
     codes: Entries,
     samples: Array,
     ends: Array,
@@ -106,7 +110,7 @@ def _add_stored(
     histograms: Histograms,
     by_column: Array,
 ) -> None:
-    """The samples are sorted by node, and `ends` start with that of those in none."""
+    """For sparse codes. Samples are sorted by slot, and `ends` has where each slot's stop."""
     (cells, extremes, bits), counts, first_cells = histograms, by_column[0], by_column[1]
     for node in range(len(bits)):
         own = samples[ends[node] : ends[node + 1]]
@@ -115,7 +119,7 @@ def _add_stored(
             first_cells[query.columns[asked]] = query.first_cells[asked]
         for sample in own:
             _add_to_cell(cells, at(node), sample, rules)
-            _widen(extremes[node], sample.target, rules)
+            _update_extremes(extremes[node], sample.target, rules)
             for entry in range(codes.starts[sample.row], codes.starts[sample.row + 1]):
                 column, code = codes.indices[at(entry)], codes.codes[at(entry)]
                 counts[column] += 1
@@ -130,11 +134,11 @@ def _add_stored(
             counts[column] = first_cells[column] = 0
         for asked in range(first, stop):
             by_code = cells[query.first_cells[asked] : query.first_cells[asked + 1]]
-            _make_up_total(by_code, codes.zeros[query.columns[asked]], cells[node])
+            _fill_zero_bin(by_code, codes.zeros[query.columns[asked]], cells[node])
 
 
 @helper
-def _make_up_total(by_code: Array, zero: int, totals: Array) -> None:
+def _fill_zero_bin(by_code: Array, zero: int, totals: Array) -> None:
     for statistic, rest in enumerate(totals):
         for code in range(len(by_code)):
             rest -= by_code[code, statistic]
@@ -148,12 +152,12 @@ def _add_to_cell(cells: Array, cell: int, sample: Any, rules: Rules) -> None:
 
 
 @generic
-def _widen(extremes: Array, target: float, rules: Rules) -> None:
+def _update_extremes(extremes: Array, target: float, rules: Rules) -> None:
     extremes[0, 0], extremes[1, 0] = max(extremes[0, 0], target), max(extremes[1, 0], -target)
 
 
-@variant(_widen, MultiOutput)
-def _widen_outputs(extremes: Array, row: float, rules: Rules) -> None:
+@variant(_update_extremes, MultiOutput)
+def _update_output_extremes(extremes: Array, row: float, rules: Rules) -> None:
     for place, target in enumerate(rules.multi_output.targets[at(int(row))]):
         extremes[0, place] = max(extremes[0, place], target)
         extremes[1, place] = max(extremes[1, place], -target)

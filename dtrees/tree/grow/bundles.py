@@ -4,35 +4,30 @@ A bundle has a code for each combination of its columns' codes that occurs in th
 histograms follow exactly from its own, so each block may bundle as suits it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, at, int64, kernel
 from dtrees.tree.grow.tiles import Growth, Partition
 from dtrees.tree.layout import Layout
-from dtrees.tree.nodes import (
-    column_of,
-    sends_right,
-    split_node,
-    with_set,
-)
+from dtrees.tree.nodes import column_of, sends_right, split_node, with_set
 
 _MOST_CODES, _MOST_CODES_OF_A_MEMBER = 256, 64
 _ROWS_FOR_A_CODE = 64  # with fewer, taking a histogram apart would cost more than it saves
-_WORTHWHILE_SHARE = 0.8  # of the columns, that may be left
+_WORTHWHILE_SHARE = 0.8  # bundling must cut the number of columns to this share
 
 
 class Bundles(NamedTuple):
     codes: Array  # [row, bundle]
-    first_cells: Array  # of each bundle's histogram, and one more
+    first_cells: Array  # where each bundle's histogram starts; then the total
     homes: Array  # each column's bundle
     members: Array  # each column's row of `meanings`, or -1 if it is alone and keeps its codes
-    meanings: Array  # [member, code of its bundle]: its own code
+    meanings: Array  # [member, code of its bundle]: the column's code
 
     @staticmethod
     def of(codes: Array, layout: Layout) -> "Bundles | None":
-        """None if they would save little."""
+        """Bundle the columns, or return None if that would save little."""
         n_rows, n_columns = codes.shape
         room = min(_MOST_CODES, n_rows // _ROWS_FOR_A_CODE)
         is_small = layout.n_codes <= min(_MOST_CODES_OF_A_MEMBER, room // 2)
@@ -56,11 +51,9 @@ class Bundles(NamedTuple):
 
 
 def most_bundles(layout: Layout) -> int:
-    """How many more codes a row may take for them."""
-    n_large, most = (
-        (layout.n_codes > _MOST_CODES_OF_A_MEMBER).sum(),
-        _WORTHWHILE_SHARE * len(layout.n_codes),
-    )
+    """An upper bound on the number of bundles, each of which stores one more code per row."""
+    n_large = (layout.n_codes > _MOST_CODES_OF_A_MEMBER).sum()
+    most = _WORTHWHILE_SHARE * len(layout.n_codes)
     return int(most) if n_large + 1 <= most else 0
 
 
@@ -83,9 +76,8 @@ def _bundled(codes: Array, columns: Array, room: int) -> list[_Bundle]:
 
 
 def _with_column(bundle: _Bundle, codes: Array, column: int, room: int) -> _Bundle | None:
-    wider = _Bundle(
-        [*bundle.columns, column], np.empty_like(bundle.codes), np.empty(room, np.int64)
-    )
+    columns = [*bundle.columns, column]
+    wider = _Bundle(columns, np.empty_like(bundle.codes), np.empty(room, np.int64))
     numbers = np.full((_MOST_CODES, _MOST_CODES_OF_A_MEMBER), -1, np.int16)
     n_codes = _combine(bundle.codes, codes, column, numbers, wider.codes, wider.examples)
     return wider._replace(examples=wider.examples[:n_codes]) if n_codes else None
@@ -115,21 +107,21 @@ class BundledPartition(Partition):
         first_cells = bundles.first_cells.astype(self._first_cells.dtype)
         self._tiles = self._tiles._replace(first_cells=first_cells)
 
-    def histograms(self, growth: Growth, nodes: Array, n_statistics: int) -> Any:
+    def histograms(self, growth: Growth, nodes: Array, n_statistics: int) -> Array:
         cells = np.zeros((len(nodes), self._first_cells[-1], n_statistics), np.int64)
         bundled = super().histograms(growth, nodes, n_statistics)
-        _take_apart(bundled, self._bundles, self._first_cells, cells)
+        _unbundle(bundled, self._bundles, self._first_cells, cells)
         return cells
 
-    def _due(self, growth: Growth) -> Growth:
-        growth = super()._due(growth)
+    def _pending_splits(self, growth: Growth) -> Growth:
+        growth = super()._pending_splits(growth)
         sets = np.zeros((len(growth.nodes), max(growth.sets.shape[1], _MOST_CODES // 64)), np.int64)
         _translate(growth, self._bundles, own := Growth(growth.nodes.copy(), sets, growth.splits))
         return own
 
 
 @kernel
-def _take_apart(bundled: Array, bundles: Bundles, first_cells: Array, cells: Array) -> None:
+def _unbundle(bundled: Array, bundles: Bundles, first_cells: Array, cells: Array) -> None:
     for node in range(len(cells)):
         for column, home in enumerate(bundles.homes):
             start, member = bundles.first_cells[home], bundles.members[column]
@@ -142,7 +134,7 @@ def _take_apart(bundled: Array, bundles: Bundles, first_cells: Array, cells: Arr
 
 @kernel
 def _translate(growth: Growth, bundles: Bundles, own: Growth) -> None:
-    """A split on a member becomes one on a set of its bundle's codes."""
+    """Rewrite each split on a bundled column as a split on a set of its bundle's codes."""
     for node in growth.splits:
         split, words = growth.nodes[node], growth.sets[node]
         column, zero = column_of(split), int64(0)

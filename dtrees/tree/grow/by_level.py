@@ -19,17 +19,17 @@ from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Rules
 from dtrees.tree.split.criteria import by_class
 from dtrees.tree.split.monotonic import bounds_of_side, value_of
 
-_FIRST_ROOM = 127  # nodes
+_INITIAL_NODES = 127
 
 
 class NodeTable(NamedTuple):
-    """For each node of the growing tree, with room for more."""
+    """The state of each node of the growing tree. The arrays have spare capacity."""
 
     nodes: Array
     splits: Array  # the nodes that were split, in that order
     keys: Array
     depths: Array
-    slots: Array  # among the histograms that it was searched with
+    slots: Array  # its index in the batch of histograms that it was searched in
     best: Array  # the split that it would make, whose set is in `best_sets`
     sets: Array
     best_sets: Array
@@ -56,19 +56,19 @@ class NodeTable(NamedTuple):
 
 
 class Found(NamedTuple):
-    """The nodes that are worth a split, which is in the table."""
+    """The nodes that are worth splitting. Their best splits are in the node table."""
 
     nodes: Array
     batch_size: int  # how many of them may be split at a time
-    kept: Any  # for the rule, when their children are opened
+    kept: Any  # the rule's own state, handed back when their children are opened
 
 
 class SplitRule(Protocol):
     def open(self, grower: "LevelGrower[Any]", nodes: Array, kept: Any) -> bool:
-        """Take the root, or the children of a batch. Returns whether it now has a question."""
+        """Take the root, or a batch's children. Returns whether it now needs histograms."""
 
     def request(self, grower: "LevelGrower[Any]") -> Any:
-        """What the blocks should sum next, or None."""
+        """The histograms that the blocks should sum next, or None if the tree is done."""
 
     def search(self, grower: "LevelGrower[Any]", answer: Any) -> Found: ...
 
@@ -80,9 +80,9 @@ class LevelGrower(Generic[Rule]):
     def __init__(self, rule: Rule, rules: Rules, key: int, root_sums: Array) -> None:
         """`root_sums` has a cell for each statistic. The rule fills in those that are unknown."""
         self.rule, self.rules, self.n_splits = rule, rules, 0
-        self.table = NodeTable.allocate(_FIRST_ROOM, rules.set_words, len(root_sums))
+        self.table = NodeTable.allocate(_INITIAL_NODES, rules.set_words, len(root_sums))
         self.table.keys[0], self.table.sums[0], self.table.bounds[0] = key, root_sums, UNBOUNDED
-        self._plain_rules = rules._replace(multi_output=None)  # which spares a kernel
+        self._plain_rules = rules._replace(multi_output=None)  # saves compiling `_split` again
         self._frontier: list[tuple[float, int, Array, Any]] = []
         rule.open(self, np.zeros(1, np.int64), None)
         self.request = rule.request(self)
@@ -92,7 +92,7 @@ class LevelGrower(Generic[Rule]):
         return 2 * self.n_splits + 1
 
     def learn(self, answer: Any) -> None:
-        """Search the open nodes, and split until the rule has its next question."""
+        """Search the open nodes, and split until the rule needs more histograms."""
         self.queue(self.rule.search(self, answer))
         while self._frontier and self.n_splits + 1 < self.rules.max_leaves:
             *_, parents, kept = heapq.heappop(self._frontier)
@@ -106,23 +106,20 @@ class LevelGrower(Generic[Rule]):
     def queue(self, found: Found) -> None:
         """The best split goes first if leaves are limited, else the deepest, to bound memory."""
         is_best_first = self.rules.max_leaves != UNLIMITED
-        urgency, size = (
-            (self.table.gains, 1) if is_best_first else (self.table.depths, found.batch_size)
-        )
+        priority = self.table.gains if is_best_first else self.table.depths
+        size = 1 if is_best_first else found.batch_size
         for start in range(0, len(found.nodes), size):
             batch = found.nodes[start : start + size]
-            heapq.heappush(self._frontier, (-urgency[batch[0]], batch[0], batch, found.kept))
+            heapq.heappush(self._frontier, (-priority[batch[0]], batch[0], batch, found.kept))
 
 
 @kernel
 def _split(table: NodeTable, n_splits: int, parents: Array, rules: Rules) -> int:
-    """Returns the new count of splits."""
+    """Make each parent's best split, and return the new count of splits."""
     for parent in parents:
         left = 2 * n_splits + 1
-        table.nodes[parent], table.splits[n_splits] = (
-            with_children(table.best[parent], left),
-            parent,
-        )
+        table.nodes[parent] = with_children(table.best[parent], left)
+        table.splits[n_splits] = parent
         for word in range(table.sets.shape[1]):
             table.sets[parent, word] = table.best_sets[parent, word]
         for statistic, on_right in enumerate(table.right_sums[parent]):

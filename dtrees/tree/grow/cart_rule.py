@@ -1,7 +1,6 @@
 """The split rule for the top of a forest's tree, whose rows lie in many blocks.
 
-It chooses the very splits that the depth-first grower would, with the same candidates and the same
-scan.
+It chooses the same splits as the depth-first grower, from the same candidates and scan.
 """
 
 from typing import Any
@@ -26,7 +25,7 @@ class CartRule(TopRule):
         self._scratch = scratch._replace(ranks=plan.ranks)
 
     def open(self, grower: LevelGrower[Any], nodes: Array, kept: dict[int, Array]) -> bool:
-        """Guesses that the columns which varied in the parent still do."""
+        """Draw each node's candidates, guessing that columns that varied in its parent still do."""
         table = grower.table
         for node in nodes.tolist():
             varies = kept[table.splits[(node - 1) // 2]] if node else self.layout.n_codes > 2
@@ -46,11 +45,10 @@ class CartRule(TopRule):
                 self.open_nodes[node] = columns  # a wrong guess costs one more round
                 continue
             scratch.first_cells[asked] = query.first_cells[slice(*query.first_columns[slot:][:2])]
-            gain = _search(
-                table, Summed(node, answer.cells, columns, summary), grower.rules, scratch
-            )
+            summed = Summed(node, answer.cells, columns, summary)
+            gain = _search(table, summed, grower.rules, scratch)
             if gain < grower.rules.min_gain:
-                self.close(grower, node, shared_target)
+                self.make_leaf(grower, node, shared_target)
             else:
                 table.gains[node], varying[node] = gain, varies
         return Found(np.array(list(varying), np.int64), UNLIMITED, varying)
@@ -70,7 +68,7 @@ def _draw(key: int, wanted: int, candidates: Candidates) -> int:
 def _summarise(
     table: NodeTable, node: int, shared_target: float, rules: Rules, scratch: Scratch
 ) -> tuple[Summary, bool]:
-    """Also whether the node may split."""
+    """The node's summary, and whether it may split."""
     summary = summarise_statistics(table.sums[node], shared_target, scratch.histogram, rules)
     return summary, may_split(summary, table.depths[node], rules)
 

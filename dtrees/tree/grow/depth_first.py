@@ -71,14 +71,14 @@ def grow(
     depth: int = 0,
     bounds: Bounds = UNBOUNDED,
 ) -> Draft:
-    """The subtree of a node with these samples, key, depth and bounds. The samples are used up."""
+    """Grow the subtree of a node. `samples` is overwritten."""
     return _run(codes, Branch(samples, key, depth, bounds), layout, rules, False)[0]
 
 
 def split_once(
     codes: Any, root: Branch, layout: Layout, rules: Rules
 ) -> tuple[Draft, list[Branch]]:
-    """A leaf, or a split with blank children and their branches."""
+    """Split only the root. Returns a leaf, or a stump and the branches to grow below it."""
     stump, stack = _run(codes, root, layout, rules, True)
     if len(stump.nodes) == 1:
         return stump, []
@@ -94,17 +94,16 @@ def split_once(
 def _run(
     codes: Any, root: Branch, layout: Layout, rules: Rules, stops_at_root: bool
 ) -> tuple[Draft, Array]:
-    """Also the stack of the nodes that it has left."""
+    """Call the kernel, with more room if it runs out. Returns the draft and the pending nodes."""
     samples, key, depth, bounds = root
     n_rows, width, n_levels = len(samples), codes.shape[1], 1 if stops_at_root else 62
-    n_leaves = max(
-        1, min(n_rows // rules.min_leaf_rows, 2 ** min(rules.max_depth - depth, n_levels))
-    )
+    most_by_depth = 2 ** min(rules.max_depth - depth, n_levels)
+    n_leaves = max(1, min(n_rows // rules.min_leaf_rows, most_by_depth))
     n_nodes = min(2 * n_leaves, MAX_NODES)
     # Few leaves hold several classes, so room for every one is only made if it proves needed.
     n_pure = count_pure(rules)
     n_values = min(n_leaves, _FIRST_TRY_SUMS // n_pure if n_pure else n_leaves)
-    may_copy = width <= _WIDEST_ROW_TO_COPY and not stops_at_root  # as the samples then point there
+    may_copy = width <= _WIDEST_ROW_TO_COPY and not stops_at_root  # a copy renumbers the samples
     n_cached = _CACHE_BYTES // codes.dtype.itemsize if may_copy else 0
     n_top_gains = rules.max_leaves - 1 if rules.max_leaves < n_leaves else 0
     is_sparse = isinstance(codes, SparseCodes)
@@ -176,11 +175,10 @@ def _grow(
         draft.nodes[node], draft.gains[node] = with_children(split, n_nodes), gain
         if has_set(split):
             keep_set(draft.sets[node], sorter)
-        lane = _bring_codes(column_of(split), n_candidates, rows, workspace)
+        lane = _lane_with_codes(column_of(split), n_candidates, rows, workspace)
         n_left = partition(samples, histogram.row_codes, lane, split, sorter, workspace.sides)
-        _push_children(
-            stack, n_pending, n_nodes, n_left, sum_children(samples, n_left, sums, rules)
-        )
+        child_sums = sum_children(samples, n_left, sums, rules)
+        _push_children(stack, n_pending, n_nodes, n_left, child_sums)
         if len(rules.directions):
             _bound_children(stack, n_pending, split, rules)
         n_pending, n_nodes = n_pending + 2, n_nodes + 2
@@ -191,7 +189,7 @@ def _grow(
 def _rows_of(
     samples: Array, table: Any, height: int, cached_from: int, workspace: _Workspace
 ) -> tuple[Any, int]:
-    """Also the height of the stack from which nodes have their codes cached, or UNLIMITED."""
+    """The node's rows, and the stack height from which codes are cached (UNLIMITED if none)."""
     cache, width = workspace.cached_codes, len(workspace.candidates.deck)
     if height < cached_from:
         rows = rows_in_table(samples, table, width)
@@ -202,7 +200,7 @@ def _rows_of(
 
 
 @variant(_rows_of, SparseTable)
-def _stored_rows_of(
+def _sparse_rows_of(
     samples: Array, table: SparseTable, height: int, cached_from: int, workspace: _Workspace
 ) -> tuple[Any, int]:
     return sparse_rows(samples, table), cached_from
@@ -220,7 +218,7 @@ def _find_split(
 ) -> tuple[int, float, int]:
     """The best split, its gain or else NO_SCORE, and the number of candidates."""
     histogram, candidates = workspace.histogram, workspace.candidates
-    # Every column parts two rows alike, and the first candidate would win the tie.
+    # Every column splits two rows with the same gain, and the first candidate would win the tie.
     is_pair = (summary.n_rows == 2) & (len(rules.directions) == 0)
     n_candidates = choose_candidates(rows, key, 1 if is_pair else rules.max_features, candidates)
     best, node = Split(NO_SCORE, int64(0)), Searched(key, summary.n_rows, summary.weight)
@@ -237,8 +235,8 @@ def _find_split(
 
 
 @generic
-def _bring_codes(column: int, n_candidates: int, rows: Rows, workspace: _Workspace) -> int:
-    """The column's lane of `row_codes`, which holds the last candidates. Another's are copied."""
+def _lane_with_codes(column: int, n_candidates: int, rows: Rows, workspace: _Workspace) -> int:
+    """The lane of `row_codes` that has the column's codes, copying them there if need be."""
     columns, first = workspace.candidates.columns, (n_candidates - 1) // LANES * LANES
     lane = -1
     for place in range(first, n_candidates):
@@ -249,8 +247,10 @@ def _bring_codes(column: int, n_candidates: int, rows: Rows, workspace: _Workspa
     return max(lane, 0)
 
 
-@variant(_bring_codes, SparseRows)
-def _bring_stored_codes(column: int, n_candidates: int, rows: Any, workspace: _Workspace) -> int:
+@variant(_lane_with_codes, SparseRows)
+def _sparse_lane_with_codes(
+    column: int, n_candidates: int, rows: Any, workspace: _Workspace
+) -> int:
     workspace.candidates.columns[0] = column
     copy_codes(workspace.histogram, rows, view(workspace.candidates.columns, 0, 1))
     return int64(0)
@@ -285,10 +285,10 @@ def _bound_children(stack: Array, height: int, split: int, rules: Rules) -> None
 def _write_leaf(
     draft: Draft, node: Any, n_values: int, summary: Summary, workspace: _Workspace
 ) -> int:
-    """Returns the new number of rows of values, or _FULL."""
+    """Write a leaf, and return the new number of rows of values, or _FULL."""
     n_pure = len(workspace.class_weights)
     draft.gains[node] = 0.0
-    if summary.n_sums == 1:  # of one class
+    if summary.n_sums == 1:  # all its rows have one class
         draft.nodes[node] = int(summary.shared_target)
         return n_values
     if n_values == len(draft.sums):

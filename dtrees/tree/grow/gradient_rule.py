@@ -1,6 +1,6 @@
 """The split rule of boosting: second-order gains, from the sums of hessians and residuals.
 
-Only the lighter child of a split is summed from rows. The other is its parent less that one.
+Only the lighter child of a split is summed from rows. Its sibling comes by histogram subtraction.
 """
 
 import math
@@ -29,12 +29,12 @@ def growth_of(grower: LevelGrower[Any]) -> Growth:
 
 
 class GradientRule:
-    """For one tree at a time. Its question is the tree so far, and some of its nodes."""
+    """Serves one tree at a time. Its request is the tree so far, and the nodes to sum."""
 
     def __init__(self, layout: Layout, rules: Rules, code_type: np.dtype, groups: Array) -> None:
-        """`groups` are those of the columns that may interact: see `mark_allowed`."""
+        """`groups` are the interaction constraints, as `mark_allowed` takes them."""
         self._scratch = Scratch.allocate(layout, rules, code_type)
-        # Columns of a like number of codes share a scan.
+        # Columns with a similar number of codes share a scan.
         by_size = np.argsort(-layout.n_codes, kind="stable").astype(np.uint32)
         self._usable = by_size[layout.n_codes[by_size] > 2], groups
         self._open: tuple[Array, Array] | None = None  # the nodes, and their parents' histograms
@@ -58,21 +58,20 @@ class GradientRule:
         """`kept` has the histograms of the parents' batch."""
         table, cells = grower.table, answer
         if grower.n_splits:
-            cells = self._room_for(len(nodes), table.depths[nodes[0]], answer, grower.rules)
+            cells = self._buffer_for(len(nodes), table.depths[nodes[0]], answer, grower.rules)
             slots = table.slots[table.splits[grower.n_splits - len(answer) : grower.n_splits]]
             _add_siblings(_flat(answer), _flat(kept), slots, _flat(cells))
         else:
             table.sums[0] = answer[0, : self._scratch.first_cells[1]].sum(axis=0)
-        n_worthy = _search(table, nodes, cells, self._usable, grower.rules, self._scratch)
-        return Found(nodes[:n_worthy], self._batch_size(table), cells)
+        n_splittable = _search(table, nodes, cells, self._usable, grower.rules, self._scratch)
+        return Found(nodes[:n_splittable], self._batch_size(table), cells)
 
     def _batch_size(self, table: NodeTable) -> int:
-        return max(
-            1, _BATCH_CELLS // int(self._scratch.first_cells[-1]) // (table.sums.shape[1] - 1)
-        )
+        n_cells = int(self._scratch.first_cells[-1])
+        return max(1, _BATCH_CELLS // n_cells // (table.sums.shape[1] - 1))
 
-    def _room_for(self, n_nodes: int, depth: int, like: Array, rules: Rules) -> Array:
-        """Fresh memory is slow. Deepest first, only one batch of each depth is in use at a time."""
+    def _buffer_for(self, n_nodes: int, depth: int, like: Array, rules: Rules) -> Array:
+        """A buffer for histograms. Growing deepest first, one per depth can be reused."""
         if rules.max_leaves != UNLIMITED or len(self._cells_by_depth.get(depth, ())) < n_nodes:
             self._cells_by_depth[depth] = np.empty((n_nodes, *like.shape[1:]), np.int64)
         return self._cells_by_depth[depth][:n_nodes]
@@ -84,7 +83,7 @@ def _flat(cells: Array) -> Array:
 
 @kernel
 def _put_lighter_first(sums: Array, nodes: Array) -> None:
-    """From pairs of siblings to the lighter of each pair, and then the others."""
+    """Reorder pairs of siblings: first the lighter of every pair, then the heavier ones."""
     first, n_pairs = nodes[0], len(nodes) // 2
     for pair in range(n_pairs):
         left = first + 2 * pair
@@ -123,7 +122,7 @@ def search_nodes(
     scratch: Scratch,
 ) -> int:
     """Moves the nodes that are worth a split to the front, and returns how many they are."""
-    n_worthy, (all_columns, groups) = 0, usable
+    n_splittable, (all_columns, groups) = 0, usable
     for slot, node in enumerate(nodes):
         hessian, residual = table.sums[node, HESSIAN], table.sums[node, RESIDUAL]
         summary = summarise_statistics(table.sums[node], math.nan, scratch.histogram, rules)
@@ -139,6 +138,6 @@ def search_nodes(
         lost = kept * kept * rules.l2 / (hessian + rules.l2)
         gain = (score - lost) / (hessian + 2 * rules.l2)
         if gain > 0:
-            table.gains[node], table.slots[node], nodes[n_worthy] = gain, slot, node
-            n_worthy += 1
-    return n_worthy
+            table.gains[node], table.slots[node], nodes[n_splittable] = gain, slot, node
+            n_splittable += 1
+    return n_splittable

@@ -7,7 +7,7 @@ from dtrees.tree.nodes import column_of
 
 @helper
 def mark_allowed(table: NodeTable, node: int, groups: Array, is_allowed: Array) -> None:
-    """The columns on which the node may split. `groups` is [group, whether it has a column]."""
+    """Mark the columns that the node may split on. `groups` is a mask of [group, column]."""
     is_allowed[:] = 0
     for group in range(len(groups)):
         ancestor, holds_path = node, True

@@ -1,4 +1,4 @@
-"""The exact weighted quantile of the residuals in each leaf, from rows that lie anywhere."""
+"""The exact weighted quantile of the residuals in each leaf, from rows in many blocks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from dtrees.tree.grow.tiles import HESSIAN, TILE_ROWS, Tiles, span_of
 
 _QUANTILE_BINS, _LEAVES_AT_ONCE = 256, 2048
 WEIGHT, LOWEST, NEGATED_HIGHEST = range(3)
-_TOP = np.iinfo(np.int64).max
+_MAX_KEY = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class ResidualBins:
 
     @staticmethod
     def of(tiles: Tiles, targets: Array, raw: Array, ranges: Array) -> "ResidualBins":
-        """For `ranges` of a leaf, and its lowest and highest key."""
-        bins = np.full((len(ranges), 3, _QUANTILE_BINS), _TOP)
+        """Bin the residuals. Each row of `ranges` is a leaf, its lowest key and its highest."""
+        bins = np.full((len(ranges), 3, _QUANTILE_BINS), _MAX_KEY)
         bins[:, WEIGHT] = 0
         _bin_residuals(tiles, targets, raw, ranges, bins)
         return ResidualBins(bins)
@@ -35,7 +35,7 @@ class ResidualBins:
 
 def find_quantiles(leaves: Array, level: float, ask: Callable[[Array], ResidualBins]) -> Array:
     """Each pass narrows a leaf's range to the bin that holds its quantile."""
-    ranges = np.column_stack(np.broadcast_arrays(leaves, -_TOP, _TOP))
+    ranges = np.column_stack(np.broadcast_arrays(leaves, -_MAX_KEY, _MAX_KEY))
     wanted = np.zeros(len(leaves), np.int64)  # of each leaf's weight, from the start of its range
     while len(open_ := np.flatnonzero(ranges[:, 1] < ranges[:, 2])[:_LEAVES_AT_ONCE]):
         bins = ask(ranges[open_]).bins
@@ -51,8 +51,8 @@ def find_quantiles(leaves: Array, level: float, ask: Callable[[Array], ResidualB
 
 @plain_helper
 def _key_of(bits: Any) -> Any:
-    """The bits of floats as integers that sort alike, or the reverse."""
-    return bits ^ ((bits >> 63) & _TOP)
+    """Map the bits of floats to integers that sort in the same order. It is its own inverse."""
+    return bits ^ ((bits >> 63) & _MAX_KEY)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""One tree on several threads: large nodes are split singly, and the rest grown side by side."""
+"""One tree on many threads: large nodes are split singly, and subtrees grown in parallel."""
 
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
@@ -12,13 +12,13 @@ from dtrees.tree.split.criteria import count_pure
 
 _FEWEST_ROWS_TO_SHARE = 2**17
 _BRANCHES_PER_THREAD = 6
-_MOST_LEVELS = 16  # lopsided splits would else make many calls on nearly all rows
+_MOST_LEVELS = 16  # or lopsided splits would make many calls on nearly all rows
 
 
 def grow_on_threads(
     codes: Any, root: Branch, layout: Layout, rules: Rules, n_threads: int
 ) -> Draft:
-    """The draft that `grow` gives."""
+    """The same draft as `grow` gives, whatever the number of threads."""
     most_rows = max(_FEWEST_ROWS_TO_SHARE, len(root.samples) // (_BRANCHES_PER_THREAD * n_threads))
 
     def advance(branch: Branch) -> tuple[Draft, list[Branch]]:
@@ -26,13 +26,13 @@ def grow_on_threads(
             return split_once(codes, branch, layout, rules)
         return grow(codes, branch.samples, layout, rules, *branch[1:]), []
 
-    if n_threads == 1 or rules.max_leaves != UNLIMITED:  # which spares most of a tree in one call
+    if n_threads == 1 or rules.max_leaves != UNLIMITED:  # one call can stop early
         return grow(codes, root.samples, layout, rules, *root[1:])
     (top, children), subtrees = advance(root), {}
     if not children:
         return top
     with ThreadPoolExecutor(n_threads) as pool:
-        nodes: dict[Future[Any], int] = {}
+        nodes: dict[Future[tuple[Draft, list[Branch]]], int] = {}
         while children or nodes:
             for node, child in enumerate(children, len(top.nodes) - len(children)):
                 nodes[pool.submit(advance, child)] = node

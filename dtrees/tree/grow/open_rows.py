@@ -1,4 +1,4 @@
-"""A bit for each row: whether it is in a tree's bag, and in a top's node that may yet split."""
+"""A bit for each row: whether it is in a tree's bag, and in a node that may still split."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def blank_bits(n_rows: int) -> Array:
 
 @kernel
 def list_rows(bits: Array, rows: Array) -> int:
-    """Writes those whose bit is set, and returns how many they are."""
+    """Write the rows whose bit is set to `rows`, and return their count."""
     n_rows = 0
     for index, word in enumerate(bits):
         while word:
@@ -23,7 +23,7 @@ def list_rows(bits: Array, rows: Array) -> int:
 
 @kernel
 def note_rows(bits: Array, samples: Array, slots: Array, n_asked: int) -> None:
-    """Slot 0 is that of finished nodes. Slots past those that are asked for then become 0 too."""
+    """Set the bits of samples in unfinished nodes (slot > 0), and zero the slots past `n_asked`."""
     for position, slot in enumerate(slots):
         row = int64(samples[position].row)
         bits[at(row >> 6)] |= int64(slot > 0) << (row & 63)

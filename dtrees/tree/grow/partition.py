@@ -1,4 +1,4 @@
-"""Part a node's samples in place, by the codes that were copied for its histogram.
+"""Partition a node's samples in place, by the codes that were copied for its histogram.
 
 Each sample first gets a bit for its side, eight at a time. Then only the misplaced ones move:
 
@@ -34,18 +34,18 @@ def _mark_sides(
         n_rows, bits = min(64, n_samples - first), 0
         for row in range(0, n_rows, LANES):
             bits |= _eight_sides(row_codes, (first + row) * LANES + lane, split, sorter) << row
-        sides[at(first >> 6)] = bits = _lowest(bits, n_rows)
+        sides[at(first >> 6)] = bits = _low_bits(bits, n_rows)
         n_left -= count_bits(bits)
     return n_left
 
 
 @helper
 def _swap_misplaced(samples: Array, n_left: int, sides: Array) -> None:
-    """Each part has as many misplaced samples, so the bits past the last are never reached."""
+    """Both sides have equally many misplaced samples, so bits past the end are never reached."""
     word = n_left >> 6
     lefts = ~sides[at(word)] & (-1 << (n_left & 63))
     for first in range(0, n_left, 64):
-        rights = _lowest(sides[at(first >> 6)], min(64, n_left - first))
+        rights = _low_bits(sides[at(first >> 6)], min(64, n_left - first))
         while rights:
             while not lefts:
                 word += 1
@@ -56,7 +56,7 @@ def _swap_misplaced(samples: Array, n_left: int, sides: Array) -> None:
 
 @helper
 def _eight_sides(row_codes: Array, start: int, split: int, sorter: BinSorter | None) -> int:
-    if sorter is not None:  # noqa: SIM102 - Numba prunes only a test of its own
+    if sorter is not None:  # noqa: SIM102 - Numba prunes this branch only if it stands alone
         if has_set(split):
             bits, last_code = 0, 64 * len(sorter.best_set) - 1
             for row in range(LANES):  # those past the node's end may be of any column
@@ -67,6 +67,6 @@ def _eight_sides(row_codes: Array, start: int, split: int, sorter: BinSorter | N
 
 
 @helper
-def _lowest(bits: int, n_bits: int) -> int:
-    """Only so many of the bits, from 1 to 64."""
+def _low_bits(bits: int, n_bits: int) -> int:
+    """The lowest `n_bits` bits, for `n_bits` from 1 to 64."""
     return bits & ~(-2 << (n_bits - 1))

@@ -24,7 +24,7 @@ class Sorted(NamedTuple):
     def allocate(
         slots: list[Array], n_nodes: int, like: Array, empty: Callable[..., Array] = np.empty
     ) -> "Sorted":
-        """For several runs of rows, with such codes."""
+        """Room for the samples of all `slots`, with codes of the width and type of `like`."""
         counts = np.zeros(n_nodes + 1, np.int64)
         for own in slots:
             _count_slots(own, counts)
@@ -33,7 +33,7 @@ class Sorted(NamedTuple):
         return Sorted(codes, empty((bounds[-1],), SAMPLE), bounds[:-1].copy())
 
     def by_node(self) -> list[tuple[Array, Array]]:
-        """Once all are placed."""
+        """Each node's codes and samples, once `place_rows` has placed them all."""
         spans = map(slice, [0, *self.next_places], self.next_places)
         return [(self.codes[span], self.samples[span]) for span in spans]
 
@@ -45,7 +45,7 @@ def taken_by_node(
     layout: Layout,
     ranks: Array,
 ) -> list[tuple[Any, ...]]:
-    """Each node's codes, samples and targets. Slower than `place_rows`, but for any rows."""
+    """Each node's codes, samples and targets. Slower than `place_rows`, but takes sparse codes."""
     taken, nodes = [], np.concatenate([own[own > 0] for own in slots]) - 1
     for (block, samples), own in zip(bags, slots, strict=True):
         samples = samples[own > 0]

@@ -26,13 +26,11 @@ from dtrees.tree.layout import Layout
 from dtrees.tree.sparse import Entries, SparseCodes
 
 KEY, CODE_BITS = 0, 16
-_AHEAD = 32
+_PREFETCH_ENTRIES = 32
 
 
 @dataclass(frozen=True)
 class CellLists:
-    """One for each node."""
-
     lists: list[Array]
     zeros: Array  # each column's code of zero
 
@@ -44,7 +42,7 @@ class CellLists:
 
 
 class Tallies(NamedTuple):
-    """The cells that occur in one block. Its trees take turns with these."""
+    """The cells that occur in one block, with scratch space that its trees share."""
 
     places: Array  # of each stored code, among the cells
     keys: Array
@@ -54,10 +52,12 @@ class Tallies(NamedTuple):
     @staticmethod
     def of(codes: SparseCodes, layout: Layout, n_statistics: int) -> "Tallies":
         first_cells, n_cells = layout.first_cells(), min(codes.size, int(layout.n_codes.sum()))
-        places, keys = np.zeros(codes.size + _AHEAD, np.uint32), np.empty(n_cells, np.int64)
-        n_cells = _number(
-            codes.by_row, first_cells, np.zeros(first_cells[-1], np.uint32), places, keys
+        places, keys = (
+            np.zeros(codes.size + _PREFETCH_ENTRIES, np.uint32),
+            np.empty(n_cells, np.int64),
         )
+        numbers = np.zeros(first_cells[-1], np.uint32)
+        n_cells = _number_cells(codes.by_row, first_cells, numbers, places, keys)
         sums = np.zeros((n_cells, n_statistics), np.int64)
         return Tallies(places, keys[:n_cells], sums, np.zeros(n_cells // 64 + 1, np.int64))
 
@@ -68,7 +68,7 @@ class SparsePartition(Partition):
         self._tallies = tallies
 
     def histograms(self, growth: Growth, nodes: Array, n_statistics: int) -> CellLists:
-        _follow_all(self._due(growth), self._tiles)
+        _follow_all(self._pending_splits(growth), self._tiles)
         lists = []
         for node in nodes.tolist():
             totals = np.zeros(n_statistics, np.int64)
@@ -86,7 +86,9 @@ def _sum_of(first: Array, second: Array) -> Array:
 
 
 @kernel
-def _number(codes: Entries, first_cells: Array, numbers: Array, places: Array, keys: Array) -> int:
+def _number_cells(
+    codes: Entries, first_cells: Array, numbers: Array, places: Array, keys: Array
+) -> int:
     for entry, column in enumerate(codes.indices):
         places[entry] = first_cells[column] + codes.codes[entry]
         numbers[places[entry]] = 1
@@ -110,7 +112,7 @@ def _follow_all(growth: Growth, tiles: Tiles) -> None:
 
 @kernel
 def _tally(tiles: Tiles, node: int, tallies: Tallies, totals: Array) -> int:
-    """Returns the count of the node's stored codes."""
+    """Add the node's rows to the tallies, and return the count of their stored codes."""
     (places, _, sums, marks), starts, width, n_entries = tallies, tiles.codes.starts, len(totals), 0
     for tile in range(len(tiles.rows)):
         for place in tiles.rows[tile, span_of(tiles, tile, node)]:
@@ -122,7 +124,7 @@ def _tally(tiles: Tiles, node: int, tallies: Tallies, totals: Array) -> int:
             n_entries += starts[at(row + 1)] - starts[at(row)]
             for entry in range(starts[at(row)], starts[at(row + 1)]):
                 cell = int64(places[at(entry)])
-                prefetch(sums, width * places[at(entry + _AHEAD)])
+                prefetch(sums, width * places[at(entry + _PREFETCH_ENTRIES)])
                 add_pair(sums, width * cell, hessian, residual)
                 if width > ROWS:
                     sums[at(cell), ROWS] += 1
@@ -165,7 +167,7 @@ def _merge(first: Array, second: Array, both: Array) -> int:
 
 @kernel
 def subtract(cells: Array, part: Array) -> int:
-    """In place, without the cells that this leaves empty. Returns how many stay."""
+    """Subtract `part` in place and drop the cells left empty. Returns how many remain."""
     taken = n_cells = 0
     for cell in range(len(cells)):
         other = at(min(taken, len(part) - 1))

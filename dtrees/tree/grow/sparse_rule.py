@@ -21,7 +21,7 @@ _CODE = 2**CODE_BITS - 1
 _START, _STOP, _WEIGHT = range(3)
 
 
-class _Listed(NamedTuple):
+class _SparseNode(NamedTuple):
     cells: Array
     zeros: Array
     by_column: Array  # where its cells start and stop, and what they weigh
@@ -41,8 +41,8 @@ class SparseGradientRule(GradientRule):
         zeros, worthy = np.require(answer.zeros, requirements="W"), {}
         for node, cells in zip(nodes.tolist(), lists, strict=True):
             by_column = np.zeros((len(zeros), 3), np.int64)
-            listed = _Listed(cells, zeros, by_column, np.empty(len(zeros), np.uint32))
-            if _search(table, np.array([node]), listed, self._usable, grower.rules, self._scratch):
+            sparse = _SparseNode(cells, zeros, by_column, np.empty(len(zeros), np.uint32))
+            if _search(table, np.array([node]), sparse, self._usable, grower.rules, self._scratch):
                 worthy[node] = cells
         return Found(np.array(list(worthy), np.int64), self._batch_size(table), worthy)
 
@@ -51,40 +51,40 @@ class SparseGradientRule(GradientRule):
 def _search(
     table: NodeTable,
     nodes: Array,
-    listed: _Listed,
+    sparse: _SparseNode,
     usable: tuple[Array, Array],
     rules: Rules,
     scratch: Scratch,
 ) -> int:
-    cells, by_column, last, start, weight = listed.cells, listed.by_column, -1, 0, 0
+    cells, by_column, last, start, weight = sparse.cells, sparse.by_column, -1, 0, 0
     for cell in range(1, len(cells)):
         column = cells[cell, KEY] >> CODE_BITS
         start, weight = (start, weight) if column == last else (cell, 0)
         weight, last = weight + cells[cell, 1 + HESSIAN], column
         own = by_column[at(column)]
         own[_START], own[_STOP], own[_WEIGHT] = start, cell + 1, weight
-    return search_nodes(table, nodes, (listed,), usable, rules, scratch)
+    return search_nodes(table, nodes, (sparse,), usable, rules, scratch)
 
 
-@variant(worth_a_search, _Listed)
-def _worth_a_search(listed: _Listed, columns: Array, rules: Rules) -> tuple[Array]:
-    """One side of any cut has only stored values."""
+@variant(worth_a_search, _SparseNode)
+def _worth_a_search(sparse: _SparseNode, columns: Array, rules: Rules) -> tuple[Array]:
+    """Skip columns whose stored values weigh too little: one side of any cut has only those."""
     n_worthy = 0
     for column in columns:
-        listed.worthy[at(n_worthy)] = column
-        n_worthy += listed.by_column[column, _WEIGHT] >= rules.min_leaf_weight
-    return (view(listed.worthy, 0, n_worthy),)
+        sparse.worthy[at(n_worthy)] = column
+        n_worthy += sparse.by_column[column, _WEIGHT] >= rules.min_leaf_weight
+    return (view(sparse.worthy, 0, n_worthy),)
 
 
-@variant(lay_out, _Listed)
+@variant(lay_out, _SparseNode)
 def _lay_out(
-    listed: _Listed, columns: Array, summary: Summary, rules: Rules, scratch: Scratch
+    sparse: _SparseNode, columns: Array, summary: Summary, rules: Rules, scratch: Scratch
 ) -> Shape:
-    cells, histogram, n_bins = listed.cells, scratch.histogram, int64(0)
+    cells, histogram, n_bins = sparse.cells, scratch.histogram, int64(0)
     stride = shape_by_code(n_bins, summary.n_sums, rules).stride
     for lane, column in enumerate(columns):
-        zero, place = int64(listed.zeros[column]), first_place()
-        for cell in range(listed.by_column[column, _START], listed.by_column[column, _STOP]):
+        zero, place = int64(sparse.zeros[column]), first_place()
+        for cell in range(sparse.by_column[column, _START], sparse.by_column[column, _STOP]):
             place = place_for(cells[at(cell), KEY] & _CODE, zero, place, lane, histogram)
             first = place.bin * stride + lane
             histogram.cells[at(first)] = cells[at(cell), 1]
@@ -96,14 +96,13 @@ def _lay_out(
     return fill_zero_bins(histogram, shape, len(columns), summary.n_rows)
 
 
-@variant(sum_right_side, _Listed)
-def _sum_right_side(table: NodeTable, node: int, listed: _Listed, scratch: Scratch) -> None:
+@variant(sum_right_side, _SparseNode)
+def _sum_right_side(table: NodeTable, node: int, sparse: _SparseNode, scratch: Scratch) -> None:
     split, column = table.best[node], column_of(table.best[node])
-    zero_is_right = int64(goes_right(split, int64(listed.zeros[column])))
+    zero_is_right = int64(goes_right(split, int64(sparse.zeros[column])))
     for statistic, total in enumerate(table.sums[node]):
         total *= zero_is_right
-        for cell in listed.cells[
-            listed.by_column[column, _START] : listed.by_column[column, _STOP]
-        ]:
+        start, stop = sparse.by_column[column, _START], sparse.by_column[column, _STOP]
+        for cell in sparse.cells[start:stop]:
             total += cell[1 + statistic] * (goes_right(split, cell[KEY] & _CODE) - zero_is_right)
         table.right_sums[node, statistic] = total

@@ -70,13 +70,13 @@ def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Scratch)
 
 @generic
 def worth_a_search(cells: Any, columns: Array, rules: Rules) -> tuple[Array]:
-    """In a tuple, as a helper can return no array but one that it was given."""
+    """The columns to search. In a tuple, as a helper can only return an array it was given."""
     return (columns,)
 
 
 @generic
 def sum_right_side(table: NodeTable, node: int, cells: Any, scratch: Scratch) -> None:
-    """Of the node's best split."""
+    """Write the sums of the right side of the node's best split to the table."""
     split, words, column = table.best[node], table.best_sets[node], column_of(table.best[node])
     own = cells[scratch.first_cells[column] :]
     for statistic in range(cells.shape[1]):
@@ -89,7 +89,7 @@ def sum_right_side(table: NodeTable, node: int, cells: Any, scratch: Scratch) ->
 
 @generic
 def lay_out(cells: Any, columns: Array, summary: Summary, rules: Rules, scratch: Scratch) -> Shape:
-    """As the scan wants it: a column to a lane, and each level at its rank."""
+    """Copy the cells to the scan's histogram: a column to a lane, and each level at its rank."""
     layout, histogram, n_bins = scratch.layout, scratch.histogram, int64(0)
     stride = shape_by_code(n_bins, summary.n_sums, rules).stride
     for lane, column in enumerate(columns):

@@ -1,7 +1,7 @@
 """The rows of one block, sorted by the node of the growing tree that they are in.
 
-Rows are sorted within tiles, so that a tile stays in cache while all its nodes are served. A node's
-rows lie side by side in each tile, and a split leaves its children's in the same place.
+Rows are sorted within tiles, so that a tile stays in cache for all nodes' histograms. A node's
+rows lie side by side in each tile, and a split divides that span between its children.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ _PREFETCH_ROWS = 12
 
 
 class Growth(NamedTuple):
-    """A tree so far."""
+    """The tree as grown so far."""
 
     nodes: Array
     sets: Array
@@ -43,7 +43,7 @@ class Tiles(NamedTuple):
 
 
 class _Rows(NamedTuple):
-    """Those of one node in one tile."""
+    """The rows of one node in one tile."""
 
     places: Array
     stop: int
@@ -66,18 +66,18 @@ class Partition:
     def histograms(self, growth: Growth, nodes: Array, n_statistics: int) -> Any:
         """[node, cell, statistic]: the sums of the pairs by code. A third counts the rows."""
         cells = np.zeros((len(nodes), self._tiles.first_cells[-1], n_statistics), np.int64)
-        _fill(self._due(growth), self._tiles, nodes, cells)
+        _fill(self._pending_splits(growth), self._tiles, nodes, cells)
         return cells
 
     def add_leaves(self, growth: Growth, values: Array, raw: Array) -> None:
-        _add_leaves(self._due(growth), self._tiles, values, raw)
+        _add_leaves(self._pending_splits(growth), self._tiles, values, raw)
 
     def caught_up(self, growth: Growth) -> Tiles:
         self.histograms(growth, np.empty(0, np.int64), 2)
         return self._tiles
 
-    def _due(self, growth: Growth) -> Growth:
-        """With only the splits that the rows have yet to follow."""
+    def _pending_splits(self, growth: Growth) -> Growth:
+        """The tree with only those splits that the rows have not yet been partitioned by."""
         spans = self._tiles.spans
         if len(spans) < len(growth.nodes):
             roomy = np.zeros((2 * len(growth.nodes), *spans.shape[1:]), spans.dtype)
@@ -110,19 +110,19 @@ def follow(growth: Growth, tiles: Tiles, tile: int) -> None:
         split, words = growth.nodes[node], growth.sets[node]
         rows = tiles.rows[tile, span_of(tiles, tile, node)]
         if has_set(split):
-            n_left = _part(rows, codes, tile, split, words, spare, np.True_)
+            n_left = _partition(rows, codes, tile, split, words, spare, np.True_)
         else:
-            n_left = _part(rows, codes, tile, split, words, spare, np.False_)
+            n_left = _partition(rows, codes, tile, split, words, spare, np.False_)
         left, start = left_child(split), spans[node, tile, 0]
         spans[left, tile, 0], spans[left + 1, tile, 1] = start, start + len(rows)
         spans[left, tile, 1] = spans[left + 1, tile, 0] = start + n_left
 
 
 @helper
-def _part(
-    rows: Array, codes: Any, tile: int, split: int, words: Array, spare: Array, is_set: Any
+def _partition(
+    rows: Array, codes: Any, tile: int, split: int, words: Array, spare: Array, is_set: np.bool_
 ) -> int:
-    """Each side keeps its order. Returns how many went left."""
+    """Partition the rows, keeping their order on each side. Returns how many went left."""
     column, n_left = column_of(split), int64(0)
     for place in range(len(rows)):
         row = rows[place]
@@ -152,7 +152,7 @@ def _fill(growth: Growth, tiles: Tiles, nodes: Array, cells: Array) -> None:
 
 @helper
 def _add_rows(rows: _Rows, start: int, first_cells: Array, sums: Array, width: int) -> None:
-    """Four together, so that they share the loop over the columns."""
+    """Add rows to a histogram four at a time, so that they share the loop over the columns."""
     for one in range(start, rows.stop, 4):
         four = _take(rows, one), _take(rows, one + 1), _take(rows, one + 2), _take(rows, one + 3)
         for column in range(rows.codes.shape[1]):
@@ -166,7 +166,7 @@ def _add_rows(rows: _Rows, start: int, first_cells: Array, sums: Array, width: i
 
 @helper
 def _take(rows: _Rows, place: int) -> tuple[int, int, int]:
-    """A row and its pair, which is zero only past the node's end."""
+    """A row with its hessian and residual, or with zeros past the node's end."""
     row, ahead = rows.places[at(place)], rows.places[at(place + _PREFETCH_ROWS)]
     prefetch(rows.pairs, 2 * ahead)
     prefetch(rows.codes, rows.codes.shape[1] * ahead)

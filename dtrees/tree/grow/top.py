@@ -1,4 +1,4 @@
-"""What all split rules share that grow the top of a tree from rows in many blocks.
+"""The base of the split rules that grow the top levels of a tree from rows in many blocks.
 
 A node that is small enough is set aside, to be finished where its rows are gathered.
 """
@@ -43,22 +43,22 @@ class HistogramRequest(NamedTuple):
 
 
 class TopRule(SplitRule):
-    n_notes = 0  # on each of its nodes
+    n_notes = 0  # the width of its drafts' `notes`
 
     def __init__(self, plan: TreePlan, layout: Layout, most_rows: int) -> None:
-        """A node of at most `most_rows` is small."""
+        """A node of at most `most_rows` rows is set aside as small."""
         self.plan, self.layout, self._most_rows = plan, layout, most_rows
         self.small: list[SmallNode] = []
         self.subtrees: dict[int, Draft] = {}  # of the nodes that it has made leaves
         self.open_nodes: dict[int, Array] = {}  # with the columns to ask for
 
     def start(self, n_rows: int) -> LevelGrower[Self]:
-        """`max_leaves` is left to pruning, as it takes the subtrees' gains too."""
+        """A grower for the tree. `max_leaves` is left to pruning, which sees the subtrees too."""
         rules = self.plan.rules._replace(max_leaves=UNLIMITED)
         return LevelGrower(self, rules, self.plan.root_key, np.array([0] * rules.n_sums + [n_rows]))
 
     def set_aside(self, grower: LevelGrower[Any], node: int) -> bool:
-        """If it is small."""
+        """Set the node aside if it is small, and return whether it was."""
         table = grower.table
         (low, high), key = table.bounds[node], table.keys[node]
         one = SmallNode(node, key, table.depths[node], (low, high), int(table.sums[node, -1]))
@@ -66,7 +66,7 @@ class TopRule(SplitRule):
         return one.n_rows <= self._most_rows
 
     def request(self, grower: LevelGrower[Any]) -> HistogramRequest | None:
-        """About as many of the first open nodes as there is room for."""
+        """Request the histograms of the first open nodes, up to about `REQUEST_BYTES`."""
         layout, asked, n_bytes = self.layout, list[Array](), 0
         for columns in self.open_nodes.values():
             n_cells = int(layout.n_codes[columns].sum()) + 1
@@ -82,23 +82,20 @@ class TopRule(SplitRule):
     def answered(
         self, grower: LevelGrower[Any], answer: Histograms
     ) -> Iterator[tuple[int, int, Array]]:
-        """The slot, number and columns of each node, which has its sums and is no longer open."""
+        """Record each answered node's sums, and yield its slot, number and columns."""
         for slot, node in enumerate(list(self.open_nodes)[: len(answer.bits)]):
             grower.table.sums[node] = answer.cells[slot]
             yield slot, node, self.open_nodes.pop(node)
 
-    def close(self, grower: LevelGrower[Any], node: int, shared_target: float) -> None:
-        """Make it a leaf."""
+    def make_leaf(self, grower: LevelGrower[Any], node: int, shared_target: float) -> None:
         rules, sums = grower.rules, grower.table.sums[node, :-1]
         n_pure, width = count_pure(rules), count_values(rules)
         is_pure = n_pure and not math.isnan(shared_target)
         leaf = Draft.allocate(1, int(not is_pure), width, rules.set_words, self.n_notes)
         leaf.nodes[0] = shared_target if is_pure else n_pure
         leaf.gains[0], leaf.weights[0] = 0.0, weights_in(sums, rules)
-        leaf.sums[:], leaf.shared_targets[:] = (
-            sums if n_pure else sums[1 : 1 + width],
-            shared_target,
-        )
+        leaf.sums[:] = sums if n_pure else sums[1 : 1 + width]
+        leaf.shared_targets[:] = shared_target
         self.subtrees[node] = leaf
 
     def router(self, grower: LevelGrower[Any], ends: list[int]) -> Predictor:
@@ -122,6 +119,6 @@ class TopRule(SplitRule):
 
 
 def assemble(top: Draft, subtrees: dict[int, Draft], n_pure: int) -> Draft:
-    """The whole tree, numbered as one call would have."""
+    """Join the top and its subtrees, with nodes numbered as the depth-first grower would."""
     whole = graft(top, subtrees, n_pure)
     return prune(whole, left_child(whole.nodes) > 0, n_pure)

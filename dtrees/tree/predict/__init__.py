@@ -1,1 +1,1 @@
-"""What finished trees say of rows."""
+"""Prediction with finished trees."""

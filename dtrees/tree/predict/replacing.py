@@ -1,4 +1,4 @@
-"""What trees say of rows when one column's value is replaced, for many columns in one pass.
+"""Predictions when one column's value is replaced, for many columns in one pass.
 
 A replacement matters only where it sends a row the other way at a split on its path, so only there
 is the tree walked again. Leaves are added in the order of the trees, so a sum has the same bits as
@@ -29,13 +29,13 @@ class Trials(NamedTuple):
 
 
 class Versions(NamedTuple):
-    """Of each row of a tile: first the intact one, then one for each trial that changes a leaf."""
+    """The versions of each row: the intact one, then one for each trial that changes a leaf."""
 
     sums: Array  # [row * room for versions + version, output]
     trials: Array  # [row, version]
     by_trial: Array  # [row, trial]: the version, or 0
     n_versions: Array
-    n_votes: Array  # how many trees had a say
+    n_votes: Array  # how many trees scored the row
 
     @staticmethod
     def allocate(n_rows: int, n_trials: int, n_outputs: int) -> "Versions":
@@ -59,7 +59,7 @@ class Replaced(NamedTuple):
 def sums_when_replaced(
     predictors: Iterator[Predictor], rows: ScoredRows, starts: Array, trials: Trials, room: Versions
 ) -> Replaced:
-    """The sums begin at `starts`. `room` is left ready for the next tile."""
+    """Add the trees to `starts` for every trial. `room` is left ready for the next tile."""
     n_rows, width = len(starts), room.trials.shape[1]
     intact = room.sums[: n_rows * width : width]
     intact[:], room.n_versions[:], room.n_votes[:] = starts, 1, 0
@@ -79,7 +79,7 @@ def sums_when_replaced(
 def _add_versions(
     predictor: Predictor, rows: ScoredRows, trials: Trials, walk: Walk, room: Versions
 ) -> None:
-    """`walk.leaves` has a place for each version of one row, which is 0 until it turns off."""
+    """`walk.leaves` has each version's leaf for one row, or 0 while it is on the intact path."""
     for number, bag in enumerate(predictor.trees.bags):
         tree = tree_at(predictor, number)
         for row in range(len(rows.targets)):
@@ -100,7 +100,7 @@ def _add_versions(
 def _follow_path(
     tree: Tree, rows: ScoredRows, row: int, trials: Trials, leaves: Array, room: Versions
 ) -> int:
-    """Returns the intact row's leaf, and sets those of the versions that turn off its path."""
+    """Returns the intact row's leaf, and sets those of the versions that leave its path."""
     index, start, n_repeats = int64(0), start_of_row(rows.codes, row), trials.keys.shape[1]
     while left_child(tree.nodes[at(index)]):
         column = column_of(tree.nodes[at(index)])
@@ -120,7 +120,7 @@ def _follow_path(
 
 @helper
 def _version_for(room: Versions, row: int, trial: int) -> int:
-    """A new one starts from the intact row's sums so far."""
+    """The row's version for a trial. A new one starts from the intact row's sums so far."""
     if not room.by_trial[row, at(trial)]:
         version, first = room.n_versions[row], row * room.trials.shape[1]
         room.by_trial[row, at(trial)], room.trials[row, at(version)] = version, trial

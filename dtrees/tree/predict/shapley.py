@@ -36,7 +36,7 @@ class _Path(NamedTuple):
     sums: Array  # [output, point]: of the leaves' products times their values
     credits: Array  # [point]: what those sums are multiplied by
     last_depths: Array  # not by depth: for each column, that of its last edge
-    points: Array  # nor these, of the quadrature
+    points: Array  # not by depth either: the quadrature's points and weights
 
 
 class NodeValues(NamedTuple):
@@ -46,7 +46,7 @@ class NodeValues(NamedTuple):
 
 
 def add_attributions(predictor: Predictor, by_node: NodeValues, codes: Array, sums: Array) -> None:
-    """Add one tree's to `sums[tile, column, output, row]`."""
+    """Add one tree's SHAP values to `sums[tile, column, output, row]`."""
     nodes, (_, values, depth) = predictor.trees.nodes, by_node
     n_columns = len(np.unique(column_of(nodes[left_child(nodes) > 0])))
     points = _quadrature(min(depth, n_columns) // 2 + 1)
@@ -76,11 +76,8 @@ def _quadrature(n_points: int) -> Array:
 def _attribute(
     predictor: Predictor, by_node: NodeValues, codes: Array, path: _Path, sums: Array
 ) -> None:
-    tree, (weights, values, _), last_depths = (
-        tree_at(predictor, int64(0)),
-        by_node,
-        path.last_depths,
-    )
+    tree, last_depths = tree_at(predictor, int64(0)), path.last_depths
+    weights, values, _ = by_node
     for tile in range(len(sums)):
         rows, depth = codes[tile * TILE_ROWS : (tile + 1) * TILE_ROWS], int64(0)
         path.n_visited[0] = 0
@@ -89,9 +86,8 @@ def _attribute(
             left, column = left_child(tree.nodes[node]), column_of(tree.nodes[node])
             if left and side < 2:
                 for row in range(0 if side else len(rows)):
-                    path.next_nodes[depth, row] = child_for(
-                        tree, at(node), column, rows[row, column]
-                    )
+                    code = rows[row, column]
+                    path.next_nodes[depth, row] = child_for(tree, at(node), column, code)
                 path.n_visited[depth] += 1
                 depth += 1
                 path.nodes[depth], path.n_visited[depth] = left + side, 0
@@ -118,26 +114,17 @@ def _enter(path: _Path, depth: int, ratio: float) -> None:
         t, weight = points[0, point], points[1, point]
         over_old, new = 1 / (before + (1 - before) * t), after + (1 - after) * t
         taken_back = (1 - before) * over_old
-        credit_on, credit_off = (
-            weight * ((1 - after) / new - taken_back),
-            -weight * (1 / (1 - t) + taken_back),
-        )
+        credit_on = weight * ((1 - after) / new - taken_back)
+        credit_off = -weight * (1 / (1 - t) + taken_back)
         for row in range(0, TILE_ROWS, LANES):
             passes = load(path.passes[depth], row) > 0.0
             passed = load(path.passes[earlier], row) > 0.0
-            factor = where(
-                passes, new * over_old, where(passed, spread(after * (1 - t) * over_old), ratio)
-            )
-            store(
-                path.products[depth, point],
-                row,
-                factor * load(path.products[depth - 1, point], row),
-            )
-            store(
-                path.credits[depth, point],
-                row,
-                where(passes, credit_on, where(passed, spread(credit_off), 0.0)),
-            )
+            factor_off = where(passed, spread(after * (1 - t) * over_old), ratio)
+            factor = where(passes, new * over_old, factor_off)
+            product = factor * load(path.products[depth - 1, point], row)
+            store(path.products[depth, point], row, product)
+            credit = where(passes, credit_on, where(passed, spread(credit_off), 0.0))
+            store(path.credits[depth, point], row, credit)
 
 
 @helper

@@ -3,8 +3,6 @@
 That does more tests than a walk, but 32 at a time, and fetches nothing by a row's own path.
 """
 
-from typing import Any
-
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
@@ -18,7 +16,7 @@ _FEWEST_ROWS, _MOST_NODES = 2**14, 255  # in the mean tree
 _SPLITS_WORTH_A_COLUMN = 32
 
 
-def suits_a_sweep(predictor: Predictor, codes: Any) -> bool:
+def suits_a_sweep(predictor: Predictor, codes: Array) -> bool:
     trees, (n_rows, n_columns) = predictor.trees, codes.shape
     if n_rows < _FEWEST_ROWS or not isinstance(codes, np.ndarray):
         return False
@@ -30,19 +28,15 @@ def suits_a_sweep(predictor: Predictor, codes: Any) -> bool:
 
 
 def sweep(predictor: Predictor, codes: Array, sums: Array) -> None:
-    """As `add_outputs`."""
+    """Add all trees to `sums[row, output]`, with the same result as a walk."""
     by_column = np.zeros((2, codes.shape[1], _TILE_ROWS), np.uint16)
     _sweep(predictor, codes, by_column, np.zeros(_TILE_ROWS, np.uint16), sums)
 
 
 @kernel
 def _sweep(predictor: Predictor, codes: Array, by_column: Array, nodes: Array, sums: Array) -> None:
-    plain, ranked, layout, starts = (
-        by_column[0],
-        by_column[1],
-        predictor.layout,
-        predictor.trees.starts,
-    )
+    plain, ranked = by_column[0], by_column[1]
+    layout, starts = predictor.layout, predictor.trees.starts
     for first in range(0, len(codes), _TILE_ROWS):
         tile, own = codes[first : first + _TILE_ROWS], sums[first:]
         for row in range(len(tile)):

@@ -1,4 +1,4 @@
-"""What trees say of rows: their leaves, and their outputs."""
+"""Find the leaves that rows reach, and add up the leaves' outputs."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What trees say of the rows that their bags left out."""
+"""Out-of-bag predictions: each tree scores the rows that its bag left out."""
 
 from typing import NamedTuple
 
@@ -14,22 +14,20 @@ from dtrees.tree.predict.walk import TILE_ROWS, Predictor, Walk, descend, tree_a
 
 
 class Votes(NamedTuple):
-    """What the trees so far say of some rows."""
-
     sums: Array  # [row, output]
-    counts: Array  # how many trees had a say
+    counts: Array  # how many trees scored the row
     errors: Array  # of the current prediction
     error_changes: Array  # for each tree, the limbs of the exact change in their total
     newly_scored: Array  # for each tree, the rows that it was the first to predict
 
     def means(self) -> Array:
-        """NaN where no tree had a say."""
+        """Each row's mean prediction, or NaN if no tree has scored it."""
         return self.sums / np.where(self.counts, self.counts, np.nan)[:, None]
 
 
 @helper
 def is_left_out(row: int, bag: Array, rows: ScoredRows) -> bool:
-    """A row of another partition is, unless the bag drew its group."""
+    """Whether the row is out of bag. Without groups, all rows outside the bag's range are."""
     draw = uniform(bag[0], identity_of(rows.groups, rows.first_row, row))
     position = rows.first_row + row
     is_elsewhere = ((position < bag[1]) | (position >= bag[2])) & (len(rows.groups) == 0)
@@ -47,7 +45,7 @@ def _take_rows_left_out(walk: Walk, first: int, bag: Array, rows: ScoredRows) ->
 
 @kernel
 def add_votes(predictor: Predictor, rows: ScoredRows, walk: Walk, votes: Votes) -> None:
-    """The predictor's trees are the last of those that `votes` has room for."""
+    """Add the predictor's trees, which are the last of those that `votes` has room for."""
     for number, bag in enumerate(predictor.trees.bags):
         place = len(votes.newly_scored) - len(predictor.trees.bags) + number
         for first in range(0, len(rows.targets), TILE_ROWS):

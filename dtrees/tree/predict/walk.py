@@ -1,7 +1,7 @@
 """Send a tile of rows down one tree.
 
-All take each step together, and those that reach a leaf drop out. A step alternates between plain
-fetching and arithmetic on vectors. Nothing in a loop waits for the turn before it, so the processor
+The rows step together, and those that reach a leaf drop out. A step alternates between plain
+fetching and arithmetic on vectors. No iteration depends on the one before it, so the processor
 overlaps the cache misses, and no branch depends on a row's side.
 """
 
@@ -18,11 +18,11 @@ from dtrees.tree.sparse import code_at, start_of_row
 from dtrees.tree.trees import NODES, VALUES, Trees
 
 TILE_ROWS = 256
-_STEPS_BETWEEN_SWEEPS = 3  # until then, a row waits in its leaf
+_STEPS_BETWEEN_DROPS = 3  # until then, a row waits in its leaf
 
 
 class Predictor(NamedTuple):
-    """Some trees, and how to read them."""
+    """Trees, with the column layout and leaf conventions needed to predict with them."""
 
     trees: Trees
     layout: Layout
@@ -31,7 +31,7 @@ class Predictor(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """What it takes to walk one tree. The arrays may run on past its end."""
+    """The arrays of one tree. They may run on past its end."""
 
     nodes: Array
     sets: Array
@@ -60,14 +60,13 @@ class Walk(NamedTuple):
 def tree_at(predictor: Predictor, tree: int) -> Tree:
     trees = predictor.trees
     first, values = trees.starts[tree, NODES], trees.values[trees.starts[tree, VALUES] :]
-    return Tree(
-        trees.nodes[first:], trees.sets[first:], values, trees.ranks[tree], predictor.layout
-    )
+    nodes, sets = trees.nodes[first:], trees.sets[first:]
+    return Tree(nodes, sets, values, trees.ranks[tree], predictor.layout)
 
 
 @helper
 def child_for(tree: Tree, index: Any, column: int, code: int) -> int:
-    """Where a node sends this code of its column."""
+    """The child to which a node sends this code of its column."""
     return _child_for_rank(tree, index, rank_of(int64(code), column, tree.ranks, tree.layout))
 
 
@@ -81,15 +80,15 @@ def take_rows(walk: Walk, first: int, stop: int) -> int:
 
 @helper
 def descend(tree: Tree, codes: Array, walk: Walk, n_rows: int) -> None:
-    """Set the `leaves` of the first `rows`."""
+    """Walk the first `n_rows` of `walk.rows` to their leaves, and set `walk.leaves`."""
     for position in range(n_rows):
         walk.positions[position], walk.indices[position] = position, 0
         walk.starts[position] = start_of_row(codes, walk.rows[position])
     while n_rows:
-        for _ in range(_STEPS_BETWEEN_SWEEPS):
+        for _ in range(_STEPS_BETWEEN_DROPS):
             _fetch_codes(tree, codes, walk, n_rows)
             _step(tree, walk, n_rows)
-        n_rows = _sweep(tree, walk, n_rows)
+        n_rows = _drop_finished(tree, walk, n_rows)
 
 
 @helper
@@ -121,7 +120,7 @@ def _step(tree: Tree, walk: Walk, n_rows: int) -> None:
 
 
 @helper
-def _sweep(tree: Tree, walk: Walk, n_rows: int) -> int:
+def _drop_finished(tree: Tree, walk: Walk, n_rows: int) -> int:
     """Drop the rows that are in a leaf. Returns how many go on."""
     n_going_on = 0
     for slot in range(n_rows):
@@ -135,6 +134,6 @@ def _sweep(tree: Tree, walk: Walk, n_rows: int) -> int:
 
 @helper
 def _child_for_rank(tree: Tree, index: Any, rank: int) -> int:
-    """Zero for a leaf."""
+    """The child to which a node sends this rank, or 0 if it is a leaf."""
     left = left_child(tree.nodes[index])
     return left + (sends_right(tree.nodes[index], tree.sets[index], rank) & (left > 0))

@@ -8,16 +8,16 @@ from dtrees.kernels import Array, at, below, generic, helper
 from dtrees.kernels.vectors import VECTOR_BYTES, load_padded, store
 from dtrees.tree.split.rows import Rows, fetch_row_ahead
 
-# So few rows usually show that the drawn columns vary, and spare a pass over the rest.
-_ROWS_TO_GLANCE_AT = 12
-_WIDEST_ROW_TO_GLANCE_AT = 256
+# This many rows usually show that the drawn columns vary, which saves a pass over the rest.
+_ROWS_TO_PROBE = 12
+_WIDEST_ROW_TO_PROBE = 256
 _FIRST_DRAW = 2  # positions 0 and 1 of a node's key are its children's keys
 
 
 class Candidates(NamedTuple):
     columns: Array  # those drawn
     varies: Array  # for each column, not zero if it varies in the node
-    all_vary: Array  # a guess at that
+    all_vary: Array  # all ones: the guess that every column varies
     deck: Array  # 0, 1, 2, ... between draws
     disturbed: Array  # the places in the deck that a draw changed
 
@@ -35,11 +35,11 @@ class Candidates(NamedTuple):
 @generic
 def choose_candidates(rows: Rows, key: int, wanted: int, candidates: Candidates) -> int:
     """Fill `candidates.columns` for the node of these rows, and return how many there are."""
-    if rows.width > _WIDEST_ROW_TO_GLANCE_AT:
+    if rows.width > _WIDEST_ROW_TO_PROBE:
         n_found, _ = draw_varying(key, wanted, candidates.all_vary, candidates)
         if _do_all_vary(rows, candidates.columns[:n_found]):
             return n_found
-    n_rows = min(len(rows.samples), _ROWS_TO_GLANCE_AT)
+    n_rows = min(len(rows.samples), _ROWS_TO_PROBE)
     while True:
         _mark_varying(rows, n_rows, candidates.varies)
         n_found, n_drawn = draw_candidates(key, wanted, candidates)
@@ -50,7 +50,7 @@ def choose_candidates(rows: Rows, key: int, wanted: int, candidates: Candidates)
 
 @helper
 def _do_all_vary(rows: Rows, columns: Array) -> bool:
-    """For two rows or more."""
+    """Whether every one of the columns varies. The node must have two rows or more."""
     samples, codes, width, _ = rows
     for column in columns:
         first, position = codes[at(samples[0].row * width + column)], 1

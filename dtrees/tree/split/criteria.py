@@ -12,7 +12,7 @@ from dtrees.tree.rules import Rules
 
 # Checkpoints are named by these numbers, so they never change.
 GINI, ENTROPY, MISCLASSIFICATION, SQUARED_ERROR, POISSON = range(5)
-MULTI_SQUARED_ERROR, MULTI_ENTROPY, MULTI_POISSON = range(5, 8)  # see `split/several.py`
+MULTI_SQUARED_ERROR, MULTI_ENTROPY, MULTI_POISSON = range(5, 8)  # see `split/multi_output.py`
 _BY_CLASS = 1 << GINI | 1 << ENTROPY | 1 << MISCLASSIFICATION
 
 
@@ -23,7 +23,7 @@ def by_class(rules: Rules) -> bool:
 
 @plain_helper
 def count_pure(rules: Rules) -> int:
-    """How many outputs of a leaf need no row of values, as each stands for one class."""
+    """How many leaf outputs stand for a pure class, and so need no row of values."""
     return rules.n_sums if by_class(rules) else 0
 
 
@@ -58,8 +58,8 @@ def score_float_means(
 ) -> Vector:
     # The squared error falls by wl wr / w * (sl / wl - sr / wr) ** 2. Unlike the difference of the
     # sums of squares, this does not cancel. The score leaves out the w, which all cuts share.
-    gap = left_sum * right_weight - right_sum * left_weight
-    return gap * gap / (left_weight * right_weight)
+    contrast = left_sum * right_weight - right_sum * left_weight
+    return contrast * contrast / (left_weight * right_weight)
 
 
 @helper
@@ -74,10 +74,9 @@ def score_with_l1(
 ) -> Vector:
     """As `score_means`, but the sides' sums no longer add up to the node's."""
     left, right = less_l1(to_float(target_sum), l1), less_l1(to_float(total - target_sum), l1)
-    gap, whole = left * right_weight - right * left_weight, less_l1(spread(float(total)), l1)
-    return gap * gap / (left_weight * right_weight) + (left + right - whole) * (
-        left + right + whole
-    )
+    both = left + right
+    contrast, whole = left * right_weight - right * left_weight, less_l1(spread(float(total)), l1)
+    return contrast * contrast / (left_weight * right_weight) + (both - whole) * (both + whole)
 
 
 @generic
@@ -92,25 +91,24 @@ def score_sums(
     """The gain, from the sums on the left, `running`, and in the node, `totals`."""
     criterion = rules.criterion
     if criterion == ENTROPY:
-        return _entropy_left(running, totals, left_weight, right_weight)
+        return _children_entropy_score(running, totals, left_weight, right_weight)
     if criterion == POISSON:
         return score_poisson(load(running, LANES), totals[1], left_weight, right_weight, weight)
     squares = spread(0.0)
     for slot in range(len(totals)):
         left = load(running, slot * LANES)
-        gap = to_float(left) * right_weight - to_float(totals[slot] - left) * left_weight
-        squares += gap * gap
+        contrast = to_float(left) * right_weight - to_float(totals[slot] - left) * left_weight
+        squares += contrast * contrast
     gini = squares / (left_weight * right_weight * weight)
     if criterion == GINI:
         return gini
     # Most cuts leave the majority as it is. A fraction of Gini breaks those ties, where taking
     # the first cut would peel off one code at a time.
-    return to_float(_rows_set_right(running, totals)) + gini / (2.0 * weight)
+    return to_float(_majority_gain(running, totals)) + gini / (2.0 * weight)
 
 
 @helper
 def gain_of(score: float, totals: Array, weight: int, rules: Rules) -> float:
-    """The gain of the cut with this score."""
     if score == -math.inf:
         return score
     if compares_means(len(totals), rules):
@@ -126,7 +124,7 @@ def gain_of(score: float, totals: Array, weight: int, rules: Rules) -> float:
 
 @helper
 def score_poisson(left_sum: Vector, total: int, left: Vector, right: Vector, weight: int) -> Vector:
-    """What half the deviance would rise by, if both sides took the node's mean."""
+    """The rise in half the Poisson deviance if both sides took the node's mean."""
     on_left, on_right, mean = to_float(left_sum), to_float(total - left_sum), total / weight
     score = left * _deviance(on_left / left / mean) + right * _deviance(on_right / right / mean)
     # A mean of 0 would make any later count impossible.
@@ -136,9 +134,9 @@ def score_poisson(left_sum: Vector, total: int, left: Vector, right: Vector, wei
 @helper
 def _deviance(ratio: Vector) -> Vector:
     """r log r - r + 1. Near 1, where those terms cancel, it is taken from its series."""
-    gap = ratio - 1.0
-    series = gap * gap * (1 / 2 - gap * (1 / 6 - gap * (1 / 12 - gap / 20)))
-    return where(gap * gap > 1e-6, ratio * log2(ratio) * LN_2 - gap, series)
+    excess = ratio - 1.0
+    series = excess * excess * (1 / 2 - excess * (1 / 6 - excess * (1 / 12 - excess / 20)))
+    return where(excess * excess > 1e-6, ratio * log2(ratio) * LN_2 - excess, series)
 
 
 @helper
@@ -147,7 +145,7 @@ def times_log(weights: Vector) -> Vector:
 
 
 @helper
-def _entropy_left(running: Array, totals: Array, left: Vector, right: Vector) -> Vector:
+def _children_entropy_score(running: Array, totals: Array, left: Vector, right: Vector) -> Vector:
     """Minus the children's weighted entropy, which for each is w log w - sum(c log c)."""
     score = 0.0 - (times_log(left) + times_log(right))
     for slot in range(len(totals)):
@@ -165,7 +163,7 @@ def _entropy(totals: Array, weight: int) -> float:
 
 
 @helper
-def _rows_set_right(running: Array, totals: Array) -> Vector:
+def _majority_gain(running: Array, totals: Array) -> Vector:
     """How much more weight the children's majorities hold than the node's."""
     left_majority = right_majority = spread(0)
     majority = 0

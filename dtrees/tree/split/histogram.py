@@ -24,7 +24,7 @@ from dtrees.tree.split.criteria import by_class
 from dtrees.tree.split.rows import Rows, fetch_row_ahead
 
 _MOST_ROWS_TO_COMPARE = 64
-_YES, _NO = np.True_, np.False_  # Numba would compile a helper anew for each of Python's
+_YES, _NO = np.True_, np.False_  # Numba would compile a helper anew for Python's True and False
 
 
 class Histogram(NamedTuple):
@@ -33,12 +33,12 @@ class Histogram(NamedTuple):
     offsets: Array  # for each sum that the node holds, where it lies in a bin
     running: Array  # [statistic, lane]: the scan's sums so far
     bin_codes: Array  # [bin, lane]: the code that a small node's bin stands for
-    row_codes: Array  # [row, lane]: the node's codes, which then serve to part its rows
+    row_codes: Array  # [row, lane]: the node's codes, which then serve to partition its rows
     row_bins: Array  # [row, lane]: their bins in a small node
     occupied: Array  # a bit for each code
     bins_before: Array  # for each word of those bits
     directions: Array  # [lane], of a monotonic constraint
-    bounds: Array  # the node's, under one
+    bounds: Array  # on the node's value, under a monotonic constraint
 
     @staticmethod
     def allocate(layout: Layout, n_sums: int, code_type: np.dtype, n_rows: int = 0) -> "Histogram":
@@ -66,7 +66,7 @@ class Shape(NamedTuple):
     n_bins: int
     n_sums: int  # statistics, without the number of rows
     stride: int  # cells from one bin to the next
-    bins_are_codes: Any
+    bins_are_codes: bool | np.bool_
     n_rows_to_note: int  # whose codes `bin_codes` lacks: only the best lane's are needed
 
 
@@ -113,7 +113,7 @@ def clear(histogram: Histogram, shape: Shape) -> None:
 
 @helper
 def note_codes(histogram: Histogram, shape: Shape, lane: int) -> None:
-    """Make a lane ready for `code_of_bin`."""
+    """Record the code of each bin of a lane, for `code_of_bin`."""
     for row in range(shape.n_rows_to_note):
         cell = at(row * LANES + lane)
         histogram.bin_codes[at(histogram.row_bins[cell] * LANES + lane)] = histogram.row_codes[cell]
@@ -139,7 +139,7 @@ def copy_codes(histogram: Histogram, rows: Rows, columns: Array) -> None:
 
 @generic
 def add_to_bin(histogram: Histogram, cell: int, sample: Any, rules: Rules) -> None:
-    """One sample's sums, in the bin and lane whose first cell this is."""
+    """Add one sample's sums to the bin and lane that start at `cell`."""
     if by_class(rules):
         histogram.cells[at(cell + histogram.offsets[at(int(sample.target))])] += sample.weight
     else:
@@ -152,7 +152,7 @@ def add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rul
     if shape.bins_are_codes:
         _add_by_code(histogram, shape, rows, columns, rules)
     else:
-        _add_as_needed(histogram, shape, rows, columns, rules)
+        _add_specialised(histogram, shape, rows, columns, rules)
     for cell in range(0, 0 if by_class(rules) else shape.n_bins * shape.stride, shape.stride):
         weights, target_sums = unzip(
             load(histogram.cells, cell), load(histogram.cells, cell + LANES)
@@ -166,14 +166,14 @@ def _add_by_code(
     histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules
 ) -> None:
     shape = Shape(shape.n_bins, shape.n_sums, shape.stride, _YES, shape.n_rows_to_note)
-    _add_as_needed(histogram, shape, rows, columns, rules)
+    _add_specialised(histogram, shape, rows, columns, rules)
 
 
 @helper
-def _add_as_needed(
+def _add_specialised(
     histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules
 ) -> None:
-    """With constants for its switches, the loop is compiled without them."""
+    """Call `_add_each` with constant flags, so that its loop is compiled without branches."""
     if rules.min_leaf_rows > 1:
         _add_each(histogram, shape, rows, columns, rules, not by_class(rules), _YES)
     elif by_class(rules):
@@ -189,8 +189,8 @@ def _add_each(
     rows: Rows,
     columns: Array,
     rules: Rules,
-    has_targets: Any,
-    counts_rows: Any,
+    has_targets: bool | np.bool_,
+    counts_rows: np.bool_,
 ) -> None:
     for position in range(len(rows.samples)):
         if shape.bins_are_codes:

@@ -33,11 +33,10 @@ def value_of(weight: int, target_sum: int, rules: Rules) -> float:
 
 @helper
 def keeps_order(left: Vector, right: Vector, last_left_bin: int, histogram: Histogram) -> Vector:
-    """Whether the sides may have these values. Gaps alone may lie above the rest or below."""
+    """Whether the sides may have these values. A side of only missing values has no order."""
     low, high = histogram.bounds[0], histogram.bounds[1]
-    rise = (
-        (right - left) * load(histogram.directions, 0) * (0.0 if last_left_bin == MISSING else 1.0)
-    )
+    is_ordered = 0.0 if last_left_bin == MISSING else 1.0
+    rise = (right - left) * load(histogram.directions, 0) * is_ordered
     return (rise >= 0.0) & (left >= low) & (right >= low) & (high >= left) & (high >= right)
 
 
@@ -49,7 +48,7 @@ def bounds_of_side(split: int, side: int, parent: Bounds, middle: float, rules: 
 
 
 def in_order(nodes: Array, values: Array, directions: Array) -> Array:
-    """The leaves' values, clipped where they are not those by which the splits were chosen."""
+    """The leaves' values, clipped to keep the constraints if they changed after the splits."""
     children, values = left_child(nodes), values.copy()
     leaves = {node: [place] for place, node in enumerate(np.flatnonzero(children == 0).tolist())}
     for node in np.flatnonzero(children)[::-1].tolist():

@@ -1,4 +1,4 @@
-"""The sums and gains of several targets. An impurity is the mean of theirs, as in scikit-learn."""
+"""Multi-output sums and gains. The impurity is the mean over targets, as in scikit-learn."""
 
 import math
 from typing import Any
@@ -24,16 +24,15 @@ from dtrees.tree.split.rows import Rows, fetch_row_ahead
 def _summarise(
     samples: Array, sums: Sums, class_weights: Array, histogram: Histogram, rules: Rules
 ) -> Summary:
-    totals, targets, agree = histogram.totals, rules.multi_output.targets, True
+    outputs = rules.multi_output
+    totals, targets, agree = histogram.totals, outputs.targets, True
     first = targets[at(int(samples[0].target))]
     for slot in range(rules.n_sums):
         totals[slot] = 0
     for sample in samples:
         totals[0] += sample.weight
         for target in range(len(first)):
-            slot, term = term_of(
-                rules.multi_output, sample.target, target, sample.weight, rules.scale
-            )
+            slot, term = term_of(outputs, sample.target, target, sample.weight, rules.scale)
             totals[at(slot)] += term
             agree &= targets[at(int(sample.target)), target] == first[target]
     return Summary(len(samples), totals[0], rules.n_sums, first[0] if agree else math.nan)
@@ -58,6 +57,7 @@ def _add_to_bin(histogram: Histogram, cell: int, sample: Any, rules: Rules) -> N
 
 @variant(add_rows, MultiOutput)
 def _add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, rules: Rules) -> None:
+    outputs = rules.multi_output
     cells, firsts = histogram.cells, view(histogram.running, 0, len(columns))
     for position, sample in enumerate(rows.samples):
         fetch_row_ahead(rows, position)
@@ -72,9 +72,7 @@ def _add_rows(histogram: Histogram, shape: Shape, rows: Rows, columns: Array, ru
         if rules.min_leaf_rows > 1:
             _add_to_each(cells, firsts, shape.n_sums, int64(1))
         for target in range(len(rules.multi_output.first_sums)):
-            slot, term = term_of(
-                rules.multi_output, sample.target, target, sample.weight, rules.scale
-            )
+            slot, term = term_of(outputs, sample.target, target, sample.weight, rules.scale)
             _add_to_each(cells, firsts, slot, term)
 
 

@@ -12,13 +12,11 @@ from dtrees.tree.split.histogram import Histogram
 
 class Sums(NamedTuple):
     weight: int
-    target_sum: (
-        int  # of two classes, the second's weight, as classes are neither centred nor scaled
-    )
+    target_sum: int  # with two classes, the weight of the second
 
 
 class Summary(NamedTuple):
-    """The sums themselves are in the histogram's `totals`."""
+    """A node's size and purity. Its sums are in the histogram's `totals`."""
 
     n_rows: int
     weight: int
@@ -28,7 +26,7 @@ class Summary(NamedTuple):
 
 @helper
 def sum_rows(samples: Array, rules: Rules) -> Sums:
-    """Zeros for over two sums, which `summarise` counts itself."""
+    """The samples' sums, or zeros if there are over two, which `summarise` then counts."""
     weight = target_sum = 0
     for position in range(len(samples) if rules.n_sums <= 2 else 0):
         weight += samples[position].weight
@@ -37,12 +35,11 @@ def sum_rows(samples: Array, rules: Rules) -> Sums:
 
 
 @helper
-def sum_children(parted: Array, n_left: int, parent: Sums, rules: Rules) -> tuple[Sums, Sums]:
-    """Only the smaller child is read."""
-    left_is_larger = 2 * n_left > len(parted)
-    smaller = sum_rows(
-        view(parted, n_left * left_is_larger, min(n_left, len(parted) - n_left)), rules
-    )
+def sum_children(samples: Array, n_left: int, parent: Sums, rules: Rules) -> tuple[Sums, Sums]:
+    """Sum the smaller child's rows, and get the larger child by subtraction."""
+    left_is_larger = 2 * n_left > len(samples)
+    n_smaller = min(n_left, len(samples) - n_left)
+    smaller = sum_rows(view(samples, n_left * left_is_larger, n_smaller), rules)
     larger = Sums(parent.weight - smaller.weight, parent.target_sum - smaller.target_sum)
     return (larger, smaller) if left_is_larger else (smaller, larger)
 
@@ -51,7 +48,7 @@ def sum_children(parted: Array, n_left: int, parent: Sums, rules: Rules) -> tupl
 def summarise(
     samples: Array, sums: Sums, class_weights: Array, histogram: Histogram, rules: Rules
 ) -> Summary:
-    """Also sets `class_weights`, and the histogram's totals."""
+    """Summarise a node, and set `class_weights` and the histogram's totals."""
     weight, target_sum = sums
     if not by_class(rules):
         histogram.totals[0], histogram.totals[1] = weight, target_sum

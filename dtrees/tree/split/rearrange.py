@@ -15,18 +15,13 @@ from dtrees.kernels import Array, at, below, helper, int64
 from dtrees.kernels.vectors import LANES, lane_of, load, spread, store, where
 from dtrees.tree.layout import Layout
 from dtrees.tree.levels import score_by_principal_axis
-from dtrees.tree.nodes import (
-    column_of,
-    cut_of,
-    missing_goes_right,
-    with_set,
-)
+from dtrees.tree.nodes import column_of, cut_of, missing_goes_right, with_set
 from dtrees.tree.rules import Rules
 from dtrees.tree.split.histogram import Histogram, Shape, clear, code_of_bin, note_codes
 from dtrees.tree.split.scan import Split, better_split, bin_weights
 
 _FIRST_CUT_DRAW = 2**32  # past the positions of a node's key that draw its candidates
-_SORT_GAPS = (301, 132, 57, 23, 10, 4, 1)  # Ciura's, for Shell's sort
+_SORT_GAPS = (301, 132, 57, 23, 10, 4, 1)  # Ciura's gap sequence for Shellsort
 
 
 class BinSorter(NamedTuple):
@@ -128,7 +123,7 @@ def _is_occupied(histogram: Histogram, shape: Shape, bin_: int, lane: int, rules
 def _draw_cut(
     histogram: Histogram, shape: Shape, lane: int, column: int, key: int, rules: Rules
 ) -> int:
-    """A code from the node's lowest up to its highest. Returns the last bin to its left."""
+    """Draw a cut between the node's lowest and highest code. Returns the last bin to its left."""
     first, last = int64(1), shape.n_bins - 1
     while first < last and not _is_occupied(histogram, shape, first, lane, rules):
         first += 1
@@ -217,7 +212,7 @@ def _sort(scores: Array, order: Array) -> None:
 
 @helper
 def _note_set(node: int, lane: int, sorter: BinSorter) -> int:
-    """Levels that the node lacks go where the missing ones go."""
+    """Turn a cut of sorted levels into a set. Levels that the node lacks go with the missing."""
     words, missing_right = sorter.best_set, missing_goes_right(node)
     for word in range(len(words)):
         words[word] = -missing_right

@@ -13,7 +13,7 @@ class Rows(NamedTuple):
     samples: Array
     codes: Array  # row after row
     width: int
-    n_to_fetch: int  # the positions from which to fetch a later row; none if the codes are cached
+    n_to_fetch: int  # how many positions prefetch a later row; 0 if the codes are cached
 
 
 @helper

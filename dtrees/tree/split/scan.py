@@ -86,7 +86,7 @@ def better_split(
         missing_right = score > lane_of(scores_with_missing_left, lane)
     else:
         missing_right = lane_of(cuts.left_weight, lane) < weight - lane_of(cuts.left_weight, lane)
-    cut = _middle_of_gap(histogram, shape, lane_of(cuts.last_left_bin, lane), lane, rules)
+    cut = _midpoint_cut(histogram, shape, lane_of(cuts.last_left_bin, lane), lane, rules)
     return Split(score, split_node(int64(columns[at(lane)]), cut, int64(missing_right)))
 
 
@@ -118,7 +118,7 @@ def bin_weights(histogram: Histogram, shape: Shape, bin_: int, rules: Rules) -> 
 
 
 @helper
-def _middle_of_gap(
+def _midpoint_cut(
     histogram: Histogram, shape: Shape, last_left_bin: int, lane: int, rules: Rules
 ) -> int:
     """The code halfway from the left side's last to the right side's first."""
@@ -200,7 +200,7 @@ def _is_plain(shape: Shape, rules: Rules) -> bool:
 def _scan_means(
     best: _Cuts, histogram: Histogram, shape: Shape, first_bin: int, total_weight: int, rules: Rules
 ) -> _Cuts:
-    """As `_scan` for the usual rules, in about half the instructions."""
+    """A faster `_scan` for the usual rules, in about half the instructions."""
     cells, total, weight, target_sum = histogram.cells, histogram.totals[1], spread(0), spread(0)
     is_light = total_weight < SMALL
     for bin_ in range(first_bin, shape.n_bins - 1):

@@ -1,7 +1,7 @@
-"""Levels are drawn towards their node before they are sorted, as far as they look like noise.
+"""Shrink the levels of a category towards their node's mean before sorting, to discount noise.
 
-Sorted by their own residuals, hundreds of thin levels always seem to gain much. So the variance of
-their true effects is estimated, as what their spread has beyond chance (DerSimonian and Laird,
+Sorted by their own residuals, hundreds of rare levels always seem to gain much. So the variance of
+their true effects is estimated, from their spread in excess of chance (DerSimonian and Laird,
 1986). A level keeps a share of its deviation that grows with its weight and with that variance, and
 a column of pure noise keeps none. This only chooses the split: leaves take the real sums.
 """
@@ -17,7 +17,7 @@ _TRUSTED_SIGNAL = 0.45
 
 @helper
 def shrink_levels(cells: Array, lane: int, stride: int, n_codes: int, noise: float) -> None:
-    """In a histogram's lane. `noise` is the variance of a sum of residuals, for each hessian."""
+    """Shrink one lane's levels. `noise` is the variance of a residual sum per unit of hessian."""
     levels = range(stride + lane, n_codes * stride, stride)
     prior, mean = _prior(cells, levels, noise)
     if not prior:
@@ -36,18 +36,18 @@ def shrink_levels(cells: Array, lane: int, stride: int, n_codes: int, noise: flo
 
 @helper
 def _prior(cells: Array, levels: range, noise: float) -> tuple[float, float]:
-    """The weight at which half of a deviation is signal, or 0 to leave them be, and their mean."""
-    n_levels, weight, total, squares, crowding = 0, 0.0, 0.0, 0.0, 0.0
+    """The weight at which half a deviation is signal (0 for no shrinking), and the mean level."""
+    n_levels, weight, total, squares, weights_sq = 0, 0.0, 0.0, 0.0, 0.0
     for cell in levels:
         if cells[at(cell)]:
             own, residual = float(cells[at(cell)]), float(cells[at(cell + LANES)])
             n_levels, weight, total = n_levels + 1, weight + own, total + residual
-            squares, crowding = squares + residual * residual / own, crowding + own * own
+            squares, weights_sq = squares + residual * residual / own, weights_sq + own * own
     if n_levels < 3:  # there is nothing to sort
         return 0.0, 0.0
-    # One degree of freedom is spared, as the cut of a number also has one.
+    # One degree of freedom is left out, as a cut in a numeric column also has one.
     beyond_chance = max((squares - total * total / weight) / noise - (n_levels - 2), 1e-9)
-    spread = max(weight - crowding / weight, 0.0) * (n_levels - 2) / (n_levels - 1)
+    spread = max(weight - weights_sq / weight, 0.0) * (n_levels - 2) / (n_levels - 1)
     return spread / beyond_chance, total / weight
 
 

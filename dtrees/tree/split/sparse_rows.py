@@ -72,7 +72,7 @@ def sparse_rows(samples: Array, table: SparseTable) -> SparseRows:
 
 @variant(does_vary, SparseRows)
 def _does_vary(rows: SparseRows, column: int) -> bool:
-    """In a large node."""
+    """Only for a large node: a small one marks its columns in `_tally`."""
     columns, stamps, n_found, first = rows.table.by_column, rows.table.stamps, 0, 0
     start, stop = columns.starts[at(column)], columns.starts[at(column + 1)]
     for entry in range(start, stop):
@@ -104,7 +104,7 @@ def _choose_candidates(rows: SparseRows, key: int, wanted: int, candidates: Cand
 
 @helper
 def _tally(rows: SparseRows, varies: Array) -> int:
-    """Marks the columns whose stored codes differ. Returns how many have any."""
+    """Mark the columns whose stored codes differ, and return how many have stored codes."""
     stored, tallies, n_touched = rows.table.by_row, rows.table.tallies, 0
     for sample in rows.samples:
         for entry in range(stored.starts[sample.row], stored.starts[sample.row + 1]):
@@ -119,7 +119,7 @@ def _tally(rows: SparseRows, varies: Array) -> int:
 
 @helper
 def _gather_entries(rows: SparseRows, columns: Array, is_chosen: Array) -> None:
-    """A chosen column's entries then run from its `_CODE` to its `_END`."""
+    """Collect each column's sorted entries, which then run from its `_CODE` to its `_END`."""
     stored, tallies, entries, size = rows.table.by_row, rows.table.tallies, rows.table.entries, 0
     for column in columns:
         is_chosen[column], tallies[column, _CODE], tallies[column, _END] = 1, size, size
@@ -148,7 +148,7 @@ def _sort(entries: Array) -> None:
 
 @helper
 def _entries_of(rows: SparseRows, column: int) -> tuple[int, int]:
-    """Where those of a candidate start and stop, in order."""
+    """Where a candidate's entries start and stop in `table.entries`. They are sorted by code."""
     table, n_found = rows.table, 0
     if not rows.stamp:
         return int64(table.tallies[at(column), _CODE]), int64(table.tallies[at(column), _END])

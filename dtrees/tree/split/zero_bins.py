@@ -14,7 +14,7 @@ from dtrees.tree.split.histogram import Histogram, Shape
 
 
 class Place(NamedTuple):
-    """How far a lane is filled."""
+    """The last bin that was filled in a lane, and its code."""
 
     bin: int
     code: int
@@ -34,7 +34,7 @@ def place_for(code: int, zero: int, last: Place, lane: int, histogram: Histogram
 
 @helper
 def count_bins(zero: int, last: Place, lane: int, histogram: Histogram) -> int:
-    """Of a lane that has all its stored codes."""
+    """The number of bins in a lane, once all its stored codes are placed."""
     return _past_zero(zero + 1, zero, last, lane, histogram) + 1
 
 

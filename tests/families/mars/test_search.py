@@ -10,7 +10,7 @@ from dtrees.families.mars import hinges
 from dtrees.families.mars.backward import prune
 from dtrees.families.mars.basis import Basis
 from dtrees.families.mars.bin_sums import SUPPORT, BinSums
-from dtrees.families.mars.forward import _inform
+from dtrees.families.mars.forward import _update_parents
 from dtrees.families.mars.parent import Parent
 from dtrees.families.mars.rows import Bins, Responses
 from dtrees.families.mars.terms import (
@@ -94,13 +94,13 @@ def test_solving_agrees_with_lapack():
 
 @pytest.mark.parametrize("answer_bytes", [1, 2**24])
 def test_sums_by_bin_give_those_of_every_hinge(monkeypatch, answer_bytes):
-    monkeypatch.setattr("dtrees.families.mars.bin_sums._ANSWER_BYTES", answer_bytes)
+    monkeypatch.setattr("dtrees.families.mars.bin_sums._BYTES_PER_PASS", answer_bytes)
     problem = Problem("value")
     values, bins = problem.values, problem.sums.bins
     terms = [(Factor(1, RISING, float(knot)),) for knot in range(4)]
     channels = [problem.responses[:, 0], *(plain_term(term, values) / 8 for term in terms)]
     pairs = list(itertools.combinations_with_replacement(range(5), 2))
-    answers = problem.sums.ask([*pairs, (2, SUPPORT)], terms, [1 / 8] * 4)
+    answers = problem.sums.of_pairs([*pairs, (2, SUPPORT)], terms, [1 / 8] * 4)
     counts = answers[2, SUPPORT][0]
     assert counts[0].sum() == pytest.approx(problem.shares[channels[2] > 0].sum())
     squares = hinges.squares(answers[2, 2], counts, bins, 0.0)
@@ -122,7 +122,7 @@ def test_both_passes_choose_as_a_brute_force_search_does(target):
     basis, parents = Basis(problem.sums.responses), []
     for _ in range(4):
         parents += [Parent(index, problem.sums) for index in range(len(parents), len(basis))]
-        _inform(parents, basis, problem.sums)
+        _update_parents(parents, basis, problem.sums)
         offers = [parent.best_offer(with_missing_factor=True) for parent in parents]
         for parent, offer in zip(parents[:4], offers, strict=False):
             steps = problem.steps(parent, basis.terms[parent.index])
