@@ -22,7 +22,8 @@ from dtrees.families.isolation.target import Anomalies
 from dtrees.families.survival.target import Survival
 from dtrees.io.files.data import Data
 from dtrees.io.files.spelling import Needs
-from dtrees.io.storage import INDEX, MODEL, check_writable, is_same_file, shown, within
+from dtrees.io.storage import INDEX, is_same_file, shown, within
+from dtrees.io.writing import MODEL, check_writable
 from dtrees.runtime.runner import Runner
 from dtrees.selection import tuning
 from dtrees.selection.validation import SharedTable, seeded

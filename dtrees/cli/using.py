@@ -16,7 +16,8 @@ from dtrees.errors import InputError
 from dtrees.estimators.functions import with_trees
 from dtrees.io.files.data import Data
 from dtrees.io.files.spelling import Needs
-from dtrees.io.storage import EXPORT, is_same_file, replacing, shown
+from dtrees.io.storage import is_same_file, shown
+from dtrees.io.writing import EXPORT, replacing
 from dtrees.messages import listing
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model

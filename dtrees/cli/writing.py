@@ -15,7 +15,8 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError, warn
-from dtrees.io.storage import check_writable, reaching, replacing, shown
+from dtrees.io.storage import reaching, shown
+from dtrees.io.writing import check_writable, replacing
 
 _PARQUET = ".parquet", ".pq"
 Frames = Iterable[pd.DataFrame]

@@ -19,7 +19,8 @@ from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_
 from dtrees.explain import charts, curve_charts, effects
 from dtrees.explain.survival_chart import survival
 from dtrees.extras import import_extra
-from dtrees.io.storage import PAGE, Location, check_writable, replacing
+from dtrees.io.storage import Location
+from dtrees.io.writing import PAGE, check_writable, replacing
 from dtrees.metrics.curves import Curve
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner

@@ -7,15 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.io.storage import (
-    MODEL,
-    FileKind,
-    Location,
-    read_bytes,
-    read_start,
-    replacing,
-    shown,
-)
+from dtrees.io.storage import Location, read_bytes, read_start, shown
+from dtrees.io.writing import MODEL, FileKind, replacing
 from dtrees.kernels import Array
 from dtrees.redaction import safe_cause
 

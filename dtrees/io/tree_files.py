@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dtrees.io import container
-from dtrees.io.storage import OF_A_STORE, names_in, within
+from dtrees.io.storage import names_in, within
 from dtrees.io.tree_arrays import pack_batch, unpack_batch
+from dtrees.io.writing import OF_A_STORE
 from dtrees.targets.target import Target
 from dtrees.tree import Layout, Trees
 

@@ -15,16 +15,9 @@ from collections.abc import Iterator
 from dtrees.errors import InputError, warn
 from dtrees.io import container
 from dtrees.io.container import NewerFormatError
-from dtrees.io.storage import (
-    Location,
-    StoreError,
-    check_writable,
-    make_folder,
-    names_in,
-    shown,
-    within,
-)
+from dtrees.io.storage import Location, StoreError, make_folder, names_in, shown, within
 from dtrees.io.tree_files import TreeFiles, seed_in, spans_by_prefix
+from dtrees.io.writing import check_writable
 from dtrees.redaction import quoted, safe_cause
 from dtrees.targets.target import Target
 from dtrees.training.identity import Identity, digest_of

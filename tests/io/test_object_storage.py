@@ -11,7 +11,7 @@ from fsspec.asyn import sync_wrapper
 
 import dtrees
 from dtrees import InputError
-from dtrees.io.storage import check_writable, replacing, write_once
+from dtrees.io.writing import check_writable, replacing, write_once
 from dtrees.tree.builder import Builder
 from tests.support import assert_same_model, forest_for, labelled_table, program, wait_until
 

@@ -11,7 +11,8 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.io.storage import EXPORT, MODEL, PAGE, check_writable, is_same_file, replacing
+from dtrees.io.storage import is_same_file
+from dtrees.io.writing import EXPORT, MODEL, PAGE, check_writable, replacing
 from tests.support import assert_same_model, forest_for, labelled_table
 
 ROWS = b"a,y\n1,2\n"

@@ -17,19 +17,10 @@ from dtrees.families.forest.building import CollectionSettings
 from dtrees.families.survival.hazards import has_steps_on_the_grid
 from dtrees.io import container, format
 from dtrees.io.container import NewerFormatError
-from dtrees.io.storage import (
-    INDEX,
-    OF_A_STORE,
-    PIECE,
-    StoreError,
-    names_in,
-    read_bytes,
-    shown,
-    within,
-    write_once,
-)
+from dtrees.io.storage import INDEX, PIECE, StoreError, names_in, read_bytes, shown, within
 from dtrees.io.stored_trees import Piece, PieceError, Shelf, StoredTrees
 from dtrees.io.tree_files import Span, TreeFiles, seed_in, spans_by_prefix
+from dtrees.io.writing import OF_A_STORE, write_once
 from dtrees.kernels import Array
 from dtrees.messages import Wording
 from dtrees.model.ensemble import Ensemble
