@@ -110,7 +110,7 @@ validation : tuple
     which needs a forest with `bootstrap=True`.
 name : str
     The job's name on the cluster.
-submission.submit.name : str
+jobs.submit.name : str
     A name that no other job on the cluster has. None generates one.
 others : dict
     Further arguments of the estimator's `fit`, such as `X_val`.
