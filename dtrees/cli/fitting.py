@@ -21,7 +21,7 @@ from dtrees.families.forest.store import write_index
 from dtrees.families.isolation.target import Anomalies
 from dtrees.families.survival.target import Survival
 from dtrees.io.files.data import Data
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.reader import Needs
 from dtrees.io.storage import INDEX, is_same_file, shown, within
 from dtrees.io.writing import MODEL, check_writable
 from dtrees.runtime.runner import Runner
@@ -211,7 +211,7 @@ class Training:
             check_report(self.report)
 
     def _keep(self, model: Any, work: _Work, held_out: dict[str, Scores]) -> None:
-        model._fit = replace(model._fit, spelling=work.data.spelling)
+        model._fit = replace(model._fit, spelling=work.data.read_options)
         if getattr(model, "store", None) is not None:
             write_index(model._fit, type(model).__name__)
         self._saved = self.output or getattr(model, "store", None)

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dtrees.errors import InputError
-from dtrees.io.files.flags import CHECKS, FORMAT_NAMES, checked_flags
+from dtrees.io.files.formats.recognising import FORMATS
+from dtrees.io.files.options import CHECKS, checked_flags
 
 if TYPE_CHECKING:
     from dtrees.io.files.data import Data
@@ -37,7 +38,7 @@ def _names(_: Any, __: Any, text: str | None) -> list[str] | None:
 _DATA_OPTIONS = (
     click.argument("data", nargs=-1, required=True),
     click.option(
-        "--format", metavar="NAME", help=f"If the names do not tell: {', '.join(FORMAT_NAMES)}."
+        "--format", metavar="NAME", help=f"If the names do not tell: {', '.join(FORMATS)}."
     ),
     click.option("--sheet", metavar="NAME", help="Of an Excel workbook.  [default: the first]"),
     click.option("--names", callback=_names, metavar="A,B,...", help="For a file with no header."),

@@ -15,7 +15,7 @@ from dtrees.cli.task import as_y
 from dtrees.errors import InputError
 from dtrees.estimators.functions import with_trees
 from dtrees.io.files.data import Data
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.reader import Needs
 from dtrees.io.storage import is_same_file, shown
 from dtrees.io.writing import EXPORT, replacing
 from dtrees.messages import listing

@@ -7,7 +7,7 @@ from typing import Any
 from dtrees.errors import InputError
 from dtrees.explain.report import scores_on
 from dtrees.io.files.data import Data
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.reader import Needs
 from dtrees.selection.tuning import Judged
 from dtrees.selection.validation import SharedTable, mean_of, scheme_of
 from dtrees.table.target_columns import names_among
@@ -76,7 +76,7 @@ class Validation:
             weight = None
         data.require(needed := [*kinds, *filter(None, (weight, offset))], "--validation needs")
         table = data.read(needs := Needs(dict.fromkeys(needed) | kinds, others_may_differ=True))
-        data.check_units(table, needs, learnt.spelling, lambda: rows.table.schema)
+        data.check_units(table, needs, learnt.read_options, lambda: rows.table.schema)
         watches = getattr(estimator, "early_stopping", False) or getattr(
             estimator, "keep_best", False
         )

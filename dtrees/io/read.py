@@ -7,13 +7,14 @@ from typing import Any
 
 from dtrees.errors import InputError
 from dtrees.io.files.data import Data
-from dtrees.io.files.flags import CHECKS, FORMAT_NAMES, as_texts, checked_flags
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.formats.recognising import FORMATS
+from dtrees.io.files.options import CHECKS, as_texts, checked_flags
+from dtrees.io.files.reader import Needs
 from dtrees.runtime.current import current_runner
 from dtrees.runtime.progress import Progress
 
 # A flag in a message, and the value that follows it, if one does.
-_VALUE = rf"'[^']*'|[.,;]|\d+|\w+-first|{'|'.join(FORMAT_NAMES)}"
+_VALUE = rf"'[^']*'|[.,;]|\d+|\w+-first|{'|'.join(FORMATS)}"
 _FLAG = re.compile(rf"--({'|'.join(CHECKS)}|ignore)\b(?: ({_VALUE})(?!\w))?")
 
 

@@ -11,8 +11,6 @@ import pytest
 
 import dtrees
 from dtrees import InputError
-from dtrees.io.files.flags import FORMAT_NAMES
-from dtrees.io.files.formats.recognising import FORMATS
 from tests.support import assert_same_model, forest_for, ignoring_advice, labelled_table
 
 pytestmark = ignoring_advice
@@ -35,10 +33,6 @@ WRITERS = {"dta": pyreadstat.write_dta, "sav": pyreadstat.write_sav}
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def test_every_format_has_a_name():
-    assert set(FORMAT_NAMES) == set(FORMATS)
 
 
 def test_a_read_table_gives_the_model_of_its_rows_on_a_cluster(on_cluster):

@@ -1,27 +1,29 @@
 """The data of a command, whichever kind of file holds it."""
 
+import functools
 import shlex
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import dask
+import dask.dataframe as dd
 import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.io.files import remembering
 from dtrees.io.files.evidence import MisfitError
 from dtrees.io.files.finding import File, find_files, refuse_repeats
-from dtrees.io.files.formats.columnar import Arrow, ColumnarFiles, Parquet
-from dtrees.io.files.formats.json_records import JsonFiles
-from dtrees.io.files.formats.libsvm import LibsvmFiles
+from dtrees.io.files.formats.columnar import ColumnarReader
+from dtrees.io.files.formats.delimited import DelimitedReader
+from dtrees.io.files.formats.json_records import JsonReader
+from dtrees.io.files.formats.libsvm import LibsvmReader
 from dtrees.io.files.formats.recognising import FORMATS, format_of
-from dtrees.io.files.formats.sheets import Sheet, read_sheet
-from dtrees.io.files.formats.statistical import READERS, StatisticalFiles
-from dtrees.io.files.formats.transcripts import AS_CSV, TranscribedFiles
-from dtrees.io.files.formats.weka import ArffFiles
-from dtrees.io.files.spelling import MISSING_MARKS, Flags, Needs, spelling_of
-from dtrees.io.files.text import TextFiles
+from dtrees.io.files.formats.sheets import SheetReader, read_sheet
+from dtrees.io.files.formats.statistical import StatisticalReader
+from dtrees.io.files.formats.weka import ArffReader
+from dtrees.io.files.options import MISSING_MARKS, Flags, ReadOptions
+from dtrees.io.files.reader import Needs, Reader
 from dtrees.io.files.units import check_units
 from dtrees.io.storage import Location, is_same_file, shown
 from dtrees.model.fitted import Fit
@@ -29,18 +31,15 @@ from dtrees.runtime.runner import Runner
 from dtrees.table.schema import Schema
 from dtrees.table.selection import positions_of
 
-
-class Reader(Protocol):
-    """Files of one format."""
-
-    names: list[str]
-    features: list[str]  # the names that a fit takes unasked
-
-    def respell(self, wanted: Sequence[str]) -> None:
-        """Offer these names, if the format has columns that they can stand for."""
-
-    def read(self, needs: Needs, runner: Runner) -> Any:
-        """A Dask DataFrame."""
+_READERS: dict[str, Callable[[Any, ReadOptions, Runner], Reader]] = {
+    "csv": DelimitedReader,
+    "json": JsonReader,
+    "arff": ArffReader,
+    "libsvm": LibsvmReader,
+    "excel": SheetReader,
+    **dict.fromkeys(("parquet", "arrow"), ColumnarReader),
+    **dict.fromkeys(("stata", "spss", "sas", "xport"), StatisticalReader),
+}
 
 
 class Data:
@@ -48,27 +47,25 @@ class Data:
         self, arguments: Sequence[str | File], flags: Flags, runner: Runner, fit: Fit | None = None
     ) -> None:
         """`fit` is that of the model which the data is for."""
-        self._runner = runner
+        self._runner, self._given, self._flags = runner, flags, dict(flags)
+        self._model, self._remembered = (fit.model, fit.spelling) if fit else (None, {})
         self._files = self._without_notes(find_files(arguments), flags)
-        self._flags, self._remembered = dict(flags), fit.spelling if fit else {}
-        self._given, self._model = flags, fit.model if fit else None
         self._format = self._find_format()
-        self._first_sheet: File | None = None
-        files = self._files
         self._carry(remembering.carried_marks(self._remembered, flags))
         if "encoding" in FORMATS[self._format].flags:
-            self._carry(remembering.carried_encoding(self._remembered, flags, files))
-        if self._format == "excel":
-            files = self._sheets()
-        if fit and self._format in ("csv", "excel"):
-            known = self._flags | (AS_CSV if self._format == "excel" else {})
+            self._carry(remembering.carried_encoding(self._remembered, flags, self._files))
+        sources = self._sources()
+        if fit and "names" in FORMATS[self._format].flags:
+            open_first = functools.partial(self._open, sources[:1])
             features = fit.model.schema.names
-            self._carry(remembering.carried_layout(self._remembered, known, files[0], features))
+            self._carry(
+                remembering.carried_layout(self._remembered, self._flags, open_first, features)
+            )
         if carried := self._carried(list(self._flags)):
             runner.progress.say(f"reading as in the fit, with {_as_typed(carried)}")
-        self._reader = self._open(files)
-        if fit is None and isinstance(self._reader, ArffFiles):
-            self._spare_levels(self._reader.levels)
+        self._reader = self._open(sources, self._flags)
+        if fit is None:
+            self._spare_declared_levels()
         self.require(flags.get("text", ()), "--text names")
 
     def others(self, arguments: Sequence[str]) -> "Data":
@@ -131,43 +128,26 @@ class Data:
             if name in self._flags and name not in self._given
         }
 
-    def _sheets(self) -> list[File]:
-        names = self._flags.get("sheet"), self._remembered.get("sheet")
-        spelling, progress = spelling_of(self._flags), self._runner.progress
-        return [read_sheet(file, *names, spelling, progress) for file in self._files]
+    def _sources(self) -> Sequence[File]:
+        """The files, or of workbooks the sheets."""
+        if self._format != "excel":
+            return self._files
+        usual, options = self._remembered.get("sheet"), ReadOptions.of(self._flags)
+        return [read_sheet(file, usual, options, self._runner.progress) for file in self._files]
 
-    def _open(self, files: Sequence[File]) -> Reader:
-        spelling, runner = spelling_of(self._flags), self._runner
-        if self._carried(("decimal", "thousands")) and not {"decimal", "thousands"} & {
-            *self._given
-        }:
-            layout = self._remembered.get("layout", "")  # a separator, or else a format
-            if self._format != "csv":
-                layout = AS_CSV["separator"] if layout == self._format else ""
-            spelling = replace(spelling, fit_separator=layout)
-        match self._format:
-            case "parquet":
-                return ColumnarFiles(Parquet, files, runner)
-            case "arrow":
-                return ColumnarFiles(Arrow, files, runner)
-            case "json":
-                return JsonFiles(files, spelling, runner)
-            case "arff":
-                return ArffFiles(files, spelling, runner)
-            case "libsvm":
-                return LibsvmFiles(files, runner)
-            case name if name in READERS:
-                return StatisticalFiles(name, files)
-            case "excel":
-                self._first_sheet = files[0]
-                return TextFiles(files, replace(spelling, **AS_CSV))
-        return TextFiles(files, spelling)
+    def _open(self, sources: Sequence[File], flags: Flags) -> Reader:
+        options = replace(ReadOptions.of(flags), format=self._format)
+        marks = {"decimal", "thousands"}
+        if marks & flags.keys() and not marks & self._given.keys():
+            options = replace(options, fit_layout=self._remembered.get("layout", ""))
+        return _READERS[self._format](sources, options, self._runner)
 
-    def _spare_levels(self, levels: set[str]) -> None:
-        """A level that the files declare, such as NA, is no mark of a gap."""
-        if "missing" not in self._flags and not levels.isdisjoint(MISSING_MARKS):
-            self._flags["missing"] = [mark for mark in MISSING_MARKS if mark not in levels]
-            self._reader = self._open(self._files)
+    def _spare_declared_levels(self) -> None:
+        """A level that the files declare, such as NA, is no missing value."""
+        marks = [mark for mark in MISSING_MARKS if mark not in self._reader.declared_levels]
+        if "missing" not in self._flags and len(marks) < len(MISSING_MARKS):
+            self._flags["missing"] = marks
+            self._reader = self._open(self._files, self._flags)
 
     @property
     def features(self) -> list[str]:
@@ -175,31 +155,17 @@ class Data:
         return self._reader.features
 
     @property
-    def spelling(self) -> dict[str, Any]:
+    def read_options(self) -> dict[str, Any]:
         """What a model keeps of how these files were read."""
-        kept, reader = remembering.to_remember(self._flags), self._reader
+        kept = remembering.to_remember(self._flags)
         if "decimal" in kept or "thousands" in kept:
-            kept["layout"] = (
-                reader.separator
-                if isinstance(reader, TextFiles) and self._format == "csv"
-                else self._format
-            )
-        if units := {name: unit for name, unit in self._units(()).items() if unit}:
+            kept["layout"] = self._reader.layout
+        if units := {name: unit for name, unit in self._reader.units(()).items() if unit}:
             kept["units"] = units
         return kept
 
-    def _units(self, names: Iterable[str]) -> dict[str, str]:
-        """Only text and sheets have any. In another format, these columns have none."""
-        if not isinstance(self._reader, TextFiles | TranscribedFiles):
-            return dict.fromkeys(names, "")
-        places = self._first_sheet.percentages if isinstance(self._first_sheet, Sheet) else ()
-        formatted = {name for place, name in enumerate(self._reader.names) if place in places}
-        return {
-            name: unit or "%" * (name in formatted) for name, unit in self._reader.units.items()
-        }
-
     def require(self, names: Sequence[str], purpose: str) -> None:
-        self._reader.respell(names)
+        self._reader.expect(names)
         self._refuse_other_header(names, purpose)
         may_lack_header = "names" in FORMATS[self._format].flags and "names" not in self._flags
         hint = "If the file has no header, pass --names." if may_lack_header else ""
@@ -212,11 +178,7 @@ class Data:
     def _refuse_other_header(self, names: Sequence[str], purpose: str) -> None:
         known = set(self._reader.names)
         missing = [name for name in names if name not in known]
-        if (
-            missing
-            and isinstance(self._reader, TextFiles)
-            and (row := self._reader.row_with(missing))
-        ):
+        if missing and (row := self._reader.row_with(missing)):
             raise InputError(
                 f"{purpose} the column {missing[0]!r}, which is not in the header of "
                 f"{self._files[0]}, but in row {row:,}. If that row has the names, pass "
@@ -227,7 +189,7 @@ class Data:
         if any(is_same_file(output, url) for url in {file.url for file in self._files}):
             raise InputError(f"{shown(output)} is an input. Write the output to another file.")
 
-    def read(self, needs: Needs) -> Any:
+    def read(self, needs: Needs) -> dd.DataFrame:
         # Dask would turn every column of objects into text, dates and decimals too.
         with dask.config.set({"dataframe.convert-string": False}):
             table = self._read(needs)
@@ -236,22 +198,22 @@ class Data:
         return table
 
     def check_units(
-        self, table: Any, needs: Needs, spelling: Flags, schema_of: Callable[[], Schema]
+        self, table: dd.DataFrame, needs: Needs, options: Flags, schema_of: Callable[[], Schema]
     ) -> None:
-        """Those of what `read` gave, against the `spelling` and the schema of a fit."""
-        before, now = spelling.get("units", {}), self._units(needs.kinds)
+        """Checks the units of what `read` gave against a fit's read options and schema."""
+        before, now = options.get("units", {}), self._reader.units(needs.kinds)
         check_units(before, now, table, schema_of, self._runner.progress)
 
-    def _read(self, needs: Needs) -> Any:
-        """Remembered marks give way to files that can be read only without them."""
+    def _read(self, needs: Needs) -> dd.DataFrame:
+        """If the cells do not fit the remembered marks or date order, tries without those."""
         try:
             return self._reader.read(needs, self._runner)
         except MisfitError as misfit:
             if not (unfit := self._carried(remembering.GIVING_WAY.get(misfit.kind, ()))):
                 raise
             self._flags = {name: one for name, one in self._flags.items() if name not in unfit}
-            self._reader = self._open(self._sheets() if self._format == "excel" else self._files)
-            self._reader.respell([*needs.kinds, *needs.kept, *self._given.get("text", ())])
+            self._reader = self._open(self._sources(), self._flags)
+            self._reader.expect([*needs.kinds, *needs.kept, *self._given.get("text", ())])
             try:
                 table = self._read(needs)
             except MisfitError as other:

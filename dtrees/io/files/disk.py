@@ -25,7 +25,7 @@ def _leads_back(link: str) -> bool:
     return any(os.path.samefile(link, folder) for folder in Path(link).parents)
 
 
-def identity_of(url: str) -> Any:
+def identity_of(url: str) -> str | tuple[int, int]:
     """A key that all names of one file share."""
     if not url.startswith("file://"):
         return url

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import pyarrow.compute as pc
 
 from dtrees.errors import InputError, warn
+from dtrees.io.files.options import ReadOptions
 from dtrees.io.files.readings import (
     AMOUNTS,
     DRESSED,
@@ -22,7 +23,6 @@ from dtrees.io.files.readings import (
     readings_for,
     units_of,
 )
-from dtrees.io.files.spelling import Spelling
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 
@@ -51,10 +51,10 @@ class Origin(Protocol):
     """Where some cells are from."""
 
     @property
-    def spelling(self) -> Spelling: ...
+    def options(self) -> ReadOptions: ...
 
     @property
-    def header(self) -> Any: ...  # only its separator is asked for
+    def layout(self) -> str: ...
 
     def place_of(self, value: str) -> str: ...
 
@@ -104,14 +104,14 @@ class _Amounts(Additive):
     def of(amounts: Texts, piece: Origin) -> "_Amounts":
         if not len(amounts):
             return _Amounts(_ValuesBy())
-        units, decimal = units_of(amounts), piece.spelling.decimal or "."
+        units, decimal = units_of(amounts), piece.options.decimal or "."
         by_unit = {
             unit: _Values.of(amounts.filter(pc.equal(units, unit)), piece)
             for unit in pc.unique(units)[: _FEW_STRAYS + 1].to_pylist()
         }
         grouped = _matches(amounts, rf"\d[^\d\{decimal}eE]\d")
         # As in a plain number, the point of a percentage is in doubt only between semicolons.
-        doubtful = "[.,]" if piece.header.separator == ";" else r",|^[^%]*\.[^%]*$"
+        doubtful = "[.,]" if piece.layout == ";" else r",|^[^%]*\.[^%]*$"
         return _Amounts(
             _ValuesBy(by_unit),
             _count(amounts, DRESSED),
@@ -134,8 +134,8 @@ class Marks(Additive):
 
     @staticmethod
     def of(columns: list[Texts], piece: Origin) -> "Marks":
-        marks, key = Marks(_ValuesBy(), _ValuesBy()), piece.header.separator
-        for texts in columns if piece.spelling.fit_separator is not None else ():
+        marks, key = Marks(_ValuesBy(), _ValuesBy()), piece.layout
+        for texts in columns if piece.options.fit_layout is not None else ():
             if len(marked := _matches(texts, _MARKED)):
                 is_doubtful = pc.match_substring_regex(marked, _EITHER_WAY)
                 marks += Marks(
@@ -144,16 +144,16 @@ class Marks(Additive):
                 )
         return marks
 
-    def check(self, spelling: Spelling) -> None:
+    def check(self, options: ReadOptions) -> None:
         """Files that are separated as those of the fit get the benefit of the doubt."""
         for separator, values in self.doubtful.items():
             if self.settling[separator].count:
                 continue
             has_point = "." in values.first[0]
-            if has_point and spelling.thousands != ".":
+            if has_point and options.thousands != ".":
                 continue  # a plain number
             fix = "Pass --decimal . or --decimal , to say which is the decimal mark."
-            if separator != spelling.fit_separator:
+            if separator != options.fit_layout:
                 raise (InputError if has_point else MisfitError)(
                     f"The mark in {values} could stand before thousands or before a fraction, and "
                     f"the file is not laid out as those of the fit were. {fix}"
@@ -175,18 +175,18 @@ class Evidence(Additive):
 
     @staticmethod
     def of(texts: Texts, piece: Origin, expected: Kind | None) -> "Evidence":
-        texts, spelling = texts.drop_null(), piece.spelling
-        readings = readings_for(expected, spelling)
+        texts, options = texts.drop_null(), piece.options
+        readings = readings_for(expected, options)
         n_codes = _count(texts.filter(pc.starts_with(texts, "0")), _CODE)
-        doubts_points = piece.header.separator == ";" and not spelling.decimal
+        doubts_points = piece.layout == ";" and not options.decimal
         n_like_grouped = _count(texts, _GROUPED) if doubts_points else 0
-        if FLOATS in readings and not (floats := FLOATS.read(texts, spelling)).null_count:
+        if FLOATS in readings and not (floats := FLOATS.read(texts, options)).null_count:
             misses = _misses_of_numbers(texts, floats, readings, piece)
             amounts = _Amounts(_ValuesBy({"": _Values.of(texts, piece)} if len(texts) else {}))
             return Evidence(
                 len(texts), misses, amounts, _Values(), len(texts), 0, n_codes, n_like_grouped
             )
-        is_missed = _is_missed(texts, readings, spelling)
+        is_missed = _is_missed(texts, readings, options)
         is_amount = pc.is_null(texts)
         for reading in is_missed.keys() & AMOUNTS.values():
             is_amount = pc.or_(is_amount, pc.invert(is_missed[reading]))
@@ -261,10 +261,10 @@ class Evidence(Additive):
                 raise _ambiguous_mark(name, self.amounts.doubtful)
             return
         # With no unit, the next file may hold only plain numbers, and must be read as this one is.
-        spelling = self.amounts.by_unit[""].first[1].spelling
-        if best.decimal != (usual := spelling.decimal or "."):
+        options = self.amounts.by_unit[""].first[1].options
+        if best.decimal != (usual := options.decimal or "."):
             raise _stray(name, best.kind, self.misses[AMOUNTS[usual]], expected is not None)
-        if self.amounts.grouped.count and not (self.amounts.n_settling or spelling.thousands):
+        if self.amounts.grouped.count and not (self.amounts.n_settling or options.thousands):
             raise _stray(name, best.kind, self.amounts.grouped, expected is not None)
 
     def _refuse_mixed_units(self, name: str) -> None:
@@ -285,8 +285,8 @@ def _misses_of_numbers(
     """The usual column holds plain numbers, and is spared all other readers."""
     everything = not_whole = _Values.of(texts, piece)
     if not pc.any(pc.not_equal(floats, pc.floor(floats))).as_py():
-        not_whole = _Values.of(texts.filter(INTEGERS.read(texts, piece.spelling).is_null()), piece)
-    misses, usual = _ValuesBy(), decimal_marks(piece.spelling)[0]
+        not_whole = _Values.of(texts.filter(INTEGERS.read(texts, piece.options).is_null()), piece)
+    misses, usual = _ValuesBy(), decimal_marks(piece.options)[0]
     for reading in readings:
         if reading.kind != Kind.NUMBER or reading.decimal not in (None, usual):
             misses[reading] = everything
@@ -295,7 +295,7 @@ def _misses_of_numbers(
     return misses
 
 
-def _is_missed(texts: Texts, readings: list[Reading], spelling: Spelling) -> dict[Reading, Any]:
+def _is_missed(texts: Texts, readings: list[Reading], options: ReadOptions) -> dict[Reading, Any]:
     """Each distinct text is read once, and mere words are spared the readers of amounts."""
     encoded = pc.dictionary_encode(texts)
     distinct, by_reading = encoded.dictionary, {}
@@ -304,7 +304,7 @@ def _is_missed(texts: Texts, readings: list[Reading], spelling: Spelling) -> dic
         if reading.decimal and not may_be_amounts:
             by_reading[reading] = texts.is_valid()
         else:
-            by_reading[reading] = reading.read(distinct, spelling).is_null().take(encoded.indices)
+            by_reading[reading] = reading.read(distinct, options).is_null().take(encoded.indices)
     return by_reading
 
 

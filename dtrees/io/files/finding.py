@@ -9,12 +9,11 @@ import io
 import lzma
 import posixpath
 import re
-import shlex
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import IO
 
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
@@ -35,8 +34,6 @@ _NOTES = re.compile(
 # Of a copy that an editor or a packer leaves beside a file.
 _COPY_ENDING = re.compile(r"(~|\.(bak|orig|old|gz|bz2|xz|zst|zip))$", re.I)
 _COPY_MARK = re.compile(r"( ?\(\d+\)|[ _-]+copy( ?\(?\d+\)?)?)(?=\.[^/]+$)", re.I)  # a (1).csv
-_MOST_IN_A_GROUP = 64  # as each may wait for a distant store
-_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -53,18 +50,17 @@ class File:
 
     @property
     def is_compressed(self) -> bool:
-        """Whether it is costly to enter in the middle."""
         return infer_compression(self.url) is not None
 
     @property
     def extension(self) -> str:
-        """In lower case, and under that of a compression."""
+        """In lower case, without that of a compression: ".csv" for "a.CSV.gz"."""
         name = (self.member or self.url).lower()
         stem, extension = posixpath.splitext(name)
         return posixpath.splitext(stem)[1] if infer_compression(name) else extension
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Any]:
+    def open(self) -> Iterator[IO[bytes]]:
         """Its bytes, decompressed."""
         with self._stored() as file, contextlib.ExitStack() as layers:
             if self.member is not None:
@@ -75,8 +71,8 @@ class File:
             yield file
 
     @contextlib.contextmanager
-    def open_anywhere(self) -> Iterator[Any]:
-        """As `open`, for a reader that jumps about."""
+    def open_seekable(self) -> Iterator[IO[bytes]]:
+        """As `open`, for a reader that seeks."""
         if self.is_compressed:
             yield io.BytesIO(self.read_whole(MAX_WHOLE_BYTES, "Unpack it first."))
         else:
@@ -90,7 +86,7 @@ class File:
         return content
 
     @contextlib.contextmanager
-    def _stored(self) -> Iterator[Any]:
+    def _stored(self) -> Iterator[IO[bytes]]:
         # Unlike `fsspec.open`, this takes no [ or * in a name for a pattern.
         with reaching(self.url) as (files, path), files.open(path, "rb") as file:
             try:
@@ -129,8 +125,8 @@ def find_files(arguments: Sequence[str | File]) -> list[File]:
 
 
 def refuse_repeats(files: Sequence[File], harm: str) -> None:
-    """One file under two names, or beside its own backup or packed copy."""
-    seen: dict[Any, File] = {}
+    """Refuses one file under two names, or beside its own backup or packed copy."""
+    seen: dict[object, File] = {}
     by_url = {file.url: file for file in files}
     for file in files:
         key = identity_of(file.url), file.member
@@ -160,7 +156,7 @@ def _digest(file: File) -> bytes:
 
 
 def _members(file: File) -> list[File]:
-    """The files of a zip archive, as of a folder. Any other file is its own."""
+    """The data files in a zip archive, or else the file itself."""
     if infer_compression(file.url) != "zip" or file.member is not None:
         return [file]
     with file._stored() as stored, zipfile.ZipFile(stored) as archive:
@@ -233,45 +229,5 @@ def _is_hidden(steps: Sequence[str], named: Sequence[str] = ()) -> bool:
     )
 
 
-def _natural_order(name: str) -> list[Any]:
+def _natural_order(name: str) -> list[int | str]:
     return [int(piece) if piece.isdecimal() else piece for piece in re.split(r"(\d+)", name)]
-
-
-def check_same_columns(
-    names_by_file: dict[File, list[str]], among: Collection[str] | None = None
-) -> None:
-    """With `among`, the files may differ in all other columns."""
-    (first, names), *others = names_by_file.items()
-    for file, other_names in others:
-        unshared = set(names) ^ set(other_names)
-        if differing := sorted(unshared if among is None else unshared.intersection(among)):
-            has, lacks = (first, file) if differing[0] in names else (file, first)
-            raise InputError(
-                f"{has} has the column {differing[0]!r}, but {lacks} does not. "
-                "Give all files the same columns, in any order, or leave one out."
-            )
-
-
-def refuse_nested(files_by_name: dict[str, File]) -> None:
-    """These columns hold lists or objects. All are named, so that one more run will do."""
-    if files_by_name:
-        names, file = list(files_by_name), next(iter(files_by_name.values()))
-        subject = f"Column{'s' * (len(names) > 1)} {', '.join(map(repr, names))} of {file}"
-        flags = " ".join(f"--ignore {shlex.quote(name)}" for name in names)
-        raise InputError(
-            f"{subject} hold{'s' * (len(names) == 1)} lists or objects. Give each value a column "
-            f"of its own, or fit with {flags}"
-        )
-
-
-def in_groups(items: Sequence[_Item], sizes: Sequence[int], limit: int) -> list[list[_Item]]:
-    """Neighbours together, as many as stay within the limit. A larger item is alone."""
-    groups: list[list[_Item]] = []
-    room = -1
-    for item, size in zip(items, sizes, strict=True):
-        if size > room or len(groups[-1]) == _MOST_IN_A_GROUP:
-            groups.append([])
-            room = limit
-        groups[-1].append(item)
-        room -= size
-    return groups

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from dtrees.errors import InputError
 from dtrees.io.files.finding import File
+from dtrees.io.files.options import ReadOptions
 from dtrees.io.files.pieces import Bundle, Cells
 from dtrees.io.files.readings import AMOUNTS, FLOATS, Texts, decimal_marks
-from dtrees.io.files.spelling import Spelling
 from dtrees.kernels import Array
 
 _FEWEST_TERMS = 8  # that are not zero; with fewer, a row may be their sum by chance
@@ -26,7 +26,7 @@ def column_sums(bundle: Bundle, cells: Cells) -> Sums:
     starts = np.concatenate([[0], ends[:-1]])
     statistics = np.full((len(ends), 3, len(cells.columns)), np.nan)
     for place, texts in enumerate(cells.columns.values()):
-        if (numbers := _as_numbers(texts, bundle.spelling)) is not None:
+        if (numbers := _as_numbers(texts, bundle.options)) is not None:
             values = numbers.fill_null(0).to_numpy()
             with np.errstate(all="ignore"):
                 statistics[:, 0, place] = np.add.reduceat(values, starts)
@@ -36,14 +36,14 @@ def column_sums(bundle: Bundle, cells: Cells) -> Sums:
     return list(zip(files, statistics, strict=True))
 
 
-def _as_numbers(texts: Texts, spelling: Spelling) -> Any:
+def _as_numbers(texts: Texts, options: ReadOptions) -> Any:
     """By the reading that takes most of them, or None if the first cells are no numbers."""
     first, best = texts[:100], None
     if pc.any(pc.match_substring_regex(first, r"^[A-Za-z]{4,7}\b")).as_py():
         return None  # a word, which spares most text the readers
-    for reading in (FLOATS, *(AMOUNTS[mark] for mark in decimal_marks(spelling))):
-        if reading.read(first, spelling).null_count == first.null_count:
-            numbers = reading.read(texts, spelling)
+    for reading in (FLOATS, *(AMOUNTS[mark] for mark in decimal_marks(options))):
+        if reading.read(first, options).null_count == first.null_count:
+            numbers = reading.read(texts, options)
             if numbers.null_count == texts.null_count:
                 return numbers
             if best is None or numbers.null_count < best.null_count:

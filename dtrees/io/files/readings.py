@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dtrees.io.files.spelling import Spelling
+from dtrees.io.files.options import ReadOptions
 from dtrees.table.columns import Kind
 
 Texts = Any  # a PyArrow array of strings
@@ -52,24 +52,24 @@ def matching(texts: Texts, pattern: str) -> Texts:
     return pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
 
 
-def read_floats(texts: Texts, spelling: Spelling) -> Any:
-    texts = _with_plain_marks(texts, spelling)
+def read_floats(texts: Texts, options: ReadOptions) -> Any:
+    texts = _with_plain_marks(texts, options)
     try:
         return pc.cast(texts, pa.float64())
     except pa.ArrowInvalid:
         return pc.cast(matching(texts, _NUMBER), pa.float64())
 
 
-def read_integers(texts: Texts, spelling: Spelling) -> Any:
-    whole = matching(_with_plain_marks(texts, spelling), r"^-?\d{1,18}(\.0+)?$")
+def read_integers(texts: Texts, options: ReadOptions) -> Any:
+    whole = matching(_with_plain_marks(texts, options), r"^-?\d{1,18}(\.0+)?$")
     if pc.any(pc.match_substring(whole, ".")).as_py():
         whole = pc.replace_substring_regex(whole, r"\.0+$", "")
     return pc.cast(whole, pa.int64())
 
 
-def _with_plain_marks(texts: Texts, spelling: Spelling) -> Texts:
-    decimal = spelling.decimal or "."
-    if mark := spelling.thousands:
+def _with_plain_marks(texts: Texts, options: ReadOptions) -> Texts:
+    decimal = options.decimal or "."
+    if mark := options.thousands:
         grouped = rf"^[+-]?\d{{1,3}}({re.escape(mark)}\d{{3}})+($|\{decimal}\d*$)"
         plain = pc.replace_substring(texts, mark, "")
         texts = pc.if_else(pc.match_substring_regex(texts, grouped), plain, texts)
@@ -78,13 +78,13 @@ def _with_plain_marks(texts: Texts, spelling: Spelling) -> Texts:
     return texts
 
 
-def read_amounts(texts: Texts, spelling: Spelling, decimal: str) -> Any:
+def read_amounts(texts: Texts, options: ReadOptions, decimal: str) -> Any:
     """Numbers as a spreadsheet shows them: $1,618.50, 8.90% for 0.089, or (92) for -92."""
-    return read_floats(_undressed(texts, spelling, decimal), Spelling())
+    return read_floats(_undressed(texts, options, decimal), ReadOptions())
 
 
-def read_whole_amounts(texts: Texts, spelling: Spelling, decimal: str) -> Any:
-    return read_integers(_undressed(texts, spelling, decimal), Spelling())
+def read_whole_amounts(texts: Texts, options: ReadOptions, decimal: str) -> Any:
+    return read_integers(_undressed(texts, options, decimal), ReadOptions())
 
 
 def units_of(amounts: Texts) -> Texts:
@@ -92,16 +92,16 @@ def units_of(amounts: Texts) -> Texts:
     return pc.struct_field(pc.extract_regex(amounts, _UNIT), "unit").fill_null("")
 
 
-def _undressed(texts: Texts, spelling: Spelling, decimal: str) -> Texts:
+def _undressed(texts: Texts, options: ReadOptions, decimal: str) -> Texts:
     """As plain numbers with a decimal point."""
     texts = pc.replace_substring_regex(texts, _MINUSES, "-")
-    amounts = matching(texts, _amount_pattern(decimal, spelling.thousands))
+    amounts = matching(texts, _amount_pattern(decimal, options.thousands))
     digits = pc.replace_substring_regex(amounts, rf"[^\d\{decimal}]+", "")
     digits = pc.if_else(pc.equal(digits, ""), "0", pc.replace_substring(digits, decimal, "."))
     sign = pc.if_else(pc.match_substring_regex(amounts, r"^\D*[(-]\D*\d|\d-"), "-", "")
     scale = pc.if_else(pc.match_substring(amounts, "%"), "e-2", "")  # dividing would round twice
     parts = (part.cast(texts.type) for part in (sign, digits, scale, pa.scalar("")))
-    plain = _with_plain_marks(texts, replace(spelling, decimal=decimal))
+    plain = _with_plain_marks(texts, replace(options, decimal=decimal))
     return pc.coalesce(pc.binary_join_element_wise(*parts), plain)
 
 
@@ -125,37 +125,37 @@ def _amount_pattern(decimal: str, thousands: str | None) -> str:
     return f"^({'|'.join(forms)})$"
 
 
-def read_booleans(texts: Texts, spelling: Spelling) -> Any:
+def read_booleans(texts: Texts, options: ReadOptions) -> Any:
     return pc.cast(matching(texts, r"(?i)^(true|false)$"), pa.bool_())
 
 
-def read_flags(texts: Texts, spelling: Spelling) -> Any:
+def read_flags(texts: Texts, options: ReadOptions) -> Any:
     """For a model, to which true and 1 are the same."""
-    booleans = pc.cast(read_booleans(texts, spelling), pa.float64())
-    return pc.coalesce(booleans, read_floats(texts, spelling))
+    booleans = pc.cast(read_booleans(texts, options), pa.float64())
+    return pc.coalesce(booleans, read_floats(texts, options))
 
 
-def read_dates(texts: Texts, spelling: Spelling, order: str | None = None) -> Any:
+def read_dates(texts: Texts, options: ReadOptions, order: str | None = None) -> Any:
     """`order` is one to try. With points, custom puts the day first: only the user overrules it."""
     dates = matching(texts, LOOKS_LIKE_A_DATE)
     dates = pc.if_else(pc.match_substring_regex(dates, _ZONE), None, dates)
-    dotted = _DOTTED_DAYS[spelling.date_order or "day-first"]
+    dotted = _DOTTED_DAYS[options.date_order or "day-first"]
     days = (*_PLAIN_DAYS, *dotted, *_ORDERED_DAYS.get(order or "", ()))
     clocks = ["", *(joint + clock for joint in (" ", ", ") for clock in _CLOCKS)]
     formats = [day + clock for clock in clocks for day in days]
     return pc.coalesce(_parse_iso(dates, utc=False), _parse_by_formats(dates, formats))
 
 
-def read_zoned_dates(texts: Texts, spelling: Spelling) -> Any:
+def read_zoned_dates(texts: Texts, options: ReadOptions) -> Any:
     return _parse_iso(pc.replace_substring(matching(texts, _ZONE), "UTC", "+00:00"), utc=True)
 
 
-def read_times(texts: Texts, spelling: Spelling) -> Any:
+def read_times(texts: Texts, options: ReadOptions) -> Any:
     clocks = matching(texts, r"^\d\d?:\d\d")
     return pc.cast(_parse_by_formats(clocks, list(_CLOCKS)), pa.time64("us"))
 
 
-def read_durations(texts: Texts, spelling: Spelling) -> Any:
+def read_durations(texts: Texts, options: ReadOptions) -> Any:
     spans = matching(texts, r"^(-?\d+ days? \+?\d\d:|\d+:)\d\d:\d\d|^-?\d+ days?$")
     return pa.array(pd.to_timedelta(spans.to_pandas(), errors="coerce"), pa.duration("ns"))
 
@@ -205,9 +205,9 @@ class Reading(NamedTuple):
     def is_whole(self) -> bool:
         return self.reader in (read_integers, read_whole_amounts)
 
-    def read(self, texts: Texts, spelling: Spelling) -> Any:
+    def read(self, texts: Texts, options: ReadOptions) -> Any:
         choices = filter(None, (self.date_order, self.decimal))
-        return self.reader(texts, spelling, *choices) if self.reader else texts
+        return self.reader(texts, options, *choices) if self.reader else texts
 
 
 TEXT = Reading(Kind.TEXT)
@@ -217,16 +217,16 @@ PLAIN_DATES = Reading(Kind.DATE, read_dates)
 AMOUNTS = {mark: Reading(Kind.NUMBER, read_amounts, decimal=mark) for mark in ".,"}
 
 
-def decimal_marks(spelling: Spelling) -> list[str]:
+def decimal_marks(options: ReadOptions) -> list[str]:
     """Those that an amount may have. The first is that of plain numbers."""
-    if spelling.decimal:
-        return [spelling.decimal]
-    return [mark for mark in AMOUNTS if mark != spelling.thousands]
+    if options.decimal:
+        return [options.decimal]
+    return [mark for mark in AMOUNTS if mark != options.thousands]
 
 
-def readings_for(expected: Kind | None, spelling: Spelling) -> list[Reading]:
+def readings_for(expected: Kind | None, options: ReadOptions) -> list[Reading]:
     """Of those that take all values, the first is chosen."""
-    orders = [spelling.date_order] if spelling.date_order else list(_ORDERED_DAYS)
+    orders = [options.date_order] if options.date_order else list(_ORDERED_DAYS)
     readings = [
         INTEGERS,
         FLOATS,
@@ -238,7 +238,7 @@ def readings_for(expected: Kind | None, spelling: Spelling) -> list[Reading]:
         *(Reading(Kind.DATE, read_dates, order) for order in orders),
         *(
             Reading(Kind.NUMBER, reader, decimal=mark)
-            for mark in decimal_marks(spelling)
+            for mark in decimal_marks(options)
             for reader in (read_whole_amounts, read_amounts)
         ),
     ]

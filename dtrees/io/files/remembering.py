@@ -1,13 +1,13 @@
 """Which flags of a fit its model keeps, and which of those serve for later files."""
 
 import codecs
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dtrees.errors import InputError
 from dtrees.io.files.finding import File
-from dtrees.io.files.spelling import Flags, spelling_of
-from dtrees.io.files.text import TextFiles
+from dtrees.io.files.options import Flags
+from dtrees.io.files.reader import Reader
 from dtrees.table.columns import Kind
 
 # These are keys of the stored format. `--text` is not among them, as a model knows its categories.
@@ -53,9 +53,9 @@ def _is_utf8_and_not(encoding: str, file: File) -> bool:
 
 
 def carried_layout(
-    remembered: Flags, given: Flags, file: File, features: Collection[str]
+    remembered: Flags, given: Flags, open_with: Callable[[Flags], Reader], features: Sequence[str]
 ) -> dict[str, Any]:
-    """The separator, and the names or their row. They give way to a header that fits the model."""
+    """The separator, and the names or their row, unless the file's own header fits the model."""
     separator, names, row = (
         {name: remembered[name]} if name in remembered and name not in given else {}
         for name in ("separator", "names", "header-row")
@@ -65,13 +65,13 @@ def carried_layout(
     if not (separator or names or row):
         return {}
 
-    def n_found(layout: Mapping[str, Any]) -> int:
+    def n_found(layout: Flags) -> int:
         try:
-            text = TextFiles([file], spelling_of({**given, **layout}))
+            reader = open_with({**given, **layout})
         except InputError:
             return -1
-        text.respell(list(features))
-        return len(set(features) & set(text.names))
+        reader.expect(features)
+        return len(set(features) & set(reader.names))
 
     with_header = max(separator | row, row, separator, {}, key=n_found)
     if not names or 2 * n_found(with_header) > len(features):

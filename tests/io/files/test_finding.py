@@ -10,7 +10,7 @@ import pytest
 
 from dtrees.errors import InputError
 from dtrees.io.files.data import Data
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.reader import Needs
 from dtrees.runtime.runner import Threads
 from dtrees.table.columns import Kind
 

@@ -18,7 +18,7 @@ import dtrees
 from dtrees.io.files import finding
 from dtrees.io.files.data import Data
 from dtrees.io.files.formats import columnar, json_records, libsvm, lines, sheets
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.reader import Needs
 from dtrees.runtime.runner import Threads
 from tests.support import assert_same_model, forest_for, ignoring_advice
 

@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 
 from dtrees.errors import InputError
-from dtrees.io.files import finding, header, pieces, spool, text
+from dtrees.io.files import cells, finding, pieces
 from dtrees.io.files.data import Data
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.formats import delimited, dialect, spool
+from dtrees.io.files.reader import Needs
 from dtrees.runtime.runner import Threads
 from dtrees.table.columns import Kind
 
@@ -22,20 +23,20 @@ def own_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def lazy(path, needs=None, **spelling):
-    flags = {name.replace("_", "-"): value for name, value in spelling.items()}
+def lazy(path, needs=None, **options):
+    flags = {name.replace("_", "-"): value for name, value in options.items()}
     data = Data([path], flags, Threads(1))
     return data.read(needs or Needs(dict.fromkeys(data.features)))
 
 
-def read(content, needs=None, **spelling):
+def read(content, needs=None, **options):
     Path("rows.csv").write_bytes(content.encode())
-    return lazy("rows.csv", needs, **spelling).compute()
+    return lazy("rows.csv", needs, **options).compute()
 
 
-def column(cells, kind=None, **spelling):
+def column(cells, kind=None, **options):
     rows = "".join(f'"{cell}",{number % 2}\n' for number, cell in enumerate(cells))
-    return read("a,y\n" + rows, Needs({"a": kind}), **spelling)["a"].tolist()
+    return read("a,y\n" + rows, Needs({"a": kind}), **options)["a"].tolist()
 
 
 def assert_refused(words, reader, *arguments, **options):
@@ -199,8 +200,8 @@ def test_spaces_inside_values_separate_nothing(mark):
 )
 def test_a_stream_is_read_in_pieces_and_unpacked_only_a_few_times(monkeypatch, name, encoding):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)
-    monkeypatch.setattr(spool, "BLOCK_CHARACTERS", 333)
-    monkeypatch.setattr(text, "_MOST_BYTES_TO_HOLD", 10_000)
+    monkeypatch.setattr(spool, "BLOCK_BYTES", 333)
+    monkeypatch.setattr(cells, "_MOST_BYTES_TO_HOLD", 10_000)
     rows = pd.DataFrame({"n": range(1000), "note": "café\r\nau lait"})
 
     def save(table):
@@ -209,7 +210,7 @@ def test_a_stream_is_read_in_pieces_and_unpacked_only_a_few_times(monkeypatch, n
     save(rows)
     opened = counted(monkeypatch, finding.File, "open")
     table = lazy(name, encoding=encoding)
-    parsed = counted(monkeypatch, pieces.Piece, "table")
+    parsed = counted(monkeypatch, delimited.TextPiece, "table")
     assert table.compute().to_numpy().tolist() == rows.to_numpy().tolist()
     assert len(parsed) == table.npartitions > 10  # so it was not held, for all its small size
     assert len(opened) < 10
@@ -221,7 +222,7 @@ def test_a_stream_is_read_in_pieces_and_unpacked_only_a_few_times(monkeypatch, n
 def test_a_stream_is_read_in_pieces_on_a_cluster(monkeypatch, on_cluster):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
     pd.DataFrame({"n": range(1000), "y": 0}).to_csv("a.csv.gz", index=False)
-    monkeypatch.setattr(text, "_MOST_BYTES_TO_HOLD", 0)
+    monkeypatch.setattr(cells, "_MOST_BYTES_TO_HOLD", 0)
     table = lazy("a.csv.gz")
     assert on_cluster.compute(table).result()["n"].tolist() == list(range(1000))
 
@@ -238,7 +239,7 @@ def test_a_spool_that_cannot_be_written_names_its_folder(monkeypatch):
 @pytest.mark.parametrize("cell", ["x" * 1100, "x\n" * 550, "x" * 5000], ids=["a", "b", "c"])
 def test_a_long_row_is_refused_wherever_it_stands(monkeypatch, name, n_before, cell):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)
-    for module in (header, pieces):
+    for module in (dialect, delimited):
         monkeypatch.setattr(module, "MAX_LINE_BYTES", 1000)
     pd.DataFrame({"a": ["x"] * n_before + [cell, "x"], "b": 1}).to_csv(name, index=False)
     assert_refused(["longer than the limit"], lazy, name)
@@ -249,7 +250,7 @@ import resource
 import psutil
 from dtrees.io.files import pieces
 from dtrees.io.files.data import Data
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.reader import Needs
 from dtrees.runtime.runner import Threads
 
 pieces.PIECE_BYTES = 2**22
@@ -282,7 +283,7 @@ def save_parts(n_files):
 def test_small_files_share_their_work(monkeypatch):
     save_parts(200)
     Path("parts/200.csv").write_text("n,y\n")
-    examined = counted(monkeypatch, text.Evidence, "of")
+    examined = counted(monkeypatch, cells.Evidence, "of")
     table = lazy("parts")
     assert table.compute()["n"].tolist() == np.arange(200).repeat(2).tolist()
     assert (table.npartitions, len(examined)) == (4, 8)

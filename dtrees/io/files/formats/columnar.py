@@ -6,19 +6,21 @@ import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import IO, NamedTuple
 
 import dask.dataframe as dd
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
-import pyarrow.feather
 import pyarrow.parquet as pq
+from pyarrow import feather
 
 from dtrees.errors import InputError
-from dtrees.io.files.finding import File, check_same_columns, in_groups, refuse_nested
+from dtrees.io.files.finding import File
+from dtrees.io.files.formats.recognising import FORMATS
+from dtrees.io.files.options import ReadOptions
+from dtrees.io.files.reader import Needs, Reader, check_same_columns, in_groups, refuse_nested
 from dtrees.io.files.readings import INTEGERS, TEXT, Reading, readings_for
-from dtrees.io.files.spelling import Needs, Spelling
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 
@@ -27,91 +29,69 @@ _HIVE = ds.HivePartitioning(pa.schema({"key": pa.string()}))  # for the value of
 _Run = tuple[File, list[int]]  # and some of its groups of rows
 
 
-class Parquet:
-    title = "Parquet"
+class _Parquet:
+    """An open file, whose rows come in groups."""
 
-    @staticmethod
-    def contents(opened: Any) -> tuple[Any, list[int]]:
-        """The schema, and the number of rows in each group."""
-        parquet = pq.ParquetFile(opened)
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        return parquet.schema_arrow, [group.num_rows for group in groups]
+    def __init__(self, opened: IO[bytes]) -> None:
+        self._file = pq.ParquetFile(opened)
+        self.schema = self._file.schema_arrow
 
-    @staticmethod
-    def read(opened: Any, groups: list[int], names: list[str]) -> Any:
-        """Those of the columns that the file has."""
-        parquet = pq.ParquetFile(opened)
-        stored = list(set(names) & set(parquet.schema_arrow.names))
-        return parquet.read_row_groups(groups, stored, use_threads=False)
+    def group_lengths(self) -> list[int]:
+        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+        return [group.num_rows for group in groups]
+
+    def read(self, groups: list[int], names: list[str]) -> pa.Table:
+        return self._file.read_row_groups(groups, names, use_threads=False)
 
 
-class Arrow:
-    """A group is a record batch. A stream or a Feather file of version 1 has no index of them."""
+class _Arrow:
+    """A group is a record batch. A stream or a Feather file of version 1 is one group."""
 
-    title = "Arrow"
-
-    @staticmethod
-    def contents(opened: Any) -> tuple[Any, list[int]]:
-        if not Arrow._has_index(opened):
-            table = Arrow._whole(opened)
-            return table.schema, [len(table)]
-        reader = pa.ipc.open_file(opened)
-        n_batches = (
-            reader.num_record_batches
-        )  # whose lengths the index lacks, so one stands for all
-        return reader.schema, [len(reader.get_batch(0))] * n_batches if n_batches else []
-
-    @staticmethod
-    def read(opened: Any, groups: list[int], names: list[str]) -> Any:
-        if Arrow._has_index(opened):
-            reader = pa.ipc.open_file(opened)
-            table = pa.Table.from_batches(map(reader.get_batch, groups))
+    def __init__(self, opened: IO[bytes]) -> None:
+        start = opened.read(6)
+        opened.seek(0)
+        if start == b"ARROW1":
+            file = pa.ipc.open_file(opened)
+            self.schema, self._n_groups = file.schema, file.num_record_batches
+            self._group = lambda index: pa.table(file.get_batch(index))
         else:
-            table = Arrow._whole(opened)
-        table = table.select(list(set(names) & set(table.schema.names)))
+            is_feather = start.startswith(b"FEA1")
+            table = (
+                feather.read_table(opened) if is_feather else pa.ipc.open_stream(opened).read_all()
+            )
+            self.schema, self._n_groups = table.schema, 1
+            self._group = lambda index: table
+
+    def group_lengths(self) -> list[int]:
+        """The file's index lacks them, so the first stands for all."""
+        return [len(self._group(0))] * self._n_groups if self._n_groups else []
+
+    def read(self, groups: list[int], names: list[str]) -> pa.Table:
+        table = pa.concat_tables(map(self._group, groups)).select(names)
         table.validate(full=True)  # the reader trusts the offsets that it finds
         return table
 
-    @staticmethod
-    def _has_index(opened: Any) -> bool:
-        return _starts_with(opened, b"ARROW1")
-
-    @staticmethod
-    def _whole(opened: Any) -> Any:
-        if _starts_with(opened, b"FEA1"):
-            return pyarrow.feather.read_table(opened)
-        return pa.ipc.open_stream(opened).read_all()
-
-
-Layout = type[Parquet] | type[Arrow]
-
-
-def _starts_with(opened: Any, magic: bytes) -> bool:
-    opened.seek(0)
-    start = opened.read(len(magic))
-    opened.seek(0)
-    return start == magic
-
 
 class _Contents(NamedTuple):
-    schema: Any
+    schema: pa.Schema
     names: list[str]
     features: list[str]  # without a stored pandas index, or the folders that the user named
     group_lengths: list[int]
 
 
-class ColumnarFiles:
-    def __init__(self, layout: Layout, files: Sequence[File], runner: Runner) -> None:
-        self._layout, self._files = layout, files
-        contents = runner.local.map(functools.partial(_read_contents, layout), files)
+class ColumnarReader(Reader):
+    def __init__(self, files: Sequence[File], options: ReadOptions, runner: Runner) -> None:
+        self.layout, self._files = str(options.format), files
+        contents = runner.local.map(functools.partial(_read_contents, self.layout), files)
         self._contents = dict(zip(files, contents, strict=True))
-        self.names, self.features = contents[0].names, contents[0].features
+        self.names = contents[0].names
 
-    def respell(self, wanted: Sequence[str]) -> None:
-        """These formats' names are exact."""
+    @property
+    def features(self) -> list[str]:
+        return self._contents[self._files[0]].features
 
-    def read(self, needs: Needs, runner: Runner) -> Any:
-        names = list(filter({*needs.kinds, *needs.kept}.__contains__, self.names))
+    def read(self, needs: Needs, runner: Runner) -> dd.DataFrame:
+        names = needs.among(self.names)
         if not needs.others_may_differ:
             check_same_columns({file: one.features for file, one in self._contents.items()})
         check_same_columns({file: one.names for file, one in self._contents.items()}, names)
@@ -131,11 +111,11 @@ class ColumnarFiles:
         first, schema = self._files[0], self._contents[self._files[0]].schema
         empty = _with_folders(schema.empty_table(), first, names, readings)
         return dd.from_map(
-            functools.partial(_read_runs, self._layout, names, needs.kept, readings),
+            functools.partial(_read_runs, self.layout, names, needs.kept, readings),
             list(self._partitions(names)),
             meta=_as_frame(empty, needs.kept),
             enforce_metadata=False,
-            label=f"read-{self._layout.title.lower()}",
+            label=f"read-{self.layout}",
         )
 
     def _partitions(self, names: list[str]) -> Iterator[list[_Run]]:
@@ -152,10 +132,10 @@ class ColumnarFiles:
 
 
 @contextlib.contextmanager
-def _opened(layout: Layout, file: File) -> Iterator[Any]:
-    with file.open_anywhere() as opened:
+def _opened(layout: str, file: File) -> Iterator[_Parquet | _Arrow]:
+    with file.open_seekable() as opened:
         try:
-            yield opened
+            yield _Parquet(opened) if layout == "parquet" else _Arrow(opened)
         except (pa.ArrowException, OSError, UnicodeError) as error:
             if isinstance(error, MemoryError | ConnectionError | TimeoutError | PermissionError):
                 raise
@@ -166,17 +146,17 @@ def _opened(layout: Layout, file: File) -> Iterator[Any]:
                     "Polars' Int128 to Int64 or Float64."
                 ) from error
             raise InputError(
-                f"Cannot read {file} as {layout.title}: it is damaged or cut short "
+                f"Cannot read {file} as {FORMATS[layout].title}: it is damaged or cut short "
                 f"({str(error).strip()}). Copy it again."
             ) from error
 
 
-def _read_contents(layout: Layout, file: File) -> _Contents:
+def _read_contents(layout: str, file: File) -> _Contents:
     with _opened(layout, file) as opened:
-        schema, lengths = layout.contents(opened)
+        schema, lengths = opened.schema, opened.group_lengths()
         stored = schema.names
-    for name in (name for name, count in Counter(stored).items() if count > 1):
-        raise InputError(f"{file} has several columns named {name!r}. Rename them.")
+    if repeated := [name for name, count in Counter(stored).items() if count > 1]:
+        raise InputError(f"{file} has several columns named {repeated[0]!r}. Rename them.")
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     inner = [name for name in _hive_folders(file.subfolders) if name not in stored]
     outer = [name for name in _hive_folders(_all_folders(file)) if name not in {*stored, *inner}]
@@ -185,7 +165,7 @@ def _read_contents(layout: Layout, file: File) -> _Contents:
 
 
 def _read_runs(
-    layout: Layout,
+    layout: str,
     names: list[str],
     kept: Sequence[str],
     readings: dict[str, Reading],
@@ -194,26 +174,27 @@ def _read_runs(
     tables = []
     for file, groups in runs:
         with _opened(layout, file) as opened:
-            if groups:
-                table = layout.read(opened, groups, names)
-            else:  # PyArrow 18 cannot read an empty list of groups
-                table = layout.contents(opened)[0].empty_table()
+            stored = list(set(names) & set(opened.schema.names))
+            # PyArrow 18 cannot read an empty list of groups.
+            table = opened.read(groups, stored) if groups else opened.schema.empty_table()
         tables.append(_with_folders(table, file, names, readings))
     return _as_frame(pa.concat_tables(tables), kept)
 
 
-def _as_frame(table: Any, kept: Sequence[str]) -> pd.DataFrame:
+def _as_frame(table: pa.Table, kept: Sequence[str]) -> pd.DataFrame:
     frame = table.to_pandas(ignore_metadata=True, use_threads=False)
-    for name in kept:  # a gap would turn whole numbers into floats
+    for name in kept:  # a missing value would turn whole numbers into floats
         if pa.types.is_integer(table[name].type):
             frame[name] = pd.arrays.ArrowExtensionArray(table[name])
     return frame
 
 
-def _with_folders(table: Any, file: File, names: list[str], readings: dict[str, Reading]) -> Any:
+def _with_folders(
+    table: pa.Table, file: File, names: list[str], readings: dict[str, Reading]
+) -> pa.Table:
     """These columns, of which the file's path gives those that the table lacks."""
     for name, text in _hive_texts(file, set(names) - set(table.schema.names)).items():
-        value = readings[name].read(pa.array([text], pa.string()), Spelling())[0]
+        value = readings[name].read(pa.array([text], pa.string()), ReadOptions())[0]
         table = table.append_column(name, pa.repeat(value, len(table)))
     return table.select(names)
 
@@ -224,10 +205,10 @@ def _reading_of_folders(texts: set[str | None], name: str, needs: Needs) -> Read
     has_codes = any(re.fullmatch(r"0\d+", text or "") for text in texts)
     if expected == Kind.TEXT or (expected is None and has_codes):
         return TEXT
-    for reading in readings_for(expected, Spelling()) if name in needs.kinds else [INTEGERS]:
+    for reading in readings_for(expected, ReadOptions()) if name in needs.kinds else [INTEGERS]:
         if reading.decimal or reading.date_order:  # these may be in doubt, and no flag applies
             continue
-        values = reading.read(cells, Spelling())
+        values = reading.read(cells, ReadOptions())
         if not values.null_count and (expected or len(values.unique()) == len(cells)):
             return reading
     return TEXT

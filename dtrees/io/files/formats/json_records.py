@@ -1,102 +1,111 @@
-"""JSON: a list of records, or one record to a line."""
+"""JSON: a list of records, or one record to a line.
+
+`pyarrow.json` takes no list, refuses "NA" beside numbers and rounds long ids, so `json` parses.
+"""
 
 import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+
+import dask.dataframe as dd
 
 from dtrees.errors import InputError
-from dtrees.io.files.finding import File, refuse_nested
+from dtrees.io.files.cells import CellReader
+from dtrees.io.files.finding import File
 from dtrees.io.files.formats.lines import Lines, split_lines
-from dtrees.io.files.formats.transcripts import Rows, TranscribedFiles, Transcript
-from dtrees.io.files.spelling import Needs, Spelling
+from dtrees.io.files.formats.records import MOST_CELLS, NumberedRows, Records
+from dtrees.io.files.header import Header, checked_names
+from dtrees.io.files.options import ReadOptions
+from dtrees.io.files.reader import Needs, refuse_nested
 from dtrees.runtime.runner import Runner
 
 MAX_LIST_BYTES = 2**27
 _CONSTANTS = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
 _AS_RECORDS = "Save a list of records or a record to a line, as pandas does with orient='records'."
-_BLANK: dict[str, Any] = {}
 _Part = Lines | File  # some lines, or a whole document
 
 
-class _Keys(NamedTuple):
-    names: list[str]
-    nested: set[str]  # those that hold a list or an object somewhere
+class JsonReader(CellReader):
+    """A key that a record lacks is a missing value."""
 
+    layout = "json"
 
-class JsonFiles(TranscribedFiles):
-    """A key that a record lacks is a gap."""
-
-    def __init__(self, files: Sequence[File], spelling: Spelling, runner: Runner) -> None:
+    def __init__(self, files: Sequence[File], options: ReadOptions, runner: Runner) -> None:
         splits = runner.gather([(_split, file) for file in files])
-        parts = [part for split in splits for part in split]
-        found = runner.gather([(_keys, part, spelling) for part in parts])
-        names: dict[File, list[str]] = {file: [] for file in files}
-        self._nested: dict[str, File] = {}
-        for part, keys in zip(parts, found, strict=True):
-            names[_file_of(part)] += keys.names
-            self._nested |= dict.fromkeys(keys.nested, _file_of(part))
-        for file in (file for file in files if not names[file]):
-            raise InputError(f"{file} has no records. Save it again, or leave it out.")
-        if len(self._nested) == len(set().union(*names.values())):
-            raise InputError(f"{files[0]} holds lists or objects in place of cells. {_AS_RECORDS}")
-        filled = [part for part, keys in zip(parts, found, strict=True) if keys.names]
-        super().__init__(
-            names, lambda names: [_transcript(part, names, spelling) for part in filled], spelling
-        )
+        parts = [(file, part) for file, split in zip(files, splits, strict=True) for part in split]
+        found = runner.gather([(_keys, part, options) for _, part in parts])
+        # By file and key: whether it holds a list or an object in any record.
+        self._keys: dict[File, dict[str, bool]] = {file: {} for file in files}
+        for (file, _), keys in zip(parts, found, strict=True):
+            for key, is_nested in keys.items():
+                self._keys[file][key] = self._keys[file].get(key) or is_nested
+        headers = {}
+        for file, keys in self._keys.items():
+            if not keys:
+                raise InputError(f"{file} has no records. Save it again, or leave it out.")
+            if all(keys.values()):
+                raise InputError(f"{file} holds lists or objects in place of cells. {_AS_RECORDS}")
+            headers[file] = Header(checked_names(list(keys), str(file)))
+        super().__init__(headers, options)
 
-    def read(self, needs: Needs, runner: Runner) -> Any:
-        names = self.as_written(needs).values()
-        refuse_nested({name: self._nested[name] for name in names if name in self._nested})
+    def read(self, needs: Needs, runner: Runner) -> dd.DataFrame:
+        nested = {
+            name: file
+            for file, keys in self._keys.items()
+            for name, is_nested in zip(self._headers[file].names, keys.values(), strict=True)
+            if is_nested
+        }
+        refuse_nested({name: nested[name] for name in needs.among(nested)})
         return super().read(needs, runner)
 
+    def _pieces(self, runner: Runner) -> list[Records]:
+        calls = [(_split, file, 1 + MOST_CELLS // len(keys)) for file, keys in self._keys.items()]
+        pieces = []
+        for (file, keys), parts in zip(self._keys.items(), runner.gather(calls), strict=True):
+            for part in parts:
+                rows = functools.partial(_rows, part, list(keys), self._options)
+                if isinstance(part, Lines):
+                    size, counted = max(part.size, part.n_lines * len(keys)), "line"
+                else:
+                    size, counted = part.size, "record"
+                pieces.append(Records(file, self._headers[file], self.layout, size, rows, counted))
+        return pieces
 
-def _file_of(part: _Part) -> File:
-    return part.file if isinstance(part, Lines) else part
 
-
-def _split(file: File) -> Sequence[_Part]:
+def _split(file: File, most_lines: int = 2**31) -> Sequence[_Part]:
     with file.open() as opened:
         start = opened.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")
     is_one_document = start.startswith((b"[", b"{\n", b"{\r"))
-    return [file] if is_one_document else split_lines(file)
+    return [file] if is_one_document else split_lines(file, most_lines)
 
 
-def _keys(part: _Part, spelling: Spelling) -> _Keys:
-    names: dict[str, Any] = {}
+def _keys(part: _Part, options: ReadOptions) -> dict[str, bool]:
+    """In the order of their first use, and whether each holds a list or an object anywhere."""
+    keys: dict[str, object] = {}
     nested: set[str] = set()
-    for record in filter(None, _records(part, spelling)):
-        names |= record
+    for _, record in _records(part, options):
+        keys |= record
         if not {list, dict}.isdisjoint(map(type, record.values())):
             nested.update(key for key, value in record.items() if isinstance(value, list | dict))
-    return _Keys(list(names), nested)
+    return {key: key in nested for key in keys}
 
 
-def _transcript(part: _Part, names: list[str], spelling: Spelling) -> Transcript:
-    file, title = _file_of(part), f"the records of {part}"
-    if isinstance(part, Lines):
-        title = f"{file}, counted from line {part.first_line:,}" if part.start else str(file)
-    rows = functools.partial(_rows, part, names, spelling)
-    return Transcript(file.url, part.size, title=title, rows=rows)
+def _rows(part: _Part, keys: list[str], options: ReadOptions) -> NumberedRows:
+    return ((number, list(map(record.get, keys))) for number, record in _records(part, options))
 
 
-def _rows(part: _Part, names: list[str], spelling: Spelling) -> Rows:
-    for record in _records(part, spelling):
-        yield [] if record is None else list(map(record.get, names))
-
-
-def _records(part: _Part, spelling: Spelling) -> Iterator[dict[str, Any] | None]:
-    """Numbers stay text, so that no digit is lost. An empty line gives None."""
-    mark, file = spelling.decimal or ".", _file_of(part)
+def _records(part: _Part, options: ReadOptions) -> Iterator[tuple[int, dict[str, object]]]:
+    """Each with the number of its line, or its place in the list. Numbers stay text."""
+    mark, file = options.decimal or ".", part.file if isinstance(part, Lines) else part
     decoder = json.JSONDecoder(
         parse_int=str,
         parse_float=str if mark == "." else lambda text: text.replace(".", mark),
         parse_constant=_CONSTANTS.get,
     )
 
-    def parse(text: bytes, first_line: int) -> Any:
+    def parse(text: bytes, first_line: int) -> object:
         try:
-            return decoder.decode(text.decode(spelling.encoding).removeprefix("\ufeff").rstrip())
+            return decoder.decode(text.decode(options.encoding).removeprefix("\ufeff").rstrip())
         except json.JSONDecodeError as error:
             raise InputError(
                 f"Cannot read {file} as JSON: at line {first_line + error.lineno - 1:,}, column "
@@ -105,22 +114,20 @@ def _records(part: _Part, spelling: Spelling) -> Iterator[dict[str, Any] | None]
             ) from None
         except UnicodeError as error:
             raise InputError(
-                f"Cannot read {file} as JSON: it is damaged, or not {spelling.encoding} text "
+                f"Cannot read {file} as JSON: it is damaged, or not {options.encoding} text "
                 f"({error}). Save it as UTF-8."
             ) from None
         except RecursionError:
             raise InputError(f"{file} is nested too deeply for a table. {_AS_RECORDS}") from None
 
-    records: Iterable[Any]
+    records: Iterable[tuple[int, object]]
     if isinstance(part, Lines):
-        records = (
-            parse(line, number) if line.strip() else _BLANK for number, line in part.numbered()
-        )
+        records = ((at, parse(line, at)) for at, line in part.numbered() if line.strip())
     else:
         advice = "Save it as JSON lines, which are read in pieces."
         document = parse(part.read_whole(MAX_LIST_BYTES, advice), 1)
-        records = document if isinstance(document, list) else [document]
-    for record in records:
+        records = enumerate(document if isinstance(document, list) else [document], 1)
+    for number, record in records:
         if not isinstance(record, dict):
             raise InputError(f"{file} has {str(record)[:60]!r} in place of a record. {_AS_RECORDS}")
-        yield None if record is _BLANK else record
+        yield number, record

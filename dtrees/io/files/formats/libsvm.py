@@ -12,9 +12,10 @@ import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.extras import import_extra
-from dtrees.io.files.finding import File, in_groups
+from dtrees.io.files.finding import File
 from dtrees.io.files.formats.lines import Lines, split_all
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.options import ReadOptions
+from dtrees.io.files.reader import Needs, Reader, in_groups
 from dtrees.runtime.runner import Runner
 from dtrees.tree.nodes import MAX_COLUMNS
 
@@ -29,26 +30,30 @@ class _Extent(NamedTuple):
     has_whole_labels: bool
 
 
-class LibsvmFiles:
+class LibsvmReader(Reader):
     """Index 3 is the column `x3`, wherever the file starts to count. An absent pair is 0."""
 
-    def __init__(self, files: Sequence[File], runner: Runner) -> None:
+    def __init__(self, files: Sequence[File], options: ReadOptions, runner: Runner) -> None:
         self._files, self._pieces = files, split_all(files, runner)
         self._extents = runner.gather([(_measure, piece) for piece in self._pieces])
         self._first = 0 if any(extent.has_zero for extent in self._extents) else 1
         self._last = max(extent.last for extent in self._extents)
         if not any(extent.n_rows for extent in self._extents):
             raise InputError(f"{files[0]} has no rows. Save it again.")
-        self.features = [*(f"x{index}" for index in range(self._first, self._last + 1)), _LABEL]
-        self.names = self.features
+        self._stored = [*(f"x{index}" for index in range(self._first, self._last + 1)), _LABEL]
+        self.names = self._stored
 
-    def respell(self, wanted: Sequence[str]) -> None:
+    @property
+    def features(self) -> list[str]:
+        return self._stored
+
+    def expect(self, wanted: Sequence[str]) -> None:
         """A column that is 0 in all rows leaves no trace in the file, yet it is there."""
         indexed = (name for name in wanted if re.fullmatch(r"x(0|[1-9]\d{0,8})", name))
         self.names = list(dict.fromkeys([*self.names, *indexed]))
 
     def read(self, needs: Needs, runner: Runner) -> Any:
-        names = list(filter({*needs.kinds, *needs.kept}.__contains__, self.names))
+        names = needs.among(self.names)
         if needs.others_may_differ:
             self._check_counting([int(name[1:]) for name in needs.kinds if name != _LABEL])
         most_rows = max(1, PARTITION_CELLS // len(names))
@@ -75,17 +80,19 @@ class LibsvmFiles:
 
 def _parse(piece: Lines) -> tuple[Any, Any]:
     load = import_extra("sklearn.datasets", "libsvm").load_svmlight_file
+    lines = list(piece.numbered())
+
+    def parse(some: list[tuple[int, bytes]]) -> tuple[Any, Any]:
+        return load(io.BytesIO(b"".join(line for _, line in some)), zero_based=True)
+
     try:
-        return load(piece.content(), zero_based=True)
-    except InputError:
-        raise
+        return parse(lines)
     except (ValueError, OverflowError) as error:
         cause = str(error)[:200].rstrip(".")
-    lines = list(piece.numbered())
     while len(lines) > 1:  # the library does not say where
         half = lines[: len(lines) // 2]
         try:
-            load(io.BytesIO(b"".join(line for _, line in half)), zero_based=True)
+            parse(half)
             lines = lines[len(half) :]
         except (ValueError, OverflowError):
             lines = half

@@ -1,6 +1,5 @@
 """A file with one row to a line, as pieces of whole lines."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,18 +16,16 @@ class Lines:
     start: int
     size: int
     first_line: int
+    n_lines: int
 
     def numbered(self) -> Iterator[tuple[int, bytes]]:
-        """Read only as far as they are taken."""
+        """Each line with its number. The file is read only as far as lines are taken."""
         with self.file.open() as opened:
             opened.seek(self.start)
             number, left = self.first_line, self.size
             while left > 0 and (line := opened.readline()):
                 yield number, line.removeprefix(b"\xef\xbb\xbf") if number == 1 else line
                 number, left = number + 1, left - len(line)
-
-    def content(self) -> io.BytesIO:
-        return io.BytesIO(b"".join(line for _, line in self.numbered()))
 
 
 def split_all(files: Sequence[File], runner: Runner, most_lines: int = 2**31) -> list[Lines]:
@@ -47,7 +44,7 @@ def split_lines(file: File, most_lines: int = 2**31) -> list[Lines]:
                     f"{MAX_LINE_BYTES >> 20} MiB. Save the file with one row to a line."
                 )
             if size >= PIECE_BYTES or n_lines == most_lines:
-                pieces.append(Lines(file, start, size, first_line))
+                pieces.append(Lines(file, start, size, first_line, n_lines))
                 start, size, first_line, n_lines = start + size, 0, first_line + n_lines, 0
             size, n_lines = size + len(line), n_lines + 1
-    return [*pieces, Lines(file, start, size, first_line)]
+    return [*pieces, Lines(file, start, size, first_line, n_lines)]

@@ -1,10 +1,12 @@
 """A file's format. A flag or the name picks it, and the first bytes can object."""
 
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from dtrees.errors import InputError
-from dtrees.io.files.finding import File
+
+if TYPE_CHECKING:  # the command's help lists the formats, and should not wait for fsspec
+    from dtrees.io.files.finding import File
 
 
 class Format(NamedTuple):
@@ -64,8 +66,12 @@ _RECORD = rb'^[ \t\[]*+\{\s*+"[^"\n]*"\s*:'  # of JSON, at the start of a line
 _START_BYTES = 2**16
 
 
-def format_of(file: File, given: str | None, usual: str | None, has_layout: bool) -> str:
-    """`given` is by a flag and `usual` by a model. `has_layout`: a flag describes its columns."""
+def format_of(file: "File", given: str | None, usual: str | None, has_layout: bool) -> str:
+    """The name of the file's format.
+
+    `given` is the user's --format, and `usual` that of the model's fit. `has_layout` tells whether
+    the user gave --names or --separator.
+    """
     with file.open() as opened:
         start = opened.read(_START_BYTES)
     for pattern, cause in _UNREADABLE.items():
@@ -96,7 +102,7 @@ def _starts_as(format: Format, start: bytes) -> bool:
 
 
 def _is_delimited(start: bytes, has_layout: bool) -> bool:
-    """Rather than a damaged file of another format."""
+    """Whether it is delimited text, rather than a damaged file of another format."""
     if re.search(rb"[\0-\x08]|^@(?i:attribute|data)", start, re.MULTILINE):
         return False
     if re.match(_BOM + rb"\s*[\[{%]", start) or re.search(_RECORD, start, re.MULTILINE):

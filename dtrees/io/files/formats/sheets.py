@@ -1,26 +1,30 @@
-"""A sheet of an Excel workbook, as the CSV file that it would be saved as. openpyxl reads it."""
+"""A sheet of an Excel workbook. openpyxl reads it, since pandas drops formats and formulas."""
 
 import contextlib
-import datetime
 import functools
 import io
 import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dtrees.errors import InputError
 from dtrees.extras import import_extra
+from dtrees.io.files.cells import CellReader
 from dtrees.io.files.finding import MAX_WHOLE_BYTES, File, too_large
-from dtrees.io.files.formats.transcripts import as_csv, number_text
-from dtrees.io.files.spelling import Spelling
+from dtrees.io.files.formats.records import MOST_CELLS, as_text, text_table
+from dtrees.io.files.header import SAMPLE_ROWS, Row, find_header, row_with
+from dtrees.io.files.options import ReadOptions
+from dtrees.io.files.pieces import Piece
 from dtrees.messages import listing, suggestion
 from dtrees.runtime.progress import Progress
+from dtrees.runtime.runner import Runner
 
 MAX_CELLS = 2**24  # of the rectangle that a sheet's cells span
 _AS_CSV = "Save the sheet as CSV, which is read in pieces."
@@ -28,28 +32,64 @@ _AS_CSV = "Save the sheet as CSV, which is read in pieces."
 
 @dataclass(frozen=True)
 class Sheet(File):
-    """Read once, as that is slow. A row is a line, unless a cell holds a line break."""
+    """It is read once, in this process, as that is slow."""
 
     title: str = ""
-    content: bytes = field(default=b"", repr=False)
+    rows: Sequence[list[str]] = field(default=(), compare=False, repr=False)  # of one length
     percentages: tuple[int, ...] = ()  # the columns whose numbers are formatted so
 
     def __str__(self) -> str:
         return self.title
 
-    @property
-    def is_compressed(self) -> bool:
-        return False
-
-    @contextlib.contextmanager
-    def open(self) -> Iterator[Any]:
-        yield io.BytesIO(self.content)
+    def first_rows(self, start: int) -> list[Row]:
+        """Those that are not blank, from this one on."""
+        numbered = enumerate(self.rows[start - 1 :][:SAMPLE_ROWS], start)
+        rows = (Row(cells, number, number) for number, cells in numbered)
+        return [row for row in rows if any(row.cells)]
 
 
-def read_sheet(
-    file: File, name: str | None, usual: str | None, spelling: Spelling, progress: Progress
-) -> Sheet:
-    """The sheet of this name; else the usual one, if there is such; else the first in sight."""
+class SheetReader(CellReader):
+    layout = "excel"
+
+    def __init__(self, sheets: Sequence[Sheet], options: ReadOptions, runner: Runner) -> None:
+        self._sheets, start = sheets, options.header_row or 1
+        super().__init__(
+            {one: find_header(one, one.first_rows(start), options) for one in sheets}, options
+        )
+
+    def row_with(self, names: Sequence[str]) -> int | None:
+        return row_with(self._sheets[0].first_rows(1), names)
+
+    def units(self, names: Iterable[str]) -> dict[str, str]:
+        """A number that is formatted as a percentage counts as one."""
+        formatted = {self.names[place] for place in self._sheets[0].percentages}
+        return {name: unit or "%" * (name in formatted) for name, unit in self._units.items()}
+
+    def _pieces(self, runner: Runner) -> Iterator["_SheetPiece"]:
+        for sheet in self._sheets:
+            header, file = self._headers[sheet], replace(sheet, rows=())
+            step = 1 + MOST_CELLS // len(header.names)
+            for start in range(header.n_lines, len(sheet.rows) + 1, step):
+                cells = text_table(sheet.rows[start : start + step], header.names)
+                yield _SheetPiece(file, header, self.layout, cells.nbytes, cells, start + 1)
+
+
+@dataclass(frozen=True)
+class _SheetPiece(Piece):
+    cells: pa.Table
+    first_row: int
+
+    def table(self) -> pa.Table:
+        return self.cells
+
+    def find(self, value: str) -> str | None:
+        places = {pc.index(column, value).as_py() for column in self.cells.columns} - {-1}
+        return f"line {self.first_row + min(places):,} of {self.file}" if places else None
+
+
+def read_sheet(file: File, usual: str | None, options: ReadOptions, progress: Progress) -> Sheet:
+    """The sheet that the options name; else the usual one, if it is there; else the first shown."""
+    name = options.sheet
     stored = file.read_whole(MAX_WHOLE_BYTES, _AS_CSV)
     with _workbook(file, stored, data_only=True) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
@@ -61,16 +101,18 @@ def read_sheet(
         elif name not in sheets:
             raise InputError(f"{file} has no sheet {name!r}. {suggestion(name, sheets)}")
         title = f"sheet {name!r} of {file}"
-        rows, blanks, percentages = _texts(file, sheets[name], spelling)
+        rows, blanks, percentages = _texts(file, sheets[name], options)
     if blanks:
         with _workbook(file, stored, data_only=False) as book:
             _refuse_bare_formulas(title, book[name], blanks)
     width = max(map(len, rows), default=0)
     starts = (next(place for place, text in enumerate(row) if text) for row in rows if row)
     margin = min(starts, default=0)
-    content = as_csv(row and (row + [""] * (width - len(row)))[margin:] for row in rows)
-    places = tuple(place - margin for place in percentages)
-    return Sheet(file.url, len(content), title=title, content=content, percentages=places)
+    while rows and not any(map(str.strip, rows[-1])):
+        rows.pop()
+    rows = [[*map(str.strip, row), *[""] * (width - len(row))][margin:] for row in rows]
+    places = tuple(place - margin for place in percentages if margin <= place < width)
+    return Sheet(file.url, file.size, title=title, rows=rows, percentages=places)
 
 
 @contextlib.contextmanager
@@ -100,14 +142,14 @@ def _rows_of(sheet: Any) -> Any:
 
 
 def _texts(
-    file: File, sheet: Any, spelling: Spelling
+    file: File, sheet: Any, options: ReadOptions
 ) -> tuple[list[list[str]], dict[int, list[int]], list[int]]:
     """Each row up to its last value; by row, the cells with no value; the percentage columns."""
     surplus: Counter[int] = Counter()  # of percentages over other numbers, by column
     rows: list[list[str]] = []
     blanks, width, size = {}, 1, 0
     for cells in _rows_of(sheet):
-        row = [_text(cell.value, spelling) for cell in cells]
+        row = [as_text(cell.value, options) for cell in cells]
         while row and not row[-1]:
             row.pop()
         if found := [place for place, cell in enumerate(cells) if _is_stored_blank(cell)]:
@@ -137,16 +179,8 @@ def _is_stored_blank(cell: Any) -> bool:
     return cell.value is None and cell.data_type == "n" and hasattr(cell, "row")
 
 
-def _text(value: Any, spelling: Spelling) -> str:
-    if isinstance(value, float):
-        return number_text(value, spelling)
-    if isinstance(value, datetime.timedelta):
-        return str(pd.Timedelta(value))
-    return "" if value is None else str(value)
-
-
 def _refuse_bare_formulas(title: str, sheet: Any, blanks: dict[int, list[int]]) -> None:
-    """A program that writes a formula may store no result, which would pass for a gap."""
+    """A program that writes a formula may store no result, which would pass for a missing value."""
     for number, cells in zip(range(max(blanks) + 1), _rows_of(sheet), strict=False):
         for cell in (cells[place] for place in blanks.get(number, ())):
             if cell.data_type == "f":

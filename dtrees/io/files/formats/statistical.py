@@ -8,30 +8,33 @@ import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.extras import import_extra
-from dtrees.io.files.finding import File, check_same_columns
+from dtrees.io.files.finding import File
 from dtrees.io.files.formats.columnar import PARTITION_CELLS
 from dtrees.io.files.formats.recognising import FORMATS
-from dtrees.io.files.spelling import Needs
+from dtrees.io.files.options import ReadOptions
+from dtrees.io.files.reader import Needs, Reader, check_same_columns
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 
-READERS = {"stata": "read_dta", "spss": "read_sav", "sas": "read_sas7bdat", "xport": "read_xport"}
-_Labels = dict[Any, str]  # by code
+_FUNCTIONS = {
+    "stata": "read_dta",
+    "spss": "read_sav",
+    "sas": "read_sas7bdat",
+    "xport": "read_xport",
+}
+_Labels = dict[float | str, str]  # by code
 
 
-class StatisticalFiles:
-    def __init__(self, format: str, files: Sequence[File]) -> None:
-        self._format = format
+class StatisticalReader(Reader):
+    def __init__(self, files: Sequence[File], options: ReadOptions, runner: Runner) -> None:
+        self.layout = str(options.format)
         self._headers = {file: self._read(file, metadataonly=True)[1] for file in files}
-        self.names = self.features = list(self._headers[files[0]].column_names)
+        self.names = list(self._headers[files[0]].column_names)
 
-    def respell(self, wanted: Sequence[str]) -> None:
-        """These formats' names are exact."""
-
-    def read(self, needs: Needs, runner: Runner) -> Any:
+    def read(self, needs: Needs, runner: Runner) -> dd.DataFrame:
         names_by_file = {file: list(one.column_names) for file, one in self._headers.items()}
         check_same_columns(names_by_file, needs.shared)
-        names = [name for name in self.names if name in {*needs.kinds, *needs.kept}]
+        names = needs.among(self.names)
         frames = [self._read(file, usecols=names)[0] for file in self._headers]
         labels = [header.variable_value_labels for header in self._headers.values()]
         table = pd.DataFrame(
@@ -49,15 +52,15 @@ class StatisticalFiles:
                 table[name] = table[name].convert_dtypes()
         return dd.from_pandas(table, npartitions=1 + table.size // PARTITION_CELLS)
 
-    def _read(self, file: File, **options: Any) -> tuple[pd.DataFrame, Any]:
+    def _read(self, file: File, **options: object) -> tuple[pd.DataFrame, Any]:
         pyreadstat = import_extra("pyreadstat", "stats")
-        read = getattr(pyreadstat, READERS[self._format])
+        read = getattr(pyreadstat, _FUNCTIONS[self.layout])
         try:
-            with file.open_anywhere() as opened:
+            with file.open_seekable() as opened:
                 return read(opened, dates_as_pandas_datetime=True, **options)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
             raise InputError(
-                f"Cannot read {file} as {FORMATS[self._format].title}: {error}. Copy it again, "
+                f"Cannot read {file} as {FORMATS[self.layout].title}: {error}. Copy it again, "
                 "or save it again in UTF-8."
             ) from error
 
