@@ -1,1 +1,1 @@
-"""Where calls run: on threads or on a cluster. It knows no trees."""
+"""Run function calls on threads or on a Dask cluster. Nothing here knows about trees."""

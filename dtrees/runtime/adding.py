@@ -1,4 +1,4 @@
-"""Results that add up, so that those of any pieces of a table give that of the whole."""
+"""Results that can be added, so that a table's result is the sum of those of its pieces."""
 
 import functools
 import operator
@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 class Additive:
-    """For dataclasses that sum up rows: `+` merges two of them field by field."""
+    """A base for dataclasses whose `+` adds them field by field."""
 
     def __add__(self, other: Self) -> Self:
         names = [field.name for field in fields(self)]  # type: ignore[arg-type]
@@ -20,7 +20,7 @@ class Additive:
 
 @dataclass(frozen=True)
 class Each:
-    """Several results that add up side by side."""
+    """A list of results whose `+` adds them item by item."""
 
     items: list[Any]
 

@@ -1,18 +1,23 @@
-"""Whose fault a failed task is. The user's graph runs as part of ours, and may raise anything."""
+"""Explain a failed task: is it our error, the cluster's, or one of the user's Dask graph?
+
+The user's tasks run in the same graph as ours and may raise anything, so we mark our own errors.
+"""
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
+from dask.typing import Key
 
 from dtrees.errors import ClusterError, InputError
 from dtrees.redaction import quoted, safe_cause
-from dtrees.runtime.dask_internals import SHUFFLE_TASKS
+from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, SHUFFLE_TASKS
 
 
-def as_ours(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call it, and mark whatever it raises. The mark travels with the error."""
+def marking_errors(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call the function, and mark any error that it raises as ours. The mark survives pickling."""
     try:
         return function(*arguments)
     except Exception as error:
@@ -20,23 +25,46 @@ def as_ours(function: Callable[..., Any], *arguments: Any) -> Any:
         raise
 
 
-def later(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`dask.delayed`, for a step of our own among the user's tasks."""
-    return functools.partial(dask.delayed(as_ours), function)
+def delayed_step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `dask.delayed`, but the function's errors are marked as ours."""
+    return functools.partial(dask.delayed(marking_errors), function)
 
 
-def is_our_task(key: Any) -> bool:
-    """For a cluster, which loses the mark of an error that is very long or cannot be pickled."""
+def is_our_task(key: Key | None) -> bool:
+    """Tell by the task's key, since a cluster drops the mark of a long or unpicklable error."""
     name = str(key[0] if isinstance(key, tuple | list) else key)
     return name.startswith("dtrees-") or SHUFFLE_TASKS in name
 
 
-def refuse_if_unreadable(error: BaseException) -> None:
-    """For the error of a graph that holds some of the user's tasks."""
-    speaks_for_itself = isinstance(error, InputError | ClusterError | MemoryError | Warning)
-    if isinstance(error, Exception) and not (speaks_for_itself or hasattr(error, "is_of_dtrees")):
+def raise_if_read_error(error: BaseException) -> None:
+    """Raise an `InputError` if the error came from the user's own tasks, which read the data."""
+    is_clear = isinstance(error, InputError | ClusterError | MemoryError | Warning)
+    if isinstance(error, Exception) and not (is_clear or hasattr(error, "is_of_dtrees")):
         raise InputError(
             f"A partition could not be read: {type(error).__name__}: {quoted(error)}\n"
             "Mend or leave out its file, or the step that makes it. "
             "Every worker must be able to reach the files."
         ) from safe_cause(error)
+
+
+def explain_failure(error: BaseException) -> str | None:
+    """A message for a failure of the cluster itself, or None for any other error."""
+    from distributed import KilledWorker
+
+    if isinstance(error, KilledWorker):
+        return (
+            f"Workers died {error.allowed_failures + 1} times while they ran {error.task}, most "
+            "likely for lack of memory. Give each worker more memory or fewer threads, read the "
+            "data in smaller partitions, or lower Dask's setting dtrees.subtree-rows."
+        )
+    if isinstance(error, CancelledError):
+        return (
+            "The cluster cancelled the tasks: it was restarted or closed, or it lost scattered "
+            "data that they needed. Check the cluster, and run the call again."
+        )
+    if type(error).__name__.startswith(SHUFFLE_ERRORS):
+        return (
+            f"The shuffle of rows between workers failed: {error} Check that the workers reach "
+            "each other and have room in their local folders, or use larger workers."
+        )
+    return None

@@ -1,4 +1,4 @@
-"""Memory that tasks pass on to each other, as a worker would page in each new array afresh."""
+"""A pool of large arrays that tasks reuse, which saves the page faults of new memory."""
 
 import contextlib
 import math
@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 _MOST_SPARE = 3
-_PADDING = 64  # for a vector that is loaded from the last row
+_PADDING = 64  # bytes, so that a SIMD load from the last row stays inside the buffer
 
 
 class Buffers:
-    """Share it: each worker's copy starts empty, and is freed with the handle."""
+    """Pass it to `Runner.share`. Each worker's copy starts empty and is freed with the handle."""
 
     def __init__(self) -> None:
         self._spare: deque[np.ndarray] = deque(maxlen=_MOST_SPARE)
@@ -23,7 +23,7 @@ class Buffers:
         return Buffers, ()
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        """Its memory comes back once the array and all its views are gone."""
+        """Like `np.empty`. The memory returns to the pool once the array and its views are gone."""
         n_items = math.prod(shape)
         buffer = self._take(n_items * dtype.itemsize + _PADDING)
         array = np.frombuffer(buffer.data, dtype, n_items)
@@ -43,4 +43,4 @@ class Buffers:
                 if n_bytes <= len(buffer := self._spare.popleft()) <= 2 * n_bytes:
                     return buffer
                 self._spare.append(buffer)
-        return np.empty(n_bytes + n_bytes // 8, np.uint8)  # so that it serves a larger one too
+        return np.empty(n_bytes + n_bytes // 8, np.uint8)  # with room for reuse by a larger array

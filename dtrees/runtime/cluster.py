@@ -1,7 +1,7 @@
 """The runner for a Dask cluster.
 
-Every task is a pure function with a recipe on the scheduler, so Dask recomputes whatever a lost
-worker held. That is why shared values go into the graph, and are not scattered.
+Every task is a pure function that the scheduler can run again, so Dask recomputes whatever a lost
+worker held. That is why shared values go into the graph and are not scattered.
 """
 
 import itertools
@@ -10,19 +10,21 @@ import time
 import uuid
 import weakref
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
 import dask
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.typing import Key
 
 from dtrees.errors import ClusterError, InputError
 from dtrees.redaction import safe_cause
-from dtrees.runtime.blame import is_our_task, refuse_if_unreadable
-from dtrees.runtime.dask_internals import SHUFFLE_ERRORS, failed_task, workers_of
+from dtrees.runtime.aliases import Client, Future
+from dtrees.runtime.blame import explain_failure, is_our_task, raise_if_read_error
+from dtrees.runtime.dask_internals import failed_task, workers_of
 from dtrees.runtime.fusing import fuse_readings
-from dtrees.runtime.placing import balanced
+from dtrees.runtime.placing import Home, balanced
 from dtrees.runtime.runner import Call, Capacity, Graph, Group, Handle, OnResult, Runner, Threads
 from dtrees.runtime.shipping import ship
 from dtrees.runtime.watch import Watch
@@ -33,64 +35,65 @@ _BACKLOG_SECONDS = 10  # twice what Dask's adaptive scaling aims at
 _CONFIG_LOCK = threading.Lock()  # Dask's configuration is shared by all threads
 
 
-def send(client: Any, graph: Graph, **options: Any) -> list[Any]:
-    """The futures of its calls."""
+def send(client: Client, graph: Graph, **options: Any) -> list[Future]:
+    """Submit the graph, and return a future for each of its calls."""
     quiet = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
     with _CONFIG_LOCK, dask.config.set(quiet):
-        return list(client.get(_placed(graph), graph.keys, sync=False, **options))
+        return list(client.get(_with_worker_hints(graph), graph.keys, sync=False, **options))
 
 
-def _placed(graph: Graph) -> Any:
-    """Unbidden, the scheduler would often move a large input to a task."""
+def _with_worker_hints(graph: Graph) -> Any:
+    """Annotate tasks with their workers, or the scheduler would often move their large inputs."""
     if not graph.homes:
         return graph.tasks
-    by_home: dict[str | None, dict[Any, Any]] = {}
+    by_home: dict[Home, dict[Key, Any]] = {}
     for key, task in graph.tasks.items():
         by_home.setdefault(graph.homes.get(key), {})[key] = task
-    layers: dict[str, Any] = {
-        f"at-{home}": MaterializedLayer(
-            tasks, home and {"workers": [home], "allow_other_workers": True}
-        )
-        for home, tasks in by_home.items()
+    layers = {
+        f"at-{home}": MaterializedLayer(tasks, _preferring(home)) for home, tasks in by_home.items()
     }
     return HighLevelGraph(layers, {name: set() for name in layers})
 
 
-def refuse_if_asynchronous(client: Any) -> None:
+def _preferring(worker: Home) -> dict[str, Any]:
+    return {"workers": [worker], "allow_other_workers": True} if worker else {}
+
+
+def refuse_if_asynchronous(client: Client) -> None:
     if client.asynchronous:
         raise InputError("dtrees waits for its tasks. Use a Client without asynchronous=True.")
 
 
 class Cluster(Runner):
-    def __init__(self, client: Any, local: Threads) -> None:
+    def __init__(self, client: Client, local: Threads) -> None:
         super().__init__(local.progress)
         refuse_if_asynchronous(client)
         self.client, self.local = client, local
-        self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
         self._lock = threading.Lock()  # for the futures, which `abort` reads from another thread
         self._fault: ClusterError | None = None
         self._token, self._numbers = uuid.uuid4().hex, itertools.count()
-        self._uses: Counter[str] = Counter()  # of each group of tasks
-        self._anchors: list[Any] = []
-        self._reads = False
-        self._reading: set[Any] = set()  # tasks of ours that also run some of the user's
-        self._watch: Watch | None = None  # from the first task on
+        self._uses: Counter[str] = Counter()  # how many graphs have used each task group
+        self._anchors: list[Future] = []
+        self._has_user_tasks = False
+        self._fused_keys: set[Key] = set()  # our tasks that also run some of the user's
+        self._watch: Watch | None = None  # started with the first task
 
     def __exit__(self, *failure: object) -> None:
-        # A traceback would otherwise keep them alive, and with them the cluster's memory.
+        # A traceback would otherwise keep the futures alive, and their results on the cluster.
         for future in (*self._futures, *self._anchors):
             future.release()
         if self._watch is not None:
             self._watch.stop()
             if failure[0] is None:
-                self._watch.inspection.check()
+                self._watch.reports.check()
         super().__exit__(*failure)
 
     def _close(self, gate: WriteGate) -> None:
         gate.close(self.client)
 
     def abort(self, fault: ClusterError) -> None:
-        """From another thread: end the call that waits, and all later ones, with this error."""
+        """Make the waiting call, and all later ones, raise this error. Other threads call it."""
         with self._lock:
             self._fault, futures = self._fault or fault, list(self._futures)
         self.client.cancel(futures)
@@ -98,9 +101,10 @@ class Cluster(Runner):
     def capacities(self) -> list[Capacity]:
         while not (workers := workers_of(self.client)):
             self.gather([(_shared, None)])  # an adaptive cluster starts a worker for a task
-        unlimited = self.local.capacities()[0].memory // len(workers)
+        share_of_host = self.local.capacities()[0].memory // len(workers)
         return [
-            Capacity(one["memory_limit"] or unlimited, one["nthreads"]) for one in workers.values()
+            Capacity(one["memory_limit"] or share_of_host, one["nthreads"])
+            for one in workers.values()
         ]
 
     @property
@@ -110,18 +114,18 @@ class Cluster(Runner):
     def share(self, value: Any) -> Handle:
         return self.keep([(_shared, value)])[0]
 
-    def keep(self, calls: Sequence[Call], worker: str | None = None) -> list[Any]:
+    def keep(self, calls: Sequence[Call], worker: Home = None) -> list[Future]:
         if not calls:
             return []
         if self._watch is None:
             ship(self.client)
             self._watch = Watch(self.client, self.progress, self.abort)
-        placement = {"workers": [worker], "allow_other_workers": True} if worker else {}
         graph = Graph(calls, self._token, next(self._numbers))
         self._anchor_groups(graph)
-        self._reads |= graph.reads
-        self._reading |= fuse_readings(graph.tasks, graph.own_keys) if graph.reads else set()
-        futures = send(self.client, graph, **placement)
+        if graph.has_user_tasks:
+            self._has_user_tasks = True
+            self._fused_keys |= fuse_readings(graph.tasks, graph.own_keys)
+        futures = send(self.client, graph, **_preferring(worker))
         with self._lock:  # so either `abort` finds these futures, or this finds its fault
             self._futures.update(futures)
             if self._fault:
@@ -134,17 +138,21 @@ class Cluster(Runner):
     def fetch(self, handles: Sequence[Handle], on_result: OnResult) -> None:
         self._fetch({future: index for index, future in enumerate(handles)}, on_result)
 
-    def _fetch(self, indices: dict[Any, int], on_result: OnResult) -> None:
+    def _fetch(self, indices: dict[Future, int], on_result: OnResult) -> None:
+        """Each future is dropped from `indices` as it arrives, so that Dask can free its result."""
         for batch in self._as_completed(indices).batches():
             for future, result in zip(batch, self._results(batch), strict=True):
                 on_result(indices.pop(future), result)
 
-    def homes(self) -> list[str | None]:
-        workers = workers_of(self.client).items()
-        running = {home: one["nthreads"] for home, one in workers if one["status"] == "running"}
-        return [home for home in sorted(running) for _ in range(running[home])] or [None]
+    def homes(self) -> list[Home]:
+        threads = self._threads_by_worker()
+        return [home for home in sorted(threads) for _ in range(threads[home])] or [None]
 
-    def settled(self, handles: list[Handle], sizes: list[int]) -> list[tuple[Handle, str | None]]:
+    def _threads_by_worker(self) -> dict[str, int]:
+        workers = workers_of(self.client).items()
+        return {address: one["nthreads"] for address, one in workers if one["status"] == "running"}
+
+    def settled(self, handles: list[Handle], sizes: list[int]) -> list[tuple[Handle, Home]]:
         for future in self._as_completed(handles):
             if future.status in ("error", "cancelled"):
                 self._results([future])  # which raises
@@ -157,11 +165,11 @@ class Cluster(Runner):
         return [(moved.get(index, handles[index]), home) for index, home in enumerate(homes)]
 
     def spread(self, calls: Sequence[Call], on_result: Callable[[int, Any, Handle], None]) -> None:
-        """Hand the calls out to whichever workers are free, those that join later too.
+        """Hand the calls to whichever workers are free, including those that join later.
 
-        Left to itself, the scheduler would keep them all beside the large input that they share.
+        The scheduler alone would run them all on the worker that holds their large shared input.
         """
-        running: dict[Any, tuple[int, str | None]] = {}
+        running: dict[Future, tuple[int, Home]] = {}
         completed, n_sent, start = self._as_completed([]), 0, time.monotonic()
         while n_sent < len(calls) or running:
             busy = Counter(worker for _, worker in running.values())
@@ -176,27 +184,23 @@ class Cluster(Runner):
                 on_result(running.pop(future)[0], result, future)
 
     def _anchor_groups(self, graph: Graph) -> None:
-        """The scheduler never frees a group that has emptied, so keep a task in the busy ones."""
+        """Keep one task alive in each busy task group, as the scheduler leaks emptied groups."""
         for group in {key[0] for key in graph.tasks if self._token in str(key[0])}:
             self._uses[group] += 1
             if self._uses[group] == _USES_TO_ANCHOR:
                 self._anchors.append(self.client.submit(int, key=(group, -1)))
 
-    def _free_slots(self, busy: Counter[str | None], n_left: int, pace: float) -> list[str | None]:
-        """A worker's address for each further call that it should get, the idlest first.
+    def _free_slots(self, busy: Counter[Home], n_left: int, pace: float) -> list[Home]:
+        """One worker address for each call to send now, the least loaded workers first.
 
-        `pace` is the calls that the cluster has finished per second.
+        `pace` is the number of calls that the cluster has finished per second.
         """
-        workers = workers_of(self.client) if n_left else {}
-        threads = {
-            address: one["nthreads"]
-            for address, one in workers.items()
-            if one["status"] == "running"
-        }
-        if not threads:
-            return [None] if n_left and not busy else []
-        # Spare calls hide the round trip, and show an adaptive cluster that it should grow.
-        # At the end, they would only wait behind a busy thread.
+        if not n_left:
+            return []
+        if not (threads := self._threads_by_worker()):
+            return [] if busy else [None]
+        # Queued calls hide the network's latency, and tell an adaptive cluster to grow.
+        # The last calls are not queued, since they could get stuck behind a slow one.
         n_threads = sum(threads.values())
         backlog = min(_BACKLOG_SECONDS * pace, n_left / 4) / n_threads  # for each thread
         slots = [
@@ -206,53 +210,31 @@ class Cluster(Runner):
         ]
         return [worker for _, worker in sorted(slots)[:n_left]]
 
-    def _as_completed(self, futures: Any) -> Any:
+    def _as_completed(self, futures: Iterable[Future]) -> Any:
         from distributed import as_completed
 
         return as_completed(list(futures), loop=self.client.loop)
 
-    def _results(self, futures: list[Any]) -> list[Any]:
+    def _results(self, futures: list[Future]) -> list[Any]:
         try:
             return self.client.gather(futures)
         except (Exception, CancelledError) as error:
             if self._fault:
                 raise self._fault from None
             if self._watch is not None and not isinstance(error, CancelledError):
-                self._watch.inspection.check()
+                self._watch.reports.check()
             if explanation := explain_failure(error):
                 raise ClusterError(explanation) from safe_cause(error)
-            if self._reads and self._is_users_fault(futures):
-                refuse_if_unreadable(error)
+            if self._has_user_tasks and self._is_users_fault(futures):
+                raise_if_read_error(error)
             raise
 
-    def _is_users_fault(self, futures: list[Any]) -> bool:
+    def _is_users_fault(self, futures: list[Future]) -> bool:
         failed = next((future for future in futures if future.status == "error"), None)
         if failed is None:
             return False
         key = failed_task(self.client, failed.key)
-        return not is_our_task(key) or tuple(key) in self._reading
-
-
-def explain_failure(error: BaseException) -> str | None:
-    from distributed import KilledWorker
-
-    if isinstance(error, KilledWorker):
-        return (
-            f"Workers died {error.allowed_failures + 1} times while they ran {error.task}, most "
-            "likely for lack of memory. Give each worker more memory or fewer threads, read the "
-            "data in smaller partitions, or lower Dask's setting dtrees.subtree-rows."
-        )
-    if isinstance(error, CancelledError):
-        return (
-            "The cluster cancelled the tasks: it was restarted or closed, or it lost scattered "
-            "data that they needed. Check the cluster, and run the call again."
-        )
-    if type(error).__name__.startswith(SHUFFLE_ERRORS):
-        return (
-            f"The shuffle of rows between workers failed: {error} Check that the workers reach "
-            "each other and have room in their local folders, or use larger workers."
-        )
-    return None
+        return not is_our_task(key) or tuple(key) in self._fused_keys
 
 
 def _only(values: list[Any]) -> Any:

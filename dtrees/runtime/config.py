@@ -9,7 +9,7 @@ from dask.utils import parse_bytes, parse_timedelta
 
 from dtrees.errors import InputError
 
-# A job brings its submitter's settings, which must not reach the worker's other threads.
+# A submitted job runs with its submitter's settings. Other threads of the worker keep their own.
 OF_JOB: ContextVar[dict[str, Any]] = ContextVar("settings")
 
 

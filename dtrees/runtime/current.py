@@ -1,26 +1,26 @@
-"""Where a call runs: on the current Dask client, or on threads."""
+"""Choose where a call runs: on the current Dask client, or on threads."""
 
 import os
 import sys
 import weakref
-from typing import Any
 
+from dtrees.runtime.aliases import Client
 from dtrees.runtime.cluster import Cluster
 from dtrees.runtime.dask_internals import CPU_COUNT
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner, Threads
-from dtrees.runtime.shipping import Inspection, ship
+from dtrees.runtime.shipping import WorkerReports, ship
 
-_INHERITED: weakref.WeakSet[Any] = weakref.WeakSet()  # clients, from before a fork
+_INHERITED: weakref.WeakSet[Client] = weakref.WeakSet()  # from the parent of a fork
 
 
 def current_runner(n_jobs: int | None, progress: Progress | None = None) -> Runner:
-    """The current client's cluster, or else threads. A call from inside a task stays there."""
+    """A runner for the current client, or for threads if there is none or we are inside a task."""
     local, client = Threads(count_threads(n_jobs), progress), current_client()
     return local if client is None else Cluster(client, local)
 
 
-def current_client() -> Any:
+def current_client() -> Client | None:
     if "distributed" not in sys.modules or _is_in_task():
         return None
     try:
@@ -31,7 +31,7 @@ def current_client() -> Any:
 
 
 def _disown_client() -> None:
-    """For a child of `fork`. The thread that serves the client stays with the parent."""
+    """Ignore the client in a forked child, since the thread that serves it stays in the parent."""
     if (client := current_client()) is not None:
         _INHERITED.add(client)
 
@@ -41,14 +41,14 @@ if hasattr(os, "register_at_fork"):
 
 
 def equip_current_cluster() -> None:
-    """Before a lazy result is handed out, which the user will compute there."""
+    """Send dtrees to the current cluster, so that the user can compute a lazy result there."""
     if (client := current_client()) is not None and not client.asynchronous:
         ship(client)
-        Inspection(client).check()
+        WorkerReports(client).check()
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """As in scikit-learn, but None means all cores, or one in a task that shares its worker."""
+    """Read `n_jobs` as scikit-learn does, but None means all cores, or one inside a Dask task."""
     if n_jobs is None:
         return 1 if _is_in_task() else CPU_COUNT
     return int(n_jobs) if n_jobs > 0 else max(1, CPU_COUNT + 1 + int(n_jobs))

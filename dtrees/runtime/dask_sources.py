@@ -6,6 +6,8 @@ the trace, so a change in Dask can only make it find less.
 
 from typing import Any
 
+from dtrees.runtime.dask_lineage import Expression
+
 # Steps that pick, move or repeat rows, and leave each value of their `frame` as it is.
 _KEEPING_VALUES = {
     *("Projection", "Drop", "Filter", "DropnaFrame", "DropDuplicates", "Partitions", "Query"),
@@ -16,21 +18,20 @@ _KEEPING_VALUES = {
 
 
 def pandas_sources(collection: Any, label: Any) -> list[Any]:
-    """The Series that `from_pandas` took for this column, or none if a step may have changed it."""
+    """The Series that `from_pandas` got for this column. Empty if a step may have changed it."""
     try:
         return _sources(collection.expr, label)
     except (AttributeError, LookupError):
         return []
 
 
-def _sources(step: Any, label: Any) -> list[Any]:
+def _sources(step: Expression, label: Any) -> list[Any]:
     while (kind := type(step).__name__) != "FromPandas":
         if kind in ("Merge", "Concat"):
             inputs = [one for one in step.dependencies() if label in one.columns]
-            is_key = kind == "Merge" and len(inputs) > 1
-            return [
-                source for one in inputs[: 1 if is_key else None] for source in _sources(one, label)
-            ]
+            if kind == "Merge":  # only a key is in both inputs, and we follow the left one
+                inputs = inputs[:1]
+            return [source for one in inputs for source in _sources(one, label)]
         if kind == "Assign" and label in step.keys:
             step = dict(zip(step.keys, step.vals, strict=True))[label]
             label = step.name

@@ -1,18 +1,18 @@
-"""Join a call with the few tasks that read its partition, as each task costs the scheduler time."""
+"""Fuse each call with the few tasks that read its partition, to save the scheduler's time."""
 
 from collections import Counter
 from typing import Any
 
 from dask.task_spec import Alias, DataNode, Task
+from dask.typing import Key
 
 _FEWEST_CALLS, _MOST_STEPS = 32, 8
 
 
-def fuse_readings(tasks: dict[Any, Any], ours: set[Any]) -> set[Any]:
-    """Only steps that no other task needs. Returns the keys of the calls that now hold some."""
-    if len(ours) < _FEWEST_CALLS or not all(
-        hasattr(task, "dependencies") for task in tasks.values()
-    ):
+def fuse_readings(tasks: dict[Key, Any], ours: set[Key]) -> set[Key]:
+    """Fuse, in place, the steps that only one call needs. Return the keys of the fused calls."""
+    has_legacy_tasks = not all(hasattr(task, "dependencies") for task in tasks.values())
+    if len(ours) < _FEWEST_CALLS or has_legacy_tasks:
         return set()
     steps = {key: _steps_before(key, tasks, ours) for key in ours}
     # A step that is shared, or that another task needs, has a dependent outside its chain.
@@ -29,9 +29,9 @@ def fuse_readings(tasks: dict[Any, Any], ours: set[Any]) -> set[Any]:
     return fused
 
 
-def _steps_before(key: Any, tasks: dict[Any, Any], ours: set[Any]) -> set[Any]:
-    """All of the user's tasks that it needs, if they are few, plain and not yet computed."""
-    found: set[Any] = set()
+def _steps_before(key: Key, tasks: dict[Key, Any], ours: set[Key]) -> set[Key]:
+    """The user's tasks that a call depends on. Empty unless they are few, plain and uncomputed."""
+    found: set[Key] = set()
     waiting = [one for one in tasks[key].dependencies if one in tasks and one not in ours]
     while waiting:
         one = waiting.pop()

@@ -12,15 +12,15 @@ from dtrees.runtime import config
 
 _USABLE_SHARE = 0.8
 _MEMBERSHIPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")  # the last is version 1's
+_LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")  # the last: cgroups v1
 
 
 def memory_limit() -> int:
-    """Without `distributed`, which is slow to import and reads only the outermost group."""
+    """The lowest limit. `distributed`'s is slow to import and reads only the outermost cgroup."""
     limits = [psutil.virtual_memory().total]
     for group in _control_groups():
         for name in _LIMIT_FILES:
-            with contextlib.suppress(OSError, ValueError):  # no limit is spelt "max"
+            with contextlib.suppress(OSError, ValueError):  # "max" means no limit
                 limits.append(int((group / name).read_bytes()))
     if hasattr(psutil, "RLIMIT_RSS"):  # as batch systems set it
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_RSS)[1])
@@ -33,7 +33,7 @@ def free_memory() -> int:
 
 
 def _control_groups() -> Iterator[Path]:
-    """Those of this process, and all around them. A container may see its own as the root."""
+    """This process's cgroups and their ancestors. A container may see its own as the root."""
     with contextlib.suppress(OSError, ValueError):
         for line in _MEMBERSHIPS.read_text("utf-8").splitlines():
             _, controllers, name = line.split(":", 2)
@@ -50,8 +50,6 @@ def check_room(n_bytes: float, subject: str, advice: str, room: int | None = Non
     if n_bytes > (room := room or room_for_a_model()):
         raise InputError(
             f"{subject} would take about {format_bytes(int(n_bytes))}, but the client has "
-            f"{format_bytes(room)} for it. "
-            + advice
-            + " If the client has more room than that, say so "
-            "in Dask's setting dtrees.client-memory."
+            f"{format_bytes(room)} for it. " + advice + " If the client has more room than that, "
+            "say so in Dask's setting dtrees.client-memory."
         )

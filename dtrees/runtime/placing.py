@@ -1,19 +1,19 @@
-"""Which worker takes which piece of work, and which pieces share a task."""
+"""Assign pieces of work to workers, and group them into tasks."""
 
 import heapq
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-Home = str | None
-_SLACK = 1.1  # times its share, up to which a worker keeps what it holds
+Home = str | None  # a worker's address, or None for any worker
+_SLACK = 1.1  # a worker keeps the pieces that it holds, up to this multiple of its fair share
 
 
 def balanced(
     held: Sequence[Collection[str]], sizes: Sequence[int], threads: list[Home]
 ) -> list[Home]:
-    """A worker for each piece: one that holds it, unless that would have too much.
+    """Choose a worker for each piece: one that already holds it, unless that would overload it.
 
-    `threads` has the worker of each thread.
+    `held` lists the workers that hold each piece, and `threads` the worker of each thread.
     """
     shares, loads = Counter(threads), Counter[Home]()
     room = _SLACK * sum(sizes) / len(threads)
@@ -34,20 +34,21 @@ def balanced(
 def in_groups(
     homes: Sequence[Home], sizes: Sequence[int], threads: list[Home], most: int
 ) -> list[list[int]]:
-    """The pieces of each worker in even groups: as few as keep its threads busy, near `most`."""
+    """Split each worker's pieces into even groups of at most about `most` in size.
+
+    A worker gets the fewest such groups that give each of its threads the same number.
+    """
     by_home: dict[Home, list[int]] = {}
     for index, home in enumerate(homes):
         by_home.setdefault(home, []).append(index)
     groups: dict[tuple[Home, int], list[int]] = {}
     for home, indices in by_home.items():
-        whole, n_threads, before = (
-            sum(sizes[index] for index in indices),
-            threads.count(home) or 1,
-            0,
-        )
+        whole = sum(sizes[index] for index in indices)
+        n_threads = threads.count(home) or 1
         n_groups = n_threads * -(-whole // (most * n_threads))
+        before = 0
         for index in indices:
-            place = (2 * before + sizes[index]) * n_groups // (2 * whole)
+            place = (2 * before + sizes[index]) * n_groups // (2 * whole)  # by its midpoint
             groups.setdefault((home, place), []).append(index)
             before += sizes[index]
     return list(groups.values())

@@ -1,10 +1,11 @@
-"""What a fit tells its user while it runs, on standard error."""
+"""Progress bars and status messages, on standard error."""
 
 import contextlib
 import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
+from typing import Any
 
 Advance = Callable[..., object]  # takes a number of steps, and may take a note to show
 _QUIET_SECONDS = 1.0
@@ -19,20 +20,20 @@ class Progress:
         self._speaks = verbose is None or verbose > 0
         self._quiet_until = time.monotonic() + (_QUIET_SECONDS if verbose is None else 0)
 
-        self.step: tuple[str, int, int] = ("", 0, 1)  # the stage, its steps so far, and all
+        self.step: tuple[str, int, int] = ("", 0, 1)  # the stage, steps done, total steps
         self.share_grown, self._last_said = 0.0, ""
 
     def hide_bars(self) -> None:
         self._shows_bars = False
 
     def say(self, message: str) -> None:
-        """Explain a wait, even where nobody watches, but not twice in a row."""
+        """Print a message even if bars are hidden, but never the same one twice in a row."""
         if self._speaks and message != self._last_said:
             self._last_said = message
             print(f"dtrees: {message}", file=sys.stderr, flush=True)
 
     def explain(self, message: str, is_news: bool) -> None:
-        """Give a reason. The usual one is shown only to whoever watches."""
+        """Log the reason for a choice. Print it too if it is unusual, or if bars are shown."""
         _LOG.info("%s", message)
         if is_news or self._shows_bars:
             self.say(message)
@@ -46,12 +47,15 @@ class Progress:
 
     @contextlib.contextmanager
     def stage(self, name: str, total: int, grows_trees: bool = False) -> Iterator[Advance]:
+        """Time a stage and show its bar. It yields a function to call as steps are done."""
         n_done = 0
 
-        def advance(steps: int, *note: str) -> None:
+        def advance(steps: int, note: str = "") -> None:
             nonlocal n_done
-            advance_bar(steps, *note)
             n_done += steps
+            if bar is not None:
+                bar.set_postfix_str(note, refresh=False)
+                bar.update(steps)
             if name:
                 self.step = name, n_done, total
             if grows_trees:
@@ -59,22 +63,14 @@ class Progress:
 
         if name:
             self.step = name, 0, total
-        with self.timed(name), self._bar(name, total) as advance_bar:
+        with self.timed(name), self._bar(name, total) as bar:
             yield advance
 
-    @contextlib.contextmanager
-    def _bar(self, name: str, total: int) -> Iterator[Advance]:
+    def _bar(self, name: str, total: int) -> contextlib.AbstractContextManager[Any]:
         if not (self._shows_bars and name):
-            yield lambda *steps: None
-            return
+            return contextlib.nullcontext()
         from tqdm import tqdm  # not at the top, since workers need not have it
 
         delay = max(0.0, self._quiet_until - time.monotonic())
         layout = "{desc:<20}{percentage:3.0f}%|{bar}| {n}/{total} [{elapsed}<{remaining}{postfix}]"
-        with tqdm(desc=name, total=total, delay=delay, bar_format=layout) as bar:
-
-            def advance(steps: int, note: str = "") -> None:
-                bar.set_postfix_str(note, refresh=False)
-                bar.update(steps)
-
-            yield advance
+        return tqdm(desc=name, total=total, delay=delay, bar_format=layout)

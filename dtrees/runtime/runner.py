@@ -1,7 +1,7 @@
-"""Where the calls of a stage run. Each stage is written once, for threads and for a cluster.
+"""Runners execute calls, so that each stage of a fit is written once for threads and clusters.
 
-A call is a tuple of a function and its arguments. An argument may be a delayed object, a value that
-the runner keeps or shares, a nested `Step`, or a `Many` of those: the function gets their values.
+A call is a tuple of a function and its arguments. An argument may be a delayed object, a handle
+from `keep` or `share`, a nested `Step`, or a `Many` of those. The function gets their values.
 """
 
 import os
@@ -14,32 +14,34 @@ from typing import Any, NamedTuple, Self
 import dask.threaded
 from dask.delayed import Delayed
 from dask.task_spec import List, Task, TaskRef
+from dask.typing import Key
 
 from dtrees.runtime.adding import total
-from dtrees.runtime.blame import as_ours, refuse_if_unreadable
+from dtrees.runtime.blame import marking_errors, raise_if_read_error
 from dtrees.runtime.dask_internals import forget_thread_pools, layers_of
 from dtrees.runtime.memory import memory_limit
+from dtrees.runtime.placing import Home
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.write_gate import WriteGate
 
 Call = tuple[Any, ...]  # a function, then its arguments
 Handle = Any  # a value, or on a cluster a future of it
 OnResult = Callable[[int, Any], object]
-_FAN_IN = 8
-FEW_PARTS = 2  # of a sum that is asked for round after round, and so best added up by workers
+_FAN_IN = 8  # results that one task adds up
+FEW_PARTS = 2  # `most_parts` for a sum that is needed every round, which workers should add up
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=forget_thread_pools)
 
 
 class Many(list[Any]):
-    """A list as an argument, whose items are resolved."""
+    """A list argument whose items are replaced by their values."""
 
 
 class Group(Many):
-    """The same, for a call that should run on this worker while it lives."""
+    """A `Many` whose call should run on the worker `home`, for as long as that worker lives."""
 
-    def __init__(self, items: Iterable[Any], home: str | None) -> None:
+    def __init__(self, items: Iterable[Any], home: Home) -> None:
         super().__init__(items)
         self.home = home
 
@@ -55,27 +57,26 @@ class Graph:
     """The Dask graph of some calls."""
 
     def __init__(self, calls: Sequence[Call], token: str = "", number: int = 0) -> None:
-        """Graphs may share a token if their numbers differ. Then so do their groups of tasks."""
-        self.tasks: dict[Any, Any] = {}
+        """Graphs with one token and different numbers share task groups on the scheduler."""
+        self.tasks: dict[Key, Any] = {}
         self._token, self._number = token or uuid.uuid4().hex, number
         self._steps: dict[Step, TaskRef] = {}
         self._layers: set[int] = set()
-        self.homes: dict[Any, str] = {}  # of the tasks that have one
-        self._unresolved: list[tuple[Any, Call]] = []  # a queue, as chains of steps may be long
+        self.homes: dict[Key, str] = {}  # the preferred worker, for tasks that have one
+        self._unresolved: list[tuple[Key, Call]] = []  # a queue, as chains of steps may be long
         self.keys = [self._add(call) for call in calls]
         for key, (function, *arguments) in self._unresolved:
-            self.tasks[key] = Task(key, as_ours, function, *map(self._resolve, arguments))
+            self.tasks[key] = Task(key, marking_errors, function, *map(self._resolve, arguments))
 
     @property
-    def own_keys(self) -> set[Any]:
+    def own_keys(self) -> set[Key]:
         return {key for key, _ in self._unresolved}
 
     @property
-    def reads(self) -> bool:
-        """Whether it holds tasks of a collection's own."""
+    def has_user_tasks(self) -> bool:
         return bool(self._layers)
 
-    def _add(self, call: Call) -> Any:
+    def _add(self, call: Call) -> Key:
         name = getattr(call[0], "__name__", "task").strip("_")
         key = f"dtrees-{name}-{self._token}", self._number, len(self._unresolved)
         self._unresolved.append((key, call))
@@ -99,19 +100,19 @@ class Graph:
         return TaskRef(argument.key) if isinstance(argument, Delayed | TaskRef) else argument
 
 
-def home_of(call: Call) -> str | None:
+def home_of(call: Call) -> Home:
     return next((one.home for one in call if isinstance(one, Group)), None)
 
 
 class Capacity(NamedTuple):
-    """Of one worker."""
+    """One worker's memory in bytes, and its number of threads."""
 
     memory: int
     threads: int
 
 
 class Runner(ABC):
-    local: "Threads"  # of this process
+    local: "Threads"  # the threads of this process
 
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
@@ -126,7 +127,7 @@ class Runner(ABC):
             self._close(self._gate)
 
     def write_gate(self) -> WriteGate:
-        """For calls that write files. Once the runner is left by an error, none still does."""
+        """A gate for calls that write files. It closes if the runner exits with an error."""
         self._gate = self._gate or WriteGate()
         return self._gate
 
@@ -134,7 +135,7 @@ class Runner(ABC):
         gate.close()
 
     def beside(self, source: Any) -> "Runner":
-        """The runner that reads this source. Rows in memory stay in this process."""
+        """The runner to read a source with: local threads if its rows are in memory."""
         return self if source.is_lazy else self.local
 
     @property
@@ -146,35 +147,35 @@ class Runner(ABC):
 
     @abstractmethod
     def share(self, value: Any) -> Handle:
-        """A value that many calls use. It travels to each worker once."""
+        """A handle to a value that many calls use, so that it is sent to each worker once."""
 
     @abstractmethod
     def keep(self, calls: Sequence[Call]) -> list[Handle]:
-        """The results, which stay where they were computed."""
+        """Start the calls, and return handles to results that stay where they were computed."""
 
     @abstractmethod
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
         """Pass each call's index and result to `on_result`, in any order."""
 
     def fetch(self, handles: Sequence[Handle], on_result: OnResult) -> None:
-        """As `run`, for results that are kept."""
+        """Like `run`, but for the handles of kept results."""
         for index, value in enumerate(handles):
             on_result(index, value)
 
-    def homes(self) -> list[str | None]:
-        """The worker of each thread."""
+    def homes(self) -> list[Home]:
+        """The address of the worker of each thread."""
         return [None] * self.n_threads
 
-    def settled(self, handles: list[Handle], sizes: list[int]) -> list[tuple[Handle, str | None]]:
-        """Each with its worker. Some are copied from workers that have more than their share."""
+    def settled(self, handles: list[Handle], sizes: list[int]) -> list[tuple[Handle, Home]]:
+        """Balance kept results across the workers, and return each handle with its worker."""
         return [(handle, None) for handle in handles]
 
     def spread(self, calls: Sequence[Call], on_result: Callable[[int, Any, Handle], None]) -> None:
-        """As `run`, for calls that share a large input. `on_result` also gets a handle."""
+        """Like `run`, for calls that share a large input. `on_result` also gets a handle."""
         self.run(calls, lambda index, result: on_result(index, result, result))
 
     def gather(self, calls: Sequence[Call], stage: str = "") -> list[Any]:
-        """The results, in order."""
+        """Run the calls and return their results in order. `stage` names a progress bar."""
         return self._gather(calls, stage, [1] * len(calls))
 
     def total(
@@ -184,9 +185,9 @@ class Runner(ABC):
         most_parts: int = 2 * _FAN_IN,
         then: Callable[[Any], Any] | None = None,
     ) -> Any:
-        """The sum of the results, in order. Only so many partial sums reach the caller.
+        """Add up the results in order. At most `most_parts` partial sums are sent to the caller.
 
-        With `then`, none does: it gets only what that makes of the sum.
+        With `then`, a worker applies that function to the whole sum, and only its result is sent.
         """
         sizes = [1] * len(calls)
         while len(calls) > (1 if then else most_parts):
@@ -241,7 +242,7 @@ class Threads(Runner):
 
         def after_task(key: Any, result: Any, *_: Any) -> None:
             if key in indices:
-                as_ours(on_result, indices[key], result)
+                marking_errors(on_result, indices[key], result)
 
         callbacks = [(None, None, None, after_task, None)]
         is_serial = self.n_threads == 1 or len(graph.tasks) == 1
@@ -249,6 +250,6 @@ class Threads(Runner):
         try:
             get(graph.tasks, graph.keys, callbacks=callbacks)
         except Exception as error:
-            if graph.reads:
-                refuse_if_unreadable(error)
+            if graph.has_user_tasks:
+                raise_if_read_error(error)
             raise

@@ -1,6 +1,6 @@
 """Send this package to a scheduler and workers that lack it, and check those that have it.
 
-What runs there is defined inside functions, so that it is pickled by value and needs no dtrees.
+The functions that run there are nested, so that they are pickled by value and need no dtrees.
 """
 
 import contextlib
@@ -13,20 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from dtrees.errors import ClusterError
+from dtrees.runtime.aliases import Client, Worker
 from dtrees.runtime.dask_internals import metadata_setter
 
 _PACKAGE = Path(__file__).parents[1]
 _TOPIC, _SHIPPED = "dtrees-workers", "dtrees-shipped"
 _ATTEMPTS = 5
-# Those whose private names `kernels/numba_internals.py` knows.
+# The releases whose private names `kernels/numba_internals.py` knows.
 NUMBA_RELEASES = "numba>=0.61,<0.69"
 
 
-def ship(client: Any) -> None:
-    """To the scheduler and to every worker, those that join later too. Once for each cluster."""
+def ship(client: Client) -> None:
+    """Install dtrees on the scheduler and all workers, present and future, once per cluster."""
     from distributed import WorkerPlugin
 
-    digest = _own_findings()["digest"]
+    digest = _own_report()["digest"]
     if client.get_metadata([_SHIPPED], None) == digest:
         return
     install, inspect = functools.partial(_installer(), _archive(), digest), _inspector()
@@ -36,8 +37,8 @@ def ship(client: Any) -> None:
         return install(scratch) or inspect()
 
     class Shipment(WorkerPlugin):
-        async def setup(self, worker: Any) -> None:
-            # Now, since an unfit worker dies of its first task, too soon to be asked.
+        async def setup(self, worker: Worker) -> None:
+            # Report at once: an unsuitable worker dies on its first task, before it can be asked.
             await set_metadata(worker, [topic, worker.address], equip(worker.local_directory))
 
     _check("The scheduler", client.run_on_scheduler(equip))
@@ -50,56 +51,56 @@ def ship(client: Any) -> None:
             return
 
 
-class Inspection:
-    """Of the workers that a cluster has from now on."""
+class WorkerReports:
+    """What workers reported of their environments. Those that have already left are ignored."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
-        self._gone = self._findings().keys() - client.nthreads().keys()
+        self._gone = self._reports().keys() - client.nthreads().keys()
 
     def check(self) -> None:
-        for address, found in self._findings().items():
+        for address, report in self._reports().items():
             if address not in self._gone:
-                _check(f"The worker {address}", found)
+                _check(f"The worker {address}", report)
 
-    def _findings(self) -> dict[str, Any]:
+    def _reports(self) -> dict[str, Any]:
         return self._client.get_metadata([_TOPIC], {})
 
 
-def _check(subject: str, found: dict[str, Any]) -> None:
-    ours = _own_findings()
-    if "unwritable" in found:
+def _check(subject: str, report: dict[str, Any]) -> None:
+    ours = _own_report()
+    if "unwritable" in report:
         raise ClusterError(
             f"{subject} lacks dtrees, and could not store the copy that this client sent: "
-            f"{found['unwritable']}. Install dtrees there, or set its XDG_CACHE_HOME to a "
+            f"{report['unwritable']}. Install dtrees there, or set its XDG_CACHE_HOME to a "
             "writable folder that has room, and restart it."
         )
-    if found["missing"]:
-        names = " ".join(found["missing"])
+    if report["missing"]:
+        names = " ".join(report["missing"])
         raise ClusterError(
             f"{subject} lacks {names}, which dtrees needs there. "
             f"Run `pip install {names}` in its environment or image, and restart it."
         )
-    if found["digest"] != ours["digest"]:
+    if report["digest"] != ours["digest"]:
         raise ClusterError(
-            f"{subject} has dtrees {found['version']} (source {found['digest']}), but this client "
-            f"has {ours['version']} (source {ours['digest']}). Install the client's version there, "
-            "or none, since the client then sends its own. Then restart the cluster."
+            f"{subject} has dtrees {report['version']} (source {report['digest']}), but this "
+            f"client has {ours['version']} (source {ours['digest']}). Install the client's version "
+            "there, or none, since the client then sends its own. Then restart the cluster."
         )
-    if fault := _fault_of_numba(found):
+    if fault := _fault_of_numba(report):
         raise ClusterError(
             f"{subject} {fault}. Run `pip install '{NUMBA_RELEASES}'` in its "
             "environment or image, and restart it."
         )
 
 
-def _fault_of_numba(found: dict[str, Any]) -> str | None:
-    if "numba_error" in found:
-        return f"cannot import Numba: {found['numba_error'].rstrip('.')}"
+def _fault_of_numba(report: dict[str, Any]) -> str | None:
+    if "numba_error" in report:
+        return f"cannot import Numba: {report['numba_error'].rstrip('.')}"
     oldest, too_new = map(_release, NUMBA_RELEASES.split(","))
-    if oldest <= _release(found["numba"]) < too_new:
+    if oldest <= _release(report["numba"]) < too_new:
         return None
-    return f"has Numba {found['numba']}, which dtrees does not support"
+    return f"has Numba {report['numba']}, which dtrees does not support"
 
 
 def _release(version: str) -> list[int]:
@@ -108,7 +109,7 @@ def _release(version: str) -> list[int]:
 
 
 @functools.cache
-def _own_findings() -> dict[str, Any]:
+def _own_report() -> dict[str, Any]:
     return _inspector()()
 
 
@@ -122,6 +123,8 @@ def _archive() -> bytes:
 
 
 def _inspector() -> Callable[[], dict[str, Any]]:
+    """A function that reports the missing packages and the versions of the process it runs in."""
+
     def inspect() -> dict[str, Any]:
         import hashlib
         import importlib.util
@@ -135,18 +138,20 @@ def _inspector() -> Callable[[], dict[str, Any]]:
             source = b"".join(path.read_bytes() for path in paths).replace(b"\r\n", b"\n")
             package._digest = hashlib.sha256(source).hexdigest()[:12]
         version = getattr(package, "__version__", "of another project")
-        found = {"missing": [], "version": version, "digest": package._digest}
+        report = {"missing": [], "version": version, "digest": package._digest}
         try:
-            return found | {"numba": importlib.import_module("numba").__version__}
+            return report | {"numba": importlib.import_module("numba").__version__}
         except (ImportError, OSError) as error:  # as with a NumPy or llvmlite that it does not know
-            return found | {"numba_error": str(error)}
+            return report | {"numba_error": str(error)}
 
     return inspect
 
 
 def _installer() -> Callable[..., dict[str, Any] | None]:
+    """A function that unpacks the archive and puts it on `sys.path`, unless dtrees is installed."""
+
     def unpack(archive: zipfile.ZipFile, folder: Path) -> None:
-        """Whole or not at all."""
+        """Extract the archive atomically, or check the copy that is already there."""
         import tempfile
 
         if not folder.is_dir():
@@ -159,9 +164,9 @@ def _installer() -> Callable[..., dict[str, Any] | None]:
             raise OSError("an earlier copy is damaged")
 
     def install(archive: bytes, digest: str, scratch: str | None) -> dict[str, Any] | None:
-        """At best into the user's cache, where the workers of a machine share compiled kernels.
+        """Return a report if it fails, and None otherwise.
 
-        Only a failure has findings.
+        The user's cache is tried first, as the workers of a machine share compiled kernels there.
         """
         import importlib.util
         import os
@@ -169,7 +174,7 @@ def _installer() -> Callable[..., dict[str, Any] | None]:
         import sys
         import tempfile
 
-        if (found := importlib.util.find_spec("dtrees")) and found.origin:
+        if (spec := importlib.util.find_spec("dtrees")) and spec.origin:
             return None
         cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         faults = []

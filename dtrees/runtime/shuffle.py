@@ -1,4 +1,4 @@
-"""Send pieces from many tasks to many others, in a number of tasks that grows like theirs."""
+"""An all-to-all exchange of pieces, in a number of tasks that grows linearly with its ends."""
 
 import uuid
 from collections.abc import Callable, Sequence
@@ -7,18 +7,19 @@ from typing import Any
 import dask
 import numpy as np
 
-from dtrees.runtime.blame import as_ours
+from dtrees.runtime.blame import marking_errors
+from dtrees.runtime.placing import Home
 from dtrees.runtime.runner import Call, Group, Many, Runner, Step, home_of
 
 # With so few pairs, a task for each costs less than Dask's shuffle, which goes through the disk.
 _MOST_PAIRS_PER_TASK = 8
 
 
-def shuffle(senders: Sequence[Call], homes: list[str | None], runner: Runner) -> list[Any]:
-    """For each receiver, an argument for its call: the pieces that are meant for it.
+def shuffle(senders: Sequence[Call], homes: list[Home], runner: Runner) -> list[Any]:
+    """For each receiver, a call argument that resolves to the pieces meant for it.
 
-    Each sender returns a list with one piece for each receiver. `homes` are where those should
-    run, unless the shuffle is large and chooses for itself.
+    Each sender returns a list with one piece per receiver. `homes` are the workers where the
+    receivers should run. A large shuffle ignores them and lets Dask choose.
     """
     n_receivers = len(homes)
     n_pairs, n_ends = len(senders) * n_receivers, len(senders) + n_receivers
@@ -31,7 +32,7 @@ def shuffle(senders: Sequence[Call], homes: list[str | None], runner: Runner) ->
 
     import dask.array as da  # slow to import
 
-    # A table of objects is cut by column in place of by row. Dask's shuffle of DataFrames would
+    # Rechunk a [sender, receiver] array of objects from rows to columns. A DataFrame shuffle would
     # copy each piece a dozen times, which took longer than growing the trees.
     meta = np.empty((0, 0), object)
     as_row = dask.delayed(_as_row, traverse=False)
@@ -47,4 +48,4 @@ def _piece(sent: list[list[Any]], place: int) -> Any:
 
 
 def _as_row(function: Callable[..., list[Any]], *arguments: Any) -> np.ndarray:
-    return np.fromiter(as_ours(function, *arguments), object)[None]
+    return np.fromiter(marking_errors(function, *arguments), object)[None]

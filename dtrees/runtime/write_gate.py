@@ -1,7 +1,7 @@
-"""End the writes of a call that was interrupted.
+"""Stop the file writes of a call that was interrupted.
 
-Neither Dask nor a pool of threads can stop a task that has started, so it would write later, when
-the user may have given its folder to another fit.
+Neither Dask nor a thread pool can stop a running task. It could otherwise write later, when the
+user may have given its folder to another fit.
 """
 
 import contextlib
@@ -10,7 +10,8 @@ import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+
+from dtrees.runtime.aliases import Client
 
 _POLL_SECONDS = 0.05
 _LOCK = threading.Lock()
@@ -20,13 +21,13 @@ _WRITING: list[str] = []  # the gate of each write that is under way in this pro
 
 @dataclass(frozen=True)
 class WriteGate:
-    """Tasks write only inside `passing`. Its copies in all processes are one gate."""
+    """Tasks write only inside `passing`. Closing the gate closes its copies in all processes."""
 
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @contextlib.contextmanager
     def passing(self) -> Iterator[bool]:
-        """Whether the block may write. An error would only fill the workers' logs."""
+        """Yield whether the block may write. Raising instead would only fill the workers' logs."""
         with _LOCK:
             is_open = self.name not in _CLOSED
             _WRITING.append(self.name)
@@ -36,20 +37,20 @@ class WriteGate:
             with _LOCK:
                 _WRITING.remove(self.name)
 
-    def close(self, client: Any = None) -> None:
+    def close(self, client: Client | None = None) -> None:
         """Refuse new writes, here and on the client's workers, and wait for those under way."""
         while _close_here(self.name) | _close_on_workers(self.name, client):
             time.sleep(_POLL_SECONDS)
 
 
 def _close_here(name: str) -> bool:
-    """Whether a write is still under way."""
+    """Close the gate in this process, and return whether a write is still under way."""
     with _LOCK:
         _CLOSED.add(name)
         return name in _WRITING
 
 
-def _close_on_workers(name: str, client: Any) -> bool:
+def _close_on_workers(name: str, client: Client | None) -> bool:
     if client is not None and client.status == "running":
         with contextlib.suppress(Exception):  # a lost cluster must not hide why the fit ended
             return any(client.run(_close_here, name, on_error="ignore").values())

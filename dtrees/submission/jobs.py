@@ -17,7 +17,8 @@ from dtrees.estimators.functions import checked
 from dtrees.estimators.glossary import documented
 from dtrees.messages import suggestion
 from dtrees.redaction import safe_cause
-from dtrees.runtime.cluster import explain_failure, refuse_if_asynchronous, send
+from dtrees.runtime.blame import explain_failure
+from dtrees.runtime.cluster import refuse_if_asynchronous, send
 from dtrees.runtime.current import current_client, equip_current_cluster
 from dtrees.runtime.dask_internals import task_state
 from dtrees.runtime.runner import Graph

@@ -12,7 +12,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from dtrees.errors import InputError
-from dtrees.runtime.blame import later
+from dtrees.runtime.blame import delayed_step
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.columns import as_series, column_at, missing_in
 from dtrees.table.containers import as_column, conformed, is_lazy
@@ -47,7 +47,7 @@ class Column(NamedTuple):
         partitions = []
         for pieces in _recut(lengths, wanted):
             sources = [self.partitions[index] for index, _ in pieces]
-            join = later(_join_pieces) if is_lazy(sources[0]) else _join_pieces
+            join = delayed_step(_join_pieces) if is_lazy(sources[0]) else _join_pieces
             partitions.append(join([rows for _, rows in pieces], *sources))
         return self._replace(partitions=partitions)
 
@@ -154,7 +154,7 @@ class Source:
         everything = [self.partitions, *(column.partitions for column in self.columns.values())]
         by_key = {one.key: one for partitions in everything for one in partitions}
         handles = runner.keep([(_held, one) for one in by_key.values()])
-        held = dict(zip(by_key, map(later(_held), handles), strict=True))
+        held = dict(zip(by_key, map(delayed_step(_held), handles), strict=True))
         partitions, *by_column = ([held[one.key] for one in some] for some in everything)
         columns = {
             name: column._replace(partitions=own)
@@ -164,7 +164,7 @@ class Source:
 
     def without_missing_targets(self) -> "Source":
         """Only the rows that have a target. The source must be aligned."""
-        step: Any = later if self.is_lazy else lambda function: function
+        step: Any = delayed_step if self.is_lazy else lambda function: function
         target = self.columns["target"]
         masks = [step(has_value)(partition, target.position) for partition in target.partitions]
 

@@ -14,7 +14,8 @@ from distributed.system import MEMORY_LIMIT
 
 import dtrees
 from dtrees.runtime import dask_internals as internals
-from dtrees.runtime.cluster import Cluster, explain_failure
+from dtrees.runtime.blame import explain_failure
+from dtrees.runtime.cluster import Cluster
 from dtrees.runtime.runner import Graph, Threads
 from dtrees.runtime.shuffle import shuffle
 from tests.support import start_cluster, wait_until
