@@ -1,1 +1,1 @@
-"""A user's table to a schema, and to blocks of small integer codes."""
+"""Read a user's table: find its schema, and encode its rows as blocks of small integer codes."""

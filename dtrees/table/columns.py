@@ -1,11 +1,11 @@
-"""What a column of a pandas or NumPy table holds, whatever its dtype, as numbers or as levels."""
+"""Read a pandas or NumPy column of any dtype as numbers or as the levels of a category."""
 
 import contextlib
 import re
 import sys
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,13 @@ from dtrees.errors import InputError, InputTypeError
 from dtrees.kernels import Array
 from dtrees.messages import listing
 
-Chunk: TypeAlias = pd.DataFrame | Array  # rows in memory, with the features for columns
+Chunk: TypeAlias = pd.DataFrame | Array  # some rows of the features, in memory
+Dtype: TypeAlias = np.dtype | pd.api.extensions.ExtensionDtype
 
 
 class Kind(IntEnum):
+    """What a column holds. `EMPTY` is for a column with only missing values."""
+
     EMPTY = 0
     NUMBER = 1
     BOOLEAN = 2
@@ -33,16 +36,17 @@ class Kind(IntEnum):
         return _PLURALS[self]
 
     def fits(self, other: "Kind") -> bool:
+        """Whether one column may hold both kinds, in different rows."""
         return self == other or Kind.EMPTY in (self, other) or {self, other} == _NUMERIC
 
 
 _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 _NUMERIC = {Kind.NUMBER, Kind.BOOLEAN}
 _PLURALS = (
-    *("gaps only", "numbers", "booleans", "text", "dates without a time zone"),
+    *("only missing values", "numbers", "booleans", "text", "dates without a time zone"),
     *("dates with a time zone", "durations", "times of day"),
 )
-_BY_INFERENCE = {
+_KIND_OF_INFERRED_TYPE = {
     **dict.fromkeys(("integer", "floating", "mixed-integer-float", "decimal"), Kind.NUMBER),
     **dict.fromkeys(("string", "bytes", "interval"), Kind.TEXT),
     **dict.fromkeys(("date", "datetime", "datetime64", "period"), Kind.DATE),
@@ -51,10 +55,10 @@ _BY_INFERENCE = {
     "time": Kind.TIME_OF_DAY,
     "empty": Kind.EMPTY,
 }
-ISO_DATE = r"\d{4}-\d\d-\d\d(?:$|[ T]\d)"
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:$|[ T]\d)"
 NUMBER_TEXT = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
-SPELLINGS = {
-    Kind.DATE: ISO_DATE,
+TEXT_PATTERNS = {  # how values of these kinds look as text
+    Kind.DATE: _ISO_DATE,
     Kind.TIME_OF_DAY: r"\d\d:\d\d:\d\d(?:\.\d+)?$",
     Kind.DURATION: r"(?:-?\d+ days?,? \+?)?\d\d?:\d\d:\d\d",
     Kind.BOOLEAN: r"(?i:true|false)$",
@@ -64,8 +68,8 @@ _LARGEST = sys.float_info.max
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-def as_series(values: Any) -> pd.Series:
-    """Objects stay as they are, since pandas' own guess at their type can overflow."""
+def as_series(values: pd.Series | Array) -> pd.Series:
+    """Wrap values in a Series. Objects stay objects, since pandas' type inference can overflow."""
     is_object = isinstance(values, np.ndarray) and values.dtype == object
     return pd.Series(values, dtype=object if is_object else None, copy=False)
 
@@ -76,8 +80,8 @@ def column_at(chunk: Chunk, position: int) -> pd.Series:
     return as_series(chunk[:, position])
 
 
-def kind_of_dtype(dtype: Any) -> Kind | None:
-    """None where only the values can tell."""
+def kind_of_dtype(dtype: Dtype) -> Kind | None:
+    """The kind that a dtype implies, or None if the values must be looked at."""
     if isinstance(dtype, pd.CategoricalDtype) or types.is_complex_dtype(dtype):
         return None
     if types.is_bool_dtype(dtype):
@@ -90,7 +94,7 @@ def kind_of_dtype(dtype: Any) -> Kind | None:
 
 
 def kinds_of(chunk: Chunk, names: Sequence[str]) -> Array:
-    """The kind of each column. One of gaps only has none yet, whatever its dtype."""
+    """The kind of each column. A column with only missing values is `EMPTY`, whatever its dtype."""
     if not len(chunk):
         return np.zeros(chunk.shape[1], np.int8)
     if isinstance(chunk, pd.DataFrame):
@@ -107,11 +111,12 @@ def kinds_of(chunk: Chunk, names: Sequence[str]) -> Array:
 
 
 def missing_in(column: pd.Series) -> Array:
-    is_float = column.dtype.kind == "f"  # of which some types tell NaN from a gap
+    is_float = column.dtype.kind == "f"  # Arrow's floats have both NaN and null
     return np.isnan(as_numbers(column, Kind.NUMBER)) if is_float else column.isna().to_numpy()
 
 
 def kind_of(column: pd.Series, subject: str) -> Kind:
+    """The kind of a column's values. `subject` names the column in errors."""
     is_present = column.notna()
     if not is_present.any():
         return Kind.EMPTY
@@ -127,7 +132,7 @@ def kind_of(column: pd.Series, subject: str) -> Kind:
         raise InputError(f"Complex data not supported. {subject}: use its real part or modulus.")
     if "integer" in inferred and any(type(one) is int and abs(one) > _LARGEST for one in values):
         raise InputError(f"{subject} has a whole number past {_LARGEST:.1e}. Clip or scale it.")
-    if inferred not in _BY_INFERENCE:
+    if inferred not in _KIND_OF_INFERRED_TYPE:
         held = {type(value) for value in values}
         if all(issubclass(one, int | float | np.number | np.bool_) for one in held):
             return Kind.NUMBER
@@ -137,15 +142,16 @@ def kind_of(column: pd.Series, subject: str) -> Kind:
             "Convert it with astype(str) or pandas.to_numeric, or leave it out."
         )
     is_zoned = inferred.startswith("datetime") and values.iloc[0:1].astype(object).iloc[0].tzinfo
-    return Kind.ZONED_DATE if is_zoned else _BY_INFERENCE[inferred]
+    return Kind.ZONED_DATE if is_zoned else _KIND_OF_INFERRED_TYPE[inferred]
 
 
-def is_plain(dtype: Any) -> bool:
+def is_plain(dtype: Dtype) -> bool:
+    """Whether it is one of NumPy's own numeric or boolean dtypes."""
     return isinstance(dtype, np.dtype) and dtype.kind in "fiub"
 
 
 def as_numbers(column: pd.Series, kind: Kind) -> Array:
-    """Dates count in seconds since 1970, in UTC if they have a zone; durations in seconds."""
+    """The column as floats. Times are in seconds, and dates count from 1970 (UTC, if zoned)."""
     if kind == Kind.EMPTY or not column.notna().any():
         return np.full(len(column), np.nan)
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -164,18 +170,18 @@ def as_numbers(column: pd.Series, kind: Kind) -> Array:
     return _seconds(pd.DatetimeIndex(column))
 
 
-def _seconds(times: Any) -> Array:
-    # Whole seconds apart from the rest, so that an instant is one float in every unit.
+def _seconds(times: pd.DatetimeIndex | pd.TimedeltaIndex) -> Array:
+    # Split off the whole seconds, so that an instant gives the same float in every unit.
     per_second = _TICKS_PER_SECOND[times.unit]
     whole, rest = np.divmod(times.asi8, per_second)
     return np.where(times.isna(), np.nan, whole + rest / per_second)
 
 
 def as_levels(column: pd.Series, kind: Kind) -> tuple[Array, list[str]]:
-    """Each row's index into a list of levels, or -1 for a gap, and that list."""
+    """Each row's index into a list of level names, or -1 if it is missing, and that list."""
     indices, distinct = pd.factorize(column)
     levels = level_names(pd.Series(distinct), kind)
-    if kind != Kind.TEXT and "nan" in levels:  # Arrow tells NaN from a gap
+    if kind != Kind.TEXT and "nan" in levels:  # Arrow's NaN is not null, but we count it as missing
         kept = np.array([level != "nan" for level in levels])
         indices = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[indices]
         levels.remove("nan")
@@ -183,19 +189,19 @@ def as_levels(column: pd.Series, kind: Kind) -> tuple[Array, list[str]]:
 
 
 def level_names(values: pd.Series, kind: Kind) -> list[str]:
-    """A level's name depends on its value alone: 1 and 1.0 are one level."""
+    """The name of each value's level. The dtype does not matter, so 1 and 1.0 are one level."""
     if kind == Kind.TEXT:
         return [_text_name(value) for value in values.tolist()]
     numbers = values.tolist() if kind in _NUMERIC else as_numbers(values, kind).tolist()
     return [_number_name(number) for number in numbers]
 
 
-def _text_name(value: Any) -> str:
+def _text_name(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def other_names(name: str, kind: Kind) -> list[str]:
-    """What the same level may have been called in a column of another type."""
+    """The names that this level would have in a column of another dtype, such as float32."""
     if kind == Kind.TEXT:  # format version 1 named bytes by their `repr`
         plain = name.encode(errors="replace")
         raw = _ESCAPED_BYTE.sub(lambda found: bytes.fromhex(found[1].decode()), plain)
@@ -208,12 +214,12 @@ def other_names(name: str, kind: Kind) -> list[str]:
 
 
 def read_iso_dates(texts: pd.Series, is_zoned: bool) -> pd.Series:
-    """The texts themselves, unless each is a date.
+    """Parse the texts as dates if all are in ISO 8601 form, and otherwise return them as they are.
 
-    The dates have a zone or none as is asked, unless any text differs in that.
+    If only some have a time zone, the result contradicts `is_zoned`, so that the caller refuses it.
     """
     present = texts.dropna().astype(str)
-    if present.str.match(ISO_DATE).all():
+    if present.str.match(_ISO_DATE).all():
         have_zones = present.str.contains(_ZONE)
         is_zoned = bool(have_zones.all() if is_zoned else have_zones.any())
         with contextlib.suppress(ValueError):
@@ -222,5 +228,5 @@ def read_iso_dates(texts: pd.Series, is_zoned: bool) -> pd.Series:
     return texts
 
 
-def _number_name(number: Any) -> str:
+def _number_name(number: float) -> str:
     return str(int(number)) if float(number).is_integer() else repr(float(number))

@@ -1,42 +1,47 @@
-"""Whatever holds a user's rows, as a DataFrame, an array or a CSR matrix: in memory or on Dask.
+"""Convert whatever holds a user's rows to a DataFrame, an array or a CSR matrix.
 
-A partition of a Dask collection passes through the very function that rows in memory do.
+Each partition of a Dask collection goes through the same conversion as data in memory.
 """
 
-from collections.abc import Mapping, Sequence
-from difflib import SequenceMatcher
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
 
-import dask
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from dtrees.errors import InputError
-from dtrees.messages import listing
 from dtrees.table import rasters
+from dtrees.table.columns import Dtype
+from dtrees.table.container_types import (
+    Partition,
+    Table,
+    UserData,
+    Values,
+    has_labels,
+    is_dask_frame,
+    is_lazy,
+    is_sparse,
+)
 from dtrees.table.lazy_objects import with_objects_restored
-from dtrees.table.parts import is_sparse
-from dtrees.table.selection import has_labels, labels_of, positions_of
+from dtrees.table.records import from_records
+from dtrees.table.selection import positions_of
 
-_WHOLE_WITH_MISSING = {  # which would otherwise become floats, and round
+_NULLABLE_INTEGERS = {  # with nulls, Arrow's integers would otherwise be rounded to floats
     pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
     for name in (f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
 }
-_ALIKE = 0.75  # two letters swapped in a word of four
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_ARROW_VIEW_REPLACEMENTS = {
+    pa.string_view(): pa.large_string(),
+    pa.binary_view(): pa.large_binary(),
+}
 
 
-def is_lazy(values: Any) -> bool:
-    return dask.is_dask_collection(values)
-
-
-def as_table(X: Any, needed: Sequence[str] = ()) -> Any:
-    """With two dimensions, and whole rows in a chunk. Records get the columns that are `needed`."""
+def as_table(X: UserData, needed: Sequence[str] = ()) -> Table:
+    """X as a 2D table, with whole rows in each Dask chunk. Records get the `needed` columns."""
     X = rasters.as_rows(X) if rasters.is_raster(X) else rasters.with_band_names(X)
     if is_lazy(X) and not hasattr(X, "ndim"):
         raise InputError(f"X is a Dask {type(X).__name__}. Pass a Dask DataFrame or array.")
-    X = with_objects_restored(X) if is_lazy(X) else _in_memory(_from_records(X, needed))
+    X = with_objects_restored(X) if is_lazy(X) else _in_memory(from_records(X, needed))
     if X.ndim > 2:
         raise InputError(
             f"Expected a 2D table for X, got {X.ndim} dimensions. Make each cell a row, with "
@@ -55,8 +60,8 @@ def as_table(X: Any, needed: Sequence[str] = ()) -> Any:
     return X
 
 
-def as_column(values: Any, role: str) -> Any:
-    """A Series or an array of one dimension."""
+def as_column(values: UserData, role: str) -> Values:
+    """The values as a Series or a 1D array. `role` names the argument in errors."""
     if is_sparse(values):
         raise InputError(f"{role} is a sparse matrix. Pass a dense array, as from toarray().")
     if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
@@ -73,11 +78,11 @@ def as_column(values: Any, role: str) -> Any:
     return values
 
 
-def conformed(values: Any) -> Any:
-    """Dask checks no partition against its collection, so this does, as each one is read."""
+def conformed(values: Table | Values) -> Table | Values:
+    """Apply `conform` to each partition, as Dask does not check that they match the collection."""
     if not is_lazy(values):
         return values
-    if hasattr(values, "map_partitions"):
+    if is_dask_frame(values):
         from dask.dataframe.utils import make_meta  # slow to import, and loaded by now
 
         labels, meta = list(values.columns) if values.ndim == 2 else [], make_meta(values)
@@ -85,8 +90,10 @@ def conformed(values: Any) -> Any:
     return values.map_blocks(conform, [], meta=np.empty((0,) * values.ndim, values.dtype))
 
 
-def conform(partition: Any, labels: list[Any], used: list[int] | None = None) -> Any:
-    """A partition with these columns, in this order. It may lack those that are not `used`."""
+def conform(
+    partition: Partition, labels: list[Hashable], used: list[int] | None = None
+) -> Partition:
+    """The partition with these columns in this order. It may lack those that are not `used`."""
     if labels and has_labels(partition) and list(partition.columns) != labels:
         needed = labels if used is None else [labels[position] for position in sorted({*used})]
         partition = partition.iloc[:, positions_of(needed, partition, "Every partition needs")]
@@ -94,51 +101,7 @@ def conform(partition: Any, labels: list[Any], used: list[int] | None = None) ->
     return _in_memory(partition)
 
 
-def _from_records(X: Any, needed: Sequence[str]) -> Any:
-    """A dict of values or a Series with names for an index is one row, and a list of them many."""
-    if is_sparse(X):  # of which one kind is a dict
-        return X
-    if isinstance(X, pd.Series) and len(X) and pd.api.types.infer_dtype(X.index) == "string":
-        X = X.to_dict()
-    if isinstance(X, Mapping) and not any(map(pd.api.types.is_list_like, X.values())):
-        X = [X]
-    if isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping | pd.Series):
-        if not all(isinstance(row, Mapping | pd.Series) for row in X):
-            raise InputError("X mixes rows that name their values with others. Make each a dict.")
-        records = [dict(row) for row in X]
-        return _with_absent_keys(pd.DataFrame(records), records, needed)
-    return X
-
-
-def _with_absent_keys(
-    table: pd.DataFrame, records: list[dict[Any, Any]], needed: Sequence[str]
-) -> pd.DataFrame:
-    """A key that a record lacks is a gap, unless the record has it under another spelling."""
-    wanted = set(needed)
-    for keys in dict.fromkeys(map(tuple, records)) if wanted else ():
-        if not (absent := wanted - (own := set(map(str, keys)))):
-            continue
-        if own and absent == wanted:
-            raise InputError(
-                f"A record has the keys {listing(keys)}, but the model needs {listing(needed)}. "
-                "Name them alike."
-            )
-        for name in sorted(absent):
-            if alike := [key for key in own - wanted if _is_misspelling(key, name)]:
-                raise InputError(
-                    f"A record lacks the key {name!r}, but has {min(alike)!r}. Rename that, or "
-                    f"give {name!r} the value None if it is missing."
-                )
-    labels = set(labels_of(table))
-    absent_in_all = [name for name in needed if name not in labels]
-    return table.reindex(columns=[*table.columns, *absent_in_all]) if absent_in_all else table
-
-
-def _is_misspelling(key: str, name: str) -> bool:
-    return SequenceMatcher(None, key.strip().casefold(), name.casefold()).ratio() >= _ALIKE
-
-
-def _in_memory(values: Any) -> Any:
+def _in_memory(values: UserData) -> Table | Values:
     if isinstance(values, str):
         raise InputError(f"X is the text {values!r}. Read the file first, with pandas or Dask.")
     if is_sparse(values):
@@ -148,7 +111,7 @@ def _in_memory(values: Any) -> Any:
     if type(values).__module__.startswith("polars"):
         values = _without_128_bits(values)
     if type(values).__module__.startswith(("pyarrow", "polars")):
-        values = values.to_pandas(types_mapper=_WHOLE_WITH_MISSING.get)
+        values = values.to_pandas(types_mapper=_NULLABLE_INTEGERS.get)
     elif hasattr(values, "to_pandas"):
         values = values.to_pandas()
     elif isinstance(values, Mapping):
@@ -163,35 +126,35 @@ def _in_memory(values: Any) -> Any:
     return _as_array(values)
 
 
-def _without_128_bits(values: Any) -> Any:
-    """Of Polars. Arrow has no such integers."""
+def _without_128_bits(values: UserData) -> UserData:
+    """Cast Polars' 128-bit integers to floats, since Arrow has no such type."""
     if hasattr(values, "schema"):
         wide = [name for name, kind in values.schema.items() if str(kind).endswith("Int128")]
         return values.cast(dict.fromkeys(wide, float)) if wide else values
     return values.cast(float) if str(values.dtype).endswith("Int128") else values
 
 
-def _as_array(values: Any) -> np.ndarray:
+def _as_array(values: UserData) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         return np.array(values, object)  # NumPy would turn the numbers beside text into text
     if _is_swapped(array.dtype):
         array = array.astype(array.dtype.newbyteorder("="))
     if np.ma.is_masked(values):
-        gaps = {"f": np.nan, "M": np.datetime64("NaT"), "m": np.timedelta64("NaT")}
+        missing = {"f": np.nan, "M": np.datetime64("NaT"), "m": np.timedelta64("NaT")}
         array = array.astype(float if array.dtype.kind in "iu" else array.dtype)
-        array = array if array.dtype.kind in gaps else array.astype(object)
-        array[values.mask] = gaps.get(array.dtype.kind)
+        array = array if array.dtype.kind in missing else array.astype(object)
+        array[values.mask] = missing.get(array.dtype.kind)
     return array
 
 
-def _is_swapped(dtype: Any) -> bool:
+def _is_swapped(dtype: Dtype) -> bool:
     return isinstance(dtype, np.dtype) and not dtype.isnative
 
 
-def _is_unusable(dtype: Any) -> bool:
-    """Whether pandas can hold it, but not work on it."""
-    return _is_swapped(dtype) or getattr(dtype, "pyarrow_dtype", None) in _WITHOUT_VIEWS
+def _is_unusable(dtype: Dtype) -> bool:
+    """Whether pandas can hold this dtype but cannot compute with it."""
+    return _is_swapped(dtype) or getattr(dtype, "pyarrow_dtype", None) in _ARROW_VIEW_REPLACEMENTS
 
 
 def _with_usable_type(column: pd.Series) -> pd.Series:
@@ -199,5 +162,5 @@ def _with_usable_type(column: pd.Series) -> pd.Series:
         return column
     if _is_swapped(column.dtype):
         return column.astype(column.dtype.newbyteorder("="))
-    cast = pa.array(column).cast(_WITHOUT_VIEWS[column.dtype.pyarrow_dtype])
+    cast = pa.array(column).cast(_ARROW_VIEW_REPLACEMENTS[column.dtype.pyarrow_dtype])
     return pd.Series(pd.arrays.ArrowExtensionArray(cast), column.index, name=column.name)

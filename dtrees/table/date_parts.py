@@ -1,7 +1,7 @@
-"""A date's hour, weekday, day and month, as more columns at the end of a table."""
+"""Add a date's hour, weekday, day and month to a table as further columns."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import dask
@@ -13,17 +13,24 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.table import rasters
 from dtrees.table.columns import Kind, as_numbers, kind_of, kind_of_dtype, read_iso_dates
+from dtrees.table.container_types import (
+    Raster,
+    Table,
+    Values,
+    is_lazy,
+)
 
-Dates = dict[str, str | None]  # the columns that have parts, with the time zone of each
-PARTS = {"hour": "hour", "weekday": "day_of_week", "day": "day", "month": "month"}  # in pandas
+Dates = dict[str, str | None]  # the time zone of each date column, by its name
+_PANDAS_FIELDS = {"hour": "hour", "weekday": "day_of_week", "day": "day", "month": "month"}
 
 
 def part_names(columns: Iterable[str]) -> dict[str, tuple[str, str]]:
-    return {f"{column}.{part}": (column, part) for column in columns for part in PARTS}
+    """The name of each added column, with the date column and the part that it comes from."""
+    return {f"{column}.{part}": (column, part) for column in columns for part in _PANDAS_FIELDS}
 
 
-def dates_among(columns: dict[str, Any]) -> Dates:
-    """Those of these Series, in memory or lazy, that hold dates."""
+def dates_among(columns: dict[str, Values]) -> Dates:
+    """Find which of these Series hold dates. They may be in memory or on Dask."""
     examples = {name: _example(column) for name, column in columns.items()}
     dates: Dates = {}
     for name, example in dask.compute(examples)[0].items():
@@ -33,14 +40,14 @@ def dates_among(columns: dict[str, Any]) -> Dates:
     return dates
 
 
-def _example(column: Any) -> Any:
-    """A value of the column, which is read only if its type does not tell."""
+def _example(column: Values) -> Any:
+    """A Series of at most one value of the column, which is read only if its dtype cannot tell."""
     if kind_of_dtype(column.dtype) is not None:
         return pd.Series([], dtype=float)
     if column.dtype.kind == "M":
         zone = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None)
         return pd.Series([pd.Timestamp(0, tz=zone)])
-    if dask.is_dask_collection(column):
+    if is_lazy(column):
         column = column.map_partitions(_first_value, meta=column._meta, enforce_metadata=False)
         return dask.delayed(_first_value)(column)
     return _first_value(column)
@@ -50,8 +57,8 @@ def _first_value(column: pd.Series) -> pd.Series:
     return column.dropna().iloc[:1]
 
 
-def with_parts(table: Any, labels: list[Any], dates: Dates) -> Any:
-    """`labels` are the table's own for the dates. It may be lazy, or a raster."""
+def with_parts(table: Table | Raster, labels: list[Hashable], dates: Dates) -> Table | Raster:
+    """The table with the parts of `dates`, whose columns have these `labels` in it."""
     added = {}
     for label, (name, zone) in zip(labels, dates.items(), strict=True):
         for title, (_, part) in part_names([name]).items():
@@ -59,7 +66,7 @@ def with_parts(table: Any, labels: list[Any], dates: Dates) -> Any:
             if rasters.is_raster(table):
                 lazily = {"dask": "parallelized", "output_dtypes": [np.float32], "kwargs": how}
                 added[title] = sys.modules["xarray"].apply_ufunc(_of_cells, column, **lazily)
-            elif dask.is_dask_collection(table):
+            elif is_lazy(table):
                 added[title] = column.map_partitions(_part, **how, meta=(title, np.float32))
             else:
                 added[title] = _part(column, name, zone, part).to_numpy()
@@ -82,5 +89,5 @@ def _part(column: pd.Series, name: str, zone: str | None, part: str) -> pd.Serie
     seconds = as_numbers(column, kind)
     whole = np.floor(np.nan_to_num(seconds)).astype(np.int64).view("datetime64[s]")
     times = pd.DatetimeIndex(whole, tz="UTC").tz_convert(zone or "UTC")
-    values = np.where(np.isnan(seconds), np.nan, getattr(times, PARTS[part]))
+    values = np.where(np.isnan(seconds), np.nan, getattr(times, _PANDAS_FIELDS[part]))
     return pd.Series(values, column.index, np.float32)

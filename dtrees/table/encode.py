@@ -1,4 +1,4 @@
-"""The third reading of a table: its rows as a block of codes."""
+"""Encode a table's rows as a block of codes. This is the last pass over the user's data."""
 
 from dataclasses import replace
 from typing import Any, Protocol
@@ -15,6 +15,8 @@ from dtrees.tree.sparse import SparseCodes
 
 
 class TargetCoding(Protocol):
+    """What encoding needs of a `Target`, which lives in a layer above this one."""
+
     @property
     def code_type(self) -> type: ...
 
@@ -42,10 +44,10 @@ def blank_block(
 def encode_part(
     part: Part, schema: Schema, target: TargetCoding, whole: Block | None = None
 ) -> Block:
-    """The part's block. If a blank block of the `whole` table is given, it is written there."""
+    """Encode a part, into its rows of the blank block `whole` if one is given."""
     whole = blank_block(part, schema, target) if whole is None else whole
     for chunk in part.chunks(part.sparse_rows if schema.is_sparse else None):
-        block = _place_of(chunk, whole)
+        block = _rows_for(chunk, whole)
         if block.codes.size:
             schema.encode(cells := chunk.cells(), block.codes)
         if block.values.size:
@@ -54,12 +56,12 @@ def encode_part(
         block.weights[:] = read_weights(chunk)
         block.groups[:] = read_groups(chunk)
         block.offsets[:], block.times[:] = read_offsets(chunk), read_times(chunk)
-    block = _place_of(part, whole)
+    block = _rows_for(part, whole)
     return replace(block, codes=schema.encode_sparsely(part)) if schema.is_sparse else block
 
 
 def block_checksum(block: Block) -> int:
-    """Those of a table's blocks XOR to one that does not depend on how it was cut."""
+    """A checksum whose XOR over a table's blocks does not depend on how the table was cut."""
     result = 0
     arrays = block.codes, block.targets, block.weights, block.groups, block.offsets
     for role, values in enumerate(arrays):
@@ -70,6 +72,6 @@ def block_checksum(block: Block) -> int:
     return result
 
 
-def _place_of(part: Part, whole: Block) -> Block:
+def _rows_for(part: Part, whole: Block) -> Block:
     start = part.first_row - whole.first_row
     return whole.cut(start, start + len(part))

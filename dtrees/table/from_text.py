@@ -1,4 +1,4 @@
-"""New rows whose columns hold another kind than in the fit, as "2.5" does for a number."""
+"""Convert a column of new rows to the kind that it had in the fit, such as "2.5" to a number."""
 
 import contextlib
 import datetime
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.table.columns import NUMBER_TEXT, SPELLINGS, Chunk, Kind, kind_of, read_iso_dates
+from dtrees.table.columns import NUMBER_TEXT, TEXT_PATTERNS, Chunk, Kind, kind_of, read_iso_dates
 from dtrees.table.levels import MIDNIGHT, Levels
 
 REMEDY = {
@@ -26,7 +26,7 @@ _WORDS = {"true": 1, "false": 0, "": None, "nan": None, "inf": np.inf, "-inf": -
 
 
 def in_kind_of_fit(column: pd.Series, name: str, fitted: Kind, levels: Levels | None) -> pd.Series:
-    """Its values as that kind, if each can mean only one thing. Else the error says why not."""
+    """Convert the column to the kind `fitted`, or raise if any value is unreadable or ambiguous."""
     given = kind_of(column, subject := f"Column {name!r}")
     if fitted.fits(given):
         return column
@@ -35,12 +35,12 @@ def in_kind_of_fit(column: pd.Series, name: str, fitted: Kind, levels: Levels | 
         column = read_iso_dates(column, fitted == Kind.ZONED_DATE)
     elif given == Kind.TEXT and fitted in _READERS:
         try:
-            column = mapped(column, _READERS[fitted])
+            column = map_distinct(column, _READERS[fitted])
         except _UnreadableError as error:
             example = f", such as {error.args[0]!r}"
     elif fitted == Kind.TEXT and levels is not None and levels.may_be(given):
         with contextlib.suppress(_UnreadableError):
-            column = mapped(column, lambda value: _name_of(value, given, levels))
+            column = map_distinct(column, lambda value: _name_of(value, given, levels))
     if fitted.fits(given := kind_of(column, subject)):
         return column
     raise InputError(
@@ -50,7 +50,7 @@ def in_kind_of_fit(column: pd.Series, name: str, fitted: Kind, levels: Levels | 
 
 
 def with_mixtures_as_text(chunk: Chunk) -> pd.DataFrame:
-    """Some records may have a number where others have it as text."""
+    """Turn columns that mix text and numbers, as records from JSON may, into text."""
     table = pd.DataFrame(chunk).copy(deep=False)
     for position, (_, column) in enumerate(table.items()):
         held = set(map(type, column.dropna())) if column.dtype == object else set()
@@ -60,11 +60,11 @@ def with_mixtures_as_text(chunk: Chunk) -> pd.DataFrame:
 
 
 class _UnreadableError(Exception):
-    """Its argument is the value."""
+    """A value could not be converted. It is the error's only argument."""
 
 
-def mapped(column: pd.Series, read: Callable[[Any], Any]) -> pd.Series:
-    """As objects. Each distinct value is read once."""
+def map_distinct(column: pd.Series, read: Callable[[Any], Any]) -> pd.Series:
+    """Apply `read` once to each distinct value, and return a Series of objects."""
     indices, distinct = pd.factorize(column)
     values = np.full(len(distinct) + 1, None)
     for place, value in enumerate(distinct.tolist()):
@@ -75,8 +75,8 @@ def mapped(column: pd.Series, read: Callable[[Any], Any]) -> pd.Series:
     return pd.Series(values[indices], column.index, object, column.name)
 
 
-def _number(text: str) -> Any:
-    """A whole one stays exact, as it may be a level."""
+def _number(text: str) -> float | None:
+    """Parse a number. A whole number stays an exact `int`, as it may name a level."""
     if (text := str(text).strip().lower()) in _WORDS:
         return _WORDS[text]
     if not NUMBER_TEXT.fullmatch(text):
@@ -84,9 +84,9 @@ def _number(text: str) -> Any:
     return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
-def _spelt_as(kind: Kind, read: Callable[[str], Any]) -> Callable[[str], Any]:
+def _matching(kind: Kind, read: Callable[[str], Any]) -> Callable[[str], Any]:
     def checked(text: str) -> Any:
-        if not re.match(SPELLINGS[kind], text):
+        if not re.match(TEXT_PATTERNS[kind], text):
             raise ValueError(text)
         return read(text)
 
@@ -96,18 +96,19 @@ def _spelt_as(kind: Kind, read: Callable[[str], Any]) -> Callable[[str], Any]:
 _READERS = {
     Kind.NUMBER: _number,
     Kind.BOOLEAN: _number,
-    Kind.TIME_OF_DAY: _spelt_as(Kind.TIME_OF_DAY, datetime.time.fromisoformat),
-    Kind.DURATION: _spelt_as(Kind.DURATION, pd.Timedelta),
+    Kind.TIME_OF_DAY: _matching(Kind.TIME_OF_DAY, datetime.time.fromisoformat),
+    Kind.DURATION: _matching(Kind.DURATION, pd.Timedelta),
 }
 
 
 def _name_of(value: Any, kind: Kind, levels: Levels) -> str | None:
+    """The level of text that a value of another kind stands for, such as "007" for 7."""
     if kind != Kind.NUMBER:
         day = str(value).removesuffix(MIDNIGHT)
         return day if day in levels.codes else str(value)
-    if value != value:  # Arrow tells NaN from a gap
+    if value != value:  # Arrow's NaN is not null, but we count it as missing
         return None
-    # A number has lost its zeros at either end. Past 2**53, a float tells too little of it.
+    # Parsing dropped leading and trailing zeros. Past 2**53, a float has also lost digits.
     is_exact = abs(value) < 2**53
     if is_exact and isinstance(value, int | float):
         return levels.by_number.get(value) or str(value)

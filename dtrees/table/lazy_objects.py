@@ -1,18 +1,23 @@
-"""Undo what `dask.dataframe.from_pandas` does to a column of objects: it makes any of them text.
+"""Restore the object columns that `dask.dataframe.from_pandas` turned into text.
 
-A Dask frame then gives the model of its pandas frame. Text that was text from the start stays so.
+A Dask frame then gives the same model as its pandas frame. Columns that were text stay text.
 """
 
 import datetime
 import decimal
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import pandas as pd
 from pandas.api import types
 
 from dtrees.runtime.dask_sources import pandas_sources
-from dtrees.table.from_text import mapped
+from dtrees.table.container_types import (
+    Partition,
+    UserData,
+    is_dask_frame,
+)
+from dtrees.table.from_text import map_distinct
 
 
 def _whole_or_float(text: str) -> float:
@@ -33,13 +38,13 @@ _READERS: dict[str, Callable[[str], Any]] = {  # by what pandas infers the objec
 }
 
 
-def with_objects_restored(values: Any) -> Any:
-    """A Dask DataFrame or Series. Anything else comes back as it is."""
-    if not hasattr(values, "map_partitions"):
+def with_objects_restored(values: UserData) -> UserData:
+    """Restore a Dask DataFrame or Series. Anything else is returned as it is."""
+    if not is_dask_frame(values):
         return values
     dtypes = values.dtypes.items() if values.ndim == 2 else [(values.name, values.dtype)]
     texts = [label for label, dtype in dtypes if isinstance(dtype, pd.StringDtype)]
-    held = {label: kind for label in texts if (kind := _held_before(values, label)) in _READERS}
+    held = {label: kind for label in texts if (kind := _original_type(values, label)) in _READERS}
     if not held:
         return values
     from dask.dataframe.utils import make_meta  # slow to import, and loaded by now
@@ -48,16 +53,17 @@ def with_objects_restored(values: Any) -> Any:
     return values.map_partitions(_restored, held, meta=meta, enforce_metadata=False)
 
 
-def _held_before(values: Any, label: Any) -> str:
+def _original_type(values: UserData, label: Hashable) -> str:
+    """What pandas infers for the column before `from_pandas`, or "" if that is not known."""
     sources = [one for one in pandas_sources(values, label) if one.ndim == 1]
     held = {types.infer_dtype(one) for one in sources} - {"empty"}
     return held.pop() if len(held) == 1 else ""
 
 
-def _restored(partition: Any, held: dict[Any, str]) -> Any:
+def _restored(partition: Partition, held: dict[Hashable, str]) -> Partition:
     if partition.ndim == 1:
-        return mapped(partition, _READERS[held[partition.name]])
+        return map_distinct(partition, _READERS[held[partition.name]])
     partition = partition.copy(deep=False)
     for label, kind in held.items():
-        partition[label] = mapped(partition[label], _READERS[kind])
+        partition[label] = map_distinct(partition[label], _READERS[kind])
     return partition

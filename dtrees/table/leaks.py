@@ -1,6 +1,4 @@
-"""A target that is among the features too, where it would give the answer away."""
-
-from typing import Any
+"""Detect target leakage: a target that is also among the features."""
 
 import numpy as np
 import pandas as pd
@@ -8,15 +6,23 @@ import pandas as pd
 from dtrees.errors import warn
 from dtrees.messages import listing
 from dtrees.table import rasters
-from dtrees.table.containers import as_column, as_table, is_lazy
-from dtrees.table.parts import Part, is_sparse
-from dtrees.table.selection import has_labels
+from dtrees.table.container_types import (
+    Layer,
+    Table,
+    UserData,
+    Values,
+    has_labels,
+    is_lazy,
+    is_sparse,
+)
+from dtrees.table.containers import as_column, as_table
+from dtrees.table.parts import Part
 
 _FEWEST_ROWS = 32  # below which a column may equal the target by chance
 
 
-def named_if_column(y: Any, X: Any) -> Any:
-    """The name of a Series that is a column of X, or the names of a frame of them. Else y."""
+def named_if_column(y: UserData, X: UserData) -> UserData:
+    """If y is a column of X, or a frame of such columns, return their names. Otherwise y."""
     if rasters.is_raster(X):
         is_own = rasters.is_layer(y) and y.name in X.data_vars and _is_same_layer(y, X[y.name])
         return str(y.name) if is_own else y
@@ -33,20 +39,20 @@ def named_if_column(y: Any, X: Any) -> Any:
     return list(map(str, names)) if names[1:] else str(names[0])
 
 
-def _is_same_layer(layer: Any, other: Any) -> bool:
+def _is_same_layer(layer: Layer, other: Layer) -> bool:
     if layer.chunks or other.chunks:
         return getattr(layer.data, "name", None) == getattr(other.data, "name", None)
     return layer.equals(other)
 
 
-def _is_same(column: Any, other: Any) -> bool:
+def _is_same(column: Values, other: Values) -> bool:
     if is_lazy(column) and is_lazy(other):
         return column.simplify().__dask_keys__() == other.simplify().__dask_keys__()
     return not (is_lazy(column) or is_lazy(other)) and column.equals(other)
 
 
 def copies_of_target(part: Part) -> list[set[int]]:
-    """The features that equal a target in each row. No set, if these rows cannot tell."""
+    """The set of features that equal a target, in a list that is empty if the rows cannot tell."""
     if part.target is None or len(part) < _FEWEST_ROWS or is_sparse(part.table):
         return []
     first = part.cut(0, _FEWEST_ROWS)
@@ -61,13 +67,13 @@ def copies_of_target(part: Part) -> list[set[int]]:
     return [copies]
 
 
-def _as_objects(values: Any) -> np.ndarray:
+def _as_objects(values: Table | Values) -> np.ndarray:
     objects = pd.DataFrame(values).to_numpy(object, copy=True)
     objects[pd.isna(objects)] = None
     return objects
 
 
-def _column(values: Any, position: int) -> np.ndarray:
+def _column(values: Table | Values, position: int) -> np.ndarray:
     column = pd.DataFrame(values, copy=False).iloc[:, position]
     return _as_objects(column)[:, 0] if column.hasnans else column.to_numpy()
 

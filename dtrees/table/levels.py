@@ -1,4 +1,4 @@
-"""The codes of a column whose values are looked up, and the other spellings that find them."""
+"""The levels of a categorical column: their codes, and matching of other spellings to them."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.table.columns import NUMBER_TEXT, SPELLINGS, Kind, other_names
+from dtrees.table.columns import NUMBER_TEXT, TEXT_PATTERNS, Kind, other_names
 from dtrees.tree.nodes import MISSING
 
 MIDNIGHT = " 00:00:00"
@@ -19,14 +19,19 @@ _WHOLE_NUMBER = re.compile(r"(-?)0*(0|[1-9]\d*)(?:\.0+)?")
 
 @dataclass(frozen=True)
 class Levels:
+    """A column's level names and their codes.
+
+    A stored model keeps only the names that its predictions depend on. The fields from `n_unnamed`
+    on describe the names that it dropped.
+    """
+
     codes: dict[str, int]
     is_ordered: bool
-    rare_code: int = MISSING  # that of any other value
-    # A stored model lacks the names that none of its predictions depends on.
+    rare_code: int = MISSING  # the code of any value that is not in `codes`
     n_unnamed: int = 0
-    last_code: int = 1  # or lower, if a name has it
-    sketch: str = ""  # of those names: see `_sketch_of`
-    kept_spelt: list[str] | None = None  # `spelt`, from before those names were dropped
+    last_code: int = 1  # the highest code from before any names were dropped
+    sketch: str = ""  # a Bloom filter of the dropped names
+    kept_spelt: list[str] | None = None  # `spelt`, from before they were dropped
 
     @property
     def n_levels(self) -> int:
@@ -38,11 +43,14 @@ class Levels:
 
     @property
     def is_forgotten(self) -> bool:
-        """Whether nothing is left of the names, as the model does not use the column."""
+        """Whether all names were dropped without a trace, as the model does not use the column."""
         return not (self.codes or self.sketch)
 
     def name_for(self, name: str, kind: Kind, respells: bool = True) -> str | None:
-        """That of the level which a value stands for, if it can mean only one."""
+        """The level that a name stands for, or None if there is none or it is ambiguous.
+
+        With `respells`, text also matches a level that has the same `plain_spelling`.
+        """
         if name in self.codes:
             return name
         if other := next((one for one in other_names(name, kind) if one in self.codes), None):
@@ -60,17 +68,18 @@ class Levels:
 
     @cached_property
     def by_number(self) -> dict[float, str | None]:
-        """The names that spell numbers, with None where several spell the same."""
+        """The names that parse as numbers, by number. It is None where several names share one."""
         return _by_key(filter(NUMBER_TEXT.fullmatch, self.codes), float)
 
     @cached_property
     def spelt(self) -> list[str]:
-        """The kinds of value that some name spells. Numbers only if none has two names."""
+        """The kinds that some name parses as. Numbers count only if each has a single name."""
         if self.kept_spelt is not None:
             return self.kept_spelt
         kinds = [Kind.NUMBER] if self.by_number and all(self.by_number.values()) else []
-        for kind, pattern in SPELLINGS.items():
-            kinds += [kind] * any(map(re.compile(pattern).match, self.codes))
+        for kind, pattern in TEXT_PATTERNS.items():
+            if any(map(re.compile(pattern).match, self.codes)):
+                kinds.append(kind)
         return [kind.name.lower() for kind in kinds]
 
     def may_be(self, kind: Kind) -> bool:
@@ -79,20 +88,20 @@ class Levels:
         return kind.name.lower() in self.spelt or not self.n_levels
 
     def knows_any(self, names: Collection[str], kind: Kind) -> bool:
-        """Whether any of these is a level of the fit. Of dropped names it can only guess."""
+        """Whether any of these is a level of the fit. For dropped names this is an estimate."""
         if any(self.name_for(name, kind) is not None for name in names):
             return True
         if not self.sketch:
             return False
         bits = np.unpackbits(np.frombuffer(bytes.fromhex(self.sketch), np.uint8))
-        return bool(bits[_places_of(names, len(bits))].mean() > 2 / 3)
+        return bool(bits[_bit_positions(names, len(bits))].mean() > 2 / 3)
 
     def without_names(self) -> "Levels":
         unnamed = self.n_levels, self.n_codes - 1, "", self.spelt
         return Levels({}, self.is_ordered, self.rare_code, *unnamed)
 
     def only(self, codes: Collection[int], kind: Kind) -> "Levels":
-        """With the names of these codes, and those that would otherwise be taken for them."""
+        """Keep the names of these codes, and any that would otherwise be mistaken for them."""
         kept = replace(self, codes={name: own for name, own in self.codes.items() if own in codes})
 
         def is_needed(name: str) -> bool:
@@ -107,18 +116,19 @@ class Levels:
         return Levels(needed, self.is_ordered, self.rare_code, *unnamed)
 
     def equals(self, other: "Levels") -> bool:
-        """As far as this one has kept its names."""
+        """Whether the two agree, apart from names that this one has dropped."""
         mine, theirs = ((one.is_ordered, one.rare_code, one.n_levels) for one in (self, other))
         return mine == theirs and self.codes.items() <= other.codes.items()
 
 
 def plain_spelling(name: str) -> str:
-    """Without case, outer spaces, a last dot, the Unicode form, or a whole number's idle zeros."""
+    """Normalise case, outer spaces, a final dot, Unicode forms and a whole number's extra zeros."""
     plain = unicodedata.normalize("NFKC", name).strip().removesuffix(".").casefold()
     return whole[1] + whole[2] if (whole := _WHOLE_NUMBER.fullmatch(plain)) else plain
 
 
 def _by_key(names: Iterable[str], key_of: Callable[[str], Any]) -> dict[Any, str | None]:
+    """Each name by its key, with None for a key that several names share."""
     found: dict[Any, str | None] = {}
     for name in names:
         key = key_of(name)
@@ -127,17 +137,17 @@ def _by_key(names: Iterable[str], key_of: Callable[[str], Any]) -> dict[Any, str
 
 
 def _sketch_of(names: Collection[str]) -> str:
-    """A Bloom filter of two bits to a name, in hexadecimal.
+    """A Bloom filter with two bits per name, in hexadecimal.
 
-    Two in five of all other names pass it too. So it tells a batch of new names from one of these,
-    but cannot show that any one name was among them.
+    Its false positive rate is 40%. That is enough to tell a batch of new names from a batch of
+    these, but cannot reveal whether any one name was among them.
     """
     bits = np.zeros(8 * -(-len(names) // 4), bool)
-    bits[_places_of(names, len(bits))] = True
+    bits[_bit_positions(names, len(bits))] = True
     return np.packbits(bits).tobytes().hex()
 
 
-def _places_of(names: Iterable[str], n_bits: int) -> list[int]:
+def _bit_positions(names: Iterable[str], n_bits: int) -> list[int]:
     plain = (plain_spelling(name).encode(errors="replace") for name in names)
     digests = (hashlib.sha256(name).digest() for name in plain)
     return [int.from_bytes(digest[:8]) % n_bits for digest in digests]

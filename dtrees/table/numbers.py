@@ -1,4 +1,4 @@
-"""The numeric columns of a chunk, for kernels. Floats are read where they lie, without a copy."""
+"""A chunk's numeric columns in the form that kernels take. Floats are read without a copy."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,15 +10,15 @@ from numpy.lib.stride_tricks import as_strided
 from dtrees.kernels import Array, at, helper, kernel
 from dtrees.table.columns import Chunk, Kind, as_numbers, column_at, is_plain
 
-# Kernels visit all columns of so many rows before the next, which then stay in cache.
+# Kernels finish all columns of this many rows before they go on, so that the rows stay in cache.
 TILE_ROWS = 256
 
 
 class Grid(NamedTuple):
-    """A table of floats in any layout, so that kernels are compiled once for all of them."""
+    """A strided view of a table of floats, so that one compiled kernel serves every layout."""
 
     cells: Array
-    starts: Array  # of each column
+    starts: Array  # each column's offset in `cells`
     step: int  # from one row to the next
     n_rows: int
 
@@ -35,13 +35,13 @@ class Grid(NamedTuple):
         return Grid(cells, columns * steps[1], steps[0], len(table))
 
     def take(self, rows: Array) -> Array:
-        """[column, row], as float64."""
+        """The given rows as float64, in an array of shape (columns, rows)."""
         taken = np.empty((len(self.starts), len(rows)))
         _take(self, rows, taken)
         return taken
 
     def extremes(self) -> Array:
-        """[column]: minus the lowest value, and the highest."""
+        """Each column's negated minimum and its maximum, so that `np.maximum` merges both."""
         extremes = np.full((len(self.starts), 2), -np.inf)
         _widen(self, extremes)
         return extremes
@@ -67,13 +67,13 @@ def _widen(grid: Grid, extremes: Array) -> None:
             lowest, highest = -extremes[column, 0], extremes[column, 1]
             for row in range(first, min(first + TILE_ROWS, grid.n_rows)):
                 value = number_at(grid, start, row)
-                if (value < lowest) | (value > highest):  # which is rare, and never so for a gap
+                if (value < lowest) | (value > highest):  # rare, and never true for NaN
                     lowest, highest = min(lowest, value), max(highest, value)
             extremes[column, 0], extremes[column, 1] = -lowest, highest
 
 
 def grids_of(chunk: Chunk, positions: Array, kinds: Array) -> Iterator[tuple[Array, Grid]]:
-    """Those columns in groups, each with its places in `positions`. A gap is NaN."""
+    """The columns at `positions` as one grid per dtype, each with its indices into `positions`."""
     if not isinstance(chunk, pd.DataFrame) and is_plain(chunk.dtype):
         yield np.arange(len(positions)), Grid.of(chunk, positions)
         return

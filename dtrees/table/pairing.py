@@ -1,11 +1,11 @@
-"""Makes sure that X and the columns that come apart from it have their rows in one order.
+"""Check that X and columns passed separately, such as y, have their rows in the same order.
 
-Rows pair by position. Dask collections must share each step that reorders them, and an index
-serves as a check.
+Rows are paired by position. Dask collections must share every step that reorders rows, and where
+there is an index, it serves as a further check.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,14 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.runtime.dask_lineage import Lineage, really_shuffles, with_shuffles_pinned
 from dtrees.table import rasters
-from dtrees.table.containers import is_lazy
+from dtrees.table.container_types import (
+    Partition,
+    Table,
+    UserData,
+    Values,
+    has_index,
+    is_lazy,
+)
 
 ROLES = {  # the argument behind each field of `Part`
     "target": "y",
@@ -25,53 +32,48 @@ ROLES = {  # the argument behind each field of `Part`
 
 
 class Paired(NamedTuple):
-    table: Any
-    columns: dict[str, Any]
-    needs_same_index: set[str]  # columns that only their index can show to be in order
+    table: Table
+    columns: dict[str, Values]
+    needs_same_index: set[str]  # columns whose order only an equal index can confirm
     is_shuffled: bool
 
 
-def paired(table: Any, columns: dict[str, Any]) -> Paired:
-    """The same values, with one plan for their shuffles. Refuses those that do not share them."""
+def paired(table: Table, columns: dict[str, Values]) -> Paired:
+    """Make the table and the columns share one plan for each shuffle, or raise if they cannot."""
     lineage, needs_same_index = Lineage.of(table), set()
     for name, values in columns.items():
         own = Lineage.of(values)
         if own.shuffles.keys() != lineage.shuffles.keys():
-            raise _not_shown(name, "were not sorted, indexed or merged as one frame")
+            raise _order_error(name, "were not sorted, indexed or merged as one frame")
         are_apart = own.persisted and lineage.persisted and own.persisted != lineage.persisted
         if are_apart and (own.may_hide_shuffle or lineage.may_hide_shuffle):
-            raise _not_shown(name, "were persisted apart")
+            raise _order_error(name, "were persisted apart")
         if own.moves != lineage.moves:
             if not (has_index(table) and has_index(values)):
-                raise _not_shown(name, "were not sampled, or sorted by dd.from_pandas, together")
+                raise _order_error(name, "were not sampled, or sorted by dd.from_pandas, together")
             needs_same_index.add(name)
     table, *values = with_shuffles_pinned([table, *columns.values()], lineage.shuffles)
     columns = dict(zip(columns, values, strict=True))
-    return Paired(
-        table, columns, needs_same_index, bool(lineage.shuffles) and really_shuffles(table)
-    )
+    is_shuffled = bool(lineage.shuffles) and really_shuffles(table)
+    return Paired(table, columns, needs_same_index, is_shuffled)
 
 
-def _not_shown(name: str, cause: str) -> InputError:
+def _order_error(name: str, cause: str) -> InputError:
     return InputError(
         f"X and {ROLES[name]} {cause}, so their rows may be in different orders. Keep "
         f"{ROLES[name]} as a column of X's frame through those steps, and pass its name."
     )
 
 
-def has_index(values: Any) -> bool:
-    return hasattr(values, "iloc") or hasattr(values, "map_partitions")
-
-
 class IndexDigest(NamedTuple):
-    """Of consecutive rows. `+` appends rows, so no cutting of a table changes the result."""
+    """A hash of an index. `+` appends rows, so the total does not depend on the partitions."""
 
     n_rows: int
-    labels: int  # the same in any order
-    sequence: int
+    labels: int  # ignores the order of the rows
+    sequence: int  # depends on their order
 
     @staticmethod
-    def of(values: Any) -> "IndexDigest":
+    def of(values: Partition | pd.Index) -> "IndexDigest":
         index = values if isinstance(values, pd.Index) else getattr(values, "index", pd.Index([]))
         hashes = pd.util.hash_pandas_object(index).to_numpy()
         weighted = hashes * np.arange(len(hashes), dtype=np.uint64)
@@ -84,7 +86,7 @@ class IndexDigest(NamedTuple):
 
 
 def check_index(name: str, own: IndexDigest, of_table: IndexDigest, must_equal: bool) -> None:
-    """Other labels than X's say nothing of the order, but X's own in another order do."""
+    """Refuse X's labels in another order. Other labels pass, unless `must_equal` is set."""
     if own == of_table or own.n_rows != of_table.n_rows:
         return
     if own.labels == of_table.labels:
@@ -95,11 +97,11 @@ def check_index(name: str, own: IndexDigest, of_table: IndexDigest, must_equal: 
             f"On Dask, keep {role} as a column of X's frame, and pass its name."
         )
     if must_equal:
-        raise _not_shown(name, "were sampled or sorted apart, and differ in their index")
+        raise _order_error(name, "were sampled or sorted apart, and differ in their index")
 
 
-def check_indexes_in_memory(X: Any, columns: Mapping[str, Any]) -> None:
-    """Of the user's own containers, since a conversion may make an index up."""
+def check_indexes_in_memory(X: UserData, columns: Mapping[str, UserData]) -> None:
+    """Compare the indexes of the user's own containers, before a conversion invents new ones."""
     if (index := _index_in_memory(X)) is None or X.ndim != 2:
         return
     for name, values in columns.items():
@@ -110,8 +112,8 @@ def check_indexes_in_memory(X: Any, columns: Mapping[str, Any]) -> None:
 
 
 def _check_same_rows(name: str, own: pd.Index, index: pd.Index) -> None:
-    """Labels that both have may all be shifted alike, in value or place, as for a forecast."""
-    if len(own) != len(index) or not all(map(_names_rows, (own, index))):
+    """Refuse shared labels in other positions, unless all are shifted alike, as in a forecast."""
+    if len(own) != len(index) or not all(map(_identifies_rows, (own, index))):
         return
     if own.dtype == index.dtype and own.dtype.kind in "iM" and (own - index).nunique() == 1:
         return
@@ -125,12 +127,12 @@ def _check_same_rows(name: str, own: pd.Index, index: pd.Index) -> None:
         )
 
 
-def _names_rows(index: pd.Index) -> bool:
-    """Not if it repeats, or only counts them."""
+def _identifies_rows(index: pd.Index) -> bool:
+    """Whether the labels are unique and more than row numbers."""
     return index.nlevels == 1 and index.is_unique and not index.equals(pd.RangeIndex(len(index)))
 
 
-def _index_in_memory(values: Any) -> pd.Index | None:
+def _index_in_memory(values: UserData) -> pd.Index | None:
     if rasters.is_layer(values):
         return values.indexes.get(values.dims[0]) if values.ndim else None
     return values.index if has_index(values) and not is_lazy(values) else None

@@ -11,18 +11,24 @@ import pandas as pd
 
 from dtrees.runtime.adding import Result, total
 from dtrees.table.columns import Chunk, is_plain
+from dtrees.table.container_types import (
+    Partition,
+    Table,
+    Values,
+    is_sparse,
+)
 
-# Rows are worked on in chunks of about this many cells, which bounds the copies as float64.
+# Rows are processed in chunks of about this many cells, which bounds the size of float64 copies.
 _CHUNK_CELLS = 2**19
 _FEWEST_CHUNK_ROWS = 32
-MOST_DENSE_COLUMNS = 256  # up to which a byte for each cell costs no more than a sparse table
+MOST_DENSE_COLUMNS = 256  # up to this width, a byte per cell costs no more than a sparse table
 
 
 def chunk_rows(n_columns: int) -> int:
     return max(_FEWEST_CHUNK_ROWS, _CHUNK_CELLS // max(n_columns, 4))
 
 
-def rows_of(values: Any, start: int, stop: int) -> Any:
+def rows_of(values: Partition, start: int, stop: int) -> Partition:
     """A slice of a table or a column by position."""
     if values is None or (start == 0 and stop >= values.shape[0]):
         return values
@@ -31,8 +37,8 @@ def rows_of(values: Any, start: int, stop: int) -> Any:
     return values.iloc[start:stop] if hasattr(values, "iloc") else values[start:stop]
 
 
-def _view_of_rows(table: Any, start: int, stop: int) -> Any:
-    """SciPy's slices and constructors would copy the stored values."""
+def _view_of_rows(table: Table, start: int, stop: int) -> Table:
+    """Rows of a CSR matrix, without the copy that SciPy's slices and constructors make."""
     starts = table.indptr[start : stop + 1]
     rows, own = type(table)((len(starts) - 1, table.shape[1])), slice(starts[0], starts[-1])
     rows.data, rows.indices, rows.indptr = table.data[own], table.indices[own], starts - starts[0]
@@ -42,25 +48,25 @@ def _view_of_rows(table: Any, start: int, stop: int) -> Any:
 @dataclass(frozen=True)
 class Part:
     first_row: int
-    table: Any  # with all of the user's columns
+    table: Table  # with all of the user's columns
     features: list[int]  # their positions in it
-    target: Any = None
-    weights: Any = None
-    groups: Any = None
-    offset: Any = None
-    order: Any = None
+    target: Values = None
+    weights: Values = None
+    groups: Values = None
+    offset: Values = None
+    order: Values = None
 
     def __len__(self) -> int:
         return self.table.shape[0]
 
     @property
-    def columns(self) -> tuple[Any, ...]:
-        """Those beside the features."""
+    def columns(self) -> tuple[Values, ...]:
+        """The columns other than the features, in the order of the fields."""
         return self.target, self.weights, self.groups, self.offset, self.order
 
     @property
     def is_read_in_place(self) -> bool:
-        """Whether its features need no copy, and so no chunks."""
+        """Whether kernels can read the features without a copy, so that no chunks are needed."""
         is_array = isinstance(self.table, np.ndarray)
         return is_array and self.table.dtype.char in "fd" and self._has_features_only
 
@@ -75,7 +81,7 @@ class Part:
 
     @property
     def sparse_rows(self) -> int | None:
-        """The rows of a chunk that is never made dense."""
+        """The number of rows per chunk if the table stays sparse, and otherwise None."""
         return chunk_rows(self.stored_per_row) if self.stays_sparse else None
 
     @functools.cached_property
@@ -89,21 +95,21 @@ class Part:
         return Part(self.first_row + start, table, self.features, *columns)
 
     def chunks(self, n_rows: int | None = None) -> "Iterator[Part]":
-        """At least one, so that a part without rows still gives results of the right type."""
+        """Cut it into chunks. An empty part gives one, so that its results have the right type."""
         step = n_rows or chunk_rows(len(self.features))
         return (self.cut(start, start + step) for start in range(0, max(len(self), 1), step))
 
     def map_chunks(self, function: "Callable[..., Result]", *arguments: Any) -> Result:
-        """The total of a function's results on each chunk."""
+        """Apply a function to each chunk, and add up the results."""
         return total(function(chunk, *arguments) for chunk in self.chunks())
 
     def cells(self) -> Chunk:
-        """The features."""
+        """The features as a dense table."""
         table = self.table.toarray() if is_sparse(self.table) else self.table
         return table if self._has_features_only else table.take(self.features, axis=1)
 
-    def stored(self) -> Any:
-        """A copy of the features as a CSR array, in order, and with no repeats or zeros."""
+    def stored(self) -> Table:
+        """A copy of the features as a CSR array, with sorted indices and no duplicates or zeros."""
         from scipy.sparse import csr_array  # which workers need not load for dense tables
 
         rows = csr_array(self.table, copy=True)
@@ -113,7 +119,7 @@ class Part:
         return rows
 
     def fingerprint(self) -> int:
-        """Changes if the rows, or their order, do. It holds only for one cutting of the table."""
+        """A checksum of the rows and their order. It also depends on how the table was cut."""
         result = 0
         for chunk in self.chunks(self.sparse_rows):
             rows = chunk.stored() if self.stays_sparse else None
@@ -129,11 +135,7 @@ def _all_positions(n_columns: int) -> list[int]:
     return list(range(n_columns))
 
 
-def is_sparse(table: Any) -> bool:
-    return hasattr(table, "tocsr")
-
-
-def _as_plain_arrays(values: Any) -> Iterator[np.ndarray]:
+def _as_plain_arrays(values: Partition) -> Iterator[np.ndarray]:
     if isinstance(values, np.ndarray) and is_plain(values.dtype):
         yield values
         return

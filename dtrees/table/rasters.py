@@ -1,8 +1,8 @@
-"""An xarray Dataset as a table: each variable is a column, and each cell of their grid a row."""
+"""An xarray Dataset as a table: each variable is a column, and each cell of the grid is a row."""
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import dask
@@ -10,20 +10,27 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
+from dtrees.table.container_types import (
+    Layer,
+    Raster,
+    Table,
+    UserData,
+    Values,
+)
 
-_STRIP_CELLS = 2**21
+_STRIP_CELLS = 2**21  # about this many cells go into one partition
 
 
-def is_raster(values: Any) -> bool:
+def is_raster(values: UserData) -> bool:
     return isinstance(values, getattr(sys.modules.get("xarray"), "Dataset", ()))
 
 
-def is_layer(values: Any) -> bool:
+def is_layer(values: UserData) -> bool:
     return isinstance(values, getattr(sys.modules.get("xarray"), "DataArray", ()))
 
 
-def bare(values: Any) -> Any:
-    """A DataArray's own array."""
+def bare(values: UserData) -> UserData:
+    """The array inside a DataArray. Anything else is returned as it is."""
     if is_layer(values) and values.ndim > 2:
         raise InputError(
             f"The DataArray has the dimensions {values.dims}. Make the one that lists the features "
@@ -32,8 +39,8 @@ def bare(values: Any) -> Any:
     return values.data if is_layer(values) else values
 
 
-def with_band_names(values: Any) -> Any:
-    """A DataArray of rows by bands as a DataFrame if the bands have names, and else as `bare`."""
+def with_band_names(values: UserData) -> UserData:
+    """Like `bare`, but a DataArray of rows by named bands becomes a DataFrame."""
     if not (is_layer(values) and values.ndim == 2 and values.dims[1] in values.indexes):
         return bare(values)
     bands = values.indexes[values.dims[1]].rename(None)
@@ -45,18 +52,24 @@ def with_band_names(values: Any) -> Any:
         return dd.from_dask_array(values.data.rechunk({1: -1}), columns=list(bands))
 
 
-def header_of(raster: Any) -> pd.DataFrame:
+def header_of(raster: Raster) -> pd.DataFrame:
+    """An empty DataFrame with a column for each variable."""
     return pd.DataFrame(columns=list(raster.data_vars))
 
 
-def only(raster: Any, names: Iterable[Any]) -> Any:
-    """With only those variables that have these names, as others may lie on another grid."""
+def only(raster: Raster, names: Iterable[Hashable]) -> Raster:
+    """Keep only the variables with these names, since the others may lie on another grid."""
     wanted = set(map(str, names))
     return raster[[name for name in raster.data_vars if str(name) in wanted]]
 
 
-def with_columns(raster: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Columns that lie on the grid become variables, so that they pair with it by coordinates."""
+def with_columns(
+    raster: Raster, columns: dict[str, UserData]
+) -> tuple[Raster, dict[str, UserData]]:
+    """Make gridded columns into variables, so that coordinates pair them with the features.
+
+    In the returned columns, each is replaced by the name of its variable.
+    """
     named = dict(columns)
     for role, values in columns.items():
         if not is_layer(values) and getattr(values, "ndim", 0) > 1:
@@ -74,15 +87,15 @@ def with_columns(raster: Any, columns: dict[str, Any]) -> tuple[Any, dict[str, A
     return raster, named
 
 
-def with_targets(raster: Any, targets: Any) -> Any:
-    """With the variables of another Dataset, in place of any of their names."""
+def with_targets(raster: Raster, targets: Raster) -> Raster:
+    """Add the variables of another Dataset, replacing any that have the same names."""
     for layer in targets.data_vars.values():
         _check_on_grid(layer, raster, "target")
     return raster.assign(targets.data_vars)
 
 
-def _check_on_grid(layer: Any, raster: Any, role: str) -> None:
-    """xarray would drop a value in silence whose coordinate is off by rounding."""
+def _check_on_grid(layer: Layer, raster: Raster, role: str) -> None:
+    """Refuse coordinates that are off by rounding, whose values xarray would silently drop."""
     if not set(layer.dims) <= set(raster.dims):
         raise InputError(
             f"The {role} has the dimensions {layer.dims}, but X has {tuple(raster.dims)}. "
@@ -97,7 +110,7 @@ def _check_on_grid(layer: Any, raster: Any, role: str) -> None:
 
 
 def _stray_coordinates(own: pd.Index, cells: pd.Index) -> pd.Index:
-    """Those that match no cell, and do not lie clearly beyond the grid either."""
+    """The coordinates that match no cell and are not clearly outside the grid either."""
     are_numbers = own.dtype.kind in "fiu" and cells.dtype.kind in "fiu"
     if are_numbers:
         own, cells = own.astype(float), cells.astype(float)
@@ -107,12 +120,12 @@ def _stray_coordinates(own: pd.Index, cells: pd.Index) -> pd.Index:
         first, last = ordered[0], ordered[-1]
         low, high = first - (ordered[1] - first) / 2, last + (last - ordered[-2]) / 2
         return unmatched[(unmatched >= low) & (unmatched <= high)]
-    # Without a step between cells, any of them may be meant for a cell that is left without.
+    # The grid has no spacing, so any of them may be meant for a cell that got no value.
     return unmatched[:0] if cells.isin(own).all() else unmatched
 
 
-def bands_of(raster: Any) -> list[Any]:
-    """Each variable on the whole grid. If one is chunked, all are, and alike."""
+def bands_of(raster: Raster) -> list[Layer]:
+    """Each variable broadcast to the whole grid. If any is chunked, all get the same chunks."""
     xarray, layers = sys.modules["xarray"], list(raster.data_vars.values())
     if not any(layer.ndim for layer in layers):
         raise InputError("The Dataset has no variable with a dimension. Pass one with features.")
@@ -123,12 +136,12 @@ def bands_of(raster: Any) -> list[Any]:
     return list(xarray.unify_chunks(*(one.transpose(*dims) for one in xarray.broadcast(*layers))))
 
 
-def as_frame(names: list[Any], *arrays: np.ndarray) -> pd.DataFrame:
+def as_frame(names: list[Hashable], *arrays: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(names, map(np.ravel, arrays), strict=True)), copy=False)
 
 
-def as_rows(raster: Any) -> Any:
-    """In the order of the grid, however it is chunked."""
+def as_rows(raster: Raster) -> Table:
+    """A DataFrame with a row for each cell, in the grid's order however it is chunked."""
     names, layers = list(raster.data_vars), bands_of(raster)
     if not layers[0].chunks:
         return as_frame(names, *(layer.data for layer in layers))
@@ -136,17 +149,17 @@ def as_rows(raster: Any) -> Any:
 
     strips = [_in_strips(layer.data).to_delayed().ravel() for layer in layers]
     meta = as_frame(names, *(np.empty(0, layer.dtype) for layer in layers))
-    frames = [dask.delayed(_like)(meta, *arrays) for arrays in zip(*strips, strict=True)]
+    frames = [dask.delayed(_frame_like)(meta, *arrays) for arrays in zip(*strips, strict=True)]
     with dask.config.set({"dataframe.convert-string": False}):
         return dd.from_delayed(frames, meta)
 
 
-def _like(meta: pd.DataFrame, *arrays: np.ndarray) -> pd.DataFrame:
+def _frame_like(meta: pd.DataFrame, *arrays: np.ndarray) -> pd.DataFrame:
     return as_frame(list(meta.columns), *arrays).astype(meta.dtypes)
 
 
-def to_grid(results: Any, grid: Any) -> Any:
-    """From results for the rows of `as_rows` to an array in the shape of the grid."""
+def to_grid(results: Values, grid: Layer) -> Any:
+    """Reshape results for the rows of `as_rows` to the shape of the grid."""
     if grid.chunks:
         width = math.prod(grid.shape[1:])
         results = results.to_dask_array([size * width for size in _in_strips(grid.data).chunks[0]])
@@ -154,7 +167,7 @@ def to_grid(results: Any, grid: Any) -> Any:
 
 
 def _in_strips(array: Any) -> Any:
-    """Chunked along the first dimension alone, and within the chunks that it has there."""
+    """Rechunk into strips along the first dimension, which do not cross its present chunks."""
     step = max(1, _STRIP_CELLS // max(1, math.prod(array.shape[1:])))
     sizes = [min(step, size - start) for size in array.chunks[0] for start in range(0, size, step)]
     return array.rechunk((tuple(sizes) or (0,), *array.shape[1:]))

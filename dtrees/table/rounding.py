@@ -1,4 +1,4 @@
-"""How many digits show a number well enough, as for a split's threshold in a rule."""
+"""Round numbers for display, such as a split's threshold in a rule."""
 
 import numpy as np
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,16 +26,16 @@ from dtrees.tree.sparse import SparseCodes, joined
 class Schema:
     selection: Selection
     kinds: Array
-    edges: Array  # of all numeric columns, end to end
-    edge_starts: Array  # for each column, and one more
+    edges: Array  # the bin edges of all numeric columns, end to end
+    edge_starts: Array  # where each column's edges start, and then where the last ends
     levels: dict[int, Levels]  # by column
-    is_sparse: bool = False  # whether the blocks of its fit were
-    kept_edges: Array | None = None  # if it was stored without the rest: see model/thinning.py
-    edge_digits: Array | None = None  # that show each of those
-    kept_sizes: Sizes | None = None  # if its edges no longer tell them
+    is_sparse: bool = False  # whether the fit used sparse blocks
+    kept_edges: Array | None = None  # the indices of the stored edges: see model/thinning.py
+    edge_digits: Array | None = None  # the significant digits with which to show each of those
+    kept_sizes: Sizes | None = None  # set when they can no longer be estimated from the edges
     had_no_missing: Array | None = None  # for each column, in the survey's sample
-    percentages: tuple[int, ...] = ()  # once loaded: the columns that the command read from "8.9%"
-    respells: bool = False  # whether "YES" is the level "yes". In a fit's own rows it is not.
+    percentages: tuple[int, ...] = ()  # in a loaded model, columns that the CLI read from "8.9%"
+    respells: bool = False  # whether "YES" matches the level "yes", as it does in new rows
 
     @property
     def names(self) -> list[str]:
@@ -44,7 +43,7 @@ class Schema:
 
     @property
     def input_kinds(self) -> dict[str, Kind | None]:
-        """Of the columns that a table must bring."""
+        """The kind of each column that a new table must have."""
         dates = self.selection.dates
         kinds = {name: Kind.ZONED_DATE if zone else Kind.DATE for name, zone in dates.items()}
         kinds |= dict(zip(self.names, map(Kind, self.kinds), strict=True))
@@ -70,12 +69,10 @@ class Schema:
 
     @cached_property
     def zeros(self) -> Array:
-        """Each column's code of zero, if all hold numbers."""
-        codes, grid = (
-            np.zeros((1, len(self.kinds)), self.code_type),
-            Grid.of(np.zeros((1, len(self.kinds)))),
-        )
-        encode_numbers(grid, np.arange(len(self.kinds)), self.edges, self.edge_starts, codes)
+        """The code of 0.0 in each column. All columns must be numeric."""
+        row = np.zeros((1, len(self.kinds)))
+        codes = np.zeros(row.shape, self.code_type)
+        encode_numbers(Grid.of(row), np.arange(row.size), self.edges, self.edge_starts, codes)
         return codes[0]
 
     @cached_property
@@ -89,14 +86,14 @@ class Schema:
         return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
 
     def sizes(self, columns: Array) -> Sizes:
-        """Of these columns, but for those of text and those that a stored model has dropped."""
+        """The magnitudes of these columns, except text and columns that a stored model dropped."""
         if self.kept_sizes is not None:
             return self.kept_sizes.only(columns)
         columns = np.intersect1d(columns, np.flatnonzero(self.kinds != Kind.TEXT))
         return Sizes.of(columns, self.edges, self.edge_starts)
 
     def digits_at(self, places: Array) -> Array:
-        """As few as keep each of these edges far nearer to itself than to its neighbours."""
+        """The fewest digits that keep each of these edges well apart from its neighbours."""
         if self.kept_edges is not None and self.edge_digits is not None:
             return self.edge_digits[self.kept_edges.searchsorted(places)]
         edges, starts = self.edges[places], self.edge_starts
@@ -109,12 +106,12 @@ class Schema:
         return digits_within(edges, tolerances)
 
     def rounded_edge(self, column: int, place: int) -> float:
-        """One that a split tests, as a rule shows it."""
+        """An edge that a split uses, rounded for display."""
         place += int(self.edge_starts[column])
         return rounded(self.edges[place], self.digits_at(np.array([place]))[0])
 
     def cuts_at(self, columns: Array, cuts: Array) -> Cuts:
-        """Of some splits, those that are on numbers."""
+        """The distinct cuts of those of these splits that are on numeric columns."""
         is_numeric = np.isin(columns, self._numeric_columns)
         columns, cuts = np.unique([columns[is_numeric], cuts[is_numeric]], axis=1)
         places = self.edge_starts[columns] + cuts - 1
@@ -129,7 +126,7 @@ class Schema:
         return replace(self, respells=True)
 
     def encode(self, chunk: Chunk, codes: Array, cuts: Cuts | None = None) -> None:
-        """Write the codes of some rows over zeros."""
+        """Write the codes of some rows into `codes`, which must start as zeros."""
         chunk = self._in_kinds_of_fit(chunk)
         numeric = self._numeric_columns if cuts is None else cuts.columns
         for places, grid in grids_of(chunk, numeric, self.kinds):
@@ -143,8 +140,8 @@ class Schema:
             by_index = [levels.code_of(name, kind, self.respells) for name in names]
             codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
 
-    def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Any:
-        """With `cuts`, a number's code is only as exact as they need it. They may be sparse."""
+    def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Array | SparseCodes:
+        """The codes of rows to predict. With `cuts`, they are only as exact as those need."""
         if self.reads_sparsely(part):
             return self.encode_sparsely(part)
         codes = np.zeros((len(part), len(self.names)), self.code_type)
@@ -161,7 +158,7 @@ class Schema:
         return joined([encode_stored(chunk.stored(), *coding) for chunk in chunks])
 
     def write_values(self, chunk: Chunk, codes: Array, values: Array) -> None:
-        """Write each number as it is, each level as its code, and NaN for a gap."""
+        """Write each number as it is, each level as its code, and NaN for a missing value."""
         numeric, rows = self._numeric_columns, np.arange(len(values))
         for places, grid in grids_of(self._in_kinds_of_fit(chunk), numeric, self.kinds):
             values[:, numeric[places]] = grid.take(rows).T
@@ -178,7 +175,7 @@ class Schema:
         return values
 
     def equals(self, other: "Schema") -> bool:
-        """As far as this one has kept its edges and names."""
+        """Whether the two agree, apart from edges and names that this one has dropped."""
         kept = slice(None) if self.kept_edges is None else self.kept_edges
         return (
             np.array_equal(self.edge_starts, other.edge_starts)
@@ -189,7 +186,7 @@ class Schema:
         )
 
     def restored_from(self, surveyed: "Schema") -> "Schema":
-        """With the edges and names that it was stored without, from a new survey of its rows."""
+        """Restore the edges and names that were not stored, from a new survey of the same rows."""
         levels = {
             column: surveyed.levels.get(column, one) if one.n_unnamed else one
             for column, one in self.levels.items()
@@ -201,7 +198,8 @@ class Schema:
         try:
             kinds = kinds_of(chunk, self.names)
         except InputTypeError:
-            kinds = kinds_of(chunk := with_mixtures_as_text(chunk), self.names)
+            chunk = with_mixtures_as_text(chunk)
+            kinds = kinds_of(chunk, self.names)
         for column in np.flatnonzero(kinds != self.kinds).tolist():
             if not (fitted := Kind(self.kinds[column])).fits(Kind(kinds[column])):
                 values, levels = column_at(chunk, column), self.levels.get(column)
@@ -219,9 +217,9 @@ class Schema:
 
 
 def with_edges_between(kept: Array, places: Array, starts: Array) -> Array:
-    """All columns' edges, from those at some places. Each other one is the next that was kept.
+    """Rebuild all edges from those kept at `places`. A dropped edge repeats the next kept one.
 
-    So every number still falls on its side of each split, though it may get another code.
+    Every number then still falls on the same side of each split, though its code may differ.
     """
     ends = np.union1d(places, starts[1:][np.diff(starts) > 0] - 1)
     values = np.full(len(ends), np.inf)

@@ -1,29 +1,30 @@
-"""A number's code, which is one more than the number of its column's edges below it.
+"""Find a number's code: one more than the number of its column's edges below it, or 0 for NaN.
 
 The search compares a number with sixteen edges at once: first with evenly spaced pivots, and then
-with those that follow the last pivot below it.
+with the edges that follow the last pivot below it.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
 from dtrees.kernels.intrinsics import count_bits
 from dtrees.kernels.vectors import LANES, Vector, lane_bits, load
+from dtrees.table.container_types import Table
 from dtrees.table.numbers import TILE_ROWS, Grid, number_at
 from dtrees.tree.sparse import Entries, SparseCodes
 
 _FAN_OUT = 2 * LANES
-_FEW_ROWS = 16  # which suits a wide table by rows and by columns
+_FEW_ROWS = 16  # per tile, which suits wide tables in both row-major and column-major order
 
 
 class Cuts(NamedTuple):
-    """All that some trees ask of the numeric columns."""
+    """The only thresholds at which some trees split the numeric columns."""
 
     columns: Array
-    starts: Array  # of each column's cuts, and one more
+    starts: Array  # where each column's cuts start, and then where the last ends
     cuts: Array
     edges: Array  # a number above this has a code above the cut
 
@@ -37,7 +38,10 @@ def encode_numbers(
 
 @kernel
 def encode_by_cuts(grid: Grid, places: Array, cuts: Cuts, codes: Array) -> None:
-    """Write codes that fall on the correct side of each cut. The grid has these of its columns."""
+    """Write codes that are only exact enough to fall on the correct side of each cut.
+
+    `places` are the indices of the grid's columns in `cuts.columns`.
+    """
     for first_row in range(0, grid.n_rows, _FEW_ROWS):
         for index, place in enumerate(places):
             start, column = grid.starts[index], cuts.columns[place]
@@ -65,7 +69,7 @@ def _encode_numbers(
                 below = _count_below(low, high, value)
                 if spacing > 1:
                     below = _refine(own, below * spacing, spacing - 1, value)
-                codes[at(row), at(column)] = (below + 1) * (value == value)  # a gap is not itself
+                codes[at(row), at(column)] = (below + 1) * (value == value)  # 0 for NaN
 
 
 @helper
@@ -75,7 +79,7 @@ def _count_below(low: Vector, high: Vector, value: float) -> int:
 
 @helper
 def _refine(edges: Array, below: int, n_open: int, value: float) -> int:
-    """The count, if it is at most `n_open` above `below`. Windows stay inside the edges."""
+    """Count the edges below the value, given that the count is `below` plus at most `n_open`."""
     while n_open > _FAN_OUT:
         below, half = min(below, len(edges) - n_open), n_open >> 1
         below += half & -int64(edges[at(below + half - 1)] < value)
@@ -84,8 +88,8 @@ def _refine(edges: Array, below: int, n_open: int, value: float) -> int:
     return below + _count_below(load(edges, below), load(edges, below + LANES), value)
 
 
-def encode_stored(rows: Any, edges: Array, edge_starts: Array, zeros: Array) -> SparseCodes:
-    """Of a CSR array in order. A value that has the code of zero is dropped."""
+def encode_stored(rows: Table, edges: Array, edge_starts: Array, zeros: Array) -> SparseCodes:
+    """Encode a CSR array with sorted indices. Values that get the code of zero are dropped."""
     starts, indices = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
     result = SparseCodes(starts, indices, np.empty(rows.nnz, zeros.dtype), zeros).by_row
     _encode_stored(rows.data.astype(np.float64), edges, edge_starts, result)

@@ -1,9 +1,9 @@
 """Which columns of a table are the features."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,15 @@ import pandas as pd
 from dtrees.errors import InputError, warn
 from dtrees.messages import listing, suggestion
 from dtrees.table import rasters
+from dtrees.table.container_types import (
+    Raster,
+    Table,
+    has_labels,
+)
 from dtrees.table.date_parts import Dates, dates_among, part_names, with_parts
 from dtrees.tree.nodes import MAX_COLUMNS
 
+ColumnChoice: TypeAlias = Any  # a name or position, a list of those, a boolean mask, or None
 _IF_IGNORED = "For the parts of an ignored date, name it in date_parts."
 
 
@@ -21,18 +27,18 @@ _IF_IGNORED = "For the parts of an ignored date, name it in date_parts."
 class Selection:
     names: list[str]  # the labels as text, or x0, x1, ... for an array
     positions: list[int]  # in the table of the fit, without a target or weights that it held
-    n_columns: int  # of that table
-    by_name: bool
-    dates: Dates = field(default_factory=dict)  # whose parts are among the names
+    n_columns: int  # the width of that table
+    by_name: bool  # whether that table had column labels
+    dates: Dates = field(default_factory=dict)  # the date columns whose parts are among the names
 
     @property
     def inputs(self) -> list[str]:
-        """The columns that a table must bring."""
+        """The columns that a new table must have."""
         parts = part_names(self.dates)
         return list(dict.fromkeys(parts[name][0] if name in parts else name for name in self.names))
 
-    def completed(self, table: Any) -> Any:
-        """A table or a raster, with the parts of its dates."""
+    def completed(self, table: Table | Raster) -> Table | Raster:
+        """The table with the date parts added."""
         if not self.dates:
             return table
         header = rasters.header_of(table) if rasters.is_raster(table) else table
@@ -40,9 +46,9 @@ class Selection:
         return with_parts(table, [header.columns[at] for at in positions], self.dates)
 
     def find_in(
-        self, table: Any, expecting: str = "the model", purpose: str = "The model needs"
+        self, table: Table, expecting: str = "the model", purpose: str = "The model needs"
     ) -> list[int]:
-        """Where the features are in another table."""
+        """The positions of the features in another table. The two texts go into errors."""
         if self.by_name and has_labels(table):
             return positions_of(self.names, table, purpose)
         width = table.shape[1]
@@ -56,20 +62,18 @@ class Selection:
         )
 
 
-def has_labels(table: Any) -> bool:
-    return hasattr(table, "columns")
-
-
-def labels_of(table: Any) -> list[str]:
+def labels_of(table: Table) -> list[str]:
     if has_labels(table):
         return [str(label) for label in table.columns]
     return [f"x{position}" for position in range(table.shape[1])]
 
 
-def positions_of(names: Sequence[Any], table: Any, purpose: str, hint: str = "") -> list[int]:
-    """Where the columns of these names are.
+def positions_of(
+    names: Sequence[Hashable], table: Table, purpose: str, hint: str = ""
+) -> list[int]:
+    """The positions of the columns with these names.
 
-    `purpose` starts the sentence of an error, and `hint` ends it unless a name is merely misspelt.
+    The error for a missing one starts with `purpose`, and ends with `hint` unless it is a typo.
     """
     labels = labels_of(table)
     places = {label: position for position, label in enumerate(labels)}
@@ -88,12 +92,17 @@ def positions_of(names: Sequence[Any], table: Any, purpose: str, hint: str = "")
     return [places[name] for name in wanted]
 
 
-def select(table: Any, taken: Iterable[Any], ignore: Any, date_parts: Any = False) -> Selection:
-    """All columns but those taken for a target or weights, and those to ignore."""
+def select(
+    table: Table,
+    taken: Iterable[Hashable],
+    ignore: ColumnChoice,
+    date_parts: ColumnChoice | bool = False,
+) -> Selection:
+    """Select all columns except the ignored ones and those `taken` for a target or weights."""
     labels = labels_of(table)
     taken_labels = {str(name) for name in taken}
     columns = [position for position, label in enumerate(labels) if label not in taken_labels]
-    ignore, ignored_parts = _apart_from_parts(ignore, [] if date_parts is False else labels)
+    ignore, ignored_parts = _split_off_date_parts(ignore, [] if date_parts is False else labels)
     ignored = _resolve(ignore, table, "ignore", labels_first=True)
     positions = [index for index, position in enumerate(columns) if position not in ignored]
     names = [labels[columns[index]] for index in positions]
@@ -112,8 +121,10 @@ def select(table: Any, taken: Iterable[Any], ignore: Any, date_parts: Any = Fals
     return Selection(names + parts, positions, len(columns), has_labels(table), dates)
 
 
-def _apart_from_parts(chosen: Any, labels: list[str]) -> tuple[Any, list[Any]]:
-    """Chosen columns without the names of parts of these, and those names."""
+def _split_off_date_parts(
+    chosen: ColumnChoice, labels: list[str]
+) -> tuple[ColumnChoice, list[str]]:
+    """Separate the names of date parts of `labels`, such as "day.hour", from the other choices."""
     if chosen is None or not labels or _is_mask(chosen):
         return chosen, []
     items, possible = [chosen] if np.isscalar(chosen) else list(chosen), part_names(labels)
@@ -121,7 +132,7 @@ def _apart_from_parts(chosen: Any, labels: list[str]) -> tuple[Any, list[Any]]:
     return [item for item in items if item not in parts], parts
 
 
-def _dates_in(table: Any, chosen: Any, features: list[int]) -> Dates:
+def _dates_in(table: Table, chosen: ColumnChoice, features: list[int]) -> Dates:
     if (is_flag := isinstance(chosen, bool | np.bool_)) and not chosen:
         return {}
     if not has_labels(table):
@@ -140,31 +151,33 @@ def _dates_in(table: Any, chosen: Any, features: list[int]) -> Dates:
     return dates
 
 
-def ignored_in(table: Any, ignore: Any, columns: Iterable[Any]) -> list[Any]:
-    """The labels that `ignore` stands for, but for those that name one of these columns."""
+def ignored_in(table: Table, ignore: ColumnChoice, columns: Iterable[Any]) -> list[Hashable]:
+    """The labels that `ignore` stands for, except those that one of `columns` names."""
     named = {str(one) for one in columns if isinstance(one, str | int)}
-    ignore = _apart_from_parts(ignore, labels_of(table))[0]
+    ignore = _split_off_date_parts(ignore, labels_of(table))[0]
     ignored = table.columns[sorted(_resolve(ignore, table, "ignore", labels_first=True))]
     return [label for label in ignored if str(label) not in named]
 
 
-def declared_categories(table: Any, selection: Selection, chosen: Any) -> np.ndarray:
+def declared_categories(table: Table, selection: Selection, chosen: ColumnChoice) -> np.ndarray:
     """For each feature, whether `categorical_features` names it."""
     if isinstance(chosen, str) and chosen == "from_dtype":
         chosen = None
     if _is_mask(chosen) and len(chosen) == len(selection.names):
         return np.array(chosen, bool)
     labels = labels_of(table)
-    chosen, parts = _apart_from_parts(chosen, list(selection.dates))
+    chosen, parts = _split_off_date_parts(chosen, list(selection.dates))
     names = {*parts, *(labels[at] for at in _resolve(chosen, table, "categorical_features"))}
     return np.array([name in names for name in selection.names], bool)
 
 
-def _is_mask(chosen: Any) -> bool:
+def _is_mask(chosen: ColumnChoice) -> bool:
     return np.ndim(chosen) == 1 and np.asarray(chosen).dtype == bool
 
 
-def _resolve(chosen: Any, table: Any, parameter: str, labels_first: bool = False) -> set[int]:
+def _resolve(
+    chosen: ColumnChoice, table: Table, parameter: str, labels_first: bool = False
+) -> set[int]:
     """The positions that a name, names, positions or a mask stand for."""
     if chosen is None:
         return set()
@@ -188,5 +201,5 @@ def _resolve(chosen: Any, table: Any, parameter: str, labels_first: bool = False
     return positions | set(positions_of(names, table, f"{parameter} names"))
 
 
-def _known_length(table: Any) -> Any:
+def _known_length(table: Table) -> int | str:
     return table.shape[0] if isinstance(table.shape[0], int) else "n"

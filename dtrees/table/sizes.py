@@ -1,4 +1,4 @@
-"""The typical size of each column's numbers, by which a fraction is told from a percentage."""
+"""Each column's order of magnitude, used to notice percentages given in place of fractions."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,16 @@ import numpy as np
 
 from dtrees.kernels import Array
 
-_N_EDGES = 31  # of a column, evenly spread, to take the median of
+_N_EDGES = 31  # the median is taken over this many evenly spaced edges of a column
 
 
 class Sizes(NamedTuple):
-    columns: Array  # in order
-    exponents: Array  # of 10, to one decimal so that they reveal no value. NaN if unknown.
+    columns: Array  # sorted
+    exponents: Array  # log10 of the median, to one decimal to reveal no value; NaN if unknown
 
     @classmethod
     def of(cls, columns: Array, edges: Array, starts: Array) -> "Sizes":
-        """From edges that lie at quantiles."""
+        """Estimate them from bin edges, which lie at quantiles."""
         counts = np.diff(starts)[columns]
         steps = counts[counts > 0, None] * np.arange(1, 2 * _N_EDGES, 2) // (2 * _N_EDGES)
         spread = np.sort(exponents_of(edges[starts[columns[counts > 0], None] + steps]))
@@ -30,5 +30,5 @@ class Sizes(NamedTuple):
 
 
 def exponents_of(numbers: Array) -> Array:
-    """NaN for zero, and for what is not finite."""
+    """The log10 of each magnitude, or NaN for a number that is zero or not finite."""
     return np.log10(np.where(np.isfinite(numbers) & (numbers != 0), np.abs(numbers), np.nan))

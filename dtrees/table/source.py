@@ -1,131 +1,91 @@
-"""The user's X, y and weights, in memory or on Dask, as parts that line up by position."""
+"""Pair X with y and the other columns, in memory or on Dask, as parts that line up by position."""
 
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from dask.core import flatten
-from dask.delayed import Delayed
-from dask.highlevelgraph import HighLevelGraph
 
 from dtrees.errors import InputError
 from dtrees.runtime.blame import delayed_step
 from dtrees.runtime.runner import Call, Runner
-from dtrees.table.columns import as_series, column_at, missing_in
-from dtrees.table.containers import as_column, conformed, is_lazy
-from dtrees.table.pairing import ROLES, has_index, paired
-from dtrees.table.parts import Part, rows_of
-from dtrees.table.selection import has_labels, positions_of
+from dtrees.table.container_types import (
+    Partition,
+    Table,
+    UserData,
+    Values,
+    has_index,
+    has_labels,
+    is_lazy,
+)
+from dtrees.table.containers import as_column
+from dtrees.table.pairing import ROLES, paired
+from dtrees.table.partitions import Column, Position, has_value, partitioned, stated_lengths, take
+from dtrees.table.parts import Part
+from dtrees.table.selection import positions_of
 from dtrees.table.target_columns import names_among, names_of_targets
-
-Position = int | list[int] | None
-
-
-class Column(NamedTuple):
-    """A target or weights: partitions of its own, or a column in those of X."""
-
-    role: str
-    partitions: list[Any]
-    position: Position = None
-    stated_lengths: list[int] | None = None
-
-    def calls(self, function: Callable[..., Any]) -> list[Call]:
-        return [(_on_column, function, part, self.position) for part in self.partitions]
-
-    def aligned(self, lengths: Sequence[int], wanted: Sequence[int]) -> "Column":
-        """Cut again, from partitions of these lengths into those of the wanted lengths."""
-        if sum(lengths) != sum(wanted):
-            raise InputError(
-                f"Found inconsistent numbers of samples: X has {sum(wanted):,} rows, but "
-                f"{self.role} has {sum(lengths):,}. Give it one value for each row of X."
-            )
-        if list(lengths) == list(wanted):
-            return self
-        partitions = []
-        for pieces in _recut(lengths, wanted):
-            sources = [self.partitions[index] for index, _ in pieces]
-            join = delayed_step(_join_pieces) if is_lazy(sources[0]) else _join_pieces
-            partitions.append(join([rows for _, rows in pieces], *sources))
-        return self._replace(partitions=partitions)
-
-
-def _recut(lengths: Sequence[int], wanted: Sequence[int]) -> list[list[tuple[int, range]]]:
-    """For each wanted length, the old partitions and the rows of them that make it up."""
-    result, index, used = [], 0, 0
-    for needed in wanted:
-        pieces = []
-        while needed:
-            if taken := min(needed, lengths[index] - used):
-                pieces.append((index, range(used, used + taken)))
-                needed, used = needed - taken, used + taken
-            else:
-                index, used = index + 1, 0
-        result.append(pieces or [(index, range(0))])
-    return result
 
 
 @dataclass(frozen=True)
 class Source:
-    table: Any  # X
-    features: list[int]
-    partitions: list[Any]  # of X: delayed objects, or the whole of it in memory
+    """A table with its other columns, which a stage reads through `calls`.
+
+    It is *aligned* once every column is known to be partitioned like X.
+    """
+
+    table: Table  # X
+    features: list[int]  # their positions in it
+    partitions: list[Partition]  # X's delayed partitions, or all of it if it is in memory
     columns: dict[str, Column]  # by the name of the field of `Part`
-    lengths: list[int] = field(default_factory=list)  # known once measured
-    has_rows_to_drop: bool = False  # those with a gap in the target, once the columns are aligned
-    undropped: "Source | None" = None  # with those rows
-    call_rows: int | None = None  # of a source in memory, if not as many as fit in cache
-    reads_once: bool = False  # as after a shuffle, which is costly and may not repeat its order
-    # The columns whose index is still to compare with X's, and whether it must be the same.
+    lengths: list[int] = field(default_factory=list)  # of the partitions, once `measured`
+    has_rows_to_drop: bool = False  # whether rows without a target must go once it is aligned
+    undropped: "Source | None" = None  # the source from before those rows were dropped
+    call_rows: int | None = None  # rows per call for data in memory; by default, a chunk
+    reads_once: bool = False  # true after a shuffle, which is costly and may not repeat its order
+    # The columns whose index has yet to be compared with X's, and whether it must be equal.
     index_checks: dict[str, bool] = field(default_factory=dict)
 
     @staticmethod
     def of(
-        table: Any,
+        table: Table,
         features: list[int],
         keep_partitions: bool = False,
         drops_missing_targets: bool = False,
-        **columns: Any,
+        **columns: UserData,
     ) -> "Source":
-        """`keep_partitions` is for lazy results, which must be cut like X and outlive a runner."""
+        """Pair a table with `columns`, each of which is given as values or by name.
+
+        Lazy results need `keep_partitions`, as they are partitioned like X and outlive the runner.
+        """
         given = {name: values for name, values in columns.items() if values is not None}
-        named = {name: values for name, values in given.items() if names_among([values])}
+        named = {name: label for name, label in given.items() if names_among([label])}
         apart = {name: _as_values(name, one) for name, one in given.items() if name not in named}
         table, apart, needs_same_index, is_shuffled = paired(table, apart)
-        positions = {name: _position_in(table, one, ROLES[name]) for name, one in named.items()}
         if is_lazy(table) and has_labels(table) and not keep_partitions:
-            needed = sorted({*features, *flatten(list(positions.values()))})
-            if len(needed) < table.shape[1]:  # so that the others are not even read
-                table, places = table.iloc[:, needed], {old: new for new, old in enumerate(needed)}
-                features = [places[position] for position in features]
-                positions = {
-                    name: _position_in(table, one, ROLES[name]) for name, one in named.items()
-                }
-        derived = {name: one for name, one in apart.items() if _is_made_of(one, table)}
-        partitions, *of_derived = _partitions([table, *derived.values()], keep_partitions)
-        by_column = dict(zip(derived, of_derived, strict=True))
-        found = {name: Column(ROLES[name], partitions, at) for name, at in positions.items()}
+            table, features = _without_unused_columns(table, features, named)
+        positions = _positions_in(table, named)
+        partitions, found = partitioned(table, apart, keep_partitions)
+        found |= {name: Column(ROLES[name], partitions, at) for name, at in positions.items()}
         index_checks = {
             name: name in needs_same_index
             for name, values in apart.items()
             if has_index(table) and has_index(given[name]) and (is_lazy(table) or is_lazy(values))
         }
-        for name, values in apart.items():
-            if is_lazy(values) and not is_lazy(table):
-                values = conformed(values).compute()
-            pieces = by_column.get(name) or _partitions([values], keep_partitions)[0]
-            found[name] = Column(ROLES[name], pieces, None, _stated_lengths(values))
-        source = Source(table, features, partitions, {name: found[name] for name in given})
-        reads_once = is_shuffled and not keep_partitions
-        source = replace(source, reads_once=reads_once, index_checks=index_checks)
+        source = Source(
+            table,
+            features,
+            partitions,
+            {name: found[name] for name in given},
+            reads_once=is_shuffled and not keep_partitions,
+            index_checks=index_checks,
+        )
         if not drops_missing_targets:
             return source
-        aligned = source if source.is_aligned else source.as_stated()
-        return (
-            aligned.without_missing_targets() if aligned else replace(source, has_rows_to_drop=True)
-        )
+        if aligned := source if source.is_aligned else source.as_stated():
+            return aligned.without_missing_targets()
+        return replace(source, has_rows_to_drop=True)
 
     @property
     def is_lazy(self) -> bool:
@@ -133,14 +93,14 @@ class Source:
 
     @property
     def is_aligned(self) -> bool:
-        """Whether the columns are known to be cut like X."""
         return bool(self.lengths) or all(c.position is not None for c in self.columns.values())
 
     @property
     def n_rows(self) -> int:
         return sum(self.lengths)
 
-    def measured(self, lengths: list[int], column_lengths: dict[str, Any]) -> "Source":
+    def measured(self, lengths: list[int], column_lengths: dict[str, Sequence[int]]) -> "Source":
+        """The aligned source, given the lengths of the partitions of X and of each column."""
         columns = {
             name: column.aligned(column_lengths[name], lengths)
             for name, column in self.columns.items()
@@ -148,13 +108,13 @@ class Source:
         return replace(self, columns=columns, lengths=lengths, index_checks={})
 
     def kept(self, runner: Runner) -> "Source":
-        """If it `reads_once`, with its partitions computed together and held by the runner."""
+        """If it `reads_once`, compute all its partitions together and keep them on the runner."""
         if not self.reads_once:
             return self
         everything = [self.partitions, *(column.partitions for column in self.columns.values())]
         by_key = {one.key: one for partitions in everything for one in partitions}
-        handles = runner.keep([(_held, one) for one in by_key.values()])
-        held = dict(zip(by_key, map(delayed_step(_held), handles), strict=True))
+        handles = runner.keep([(_unchanged, one) for one in by_key.values()])
+        held = dict(zip(by_key, map(delayed_step(_unchanged), handles), strict=True))
         partitions, *by_column = ([held[one.key] for one in some] for some in everything)
         columns = {
             name: column._replace(partitions=own)
@@ -168,29 +128,31 @@ class Source:
         target = self.columns["target"]
         masks = [step(has_value)(partition, target.position) for partition in target.partitions]
 
-        def kept(partitions: list[Any]) -> list[Any]:
+        def filtered(partitions: list[Partition]) -> list[Partition]:
             return list(map(step(_rows_where), partitions, masks))
 
-        partitions, columns = kept(self.partitions), {}
-        for name, (role, pieces, position, _) in self.columns.items():
-            columns[name] = Column(role, kept(pieces) if position is None else partitions, position)
+        partitions, columns = filtered(self.partitions), {}
+        for name, (role, own, position, _) in self.columns.items():
+            own = filtered(own) if position is None else partitions
+            columns[name] = Column(role, own, position)
         table = self.table if self.is_lazy else partitions[0]
-        carried: Any = {"call_rows": self.call_rows, "reads_once": self.reads_once}
-        return Source(table, self.features, partitions, columns, undropped=self, **carried)
+        source = Source(table, self.features, partitions, columns, undropped=self)
+        return replace(source, call_rows=self.call_rows, reads_once=self.reads_once)
 
     def as_stated(self) -> "Source | None":
-        """Measured without a reading, if X and its columns know their partitions' lengths."""
-        lengths = _stated_lengths(self.table)
+        """The source measured without reading it, or None unless all lengths are known already."""
+        lengths = stated_lengths(self.table)
         by_column = {name: column.stated_lengths for name, column in self.columns.items()}
         return self.measured(lengths, by_column) if lengths and all(by_column.values()) else None
 
     def calls(self, function: Callable[..., Any], *arguments: Any) -> list[Call]:
-        """`function(part, *arguments)` for each part, in order.
+        """A call of `function(part, *arguments)` for each part, in order.
 
-        A source that is not measured must be `is_aligned`, and its parts all start at row 0.
+        The source must be aligned. If it is not measured, every part has `first_row` 0.
         """
         if not self.is_lazy:
-            chunks = (whole := self.whole()).chunks(self.call_rows or whole.sparse_rows)
+            whole = self.whole()
+            chunks = whole.chunks(self.call_rows or whole.sparse_rows)
             return [(function, chunk, *arguments) for chunk in chunks]
         positions = {name: column.position for name, column in self.columns.items()}
         first_rows = list(itertools.accumulate(self.lengths, initial=0))
@@ -198,35 +160,35 @@ class Source:
         for index, partition in enumerate(self.partitions):
             rows = range(first_rows[index], first_rows[index + 1]) if self.lengths else None
             columns = [column.partitions[index] for column in self.columns.values()]
-            reading = _Reading(function, rows, self.features, positions)
-            calls.append((reading, partition, *columns, *arguments))
+            on_part = _OnPart(function, rows, self.features, positions)
+            calls.append((on_part, partition, *columns, *arguments))
         return calls
 
     def whole(self) -> Part:
         """All rows of a source in memory."""
         columns = {
-            name: _take(column.partitions[0], column.position)
+            name: take(column.partitions[0], column.position)
             for name, column in self.columns.items()
         }
         return Part(0, self.table, self.features, **columns)
 
 
 @dataclass(frozen=True)
-class _Reading:
-    """Calls a function on a part that it makes of a partition of X and those of the columns."""
+class _OnPart:
+    """Calls a function on the `Part` made from a partition of X and those of the columns."""
 
     function: Callable[..., Any]
-    rows: range | None
+    rows: range | None  # if the source is measured
     features: list[int]
     positions: dict[str, Position]
 
     @property
-    def __name__(self) -> str:
+    def __name__(self) -> str:  # which names the task
         return self.function.__name__
 
-    def __call__(self, table: Any, *rest: Any) -> Any:
+    def __call__(self, table: Table, *rest: Any) -> Any:
         columns = {
-            name: _take(partition, position)
+            name: take(partition, position)
             for (name, position), partition in zip(self.positions.items(), rest, strict=False)
         }
         first_row = 0 if self.rows is None else self.rows.start
@@ -245,77 +207,42 @@ def source_changed(first_row: int) -> InputError:
     )
 
 
-def _as_values(name: str, values: Any) -> Any:
+def _as_values(name: str, values: UserData) -> Values:
     is_several = name == "target" and names_of_targets(values)
     return values if is_several else as_column(values, ROLES[name])
 
 
-def _held(partition: Any) -> Any:
+def _unchanged(partition: Partition) -> Partition:
     return partition
 
 
-def _position_in(table: Any, label: Any, role: str) -> Any:
-    if not has_labels(table):
-        raise InputError(
-            f"{role} is {label!r}, as if it named a column, but X has no column names. "
-            f"Pass a DataFrame for X, or one value for each row as {role}."
-        )
-    positions = positions_of(names_among([label]), table, f"{role} names")
-    return positions if positions[1:] else positions[0]
+def _positions_in(table: Table, named: dict[str, UserData]) -> dict[str, Position]:
+    """Where the columns that were given by name are in the table."""
+    positions: dict[str, Position] = {}
+    for name, label in named.items():
+        role = ROLES[name]
+        if not has_labels(table):
+            raise InputError(
+                f"{role} is {label!r}, as if it named a column, but X has no column names. "
+                f"Pass a DataFrame for X, or one value for each row as {role}."
+            )
+        found = positions_of(names_among([label]), table, f"{role} names")
+        positions[name] = found if len(found) > 1 else found[0]
+    return positions
 
 
-def _is_made_of(column: Any, table: Any) -> bool:
-    """Whether both are Dask arrays, and computing the column computes the table too."""
-    are_arrays = all(is_lazy(one) and hasattr(one, "chunks") for one in (column, table))
-    return are_arrays and table.name in getattr(column.dask, "layers", ())
+def _without_unused_columns(
+    table: Table, features: list[int], named: dict[str, UserData]
+) -> tuple[Table, list[int]]:
+    """The narrower table and the features' positions in it. Dask then reads no other columns."""
+    needed = sorted({*features, *flatten(list(_positions_in(table, named).values()))})
+    if len(needed) == table.shape[1]:
+        return table, features
+    places = {old: new for new, old in enumerate(needed)}
+    return table.iloc[:, needed], [places[position] for position in features]
 
 
-def _partitions(collections: list[Any], keep_partitions: bool) -> list[list[Any]]:
-    """Several are optimised together, so that they share their tasks."""
-    if not is_lazy(collections[0]):
-        return [collections]
-    lazy = [conformed(one) for one in collections]
-    if lazy[1:] and not keep_partitions:
-        keys = [list(flatten(one.__dask_keys__())) for one in lazy]
-        tasks = lazy[0].__dask_optimize__(HighLevelGraph.merge(*(one.dask for one in lazy)), keys)
-        graph = HighLevelGraph.from_collections(layer := f"together-{lazy[-1].name}", tasks)
-        return [[Delayed(key, graph, layer=layer) for key in own] for own in keys]
-    pieces = (one.to_delayed(optimize_graph=not keep_partitions) for one in lazy)
-    return [delayed if isinstance(delayed, list) else list(delayed.flat) for delayed in pieces]
-
-
-def _stated_lengths(values: Any) -> list[int] | None:
-    if not is_lazy(values):
-        return [values.shape[0]]
-    is_array = not hasattr(values, "map_partitions")
-    return list(values.chunks[0]) if is_array and not np.isnan(values.shape[0]) else None
-
-
-def _take(partition: Any, position: Position) -> Any:
-    return partition if position is None else partition.iloc[:, position]
-
-
-def has_value(partition: Any, position: Position) -> np.ndarray:
-    if (values := _take(partition, position)).ndim == 1:
-        return ~missing_in(as_series(values))
-    return ~np.any([missing_in(column_at(values, at)) for at in range(values.shape[1])], axis=0)
-
-
-def _rows_where(values: Any, mask: np.ndarray) -> Any:
+def _rows_where(values: Partition, mask: np.ndarray) -> Partition:
     if values.shape[0] != len(mask):
         raise source_changed(0)
     return values if mask.all() else values[mask]
-
-
-def _on_column(function: Callable[..., Any], partition: Any, position: Position) -> Any:
-    return function(_take(partition, position))
-
-
-def _join_pieces(ranges: list[range], *partitions: Any) -> Any:
-    pieces = [
-        rows_of(partition, rows.start, rows.stop)
-        for partition, rows in zip(partitions, ranges, strict=True)
-    ]
-    if len(pieces) == 1:
-        return pieces[0]
-    return pd.concat(pieces) if hasattr(pieces[0], "iloc") else np.concatenate(pieces)

@@ -1,8 +1,7 @@
-"""A target of several columns: a table of its own, or names of columns of X."""
+"""Multi-output targets, given as a table of their own or as the names of columns of X."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,28 +9,36 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.messages import listing
 from dtrees.table import rasters
-from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.container_types import (
+    Table,
+    UserData,
+    Values,
+    has_labels,
+    is_lazy,
+    is_sparse,
+)
+from dtrees.table.containers import as_table
 from dtrees.table.pairing import check_indexes_in_memory
-from dtrees.table.parts import Part, is_sparse
-from dtrees.table.selection import has_labels, labels_of
+from dtrees.table.parts import Part
+from dtrees.table.selection import labels_of
 
 
 class Names(tuple[str, ...]):
-    """Several columns of X."""
+    """The names of several columns of X, as opposed to a list of class labels."""
 
 
-def is_column_name(values: Any) -> bool:
+def is_column_name(values: UserData) -> bool:
     return isinstance(values, str | int | np.integer)
 
 
-def names_among(columns: Iterable[Any]) -> list[Any]:
+def names_among(columns: Iterable[UserData]) -> list[str | int]:
     """The columns of X that these arguments name."""
     listed = (one if isinstance(one, Names) else [one] for one in columns)
     return [name for names in listed for name in names if is_column_name(name)]
 
 
-def with_dataset_of_targets(X: Any, y: Any) -> tuple[Any, Any]:
-    """A Dataset of targets becomes variables of a raster, or else a table."""
+def with_dataset_of_targets(X: UserData, y: UserData) -> tuple[UserData, UserData]:
+    """If y is an xarray Dataset, merge it into a raster X, or else convert it to a table."""
     if not rasters.is_raster(y):
         return X, y
     if not rasters.is_raster(X):
@@ -40,11 +47,11 @@ def with_dataset_of_targets(X: Any, y: Any) -> tuple[Any, Any]:
     return rasters.with_targets(X, y), list(map(str, y.data_vars))
 
 
-def as_targets(y: Any, X: Any) -> Any:
-    """Several as `Names` or a table, and a single one as it is."""
+def as_targets(y: UserData, X: UserData) -> UserData:
+    """Several targets become `Names` or a table. A single one is returned as it is."""
     if _lists_names(y, X):
         return Names(y) if len(y) > 1 else next(iter(y))
-    if rasters.is_raster(X) or is_sparse(y):  # beside a raster, two dimensions are its grid
+    if rasters.is_raster(X) or is_sparse(y):  # a 2D y then lies on the raster's grid
         return y
     if fields := getattr(getattr(y, "dtype", None), "names", None):
         return _stacked([y[name] for name in fields]) if is_lazy(y) else pd.DataFrame(y)
@@ -56,8 +63,8 @@ def as_targets(y: Any, X: Any) -> Any:
     return table if (table := as_table(y)).shape[1] > 1 else y
 
 
-def _lists_names(y: Any, X: Any) -> bool:
-    """A list that has a label for each row means those labels, even if they name columns."""
+def _lists_names(y: UserData, X: UserData) -> bool:
+    """Whether y lists column names. If X is in memory and as long as y, y holds class labels."""
     is_raster = rasters.is_raster(X)
     table = rasters.header_of(X) if is_raster else X
     if not (isinstance(y, list | tuple | pd.Index) and has_labels(table)):
@@ -68,12 +75,12 @@ def _lists_names(y: Any, X: Any) -> bool:
     return is_raster or is_lazy(X) or not hasattr(X, "__len__") or len(y) != len(X)
 
 
-def _stacked(columns: list[Any]) -> Any:
+def _stacked(columns: list[Values]) -> Table:
     return np.stack(columns, axis=1).rechunk({1: -1})  # type: ignore[attr-defined]
 
 
-def names_of_targets(y: Any) -> list[str]:
-    """Of a result of `as_targets`. A single target has none."""
+def names_of_targets(y: UserData) -> list[str]:
+    """The names of the targets in a result of `as_targets`, or none if there is only one."""
     is_table = isinstance(y, np.ndarray | pd.DataFrame) or is_lazy(y)
     if isinstance(y, Names):
         names = list(y)
@@ -87,7 +94,7 @@ def names_of_targets(y: Any) -> list[str]:
 
 
 def by_target(chunk: Part, names: list[str]) -> list[Part]:
-    """The chunk once for each target, which are matched by name if they have these names."""
+    """One copy of the chunk per target. Columns are matched by name if they have these names."""
     y = chunk.target
     if y.shape[1:] != (len(names),):
         raise InputError(

@@ -8,7 +8,7 @@ from dtrees.families.forest.store import write_index
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import with_missing
 from dtrees.runtime.runner import Runner
-from dtrees.table.source import has_value
+from dtrees.table.partitions import has_value
 from dtrees.targets.fill_values import refuse_fill_values
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from dtrees.messages import Wording, listing
-from dtrees.table.columns import SPELLINGS, Kind
+from dtrees.table.columns import TEXT_PATTERNS, Kind
 from dtrees.table.from_text import REMEDY
 from dtrees.table.levels import plain_spelling
 from dtrees.table.schema import Schema
@@ -80,7 +80,7 @@ def without_levels(warnings: list[str], whole: Schema, stored: Schema) -> list[s
 def _apparent_kind(names: list[str], has_many: bool) -> Kind | None:
     """The kind, such as dates, that over 90% of these levels look like, if there is one."""
     texts = pd.Series(names, dtype=object)
-    for kind, pattern in SPELLINGS.items():
+    for kind, pattern in TEXT_PATTERNS.items():
         if kind != Kind.BOOLEAN and texts.str.match(pattern).mean() > 0.9:  # two levels split alike
             return kind
     are_numbers = pd.to_numeric(texts, errors="coerce").notna().mean() > 0.9

@@ -21,9 +21,10 @@ from dtrees.model.prediction import (
 )
 from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
+from dtrees.table.partitions import Position, has_value
 from dtrees.table.parts import Part
 from dtrees.table.selection import has_labels
-from dtrees.table.source import Position, Source, has_value, source_changed
+from dtrees.table.source import Source, source_changed
 from dtrees.training.reading import Request, align, possible_schemas
 from dtrees.training.scoring.by_row import as_collection
 from dtrees.tree import BAG_VERSION
