@@ -17,7 +17,7 @@ import dtrees
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import allowed_for
 from dtrees.selection.tuning import Search
-from dtrees.submission.jobs import Job
+from dtrees.submission.job import Job
 
 
 def everything_public():

@@ -1,1 +1,1 @@
-"""Fits that go on without their client. `dtrees.jobs` is a function, so this has another name."""
+"""Fits that outlive their client. The package is not named `jobs`, which is a public function."""
