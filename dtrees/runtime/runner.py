@@ -58,7 +58,7 @@ class Graph:
 
     def __init__(self, calls: Sequence[Call], token: str = "", number: int = 0) -> None:
         """Graphs with one token and different numbers share task groups on the scheduler."""
-        self.tasks: dict[Key, Any] = {}
+        self.tasks: dict[Any, Any] = {}
         self._token, self._number = token or uuid.uuid4().hex, number
         self._steps: dict[Step, TaskRef] = {}
         self._layers: set[int] = set()

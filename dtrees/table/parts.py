@@ -48,7 +48,7 @@ def _view_of_rows(table: Table, start: int, stop: int) -> Table:
 @dataclass(frozen=True)
 class Part:
     first_row: int
-    table: Table  # with all of the user's columns
+    table: Any  # a `Table` with all of the user's columns
     features: list[int]  # their positions in it
     target: Values = None
     weights: Values = None

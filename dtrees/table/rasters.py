@@ -136,7 +136,7 @@ def bands_of(raster: Raster) -> list[Layer]:
     return list(xarray.unify_chunks(*(one.transpose(*dims) for one in xarray.broadcast(*layers))))
 
 
-def as_frame(names: list[Hashable], *arrays: np.ndarray) -> pd.DataFrame:
+def as_frame(names: Iterable[Hashable], *arrays: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(dict(zip(names, map(np.ravel, arrays), strict=True)), copy=False)
 
 

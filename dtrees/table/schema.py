@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -140,8 +141,11 @@ class Schema:
             by_index = [levels.code_of(name, kind, self.respells) for name in names]
             codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
 
-    def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Array | SparseCodes:
-        """The codes of rows to predict. With `cuts`, they are only as exact as those need."""
+    def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Any:
+        """The codes of rows to predict, as an array or as `SparseCodes`.
+
+        With `cuts`, a number's code is only as exact as those cuts need.
+        """
         if self.reads_sparsely(part):
             return self.encode_sparsely(part)
         codes = np.zeros((len(part), len(self.names)), self.code_type)

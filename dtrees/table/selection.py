@@ -123,7 +123,7 @@ def select(
 
 def _split_off_date_parts(
     chosen: ColumnChoice, labels: list[str]
-) -> tuple[ColumnChoice, list[str]]:
+) -> tuple[ColumnChoice, list[Any]]:
     """Separate the names of date parts of `labels`, such as "day.hour", from the other choices."""
     if chosen is None or not labels or _is_mask(chosen):
         return chosen, []

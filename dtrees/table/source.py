@@ -1,7 +1,7 @@
 """Pair X with y and the other columns, in memory or on Dask, as parts that line up by position."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -99,7 +99,7 @@ class Source:
     def n_rows(self) -> int:
         return sum(self.lengths)
 
-    def measured(self, lengths: list[int], column_lengths: dict[str, Sequence[int]]) -> "Source":
+    def measured(self, lengths: list[int], column_lengths: dict[str, Any]) -> "Source":
         """The aligned source, given the lengths of the partitions of X and of each column."""
         columns = {
             name: column.aligned(column_lengths[name], lengths)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,7 @@ def is_column_name(values: UserData) -> bool:
     return isinstance(values, str | int | np.integer)
 
 
-def names_among(columns: Iterable[UserData]) -> list[str | int]:
+def names_among(columns: Iterable[UserData]) -> list[Any]:
     """The columns of X that these arguments name."""
     listed = (one if isinstance(one, Names) else [one] for one in columns)
     return [name for names in listed for name in names if is_column_name(name)]
