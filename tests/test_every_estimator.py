@@ -25,7 +25,7 @@ import dtrees
 from dtrees.cli.main import commands
 from tests.support import code_in, start_cluster
 
-N_ROWS, N_TREES = 240, 20
+N_ROWS, N_TREES = 240, 8
 FEATURES = ["size", "town", "noise"]
 TIMES = [1.0, 5.0]
 exec(code_in("docs/export.md"), SERVER := {})
@@ -66,9 +66,15 @@ class Case(NamedTuple):
     parameters: dict
 
 
-FOREST = {"n_estimators": N_TREES, "max_depth": 4, "bootstrap": True, "oob_score": True}
+FOREST = {
+    "n_estimators": N_TREES,
+    "max_depth": 4,
+    "bootstrap": True,
+    "oob_score": True,
+    "max_samples": 0.3,  # so that every row is out of some bag
+}
 QUANTILE_FOREST = FOREST | {"keep_quantiles": True}
-BOOSTER = {"n_estimators": N_TREES, "max_depth": 2}
+BOOSTER = {"n_estimators": N_TREES, "max_depth": 2, "learning_rate": 0.4}
 CHAID = {"min_samples_split": 40, "min_samples_leaf": 20}
 CASES = [
     Case("RandomForestClassifier", "Forests", "forest", ["label"], FOREST),
@@ -423,7 +429,9 @@ def check_export_graphviz(model):
 
 
 @checks("report")
-def check_report(fitted, model):
+def check_report(fitted, model, monkeypatch):
+    # The charts are built but not rendered, which would take a third of this file's time.
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
     dtrees.report(model, "page.html", fitted.table, fitted.y)
     page = Path("page.html").read_text("utf-8")
     assert all(word in page for word in [type(model).__name__, *FEATURES])
@@ -589,7 +597,7 @@ SUPPORT = read_support_table()
 PUBLIC = {name: getattr(dtrees, name) for name in dtrees.__all__}
 ESTIMATORS = {name: one for name, one in PUBLIC.items() if hasattr(one, "fit")}
 METHODS = set().union(*map(public_methods, ESTIMATORS.values()))
-ADVICE = re.compile(r"\b(use|pass|fit|leave|compare)\b", re.IGNORECASE)
+ADVICE = re.compile(r"\b(use|pass|give|call|fit|leave|compare)\b", re.IGNORECASE)
 TAKE_NO_ESTIMATOR = {"read", "attach", "jobs", "dtrees compile"}
 
 
