@@ -14,7 +14,7 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
 from dtrees.redaction import has_password, is_signed, redacted
 from dtrees.table import rasters
-from dtrees.table.containers import is_lazy
+from dtrees.table.container_types import is_lazy
 from dtrees.targets.multi_output import MultiOutputOf
 from dtrees.training.reading import Request
 

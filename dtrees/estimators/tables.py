@@ -22,17 +22,11 @@ from dtrees.runtime.current import count_threads, current_runner, equip_current_
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
 from dtrees.table import rasters
-from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.container_types import has_labels, is_lazy
+from dtrees.table.containers import as_table
 from dtrees.table.leaks import named_if_column
 from dtrees.table.pairing import check_indexes_in_memory
-from dtrees.table.selection import (
-    Selection,
-    declared_categories,
-    has_labels,
-    ignored_in,
-    positions_of,
-    select,
-)
+from dtrees.table.selection import Selection, declared_categories, ignored_in, positions_of, select
 from dtrees.table.source import Source
 from dtrees.table.target_columns import (
     Names,

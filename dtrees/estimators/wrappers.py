@@ -14,9 +14,10 @@ from dtrees.families.isolation.target import Anomalies
 from dtrees.model.base import Model
 from dtrees.model.prediction import in_graph_once
 from dtrees.model.relayed import Relayed
-from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.container_types import has_labels, is_lazy
+from dtrees.table.containers import as_table
 from dtrees.table.pairing import check_indexes_in_memory
-from dtrees.table.selection import has_labels, positions_of
+from dtrees.table.selection import positions_of
 from dtrees.table.source import Source
 from dtrees.table.target_columns import Names, as_targets, is_column_name, names_among
 from dtrees.targets.classes import Classes

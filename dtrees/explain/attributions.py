@@ -14,9 +14,9 @@ from dtrees.extras import import_extra
 from dtrees.model.attribution import attributions, shap_output
 from dtrees.model.prediction import by_column
 from dtrees.table.columns import Kind, as_numbers
-from dtrees.table.containers import as_table, is_lazy
+from dtrees.table.container_types import has_labels, is_lazy
+from dtrees.table.containers import as_table
 from dtrees.table.rasters import is_raster
-from dtrees.table.selection import has_labels
 from dtrees.training.scoring.sampling import sample_rows
 from dtrees.tree.nodes import MISSING
 

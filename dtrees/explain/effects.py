@@ -16,11 +16,12 @@ from dtrees.messages import suggestion
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_levels, as_numbers, kind_of
+from dtrees.table.container_types import has_labels
 from dtrees.table.containers import as_table
 from dtrees.table.date_parts import part_names
 from dtrees.table.from_text import in_kind_of_fit
 from dtrees.table.levels import Levels
-from dtrees.table.selection import has_labels, labels_of
+from dtrees.table.selection import labels_of
 from dtrees.table.source import Source
 from dtrees.training.scoring.sampling import Sample, dense_pieces, sample_rows, sample_table
 from dtrees.tree.nodes import MISSING

@@ -24,8 +24,9 @@ from dtrees.io.writing import PAGE, check_writable, replacing
 from dtrees.metrics.curves import Curve
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
+from dtrees.table.container_types import has_labels
 from dtrees.table.containers import as_table
-from dtrees.table.selection import has_labels, labels_of
+from dtrees.table.selection import labels_of
 from dtrees.table.source import Source
 from dtrees.table.survey.advice import without_levels
 from dtrees.targets.target import Report

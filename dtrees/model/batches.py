@@ -10,9 +10,10 @@ from dtrees.errors import DataWarning, InputError, warn
 from dtrees.kernels import Array
 from dtrees.messages import listing
 from dtrees.table.columns import Kind, as_levels, column_at, missing_in
+from dtrees.table.container_types import is_sparse
 from dtrees.table.from_text import in_kind_of_fit
 from dtrees.table.levels import Levels
-from dtrees.table.parts import Part, is_sparse
+from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.sizes import exponents_of
 

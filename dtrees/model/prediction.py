@@ -15,10 +15,11 @@ from dtrees.kernels import Array
 from dtrees.messages import listing
 from dtrees.model.base import Model
 from dtrees.runtime.dask_lineage import Lineage
-from dtrees.table.containers import conform, is_lazy
+from dtrees.table.container_types import has_labels, is_lazy
+from dtrees.table.containers import conform
 from dtrees.table.parts import Part
 from dtrees.table.roles import read_offsets
-from dtrees.table.selection import has_labels, positions_of
+from dtrees.table.selection import positions_of
 
 # A tree that is in cache serves all rows of a run, so runs are long. Their codes fit in cache too.
 _RUN_CELLS = 2**22

@@ -14,10 +14,11 @@ from dtrees.kernels import Array
 from dtrees.messages import listing
 from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
+from dtrees.table.container_types import is_sparse
 from dtrees.table.encode import blank_block, encode_part
 from dtrees.table.leaks import copies_of_target, warn_of_copies
 from dtrees.table.pairing import IndexDigest, check_index
-from dtrees.table.parts import MOST_DENSE_COLUMNS, Part, is_sparse
+from dtrees.table.parts import MOST_DENSE_COLUMNS, Part
 from dtrees.table.roles import (
     BadRows,
     no_weight,

@@ -14,8 +14,8 @@ from dtrees.model.prediction import (
     predict_part,
 )
 from dtrees.runtime.runner import Runner
+from dtrees.table.container_types import has_labels
 from dtrees.table.parts import Part
-from dtrees.table.selection import has_labels
 from dtrees.table.source import Source
 from dtrees.training.reading import align
 

@@ -20,10 +20,10 @@ from dtrees.model.prediction import (
     with_missing,
 )
 from dtrees.runtime.runner import Runner
+from dtrees.table.container_types import has_labels
 from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.partitions import Position, has_value
 from dtrees.table.parts import Part
-from dtrees.table.selection import has_labels
 from dtrees.table.source import Source, source_changed
 from dtrees.training.reading import Request, align, possible_schemas
 from dtrees.training.scoring.by_row import as_collection

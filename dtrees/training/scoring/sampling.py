@@ -11,7 +11,8 @@ from dtrees.errors import warn
 from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
-from dtrees.table.parts import Part, is_sparse
+from dtrees.table.container_types import is_sparse
+from dtrees.table.parts import Part
 from dtrees.table.roles import read_offsets, read_weights
 from dtrees.table.source import Source
 from dtrees.training.encoded import EncodedTable
