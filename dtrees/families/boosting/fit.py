@@ -14,7 +14,7 @@ from dtrees.families.boosting.plan import BoostSettings, Plan
 from dtrees.families.boosting.rounds import Round, constant_trees
 from dtrees.families.boosting.sharing import arrange
 from dtrees.families.boosting.watching import Curves, best_round
-from dtrees.io.migrations import RELEASED
+from dtrees.io.migrations.from_1 import RELEASED
 from dtrees.messages import Wording
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError, warn
-from dtrees.io.migrations import RELEASED
+from dtrees.io.migrations.from_1 import RELEASED
 from dtrees.kernels import Array
 from dtrees.messages import listing
 from dtrees.table.schema import Schema
