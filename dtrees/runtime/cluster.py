@@ -28,7 +28,6 @@ from dtrees.runtime.placing import Home, balanced
 from dtrees.runtime.runner import Call, Capacity, Graph, Group, Handle, OnResult, Runner, Threads
 from dtrees.runtime.shipping import ship
 from dtrees.runtime.watch import Watch
-from dtrees.runtime.write_gate import WriteGate
 
 _USES_TO_ANCHOR = 100
 _BACKLOG_SECONDS = 10  # twice what Dask's adaptive scaling aims at
@@ -65,6 +64,8 @@ def refuse_if_asynchronous(client: Client) -> None:
 
 
 class Cluster(Runner):
+    client: Client
+
     def __init__(self, client: Client, local: Threads) -> None:
         super().__init__(local.progress)
         refuse_if_asynchronous(client)
@@ -88,9 +89,6 @@ class Cluster(Runner):
             if failure[0] is None:
                 self._watch.reports.check()
         super().__exit__(*failure)
-
-    def _close(self, gate: WriteGate) -> None:
-        gate.close(self.client)
 
     def abort(self, fault: ClusterError) -> None:
         """Make the waiting call, and all later ones, raise this error. Other threads call it."""

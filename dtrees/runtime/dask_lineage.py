@@ -129,7 +129,7 @@ def with_shuffles_pinned(collections: list[Any], shuffles: dict[str, Any]) -> li
     expressions = [one.expr for one in collections]
     # A shuffle may be an input of another, which is replaced first, before its name changes.
     for step, plan in sorted(zip(steps, plans, strict=True), key=lambda pair: -_size(pair[0])):
-        opaque = plan.map_partitions(_unchanged, meta=step._meta, enforce_metadata=False)
+        opaque = plan.map_partitions(unchanged, meta=step._meta, enforce_metadata=False)
         expressions = [one.substitute(step, opaque.expr) for one in expressions]
     return list(map(new_collection, expressions))
 
@@ -146,5 +146,5 @@ def _size(step: Expression) -> int:
     return sum(1 for _ in step.walk())
 
 
-def _unchanged(partition: Any) -> Any:
+def unchanged(partition: Any) -> Any:
     return partition

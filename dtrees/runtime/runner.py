@@ -17,6 +17,7 @@ from dask.task_spec import List, Task, TaskRef
 from dask.typing import Key
 
 from dtrees.runtime.adding import total
+from dtrees.runtime.aliases import Client
 from dtrees.runtime.blame import marking_errors, raise_if_read_error
 from dtrees.runtime.dask_internals import forget_thread_pools, layers_of
 from dtrees.runtime.memory import memory_limit
@@ -113,6 +114,7 @@ class Capacity(NamedTuple):
 
 class Runner(ABC):
     local: "Threads"  # the threads of this process
+    client: Client | None = None
 
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress()
@@ -124,15 +126,12 @@ class Runner(ABC):
     def __exit__(self, *failure: object) -> None:
         """Stop what still runs, and free what is kept."""
         if failure[0] is not None and self._gate is not None:
-            self._close(self._gate)
+            self._gate.close(self.client)
 
     def write_gate(self) -> WriteGate:
         """A gate for calls that write files. It closes if the runner exits with an error."""
         self._gate = self._gate or WriteGate()
         return self._gate
-
-    def _close(self, gate: WriteGate) -> None:
-        gate.close()
 
     def beside(self, source: Any) -> "Runner":
         """The runner to read a source with: local threads if its rows are in memory."""

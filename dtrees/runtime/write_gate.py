@@ -37,7 +37,7 @@ class WriteGate:
             with _LOCK:
                 _WRITING.remove(self.name)
 
-    def close(self, client: Client | None = None) -> None:
+    def close(self, client: Client | None) -> None:
         """Refuse new writes, here and on the client's workers, and wait for those under way."""
         while _close_here(self.name) | _close_on_workers(self.name, client):
             time.sleep(_POLL_SECONDS)

@@ -1,13 +1,10 @@
-"""The types of container that hold a user's rows, and how to tell them apart.
-
-They are told by their attributes, so that no library is imported only to rule it out. The aliases
-are for readers: the libraries behind each one share no base class.
-"""
+"""The types of container that hold a user's rows, and how to tell them apart without imports."""
 
 from typing import Any, TypeAlias
 
 import dask
 
+# These aliases are for readers, since the libraries behind each one share no base class.
 UserData: TypeAlias = Any  # X, y or another column, in whatever form the user passed it
 Table: TypeAlias = Any  # a DataFrame, a 2D array or a CSR matrix, in memory or on Dask
 Values: TypeAlias = Any  # a Series or a 1D array, in memory or on Dask; a table for multi-output

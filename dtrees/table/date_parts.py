@@ -13,12 +13,7 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.table import rasters
 from dtrees.table.columns import Kind, as_numbers, kind_of, kind_of_dtype, read_iso_dates
-from dtrees.table.container_types import (
-    Raster,
-    Table,
-    Values,
-    is_lazy,
-)
+from dtrees.table.container_types import Raster, Table, Values, is_lazy
 
 Dates = dict[str, str | None]  # the time zone of each date column, by its name
 _PANDAS_FIELDS = {"hour": "hour", "weekday": "day_of_week", "day": "day", "month": "month"}

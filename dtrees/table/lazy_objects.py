@@ -12,11 +12,7 @@ import pandas as pd
 from pandas.api import types
 
 from dtrees.runtime.dask_sources import pandas_sources
-from dtrees.table.container_types import (
-    Partition,
-    UserData,
-    is_dask_frame,
-)
+from dtrees.table.container_types import Partition, UserData, is_dask_frame
 from dtrees.table.from_text import map_distinct
 
 
@@ -24,14 +20,10 @@ def _whole_or_float(text: str) -> float:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
-def _boolean(text: str) -> bool:
-    return text == "True"
-
-
 _READERS: dict[str, Callable[[str], Any]] = {  # by what pandas infers the objects to be
     "decimal": decimal.Decimal,
     **dict.fromkeys(("integer", "floating", "mixed-integer-float"), _whole_or_float),
-    "boolean": _boolean,
+    "boolean": lambda text: text == "True",
     **dict.fromkeys(("date", "datetime"), pd.Timestamp),
     "time": datetime.time.fromisoformat,
     "timedelta": pd.Timedelta,

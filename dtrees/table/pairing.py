@@ -13,14 +13,7 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.runtime.dask_lineage import Lineage, really_shuffles, with_shuffles_pinned
 from dtrees.table import rasters
-from dtrees.table.container_types import (
-    Partition,
-    Table,
-    UserData,
-    Values,
-    has_index,
-    is_lazy,
-)
+from dtrees.table.container_types import Partition, Table, UserData, Values, has_index, is_lazy
 
 ROLES = {  # the argument behind each field of `Part`
     "target": "y",

@@ -2,21 +2,15 @@
 
 import functools
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dtrees.runtime.adding import Result, total
 from dtrees.table.columns import Chunk, is_plain
-from dtrees.table.container_types import (
-    Partition,
-    Table,
-    Values,
-    is_sparse,
-)
+from dtrees.table.container_types import Partition, Table, Values, is_sparse
 
 # Rows are processed in chunks of about this many cells, which bounds the size of float64 copies.
 _CHUNK_CELLS = 2**19
@@ -98,10 +92,6 @@ class Part:
         """Cut it into chunks. An empty part gives one, so that its results have the right type."""
         step = n_rows or chunk_rows(len(self.features))
         return (self.cut(start, start + step) for start in range(0, max(len(self), 1), step))
-
-    def map_chunks(self, function: "Callable[..., Result]", *arguments: Any) -> Result:
-        """Apply a function to each chunk, and add up the results."""
-        return total(function(chunk, *arguments) for chunk in self.chunks())
 
     def cells(self) -> Chunk:
         """The features as a dense table."""

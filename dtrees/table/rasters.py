@@ -10,13 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.table.container_types import (
-    Layer,
-    Raster,
-    Table,
-    UserData,
-    Values,
-)
+from dtrees.table.container_types import Layer, Raster, Table, UserData, Values
 
 _STRIP_CELLS = 2**21  # about this many cells go into one partition
 

@@ -8,10 +8,7 @@ import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.messages import listing
-from dtrees.table.container_types import (
-    UserData,
-    is_sparse,
-)
+from dtrees.table.container_types import UserData, is_sparse
 from dtrees.table.selection import labels_of
 
 _MISSPELLING_RATIO = 0.75  # the similarity of a four-letter word with two letters swapped

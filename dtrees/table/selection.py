@@ -11,11 +11,7 @@ import pandas as pd
 from dtrees.errors import InputError, warn
 from dtrees.messages import listing, suggestion
 from dtrees.table import rasters
-from dtrees.table.container_types import (
-    Raster,
-    Table,
-    has_labels,
-)
+from dtrees.table.container_types import Raster, Table, has_labels
 from dtrees.table.date_parts import Dates, dates_among, part_names, with_parts
 from dtrees.tree.nodes import MAX_COLUMNS
 

@@ -10,6 +10,7 @@ from dask.core import flatten
 
 from dtrees.errors import InputError
 from dtrees.runtime.blame import delayed_step
+from dtrees.runtime.dask_lineage import unchanged
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.container_types import (
     Partition,
@@ -83,9 +84,10 @@ class Source:
         )
         if not drops_missing_targets:
             return source
-        if aligned := source if source.is_aligned else source.as_stated():
-            return aligned.without_missing_targets()
-        return replace(source, has_rows_to_drop=True)
+        aligned = source if source.is_aligned else source.as_stated()
+        if aligned is None:
+            return replace(source, has_rows_to_drop=True)
+        return aligned.without_missing_targets()
 
     @property
     def is_lazy(self) -> bool:
@@ -113,8 +115,8 @@ class Source:
             return self
         everything = [self.partitions, *(column.partitions for column in self.columns.values())]
         by_key = {one.key: one for partitions in everything for one in partitions}
-        handles = runner.keep([(_unchanged, one) for one in by_key.values()])
-        held = dict(zip(by_key, map(delayed_step(_unchanged), handles), strict=True))
+        handles = runner.keep([(unchanged, one) for one in by_key.values()])
+        held = dict(zip(by_key, map(delayed_step(unchanged), handles), strict=True))
         partitions, *by_column = ([held[one.key] for one in some] for some in everything)
         columns = {
             name: column._replace(partitions=own)
@@ -210,10 +212,6 @@ def source_changed(first_row: int) -> InputError:
 def _as_values(name: str, values: UserData) -> Values:
     is_several = name == "target" and names_of_targets(values)
     return values if is_several else as_column(values, ROLES[name])
-
-
-def _unchanged(partition: Partition) -> Partition:
-    return partition
 
 
 def _positions_in(table: Table, named: dict[str, UserData]) -> dict[str, Position]:

@@ -10,14 +10,7 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.messages import listing
 from dtrees.table import rasters
-from dtrees.table.container_types import (
-    Table,
-    UserData,
-    Values,
-    has_labels,
-    is_lazy,
-    is_sparse,
-)
+from dtrees.table.container_types import Table, UserData, Values, has_labels, is_lazy, is_sparse
 from dtrees.table.containers import as_table
 from dtrees.table.pairing import check_indexes_in_memory
 from dtrees.table.parts import Part

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.runtime.adding import total
 from dtrees.table.numbers import grids_of
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
@@ -59,14 +60,16 @@ def _sampled(survey: Survey, place: int) -> Array:
     return values[~np.isnan(values)] + 0.0
 
 
-def read_values(total: Callable[..., Lowest], plan: SurveyPlan, columns: Array) -> Iterable[Array]:
-    """The `Lowest` values of each column. `total` sums a function over the table's parts."""
-    lowest = total(_find_values, columns, plan)
+def read_values(
+    over_parts: Callable[..., Lowest], plan: SurveyPlan, columns: Array
+) -> Iterable[Array]:
+    """The `Lowest` values of each column. `over_parts` sums a function over the table's parts."""
+    lowest = over_parts(_find_values, columns, plan)
     return map(lowest.of_column, range(len(columns)))
 
 
 def _find_values(part: Part, columns: Array, plan: SurveyPlan) -> Lowest:
-    return part.map_chunks(_values_of_chunk, columns, plan)
+    return total(_values_of_chunk(chunk, columns, plan) for chunk in part.chunks())
 
 
 def _values_of_chunk(chunk: Part, columns: Array, plan: SurveyPlan) -> Lowest:
