@@ -97,7 +97,7 @@ def test_a_parameter_without_text_is_found():
 def test_every_choice_is_named(name):
     kind = PUBLIC[name]
     for parameter, entry in entries(kind, "Parameters").items():
-        allowed = (allowed_for(kind._task) | kind._allowed)[parameter].description
+        allowed = (allowed_for(kind._targets) | kind._allowed)[parameter].description
         assert set(re.findall(r'"(\w+)"', entry.type)) == set(re.findall(r"'(\w+)'", allowed))
 
 

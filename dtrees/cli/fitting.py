@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,9 @@ from dtrees.cli.settings import configured, parse_grid, parse_setting
 from dtrees.cli.task import SUFFIXES, as_y, task_of
 from dtrees.cli.validating import Validation
 from dtrees.errors import InputError
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.explain.report import Columns, Scores, check_report, write_page
-from dtrees.families.forest.store import write_index
 from dtrees.families.isolation.target import Anomalies
 from dtrees.families.survival.target import Survival
 from dtrees.io.files.data import Data
@@ -75,7 +76,7 @@ class Training:
                 )
             else:
                 columns = self.target, self.weight, self.groups, self.offset
-                model = work.estimator._fit_with(work.table, *columns)
+                model = Fitter(work.estimator).fit(work.table, *columns)
             self._keep(model, work, held_out)
         printing.print_model(
             model, self.as_json, held_out={rows: one.report for rows, one in held_out.items()}
@@ -150,9 +151,9 @@ class Training:
         """The family's classes, by task."""
         names = [self.family + suffix for suffix in (*SUFFIXES.values(), "")]
         found = (getattr(dtrees, name) for name in names if hasattr(dtrees, name))
-        kinds = {kind._task: kind for kind in found}
+        kinds = {Fitter(kind()).task: kind for kind in found}
         usual = next(iter(kinds.values()))
-        self._check_targets(usual._task)
+        self._check_targets(Fitter(usual).task)
         if self.trees is not None and not hasattr(usual, "n_estimators"):
             raise InputError(
                 f"{self.family} is one tree or formula. Leave out --trees, or choose another model."
@@ -165,7 +166,7 @@ class Training:
             self.task == "regression" or "classification" not in kinds
         ):
             raise InputError("--positive names a class, and this model has none. Leave it out.")
-        if self.task and usual._task not in SUFFIXES:
+        if self.task and Fitter(usual).task not in SUFFIXES:
             raise InputError(f"{self.family} has a task of its own. Leave out --task.")
         if self.task and self.task not in kinds:
             raise InputError(
@@ -211,9 +212,7 @@ class Training:
             check_report(self.report)
 
     def _keep(self, model: Any, work: _Work, held_out: dict[str, Scores]) -> None:
-        model._fit = replace(model._fit, spelling=work.data.read_options)
-        if getattr(model, "store", None) is not None:
-            write_index(model._fit, type(model).__name__)
+        Fitted(model).remember_read_options(work.data.read_options)
         self._saved = self.output or getattr(model, "store", None)
         if self.output is not None:
             model.save(self.output)

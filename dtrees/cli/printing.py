@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 import dtrees
-from dtrees.estimators.functions import with_trees
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
+from dtrees.metrics.report import Report
 from dtrees.model.base import Model
-from dtrees.targets.target import Report
 
 _MOST_ROWS = 30
 
@@ -26,21 +26,20 @@ def print_model(
     if in_full:
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:
-        _print_report("Out of bag", summary["oob_report"], estimator._model)
-    elif estimator._model.metrics and not held_out:
+        _print_report("Out of bag", summary["oob_report"], Fitted(estimator).model)
+    elif Fitted(estimator).model.metrics and not held_out:
         click.echo(
             "It has no out-of-bag score. For a score, fit with --holdout or --cv, or run dtrees "
             "evaluate on other rows."
         )
     for title, report in held_out.items():
-        _print_report(title.capitalize(), report, estimator._model)
+        _print_report(title.capitalize(), report, Fitted(estimator).model)
     if summary["ccp_alpha"] is not None:
         _print_table(["Leaves", "ccp_alpha"], [(summary["leaves"], f"{summary['ccp_alpha']:.4g}")])
     if losses := [(name, f"{loss:.6g}") for name, loss in summary["losses"].items()]:
-        loss = estimator._model.loss
-        title = summary["watched"] + ", halved" * (
-            (loss.name, loss.report_factor) == (summary["watched"], 2)
-        )
+        title, details = summary["watched"], Fitted(estimator).details
+        if title == details["loss"] and details["loss_is_halved"]:
+            title += ", halved"
         _print_table([f"After {summary['rounds']:,} rounds", title], losses)
     if terms := summary["terms"]:
         cells = [[*(row | {"coefficient": f"{row['coefficient']:.6g}"}).values()] for row in terms]
@@ -74,7 +73,7 @@ def print_rules(estimator: Any, as_json: bool) -> None:
         nodes = dtrees.to_frame(estimator).astype(object)
         _print_json({"nodes": nodes.where(nodes.notna(), None).to_dict("records")})
         return
-    n_trees = with_trees(estimator, "--rules").trees.n_trees
+    n_trees = Fitted(estimator).with_trees("--rules").trees.n_trees
     for tree in range(n_trees):
         title = f"Tree {tree}\n" * (n_trees > 1)
         click.echo(title + dtrees.export_text(estimator, tree), nl=tree < n_trees - 1)

@@ -13,7 +13,7 @@ from dtrees.cli import printing, writing
 from dtrees.cli.options import Opener
 from dtrees.cli.task import as_y
 from dtrees.errors import InputError
-from dtrees.estimators.functions import with_trees
+from dtrees.estimators.fitted import Fitted
 from dtrees.io.files.data import Data
 from dtrees.io.files.reader import Needs
 from dtrees.io.storage import is_same_file, shown
@@ -21,7 +21,9 @@ from dtrees.io.writing import EXPORT, replacing
 from dtrees.messages import listing
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model
-from dtrees.model.prediction import Output, as_pandas, predict_part
+from dtrees.model.prediction import Output
+from dtrees.model.shaping import as_pandas, predict_part
+from dtrees.model.survival_curves import GivesSurvival, survival_output
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
@@ -60,10 +62,10 @@ def evaluate(
     as_json: bool,
 ) -> None:
     estimator = dtrees.load(model)
-    ensemble = estimator._model
-    estimator._check_scorable()
+    ensemble = Fitted(estimator).model
+    Fitted(estimator).check_scorable()
     names = _targets_of(ensemble, targets, event)
-    with opened(estimator._fitted) as (data, _):
+    with opened(Fitted(estimator).fit) as (data, _):
         data.require(names, "The target is")
         data.require(weights := [weight] if weight else [], "--weight names")
         kinds, shift = _needed(ensemble, data, offset)
@@ -78,7 +80,7 @@ def evaluate(
 
 def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list[str]:
     known = list(model.target.names or filter(None, [model.origin.target_name]))
-    if model.target.hazards:
+    if isinstance(model, GivesSurvival):
         names = [event or known[0], *(targets or known[1:])]
     elif event:
         raise InputError("--event needs a survival forest. Leave it out.")
@@ -96,25 +98,27 @@ def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list
 def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
     estimator = dtrees.load(model)
     _spare_model(model, options["output"])
-    target = estimator._model.target
+    target = Fitted(estimator).model.target
     if proba and not hasattr(estimator, "predict_proba"):
         raise InputError(
             f"--proba needs a classifier, and this model is for {target.task}. Leave it out."
         )
-    if times is not None and not target.hazards:
-        raise InputError("--times needs a survival forest. Leave it out.")
+    curves = None
+    if times is not None:
+        if not isinstance(curved := Fitted(estimator).model, GivesSurvival):
+            raise InputError("--times needs a survival forest. Leave it out.")
+        curves = survival_output(curved, times.split(","))
     columns = target.prediction_columns or ["prediction"]
-    curves = None if times is None else estimator._curves_at(times.split(","))
     if proba or not target.metrics:  # an outlier's score is wanted too
         columns = columns + target.columns
-    result = Output.of_codes(Model.outputs, columns + (curves.columns if curves else []))
+    result = Output.of_codes(Model.outputs, columns + ((curves and curves.columns) or []))
     _write_by_row(estimator, result, functools.partial(_predict, curves), "predictions", **options)
 
 
 def explain(model: str, **options: Any) -> None:
     estimator = dtrees.load(model)
     _spare_model(model, options["output"])
-    result = shap_output(with_trees(estimator, "explain"))
+    result = shap_output(Fitted(estimator).with_trees("explain"))
     names = [name + "_shap" * (name in options["keep"]) for name in result.columns or []]
     result = replace(result, columns=names)
     _write_by_row(estimator, result, predict_part, "rows of SHAP values", **options)
@@ -132,16 +136,16 @@ def _write_by_row(
 ) -> None:
     output = None if output == "-" else output
     write = writing.print_csv if output is None else writing.writer_for(output)
-    with opened(estimator._fitted) as (data, runner):
+    with opened(Fitted(estimator).fit) as (data, runner):
         if output is not None:
             data.refuse_to_overwrite(output)
-            features = estimator._model.schema.selection.inputs
+            features = Fitted(estimator).model.schema.selection.inputs
             writing.spare_data(output, features, result.columns or ())
         data.require(keep, "--keep names")
-        kinds, shift = _needed(estimator._model, data, offset)
+        kinds, shift = _needed(Fitted(estimator).model, data, offset)
         table = data.read(Needs(kinds, keep, others_may_differ=True))
-        model, column = estimator._shifted(shift)
-        source = estimator._rows(table, keep_partitions=True, offset=column)
+        model, column = Fitted(estimator).with_offset(shift)
+        source = Fitted(estimator).rows(table, keep_partitions=True, offset=column)
         calls = source.calls(of_part, runner.share(model), result.keeping(keep, table))
         n_rows = write(_in_order(calls, runner))
     if output is not None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtrees.errors import InputError
+from dtrees.estimators.fitted import Fitted
 from dtrees.explain.report import scores_on
 from dtrees.io.files.data import Data
 from dtrees.io.files.reader import Needs
@@ -53,7 +54,7 @@ class Validation:
         scored: Scorable
         if self.holdout:
             model, scored = rows.hold_out(estimator, Scheme.holdout(self.holdout), seed)
-            fitted = model._model
+            fitted = Fitted(model).model
         else:
             model, fitted, scored = self._on_files(data, roles, rows, estimator)
         scores = scores_on(fitted, scored, rows.runner)
@@ -83,4 +84,4 @@ class Validation:
         model = rows.fit(
             estimator, **{"X_val": table, "sample_weight_val": weight} if watches else {}
         )
-        return model, *model._to_score(table, target, weight)
+        return model, *Fitted(model).to_score(table, target, weight)

@@ -9,26 +9,28 @@ from typing import Any, Self, cast
 import numpy as np
 
 from dtrees.errors import InputError, warn
-from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Resumable
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, whole
-from dtrees.estimators.tables import offset_of_validation
+from dtrees.estimators.supervised import Classifier, Regressor
+from dtrees.estimators.tables import check_single_target, offset_of_validation
 from dtrees.families.boosting.fit import fit_booster, truncated
 from dtrees.families.boosting.model import Boosted
 from dtrees.families.boosting.plan import BoostSettings
 from dtrees.families.boosting.watching import best_round
-from dtrees.io.migrations.from_1 import RELEASED
 from dtrees.kernels import Array
-from dtrees.model.ensemble import Ensemble
+from dtrees.metrics.report import Metric
+from dtrees.model.base import Model, as_decisions
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.runtime.runner import Threads
 from dtrees.table.rasters import is_raster
 from dtrees.table.roles import read_offsets
 from dtrees.table.source import Source
+from dtrees.table.target_columns import with_dataset_of_targets
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.losses.custom import Custom
-from dtrees.targets.target import Metric
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request, align
 
@@ -54,7 +56,7 @@ class GradientBoosting(Resumable):
     keep_best: bool = False
     callback: Any = None
 
-    _takes_offsets = True
+    _model_type, _takes_offsets = Boosted, True
 
     def fit(
         self,
@@ -87,7 +89,7 @@ class GradientBoosting(Resumable):
         4
         """
         held_out = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        return self._fit_with(
+        return Fitter(self).fit(
             X, y, sample_weight, groups, offset=offset, offset_val=offset_val, **held_out
         )
 
@@ -134,8 +136,8 @@ class GradientBoosting(Resumable):
         [True, False]
         """
         labels = self._model.target.labels.tolist() if self._model.trees_per_round > 1 else []
-        output = Output.of_codes(_decisions_of, [f"decision_{label}" for label in labels] or None)
-        return self._predict(X, replace(output, name="decision"), offset=offset)
+        output = Output.of_codes(Model.decisions, [f"decision_{label}" for label in labels] or None)
+        return Fitted(self).predict(X, replace(output, name="decision"), offset=offset)
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Any]:
         """What `decision_function` gives after each round.
@@ -155,7 +157,7 @@ class GradientBoosting(Resumable):
         >>> [stage.shape for stage in model.staged_decision_function(X)]
         [(40,), (40,), (40,)]
         """
-        return self._staged(X, offset, "decision_function", _decisions)
+        return self._staged(X, offset, "decision_function", as_decisions)
 
     def truncate(self, rounds: int) -> Self:
         """A copy with only the first rounds.
@@ -207,21 +209,19 @@ class GradientBoosting(Resumable):
             raise InputError("A function as loss is not saved. To fit again, set loss to it.")
         super()._check_parameters()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        released = {name: value for name, value in RELEASED.items() if hasattr(self, name)}
-        super().__setstate__(released | state)
-        if "_fit" in state:
-            self._note_best_round()
-
     def _adopt(self, fit: Fit) -> Self:
-        super()._adopt(fit)._note_best_round()
+        super()._adopt(fit)
+        self.n_iter_ = self._model.n_rounds
+        self.train_score_ = np.array(fit.attributes["train_score_"])
+        self.validation_score_ = np.array(fit.attributes["validation_score_"])
+        self.best_iteration_ = best_round(fit.attributes, self.n_iter_)
         return self
 
-    def _note_best_round(self) -> None:
-        self.best_iteration_ = best_round(self._fit.attributes, self._model.n_rounds)
+    def _details(self) -> dict[str, Any]:
+        loss = self._model.loss
+        return {"loss": loss.name, "loss_is_halved": loss.report_factor == 2}
 
-    def _curves(self) -> tuple[str, dict[str, Array]]:
-        """The name of what the fit watched, and its values by the rows that they are on."""
+    def _learning_curves(self) -> tuple[str, dict[str, Array]]:
         fit = self._fitted
         name, sign = self._model.loss.name, -1
         if fit.parameters.get("scoring") not in (None, "loss"):
@@ -235,14 +235,14 @@ class GradientBoosting(Resumable):
         return cast(Boosted, self._fitted.model)
 
     def _metrics(self) -> dict[str, Metric]:
-        loss = losses_by_name(self._task).get(vars(self)["loss"], Custom)
+        loss = losses_by_name(Fitter(self).task).get(vars(self)["loss"], Custom)
         return super()._metrics() | loss.metrics
 
     def _staged(
         self, X: Any, offset: Any, method: str, of_raw: Callable[[Array], Array]
     ) -> Iterator[Any]:
-        model, column = self._shifted(offset)
-        source = self._rows(X, offset=column)
+        model, column = Fitted(self).with_offset(offset)
+        source = Fitted(self).rows(X, offset=column)
         if source.is_lazy or is_raster(X):
             shorter = map(self.truncate, range(1, self._model.n_rounds + 1))
             return (getattr(one, method)(X, offset=offset) for one in shorter)
@@ -251,11 +251,11 @@ class GradientBoosting(Resumable):
         return map(of_raw, model.staged_raw_scores(model.inputs(rows)))
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
-        name, sign = ("loss", -1) if self.scoring is None else self._metric(self.scoring)
+        name, sign = ("loss", -1) if self.scoring is None else Fitter(self).metric(self.scoring)
         watching = {"scoring": None if name == "loss" else name, "scoring_sign": sign}
         watching["scoring_as_given"] = self.scoring
         settings = self._settings(BoostSettings, offset_name=request.offset_name, **watching)
-        _check_loss(settings, self._task)
+        _check_loss(settings, Fitter(self).task)
         held_out = self._held_out(request, **extras)
         earlier = None if self._earlier_model() is None else self._fitted
         return functools.partial(
@@ -277,9 +277,11 @@ class GradientBoosting(Resumable):
         if X_val is None or y_val is None:
             raise InputError("X_val and y_val come together. Pass both, or neither.")
         wording = "for X_val the fit", "For X_val, the fit needs"
-        options = {"selection": request.selection, "wording": wording}
         offset_val = offset_of_validation(request.offset_name, offset_val)
-        return self._source(X_val, y_val, sample_weight_val, None, offset_val, **options)
+        X_val, y_val = with_dataset_of_targets(X_val, y_val)
+        columns = self._columns(X_val, y_val, sample_weight_val, None, offset_val)
+        check_single_target(X_val, columns)
+        return self._rows(X_val, request.selection, wording=wording, **columns)
 
 
 def _check_loss(settings: BoostSettings, task: str) -> None:
@@ -302,14 +304,6 @@ def _check_loss(settings: BoostSettings, task: str) -> None:
             "A checkpoint could not tell one function as loss from another. Leave it out, and go "
             "on with warm_start instead."
         )
-
-
-def _decisions(raw: Array) -> Array:
-    return raw[:, 0] if raw.shape[1] == 1 else raw
-
-
-def _decisions_of(model: Ensemble, codes: Array) -> Array:
-    return _decisions(model.raw_scores(codes))
 
 
 class GradientBoostingClassifier(GradientBoosting, Classifier):

@@ -3,9 +3,9 @@
 import functools
 from typing import Any, ClassVar
 
-from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_CHAID
 from dtrees.estimators.single_trees import SingleTree
+from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.single.fit_classic import ClassicSettings, fit_classic
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request
@@ -22,7 +22,8 @@ _MOST_LEVELS, _MOST_LEVELS_IN_SETS = 65535, MOST_CODES_IN_A_SET - 1
 class ClassicTree(SingleTree):
     max_depth: int | None = None
 
-    _allowed, _takes_sparse_codes = FOR_ALL_ROWS, False
+    _allowed = FOR_ALL_ROWS
+    _has_tests: ClassVar[bool] = False  # whether its splits have p-values
     _criterion: ClassVar[str]  # by which views and importances measure its splits
 
     def _rule(self) -> dict[str, Any]:
@@ -30,11 +31,10 @@ class ClassicTree(SingleTree):
         raise NotImplementedError
 
     def _reading(self) -> dict[str, Any]:
-        """Where its `Request` differs from the usual one."""
-        return {}
+        return {"may_stay_sparse": False}
 
-    def _request(self, *columns: Any, **named: Any) -> Request:
-        return super()._request(*columns, **named)._replace(**self._reading())
+    def _details(self) -> dict[str, Any]:
+        return {"criterion": self._criterion, "has_tests": self._has_tests}
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         settings = self._settings(ClassicSettings, criterion=self._criterion, **self._rule())
@@ -66,7 +66,7 @@ class ID3Classifier(ClassicTree, Classifier):
         return {"learner": ID3}
 
     def _reading(self) -> dict[str, Any]:
-        return {"max_levels": _MOST_LEVELS}
+        return super()._reading() | {"max_levels": _MOST_LEVELS}
 
 
 class C45Classifier(ClassicTree, Classifier):
@@ -110,7 +110,7 @@ class CHAID(ClassicTree):
         return {"learner": CHAID_RULE, "alpha": self.alpha_split}
 
     def _reading(self) -> dict[str, Any]:
-        return {"max_levels": _MOST_LEVELS_IN_SETS}
+        return super()._reading() | {"max_levels": _MOST_LEVELS_IN_SETS}
 
 
 class CHAIDClassifier(CHAID, Classifier):
@@ -162,7 +162,8 @@ class ConditionalTree(ClassicTree):
         return {"learner": CONDITIONAL}
 
     def _reading(self) -> dict[str, Any]:
-        return {"max_levels": min(self.max_bins, _MOST_LEVELS_IN_SETS), "wants_bin_values": True}
+        most_levels = min(self.max_bins, _MOST_LEVELS_IN_SETS)
+        return super()._reading() | {"max_levels": most_levels, "wants_bin_values": True}
 
 
 class ConditionalTreeClassifier(ConditionalTree, Classifier):

@@ -8,11 +8,12 @@ import scipy.sparse
 
 from dtrees.errors import InputError, warn
 from dtrees.estimators.base import SettingsType, TreeEstimator
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.saving import plain_parameters
 from dtrees.io.storage import absolute, as_url, credentials_error
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.prediction import Output
-from dtrees.redaction import has_password, is_signed, redacted
+from dtrees.redaction import has_password, is_signed
 from dtrees.table import rasters
 from dtrees.table.container_types import is_lazy
 from dtrees.targets.multi_output import MultiOutputOf
@@ -49,10 +50,14 @@ class OfTrees(TreeEstimator):
         """
         if is_lazy(X) or rasters.is_raster(X):
             raise InputError("decision_path needs a table in memory. Compute it, or use apply.")
-        leaves, views = self._predict(X, Output.of_codes(Ensemble.leaves)), self._model.views()
+        leaves, views = (
+            Fitted(self).predict(X, Output.of_codes(Ensemble.leaves)),
+            self._model.views(),
+        )
         paths = [view.paths_to(own) for view, own in zip(views, leaves.T, strict=True)]
-        if not hasattr(self, "n_estimators"):
-            return paths[0]
+        return self._joined_paths(paths)
+
+    def _joined_paths(self, paths: list[Any]) -> Any:
         return scipy.sparse.hstack(paths, "csr"), np.cumsum([0, *(one.shape[1] for one in paths)])
 
 
@@ -72,7 +77,7 @@ class Limited(OfTrees):
     _is_multi_output = True
 
     def _check_targets(self, request: Request) -> None:
-        """Refuses what needs a single one."""
+        """Refuse the parameters that need a single target, if there are several."""
         if not isinstance(request.target_kind, MultiOutputOf):
             return
         usual = {
@@ -83,9 +88,8 @@ class Limited(OfTrees):
         }
         given = {name: getattr(self, name, value) for name, value in usual.items()}
         unfit = [name for name, one in given.items() if not np.array_equal(one, usual[name])]  # type: ignore[arg-type]
-        unfit += ["criterion='misclassification'"] * (
-            self.get_params()["criterion"] == "misclassification"
-        )
+        if self.get_params()["criterion"] == "misclassification":
+            unfit.append("criterion='misclassification'")
         if unfit:
             raise InputError(
                 f"{unfit[0]} needs a single target, and y has {len(request.target_kind.names)}. "
@@ -106,27 +110,19 @@ class Resumable(OfTrees):
             raise credentials_error(as_url(value), name)
         super().__setattr__(name, value)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle of an earlier release may hold credentials, which are dropped."""
-        stored = state["_fit"][0].get("store", {}) if "_fit" in state else {}
-        for place, name in (state, "checkpoint"), (state, "store"), (stored, "folder"):
-            if _holds_credentials(place.get(name)):
-                place[name] = redacted(as_url(place[name]))
-        super().__setstate__(state)
-
     @property
     def _checkpoint_folder(self) -> str | None:
         """Absolute, as a job runs in the working folder of a worker."""
         return None if self.checkpoint is None else absolute(self.checkpoint)
 
-    def _destined(self, request: Request) -> Request:
+    def _with_folders(self, request: Request) -> Request:
         return request._replace(checkpoint=self._checkpoint_folder)
 
     def _settings(self, kind: type[SettingsType], **changes: Any) -> SettingsType:
         return super()._settings(kind, checkpoint=self._checkpoint_folder, **changes)
 
     def _earlier_model(self) -> Any:
-        """That of a warm start."""
+        """The model to which a warm start adds, if this is one."""
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return None
         n_trees, now = self._model.n_rounds, plain_parameters(self, None)

@@ -3,22 +3,24 @@
 import functools
 import os
 from dataclasses import replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited, Resumable
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.functions import importance_table
 from dtrees.estimators.parameters import whole
 from dtrees.estimators.saving import family_of, plain_parameters
+from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.forest.building import ForestSettings
 from dtrees.families.forest.fit import fit_forest
 from dtrees.families.forest.model import Averaged
+from dtrees.families.forest.store import write_index
 from dtrees.io.storage import absolute
-from dtrees.io.stored_trees import StoredTrees
 from dtrees.model.fitted import Fit
 from dtrees.model.maps import as_map
 from dtrees.model.prediction import Output
@@ -41,9 +43,11 @@ class Storable(Resumable):
 
     store: Any = None
 
-    def _destined(self, request: Request) -> Request:
+    _model_type: ClassVar[type[Averaged]] = Averaged
+
+    def _with_folders(self, request: Request) -> Request:
         if self.store is None:
-            return super()._destined(request)
+            return super()._with_folders(request)
         folder = absolute(self.store)
         if "::" in os.fspath(self.store) and "://" not in os.fspath(self.store):
             raise InputError("store has '::' in it, which would chain two URLs. Rename the folder.")
@@ -54,13 +58,28 @@ class Storable(Resumable):
                 "keep_quantiles needs the whole forest in memory. Leave out it or store."
             )
         if self.warm_start and self.__sklearn_is_fitted__():
-            trees = self._model.trees
-            if not (isinstance(trees, StoredTrees) and trees.shelf.folder == folder):
+            trees = self._model.stored_trees
+            if trees is None or trees.shelf.folder != folder:
                 raise InputError(
                     "warm_start cannot move trees into a store. Set it to False to start again."
                 )
         described = family_of(self).__name__, plain_parameters(self, None)
-        return request._replace(store=folder, described=described)
+        return request._replace(store=folder, on_fit=functools.partial(write_index, *described))
+
+    @property
+    def _model(self) -> Averaged:
+        return cast(Averaged, self._fitted.model)
+
+    def _keep(self, fit: Fit) -> None:
+        super()._keep(fit)
+        if self._model.is_stored:
+            write_index(family_of(self).__name__, fit.parameters, fit)
+
+    def _open(self, fit: Fit, folder: str) -> Self:
+        if (trees := self._adopt(fit)._model.stored_trees) is not None:
+            trees.check_complete()
+            self.store = folder
+        return self
 
 
 class Forest(Storable, Limited):
@@ -69,6 +88,7 @@ class Forest(Storable, Limited):
     oob_score: Any = "auto"
 
     _random_cuts: ClassVar[bool] = False
+    _fit_function: ClassVar[Any] = staticmethod(fit_forest)
 
     def oob_predict(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, keep: Any = None
@@ -128,26 +148,23 @@ class Forest(Storable, Limited):
         [True]
         """
         whole(1, 1000).check("n_repeats", n_repeats)
-        metric = None if scoring is None else self._metric(scoring)
-        source = self._source(X, y, sample_weight, groups)
-        model = self._with_whole_schema(source)
+        metric = None if scoring is None else Fitter(self).metric(scoring)
+        source = Fitted(self).rows_with_targets(X, y, sample_weight, groups)
+        model = Fitted(self).with_whole_schema(source)
         with self._runner() as runner:
             found = oob_importances(model, source, int(n_repeats), metric, runner)
         return importance_table(found, model.schema.names)
 
-    @property
-    def _model(self) -> Averaged:
-        return cast(Averaged, self._fitted.model)
-
     def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
-        source = self._source(*arguments, keep_partitions=True)
-        X, model = arguments[0], self._with_whole_schema(source)
+        X, y, sample_weight, groups = arguments
+        source = Fitted(self).rows_with_targets(X, y, sample_weight, groups, keep_partitions=True)
+        model = Fitted(self).with_whole_schema(source)
         with self._runner() as runner:
             if not rasters.is_raster(X):
                 output = output.keeping(keep, source.table)
                 return predict_out_of_bag(model, source, output, runner)
             results = predict_out_of_bag(model, source, output, runner)
-        named = names_among([as_targets(arguments[1], X), *arguments[2:]])
+        named = names_among([as_targets(y, X), sample_weight, groups])
         grid = rasters.bands_of(rasters.only(X, [*self._model.schema.selection.inputs, *named]))[0]
         output = output.keeping(keep, rasters.header_of(X))
         return as_map(rasters.to_grid(results, grid), grid, X, output)
@@ -170,7 +187,7 @@ class Forest(Storable, Limited):
         if (earlier := self._earlier_model()) is not None:
             changes["earlier_max_samples"] = self._fitted.parameters.get("max_samples")
         settings = self._settings(ForestSettings, **changes)
-        train = functools.partial(fit_forest, settings=settings, earlier=earlier)
+        train = functools.partial(self._fit_function, settings=settings, earlier=earlier)
         if callable(oob_score):
             return lambda *where: _rescored(train(*where), request.source, oob_score)
         return train
@@ -255,7 +272,7 @@ class ForestRegressor(Forest, Regressor):
             )
         columns = [f"q{level:.15g}" for level in levels]
         compute = functools.partial(Averaged.quantiles, levels=levels)
-        return self._predict(X, Output.of_codes(compute, columns))
+        return Fitted(self).predict(X, Output.of_codes(compute, columns))
 
 
 class RandomForestClassifier(ForestClassifier):

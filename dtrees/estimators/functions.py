@@ -4,16 +4,13 @@ from typing import Any
 
 import pandas as pd
 
-from dtrees.errors import InputTypeError
-from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import whole
 from dtrees.estimators.wrappers import estimator_in, to_score
-from dtrees.families.mars import onnx as onnx_spline
-from dtrees.families.mars.model import Spline
-from dtrees.model.ensemble import Ensemble
+from dtrees.metrics.report import Report
 from dtrees.model.exports import onnx_export, treelite_export
-from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
 from dtrees.training.scoring.importance import Importances, held_out_importances
 
@@ -79,8 +76,8 @@ def permutation_importance(
     [True, False]
     """
     whole(1, 1000).check("n_repeats", n_repeats)
-    metric = None if scoring is None else checked(model)._metric(scoring)
-    fitted, source = checked(model)._to_score(X, y, sample_weight, None, offset)
+    metric = None if scoring is None else Fitter(model).metric(scoring)
+    fitted, source = Fitted(model).to_score(X, y, sample_weight, None, offset)
     with model._runner() as runner:
         found = held_out_importances(fitted, source, int(n_repeats), metric, runner)
     return importance_table(found, fitted.schema.names)
@@ -113,7 +110,8 @@ def to_treelite(model: Any) -> Any:
     >>> dtrees.to_treelite(model).num_tree
     100
     """
-    return treelite_export.build(with_trees(model, "to_treelite").in_memory("to_treelite", 20))
+    trees = Fitted(model).with_trees("to_treelite")
+    return treelite_export.build(trees.in_memory("to_treelite", 20))
 
 
 @documented
@@ -136,20 +134,4 @@ def to_onnx(model: Any) -> Any:
     >>> [output.name for output in dtrees.to_onnx(model).graph.output]
     ['probabilities']
     """
-    if isinstance(fitted := checked(model)._model, Spline):
-        return onnx_spline.build(fitted)
-    return onnx_export.build(with_trees(model, "to_onnx").in_memory("to_onnx", 20))
-
-
-def with_trees(model: Any, purpose: str) -> Ensemble:
-    """The estimator's trees, or an error that starts with `purpose`, such as a function's name."""
-    return checked(model)._with_trees(purpose)
-
-
-def checked(model: Any) -> TreeEstimator:
-    if not isinstance(model, TreeEstimator):
-        raise InputTypeError(
-            f"Expected a dtrees estimator, got a {type(model).__name__}. "
-            "Take it out of its pipeline, or read its file with dtrees.load."
-        )
-    return model
+    return onnx_export.build(Fitted(model).model.in_memory("to_onnx", 20))

@@ -2,16 +2,18 @@
 
 import functools
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from sklearn.base import OutlierMixin
 
 from dtrees.errors import InputError
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.forests import Storable
 from dtrees.estimators.parameters import FOR_ISOLATION
 from dtrees.families.isolation.fit import IsolationSettings, fit_isolation
-from dtrees.kernels import Array
-from dtrees.model.base import Model
+from dtrees.families.isolation.model import Isolating
+from dtrees.families.isolation.target import Anomalies
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.table.target_columns import as_targets, names_among
@@ -44,7 +46,7 @@ class IsolationForest(OutlierMixin, Storable):
     max_bins: int = 1024
     missing_target: ClassVar[str] = "error"  # type: ignore[misc]
 
-    _task, _allowed = "anomaly detection", FOR_ISOLATION
+    _targets, _model_type, _allowed = (Anomalies,), Isolating, FOR_ISOLATION
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Fit the forest, on the current Dask client if there is one, else on threads.
@@ -62,7 +64,7 @@ class IsolationForest(OutlierMixin, Storable):
         >>> dtrees.IsolationForest(random_state=0).fit([[0], [1], [2], [50]]).max_samples_
         4
         """
-        return self._fit_with(X, y, sample_weight, None)
+        return Fitter(self).fit(X, y, sample_weight, None)
 
     def score_samples(self, X: Any, *, keep: Any = None) -> Any:
         """Minus each row's anomaly score: from -1 for the most anomalous, up to 0.
@@ -81,7 +83,7 @@ class IsolationForest(OutlierMixin, Storable):
         >>> int(dtrees.IsolationForest(random_state=0).fit(X).score_samples(X).argmin())
         40
         """
-        return self._predict(X, _scores_below(0.0, "score"), keep)
+        return Fitted(self).predict(X, _scores_below(0.0, "score"), keep)
 
     def decision_function(self, X: Any, *, keep: Any = None) -> Any:
         """`score_samples` less `offset_`, which is negative for an outlier.
@@ -101,7 +103,8 @@ class IsolationForest(OutlierMixin, Storable):
         >>> (model.decision_function([[2], [60]]) < 0).tolist()
         [False, True]
         """
-        return self._predict(X, _scores_below(self._model.target.centre, "decision"), keep)
+        threshold = cast(Isolating, self._model).target.threshold
+        return Fitted(self).predict(X, _scores_below(threshold, "decision"), keep)
 
     def _columns(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any
@@ -115,10 +118,9 @@ class IsolationForest(OutlierMixin, Storable):
             raise InputError("An isolation forest draws single rows. Leave out groups.")
         return {"weights": sample_weight}
 
-    def _request(self, *columns: Any, **named: Any) -> Request:
-        request = super()._request(*columns, **named)
-        n_even = request.max_bins // 2
-        return request._replace(max_bins=n_even, max_levels=request.max_bins, n_even_bins=n_even)
+    def _reading(self) -> dict[str, Any]:
+        n_even = int(self.max_bins) // 2
+        return {"max_bins": n_even, "max_levels": int(self.max_bins), "n_even_bins": n_even}
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         settings = self._settings(IsolationSettings, store=request.store)
@@ -132,17 +134,12 @@ class IsolationForest(OutlierMixin, Storable):
         )
 
     def _adopt(self, fit: Fit) -> Self:
+        model = cast(Isolating, fit.model)
         super()._adopt(fit)
-        self.offset_, self.max_samples_ = (
-            -fit.model.target.centre,
-            int(fit.model.origin.sampling.rate),
-        )
+        self.offset_, self.max_samples_ = -model.target.threshold, model.n_samples
         return self
 
 
 def _scores_below(level: float, name: str) -> Output:
-    return replace(Output.of_codes(functools.partial(_distances, level=level)), name=name)
-
-
-def _distances(model: Model, codes: Array, level: float) -> Array:
-    return level - model.outputs(codes)[:, 0]
+    scores = functools.partial(Isolating.scores_below, level=level)
+    return replace(Output.of_codes(scores), name=name)

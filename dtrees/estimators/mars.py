@@ -5,12 +5,13 @@ import math
 from dataclasses import replace
 from typing import Any, Self, cast
 
-from dtrees.estimators.base import Classifier, Regressor, TreeEstimator
+from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.parameters import FOR_ALL_ROWS
+from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.mars.fit import MarsSettings, fit_mars
 from dtrees.families.mars.formula import formula
 from dtrees.families.mars.model import Spline
-from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
@@ -23,24 +24,22 @@ class MARS(TreeEstimator):
     max_terms: int | None = None
     penalty: float | None = None
 
-    _allowed, _takes_sparse_codes = FOR_ALL_ROWS, False
+    _model_type, _allowed = Spline, FOR_ALL_ROWS
 
-    def _request(self, *columns: Any, **named: Any) -> Request:
-        return super()._request(*columns, **named)._replace(keeps_values=True)
+    def _reading(self) -> dict[str, Any]:
+        return {"keeps_values": True, "may_stay_sparse": False}
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         return functools.partial(fit_mars, settings=self._settings(MarsSettings))
+
+    def _details(self) -> dict[str, Any]:
+        return {"terms": self.terms_.to_dict("records"), "gcv": self._fitted.attributes["gcv_"]}
 
     def _adopt(self, fit: Fit) -> Self:
         super()._adopt(fit)
         gcv = fit.attributes["gcv_"]  # JSON has no infinity
         self.terms_, self.gcv_ = formula(cast(Spline, fit.model)), math.inf if gcv is None else gcv
         return self
-
-
-def _decisions(model: Model, values: Array) -> Array:
-    raw = model.raw_scores(values)
-    return raw[:, 0] if raw.shape[1] == 1 else raw
 
 
 class MARSClassifier(MARS, Classifier):
@@ -80,7 +79,8 @@ class MARSClassifier(MARS, Classifier):
         """
         labels = self._model.target.labels.tolist()
         columns = [f"decision_{label}" for label in labels] if len(labels) > 2 else None
-        return self._predict(X, replace(Output.of_codes(_decisions, columns), name="decision"))
+        output = Output.of_codes(Model.decisions, columns)
+        return Fitted(self).predict(X, replace(output, name="decision"))
 
 
 class MARSRegressor(MARS, Regressor):

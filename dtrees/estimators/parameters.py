@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Integral, Real
 from os import PathLike
 from typing import Any, NamedTuple
@@ -12,8 +12,8 @@ import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.families.forest.fit import STRATEGIES
-from dtrees.targets.kinds import kinds_by_criterion
 from dtrees.targets.losses.catalogue import losses_by_name
+from dtrees.targets.target import Target
 
 _LARGEST = sys.float_info.max
 
@@ -158,8 +158,9 @@ FOR_ISOLATION = FOR_ALL_ROWS | {
 }
 
 
-def allowed_for(task: str) -> dict[str, Allowed]:
-    criteria, losses = kinds_by_criterion(task), losses_by_name(task)
+def allowed_for(targets: Sequence[type[Target]]) -> dict[str, Allowed]:
+    criteria = [name for target in targets for name in target.criteria]
+    losses = losses_by_name(targets[0].task)
     function = Allowed("a function of y and the raw scores", callable)
     return ALLOWED | {"criterion": one_of(*criteria), "loss": one_of(*losses) | function}
 

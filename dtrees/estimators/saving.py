@@ -21,7 +21,6 @@ from dtrees.io.storage import (
     shown,
     within,
 )
-from dtrees.io.stored_trees import StoredTrees
 from dtrees.targets.losses.custom import Custom
 
 
@@ -61,18 +60,22 @@ def load(path: Location) -> Any:
     """
     path = _file_at(path)
     folder = absolute(path).rpartition("/")[0]
-    fit, family, release = format.unpack(container.read(path), shown(path), folder)
+    contents = container.read(path)
+    with format.reporting_damage(shown(path)):
+        family, release = contents.metadata.get("estimator"), contents.metadata["saved_by"]
+    kind: Any = getattr(dtrees, family) if family in dtrees.__all__ else None
+    too_new = InputError(
+        f"{shown(path)} holds a {family} of dtrees {release}, "
+        f"with features that {dtrees.__version__} lacks. Upgrade dtrees."
+    )
+    if not is_dataclass(kind):
+        raise too_new
+    contents.metadata["folder"] = folder  # where a store's pieces lie
+    fit = format.unpack(contents, kind._model_type, shown(path))  # type: ignore[union-attr]
     given = {name: _from_json(value) for name, value in fit.parameters.items()}
-    if isinstance(trees := getattr(fit.model, "trees", None), StoredTrees):
-        trees.check_complete()
-        given["store"] = folder
-    kind = getattr(dtrees, family) if family and family in dtrees.__all__ else None
-    if not is_dataclass(kind) or given.keys() - {field.name for field in fields(kind)}:
-        raise InputError(
-            f"{shown(path)} holds a {family} of dtrees {release}, "
-            f"with features that {dtrees.__version__} lacks. Upgrade dtrees."
-        )
-    return kind(**given)._adopt(fit)  # type: ignore[operator, union-attr]
+    if given.keys() - {field.name for field in fields(kind)}:
+        raise too_new
+    return kind(**given)._open(fit, folder)  # type: ignore[operator, union-attr]
 
 
 def _file_at(path: Location) -> Location:
@@ -97,9 +100,8 @@ def family_of(estimator: Any) -> type:
 def _to_json(value: Any, is_by_name: bool = False) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
-    if hasattr(value, "items") and (
-        isinstance(value, Mapping) or is_by_name
-    ):  # the keys of JSON could only be text
+    if isinstance(value, Mapping) or (is_by_name and hasattr(value, "items")):
+        # As pairs, since the keys of JSON could only be text.
         return {"items": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
     if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
         return value

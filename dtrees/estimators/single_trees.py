@@ -2,18 +2,19 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 from sklearn.utils import Bunch
 
-from dtrees.estimators.base import Classifier, Regressor
 from dtrees.estimators.families import Limited, OfTrees
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, one_of
+from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.forest.building import ForestSettings
 from dtrees.families.single.fit import fit_tree, pruning_path
-from dtrees.kernels import Array
-from dtrees.model.ensemble import Ensemble
+from dtrees.families.single.model import OneTree
+from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.fit import Trainer
@@ -21,6 +22,8 @@ from dtrees.training.reading import Request, read_table
 
 
 class SingleTree(OfTrees):
+    _model_type = OneTree
+
     def apply(self, X: Any) -> Any:
         """For each row, the number of the leaf that it reaches.
 
@@ -39,7 +42,9 @@ class SingleTree(OfTrees):
         >>> len(set(model.apply(X)))
         2
         """
-        return self._predict(X, replace(Output.of_codes(_leaves), name="tree_0"))
+        return Fitted(self).predict(
+            X, replace(Output.of_codes(OneTree.leaf_numbers), name="tree_0")
+        )
 
     def get_depth(self) -> int:
         """The most splits from the root to a leaf.
@@ -75,7 +80,10 @@ class SingleTree(OfTrees):
         >>> model.get_n_leaves()
         2
         """
-        return len(self._model.trees.leaf_weights)
+        return self._model.trees.n_leaves
+
+    def _joined_paths(self, paths: list[Any]) -> Any:
+        return paths[0]
 
 
 class DecisionTree(SingleTree, Limited):
@@ -106,7 +114,7 @@ class DecisionTree(SingleTree, Limited):
         [0.0, 4.0]
         """
         self._check_parameters()
-        request, settings = self._request(X, y, sample_weight, groups), self._tree_settings()
+        request, settings = Fitter(self).request(X, y, sample_weight, groups), self._tree_settings()
         self._check_targets(request)
         with self._runner() as runner, announcing_compilation(runner):
             alphas, impurities = pruning_path(read_table(request, runner), settings, runner)
@@ -119,10 +127,13 @@ class DecisionTree(SingleTree, Limited):
         self._check_targets(request)
         return functools.partial(fit_tree, settings=self._tree_settings())
 
+    def _adopt(self, fit: Fit) -> Self:
+        super()._adopt(fit)
+        self.ccp_alpha_ = fit.attributes["ccp_alpha_"]
+        return self
 
-def _leaves(model: Ensemble, codes: Array) -> Array:
-    leaves = np.ravel(model.leaves(codes))
-    return model.view(0).numbers[leaves] if model.trees.notes.size else leaves
+    def _details(self) -> dict[str, Any]:
+        return {"ccp_alpha": self.ccp_alpha_}
 
 
 class DecisionTreeClassifier(DecisionTree, Classifier):

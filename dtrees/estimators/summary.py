@@ -4,10 +4,10 @@ from typing import Any
 
 import jinja2
 
-from dtrees.families.isolation.target import Anomalies
+from dtrees.estimators.fitted import Fitted
 from dtrees.messages import listing
+from dtrees.metrics.report import Metric, Report
 from dtrees.model.base import Model
-from dtrees.targets.target import Metric, Report
 
 _MOST_FEATURES = 10
 _TEMPLATE = """\
@@ -35,9 +35,9 @@ _TEMPLATE = """\
 
 
 def summarise(estimator: Any) -> dict[str, Any]:
-    model, report = estimator._model, getattr(estimator, "oob_report_", None)
-    names = model.schema.names
-    watched, curves = estimator._curves() if hasattr(estimator, "_curves") else (None, {})
+    fitted, report = Fitted(estimator), getattr(estimator, "oob_report_", None)
+    model, names = fitted.model, fitted.model.schema.names
+    watched, curves = fitted.learning_curves
     return {
         "model": type(estimator).__name__,
         "task": model.target.task,
@@ -51,10 +51,8 @@ def summarise(estimator: Any) -> dict[str, Any]:
         **model.sizes,
         "strategy": estimator.strategy_,
         "seed": model.origin.seed,
-        "parameters": estimator._fitted.parameters,
-        "ccp_alpha": getattr(estimator, "ccp_alpha_", None),
-        "terms": estimator.terms_.to_dict("records") if hasattr(estimator, "terms_") else None,
-        "gcv": estimator._fitted.attributes.get("gcv_"),
+        "parameters": fitted.fit.parameters,
+        **{name: fitted.details.get(name) for name in ("ccp_alpha", "terms", "gcv")},
         "offset": model.offset_name,
         "watched": watched,
         "losses": {rows: float(curve[-1]) for rows, curve in curves.items()},
@@ -79,7 +77,7 @@ def headline(summary: dict[str, Any]) -> str:
     target = f"of {summary['target']!r}" if summary["target"] else "of a target without a name"
     if "targets" in summary:
         target = f"of {listing(summary['targets'])}"
-    elif summary["task"] == Anomalies.task:
+    elif summary["task"] == "anomaly detection":
         target = "without a target"
     if (offset := summary["offset"]) is not None:
         target += f" with the offset {offset!r}" if offset else " with an offset"

@@ -1,22 +1,20 @@
 """The forest for times to an event."""
 
-import functools
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.estimators.base import Supervised
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.forests import Forest
 from dtrees.estimators.parameters import ALLOWED, one_of
-from dtrees.families.survival.model import grid_of, survival_at
-from dtrees.families.survival.target import SurvivalOn
-from dtrees.messages import Wording
+from dtrees.estimators.supervised import Supervised
+from dtrees.families.survival.fit import fit_survival
+from dtrees.families.survival.model import SurvivalForest
+from dtrees.families.survival.target import Survival, SurvivalOn
 from dtrees.model.fitted import Fit
-from dtrees.model.prediction import Output
+from dtrees.model.survival_curves import survival_output
 from dtrees.table.target_columns import names_of_targets
 from dtrees.targets.target import TargetKind
 from dtrees.training.scoring.evaluation import evaluate
@@ -48,7 +46,8 @@ class RandomSurvivalForest(Forest, Supervised):
     max_features: float | str | None = "sqrt"
     monotonic_cst: ClassVar[None] = None  # type: ignore[misc]
 
-    _task, _oob_attribute = "survival", "oob_prediction_"
+    _targets, _model_type, _oob_attribute = (Survival,), SurvivalForest, "oob_prediction_"
+    _fit_function = staticmethod(fit_survival)
     _allowed: ClassVar = {"oob_score": one_of("auto") | ALLOWED["bootstrap"]}
 
     def predict_survival(self, X: Any, times: Any = None, *, keep: Any = None) -> Any:
@@ -69,7 +68,7 @@ class RandomSurvivalForest(Forest, Supervised):
         >>> model.predict_survival([[0], [1]], [1, 5]).tolist()
         [[1.0, 0.0], [1.0, 1.0]]
         """
-        return self._predict(X, self._curves_at(times), keep)
+        return Fitted(self).predict(X, survival_output(self._model, times), keep)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Harrell's concordance: how often the earlier of two events has the higher risk.
@@ -88,22 +87,14 @@ class RandomSurvivalForest(Forest, Supervised):
         >>> dtrees.RandomSurvivalForest(random_state=0).fit(X, y).score(X, y)
         1.0
         """
+        model, rows = Fitted(self).to_score(X, y, sample_weight, None, offset)
         with self._runner() as runner:
-            score = evaluate(*self._to_score(X, y, sample_weight, None, offset), runner)["score"]
+            score = evaluate(model, rows, runner)["score"]
         return np.nan if score is None else score
 
-    def _curves_at(self, times: Any) -> Output:
-        given = grid_of(self._model) if times is None else np.ravel(times)
-        are_numbers = given.dtype.kind not in "mMb"
-        points = pd.to_numeric(given, errors="coerce").astype(np.float64)
-        if not (are_numbers and len(points) and (points >= 0).all()):
-            raise InputError(
-                Wording("times", "--times") + f" is {times!r}, which is not valid. Give numbers of "
-                "at least 0, in the unit of the fit's times."
-            )
-        columns = [f"survival_{point:.15g}" for point in points]
-        output = Output.of_codes(functools.partial(survival_at, times=points), columns)
-        return replace(output, name="survival", axis=("time_since_start", points))
+    @property
+    def _model(self) -> SurvivalForest:
+        return cast(SurvivalForest, self._fitted.model)
 
     def _columns(self, *arguments: Any) -> dict[str, Any]:
         columns = super()._columns(*arguments)
@@ -119,7 +110,7 @@ class RandomSurvivalForest(Forest, Supervised):
 
     def _adopt(self, fit: Fit) -> Self:
         super()._adopt(fit)
-        self.times_ = grid_of(self._model).copy()
+        self.times_ = self._model.times.copy()
         if fit.report is not None:
             self.oob_error_ = 1 - self.oob_score_
         return self

@@ -10,10 +10,11 @@ from sklearn.pipeline import Pipeline
 
 from dtrees.errors import InputError, InputTypeError
 from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.fitted import Fitted
 from dtrees.families.isolation.target import Anomalies
 from dtrees.model.base import Model
-from dtrees.model.prediction import in_graph_once
 from dtrees.model.relayed import Relayed
+from dtrees.model.shaping import in_graph_once
 from dtrees.table.container_types import has_labels, is_lazy
 from dtrees.table.containers import as_table
 from dtrees.table.pairing import check_indexes_in_memory
@@ -105,9 +106,9 @@ def to_score(
 ) -> tuple[Model, Source]:
     """The rows of a wrapper are its outputs."""
     if isinstance(model, TreeEstimator):
-        return model._to_score(X, y, sample_weight, groups, offset)
+        return Fitted(model).to_score(X, y, sample_weight, groups, offset)
     wrapper, inner = Wrapper.of(model, offset), estimator_in(model)
-    inner._check_scorable()
+    Fitted(inner).check_scorable()
     X, y, sample_weight, _ = wrapper.split(X, y, sample_weight, groups)
     width, shared = wrapper.target.n_outputs, in_graph_once(wrapper)
     if not is_lazy(X):
@@ -125,7 +126,7 @@ def to_score(
     source = Source.of(
         outputs, list(range(width)), drops_missing_targets=drops_missing_targets, **columns
     )
-    return Relayed(inner._model.without_bulk(), wrapper.target), source
+    return Relayed(Fitted(inner).model.without_bulk(), wrapper.target), source
 
 
 def _outputs(rows: Any, wrapper: Wrapper) -> pd.DataFrame:

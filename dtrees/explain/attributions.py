@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.estimators.functions import with_trees
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.glossary import documented
 from dtrees.explain.drawing import GREY, PLAIN, axes, name_ticks
 from dtrees.explain.wording import one_line
 from dtrees.extras import import_extra
 from dtrees.model.attribution import attributions, shap_output
-from dtrees.model.prediction import by_column
+from dtrees.model.shaping import by_column
 from dtrees.table.columns import Kind, as_numbers
 from dtrees.table.container_types import has_labels, is_lazy
 from dtrees.table.containers import as_table
@@ -44,12 +44,12 @@ def shap_values(model: Any, X: Any, *, as_frame: bool = False, offset: Any = Non
     >>> dtrees.shap_values(model, [[0], [3]]).round(3).tolist()
     [[-2.0, 3.0], [2.0, 3.0]]
     """
-    output = shap_output(with_trees(model, "shap_values"))
+    output = shap_output(Fitted(model).with_trees("shap_values"))
     if not as_frame or is_raster(X):
-        return model._predict(X, output, offset=offset)
+        return Fitted(model).predict(X, output, offset=offset)
     if has_labels(table := as_table(X)):
-        return model._predict(table, output, [], offset)
-    values: Any = by_column(model._predict(table, output, offset=offset))
+        return Fitted(model).predict(table, output, [], offset)
+    values: Any = by_column(Fitted(model).predict(table, output, offset=offset))
     if is_lazy(table):
         return values.to_dask_dataframe(output.columns)
     return pd.DataFrame(values, columns=output.columns)
@@ -75,12 +75,12 @@ def explanation(model: Any, X: Any, *, offset: Any = None) -> Any:
     >>> dtrees.explanation(model, [[0], [3]]).values.round(3).tolist()
     [[-2.0], [2.0]]
     """
-    fitted, shap = with_trees(model, "explanation"), import_extra("shap", "shap")
+    fitted, shap = Fitted(model).with_trees("explanation"), import_extra("shap", "shap")
     if is_lazy(table := as_table(X)):
         raise InputError("An Explanation is held in memory. Compute some rows, or use shap_values.")
     values, labels = shap_values(model, table, offset=offset), fitted.target.labels.tolist()
     values = values if fitted.target.positive is None else values[..., fitted.target.positive]
-    rows = model._rows(table).whole()
+    rows = Fitted(model).rows(table).whole()
     # Its plots colour by numbers, and show the user's own values.
     numbers = fitted.schema.values_of_new_rows(rows)
     return shap.Explanation(
@@ -114,13 +114,13 @@ def shap(model: Any, X: Any = None, y: Any = None, ax: Any = None, *, top: int =
     >>> dtrees.plot.shap(model, X).get_xlabel()
     'SHAP value'
     """
-    fitted = with_trees(model, "plot.shap")
+    fitted = Fitted(model).with_trees("plot.shap")
     if X is None:
         raise InputError("SHAP values explain rows. Pass X.")
     columns = list(range(len(fitted.schema.names)))
     n_rows = min(_DRAWN_ROWS, max(_FEWEST_DRAWN_ROWS, _DRAWN_CELLS // len(columns)))
-    with model._runner() as runner:
-        sample = sample_rows(fitted, model._rows(X), columns, n_rows, runner)
+    with Fitted(model).runner() as runner:
+        sample = sample_rows(fitted, Fitted(model).rows(X), columns, n_rows, runner)
     codes = np.asarray(sample.codes)
     values, title = attributions(fitted, codes)[:, :-1], "SHAP value"
     if values.ndim > 2:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.estimators.functions import with_trees
+from dtrees.estimators.fitted import Fitted
 from dtrees.explain import wording
 from dtrees.explain.branches import Branch, Branching
 from dtrees.explain.node_statistics import NodeStatistics, node_statistics
@@ -41,7 +41,7 @@ class TreeOutline:
         self, model: Any, tree: int, feature_names: Any = None, class_names: Any = None
     ) -> None:
         self._estimator = model
-        self.model: Ensemble = with_trees(model, "A view of a tree")
+        self.model: Ensemble = Fitted(model).with_trees("A view of a tree")
         n_trees, schema, target = self.model.trees.n_trees, self.model.schema, self.model.target
         if not isinstance(tree, Integral) or not -n_trees <= tree < n_trees:
             raise InputError(f"tree={tree!r} is not valid. Give a number from 0 to {n_trees - 1}.")

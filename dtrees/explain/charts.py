@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.estimators.functions import checked, evaluate
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.functions import evaluate
 from dtrees.estimators.glossary import documented
 from dtrees.explain import effects
 from dtrees.explain.drawing import BLUE, GREY, ORANGE, PLAIN, axes, name_ticks, whole_ticks
@@ -43,7 +44,7 @@ def importances(model: Any, *, top: int = 20, ax: Any = None) -> Any:
     if isinstance(model, pd.DataFrame):
         table, measure = model, model.attrs.get("measure", "permutation importance")
     else:
-        fitted = checked(model)._model
+        fitted = Fitted(model).model
         table = pd.DataFrame({"mean": fitted.importances()}, fitted.schema.names)
         measure = "share of the gain"
     shown = table.sort_values("mean", ascending=False, kind="stable")[: max(top, 1)]
@@ -158,16 +159,18 @@ def loss_curve(model: Any, *, ax: Any = None) -> Any:
     >>> dtrees.plot.loss_curve(model).get_ylabel()
     'loss (squared_error)'
     """
-    if "train_score_" not in checked(model)._fitted.attributes:
+    if "train_score_" not in Fitted(model).fit.attributes:
         raise InputError("Only a booster has a loss curve. For a forest, use plot.oob_curve.")
-    name, curves = model._curves()
+    name, curves = Fitted(model).learning_curves
     if not curves:
         raise InputError("A function as loss gives no values to draw. Fit with a scoring.")
     ax = axes(ax)
     for rows, curve in curves.items():
         ax.plot(curve, label={"train": "training"}.get(rows, rows))
     ax.legend(frameon=False)
-    ax.set(xlabel="rounds", ylabel=f"loss ({name})" if name == model._model.loss.name else name)
+    ax.set(
+        xlabel="rounds", ylabel=f"loss ({name})" if name == Fitted(model).details["loss"] else name
+    )
     whole_ticks(ax.xaxis)
     return ax
 
@@ -314,7 +317,7 @@ def residuals(targets: Array, predictions: Array, ax: Any) -> Any:
 
 
 def _oob_report(model: Any, advice: str = "") -> Mapping[str, Any]:
-    if checked(model)._fitted.report is None:
+    if Fitted(model).fit.report is None:
         raise InputError(
             "This model has no out-of-bag figures. Fit a forest with bootstrap=True and "
             f"oob_score=True.{advice}"

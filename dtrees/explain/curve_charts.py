@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.wrappers import estimator_in, is_calibrated, to_score
 from dtrees.explain.drawing import GREY, PLAIN, axes
@@ -152,17 +153,17 @@ def lift(
 
 def _curves(model: Any, X: Any, y: Any, weights: Any, offset: Any, takes_values: bool) -> Curves:
     estimator = estimator_in(model)
-    if not has_curves(estimator._model):
+    if not has_curves(Fitted(estimator).model):
         raise InputError("This curve needs one target, of classes or numbers. Fit a model of that.")
-    if not (takes_values or len(estimator._model.target.labels)):
+    if not (takes_values or len(Fitted(estimator).model.target.labels)):
         raise InputError("A regressor has no such curve. Use plot.calibration or plot.lift.")
     if X is None and y is None:
-        if is_calibrated(model) or not (curves := stored_curves(estimator._fitted)):
+        if is_calibrated(model) or not (curves := stored_curves(Fitted(estimator).fit)):
             raise InputError("This model keeps no curves from out of bag. Pass held-out X and y.")
         return curves
     if X is None:
         raise InputError("y needs its rows. Pass X too, or leave y out.")
-    with estimator._runner() as runner:
+    with Fitted(estimator).runner() as runner:
         if curves := curves_on(*to_score(model, X, y, weights, None, offset), runner):
             return curves
     raise InputError("These rows define no curve, as they hold one class. Pass others.")

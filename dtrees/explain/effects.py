@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.wrappers import Wrapper, estimator_in
 from dtrees.explain import wording
@@ -72,10 +73,10 @@ def dependences(
         raise InputError("n_points and max_rows should be whole numbers of at least 2.")
     estimator, frames = estimator_in(model), []
     probe = (_Probe if model is estimator else _WrapperProbe)(model, X, weights, offset)
-    target = estimator._model.target
+    target = Fitted(estimator).model.target
     positive = None if target.positive is None else target.columns[target.positive]
     groups = [_columns_of(feature, probe.names) for feature in features]
-    with estimator._runner() as runner:
+    with Fitted(estimator).runner() as runner:
         probe.draw(sorted({column for group in groups for column in group}), max_rows, runner)
         for group in groups:
             labels, points = zip(*(probe.grid(column, n_points) for column in group), strict=True)
@@ -91,8 +92,8 @@ class _Probe:
     """Some rows, in which columns are set to other values."""
 
     def __init__(self, estimator: Any, X: Any, weights: Any, offset: Any) -> None:
-        self._model, offset = estimator._shifted(offset)
-        self._source = estimator._rows(X, weights=weights, offset=offset)
+        self._model, offset = Fitted(estimator).with_offset(offset)
+        self._source = Fitted(estimator).rows(X, weights=weights, offset=offset)
         self.names, self.columns = self._model.schema.names, self._model.target.columns
 
     def draw(self, columns: list[int], n_rows: int, runner: Runner) -> None:

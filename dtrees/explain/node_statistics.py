@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dtrees.estimators.fitted import Fitted
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.tree_view import TreeView
@@ -25,7 +26,8 @@ class NodeStatistics(NamedTuple):
 
 
 def node_statistics(estimator: Any, model: Ensemble, view: TreeView) -> NodeStatistics:
-    criterion = estimator._fitted.parameters.get("criterion", getattr(estimator, "_criterion", ""))
+    fitted = Fitted(estimator)
+    criterion = (fitted.details | fitted.fit.parameters).get("criterion", "")
     measure, impurities = model.leaf_target.impurities(
         criterion, view.values, lambda: view.variances
     )

@@ -12,6 +12,7 @@ import jinja2
 import numpy as np
 
 from dtrees.errors import InputError
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.functions import importance_table
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
@@ -22,6 +23,7 @@ from dtrees.extras import import_extra
 from dtrees.io.storage import Location
 from dtrees.io.writing import PAGE, check_writable, replacing
 from dtrees.metrics.curves import Curve
+from dtrees.metrics.report import Report
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
 from dtrees.table.container_types import has_labels
@@ -29,7 +31,6 @@ from dtrees.table.containers import as_table
 from dtrees.table.selection import labels_of
 from dtrees.table.source import Source
 from dtrees.table.survey.advice import without_levels
-from dtrees.targets.target import Report
 from dtrees.training.reading import align
 from dtrees.training.scoring.evaluation import Scorable, evaluate
 from dtrees.training.scoring.importance import held_out_importances
@@ -102,21 +103,21 @@ def write_page(
     """
     estimator = estimator_in(model)
     summary = summarise(estimator)
-    schemas = estimator._model.schema, estimator._model.thinned_schema()
-    notes = without_levels(estimator._fitted.warnings, *schemas)
+    schemas = Fitted(estimator).model.schema, Fitted(estimator).model.thinned_schema()
+    notes = without_levels(Fitted(estimator).fit.warnings, *schemas)
     check_report(path)
     scores, pictures = {}, dict[str, str]()
     if summary["oob_report"] and not is_calibrated(model):
         scores["out of bag"] = Scores(
-            summary["oob_report"], curve_charts.stored_curves(estimator._fitted)
+            summary["oob_report"], curve_charts.stored_curves(Fitted(estimator).fit)
         )
     if columns.y is not None:
         _add_given_rows(model, X, columns, scores, pictures)
     for title, rows in (unseen or {}).items():
-        pictures |= _permutation_picture(estimator, estimator._model, rows, title)
+        pictures |= _permutation_picture(estimator, Fitted(estimator).model, rows, title)
     scores |= held_out
     pictures = _pictures_of(scores) | pictures
-    if X is not None and model is estimator and estimator._model.target.chart == "survival":
+    if X is not None and model is estimator and Fitted(estimator).model.target.chart == "survival":
         pictures["Survival"] = _picture(survival, estimator, X)
     if summary["oob_report"] and summary["oob_report"]["error_by_trees"]:
         pictures["Out-of-bag error"] = _picture(charts.oob_curve, estimator)
@@ -143,11 +144,14 @@ def write_page(
         headline=headline(summary),
         warnings=notes,
         reports={rows: one.report for rows, one in scores.items()},
-        metrics={rows: metrics_of(one.report, estimator._model) for rows, one in scores.items()},
-        by_target={
-            rows: metrics_by_target(one.report, estimator._model) for rows, one in scores.items()
+        metrics={
+            rows: metrics_of(one.report, Fitted(estimator).model) for rows, one in scores.items()
         },
-        has_scores=bool(estimator._model.metrics),
+        by_target={
+            rows: metrics_by_target(one.report, Fitted(estimator).model)
+            for rows, one in scores.items()
+        },
+        has_scores=bool(Fitted(estimator).model.metrics),
         pictures=pictures,
         dependences={one.index.name: _picture(charts.partial_dependence, one) for one in means},
         ranked=ranked,
@@ -167,15 +171,17 @@ def _add_given_rows(
 ) -> None:
     """Their scores, unless those out of bag are on them, and the pictures that need rows."""
     estimator, (fitted, source) = estimator_in(model), to_score(model, X, *columns)
-    with estimator._runner() as runner:
+    with Fitted(estimator).runner() as runner:
         source = align(source, runner.beside(source))
         if model is estimator:
-            fitted = replace(cast(Any, fitted), schema=estimator._with_whole_schema(source).schema)
+            fitted = replace(
+                cast(Any, fitted), schema=Fitted(estimator).with_whole_schema(source).schema
+            )
         is_known = model is estimator and is_training_data(fitted, source, runner)
         rows = "out of bag"
         if not (is_out_of_bag := is_known and rows in scores):
             rows = "on the training rows, which flatters" if is_known else "on the given rows"
-            if not is_known and source.n_rows == estimator._model.origin.n_rows:
+            if not is_known and source.n_rows == Fitted(estimator).model.origin.n_rows:
                 rows += ", which may be the training rows"
             rows += ", by weight" * ("weights" in source.columns)
             scores[rows] = scores_on(fitted, source, runner)
@@ -194,7 +200,7 @@ def _add_given_rows(
 def _permutation_picture(
     estimator: Any, model: Model, rows: Scorable, title: str
 ) -> dict[str, str]:
-    with estimator._runner() as runner:
+    with Fitted(estimator).runner() as runner:
         rows = align(rows, runner.beside(rows)) if isinstance(rows, Source) else rows
         if not _can_permute(model, rows):
             return {}

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.estimators.functions import checked
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.glossary import documented
 from dtrees.explain.drawing import PLAIN, axes
 from dtrees.explain.wording import one_line
-from dtrees.families.survival.model import survival_at, times_to_draw
+from dtrees.model.survival_curves import GivesSurvival
 from dtrees.training.scoring.sampling import sample_rows
 
-_MOST_CURVES, _SAMPLED_ROWS = 10, 2000
+_MOST_CURVES, _SAMPLED_ROWS, _EVEN_TIMES = 10, 2000, 500
 _PERCENTILES = 10, 30, 50, 70, 90
 
 
@@ -35,19 +35,20 @@ def survival(model: Any, X: Any, *, ax: Any = None) -> Any:
     >>> len(dtrees.plot.survival(model, [[0], [1]]).lines)
     2
     """
-    if (fitted := checked(model)._model).target.hazards is None:
+    if not isinstance(fitted := Fitted(model).model, GivesSurvival):
         raise InputError(
             f"A {type(model).__name__} has no such curves. Pass a RandomSurvivalForest."
         )
-    with model._runner() as runner:
-        codes = sample_rows(fitted, model._rows(X), [], _SAMPLED_ROWS, runner).codes
+    with Fitted(model).runner() as runner:
+        codes = sample_rows(fitted, Fitted(model).rows(X), [], _SAMPLED_ROWS, runner).codes
     labels, title = [f"row {row}" for row in range(len(codes))], None
     if len(codes) > _MOST_CURVES:
         ranked = np.argsort(fitted.outputs(codes)[:, 0], kind="stable")
         codes = codes[ranked[np.array(_PERCENTILES) * len(ranked) // 100]]
         labels, title = [f"{share}%" for share in _PERCENTILES], "quantile of risk"
-    times, ax = times_to_draw(model._model), axes(ax)
-    ax.step(times, survival_at(model._model, codes, times).T, where="post")
+    # The model's own times would skip the periods in which few of all events fall.
+    times, ax = np.union1d(fitted.times, np.linspace(0, fitted.times[-1], _EVEN_TIMES)), axes(ax)
+    ax.step(times, fitted.survival_at(codes, times).T, where="post")
     ax.legend(
         ax.lines[-len(labels) :],
         labels,

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dtrees.estimators.functions import with_trees
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import TreeOutline
-from dtrees.io.stored_trees import StoredTrees
+from dtrees.families.forest.stored_trees import StoredTrees
 
 
 @documented
@@ -33,7 +33,7 @@ def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
     >>> nodes["rule"].tolist(), nodes["impurity"].tolist()
     (['all rows', 'x0 <= 1.5', 'x0 > 1.5'], [0.5, 0.0, 0.0])
     """
-    fitted = with_trees(model, "to_frame")
+    fitted = Fitted(model).with_trees("to_frame")
     n_trees = fitted.trees.n_trees
     if tree is None and isinstance(fitted.trees, StoredTrees):
         fitted.trees.check_room("to_frame without a tree", 30)
@@ -42,7 +42,7 @@ def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
     }
     frames = [_nodes_of(outline, number % n_trees) for number, outline in outlines.items()]
     nodes = pd.concat(frames, ignore_index=True)
-    return nodes if getattr(model, "_has_tests", False) else nodes.drop(columns="p_value")
+    return nodes if Fitted(model).details.get("has_tests") else nodes.drop(columns="p_value")
 
 
 def _nodes_of(outline: TreeOutline, tree: int) -> pd.DataFrame:

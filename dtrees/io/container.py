@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from dtrees.errors import InputError
 from dtrees.io.storage import Location, read_bytes, read_start, shown
 from dtrees.io.writing import MODEL, FileKind, replacing
 from dtrees.kernels import Array
+from dtrees.model.contents import Contents
 from dtrees.redaction import safe_cause
 
 FORMAT_VERSION = 4
@@ -23,11 +24,6 @@ _BULKY = ("schema", "report")  # go into an array, since safetensors limits its 
 
 class NewerFormatError(InputError):
     pass
-
-
-class Contents(NamedTuple):
-    metadata: dict[str, Any]
-    arrays: dict[str, Array]
 
 
 def write(location: Location, contents: Contents, kind: FileKind = MODEL) -> None:

@@ -1,18 +1,19 @@
-"""The stored keys of each kind of target."""
+"""The stored keys of the targets that families share: classes, numbers, or several of either."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from dtrees.families.survival.target import Survival, Timeline
-from dtrees.io.keys import require
-from dtrees.metrics.concordance import N_TIME_BINS
-from dtrees.targets.kinds import kind_named
+from dtrees.model.contents import require
+from dtrees.targets.classes import Classes
+from dtrees.targets.counts import Counts
 from dtrees.targets.multi_output import side_by_side
 from dtrees.targets.target import Target
+from dtrees.targets.values import Values
 
-_TIMELINE = "knots", "cumulative_hazards", "times", "middles", "edges"
+SomeTarget = TypeVar("SomeTarget", bound=Target)
+_KINDS: dict[str, Any] = {kind.name: kind for kind in (Classes, Values, Counts)}
 
 
 def pack_target(target: Target) -> dict[str, Any]:
@@ -25,10 +26,6 @@ def pack_target(target: Target) -> dict[str, Any]:
             "sides": sides,
         }
     more: dict[str, Any] = {"target_columns": list(target.names)} if target.names else {}
-    if isinstance(target, Survival):
-        more["timeline"] = dict(
-            zip(_TIMELINE, map(np.ndarray.tolist, target.timeline), strict=True)
-        )
     if target.multi_output is not None:
         more["targets"] = list(map(pack_target, target.parts))
     return more | {
@@ -43,12 +40,15 @@ def pack_target(target: Target) -> dict[str, Any]:
 
 
 def unpack_target(metadata: dict[str, Any]) -> Target:
-    """Before version 3, the second class was the positive one, and no constant was kept."""
-    target = _unpack_kind(metadata)
-    if (positive := metadata.get("positive")) is not None:
+    return with_shared_keys(_unpack_kind(metadata), metadata)
+
+
+def with_shared_keys(target: SomeTarget, metadata: dict[str, Any]) -> SomeTarget:
+    """The target with its stored positive class and baseline, which any kind may have."""
+    if (positive := metadata["positive"]) is not None:
         require(len(target.labels) == 2 and positive in (0, 1))
         target = target.replaced(positive=int(positive))
-    if metadata.get("constant") is not None:
+    if metadata["constant"] is not None:
         constant = np.array(metadata["constant"], float)
         require(constant.shape == (target.n_outputs,) and np.isfinite(constant).all())
         target = target.replaced(constant=constant)
@@ -60,12 +60,7 @@ def _unpack_kind(metadata: dict[str, Any]) -> Target:
         parts, names = list(map(unpack_target, metadata["targets"])), metadata["target_columns"]
         require(len(parts) == len(names) > 1 and len({type(part) for part in parts}) == 1)
         return side_by_side(parts, names)
-    if "timeline" in metadata:
-        line = Timeline(*(np.array(metadata["timeline"][key], float) for key in _TIMELINE))
-        require(len(line.knots) == len(line.cumulative_hazards) and len(line.edges) < N_TIME_BINS)
-        require(len(line.times) == len(line.middles) > 0 and len(metadata["target_columns"]) == 2)
-        return Survival(line, metadata["target_columns"])
-    kind, intervals = kind_named(metadata["target_kind"]), metadata["intervals"]
+    kind, intervals = _KINDS[metadata["target_kind"]], metadata["intervals"]
     if metadata["classes"] is None:
         return kind(float(metadata["centre"]))
     if intervals is not None:

@@ -3,47 +3,49 @@
 import numpy as np
 
 from dtrees.io import container
-from dtrees.io.container import Contents
-from dtrees.io.keys import Keys, require, typed
 from dtrees.io.migrations import migrated
-from dtrees.kernels import Array
+from dtrees.model.contents import ArrayKeys, Contents, require
 from dtrees.targets.target import Target
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
 from dtrees.tree.draft import IS_LINK, N_NOTES
 from dtrees.tree.nodes import column_of, has_set, left_child
 from dtrees.tree.trees import CURVES
 
-TREES = Keys(
-    starts="starts",
-    nodes="nodes",
-    sets="sets",
-    values="values",
-    leaf_weights="leaf_weights",
-    split_columns="split_columns",
-    column_shares="column_shares",
-    curves="curves",
-    ranks="ranks",
-    bags="bags",
+_TREES = ArrayKeys(
+    starts=("starts", np.int64, 2),
+    nodes=("nodes", np.int64, 1),
+    sets=("sets", np.int64, 2),
+    values=("values", np.float64, 2),
+    leaf_weights=("leaf_weights", np.float32, 1),
+    split_columns=("split_columns", np.uint32, 1),
+    column_shares=("column_shares", np.float64, 1),
+    curves=("curves", np.int64, 1),
+    ranks=("ranks", np.uint16, 2),
+    bags=("bags", np.int64, 2),
 )
+
+
+def pack_trees(trees: Trees) -> Contents:
+    return Contents({}, _TREES.pack(trees) | ({"notes": trees.notes} if trees.notes.size else {}))
 
 
 def pack_batch(trees: Trees) -> Contents:
     """For a checkpoint or a store."""
     versions = {"bag_version": BAG_VERSION, "kernel_version": KERNEL_VERSION}
-    return Contents({"format_version": container.FORMAT_VERSION, **versions}, TREES.pack(trees))
+    return Contents({"format_version": container.FORMAT_VERSION, **versions}, _TREES.pack(trees))
 
 
 def unpack_batch(contents: Contents, layout: Layout, leaves: Target) -> tuple[Trees, int, int]:
     """Also the versions of their bags and kernel. Raises ValueError or LookupError if damaged."""
     contents.metadata["target_kind"] = leaves.name  # which a batch does not store
-    metadata, arrays = migrated(contents, "A checkpoint")
-    trees = unpack_trees(typed(arrays), layout, leaves)
-    return trees, metadata["bag_version"], metadata["kernel_version"]
+    stored = migrated(contents, "A checkpoint")
+    trees = unpack_trees(stored, layout, leaves)
+    return trees, stored.metadata["bag_version"], stored.metadata["kernel_version"]
 
 
-def unpack_trees(arrays: dict[str, Array], layout: Layout, leaves: Target) -> Trees:
-    notes = arrays.get("notes", np.empty((len(arrays["nodes"]), 0)))
-    trees = Trees(**TREES.unpack(arrays), notes=notes)
+def unpack_trees(stored: Contents, layout: Layout, leaves: Target) -> Trees:
+    arrays, notes = _TREES.unpack(stored), stored.optional_array("notes", np.float64, 2)
+    trees = Trees(**arrays, notes=np.empty((len(arrays["nodes"]), 0)) if notes is None else notes)
     _check_trees(trees, layout, leaves)
     return trees
 

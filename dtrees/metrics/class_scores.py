@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,11 +11,17 @@ from dtrees.kernels import Array, ExactSums, logarithms
 from dtrees.metrics.class_counts import SMALLEST_PROBABILITY, THRESHOLDS, count_classes
 from dtrees.metrics.curves import Curve
 from dtrees.metrics.ranks import Ranks, at_least, finer_edges
+from dtrees.metrics.report import UNSETTLED, Report
 from dtrees.runtime.adding import Additive
-from dtrees.targets.target import UNSETTLED, Report, Target
 
 _MOST_CURVES = 8
 _BINS_IN_ALL = 2**19  # with fewer, 100 classes often need a second pass
+
+
+class _Classes(Protocol):
+    n_outputs: int
+    positive: int | None
+    constant: Array | None
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class ClassSums:
 
     @staticmethod
     def of(
-        target: Target,
+        target: _Classes,
         outputs: Array,
         targets: Array,
         weights: Array | None,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, kernel
-from dtrees.targets.target import Report
+from dtrees.metrics.report import Report
 
 MOST_EXACT_ROWS = 2**17
 N_TIME_BINS = 256

@@ -6,50 +6,75 @@ from typing import ClassVar, Self
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.metrics.report import Metric, Scores
 from dtrees.model.batches import warn_of_blank_columns
+from dtrees.model.contents import Contents
+from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
 from dtrees.model.scorer import PlainSums, ScoreSums
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
-from dtrees.targets.target import Metric, Scores, Target
+from dtrees.targets.target import Target
 from dtrees.tree import Block
 
 
 class Model(ABC):
-    """It reads rows as *inputs*, [row, feature]: codes for trees, and values for a spline."""
+    """A fitted model. Each family has a subclass, which also stores and exports itself.
+
+    It turns rows into *inputs*, [row, feature], which are codes for trees and values for a spline.
+    From those come its raw scores, through the link function its outputs, and then its predictions.
+    """
 
     schema: Schema
     target: Target
     origin: Origin
 
-    offset_name: str | None = None  # of the fit's offset, and "" if it was no column
+    kind: ClassVar[str]  # the name under which it is stored
     extrapolates: ClassVar[bool] = False
+    offset_name: str | None = None  # of the fit's offset, and "" if it was no column
+
+    # Reading rows
 
     @abstractmethod
     def inputs(self, part: Part) -> Array: ...
 
-    def check_batch(self, part: Part) -> None:
-        """Warn if one of its columns tells it nothing in all these rows."""
-        warn_of_blank_columns(self.schema, self.importances, part)
-
     def quick_inputs(self, part: Part) -> Array:
-        """Only as exact as this model's own predictions need them."""
+        """Inputs that are only as exact as this model's own predictions need."""
         return self.inputs(part)
+
+    def inputs_in(self, block: Block) -> Array:
+        """The inputs of a block of the training table."""
+        return block.codes
+
+    def check_batch(self, part: Part) -> None:
+        """Warn if a column that matters is missing or unknown in all these rows."""
+        warn_of_blank_columns(self.schema, self.importances, part)
 
     def reads_sparsely(self, part: Part) -> bool:
         """Whether its inputs for these rows are `SparseCodes`."""
         return False
 
-    def inputs_in(self, block: Block) -> Array:
-        """Of a block of the table that it was fitted on."""
-        return block.codes
+    @property
+    def rows_per_pass(self) -> int | None:
+        """How many rows to give it at a time, if that is more than fit in cache."""
+        return None
+
+    # Predicting
+
+    @property
+    def takes_offsets(self) -> bool:
+        return False
 
     def with_offsets(self, offsets: Array) -> Self:
-        """For rows whose raw scores start at these: one for each, one for all, or none."""
+        """A model whose raw scores start at these: one for each row, one for all, or none."""
         return self
 
     @abstractmethod
     def raw_scores(self, inputs: Array, /) -> Array: ...
+
+    def decisions(self, inputs: Array) -> Array:
+        """The raw scores as `decision_function` gives them: a vector, if a row has only one."""
+        return as_decisions(self.raw_scores(inputs))
 
     @property
     def link(self) -> str:
@@ -69,41 +94,66 @@ class Model(ABC):
     def predictions(self, inputs: Array) -> Array:
         return self.target.decide(self.outputs(inputs))
 
+    def out_of_bag_outputs(self, block: Block) -> Array:
+        """Outputs for training rows, from the trees that left each out. NaN if none did."""
+        raise NotImplementedError
+
+    # Scoring
+
     def score(self, block: Block) -> ScoreSums | PlainSums:
-        """On new rows, whose block has the inputs for its codes."""
+        """The sums for a report on new rows. The block's `codes` are their inputs."""
         targets = block.targets.astype(np.float64)
         return PlainSums(self.scores(self.outputs(block.codes), targets), len(block))
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
-        """The target's, and any of its own."""
+        """The sums for the target's metrics, and for any of the model's own."""
         return self.target.scores(outputs, targets, weights)
 
     @property
     def metrics(self) -> dict[str, Metric]:
         return self.target.metrics
 
-    @abstractmethod
-    def importances(self) -> Array: ...
+    # Describing it
 
     @abstractmethod
-    def thinned_schema(self) -> Schema:
-        """For storing or exporting: without the names and edges that no prediction depends on."""
+    def importances(self) -> Array: ...
 
     @property
     @abstractmethod
     def steps_per_row(self) -> int:
-        """The trees or terms that a prediction visits."""
+        """The number of trees or terms that a prediction visits."""
 
     @property
-    @abstractmethod
     def sizes(self) -> dict[str, int]:
-        """The counts of its trees, leaves and rounds."""
+        return {"trees": 0, "leaves": 0, "rounds": 0}
 
-    @property
-    def rows_per_pass(self) -> int | None:
-        """How many it should be given at a time, if more than fit in cache."""
-        return None
+    # Storing, sending and exporting it
+
+    @abstractmethod
+    def thinned_schema(self) -> Schema:
+        """The schema without the level names and edges on which no prediction depends."""
+
+    def pack(self) -> Contents:
+        """Its family's stored keys: all but the schema and the origin."""
+        raise NotImplementedError
+
+    @classmethod
+    def unpack(cls, stored: Contents, schema: Schema, origin: Origin) -> Self:
+        """The reverse of `pack`. It must `require` all that its kernels rely on."""
+        raise NotImplementedError
+
+    def add_to_onnx(self, graph: Graph) -> str:
+        """Add the nodes that lead from `X` to the raw scores, and return the name of those."""
+        raise NotImplementedError
+
+    def in_memory(self, purpose: str, n_copies: int = 2) -> Self:
+        """The model with all that it keeps on disk, if there is room for so many copies."""
+        return self
 
     def without_bulk(self) -> Self:
-        """Enough to read rows, and light to send."""
+        """A model that is light to send, and can only read rows."""
         return self
+
+
+def as_decisions(raw: Array) -> Array:
+    return raw[:, 0] if raw.shape[1] == 1 else raw

@@ -8,14 +8,13 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from dtrees.io.stored_trees import StoredTrees
 from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.origin import Origin
 from dtrees.model.scorer import ScoreSums
 from dtrees.model.tree_view import TreeView
-from dtrees.table.parts import MOST_DENSE_COLUMNS, Part
+from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
 from dtrees.targets.target import Target
@@ -29,7 +28,6 @@ from dtrees.tree import (
 from dtrees.tree.nodes import column_of, cut_of, left_child
 
 _NODES_WORTH_A_COLUMN = 8
-_PASS_CELLS = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,11 +36,11 @@ class Ensemble(Model):
 
     schema: Schema
     target: Target
-    trees: Trees  # or `StoredTrees`, which have only their counts and methods
+    trees: Trees  # or if it `is_stored` a stand-in, which has their methods and no arrays
     origin: Origin
     baseline: Array  # a raw score for each output of the sum
 
-    weights_are_rows: ClassVar[bool]  # those of its leaves
+    weights_are_rows: ClassVar[bool]  # whether a leaf's weight counts rows, and not hessians
     raw_total: ClassVar[float]  # what the raw scores of two classes add up to
 
     def __sizeof__(self) -> int:
@@ -62,24 +60,13 @@ class Ensemble(Model):
         return Predictor(self.trees, self.schema.layout, self.leaf_target.n_pure)
 
     def predictors(self) -> Iterator[Predictor]:
-        """For all trees in order, as many at a time as are in memory."""
+        """Predictors for all trees in order, as many at a time as are in memory."""
         return (self.predictor._replace(trees=batch) for batch in self.trees.batches())
 
     @property
     def is_stored(self) -> bool:
-        return isinstance(self.trees, StoredTrees)
-
-    @property
-    def rows_per_pass(self) -> int | None:
-        """Each pass reads the whole store."""
-        n_codes = MOST_DENSE_COLUMNS if self.schema.is_sparse else len(self.schema.names)
-        width = max(n_codes, 8 * self.target.n_outputs, 32)
-        return max(1, _PASS_CELLS // width) if self.is_stored else None
-
-    def in_memory(self, purpose: str, n_copies: int = 2) -> Self:
-        if not isinstance(self.trees, StoredTrees):
-            return self
-        return replace(self, trees=self.trees.whole(purpose, n_copies))
+        """Whether its trees are in a store, and only reached through `predictors` or `views`."""
+        return False
 
     @property
     def trees_per_round(self) -> int:
@@ -92,18 +79,14 @@ class Ensemble(Model):
     @cached_property
     def few_cuts(self) -> Cuts | None:
         """With few splits to a column, it is quicker to test each than to encode each column."""
-        if self.is_stored or len(nodes := self.trees.nodes) > _NODES_WORTH_A_COLUMN * len(
-            self.schema.names
-        ):
+        most_nodes = _NODES_WORTH_A_COLUMN * len(self.schema.names)
+        if self.is_stored or len(nodes := self.trees.nodes) > most_nodes:
             return None
         splits = nodes[left_child(nodes) > 0]
         return self.schema.cuts_at(column_of(splits), cut_of(splits))
 
     def thinned_schema(self) -> Schema:
-        if not isinstance(self.trees, StoredTrees):
-            return thinning.for_trees(self.schema, self.trees)
-        cells = self.trees.used_cells
-        return self.schema if cells is None else thinning.for_cells(self.schema, cells)
+        return thinning.for_trees(self.schema, self.trees)
 
     def inputs(self, part: Part) -> Array:
         return self.schema.encode_new_rows(part)
@@ -131,8 +114,7 @@ class Ensemble(Model):
         return np.hstack(found) if found[1:] else found[0]
 
     @abstractmethod
-    def score(self, block: Block) -> ScoreSums:
-        """On rows that every tree has a say on."""
+    def score(self, block: Block) -> ScoreSums: ...
 
     @property
     def steps_per_row(self) -> int:

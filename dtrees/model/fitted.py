@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dtrees.kernels import Array
+from dtrees.metrics.report import Report
 from dtrees.model.base import Model
-from dtrees.targets.target import Report
 
 
 @dataclass(frozen=True)
@@ -17,4 +17,4 @@ class Fit:
     parameters: dict[str, Any] = field(default_factory=dict)  # as they were, in JSON's types
     attributes: dict[str, Any] = field(default_factory=dict)  # more fitted ones, likewise
     warnings: list[str] = field(default_factory=list)
-    spelling: dict[str, Any] = field(default_factory=dict)  # of its files, by the command's flags
+    read_options: dict[str, Any] = field(default_factory=dict)  # how the command read its files

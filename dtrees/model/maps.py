@@ -9,7 +9,8 @@ import pandas as pd
 
 from dtrees.kernels import Array
 from dtrees.model.base import Model
-from dtrees.model.prediction import Output, by_column, compute, in_graph_once, with_missing
+from dtrees.model.prediction import Output, compute
+from dtrees.model.shaping import by_column, in_graph_once, with_missing
 from dtrees.table import rasters
 from dtrees.table.containers import conform
 from dtrees.table.parts import Part

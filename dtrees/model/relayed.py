@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.metrics.report import Metric, Scores
 from dtrees.model.base import Model
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
-from dtrees.targets.target import Metric, Scores, Target
+from dtrees.targets.target import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,3 @@ class Relayed(Model):
     @property
     def steps_per_row(self) -> int:
         return 1
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        return self.inner.sizes

@@ -7,8 +7,9 @@ from typing import Any, cast
 import numpy as np
 
 from dtrees.kernels import Array, ExactSums
+from dtrees.metrics.report import Report, Scores
 from dtrees.runtime.adding import Additive
-from dtrees.targets.target import Report, Scores, Target
+from dtrees.targets.target import Target
 from dtrees.tree import Block, Trees
 from dtrees.tree.bag import Sampling, chances_to_be_left_out
 from dtrees.tree.predict.errors import ScoredRows

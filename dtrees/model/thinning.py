@@ -7,14 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dtrees.families.mars.terms import IS_MISSING, LEVEL, Terms
 from dtrees.kernels import Array
 from dtrees.model.usage import used_cells
 from dtrees.table.columns import Kind
 from dtrees.table.levels import Levels
 from dtrees.table.schema import Schema, with_edges_between
 from dtrees.tree import Trees
-from dtrees.tree.nodes import MISSING
 
 _MOST_LEVELS_TO_LIST = 50
 
@@ -39,22 +37,10 @@ def for_cells(schema: Schema, cells: Array) -> Schema:
         column: codes_between(*firsts[column : column + 2] + firsts[-1] * bool(levels.rare_code))
         for column, levels in schema.levels.items()
     }
-    return _thinned(schema, places[has_edge], used, columns)
+    return thinned(schema, places[has_edge], used, columns)
 
 
-def for_terms(schema: Schema, terms: Terms) -> Schema:
-    """A spline's knots are its own, so it needs no edge."""
-    used = {}
-    for column, levels in schema.levels.items():
-        kinds, knots = (one[terms.columns == column] for one in (terms.kinds, terms.knots))
-        used[column] = np.where(kinds == LEVEL, knots, MISSING).astype(np.int64)
-        # If a term marks new levels, it depends on every name that is not new.
-        if levels.rare_code in used[column] or not np.isin(kinds, (LEVEL, IS_MISSING)).all():
-            used[column] = np.arange(levels.n_codes)
-    return _thinned(schema, np.empty(0, np.int64), used, terms.columns)
-
-
-def _thinned(schema: Schema, places: Array, used: dict[int, Array], columns: Array) -> Schema:
+def thinned(schema: Schema, places: Array, used: dict[int, Array], columns: Array) -> Schema:
     """With the edges at these places, the names that used codes need, and these columns' sizes."""
     if schema.edge_digits is not None:  # it was loaded, and has nothing more to lose
         return schema
@@ -63,8 +49,8 @@ def _thinned(schema: Schema, places: Array, used: dict[int, Array], columns: Arr
         for column, one in schema.levels.items()
     }
     edges = with_edges_between(schema.edges[places], places, schema.edge_starts)
-    thinned = replace(schema, edges=edges, levels=levels, kept_sizes=schema.sizes(columns))
-    return replace(thinned, kept_edges=places, edge_digits=schema.digits_at(places))
+    kept = replace(schema, edges=edges, levels=levels, kept_sizes=schema.sizes(columns))
+    return replace(kept, kept_edges=places, edge_digits=schema.digits_at(places))
 
 
 def _is_listed(levels: Levels) -> bool:

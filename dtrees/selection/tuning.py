@@ -14,16 +14,16 @@ from sklearn.model_selection import ParameterGrid
 
 from dtrees.errors import InputError
 from dtrees.estimators.base import TreeEstimator
-from dtrees.estimators.functions import checked
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed
 from dtrees.estimators.tables import offset_of_validation
 from dtrees.messages import Wording, suggestion
+from dtrees.metrics.report import Report
 from dtrees.runtime.progress import Progress
 from dtrees.selection.validation import SharedTable, mean_of, scheme_of
-from dtrees.targets.kinds import kinds_by_criterion
 from dtrees.targets.losses.catalogue import losses_by_name
-from dtrees.targets.target import Report
 from dtrees.training.scoring import evaluation
 from dtrees.training.scoring.fold_assignment import Scheme
 
@@ -128,15 +128,15 @@ def search(
     estimator: Any, grid: Any, scoring: str | None, arguments: Any, judge: Judge
 ) -> tuple[Search, Report]:
     """Also the winner's figures."""
-    checked(estimator)._check_scorable()
+    Fitter(estimator).check_scorable()
     choices, seed = _choices(grid, estimator), draw_seed(estimator.random_state)
     candidates = [_candidate(estimator, seed, one, judge is out_of_bag) for one in choices]
     metric, sign = _ranking_metric(estimator, candidates, scoring)
     names = dict.fromkeys(
-        n for one in candidates for n, kind in one._metrics().items() if kind.sign
+        n for one in candidates for n, kind in Fitter(one).metrics.items() if kind.sign
     )
     results, best, progress = {}, None, Progress(estimator.verbose)
-    with estimator._runner() as runner, progress.stage("Tuning", len(choices)) as advance:
+    with Fitted(estimator).runner() as runner, progress.stage("Tuning", len(choices)) as advance:
         runner.progress.hide_bars()
         for indices in _sharing_a_table(candidates):
             rows = SharedTable.read(candidates[indices[0]], arguments, runner)
@@ -168,12 +168,12 @@ def search(
 
 def out_of_bag(rows: SharedTable, candidate: Any, seed: int) -> Judged:
     model = rows.fit(candidate)
-    return model._fitted.report, lambda: model
+    return Fitted(model).fit.report or {}, lambda: model
 
 
 def on_rows(validation: Any, offset: Any, rows: SharedTable, candidate: Any, seed: int) -> Judged:
     offset, model = offset_of_validation(rows.request.offset_name, offset), rows.fit(candidate)
-    fitted, source = model._to_score(*validation, offset=offset)
+    fitted, source = Fitted(model).to_score(*validation, offset=offset)  # type: ignore[misc]
     return evaluation.evaluate(fitted, source, rows.runner), lambda: model
 
 
@@ -184,7 +184,7 @@ def in_folds(scheme: Scheme, rows: SharedTable, candidate: Any, seed: int) -> Ju
 def _ranking_metric(estimator: Any, candidates: list[Any], scoring: str | None) -> tuple[str, int]:
     losses = {repr([getattr(one, name, None) for name in _SHAPING_THE_LOSS]) for one in candidates}
     if scoring is None:
-        shared = set.intersection(*(set(one._metrics()) for one in candidates))
+        shared = set.intersection(*(set(Fitter(one).metrics) for one in candidates))
         shared -= {"loss"} if len(losses) > 1 else set()
         scoring = next(name for name in _DEFAULT_METRICS if name in shared)
     if scoring in ("loss", "pinball_loss") and len(losses) > 1:
@@ -192,8 +192,8 @@ def _ranking_metric(estimator: Any, candidates: list[Any], scoring: str | None) 
             f"The grid changes the loss itself, so scoring={scoring!r} would compare unlike "
             "figures. Rank by another, or tune each loss apart."
         )
-    having = (one for one in candidates if scoring in one._metrics())
-    return next(having, estimator)._metric(scoring)
+    having = (one for one in candidates if scoring in Fitter(one).metrics)
+    return Fitter(next(having, estimator)).metric(scoring)
 
 
 def _choices(grid: Any, estimator: TreeEstimator) -> list[dict[str, Any]]:
@@ -214,7 +214,7 @@ def _choices(grid: Any, estimator: TreeEstimator) -> list[dict[str, Any]]:
 
 def _candidate(estimator: Any, seed: int, choice: dict[str, Any], needs_oob: bool) -> Any:
     candidate = clone(estimator).set_params(**{"random_state": seed} | choice)
-    candidate._check_parameters()
+    Fitter(candidate).check_parameters()
     if needs_oob:
         if not getattr(candidate, "bootstrap", False):
             raise InputError(
@@ -235,5 +235,4 @@ def _sharing_a_table(candidates: list[Any]) -> Iterator[list[int]]:
 def _table_key(estimator: TreeEstimator) -> list[str]:
     given = (getattr(estimator, name) for name in _SHAPING_THE_TABLE)
     given = (value if np.isscalar(value) or value is None else list(value) for value in given)
-    kind = kinds_by_criterion(estimator._task).get(getattr(estimator, "criterion", ""))
-    return list(map(repr, [*given, kind, getattr(estimator, "positive", None)]))
+    return list(map(repr, [*given, Fitter(estimator).target_kind]))

@@ -8,14 +8,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from dtrees.errors import InputError, noting_warnings
-from dtrees.estimators.functions import checked
+from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed, whole
 from dtrees.estimators.saving import plain_parameters
 from dtrees.io.storage import within
 from dtrees.messages import Wording
+from dtrees.metrics.report import Report
 from dtrees.runtime.runner import Runner
-from dtrees.targets.target import Report
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import run_fit
@@ -61,7 +62,7 @@ def cross_validate(
     ([1.0, 1.0, 1.0, 1.0], [10, 10, 10, 10])
     """
     scheme, model = scheme_of(cv), seeded(estimator)
-    with model._runner() as runner:
+    with Fitted(model).runner() as runner:
         rows = SharedTable.read(model, (X, y, sample_weight, groups, offset, order), runner)
         return rows.cross_validate(model, scheme, model.random_state)
 
@@ -73,8 +74,8 @@ def scheme_of(cv: Any) -> Scheme:
 
 def seeded(estimator: Any) -> Any:
     """A checked copy, whose fits all have one seed."""
-    checked(estimator)._check_scorable()
-    estimator._check_parameters()
+    Fitter(estimator).check_scorable()
+    Fitter(estimator).check_parameters()
     return clone(estimator).set_params(random_state=draw_seed(estimator.random_state))
 
 
@@ -98,7 +99,7 @@ class SharedTable:
     def read(estimator: Any, arguments: Sequence[Any], runner: Runner) -> "SharedTable":
         """`arguments` are X, y, the weights, groups, offset and order."""
         with noting_warnings() as warnings, announcing_compilation(runner):
-            request = estimator._request(*arguments)
+            request = Fitter(estimator).request(*arguments)
             if {"groups", "order"} <= request.source.columns.keys():
                 raise InputError(
                     "Folds by time would cut through groups. Leave out "
@@ -118,13 +119,12 @@ class SharedTable:
         if getattr(model, "store", None) is not None and (is_one_of_many or self.are_for_a_search):
             name = subfolder_for(plain_parameters(model, 0), table or self.table)
             model.store = within(model.store, name)
-        request = model._destined(self.request)
         with noting_warnings() as warnings:
-            train = model._trainer(request, **extras)
+            request, train = Fitter(model).plan(self.request, **extras)
         if table is not None:
             request = request._replace(source=replace(request.source, undropped=None))
         fit = run_fit(request, train, self.runner, table or self.table)
-        return model._adopt_new(fit, self.warnings + warnings)
+        return Fitter(model).adopt(fit, self.warnings + warnings)
 
     def hold_out(self, estimator: Any, scheme: Scheme, seed: int) -> tuple[Any, EncodedTable]:
         """A copy that is fitted without the first fold, and the rows of that."""

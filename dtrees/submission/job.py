@@ -11,6 +11,7 @@ import cloudpickle
 
 from dtrees.errors import ClusterError, warn
 from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.glossary import documented
 from dtrees.redaction import safe_cause
 from dtrees.runtime.aliases import Client
@@ -101,7 +102,7 @@ class Job:
         for message in fit.warnings:
             warn(message)
         estimator, warnings = cloudpickle.loads(self._record["estimator"])
-        return estimator._adopt_new(fit, warnings)
+        return Fitter(estimator).adopt(fit, warnings)
 
     def cancel(self) -> None:
         """Stop the fit, if it has not ended. The job keeps its name until it is released.

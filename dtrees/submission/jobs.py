@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from dtrees.errors import InputError
 from dtrees.estimators.base import TreeEstimator
-from dtrees.estimators.functions import checked
+from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.glossary import documented
 from dtrees.messages import suggestion
 from dtrees.runtime.aliases import Client
@@ -61,13 +61,13 @@ def submit(
     if name in _names(client):
         raise _name_taken(name)
     arguments = (X, y, sample_weight, groups)
-    inspect.signature(checked(estimator).fit).bind(X, y, **others)
+    inspect.signature(Fitter(estimator).estimator.fit).bind(X, y, **others)
     if getattr(estimator, "callback", None) is not None:
         raise InputError(
             "A callback runs in the client, and a job has none. Set callback=None, and follow the "
             "job's progress, or call fit."
         )
-    request, train, warnings = estimator._prepare(*arguments, **others)
+    request, train, warnings = Fitter(estimator).prepare(*arguments, **others)
     equip_current_cluster()
     assignment = Assignment(request, train)
     [future] = send(client, Graph([(coordinate, assignment)]))

@@ -14,13 +14,14 @@ from dtrees.kernels.portable_math import LN_2, logarithms
 from dtrees.messages import Wording, listing
 from dtrees.metrics.class_scores import Accuracy, ClassSums
 from dtrees.metrics.curves import Curve
+from dtrees.metrics.report import UNSETTLED, Metric, Report
 from dtrees.table.columns import Kind, as_series, kind_of, missing_in
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, read_weights, refuse_extremes, refuse_missing
 from dtrees.table.survey.advice import lookalikes
 from dtrees.targets.naming import paired_names
 from dtrees.targets.positive import LabelCounts, chosen_positive, default_positive
-from dtrees.targets.target import UNSETTLED, Metric, Report, Target
+from dtrees.targets.target import Target
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import ENTROPY, GINI, MISCLASSIFICATION
 

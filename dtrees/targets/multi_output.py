@@ -12,12 +12,13 @@ import pandas as pd
 from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums
 from dtrees.metrics.class_scores import Accuracy
+from dtrees.metrics.report import Metric, Report, Scores
 from dtrees.runtime.adding import Each
 from dtrees.table.parts import Part
 from dtrees.table.target_columns import by_target
 from dtrees.targets.classes import Classes
 from dtrees.targets.naming import paired_names
-from dtrees.targets.target import Metric, Report, Scores, Target
+from dtrees.targets.target import Target
 from dtrees.targets.values import Values
 from dtrees.tree import Block
 from dtrees.tree.multi_output import MultiOutput

@@ -6,31 +6,13 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from dtrees.families.survival.hazards import Hazards
 from dtrees.kernels import Array, ExactSums
 from dtrees.metrics.curves import Curve
+from dtrees.metrics.report import Metric, Report, Scores
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.tree import Block
 from dtrees.tree.multi_output import MultiOutput
-
-Report = dict[str, Any]
-UNSETTLED = "unsettled"  # a key of the figures of one pass, if they need another
-
-
-class Metric(NamedTuple):
-    """A single number of the report."""
-
-    title: str
-    sign: int = 0  # 1 if more is better, -1 if less, and 0 if it ranks no models
-
-
-class Scores(Protocol):
-    """Sums over some rows, from which the figures follow."""
-
-    def __add__(self, other: Any) -> Self: ...
-
-    def metrics(self) -> Report: ...
 
 
 class TargetKind(Protocol):
@@ -65,13 +47,11 @@ class Target(Protocol):
     columns: list[str]  # the names of its outputs
     column_kind: Kind  # as which a file's column is read
 
-    link: ClassVar[str] = "identity"  # from the mean of a forest's leaves to its outputs
     has_curves: ClassVar[bool] = False  # whether a leaf holds a step function too
     names: Sequence[str] = ()  # of its columns, if it has several
     code_shape: tuple[int, ...] = ()  # of one row's encoded target
     prediction_columns: list[str] | None = None  # if a row has several predictions
     multi_output: MultiOutput | None = None  # for kernels, if it has several parts
-    hazards: Hazards | None = None  # for the leaves, if it is a time to an event
     positive: int | None = None  # of two classes, the one that figures and curves describe
     constant: Array | None = None  # the baseline's outputs, learnt from the training rows
 
@@ -98,6 +78,10 @@ class Target(Protocol):
     def of_sample(self, targets: Array) -> Self:
         """For some of the surveyed rows, of which these encoded targets are a sample."""
         return self
+
+    def of_blocks(self, total: Callable[..., Any]) -> "Recoding | None":
+        """The target as learnt from some encoded rows alone, if it would encode them anew."""
+        return None
 
     @property
     def n_strata(self) -> int:
@@ -194,3 +178,10 @@ class Target(Protocol):
     def labelled(self, report: Report) -> Report:
         """The report as users see it."""
         return report
+
+
+class Recoding(NamedTuple):
+    """A new target, and the function from the old one's encoded targets to its own."""
+
+    target: Target
+    recode: Callable[[Array], Array]

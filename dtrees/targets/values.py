@@ -12,11 +12,12 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums
 from dtrees.messages import Wording, quantity
+from dtrees.metrics.report import Metric, Report, Scores
 from dtrees.runtime.adding import Additive
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, finite_numbers
-from dtrees.targets.target import Metric, Report, Scores, Target
+from dtrees.targets.target import Target
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import SQUARED_ERROR
 

@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dtrees.errors import noting_warnings
-from dtrees.families.forest.store import write_index
 from dtrees.model.fitted import Fit
-from dtrees.model.prediction import with_missing
+from dtrees.model.shaping import with_missing
 from dtrees.runtime.runner import Runner
 from dtrees.table.partitions import has_value
 from dtrees.targets.fill_values import refuse_fill_values
@@ -23,10 +22,7 @@ Trainer = Callable[[EncodedTable, Runner], Fit]
 def run_fit(
     request: Request, train: Trainer, runner: Runner, table: EncodedTable | None = None
 ) -> Fit:
-    """Survey and encode the table, unless it is given. Then `train` grows, gathers and scores.
-
-    That is `fit_forest` in forest/, `fit_tree` in single/ or `fit_booster` in boosting/.
-    """
+    """Survey and encode the table, unless it is given. Then a family's `train` does the rest."""
     if request.checkpoint is not None:
         prepare_folder(request.checkpoint)
     if request.store is not None:
@@ -41,7 +37,6 @@ def run_fit(
         target = request.source.undropped.whole().target
         fit = replace(fit, oob_outputs=with_missing(fit.oob_outputs, has_value(target, None)))
     fit = replace(fit, warnings=warnings)
-    if request.store is not None:  # here, since a job's client may never come back
-        estimator, parameters = request.described
-        write_index(replace(fit, parameters=parameters), estimator)
+    if request.on_fit is not None:  # here, since a job's client may never come back
+        request.on_fit(fit)
     return fit

@@ -12,6 +12,7 @@ import numpy as np
 from dtrees.errors import InputError, warn
 from dtrees.kernels import Array
 from dtrees.messages import listing
+from dtrees.model.fitted import Fit
 from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.container_types import is_sparse
@@ -57,7 +58,7 @@ class Request(NamedTuple):
     offset_name: str | None = None  # as in `Model`
     checkpoint: Any = None
     store: str | None = None
-    described: Any = None  # for the store: the estimator's name and parameters
+    on_fit: Callable[[Fit], None] | None = None  # such as writing a store's index
     max_levels: int | None = None  # of a category, if not `max_bins`
     wants_bin_values: bool = False
     keeps_values: bool = False  # in the blocks, beside the codes

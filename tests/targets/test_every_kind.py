@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import dtrees
+from dtrees.estimators.fitted import Fitted
 from tests.support import (
     assert_same_model,
     cut_at,
@@ -137,7 +138,7 @@ def test_the_report_views_and_shap_values(kind, tmp_path):
     assert len(dtrees.to_frame(model, 0)) == len(model._model.view(0).children)
     for draw in (dtrees.plot.tree(model), dtrees.plot.shap(model, X)):
         draw.figure.savefig("picture.png")
-    raw = model._model.raw_scores(model._model.inputs(model._rows(X).whole()))
+    raw = model._model.raw_scores(model._model.inputs(Fitted(model).rows(X).whole()))
     np.testing.assert_allclose(
         dtrees.shap_values(model, X).sum(axis=1).reshape(raw.shape), raw, atol=1e-9
     )

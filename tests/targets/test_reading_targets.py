@@ -14,6 +14,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 
 import dtrees
 from dtrees import InputError
+from dtrees.estimators.fitted import Fitted
 from dtrees.explain import effects
 from dtrees.training.scoring.evaluation import evaluate
 from tests.support import (
@@ -164,7 +165,9 @@ def test_the_report_is_weighted(target, tmp_path):
     assert shown[1] == f"{forest.score(new, 'y', WEIGHTS):#.4g}" != f"{forest.score(new, 'y'):#.4g}"
 
     with forest._runner() as runner:
-        report = evaluate(forest._model, forest._source(new, "y", WEIGHTS), runner)
+        report = evaluate(
+            forest._model, Fitted(forest).rows_with_targets(new, "y", WEIGHTS), runner
+        )
     assert report["rows_scored"] == np.count_nonzero(WEIGHTS)
     predicted, weights = forest.predict(new), {"sample_weight": WEIGHTS}
     if target == "value":

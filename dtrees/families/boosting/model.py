@@ -6,11 +6,19 @@ from typing import Self
 
 import numpy as np
 
+from dtrees.io.targets import pack_target, unpack_target
+from dtrees.io.tree_arrays import pack_trees, unpack_trees
 from dtrees.kernels import Array, ExactSums
+from dtrees.metrics.report import Metric, Scores
+from dtrees.model.contents import Contents, require
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.exports.onnx_trees import add_trees
+from dtrees.model.onnx_graph import Graph
+from dtrees.model.origin import Origin
 from dtrees.model.scorer import ScoreSums
+from dtrees.table.schema import Schema
+from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.loss import Loss
-from dtrees.targets.target import Metric, Scores
 from dtrees.targets.values import Values
 from dtrees.tree import Block, add_outputs
 
@@ -21,6 +29,7 @@ class Boosted(Ensemble):
     offset_name: str | None = None
     offsets: Array = field(default_factory=lambda: np.empty(0))  # of the rows at hand
 
+    kind = "boosting"
     leaf_target, divisor, weights_are_rows, raw_total = Values(), 1, False, 0.0
 
     @property
@@ -30,6 +39,10 @@ class Boosted(Ensemble):
     def through_link(self, raw: Array) -> Array:
         return self.loss.outputs(raw)
 
+    @property
+    def takes_offsets(self) -> bool:
+        return self.trees_per_round == 1
+
     def with_offsets(self, offsets: Array) -> Self:
         return replace(self, offsets=offsets) if len(offsets) else self
 
@@ -38,7 +51,7 @@ class Boosted(Ensemble):
         return scores + self.offsets[:, None] if len(self.offsets) else scores
 
     def staged_raw_scores(self, codes: Array) -> Iterator[Array]:
-        """After each round."""
+        """The raw scores after each round."""
         sums, step = self.starting_scores(len(codes)), self.trees_per_round
         for first in range(0, self.trees.n_trees, step):
             trees = self.trees.cut(first, first + step)
@@ -61,3 +74,20 @@ class Boosted(Ensemble):
     @property
     def metrics(self) -> dict[str, Metric]:
         return self.target.metrics | self.loss.metrics
+
+    def add_to_onnx(self, graph: Graph) -> str:
+        return add_trees(graph, self)
+
+    def pack(self) -> Contents:
+        loss = {"loss": self.loss.name, "loss_parameter": self.loss.parameter}
+        metadata = pack_target(self.target) | loss | {"offset": self.offset_name}
+        return Contents(metadata, {"baseline": self.baseline}) | pack_trees(self.trees)
+
+    @classmethod
+    def unpack(cls, stored: Contents, schema: Schema, origin: Origin) -> Self:
+        metadata, baseline = stored.metadata, stored.array("baseline", np.float64)
+        target = unpack_target(metadata)
+        loss = loss_for(metadata["loss"], target)(target, metadata["loss_parameter"])
+        require(len(baseline) == loss.n_scores)
+        trees = unpack_trees(stored, schema.layout, cls.leaf_target)
+        return cls(schema, target, trees, origin, baseline, loss, metadata["offset"])

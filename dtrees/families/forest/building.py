@@ -70,7 +70,6 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         float(settings.min_impurity_decrease),
         balances_each_bag=settings.class_weight == "balanced_subsample",
         ccp_alpha=float(settings.ccp_alpha),
-        refit=target.hazards,
     )
 
 

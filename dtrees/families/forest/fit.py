@@ -21,6 +21,7 @@ from dtrees.training.finished import FinishedTrees
 from dtrees.training.resuming import Journal, in_codes_to_resume
 from dtrees.training.sizing import arrange
 from dtrees.tree import Builder, Trees
+from dtrees.tree.refit import Refit
 
 STRATEGIES = {
     "replicated": grow_replicated,
@@ -30,10 +31,14 @@ STRATEGIES = {
 
 
 def fit_forest(
-    table: EncodedTable, runner: Runner, settings: ForestSettings, earlier: Ensemble | None = None
+    table: EncodedTable,
+    runner: Runner,
+    settings: ForestSettings,
+    earlier: Ensemble | None = None,
+    refit: Refit | None = None,
 ) -> Fit:
     """With the trees of an `earlier` fit on the same rows, it grows only the rest."""
-    builder = make_builder(settings, table)
+    builder = replace(make_builder(settings, table), refit=refit)
 
     def has_stored_trees(one: EncodedTable) -> bool:
         names = identity(builder_to_resume(builder, settings, one, None), one, settings.strategy)

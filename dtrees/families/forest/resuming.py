@@ -12,7 +12,6 @@ from dtrees.families.forest.building import (
     with_unscaled_weights,
 )
 from dtrees.families.forest.leaf_targets import bytes_of_leaf_targets
-from dtrees.families.forest.refilling import refilled
 from dtrees.families.forest.store import Store, store_predates
 from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.progress import Advance
@@ -58,10 +57,9 @@ def resumed(
     runner: Runner,
 ) -> tuple[int, FinishedTrees]:
     """The seed to go on with, and what collects the other trees."""
-    refill = functools.partial(refilled, table=table, sampling=sampling)
     if settings.store is not None:
         store = Store(settings, table, names, earlier, advance, runner)
-        store.resume(refill)
+        store.resume()
         return store.seed, store
     finished = FinishedTrees(settings.n_estimators, advance)
     if settings.keep_quantiles:
@@ -71,9 +69,9 @@ def resumed(
     if earlier is not None:
         _check_same_bags(earlier, sampling, table)
         kept = earlier.in_memory("warm_start without a store").trees
-        finished.restore(0, refill(kept))
+        finished.restore(0, kept)
     for first, trees in journal.stored(table.target, settings.n_estimators):
-        finished.restore(first, refill(trees))
+        finished.restore(first, trees)
     return journal.seed, finished
 
 

@@ -7,18 +7,17 @@ piece a fit claims the folder, so of two that start together only one ever write
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from dtrees.errors import ClusterError, InputError, warn
 from dtrees.families.forest.building import CollectionSettings
-from dtrees.families.survival.hazards import has_steps_on_the_grid
+from dtrees.families.forest.stored_trees import Piece, PieceError, Shelf, StoredTrees, pieces_in
 from dtrees.io import container, format
 from dtrees.io.container import NewerFormatError
 from dtrees.io.storage import INDEX, PIECE, StoreError, names_in, read_bytes, shown, within
-from dtrees.io.stored_trees import Piece, PieceError, Shelf, StoredTrees
 from dtrees.io.tree_files import Span, TreeFiles, seed_in, spans_by_prefix
 from dtrees.io.writing import OF_A_STORE, write_once
 from dtrees.kernels import Array
@@ -45,14 +44,12 @@ class _Written(NamedTuple):
     split_columns: Array
     column_shares: Array
     used_cells: Array
-    has_old_leaves: bool  # the survival curves of format version 2
 
     @staticmethod
     def of(first: int, trees: Trees, shelf: Shelf) -> "_Written":
         piece = Piece(first, trees.n_trees, trees.n_leaves, trees.nbytes)
         cells = used_cells(trees, shelf.layout)
-        is_old = shelf.target.hazards is not None and has_steps_on_the_grid(trees)
-        return _Written(piece, trees.split_columns, trees.column_shares, cells, is_old)
+        return _Written(piece, trees.split_columns, trees.column_shares, cells)
 
 
 class Store(FinishedTrees):
@@ -83,12 +80,8 @@ class Store(FinishedTrees):
         self._found = found.get(self._shelf.prefix, [])
         self._written: list[_Written] = []
 
-    def resume(self, refill: Callable[[Trees], Trees]) -> None:
-        """Workers check the pieces that are there. Where some overlap, the index's go first.
-
-        A piece with old leaves is replaced under its own name. Both kinds of leaves can be read, so
-        the store stays whole wherever the fit stops.
-        """
+    def resume(self) -> None:
+        """Workers check the pieces that are there. Where some overlap, the index's go first."""
         spans = sorted(self._found, key=lambda span: span not in self._listed)
         spans = [span for span in spans if sum(span) <= self.n_trees]
         faults = dict.fromkeys(sorted(self._listed - {*spans}), "is missing, so it is")
@@ -98,9 +91,6 @@ class Store(FinishedTrees):
             if found is None:
                 faults[first, count] = "cannot be read, so its trees are"
                 continue
-            if found.has_old_leaves:
-                write, trees = self.keeping(first, (refill, self._shelf.read_piece(first, count)))
-                found = write(trees)
             if not self._is_held[first : first + count].any():
                 self.add(first, found)
         for (first, count), fault in faults.items():
@@ -125,7 +115,7 @@ class Store(FinishedTrees):
         return [runner.share(self.take())]
 
     def take(self) -> Any:
-        pieces, columns, shares, cells, _ = zip(
+        pieces, columns, shares, cells = zip(
             *sorted(self._written, key=lambda one: one.piece), strict=True
         )
         n_columns = len(self._shelf.layout.n_codes)
@@ -149,12 +139,14 @@ def _digest(settings: CollectionSettings, table: EncodedTable, identity: Identit
     return digest_of(of_model(identity | {"voting": settings.voting}, table))
 
 
-def write_index(fit: Fit, estimator: str) -> None:
+def write_index(estimator: str, parameters: dict[str, Any], fit: Fit) -> None:
     trees: Any = fit.model.trees  # type: ignore[attr-defined]
     _claim(trees.shelf)
     if INDEX in names_in(trees.shelf.folder):  # a fit of more trees may have ended meanwhile
         _check_replaceable(_read_index(trees.shelf.folder), trees.shelf, trees.n_trees)
-    container.write(within(trees.shelf.folder, INDEX), format.pack(fit, estimator), OF_A_STORE)
+    index = format.pack(replace(fit, parameters=parameters), estimator)
+    index.metadata["store"]["folder"] = None  # so that the folder can be moved
+    container.write(within(trees.shelf.folder, INDEX), index, OF_A_STORE)
 
 
 def _owner(folder: str, names: set[str], index: _Index | None, prefixes: list[str]) -> str | None:
@@ -188,7 +180,7 @@ def _check_still_there(earlier: Ensemble, owner: str | None) -> None:
 
 def _read_index(folder: str) -> _Index | None:
     try:
-        return format.pieces_in(container.read(within(folder, INDEX)))
+        return pieces_in(container.read(within(folder, INDEX)))
     except (NewerFormatError, StoreError):
         raise
     except InputError:

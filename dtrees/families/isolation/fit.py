@@ -9,17 +9,17 @@ import numpy as np
 
 from dtrees.errors import InputError, warn
 from dtrees.families.forest.building import CollectionSettings
-from dtrees.families.forest.model import Averaged
 from dtrees.families.forest.resuming import resumed
+from dtrees.families.isolation.model import Isolating
 from dtrees.families.isolation.target import Anomalies
 from dtrees.families.isolation.trees import Edges, Isolator
 from dtrees.kernels import Array
-from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.runtime.adding import Each
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
+from dtrees.training.resuming import check_warm_start
 from dtrees.training.scoring.sampling import drawn_rows
 from dtrees.training.settings import count_candidates, total_weight
 from dtrees.tree import Block
@@ -39,7 +39,7 @@ class IsolationSettings(CollectionSettings):
 
 
 def fit_isolation(
-    table: EncodedTable, runner: Runner, settings: IsolationSettings, earlier: Ensemble | None
+    table: EncodedTable, runner: Runner, settings: IsolationSettings, earlier: Isolating | None
 ) -> Fit:
     schema, n_samples = table.schema, _count_samples(settings.max_samples, table.totals.n_rows)
     if n_samples > max(most := _MOST_SAMPLE_CELLS // len(schema.names), _USUAL_SAMPLES):
@@ -47,6 +47,10 @@ def fit_isolation(
             f"max_samples={settings.max_samples} takes {n_samples:,} rows for each tree, and the "
             f"limit for {len(schema.names):,} columns is {most:,}. Lower it: small samples isolate "
             f"best, and the default is {_USUAL_SAMPLES}."
+        )
+    if earlier is not None and settings.store is None:  # a store checks all parameters itself
+        check_warm_start(
+            earlier, table, earlier.n_samples == n_samples, "bootstrap and max_samples"
         )
     shape = (
         n_samples,
@@ -67,13 +71,14 @@ def fit_isolation(
         )
         _grow(replace(isolator, seed=seed), table, finished, runner)
     origin = table.origin(seed, isolator.sampling)
-    model = Averaged(schema, table.target, finished.take(), origin, np.zeros(1))
+    model = Isolating(
+        schema, Anomalies(), finished.take(), origin, np.zeros(1), n_samples=n_samples
+    )
     if settings.contamination != "auto":
         share = THRESHOLD_ROWS / table.totals.n_rows
         scores = np.concatenate(table.total(_scores, model, share, stage="Scoring"))
-        model = replace(
-            model, target=Anomalies(-float(np.quantile(-scores, settings.contamination)))
-        )
+        threshold = -float(np.quantile(-scores, settings.contamination))
+        model = replace(model, target=Anomalies(threshold))
     strategy = "sharded" if len(table.blocks) > 1 else "replicated"
     return Fit(model, strategy if settings.strategy == "auto" else settings.strategy)
 
@@ -120,5 +125,5 @@ def _draw(block: Block, isolator: Isolator, indices: list[int], until: float) ->
     return Each([isolator.draw(block, index, until) for index in indices])
 
 
-def _scores(block: Block, model: Averaged, share: float) -> list[Array]:
+def _scores(block: Block, model: Isolating, share: float) -> list[Array]:
     return [model.outputs(block.codes[drawn_rows(block, share)])[:, 0]]

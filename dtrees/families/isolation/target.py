@@ -10,22 +10,16 @@ from dtrees.targets.values import Values
 
 
 class Anomalies(Values):
-    """Its `centre` is the score above which a row is an outlier."""
+    """A row is an outlier if its score is above the `threshold`."""
 
-    name, task, output_name, chart, link = (
-        "anomalies",
-        "anomaly detection",
-        "anomaly_score",
-        "",
-        "log",
-    )
+    name, task, output_name, chart = "anomalies", "anomaly detection", "anomaly_score", ""
     code_type, error = np.uint16, None  # type: ignore[assignment]
     criteria: ClassVar = {"isolation": 0}
     metrics: ClassVar = {}
 
-    def __init__(self, centre: float = 0.5) -> None:
-        super().__init__(centre)
-        self.columns = [self.output_name]
+    def __init__(self, threshold: float = 0.5) -> None:
+        super().__init__()
+        self.threshold, self.columns = threshold, [self.output_name]
 
     @staticmethod
     def survey(chunk: Part, sampled: Array) -> list[Array]:
@@ -42,7 +36,7 @@ class Anomalies(Values):
         return ExactSums.zeros(3)
 
     def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
-        return np.where(outputs[:, 0] > self.centre, -1, 1)
+        return np.where(outputs[:, 0] > self.threshold, -1, 1)
 
     def in_words(self, outputs: Array) -> tuple[str, str]:
         return super().in_words(np.exp(outputs))

@@ -60,8 +60,8 @@ class Isolator:
 
     @property
     def sampling(self) -> Sampling:
-        """For a warm start, which must not change how samples are drawn."""
-        return Sampling(self.with_replacement, float(self.n_samples), 1.0, np.empty(0))
+        """For the model's origin. The samples are no bags, so only `bootstrap` tells anything."""
+        return Sampling(self.with_replacement, 1.0, 1.0, np.empty(0))
 
     def draw(self, block: Block, index: int, until: float) -> Drawn:
         """A row comes up at the rate of its weight. The first of all blocks are the sample."""

@@ -1,13 +1,26 @@
 """What MARS fits: a sum of terms, each with a coefficient for each raw score."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from dtrees.families.mars.terms import LARGEST, Terms, add_combinations, fill_terms
+from dtrees.families.mars.onnx import add_terms
+from dtrees.families.mars.terms import (
+    IS_MISSING,
+    KINDS,
+    LARGEST,
+    LEVEL,
+    Terms,
+    add_combinations,
+    fill_terms,
+)
+from dtrees.io.targets import pack_target, unpack_target
 from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
+from dtrees.model.contents import ArrayKeys, Contents, require
+from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
 from dtrees.table.parts import Part
 from dtrees.table.rounding import digits_within
@@ -16,13 +29,23 @@ from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.loss import Loss
 from dtrees.targets.target import Target
 from dtrees.tree import Block
+from dtrees.tree.nodes import MISSING
 
 _TILE_ROWS = 2048
 _KNOT_PRECISION = 1e-3  # of the distance to the nearest other edge
+_TERMS = ArrayKeys(
+    starts=("term_starts", np.int64, 1),
+    columns=("factor_columns", np.int64, 1),
+    kinds=("factor_kinds", np.int64, 1),
+    knots=("knots", np.float64, 1),
+)
+_SPLINE = ArrayKeys(
+    coefficients=("coefficients", np.float64, 2), shares=("importances", np.float64, 1)
+)
 
 
 def loss_of(target: Target) -> Loss:
-    """That which a spline lowers. It gives the link, and the number of raw scores."""
+    """The loss that a spline lowers. It gives the link, and the number of raw scores."""
     return loss_for("log_loss" if len(target.labels) else "squared_error", target)(target)
 
 
@@ -36,13 +59,10 @@ class Spline(Model):
     shares: Array  # of each feature in the fall of the squared error
     kept_digits: Array | None = None  # those of the knots, once the edges are gone
 
-    extrapolates = True
-
-    def thinned_schema(self) -> Schema:
-        return thinning.for_terms(self.schema, self.terms)
+    kind, extrapolates = "mars", True
 
     def knot_digits(self) -> Array:
-        """For each factor, as many as show its knot."""
+        """For each factor, the number of digits that tell its knot from the other edges."""
         if self.kept_digits is not None:
             return self.kept_digits
         knots, nearest = self.terms.knots, []
@@ -81,6 +101,36 @@ class Spline(Model):
     def steps_per_row(self) -> int:
         return self.terms.n_terms
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        return {"trees": 0, "leaves": 0, "rounds": 0}
+    def thinned_schema(self) -> Schema:
+        """A spline's knots are its own, so it needs no edge."""
+        terms, used = self.terms, {}
+        for column, levels in self.schema.levels.items():
+            kinds, knots = (one[terms.columns == column] for one in (terms.kinds, terms.knots))
+            used[column] = np.where(kinds == LEVEL, knots, MISSING).astype(np.int64)
+            # If a term marks new levels, it depends on every name that is not new.
+            if levels.rare_code in used[column] or not np.isin(kinds, (LEVEL, IS_MISSING)).all():
+                used[column] = np.arange(levels.n_codes)
+        return thinning.thinned(self.schema, np.empty(0, np.int64), used, terms.columns)
+
+    def add_to_onnx(self, graph: Graph) -> str:
+        return graph.add("MatMul", add_terms(graph, self.terms, self.schema), self.coefficients.T)
+
+    def pack(self) -> Contents:
+        arrays = _TERMS.pack(self.terms) | _SPLINE.pack(self) | {"knot_digits": self.knot_digits()}
+        return Contents(pack_target(self.target), arrays)
+
+    @classmethod
+    def unpack(cls, stored: Contents, schema: Schema, origin: Origin) -> Self:
+        target, terms = unpack_target(stored.metadata), Terms(**_TERMS.unpack(stored))
+        digits = stored.optional_array("knot_digits", np.uint8)
+        model = cls(schema, target, origin, terms, kept_digits=digits, **_SPLINE.unpack(stored))
+        starts, columns, kinds, knots = terms
+        require(starts[0] == starts[1] == 0 and (np.diff(starts) >= 0).all())
+        require(starts[-1] == len(columns) == len(kinds) == len(knots))
+        require(np.isin(columns, range(len(schema.names))).all() and np.isin(kinds, KINDS).all())
+        require(np.isin(columns[kinds == LEVEL], list(schema.levels)).all())
+        require((np.abs(knots) <= LARGEST).all() and np.isfinite(model.coefficients).all())
+        require(model.coefficients.shape == (loss_of(target).n_scores, terms.n_terms))
+        require(digits is None or len(digits) == len(knots))
+        require(len(model.shares) == len(schema.names))
+        return model

@@ -8,7 +8,7 @@ import numpy as np
 
 from dtrees.families.forest.building import ForestSettings, make_builder
 from dtrees.families.forest.fit import fit_forest, grow_trees
-from dtrees.families.single.leaf_errors import with_leaf_errors
+from dtrees.families.single.leaf_errors import as_one_tree
 from dtrees.kernels import Array, ExactSums
 from dtrees.model.fitted import Fit
 from dtrees.model.tree_view import TreeView
@@ -41,7 +41,7 @@ def fit_tree(table: EncodedTable, runner: Runner, settings: ForestSettings) -> F
     alpha = settings.ccp_alpha
     alpha = _choose_alpha(table, settings, runner) if alpha == "cv" else float(alpha)
     fit = fit_forest(table, runner, replace(settings, ccp_alpha=alpha))
-    return replace(with_leaf_errors(fit, table), attributes={"ccp_alpha_": alpha})
+    return replace(as_one_tree(fit, table), attributes={"ccp_alpha_": alpha})
 
 
 def pruning_path(

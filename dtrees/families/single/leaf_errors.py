@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dtrees.families.forest.model import Averaged
+from dtrees.families.single.model import OneTree
 from dtrees.kernels import Array
 from dtrees.model.fitted import Fit
 from dtrees.training.encoded import EncodedTable
@@ -15,11 +15,11 @@ from dtrees.tree.nodes import left_child
 from dtrees.tree.rules import FINE_STEPS
 
 
-def with_leaf_errors(fit: Fit, table: EncodedTable) -> Fit:
-    """A leaf of classes needs none, as its shares tell its impurity."""
-    model = fit.model
-    if model.target.task != "regression" or not isinstance(model, Averaged):
-        return fit
+def as_one_tree(fit: Fit, table: EncodedTable) -> Fit:
+    """The fit with its leaves' errors. Classes need none, as their shares tell the impurity."""
+    model = OneTree.of(fit.model)
+    if model.target.task != "regression":
+        return replace(fit, model=model)
     sampling, zero = model.origin.sampling, np.array([part.zero for part in model.target.parts])
     # In units of the reach, the squares about the leaves' means are below the distances from zero.
     plain, weighted, _ = table.totals.deviations.floats()
@@ -40,7 +40,7 @@ def _farthest(block: Block, centre: Array) -> _Highest:
     return _Highest(np.abs(block.targets[block.all_weights() > 0] - centre).max(initial=0))
 
 
-def _sum_by_leaf(block: Block, model: Averaged, reach: float, scale: float) -> Array:
+def _sum_by_leaf(block: Block, model: OneTree, reach: float, scale: float) -> Array:
     samples, nodes = draw_bag(block, model.origin.sampling, 0), model.trees.nodes
     leaves = model.leaves(block.codes)[samples["row"], 0]
     means = model.trees.values[nodes[leaves]]

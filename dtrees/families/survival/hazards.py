@@ -163,10 +163,6 @@ class Hazards:
         return drops.cumsum(axis=1, out=drops)[:, every.searchsorted(times)]
 
 
-def has_steps_on_the_grid(trees: Trees) -> bool:
-    return bool((trees.curves.view(np.float64) <= -1).any())
-
-
 @helper
 def _count_below(rising: Array, code: int) -> int:
     low, width = 0, len(rising)

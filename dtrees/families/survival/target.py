@@ -15,12 +15,13 @@ from dtrees.families.survival.hazards import SCORE, STEP, TIME, Hazards
 from dtrees.kernels import Array, ExactSums, named_key, row_uniforms
 from dtrees.messages import Wording
 from dtrees.metrics.concordance import N_TIME_BINS, Pairs, as_rows
+from dtrees.metrics.report import Metric
 from dtrees.runtime.adding import Each
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, finite_numbers, read_weights, refuse
 from dtrees.table.target_columns import by_target
-from dtrees.targets.target import Metric
+from dtrees.targets.target import Recoding
 from dtrees.targets.values import Values
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import SQUARED_ERROR
@@ -87,7 +88,6 @@ class Survival(Values):
     criteria: ClassVar = {"log_rank": SQUARED_ERROR}
     metrics: ClassVar = {"score": Metric("concordance", 1), "concordance": Metric("concordance", 1)}
     code_shape, n_strata, has_curves = (3,), 2, True
-    hazards: Hazards
 
     def __init__(self, timeline: Timeline, names: Sequence[str], n_times: int = 0) -> None:
         super().__init__()
@@ -102,13 +102,12 @@ class Survival(Values):
     def of_sample(self, targets: Array) -> Self:
         return self
 
-    def of_blocks(self, total: Callable[..., Any]) -> "Survival":
-        """That of some of its encoded rows. `total` sums a function of their blocks."""
+    def of_blocks(self, total: Callable[..., Any]) -> Recoding:
         events, censored = total(_survey_block).items
-        return Survival(Timeline.of(events, censored, self.n_times), self.names, self.n_times)
+        own = Survival(Timeline.of(events, censored, self.n_times), self.names, self.n_times)
+        return Recoding(own, own._recoded)
 
-    def encoded_again(self, targets: Array) -> Array:
-        """From those of another timeline."""
+    def _recoded(self, targets: Array) -> Array:
         return self._encoded(targets[:, STEP] % 2 == 1, targets[:, TIME])
 
     def strata(self, targets: Array) -> Array:

@@ -48,7 +48,7 @@ class Data:
     ) -> None:
         """`fit` is that of the model which the data is for."""
         self._runner, self._given, self._flags = runner, flags, dict(flags)
-        self._model, self._remembered = (fit.model, fit.spelling) if fit else (None, {})
+        self._model, self._remembered = (fit.model, fit.read_options) if fit else (None, {})
         self._files = self._without_notes(find_files(arguments), flags)
         self._format = self._find_format()
         self._carry(remembering.carried_marks(self._remembered, flags))

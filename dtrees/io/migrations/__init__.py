@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from dtrees.io import container
-from dtrees.io.container import Contents
 from dtrees.io.migrations import from_1, from_2, from_3
+from dtrees.model.contents import Contents
 
 # By the version that each one reads. It gets models, pickles and checkpoints alike.
 MIGRATIONS: dict[int, Callable[[Contents], Contents]] = {

@@ -1,6 +1,6 @@
 """From format version 1 to 2."""
 
-from dtrees.io.container import Contents
+from dtrees.model.contents import Contents
 
 # The values of a booster's later parameters that give the rules of version 1.
 RELEASED = {"category_smoothing": 0.0, "hessian_factor": 2.0}

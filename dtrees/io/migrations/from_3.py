@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from dtrees.io.container import Contents
 from dtrees.kernels import Array
+from dtrees.model.contents import Contents
 from dtrees.tree.nodes import left_child
 from dtrees.tree.trees import CURVES, NODES, VALUES
 
@@ -17,7 +17,26 @@ def migrate(contents: Contents) -> Contents:
         arrays = arrays | {"starts": starts, "curves": np.empty(0, np.int64)}
         if metadata["target_kind"] == "survival":
             arrays |= _split_curves(starts, arrays["nodes"].copy(), arrays["values"][:, 0])
+    if "schema" not in metadata:  # a checkpoint
+        return Contents(metadata, arrays)
+    metadata = metadata | {"kind": _kind_of(contents)}
+    metadata["read_options"] = metadata.pop("spelling")
+    if metadata["kind"] == "isolation":
+        sampling = metadata["origin"]["sampling"]
+        metadata |= {"threshold": metadata["centre"], "n_samples": int(sampling["rate"])}
+        metadata["origin"] = metadata["origin"] | {"sampling": sampling | {"rate": 1.0}}
     return Contents(metadata, arrays)
+
+
+def _kind_of(contents: Contents) -> str:
+    metadata, arrays = contents
+    if "knots" in arrays:
+        return "mars"
+    if "loss" in metadata:
+        return "boosting"
+    if "n_estimators" not in metadata["parameters"]:
+        return "tree"
+    return {"survival": "survival", "anomalies": "isolation"}.get(metadata["target_kind"], "forest")
 
 
 def _split_curves(starts: Array, nodes: Array, values: Array) -> dict[str, Array]:

@@ -9,10 +9,10 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.kernels import Array, kernel
 from dtrees.kernels.exact import add_coarsely
+from dtrees.metrics.report import Scores
 from dtrees.targets.losses.derivatives import EXTENT, TRAINING, LossKernels, Scales, Scored
 from dtrees.targets.losses.logistic import Logistic
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
-from dtrees.targets.target import Scores
 from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.vectors import Vector, load, spread, where
+from dtrees.metrics.report import Metric
 from dtrees.targets.losses.derivatives import TRAINING, Scored, compile_loss
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
-from dtrees.targets.target import Metric
 
 
 @plain_helper

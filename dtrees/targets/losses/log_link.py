@@ -6,9 +6,9 @@ import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.kernels.portable_math import exponentials, logarithms
+from dtrees.metrics.report import Metric
 from dtrees.targets.losses.derivatives import EXTENT
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
-from dtrees.targets.target import Metric
 
 _LEAST_SIDE = 1e-3
 

@@ -10,9 +10,10 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums
 from dtrees.kernels.exact import blank_coarse_sums, coarse_total
+from dtrees.metrics.report import Metric, Report, Scores
 from dtrees.runtime.adding import Additive, Each
 from dtrees.targets.losses.derivatives import EXTENT, STRIP_ROWS, TRAINING, LossKernels, Scored
-from dtrees.targets.target import Metric, Report, Scores, Target
+from dtrees.targets.target import Target
 
 Quantiles = Callable[[float], Array]  # gives that quantile of the residuals in each leaf
 

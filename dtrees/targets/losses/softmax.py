@@ -7,9 +7,10 @@ import numpy as np
 from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.portable_math import LN_2, exp_of_lanes, exponentials, log2, logarithms
 from dtrees.kernels.vectors import Vector, load, spread, store, where
+from dtrees.metrics.report import Metric, Report, Scores
 from dtrees.targets.losses.derivatives import Scored, compile_loss
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithMetrics
-from dtrees.targets.target import Metric, Report, Scores, Target
+from dtrees.targets.target import Target
 
 _RAREST_SHARE = 1e-15
 

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from dtrees.kernels import plain_helper
 from dtrees.kernels.vectors import Vector, load, spread
+from dtrees.metrics.report import Metric
 from dtrees.targets.losses.derivatives import TRAINING, Scored, compile_loss
 from dtrees.targets.losses.loss import Loss
-from dtrees.targets.target import Metric
 
 _UNDERFLOW = 1e-300
 

@@ -11,13 +11,14 @@ from dtrees.errors import InputError, warn
 from dtrees.kernels import ExactSums
 from dtrees.messages import listing
 from dtrees.metrics.curves import Curve
+from dtrees.metrics.report import UNSETTLED, Report, Scores
 from dtrees.model.base import Model
 from dtrees.runtime.adding import total
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight, read_offsets, read_weights
 from dtrees.table.source import Source, source_changed
-from dtrees.targets.target import UNSETTLED, Report, Scores, Target
+from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import align, naming_bad_rows, no_rows
 from dtrees.training.settings import unit_of_weight

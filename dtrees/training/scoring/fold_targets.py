@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from dtrees.families.survival.target import Survival
 from dtrees.kernels import Array
 from dtrees.targets.classes import Classes
 from dtrees.targets.target import Target
@@ -19,9 +18,8 @@ _Fold = tuple[EncodedTable, EncodedTable]
 def with_own_target(training: EncodedTable, scored: EncodedTable) -> _Fold:
     """Both tables, whose totals are then out of date."""
     target = training.target
-    if isinstance(target, Survival):
-        own = target.of_blocks(training.total)
-        return _recoded((training, scored), own, own.encoded_again)
+    if recoding := target.of_blocks(training.total):
+        return _recoded((training, scored), *recoding)
     if isinstance(target, Classes):
         return _with_own_classes(training, scored, target)
     sample = sample_of(training, "targets")

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.families.forest.model import Averaged
 from dtrees.kernels import Array
 from dtrees.metrics.class_scores import ClassSums
+from dtrees.metrics.report import Report
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.adding import Each, total
@@ -21,7 +21,6 @@ from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight
 from dtrees.table.source import Source, source_changed
-from dtrees.targets.target import Report
 from dtrees.training.reading import align
 from dtrees.training.scoring.evaluation import Scorable, checked_sum, in_one_pass, unit_for
 from dtrees.training.scoring.oob_prediction import recognise
@@ -72,7 +71,7 @@ def held_out_importances(
 
 
 def oob_importances(
-    model: Averaged, source: Source, n_repeats: int, metric: Signed | None, runner: Runner
+    model: Model, source: Source, n_repeats: int, metric: Signed | None, runner: Runner
 ) -> Importances:
     """On the training rows, each of which counts once, from the trees that left it out."""
     source, checksums = recognise(model, source, runner)
@@ -184,7 +183,7 @@ def _donors(model: Model, rows: Scorable, runner: Runner) -> Array:
     return donors
 
 
-def _on_training_part(part: Part, model: Averaged, function: _OfBlock, checksum: int) -> Any:
+def _on_training_part(part: Part, model: Model, function: _OfBlock, checksum: int) -> Any:
     block = encode_part(part, model.schema, model.target)
     if block_checksum(block) != checksum:
         raise source_changed(part.first_row)

@@ -1,72 +1,43 @@
 """Out-of-bag results for each training row, after the fit. The bags are drawn again."""
 
+import functools
+import itertools
 from dataclasses import replace
 from typing import Any
 
-import dask
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.families.forest.model import Averaged
 from dtrees.kernels import Array
 from dtrees.model.base import Model
-from dtrees.model.prediction import (
-    Output,
-    as_pandas,
-    compute,
-    empty_like,
-    in_graph_once,
-    predict_part,
-    with_missing,
+from dtrees.model.prediction import Output
+from dtrees.model.shaping import (
+    predict_source,
 )
 from dtrees.runtime.runner import Runner
-from dtrees.table.container_types import has_labels
 from dtrees.table.encode import block_checksum, encode_part
-from dtrees.table.partitions import Position, has_value
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, source_changed
 from dtrees.training.reading import Request, align, possible_schemas
-from dtrees.training.scoring.by_row import as_collection
 from dtrees.tree import BAG_VERSION
 
 
-def oob_outputs(model: Averaged, part: Part) -> Array:
+def oob_outputs(model: Model, part: Part) -> Array:
     """[row, output], with NaN for a row that was in every bag."""
     if not len(part):
         return np.empty((0, model.target.n_outputs))
-    return (
-        model.scorer().vote_all(encode_part(part, model.schema, model.target), model.trees).means()
-    )
+    return model.out_of_bag_outputs(encode_part(part, model.schema, model.target))
 
 
-def oob_predictions(model: Averaged, part: Part, may_be_missing: bool) -> Array:
+def oob_predictions(model: Model, part: Part, may_be_missing: bool) -> Array:
     return model.target.decide(oob_outputs(model, part), may_be_missing)
 
 
 def predict_out_of_bag(model: Model, source: Source, output: Output, runner: Runner) -> Any:
     source, checksums = recognise(model, source, runner)
-    whole = source.undropped or source  # a row that was dropped gets a gap
-    targets = whole.columns["target"]
-    if not source.is_lazy:
-        values = compute(model, source.whole(), output, runner.local.n_threads)
-        values = _beside_dropped(values, targets.partitions[0], targets.position)
-        return values if output.kept is None else as_pandas(values, whole.table, output, model)
-    shared, pieces = (in_graph_once(model), in_graph_once(output)), []
-    for index, (reading, *arguments) in enumerate(source.calls(_predict_checked, *shared)):
-        values = dask.delayed(reading, traverse=False)(*arguments, checksums[index])
-        values = dask.delayed(_beside_dropped)(values, targets.partitions[index], targets.position)
-        pieces.append(dask.delayed(_like_partition)(values, whole.partitions[index], *shared))
-    meta = predict_part(Part(0, empty_like(source.table), source.features), model, output)
-    return as_collection(pieces, meta, whole, output)
-
-
-def _beside_dropped(values: Array, partition: Any, position: Position) -> Array:
-    is_whole = len(values) == partition.shape[0]
-    return values if is_whole else with_missing(values, has_value(partition, position))
-
-
-def _like_partition(values: Array, table: Any, model: Model, output: Output) -> Any:
-    return as_pandas(values, table, output, model) if has_labels(table) else values
+    by_first_row = dict(zip(itertools.accumulate([0, *source.lengths]), checksums, strict=False))
+    check = functools.partial(_check_unchanged, by_first_row)
+    return predict_source(model, source, output, runner.local.n_threads, check)
 
 
 def recognise(model: Model, source: Source, runner: Runner) -> tuple[Source, list[int]]:
@@ -126,7 +97,6 @@ def _checksum(part: Part, model: Model) -> int:
     return block_checksum(encode_part(part, model.schema, model.target))
 
 
-def _predict_checked(part: Part, model: Model, output: Output, checksum: int) -> Any:
-    if _checksum(part, model) != checksum:
+def _check_unchanged(checksums: dict[int, int], part: Part, model: Model) -> None:
+    if len(part) and _checksum(part, model) != checksums[part.first_row]:
         raise source_changed(part.first_row)
-    return compute(model, part, output, threads=1)

@@ -7,11 +7,10 @@ repeat and the row. So the result does not depend on the partitioning.
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.families.forest.model import Averaged
 from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
@@ -68,9 +67,8 @@ class Predicting:
 
     def intact(self, model: Model, block: Block) -> Rows:
         if self.is_out_of_bag:
-            forest = cast(Averaged, model)
-            votes = forest.scorer().vote_all(block, forest.trees)
-            outputs, weights = votes.means(), self._weights(block) * (votes.counts > 0)
+            outputs = model.out_of_bag_outputs(block)
+            weights = self._weights(block) * ~np.isnan(outputs[:, 0])
         else:
             outputs, weights = model.outputs(block.codes), self._weights(block)
         return Rows(outputs, block.targets, weights).take(np.flatnonzero(weights))

@@ -13,9 +13,10 @@ import numpy as np
 from dtrees.kernels import Array, ExactSums
 from dtrees.metrics.class_scores import ClassSums
 from dtrees.metrics.ranks import Ranks, keys_of
+from dtrees.metrics.report import Report
 from dtrees.model.base import Model
 from dtrees.runtime.adding import Each
-from dtrees.targets.target import Report, Target
+from dtrees.targets.target import Target
 from dtrees.targets.values import ErrorSums
 from dtrees.training.scoring.replacements import Changes, Rows
 

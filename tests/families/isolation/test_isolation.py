@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 
 import dtrees
 from dtrees import InputError, IsolationForest
+from dtrees.estimators.fitted import Fitted
 from dtrees.families.isolation import fit as fit_isolation
 from dtrees.tree.predict import sweep
 from tests.support import assert_same_model, cut_at, ignoring_advice, mixed_table
@@ -68,7 +69,7 @@ def test_many_rows_are_scored_as_few_are():
         mixed_table(20_001, 1)[0],
     )
     assert sweep.suits_a_sweep(
-        model._model.predictor, model._model.inputs(model._rows(rows).whole())
+        model._model.predictor, model._model.inputs(Fitted(model).rows(rows).whole())
     )
     pieces = [model.score_samples(rows[start : start + 5000]) for start in range(0, 20_001, 5000)]
     np.testing.assert_array_equal(model.score_samples(rows), np.concatenate(pieces))

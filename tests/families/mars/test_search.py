@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dtrees
+from dtrees.estimators.fitter import Fitter
 from dtrees.families.mars import hinges
 from dtrees.families.mars.backward import prune
 from dtrees.families.mars.basis import Basis
@@ -50,7 +51,7 @@ class Problem:
         X.loc[:3, "noise"] = [np.inf, -np.inf, np.inf, np.inf]
         weights = np.random.default_rng(0).choice([0, 0.5, 1, 3], len(X))
         family = dtrees.MARSRegressor if target == "value" else dtrees.MARSClassifier
-        request = family(max_bins=12)._request(X, targets[target], weights, None)
+        request = Fitter(family(max_bins=12)).request(X, targets[target], weights, None)
         table = read_table(request, Threads(2))
         self.sums = BinSums(table, Bins.of(table), Responses.of(table))
         self.values, self.shares = table.blocks[0].values, weights / weights.sum()

@@ -416,7 +416,7 @@ def test_the_stored_spelling_is_keyed_by_flags(run):
     Path("rows.csv").write_bytes(COMMAS)
     fit(run, "rows.csv", "--decimal=,", "--date-order=day-first", "--missing=-", "--text=count")
     expected = {"decimal": ",", "date-order": "day-first", "missing": ["-"]}
-    assert dtrees.load("model")._fitted.spelling == expected | {"layout": ";"}
+    assert dtrees.load("model")._fitted.read_options == expected | {"layout": ";"}
 
 
 THOUSANDTHS = TABLE.assign(size=1.001 + np.arange(80) / 10).round({"size": 3})

@@ -1,6 +1,7 @@
 """A forest's trees as files in a folder, of which one at a time is in memory."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from dtrees.io.container import NewerFormatError
 from dtrees.io.storage import StoreError, shown
 from dtrees.io.tree_files import TreeFiles
 from dtrees.kernels import Array
+from dtrees.model.contents import Contents, require
 from dtrees.redaction import safe_cause
 from dtrees.runtime.memory import check_room
 from dtrees.targets.target import Target
@@ -126,3 +128,28 @@ class StoredTrees:
             is_there[first : first + count] = True
         if lost := [one for one in self.pieces if not is_there[one.first :][: one.n_trees].all()]:
             raise _missing(self.shelf.path_of(lost[0].first, lost[0].n_trees), len(lost) - 1)
+
+    def pack(self) -> Contents:
+        store = {"folder": self.shelf.folder, "prefix": self.shelf.prefix}
+        arrays = {"pieces": np.array(self.pieces, np.int64), "importances": self.shares}
+        return Contents({"store": store}, arrays)
+
+    @staticmethod
+    def unpack(stored: Contents, layout: Layout, target: Target) -> "StoredTrees":
+        """An index names no folder, as it lies beside its pieces. The loader gives its `folder`."""
+        (prefix, pieces), shares = pieces_in(stored), stored.array("importances", np.float64)
+        firsts = np.cumsum([0, *(piece.n_trees for piece in pieces)])
+        require(
+            re.fullmatch(r"[0-9a-f]{20}-\d+", str(prefix)) and len(shares) == len(layout.n_codes)
+        )
+        require(firsts[-1] > 0 and [piece.first for piece in pieces] == firsts[:-1].tolist())
+        folder = stored.metadata["store"]["folder"] or stored.metadata["folder"]
+        return StoredTrees(Shelf(folder, str(prefix), layout, target), pieces, shares)
+
+
+def pieces_in(index: Contents) -> tuple[str | None, list[Piece]]:
+    """The prefix of a store's file names, and the pieces that its index lists."""
+    if "store" not in index.metadata:
+        return None, []
+    pieces = index.array("pieces", np.int64, 2).tolist()
+    return index.metadata["store"]["prefix"], list(map(Piece._make, pieces))

@@ -1,0 +1,142 @@
+"""The steps of an estimator's fit, for `fit` and for all that drives fits in another way."""
+
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from dtrees.errors import InputError, noting_warnings, warn
+from dtrees.estimators.saving import plain_parameters
+from dtrees.estimators.tables import TakesTables, check_is_ours, name_of
+from dtrees.messages import listing, suggestion
+from dtrees.metrics.report import Metric
+from dtrees.model.fitted import Fit
+from dtrees.runtime.runner import Runner
+from dtrees.table import rasters
+from dtrees.table.container_types import has_labels
+from dtrees.table.containers import as_table
+from dtrees.table.leaks import named_if_column
+from dtrees.table.pairing import check_indexes_in_memory
+from dtrees.table.selection import declared_categories, ignored_in, select
+from dtrees.table.source import Source
+from dtrees.table.target_columns import (
+    Names,
+    is_column_name,
+    names_among,
+    names_of_targets,
+    with_dataset_of_targets,
+)
+from dtrees.targets.target import TargetKind
+from dtrees.training.fit import Trainer, run_fit
+from dtrees.training.reading import Request
+
+Estimator = TypeVar("Estimator", bound=TakesTables)
+
+
+class Fitter(Generic[Estimator]):
+    """Takes an estimator, fitted or not, from a user's table to its fitted attributes."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        check_is_ours(estimator)
+        self.estimator = estimator
+
+    @property
+    def task(self) -> str:
+        return self.estimator._targets[0].task
+
+    @property
+    def target_kind(self) -> TargetKind:
+        return self.estimator._target_kind()
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """The metrics that its reports will have."""
+        return self.estimator._metrics()
+
+    def metric(self, scoring: str) -> tuple[str, int]:
+        """The report's name for a metric that ranks models, and its sign."""
+        signs = {name: one.sign for name, one in self.metrics.items() if one.sign}
+        if (name := "score" if scoring in ("accuracy", "r2") else str(scoring)) not in signs:
+            raise InputError(f"scoring={scoring!r} is no metric. {suggestion(scoring, signs)}")
+        return name, signs[name]
+
+    def runner(self) -> Runner:
+        return self.estimator._runner()
+
+    def check_scorable(self) -> None:
+        self.estimator._check_scorable()
+
+    def check_parameters(self) -> None:
+        self.estimator._check_parameters()
+
+    def fit(self, *columns: Any, **extras: Any) -> Estimator:
+        """Fit on X, y, weights, groups and offset. Those that it cannot take are refused."""
+        request, train, warnings = self.prepare(*columns, **extras)
+        with self.runner() as runner:
+            return self.adopt(run_fit(request, train, runner), warnings)
+
+    def prepare(
+        self, X: Any, y: Any, weights: Any, groups: Any, offset: Any = None, **extras: Any
+    ) -> tuple[Request, Trainer, list[str]]:
+        """All that `run_fit` needs, and the warnings so far. It reads no data."""
+        self.check_parameters()
+        with noting_warnings() as warnings:
+            return *self.plan(self.request(X, y, weights, groups, offset), **extras), warnings
+
+    def plan(self, request: Request, **extras: Any) -> tuple[Request, Trainer]:
+        """The request with this estimator's folders, and the function that fits its table."""
+        request = self.estimator._with_folders(request)
+        return request, self.estimator._trainer(request, **extras)
+
+    def adopt(self, fit: Fit, warnings: list[str]) -> Estimator:
+        """Give the estimator the outcome of a new fit."""
+        parameters = plain_parameters(self.estimator, fit.model.origin.seed)
+        fit = replace(fit, parameters=parameters, warnings=warnings + fit.warnings)
+        return self.estimator._adopt(fit)
+
+    def request(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any = None, order: Any = None
+    ) -> Request:
+        """Describe the training table. A column that gives the `order` is a feature too."""
+        estimator = self.estimator
+        check_indexes_in_memory(X, {"order": order})
+        X, y = with_dataset_of_targets(X, y)
+        y = named_if_column(y, X)
+        columns = estimator._columns(X, y, sample_weight, groups, offset) | {"order": order}
+        y = columns.get("target")
+        names = names_of_targets(y) if not rasters.is_raster(X) or isinstance(y, Names) else []
+        kind = estimator._target_kind(names)
+        if rasters.is_raster(X):  # an ignored variable has no say in the grid
+            needed = [*names_among(columns.values()), *np.atleast_1d(estimator.date_parts).tolist()]
+            ignored = ignored_in(rasters.header_of(X), estimator.ignore, needed)
+            X, columns = rasters.with_columns(X.assign(dict.fromkeys(ignored, 0)), columns)
+        taken = columns | ({"order": None} if is_column_name(order) else {})
+        table = as_table(X)
+        selection = select(
+            table, names_among(taken.values()), estimator.ignore, estimator.date_parts
+        )
+        declared = declared_categories(table, selection, estimator.categorical_features)
+        table = selection.completed(table)
+        features = selection.find_in(table, type(estimator).__name__)
+        if selection.by_name and name_of(y) in selection.names:
+            warn(
+                f"y is named {name_of(y)!r}, and so is a feature in X. If y is made from that "
+                "column, it may give the answer away: leave it out with ignore."
+            )
+        if has_labels(y) and (both := [name for name in names if name in selection.names]):
+            warn(
+                f"y has {listing(both)}, and so has X, where they may give the answer away. "
+                "Leave them out with ignore."
+            )
+        drops_missing_targets = estimator.missing_target == "drop"
+        request = Request(
+            Source.of(table, features, drops_missing_targets=drops_missing_targets, **columns),
+            selection,
+            declared,
+            kind,
+            int(estimator.max_bins),
+            ", ".join(names) or name_of(y),
+            None if offset is None else offset if isinstance(offset, str) else "",
+            may_stay_sparse=True,
+        )
+        return request._replace(**estimator._reading())

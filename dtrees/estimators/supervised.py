@@ -1,0 +1,157 @@
+"""The methods of estimators that learn a target: classifiers and regressors."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self, cast
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from dtrees.errors import InputError
+from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.fitted import Fitted
+from dtrees.metrics.report import Metric
+from dtrees.model.base import Model
+from dtrees.model.fitted import Fit
+from dtrees.model.prediction import Output
+from dtrees.targets.classes import Classes, ClassesWith
+from dtrees.targets.counts import Counts
+from dtrees.targets.multi_output import MultiOutputOf
+from dtrees.targets.target import TargetKind
+from dtrees.targets.values import Values
+from dtrees.training.scoring import evaluation
+
+
+class Supervised(TreeEstimator):
+    """An estimator that learns a target."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy of a classifier, or the R² of a regressor.
+
+        $parameters
+
+        Returns
+        -------
+        float
+            The score on these rows, at best 1.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.score(X, y)
+        1.0
+        """
+        model, rows = Fitted(self).to_score(X, y, sample_weight, None, offset)
+        with self._runner() as runner:
+            return evaluation.score(model, rows, runner)
+
+
+class Classifier(ClassifierMixin, Supervised):
+    positive: Any = None
+
+    _targets, _oob_attribute = (Classes,), "oob_decision_function_"
+    score = Supervised.score
+
+    def predict_proba(self, X: Any, *, keep: Any = None, offset: Any = None) -> Any:
+        """For each row, the probability of each of `classes_`.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray, DataFrame or Dask collection
+            Rows by classes. A DataFrame has the columns `proba_<label>`. Lazy for Dask input.
+            Several targets give a list of arrays, or the columns `proba_<target>_<label>`.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.classes_.tolist(), model.predict_proba([[3]]).tolist()
+        (['high', 'low'], [[1.0, 0.0]])
+        """
+        output = Output.of_codes(Model.outputs, self._model.target.columns)
+        return self._by_target(
+            Fitted(self).predict(X, self._by_class(output, "probability"), keep, offset)
+        )
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """The logarithm of `predict_proba`, which is minus infinity where that is 0.
+
+        $parameters
+
+        Returns
+        -------
+        ndarray or Dask collection
+            Rows by classes. Lazy for Dask input.
+
+        Examples
+        --------
+        >>> import dtrees
+        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
+        >>> model.predict_log_proba([[3]]).tolist()
+        [[0.0, -inf]]
+        """
+        columns = [f"log_{name}" for name in self._model.target.columns]
+        output = self._by_class(Output.of_codes(Model.log_outputs, columns), "log_probability")
+        return self._by_target(Fitted(self).predict(X, output, offset=offset))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._is_multi_output
+        return tags
+
+    def _target_kind(self, names: Sequence[str] = ()) -> TargetKind:
+        kind = super()._target_kind(names)
+        if self.positive is None:
+            return kind
+        is_list = isinstance(self.positive, list | tuple)
+        labels = self.positive if is_list else [self.positive] * max(len(names), 1)
+        kinds: list[Any] = [Classes if one is None else ClassesWith(one) for one in labels]
+        if names and len(kinds) == len(names):
+            return MultiOutputOf(Classes, list(names), kinds)
+        if names or len(kinds) > 1:
+            raise InputError(
+                f"positive has {len(kinds)} labels, and y has {max(len(names), 1)} target(s). Give "
+                "one label, or a list with one for each target."
+            )
+        return kinds[0]
+
+    def _metrics(self) -> dict[str, Metric]:
+        return Classes.metrics
+
+    def _by_class(self, output: Output, name: str) -> Output:
+        axis = None if self.n_outputs_ > 1 else ("class", self.classes_)
+        return replace(output, name=name, axis=axis)
+
+    def _by_target(self, result: Any) -> Any:
+        """Split multi-output probabilities into a list by target, unless the columns have names."""
+        if self.n_outputs_ == 1 or hasattr(result, "columns") or hasattr(result, "dims"):
+            return result
+        ends = np.cumsum([0, *self.n_classes_]).tolist()
+        return [result[:, start:stop] for start, stop in itertools.pairwise(ends)]
+
+    def _adopt(self, fit: Fit) -> Self:
+        super()._adopt(fit)
+        parts = cast(list[Classes], fit.model.target.parts)
+        classes, positives = [one.classes for one in parts], [one.positive_class for one in parts]
+        self.positive_: Any = positives if positives[1:] else positives[0]
+        self.classes_: Any = classes if classes[1:] else classes[0]
+        self.n_classes_: Any = list(map(len, classes)) if classes[1:] else len(classes[0])
+        if classes[1:] and fit.oob_outputs is not None:  # [row, class, target], as scikit-learn's
+            padded = np.zeros((len(fit.oob_outputs), max(map(len, classes)), len(classes)))
+            for place, shares in enumerate(self._by_target(fit.oob_outputs)):
+                padded[:, : shares.shape[1], place] = shares
+            self.oob_decision_function_ = padded
+        return self
+
+
+class Regressor(RegressorMixin, Supervised):
+    _targets, _oob_attribute = (Values, Counts), "oob_prediction_"
+    score = Supervised.score
