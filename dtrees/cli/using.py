@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -21,12 +21,14 @@ from dtrees.io.writing import EXPORT, replacing
 from dtrees.messages import listing
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model
-from dtrees.model.prediction import Output
-from dtrees.model.shaping import as_pandas, predict_part
+from dtrees.model.prediction import Output, compute
+from dtrees.model.shaping import as_pandas
 from dtrees.model.survival_curves import GivesSurvival, survival_output
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.columns import Kind
+from dtrees.table.container_types import Table, has_labels, is_named_sparse
 from dtrees.table.parts import Part
+from dtrees.table.selection import positions_of
 
 
 def describe(model: str, rules: bool, as_json: bool) -> None:
@@ -73,7 +75,7 @@ def evaluate(
         kinds |= dict(zip(names, ensemble.target.column_kinds, strict=True))
         table = data.read(Needs(kinds, others_may_differ=True))
         if drop_missing_target:
-            table = table.dropna(subset=names)
+            estimator.set_params(missing_target="drop")
         report = dtrees.evaluate(estimator, table, as_y(names), sample_weight=weight, offset=shift)
     printing.print_evaluation(report, ensemble, as_json)
 
@@ -121,7 +123,7 @@ def explain(model: str, **options: Any) -> None:
     result = shap_output(Fitted(estimator).with_trees("explain"))
     names = [name + "_shap" * (name in options["keep"]) for name in result.columns or []]
     result = replace(result, columns=names)
-    _write_by_row(estimator, result, predict_part, "rows of SHAP values", **options)
+    _write_by_row(estimator, result, _explain, "rows of SHAP values", **options)
 
 
 def _write_by_row(
@@ -146,7 +148,9 @@ def _write_by_row(
         table = data.read(Needs(kinds, keep, others_may_differ=True))
         model, column = Fitted(estimator).with_offset(shift)
         source = Fitted(estimator).rows(table, keep_partitions=True, offset=column)
-        calls = source.calls(of_part, runner.share(model), result.keeping(keep, table))
+        kept = _Kept.of(table, keep)
+        result = result.keeping(keep, pd.DataFrame(columns=list(kept.positions)))
+        calls = source.calls(of_part, runner.share(model), result, kept)
         n_rows = write(_in_order(calls, runner))
     if output is not None:
         runner.progress.say(f"wrote {n_rows:,} {things}")
@@ -177,12 +181,38 @@ def _in_order(calls: list[Call], runner: Runner) -> Iterator[Any]:
             advance(len(frames))
 
 
-def _predict(curves: Output | None, part: Part, model: Model, output: Output) -> pd.DataFrame:
+class _Kept(NamedTuple):
+    """The columns to copy to the output."""
+
+    positions: dict[str, int]
+    types: dict[str, type]  # of those in a sparse table that are no floats
+
+    @staticmethod
+    def of(table: Table, names: Sequence[str]) -> "_Kept":
+        positions = dict(zip(names, positions_of(names, table, "--keep names"), strict=True))
+        types = table.column_types if is_named_sparse(table) else {}
+        return _Kept(positions, {name: types[name] for name in names if name in types})
+
+    def in_part(self, part: Part) -> pd.DataFrame:
+        places = list(self.positions.values())
+        if has_labels(part.table):
+            return part.table.iloc[:, places]
+        cells = part.table[:, places].toarray()
+        return pd.DataFrame(cells, columns=list(self.positions)).astype(self.types)
+
+
+def _explain(part: Part, model: Model, output: Output, kept: _Kept) -> pd.DataFrame:
+    return as_pandas(compute(model, part, output, threads=1), kept.in_part(part), output, model)
+
+
+def _predict(
+    curves: Output | None, part: Part, model: Model, output: Output, kept: _Kept
+) -> pd.DataFrame:
     """The predictions, and then as many outputs or points of the curves as it has columns for."""
     outputs, names = output.compute(model, part), model.target.prediction_columns
     frame = as_pandas(
         model.target.decide(outputs),
-        part.table,
+        kept.in_part(part),
         replace(output, columns=names),
         model if names else None,
     )

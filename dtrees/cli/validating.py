@@ -81,7 +81,6 @@ class Validation:
         watches = getattr(estimator, "early_stopping", False) or getattr(
             estimator, "keep_best", False
         )
-        model = rows.fit(
-            estimator, **{"X_val": table, "sample_weight_val": weight} if watches else {}
-        )
+        watched = {"X_val": table, "y_val": target, "sample_weight_val": weight}
+        model = rows.fit(estimator, **watched if watches else {})
         return model, *Fitted(model).to_score(table, target, weight)

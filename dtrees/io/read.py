@@ -72,7 +72,7 @@ def read(
     Returns
     -------
     dask.dataframe.DataFrame
-        The rows of all files, in order.
+        The rows of all files, in order. A libsvm file of over 256 features gives sparse columns.
 
     Examples
     --------
@@ -91,7 +91,8 @@ def read(
         with current_runner(None, Progress(None)) as runner:
             data = Data(locations, checked_flags(options), runner)
             data.require(ignored, "ignore names")
-            return data.read(Needs({name: None for name in data.features if name not in ignored}))
+            wanted = [name for name in data.features if name not in ignored]
+            return data.read(Needs(dict.fromkeys(wanted), must_be_a_frame=True))
     except InputError as error:
         error.args = (_FLAG.sub(_as_option, str(error)),)
         raise

@@ -32,3 +32,12 @@ def has_labels(values: UserData) -> bool:
 
 def has_index(values: UserData) -> bool:
     return hasattr(values, "iloc") or is_dask_frame(values)
+
+
+def is_named_sparse(table: Table) -> bool:
+    """Whether it is a `NamedSparse`, which has names for its columns but is no DataFrame."""
+    return hasattr(table, "column_types")
+
+
+def has_names(table: Table) -> bool:
+    return has_labels(table) or is_named_sparse(table)

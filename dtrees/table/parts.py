@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from dtrees.table.container_types import Partition, Table, Values, is_sparse
 _CHUNK_CELLS = 2**19
 _FEWEST_CHUNK_ROWS = 32
 MOST_DENSE_COLUMNS = 256  # up to this width, a byte per cell costs no more than a sparse table
+SPARSE_FLOATS = pd.SparseDtype(float, 0.0)
 
 
 def chunk_rows(n_columns: int) -> int:
@@ -66,12 +67,12 @@ class Part:
 
     @property
     def stays_sparse(self) -> bool:
-        is_wide = len(self.features) > MOST_DENSE_COLUMNS
-        return is_wide and is_sparse(self.table) and is_plain(self.table.dtype)
+        is_wide, table = len(self.features) > MOST_DENSE_COLUMNS, self._compact().table
+        return is_wide and is_sparse(table) and is_plain(table.dtype)
 
     @property
     def stored_per_row(self) -> int:
-        return 1 + self.table.nnz // max(len(self), 1)
+        return 1 + self._compact().table.nnz // max(len(self), 1)
 
     @property
     def sparse_rows(self) -> int | None:
@@ -82,6 +83,20 @@ class Part:
     def _has_features_only(self) -> bool:
         return self.features == _all_positions(self.table.shape[1])
 
+    @functools.cached_property
+    def _matrix(self) -> Table | None:
+        """The features in CSR form, if they are many sparse columns of pandas, which cut slowly."""
+        if len(self.features) <= MOST_DENSE_COLUMNS or not isinstance(self.table, pd.DataFrame):
+            return None
+        if any(dtype != SPARSE_FLOATS for dtype in self.table.dtypes.iloc[self.features]):
+            return None
+        return self.table.iloc[:, self.features].sparse.to_coo().tocsr()
+
+    def _compact(self) -> "Part":
+        if self._matrix is None:
+            return self
+        return replace(self, table=self._matrix, features=_all_positions(len(self.features)))
+
     def cut(self, start: int, stop: int) -> "Part":
         if start == 0 and stop >= len(self):
             return self
@@ -90,8 +105,8 @@ class Part:
 
     def chunks(self, n_rows: int | None = None) -> "Iterator[Part]":
         """Cut it into chunks. An empty part gives one, so that its results have the right type."""
-        step = n_rows or chunk_rows(len(self.features))
-        return (self.cut(start, start + step) for start in range(0, max(len(self), 1), step))
+        step, whole = n_rows or chunk_rows(len(self.features)), self._compact()
+        return (whole.cut(start, start + step) for start in range(0, max(len(self), 1), step))
 
     def cells(self) -> Chunk:
         """The features as a dense table."""
@@ -102,8 +117,9 @@ class Part:
         """A copy of the features as a CSR array, with sorted indices and no duplicates or zeros."""
         from scipy.sparse import csr_array  # which workers need not load for dense tables
 
-        rows = csr_array(self.table, copy=True)
-        rows = rows if self._has_features_only else rows[:, self.features]
+        part = self._compact()
+        rows = csr_array(part.table, copy=True)
+        rows = rows if part._has_features_only else rows[:, part.features]
         rows.sum_duplicates()
         rows.eliminate_zeros()
         return rows

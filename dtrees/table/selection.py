@@ -11,7 +11,7 @@ import pandas as pd
 from dtrees.errors import InputError, warn
 from dtrees.messages import listing, suggestion
 from dtrees.table import rasters
-from dtrees.table.container_types import Raster, Table, has_labels
+from dtrees.table.container_types import Raster, Table, has_labels, has_names, is_named_sparse
 from dtrees.table.date_parts import Dates, dates_among, part_names, with_parts
 from dtrees.tree.nodes import MAX_COLUMNS
 
@@ -45,7 +45,7 @@ class Selection:
         self, table: Table, expecting: str = "the model", purpose: str = "The model needs"
     ) -> list[int]:
         """The positions of the features in another table. The two texts go into errors."""
-        if self.by_name and has_labels(table):
+        if self.by_name and has_names(table):
             return positions_of(self.names, table, purpose)
         width = table.shape[1]
         if width == self.n_columns:
@@ -59,6 +59,8 @@ class Selection:
 
 
 def labels_of(table: Table) -> list[str]:
+    if is_named_sparse(table):
+        return table.column_names
     if has_labels(table):
         return [str(label) for label in table.columns]
     return [f"x{position}" for position in range(table.shape[1])]
@@ -114,7 +116,7 @@ def select(
         raise InputError(f"{len(names):,} columns exceed the limit of {MAX_COLUMNS:,}. Drop some.")
     positions_of(names, table, "The fit needs")
     dates = {name: zone for name, zone in dates.items() if part_names([name]).keys() & parts}
-    return Selection(names + parts, positions, len(columns), has_labels(table), dates)
+    return Selection(names + parts, positions, len(columns), has_names(table), dates)
 
 
 def _split_off_date_parts(

@@ -20,6 +20,7 @@ from dtrees.table.container_types import (
     has_index,
     has_labels,
     is_lazy,
+    is_named_sparse,
 )
 from dtrees.table.containers import as_column
 from dtrees.table.pairing import ROLES, paired
@@ -62,6 +63,9 @@ class Source:
         """
         given = {name: values for name, values in columns.items() if values is not None}
         named = {name: label for name, label in given.items() if names_among([label])}
+        if is_named_sparse(table):
+            given |= {name: table.dense(label) for name, label in named.items()}
+            named = {}
         apart = {name: _as_values(name, one) for name, one in given.items() if name not in named}
         table, apart, needs_same_index, is_shuffled = paired(table, apart)
         if is_lazy(table) and has_labels(table) and not keep_partitions:

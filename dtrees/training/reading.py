@@ -15,11 +15,11 @@ from dtrees.messages import listing
 from dtrees.model.fitted import Fit
 from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Runner
-from dtrees.table.container_types import is_sparse
+from dtrees.table.container_types import has_labels
 from dtrees.table.encode import blank_block, encode_part
 from dtrees.table.leaks import copies_of_target, warn_of_copies
 from dtrees.table.pairing import IndexDigest, check_index
-from dtrees.table.parts import MOST_DENSE_COLUMNS, Part
+from dtrees.table.parts import MOST_DENSE_COLUMNS, SPARSE_FLOATS, Part
 from dtrees.table.roles import (
     BadRows,
     no_weight,
@@ -139,10 +139,16 @@ def _find_schemas(
 
 def _stays_sparse(request: Request, source: Source, runner: Runner) -> bool:
     """A Dask array need not know the type of its chunks, so the first one tells."""
-    is_wide = len(source.features) > MOST_DENSE_COLUMNS and is_plain_array(source.table)
+    is_wide = len(source.features) > MOST_DENSE_COLUMNS
     if not (is_wide and request.may_stay_sparse) or request.declared_categories.any():
         return False
-    return runner.gather([(is_sparse, source.partitions[0])])[0]
+    if has_labels(source.table) and SPARSE_FLOATS not in set(source.table.dtypes):
+        return False
+    return runner.gather(source.calls(_is_sparse)[:1])[0]
+
+
+def _is_sparse(part: Part) -> bool:
+    return part.stays_sparse
 
 
 def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTable:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import dask
-import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
@@ -28,6 +28,7 @@ from dtrees.io.files.units import check_units
 from dtrees.io.storage import Location, is_same_file, shown
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner
+from dtrees.table.container_types import Table
 from dtrees.table.schema import Schema
 from dtrees.table.selection import positions_of
 
@@ -165,6 +166,8 @@ class Data:
         return kept
 
     def require(self, names: Sequence[str], purpose: str) -> None:
+        if not names:
+            return
         self._reader.expect(names)
         self._refuse_other_header(names, purpose)
         may_lack_header = "names" in FORMATS[self._format].flags and "names" not in self._flags
@@ -173,7 +176,8 @@ class Data:
             hint = "Repeat the flag for each column."
         if self._format == "libsvm":
             hint = "The target of a libsvm file is named 'label'."
-        positions_of(names, pd.DataFrame(columns=self._reader.names), purpose, hint)
+        header = pd.DataFrame(np.empty((0, len(self._reader.names))), columns=self._reader.names)
+        positions_of(names, header, purpose, hint)
 
     def _refuse_other_header(self, names: Sequence[str], purpose: str) -> None:
         known = set(self._reader.names)
@@ -189,7 +193,7 @@ class Data:
         if any(is_same_file(output, url) for url in {file.url for file in self._files}):
             raise InputError(f"{shown(output)} is an input. Write the output to another file.")
 
-    def read(self, needs: Needs) -> dd.DataFrame:
+    def read(self, needs: Needs) -> Table:
         # Dask would turn every column of objects into text, dates and decimals too.
         with dask.config.set({"dataframe.convert-string": False}):
             table = self._read(needs)
@@ -198,13 +202,13 @@ class Data:
         return table
 
     def check_units(
-        self, table: dd.DataFrame, needs: Needs, options: Flags, schema_of: Callable[[], Schema]
+        self, table: Table, needs: Needs, options: Flags, schema_of: Callable[[], Schema]
     ) -> None:
         """Checks the units of what `read` gave against a fit's read options and schema."""
         before, now = options.get("units", {}), self._reader.units(needs.kinds)
         check_units(before, now, table, schema_of, self._runner.progress)
 
-    def _read(self, needs: Needs) -> dd.DataFrame:
+    def _read(self, needs: Needs) -> Table:
         """If the cells do not fit the remembered marks or date order, tries without those."""
         try:
             return self._reader.read(needs, self._runner)

@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import dask.dataframe as dd
-
 from dtrees.errors import InputError
 from dtrees.io.files.finding import File
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
+from dtrees.table.container_types import Table
 
 _MOST_IN_A_GROUP = 64  # as each may wait for a distant store
 _Item = TypeVar("_Item")
@@ -24,6 +23,7 @@ class Needs:
     kinds: Mapping[str, Kind | None] = field(default_factory=dict)  # None: as the values suggest
     kept: Sequence[str] = ()  # copied to the output, so they stay as written
     others_may_differ: bool = False  # whether files may differ in the columns that are not read
+    must_be_a_frame: bool = False  # or else a wide libsvm file gives a `NamedSparse`
 
     def among(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if name in self.kinds or name in self.kept]
@@ -58,7 +58,7 @@ class Reader(ABC):
         return dict.fromkeys(names, "")
 
     @abstractmethod
-    def read(self, needs: Needs, runner: Runner) -> dd.DataFrame: ...
+    def read(self, needs: Needs, runner: Runner) -> Table: ...
 
 
 def check_same_columns(

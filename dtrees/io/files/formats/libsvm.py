@@ -3,23 +3,29 @@
 import functools
 import io
 import re
+import uuid
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array, hstack, vstack
 
 from dtrees.errors import InputError
 from dtrees.extras import import_extra
 from dtrees.io.files.finding import File
-from dtrees.io.files.formats.lines import Lines, split_all
+from dtrees.io.files.formats.lines import PIECE_BYTES, Lines, split_all
 from dtrees.io.files.options import ReadOptions
 from dtrees.io.files.reader import Needs, Reader, in_groups
+from dtrees.kernels import Array
 from dtrees.runtime.runner import Runner
+from dtrees.table.named_sparse import NamedSparse
+from dtrees.table.parts import MOST_DENSE_COLUMNS, SPARSE_FLOATS
 from dtrees.tree.nodes import MAX_COLUMNS
 
-PARTITION_CELLS = 2**23
+PARTITION_CELLS = 2**23  # of a table that is narrow enough to be made dense
 _LABEL = "label"
 
 
@@ -52,21 +58,40 @@ class LibsvmReader(Reader):
         indexed = (name for name in wanted if re.fullmatch(r"x(0|[1-9]\d{0,8})", name))
         self.names = list(dict.fromkeys([*self.names, *indexed]))
 
-    def read(self, needs: Needs, runner: Runner) -> Any:
+    def read(self, needs: Needs, runner: Runner) -> dd.DataFrame | NamedSparse:
         names = needs.among(self.names)
         if needs.others_may_differ:
             self._check_counting([int(name[1:]) for name in needs.kinds if name != _LABEL])
-        most_rows = max(1, PARTITION_CELLS // len(names))
-        lengths = [extent.n_rows for extent in self._extents]
-        if max(lengths) > most_rows:  # a few bytes may stand for many cells
-            groups = [[piece] for piece in split_all(self._files, runner, most_rows)]
-        else:
-            groups = in_groups(self._pieces, lengths, most_rows // 16)
         are_whole = all(extent.has_whole_labels for extent in self._extents)
         types = {_LABEL: np.int64} if are_whole and _LABEL in names else {}
-        meta = pd.DataFrame(np.empty((0, len(names))), columns=names).astype(types)
-        read = functools.partial(_read, names, types)
-        return dd.from_map(read, groups, meta=meta, enforce_metadata=False, label="read-libsvm")
+        is_wide = len({*names} - {_LABEL}) > MOST_DENSE_COLUMNS
+        if is_wide and not needs.must_be_a_frame:
+            return NamedSparse.of(self._matrix(names), names, types)
+        return dd.from_map(
+            functools.partial(_read_frame, names, types, is_wide),
+            self._sparse_groups() if is_wide else self._dense_groups(len(names), runner),
+            meta=_read_frame(names, types, is_wide, []),
+            enforce_metadata=False,
+            label="read-libsvm",
+        )
+
+    def _matrix(self, names: list[str]) -> da.Array:
+        name, groups = f"read-libsvm-{uuid.uuid4().hex}", self._sparse_groups()
+        read = functools.partial(_read_matrix, names)
+        tasks = {(name, index, 0): (read, group) for index, group in enumerate(groups)}
+        n_rows = {piece: one.n_rows for piece, one in zip(self._pieces, self._extents, strict=True)}
+        lengths = tuple(sum(map(n_rows.__getitem__, group)) for group in groups)
+        return da.Array(tasks, name, (lengths, (len(names),)), float)
+
+    def _sparse_groups(self) -> list[list[Lines]]:
+        return in_groups(self._pieces, [piece.size for piece in self._pieces], PIECE_BYTES // 16)
+
+    def _dense_groups(self, n_columns: int, runner: Runner) -> list[list[Lines]]:
+        most_rows = max(1, PARTITION_CELLS // n_columns)
+        lengths = [extent.n_rows for extent in self._extents]
+        if max(lengths) > most_rows:  # a few bytes may stand for many cells
+            return [[piece] for piece in split_all(self._files, runner, most_rows)]
+        return in_groups(self._pieces, lengths, most_rows // 16)
 
     def _check_counting(self, indices: list[int]) -> None:
         """Both ends of the file's indices are off from the model's, in the same direction."""
@@ -78,11 +103,11 @@ class LibsvmReader(Reader):
             )
 
 
-def _parse(piece: Lines) -> tuple[Any, Any]:
+def _parse(piece: Lines) -> tuple[csr_array, Array]:
     load = import_extra("sklearn.datasets", "libsvm").load_svmlight_file
     lines = list(piece.numbered())
 
-    def parse(some: list[tuple[int, bytes]]) -> tuple[Any, Any]:
+    def parse(some: list[tuple[int, bytes]]) -> tuple[csr_array, Array]:
         return load(io.BytesIO(b"".join(line for _, line in some)), zero_based=True)
 
     try:
@@ -114,15 +139,32 @@ def _measure(piece: Lines) -> _Extent:
     return _Extent(len(labels), bool((matrix.indices == 0).any()), last, are_whole)
 
 
-def _read(names: list[str], types: dict[str, Any], pieces: list[Lines]) -> pd.DataFrame:
-    features = [name for name in names if name != _LABEL]
-    indices = [int(name[1:]) for name in features]
-    cells, labels = [], []
-    for matrix, piece_labels in map(_parse, pieces):
-        matrix.resize(matrix.shape[0], max(indices, default=0) + 1)
-        cells.append(matrix[:, indices].toarray())
-        labels.append(piece_labels)
-    frame = pd.DataFrame(np.concatenate(cells), columns=features)
+def _read_matrix(names: list[str], pieces: list[Lines]) -> csr_array:
+    # The label goes before index 0.
+    places = [0 if name == _LABEL else 1 + int(name[1:]) for name in names]
+    blocks = [csr_array((0, len(names)))]
+    for matrix, labels in map(_parse, pieces):
+        matrix.resize(len(labels), max(places) + 1)
+        blocks.append(hstack([csr_array(labels[:, None]), matrix], "csr")[:, places])
+    return csr_array(vstack(blocks, "csr"))
+
+
+def _read_frame(
+    names: list[str], types: dict[str, type], is_sparse: bool, pieces: list[Lines]
+) -> pd.DataFrame:
+    """The label is never sparse."""
+    matrix = _read_matrix(names, pieces)
+    if is_sparse:
+        frame = pd.DataFrame.sparse.from_spmatrix(matrix, columns=names)
+        if frame.dtypes.iloc[0] != SPARSE_FLOATS:  # some versions of pandas fill with NaN
+            frame = pd.DataFrame({name: _filled_with_zeros(frame[name]) for name in names})
+    else:
+        frame = pd.DataFrame(matrix.toarray(), columns=names)
     if _LABEL in names:
-        frame.insert(names.index(_LABEL), _LABEL, np.concatenate(labels).astype(types.get(_LABEL)))
+        frame[_LABEL] = np.asarray(frame[_LABEL], types.get(_LABEL, float))
     return frame
+
+
+def _filled_with_zeros(column: pd.Series) -> pd.Series:
+    stored = column.array
+    return pd.Series(pd.arrays.SparseArray(stored.sp_values, stored.sp_index, dtype=SPARSE_FLOATS))
