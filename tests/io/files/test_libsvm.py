@@ -35,7 +35,8 @@ def files(run, monkeypatch):
     "flags",
     [
         "--target label --trees 3 --ignore x7 --weight x1 --holdout 0.3",
-        "--target label --model boosting --trees 3 --offset x2 --set keep_best=true --validation {}",
+        "--target label --model boosting --trees 3 --offset x2 "
+        "--set keep_best=true --validation {}",
         "--target x1 --target x3 --trees 2 --task regression",
         "--target x1 --event x2 --model survival --trees 2",
         "--target label --model c45",
@@ -55,7 +56,8 @@ def test_the_commands_give_what_they_give_for_csv(run, files, flags):
             commands.append(["evaluate", kind, f"new.{kind}", "--drop-missing-target"])
         outcomes = [run(*command) for command in commands]
         assert not any(one.status for one in outcomes), [one.err for one in outcomes]
-        printed[kind] = [one.out for one in outcomes]
+        # An isolation forest's strategy only tells whether there was more than one partition.
+        printed[kind] = [one.out.replace("sharded", "replicated") for one in outcomes]
     assert printed["svm"] == printed["csv"]
     assert printed["svm"][1] == printed["svm"][2]
 
