@@ -15,7 +15,7 @@ from dtrees.families.isolation.target import Anomalies
 from dtrees.model.base import Model
 from dtrees.model.relayed import Relayed
 from dtrees.model.shaping import in_graph_once
-from dtrees.table.container_types import has_labels, is_lazy
+from dtrees.table.container_types import has_labels, is_dask_frame, is_lazy
 from dtrees.table.containers import as_table
 from dtrees.table.pairing import check_indexes_in_memory
 from dtrees.table.selection import positions_of
@@ -26,7 +26,7 @@ from dtrees.targets.target import Target
 
 
 def estimator_in(model: Any) -> TreeEstimator:
-    """Of a model that was calibrated in folds, the first fold's."""
+    """The dtrees estimator inside a model. If it was calibrated in folds, the first fold's."""
     if isinstance(model, TreeEstimator):
         return model
     if isinstance(model, Pipeline):
@@ -104,7 +104,7 @@ class Wrapper:
 def to_score(
     model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
 ) -> tuple[Model, Source]:
-    """The rows of a wrapper are its outputs."""
+    """The model and rows to score. A wrapper's outputs take the place of X in the pairing."""
     if isinstance(model, TreeEstimator):
         return Fitted(model).to_score(X, y, sample_weight, groups, offset)
     wrapper, inner = Wrapper.of(model, offset), estimator_in(model)
@@ -113,19 +113,15 @@ def to_score(
     width, shared = wrapper.target.n_outputs, in_graph_once(wrapper)
     if not is_lazy(X):
         check_indexes_in_memory(X, {"target": y, "weights": sample_weight})
-        outputs = wrapper.outputs(X).to_numpy()  # as its index may be made up
-    elif hasattr(X, "map_partitions"):
+        outputs = wrapper.outputs(X).to_numpy()  # without an index, which may not be X's own
+    elif is_dask_frame(X):
         outputs = X.map_partitions(_outputs, shared, meta=dict.fromkeys(range(width), float))
     else:
         shape = {"chunks": (X.chunks[0], width), "meta": np.empty((0, width))}
         outputs = as_table(X).map_blocks(_outputs_as_array, shared, **shape)
-    drops_missing_targets, columns = (
-        inner.missing_target == "drop",
-        inner._columns(outputs, y, sample_weight, None, None),
-    )
-    source = Source.of(
-        outputs, list(range(width)), drops_missing_targets=drops_missing_targets, **columns
-    )
+    columns = inner._columns(outputs, y, sample_weight, None, None)
+    drops = inner.missing_target == "drop"
+    source = Source.of(outputs, list(range(width)), drops_missing_targets=drops, **columns)
     return Relayed(Fitted(inner).model.without_bulk(), wrapper.target), source
 
 

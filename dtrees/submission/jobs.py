@@ -60,14 +60,14 @@ def submit(
         raise InputError(f"name={name!r} is not valid. Give the job a name as text.")
     if name in _names(client):
         raise _name_taken(name)
-    arguments = (X, y, sample_weight, groups)
-    inspect.signature(Fitter(estimator).estimator.fit).bind(X, y, **others)
+    fitter, arguments = Fitter(estimator), (X, y, sample_weight, groups)
+    inspect.signature(estimator.fit).bind(X, y, **others)  # refuses what `fit` would refuse
     if getattr(estimator, "callback", None) is not None:
         raise InputError(
             "A callback runs in the client, and a job has none. Set callback=None, and follow the "
             "job's progress, or call fit."
         )
-    request, train, warnings = Fitter(estimator).prepare(*arguments, **others)
+    request, train, warnings = fitter.prepare(*arguments, **others)
     equip_current_cluster()
     assignment = Assignment(request, train)
     [future] = send(client, Graph([(coordinate, assignment)]))
