@@ -15,7 +15,6 @@ from numpydoc.docscrape import NumpyDocString
 
 import dtrees
 from dtrees.estimators.glossary import documented
-from dtrees.estimators.parameters import allowed_for
 from dtrees.selection.tuning import Search
 from dtrees.submission.job import Job
 
@@ -97,7 +96,7 @@ def test_a_parameter_without_text_is_found():
 def test_every_choice_is_named(name):
     kind = PUBLIC[name]
     for parameter, entry in entries(kind, "Parameters").items():
-        allowed = (allowed_for(kind._targets) | kind._allowed)[parameter].description
+        allowed = kind._allowed_values()[parameter].description
         assert set(re.findall(r'"(\w+)"', entry.type)) == set(re.findall(r"'(\w+)'", allowed))
 
 

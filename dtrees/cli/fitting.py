@@ -160,7 +160,7 @@ class Training:
             )
         if self.store and not hasattr(usual, "store"):
             raise InputError("--store needs a forest. Save this model with --output instead.")
-        if self.offset and not usual._takes_offsets:
+        if self.offset and not Fitter(usual).takes_offsets:
             raise InputError("--offset needs --model boosting. Choose that, or leave it out.")
         if self.positive is not None and (
             self.task == "regression" or "classification" not in kinds

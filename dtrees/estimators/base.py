@@ -37,14 +37,15 @@ class _OnlyOutOfBag:
     """Explains the lack of an attribute, where no subclass or fit has set it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
+        self._name, self._forest = name, "forest classifier" if "proba" in name else "forest"
 
     def __get__(self, estimator: Any, owner: type) -> Any:
         if estimator is None:
             return self
         raise InputAttributeError(
-            f"This {owner.__name__} has no {self._name}, which needs a forest that was fitted with "
-            "bootstrap=True and oob_score=True. Use dtrees.evaluate on held-out rows instead."
+            f"This {owner.__name__} has no {self._name}, which needs a {self._forest} that was "
+            "fitted with bootstrap=True and oob_score=True. Use dtrees.evaluate on held-out rows "
+            "instead."
         )
 
 
@@ -159,7 +160,7 @@ class TreeEstimator(TakesTables):
         return without_secrets(super().__repr__(N_CHAR_MAX))
 
     def _repr_html_inner(self) -> str:
-        """Once fitted, a summary in place of scikit-learn's diagram."""
+        """A fitted model shows a summary in place of scikit-learn's diagram."""
         return summary_html(self) if self.__sklearn_is_fitted__() else super()._repr_html_inner()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
@@ -220,7 +221,7 @@ class TreeEstimator(TakesTables):
 
 
 def _by_input_column(importances: Array, selection: Selection) -> Array:
-    """An array's columns have only their places to go by, so an ignored one keeps its own."""
+    """An array's columns are known only by position, so an ignored one gets a 0 in its place."""
     if selection.by_name:
         return importances
     by_column = np.zeros(selection.n_columns)

@@ -1,4 +1,78 @@
-"""Gradient boosting."""
+"""Gradient boosting.
+
+These entries add to those in `glossary.py`.
+
+GradientBoosting.n_estimators : int
+    The maximum number of rounds. A round grows one tree, or with three or more classes one for each
+    class.
+GradientBoostingClassifier.loss : "log_loss" or callable
+    The loss to minimise. With two classes it may be a function of y (0 or 1) and the log odds,
+    which returns each row's gradient and hessian.
+GradientBoostingRegressor.loss : {$losses} or callable
+    The loss to minimise. "quantile" needs `quantile`, and "huber" is robust to outliers. "poisson"
+    for counts, "gamma" for positive amounts and "tweedie" for amounts that are often 0 use a log
+    link. It may also be a function of y and the raw score, which returns each row's gradient and
+    hessian.
+GradientBoostingClassifier.class_weight : dict, "balanced" or None
+    A factor on the weights of each class's rows, by label. "balanced" gives all classes the same
+    total weight.
+quantile : float or None
+    The quantile that `loss="quantile"` predicts, between 0 and 1.
+power : float
+    The variance power of `loss="tweedie"`, between 1 (Poisson) and 2 (gamma).
+delta : float
+    The error beyond which `loss="huber"` is linear, in the target's unit.
+hessian_factor : float or None
+    With three or more classes, the factor on p (1 - p). More gives smaller steps. None means
+    K / (K - 1) for K classes, and 2 is the rule of format version 1.
+category_smoothing : float
+    How strongly the gradients of levels with few rows are shrunk towards their node's when a split
+    is chosen. 0 shrinks nothing, as in models of format version 1.
+interaction_cst : list of lists, {"pairwise", "no_interactions"} or None
+    The groups of features, by name or position, that may appear together on one path of a tree.
+    Features in no group form one more group.
+l1_regularization : float
+    The L1 penalty: subtracted from the absolute sum of gradients, in gains and leaf values.
+GradientBoosting.scoring : str or None
+    The metric that early stopping and `best_iteration_` monitor: a key of the result of
+    `dtrees.evaluate`. None means the loss.
+keep_best : bool
+    Whether the fitted model keeps only the first `best_iteration_` rounds.
+callback : callable or None
+    Called in the client after each round, with the round's number (from 1) and a dict of metrics:
+    "train_loss" and, where they apply, "validation_loss", "train_<scoring>" and
+    "validation_<scoring>". Returning True stops the fit. It is not saved with the model.
+learning_rate : float
+    The factor on each tree's values. A lower one needs more rounds.
+min_child_weight : float
+    The minimum sum of weighted hessians in a leaf. Lower it for tiny tables.
+l2_regularization : float
+    The L2 penalty: added to the sum of hessians, in gains and leaf values.
+subsample : float
+    The fraction of the rows that each round uses.
+early_stopping : bool or "auto"
+    Whether to stop once the validation loss no longer falls. "auto" turns it on if there is an
+    `X_val`, or more than 10,000 rows.
+validation_fraction : float or None
+    The fraction of the rows that early stopping holds out if there is no `X_val`, stratified by
+    class and in whole groups. With None, it monitors the training loss instead.
+n_iter_no_change : int
+    Early stopping ends the fit after this many rounds without an improvement of `tol`. Those rounds
+    stay in the model.
+tol : float
+    The smallest improvement that counts for early stopping, in the unit of the monitored metric.
+GradientBoosting.n_iter_ : int
+    The number of rounds in the model.
+GradientBoosting.best_iteration_ : int
+    The number of rounds with the best `validation_score_`, or without validation rows the best
+    `train_score_`.
+GradientBoosting.train_score_ : ndarray of shape (n_iter_ + 1,)
+    Minus the mean training loss, before the first round and after each. Squared errors and
+    deviances are halved, as in scikit-learn. With `scoring` it holds that metric, signed so that
+    higher is better.
+GradientBoosting.validation_score_ : ndarray
+    As `train_score_`, on the validation rows. It is empty if there are none.
+"""
 
 import copy
 import functools
@@ -9,10 +83,22 @@ from typing import Any, Self, cast
 import numpy as np
 
 from dtrees.errors import InputError, warn
-from dtrees.estimators.families import Resumable
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
-from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_BOOSTED_CLASSES, whole
+from dtrees.estimators.mixins import Resumable
+from dtrees.estimators.parameters import (
+    BOOLEAN,
+    CLASS_WEIGHTS,
+    FOR_ALL_ROWS,
+    NONE,
+    NOT_NEGATIVE,
+    Allowed,
+    fraction,
+    is_listing,
+    number,
+    one_of,
+    whole,
+)
 from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.estimators.tables import check_single_target, offset_of_validation
 from dtrees.families.boosting.fit import fit_booster, truncated
@@ -33,6 +119,30 @@ from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.losses.custom import Custom
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request, align
+
+_GROUPS = Allowed(
+    "a list of groups of features, as in [[0, 1], [2]] or by name",
+    lambda value: is_listing(value) and all(map(is_listing, value)),
+)
+_ALLOWED = {
+    "learning_rate": number("a number above 0", lambda value: value > 0),
+    "quantile": number("a number between 0 and 1", lambda value: 0 < value < 1) | NONE,
+    "subsample": number("a share above 0 and up to 1", lambda value: 0 < value <= 1),
+    **dict.fromkeys(["l1_regularization", "l2_regularization"], NOT_NEGATIVE),
+    "category_smoothing": number("a number from 0 to 1,000", lambda value: 0 <= value <= 1000),
+    "hessian_factor": number("a number from 0.01 to 100", lambda x: 0.01 <= x <= 100) | NONE,
+    "power": number("a number between 1 and 2", lambda value: 1 < value < 2),
+    "delta": number("a number above 0", lambda value: value > 0),
+    "interaction_cst": _GROUPS | one_of("pairwise", "no_interactions") | NONE,
+    "scoring": Allowed("a metric's name", lambda value: isinstance(value, str)) | NONE,
+    "keep_best": BOOLEAN,
+    "callback": Allowed("a function of the round and its metrics", callable) | NONE,
+    "min_child_weight": NOT_NEGATIVE,
+    "early_stopping": one_of("auto") | BOOLEAN,
+    "validation_fraction": fraction("a share between 0 and 1", lambda x: 0 < x < 1) | NONE,
+    "n_iter_no_change": whole(1),
+    "tol": NOT_NEGATIVE,
+}
 
 
 class GradientBoosting(Resumable):
@@ -56,7 +166,7 @@ class GradientBoosting(Resumable):
     keep_best: bool = False
     callback: Any = None
 
-    _model_type, _takes_offsets = Boosted, True
+    _model_type, _takes_offsets, _allowed = Boosted, True, _ALLOWED | FOR_ALL_ROWS
 
     def fit(
         self,
@@ -199,7 +309,7 @@ class GradientBoosting(Resumable):
         return twin
 
     def __sklearn_clone__(self) -> Self:
-        """A callback that gathers figures must stay the user's own object."""
+        """A callback that gathers metrics must stay the user's own object."""
         twin = super().__sklearn_clone__()
         twin.callback = self.callback
         return twin
@@ -284,6 +394,11 @@ class GradientBoosting(Resumable):
         return self._rows(X_val, request.selection, wording=wording, **columns)
 
 
+def _losses_for(task: str) -> dict[str, Allowed]:
+    function = Allowed("a function of y and the raw scores", callable)
+    return {"loss": one_of(*losses_by_name(task)) | function}
+
+
 def _check_loss(settings: BoostSettings, task: str) -> None:
     shown = Custom.name if callable(settings.loss) else settings.loss
     for kind in losses_by_name(task).values():
@@ -297,7 +412,7 @@ def _check_loss(settings: BoostSettings, task: str) -> None:
     if (settings.early_stopping or settings.keep_best) and settings.scoring is None:
         raise InputError(
             "A function as loss gives no value to watch, which early_stopping and keep_best need. "
-            "Name a figure of the report as scoring."
+            "Name a metric of the report as scoring."
         )
     if settings.checkpoint is not None:
         raise InputError(
@@ -328,7 +443,9 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
     class_weight: Any = None
     hessian_factor: float | None = None
 
-    _allowed = FOR_BOOSTED_CLASSES | FOR_ALL_ROWS
+    _allowed = _losses_for("classification") | {
+        "class_weight": one_of("balanced") | CLASS_WEIGHTS | NONE
+    }
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Any]:
         """What `predict_proba` gives after each round.
@@ -374,4 +491,4 @@ class GradientBoostingRegressor(GradientBoosting, Regressor):
     power: float = 1.5
     delta: float = 1.0
 
-    _allowed = FOR_ALL_ROWS
+    _allowed = _losses_for("regression")

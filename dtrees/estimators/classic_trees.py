@@ -1,9 +1,36 @@
-"""The classic single trees: ID3, C4.5, CHAID and conditional inference."""
+"""The classic single trees: ID3, C4.5, CHAID and conditional inference.
+
+These entries add to those in `glossary.py`.
+
+ClassicTree.min_samples_split : int or float
+    The minimum weight needed to split a node, where an unweighted row weighs 1. A float is a
+    fraction of the total weight.
+ClassicTree.min_samples_leaf : int or float
+    The minimum weight in a leaf, where an unweighted row weighs 1. A float is a fraction of the
+    total weight.
+C45Classifier.min_samples_leaf : int or float
+    At least two branches of a split must have this weight, where an unweighted row weighs 1.
+ID3Classifier.max_bins : int
+    The maximum number of ranges into which a numeric column is cut, from 2 to 65,535. It does not
+    limit the levels of a category.
+CHAID.max_bins : int
+    The maximum number of ranges into which a numeric column is cut before merging, from 2 to 1,023.
+    The rarest levels of a category are pooled only if it has more than 1,023.
+confidence : float or None
+    The confidence level of the bound on a leaf's errors, up to 0.5. Smaller values prune more. None
+    removes only the splits that do not reduce the training error.
+alpha_merge : float
+    Two groups of levels are merged while the p-value of their difference is above this.
+alpha_split : float
+    The highest p-value at which a node is split, after Bonferroni's adjustment for the merging.
+alpha : float
+    The highest p-value at which a node is split, after adjustment for the number of columns.
+"""
 
 import functools
 from typing import Any, ClassVar
 
-from dtrees.estimators.parameters import FOR_ALL_ROWS, FOR_CHAID
+from dtrees.estimators.parameters import FOR_ALL_ROWS, NONE, number, whole
 from dtrees.estimators.single_trees import SingleTree
 from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.single.fit_classic import ClassicSettings, fit_classic
@@ -17,12 +44,16 @@ from dtrees.tree.classic.pessimistic import splits_to_keep
 from dtrees.tree.layout import MOST_CODES_IN_A_SET
 
 _MOST_LEVELS, _MOST_LEVELS_IN_SETS = 65535, MOST_CODES_IN_A_SET - 1
+_CHANCE = number("a chance above 0 and up to 1", lambda value: 0 < value <= 1)
 
 
 class ClassicTree(SingleTree):
     max_depth: int | None = None
 
-    _allowed = FOR_ALL_ROWS
+    _allowed = FOR_ALL_ROWS | {
+        **dict.fromkeys(["alpha", "alpha_merge", "alpha_split"], _CHANCE),
+        "confidence": number("a number above 0 and up to 0.5", lambda x: 0 < x <= 0.5) | NONE,
+    }
     _has_tests: ClassVar[bool] = False  # whether its splits have p-values
     _criterion: ClassVar[str]  # by which views and importances measure its splits
 
@@ -103,7 +134,7 @@ class CHAID(ClassicTree):
     min_samples_leaf: float = 50
     max_bins: int = 10
 
-    _allowed = FOR_ALL_ROWS | FOR_CHAID
+    _allowed: ClassVar = {"max_bins": whole(2, _MOST_LEVELS_IN_SETS)}
     _has_tests = True
 
     def _rule(self) -> dict[str, Any]:

@@ -22,13 +22,9 @@ from dtrees.runtime.runner import Runner
 from dtrees.table import rasters
 from dtrees.table.container_types import is_lazy
 from dtrees.table.containers import as_table
-from dtrees.table.selection import (
-    positions_of,
-)
+from dtrees.table.selection import positions_of
 from dtrees.table.source import Source
-from dtrees.table.target_columns import (
-    with_dataset_of_targets,
-)
+from dtrees.table.target_columns import with_dataset_of_targets
 from dtrees.training.reading import Request, align
 from dtrees.training.scoring.oob_prediction import with_whole_schema
 

@@ -45,6 +45,10 @@ class Fitter(Generic[Estimator]):
         return self.estimator._targets[0].task
 
     @property
+    def takes_offsets(self) -> bool:
+        return self.estimator._takes_offsets
+
+    @property
     def target_kind(self) -> TargetKind:
         return self.estimator._target_kind()
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
-from dtrees.estimators.families import Limited, Resumable
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.functions import importance_table
+from dtrees.estimators.mixins import Limited, Resumable
 from dtrees.estimators.parameters import whole
 from dtrees.estimators.saving import family_of, plain_parameters
 from dtrees.estimators.supervised import Classifier, Regressor
@@ -31,11 +31,7 @@ from dtrees.training.constraints import refuse_constrained_quantiles
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request
 from dtrees.training.scoring.importance import oob_importances
-from dtrees.training.scoring.oob_prediction import (
-    oob_outputs,
-    oob_predictions,
-    predict_out_of_bag,
-)
+from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
 
 
 class Storable(Resumable):
@@ -194,7 +190,7 @@ class Forest(Storable, Limited):
 
 
 def _rescored(fit: Fit, source: Source, metric: Any) -> Fit:
-    """With the user's own function for the score."""
+    """The fit with an out-of-bag score from the user's own function."""
     assert fit.oob_outputs is not None
     assert fit.report is not None
     rows = source.whole()
@@ -264,7 +260,9 @@ class ForestRegressor(Forest, Regressor):
         [[5.0, 5.0]]
         """
         if self._model.leaf_targets is None:
-            raise InputError("This forest kept no quantiles. Fit it with keep_quantiles=True.")
+            raise InputError(
+                "This forest kept no quantiles. Fit it with keep_quantiles=True, on one target."
+            )
         levels = pd.to_numeric(np.ravel(quantiles), errors="coerce").astype(np.float64)
         if not len(levels) or not ((levels >= 0) & (levels <= 1)).all():
             raise InputError(

@@ -19,17 +19,17 @@ from dtrees.training.scoring.importance import Importances, held_out_importances
 def evaluate(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None, offset: Any = None
 ) -> Report:
-    """The figures of `oob_report_`, on other rows. Nothing per row reaches the client.
+    """The metrics of `oob_report_`, on other rows. Nothing per row reaches the client.
 
     $parameters
 
     Returns
     -------
     dict
-        The `score`, which is the accuracy or R², its `baseline`, and the task's other figures,
+        The `score`, which is the accuracy or R², its `baseline`, and the task's other metrics,
         such as `confusion_matrix` and `roc_auc`, or `rmse` and `mae`. A booster adds its own
-        `loss`. Several targets give the means of theirs, and each one's in `by_target`. One that
-        the rows do not define is None.
+        `loss`. A multi-output model gives the means over its targets, and each one's in
+        `by_target`. A metric that the rows do not define is None.
 
     Examples
     --------
@@ -99,7 +99,7 @@ def to_treelite(model: Any) -> Any:
     Returns
     -------
     treelite.Model
-        It takes one float64 matrix, with NaN for a gap. The key `dtrees` of its attributes
+        It takes one float64 matrix, with NaN where missing. The key `dtrees` of its attributes
         lists the features, and the numbers of their levels.
 
     Examples
@@ -123,7 +123,7 @@ def to_onnx(model: Any) -> Any:
     Returns
     -------
     onnx.ModelProto
-        It takes one float64 matrix, with NaN for a gap. Its metadata entry `dtrees` lists the
+        It takes one float64 matrix, with NaN where missing. Its metadata entry `dtrees` lists the
         features, and the numbers of their levels.
 
     Examples

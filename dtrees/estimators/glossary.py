@@ -4,7 +4,7 @@
 order and with the defaults of the real signature. An entry with a bare name applies everywhere.
 `Class.name` applies to that class and its subclasses, `module.name` to that module, and
 `module.function.name` to that function. The most specific entry wins. A class lists all the
-attributes of its bases.
+attributes of its bases. A family's own entries are in the docstring of its estimators' module.
 
 Arguments
 =========
@@ -28,7 +28,7 @@ survival_chart.X : DataFrame, array or sparse matrix
 survival.score.sample_weight : array-like or str
     The weight of each row, as values or a column's name. A pair of rows has the product of their
     weights.
-base.score.sample_weight : array-like or str
+supervised.score.sample_weight : array-like or str
     The weight of each row in the score, as values or a column's name.
 sample_weight : array-like or str
     The weight of each row, as values or a column's name. Rows of zero weight are left out. In a
@@ -246,32 +246,6 @@ DecisionTree.ccp_alpha : float or "cv"
 DecisionTree.ccp_alpha_ : float
     The cost at which the tree was pruned, as given or as `ccp_alpha="cv"` chose it.
 
-Classic trees
-=============
-ClassicTree.min_samples_split : int or float
-    The minimum weight needed to split a node, where an unweighted row weighs 1. A float is a
-    fraction of the total weight.
-ClassicTree.min_samples_leaf : int or float
-    The minimum weight in a leaf, where an unweighted row weighs 1. A float is a fraction of the
-    total weight.
-C45Classifier.min_samples_leaf : int or float
-    At least two branches of a split must have this weight, where an unweighted row weighs 1.
-ID3Classifier.max_bins : int
-    The maximum number of ranges into which a numeric column is cut, from 2 to 65,535. It does not
-    limit the levels of a category.
-CHAID.max_bins : int
-    The maximum number of ranges into which a numeric column is cut before merging, from 2 to 1,023.
-    The rarest levels of a category are pooled only if it has more than 1,023.
-confidence : float or None
-    The confidence level of the bound on a leaf's errors, up to 0.5. Smaller values prune more. None
-    removes only the splits that do not reduce the training error.
-alpha_merge : float
-    Two groups of levels are merged while the p-value of their difference is above this.
-alpha_split : float
-    The highest p-value at which a node is split, after Bonferroni's adjustment for the merging.
-alpha : float
-    The highest p-value at which a node is split, after adjustment for the number of columns.
-
 Forests
 =======
 n_estimators : int
@@ -318,157 +292,12 @@ ForestClassifier.oob_decision_function_ : ndarray of shape (n_rows, n_classes)
 ForestRegressor.oob_prediction_ : ndarray of shape (n_rows,)
     Each training row's prediction out of bag, or NaN if it was in every bag. Only with
     `oob_score` and in-memory input. `save` leaves it out.
-
-Survival
-========
-n_times : int
-    The maximum length of `times_`. A leaf's curve keeps this many steps, or 256 if that is more.
-RandomSurvivalForest.criterion : {"log_rank"}
-    Splits maximise the log-rank statistic.
-RandomSurvivalForest.oob_score : "auto" or bool
-    Whether to score each row by the trees whose bags left it out. "auto" follows `bootstrap`.
-RandomSurvivalForest.times_ : ndarray
-    Quantiles of the event times, over which the risk is summed. They are the default times of
-    `predict_survival`.
-RandomSurvivalForest.oob_error_ : float
-    One minus the out-of-bag concordance. Only with `oob_score`.
-RandomSurvivalForest.oob_prediction_ : ndarray of shape (n_rows,)
-    Each training row's risk out of bag, or NaN if it was in every bag. Only with `oob_score` and
-    in-memory input. `save` leaves it out.
-
-Isolation
-=========
-IsolationForest.max_samples : "auto", int or float
-    The number of rows that each tree draws: a count, a fraction, or "auto" for 256 or all rows,
-    whichever is fewer.
-contamination : "auto" or float
-    The fraction of the training rows that are outliers, up to 0.5. Past a million rows, the
-    threshold comes from a sample. With "auto", rows with an anomaly score above 0.5 are outliers.
-IsolationForest.max_features : int or float
-    The number of columns that each tree draws: a count or a fraction.
-IsolationForest.bootstrap : bool
-    Whether a tree may draw a row twice.
-IsolationForest.max_bins : int
-    The maximum number of bins for a column. Half are quantile bins, and half have equal width.
-IsolationForest.strategy : {"auto", "replicated", "sharded"}
-    The choice has no effect here: the rows stay where they are, and only each tree's sample moves.
-IsolationForest.feature_importances_ : ndarray of float
-    Each feature's share of the total imbalance of the splits, which is how unevenly they divide
-    their rows.
-IsolationForest.offset_ : float
-    The value of `score_samples` below which a row is an outlier.
-IsolationForest.max_samples_ : int
-    The number of rows that each tree drew.
-
-MARS
-====
-max_degree : int
-    The maximum number of factors in a term, up to 10. 1 gives an additive model, and 2 allows
-    interactions of two columns.
-max_terms : int or None
-    The maximum number of terms before pruning, including the intercept. None means twice the number
-    of columns plus one, kept between 21 and 201, where each indicator counts as a column.
-penalty : float or None
-    The degrees of freedom that a knot costs in `gcv_`. Larger values keep fewer terms. None means
-    2, or 3 if `max_degree` is above 1.
-MARS.max_bins : int
-    The maximum number of bins for a column, from 2 to 65,535. Their edges are the possible knots.
-    If a category has more levels, the rarest share one indicator.
-MARS.categorical_features : str, list or None
-    Columns to treat as categories, besides text and categoricals: names, positions or a mask. Each
-    level is an indicator.
-MARS.strategy : {"auto", "replicated", "sharded"}
-    How a cluster holds the rows: "replicated" in one piece, which must fit on a worker, and
-    "sharded" spread over the workers. Both give the same model. "auto" means "sharded".
-MARS.random_state : int, NumPy generator or None
-    It only sets `seed_`, as MARS uses no randomness.
-MARS.feature_importances_ : ndarray of float
-    Each feature's share of the decrease in squared error. A term's decrease is divided equally
-    among its features.
-MARS.terms_ : DataFrame
-    Each `term` as text, with its `coefficient`, the intercept first. For two classes, they give the
-    log odds of the second. For three or more, all terms are listed once for each class, which the
-    column `class` names.
-MARS.gcv_ : float
-    The generalised cross-validation score of the kept terms, which estimates the mean squared error
-    on new rows. For a classifier, it is the score of a least-squares fit to the class indicators.
-
-Boosters
-========
-GradientBoosting.n_estimators : int
-    The maximum number of rounds. A round grows one tree, or with three or more classes one for each
-    class.
-GradientBoostingClassifier.loss : "log_loss" or callable
-    The loss to minimise. With two classes it may be a function of y (0 or 1) and the log odds,
-    which returns each row's gradient and hessian.
-GradientBoostingRegressor.loss : {$losses} or callable
-    The loss to minimise. "quantile" needs `quantile`, and "huber" is robust to outliers. "poisson"
-    for counts, "gamma" for positive amounts and "tweedie" for amounts that are often 0 use a log
-    link. It may also be a function of y and the raw score, which returns each row's gradient and
-    hessian.
-GradientBoostingClassifier.class_weight : dict, "balanced" or None
-    A factor on the weights of each class's rows, by label. "balanced" gives all classes the same
-    total weight.
-quantile : float or None
-    The quantile that `loss="quantile"` predicts, between 0 and 1.
-power : float
-    The variance power of `loss="tweedie"`, between 1 (Poisson) and 2 (gamma).
-delta : float
-    The error beyond which `loss="huber"` is linear, in the target's unit.
-hessian_factor : float or None
-    With three or more classes, the factor on p (1 - p). More gives smaller steps. None means
-    K / (K - 1) for K classes, and 2 is the rule of format version 1.
-category_smoothing : float
-    How strongly the gradients of levels with few rows are shrunk towards their node's when a split
-    is chosen. 0 shrinks nothing, as in models of format version 1.
-interaction_cst : list of lists, {"pairwise", "no_interactions"} or None
-    The groups of features, by name or position, that may appear together on one path of a tree.
-    Features in no group form one more group.
-l1_regularization : float
-    The L1 penalty: subtracted from the absolute sum of gradients, in gains and leaf values.
-GradientBoosting.scoring : str or None
-    The metric that early stopping and `best_iteration_` monitor: a key of the result of
-    `dtrees.evaluate`. None means the loss.
-keep_best : bool
-    Whether the fitted model keeps only the first `best_iteration_` rounds.
-callback : callable or None
-    Called in the client after each round, with the round's number (from 1) and a dict of metrics:
-    "train_loss" and, where they apply, "validation_loss", "train_<scoring>" and
-    "validation_<scoring>". Returning True stops the fit. It is not saved with the model.
-learning_rate : float
-    The factor on each tree's values. A lower one needs more rounds.
-min_child_weight : float
-    The minimum sum of weighted hessians in a leaf. Lower it for tiny tables.
-l2_regularization : float
-    The L2 penalty: added to the sum of hessians, in gains and leaf values.
-subsample : float
-    The fraction of the rows that each round uses.
-early_stopping : bool or "auto"
-    Whether to stop once the validation loss no longer falls. "auto" turns it on if there is an
-    `X_val`, or more than 10,000 rows.
-validation_fraction : float or None
-    The fraction of the rows that early stopping holds out if there is no `X_val`, stratified by
-    class and in whole groups. With None, it monitors the training loss instead.
-n_iter_no_change : int
-    Early stopping ends the fit after this many rounds without an improvement of `tol`. Those rounds
-    stay in the model.
-tol : float
-    The smallest improvement that counts for early stopping, in the unit of the monitored metric.
-GradientBoosting.n_iter_ : int
-    The number of rounds in the model.
-GradientBoosting.best_iteration_ : int
-    The number of rounds with the best `validation_score_`, or without validation rows the best
-    `train_score_`.
-GradientBoosting.train_score_ : ndarray of shape (n_iter_ + 1,)
-    Minus the mean training loss, before the first round and after each. Squared errors and
-    deviances are halved, as in scikit-learn. With `scoring` it holds that metric, signed so that
-    higher is better.
-GradientBoosting.validation_score_ : ndarray
-    As `train_score_`, on the validation rows. It is empty if there are none.
 """
 
+import functools
 import inspect
 import re
+import sys
 from string import Template
 from typing import Any, TypeVar
 
@@ -476,7 +305,7 @@ from dtrees.targets.losses.catalogue import losses_by_name
 
 Public = TypeVar("Public")
 _LOSSES = ", ".join(f'"{name}"' for name in losses_by_name("regression"))
-_ENTRIES = re.findall(r"^(?:([\w.]+)\.)?(\w+) (: .+)((?:\n    .+)+)", __doc__ or "", re.MULTILINE)
+_ENTRY = re.compile(r"^(?:([\w.]+)\.)?(\w+) (: .+)((?:\n    .+)+)", re.MULTILINE)
 
 
 def documented(public: Public) -> Public:
@@ -487,11 +316,18 @@ def documented(public: Public) -> Public:
     return public
 
 
+@functools.cache
+def _entries_in(module: str) -> list[tuple[str, str, str, str]]:
+    """The scope, name, type and text of each entry in a module's docstring."""
+    return _ENTRY.findall(getattr(sys.modules.get(module), "__doc__", None) or "")
+
+
 def _sections(public: Any) -> dict[str, str]:
     module = public.__module__.rpartition(".")[2]
     bases = [base.__name__ for base in reversed(getattr(public, "__mro__", []))]
     scopes = ["", module, f"{module}.{public.__name__}", *bases]
-    found = {name: entry for scope in scopes for owner, name, *entry in _ENTRIES if owner == scope}
+    entries = _entries_in(__name__) + _entries_in(public.__module__)
+    found = {name: entry for scope in scopes for owner, name, *entry in entries if owner == scope}
     parameters, attributes = ["Parameters\n----------"], ["Attributes\n----------"]
     for name, one in inspect.signature(public).parameters.items():
         if name in found:

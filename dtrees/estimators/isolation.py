@@ -1,4 +1,29 @@
-"""The forest that finds anomalies."""
+"""The forest that finds anomalies.
+
+These entries add to those in `glossary.py`.
+
+IsolationForest.max_samples : "auto", int or float
+    The number of rows that each tree draws: a count, a fraction, or "auto" for 256 or all rows,
+    whichever is fewer.
+contamination : "auto" or float
+    The fraction of the training rows that are outliers, up to 0.5. Past a million rows, the
+    threshold comes from a sample. With "auto", rows with an anomaly score above 0.5 are outliers.
+IsolationForest.max_features : int or float
+    The number of columns that each tree draws: a count or a fraction.
+IsolationForest.bootstrap : bool
+    Whether a tree may draw a row twice.
+IsolationForest.max_bins : int
+    The maximum number of bins for a column. Half are quantile bins, and half have equal width.
+IsolationForest.strategy : {"auto", "replicated", "sharded"}
+    The choice has no effect here: the rows stay where they are, and only each tree's sample moves.
+IsolationForest.feature_importances_ : ndarray of float
+    Each feature's share of the total imbalance of the splits, which is how unevenly they divide
+    their rows.
+IsolationForest.offset_ : float
+    The value of `score_samples` below which a row is an outlier.
+IsolationForest.max_samples_ : int
+    The number of rows that each tree drew.
+"""
 
 import functools
 from dataclasses import replace
@@ -10,7 +35,7 @@ from dtrees.errors import InputError
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.forests import Storable
-from dtrees.estimators.parameters import FOR_ISOLATION
+from dtrees.estimators.parameters import FOR_ALL_ROWS, SHARE, number, one_of, whole
 from dtrees.families.isolation.fit import IsolationSettings, fit_isolation
 from dtrees.families.isolation.model import Isolating
 from dtrees.families.isolation.target import Anomalies
@@ -46,7 +71,14 @@ class IsolationForest(OutlierMixin, Storable):
     max_bins: int = 1024
     missing_target: ClassVar[str] = "error"  # type: ignore[misc]
 
-    _targets, _model_type, _allowed = (Anomalies,), Isolating, FOR_ISOLATION
+    _targets, _model_type = (Anomalies,), Isolating
+    _allowed = FOR_ALL_ROWS | {
+        "contamination": one_of("auto")
+        | number("a share above 0 and up to 0.5", lambda x: 0 < x <= 0.5),
+        "max_samples": one_of("auto") | whole(1) | SHARE,
+        "max_features": whole(1) | SHARE,
+        "max_bins": whole(4, 65534),
+    }
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Fit the forest, on the current Dask client if there is one, else on threads.

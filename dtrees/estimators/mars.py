@@ -1,4 +1,38 @@
-"""Multivariate adaptive regression splines."""
+"""Multivariate adaptive regression splines.
+
+These entries add to those in `glossary.py`.
+
+max_degree : int
+    The maximum number of factors in a term, up to 10. 1 gives an additive model, and 2 allows
+    interactions of two columns.
+max_terms : int or None
+    The maximum number of terms before pruning, including the intercept. None means twice the number
+    of columns plus one, kept between 21 and 201, where each indicator counts as a column.
+penalty : float or None
+    The degrees of freedom that a knot costs in `gcv_`. Larger values keep fewer terms. None means
+    2, or 3 if `max_degree` is above 1.
+MARS.max_bins : int
+    The maximum number of bins for a column, from 2 to 65,535. Their edges are the possible knots.
+    If a category has more levels, the rarest share one indicator.
+MARS.categorical_features : str, list or None
+    Columns to treat as categories, besides text and categoricals: names, positions or a mask. Each
+    level is an indicator.
+MARS.strategy : {"auto", "replicated", "sharded"}
+    How a cluster holds the rows: "replicated" in one piece, which must fit on a worker, and
+    "sharded" spread over the workers. Both give the same model. "auto" means "sharded".
+MARS.random_state : int, NumPy generator or None
+    It only sets `seed_`, as MARS uses no randomness.
+MARS.feature_importances_ : ndarray of float
+    Each feature's share of the decrease in squared error. A term's decrease is divided equally
+    among its features.
+MARS.terms_ : DataFrame
+    Each `term` as text, with its `coefficient`, the intercept first. For two classes, they give the
+    log odds of the second. For three or more, all terms are listed once for each class, which the
+    column `class` names.
+MARS.gcv_ : float
+    The generalised cross-validation score of the kept terms, which estimates the mean squared error
+    on new rows. For a classifier, it is the score of a least-squares fit to the class indicators.
+"""
 
 import functools
 import math
@@ -7,7 +41,7 @@ from typing import Any, Self, cast
 
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
-from dtrees.estimators.parameters import FOR_ALL_ROWS
+from dtrees.estimators.parameters import FOR_ALL_ROWS, NONE, NOT_NEGATIVE, whole
 from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.mars.fit import MarsSettings, fit_mars
 from dtrees.families.mars.formula import formula
@@ -24,7 +58,12 @@ class MARS(TreeEstimator):
     max_terms: int | None = None
     penalty: float | None = None
 
-    _model_type, _allowed = Spline, FOR_ALL_ROWS
+    _model_type = Spline
+    _allowed = FOR_ALL_ROWS | {
+        "max_degree": whole(1, 10),
+        "max_terms": whole(3, 1001) | NONE,
+        "penalty": NOT_NEGATIVE | NONE,
+    }
 
     def _reading(self) -> dict[str, Any]:
         return {"keeps_values": True, "may_stay_sparse": False}

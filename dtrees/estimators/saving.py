@@ -1,4 +1,4 @@
-"""A fitted estimator as a model file: its ensemble, its parameters and its report."""
+"""A fitted estimator as a model file: its model, its parameters and its report."""
 
 import math
 from collections.abc import Mapping
@@ -93,7 +93,7 @@ def _file_at(path: Location) -> Location:
 
 
 def family_of(estimator: Any) -> type:
-    """The class, or for a user's subclass the one that it extends."""
+    """The estimator's class, or for a user's subclass the class of ours that it extends."""
     return next(kind for kind in type(estimator).__mro__ if kind.__module__.startswith("dtrees."))
 
 

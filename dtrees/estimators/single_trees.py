@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from sklearn.utils import Bunch
 
-from dtrees.estimators.families import Limited, OfTrees
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
+from dtrees.estimators.mixins import Limited, OfTrees
 from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, one_of
 from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.forest.building import ForestSettings

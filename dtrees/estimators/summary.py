@@ -68,7 +68,7 @@ def _positive_in(model: Model) -> Any:
 
 
 def headline(summary: dict[str, Any]) -> str:
-    """What follows the model's name."""
+    """The line that follows the model's name: its target and its sizes."""
     counts = {"tree": summary["trees"]}
     if terms := summary["terms"]:
         counts = {"term": sum(row.get("class") == terms[0].get("class") for row in terms)}
@@ -106,7 +106,7 @@ def metrics_by_target(report: Report, model: Model) -> list[list[str]]:
 
 
 def metrics_of(report: Report, model: Model) -> dict[str, str]:
-    """The single figures of a report, named and written for people."""
+    """The metrics of a report, named and written for people."""
     metrics = _written(report, model.metrics)
     if (positive := _positive_in(model)) is not None:
         metrics["positive class"] = str(positive)

@@ -1,4 +1,22 @@
-"""The forest for times to an event."""
+"""The forest for times to an event.
+
+These entries add to those in `glossary.py`.
+
+n_times : int
+    The maximum length of `times_`. A leaf's curve keeps this many steps, or 256 if that is more.
+RandomSurvivalForest.criterion : {"log_rank"}
+    Splits maximise the log-rank statistic.
+RandomSurvivalForest.oob_score : "auto" or bool
+    Whether to score each row by the trees whose bags left it out. "auto" follows `bootstrap`.
+RandomSurvivalForest.times_ : ndarray
+    Quantiles of the event times, over which the risk is summed. They are the default times of
+    `predict_survival`.
+RandomSurvivalForest.oob_error_ : float
+    One minus the out-of-bag concordance. Only with `oob_score`.
+RandomSurvivalForest.oob_prediction_ : ndarray of shape (n_rows,)
+    Each training row's risk out of bag, or NaN if it was in every bag. Only with `oob_score` and
+    in-memory input. `save` leaves it out.
+"""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self, cast
@@ -8,7 +26,7 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.forests import Forest
-from dtrees.estimators.parameters import ALLOWED, one_of
+from dtrees.estimators.parameters import BOOLEAN, one_of, whole
 from dtrees.estimators.supervised import Supervised
 from dtrees.families.survival.fit import fit_survival
 from dtrees.families.survival.model import SurvivalForest
@@ -48,7 +66,7 @@ class RandomSurvivalForest(Forest, Supervised):
 
     _targets, _model_type, _oob_attribute = (Survival,), SurvivalForest, "oob_prediction_"
     _fit_function = staticmethod(fit_survival)
-    _allowed: ClassVar = {"oob_score": one_of("auto") | ALLOWED["bootstrap"]}
+    _allowed: ClassVar = {"oob_score": one_of("auto") | BOOLEAN, "n_times": whole(1, 65535)}
 
     def predict_survival(self, X: Any, times: Any = None, *, keep: Any = None) -> Any:
         """For each row and time, the chance that the event has not yet happened.

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import column_or_1d
 
 from dtrees.errors import InputError, InputTypeError
-from dtrees.estimators.parameters import Allowed, allowed_for
+from dtrees.estimators.parameters import ALLOWED, Allowed, one_of
 from dtrees.kernels import Array
 from dtrees.messages import Wording
 from dtrees.metrics.report import Metric
@@ -23,16 +23,9 @@ from dtrees.runtime.runner import Runner
 from dtrees.table import rasters
 from dtrees.table.containers import as_table
 from dtrees.table.pairing import check_indexes_in_memory
-from dtrees.table.selection import (
-    Selection,
-)
+from dtrees.table.selection import Selection
 from dtrees.table.source import Source
-from dtrees.table.target_columns import (
-    as_targets,
-    is_column_name,
-    names_among,
-    names_of_targets,
-)
+from dtrees.table.target_columns import as_targets, is_column_name, names_among, names_of_targets
 from dtrees.targets.multi_output import MultiOutputOf
 from dtrees.targets.target import Target, TargetKind
 from dtrees.training.fit import Trainer
@@ -54,7 +47,7 @@ class TakesTables(BaseEstimator):
     verbose: int | None = None
 
     _targets: ClassVar[Sequence[type[Target]]]  # the first serves unless `criterion` is another's
-    _allowed: ClassVar[dict[str, Allowed]] = {}  # where this class differs from `ALLOWED`
+    _allowed: ClassVar[dict[str, Allowed]] = {}  # adds to `ALLOWED`, and to its bases' own
     _takes_offsets: ClassVar[bool] = False
     _is_multi_output: ClassVar[bool] = False
 
@@ -76,8 +69,16 @@ class TakesTables(BaseEstimator):
 
     # The hooks of a fit, in the order in which `Fitter` calls them
 
+    @classmethod
+    def _allowed_values(cls) -> dict[str, Allowed]:
+        criteria = [name for target in cls._targets for name in target.criteria]
+        allowed = ALLOWED | {"criterion": one_of(*criteria)}
+        for base in reversed(cls.__mro__):
+            allowed |= vars(base).get("_allowed", {})
+        return allowed
+
     def _check_parameters(self) -> None:
-        allowed = allowed_for(self._targets) | self._allowed
+        allowed = self._allowed_values()
         for one in fields(self):
             allowed[one.name].check(one.name, getattr(self, one.name))
 

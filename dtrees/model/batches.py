@@ -1,4 +1,4 @@
-"""Warn of a batch of rows in which a column that the model uses tells it nothing, or misleads."""
+"""Warn if a column that matters is all missing, all unknown or in other units in a batch."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.sizes import exponents_of
 
-_FEWEST_ROWS = 10  # in fewer, a gap or a new level is no sign of a fault
+_FEWEST_ROWS = 10  # in fewer, a missing value or a new level is no sign of a fault
 
 
 def warn_of_blank_columns(schema: Schema, importances: Callable[[], Array], part: Part) -> None:
@@ -80,7 +80,8 @@ def _all_unknown(schema: Schema, part: Part) -> Iterator[int]:
 
 
 def _hundredfold(schema: Schema, part: Part) -> Iterator[int]:
-    """A batch may hold only the largest values, so they must also be over 100%."""
+    """Columns of percentages that were not divided by 100. Their values must be over 100% too,
+    since a batch may hold only the largest ones."""
     if not schema.percentages:
         return
     for column, known in zip(*schema.sizes(np.array(schema.percentages)), strict=True):

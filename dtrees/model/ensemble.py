@@ -18,13 +18,7 @@ from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
 from dtrees.targets.target import Target
-from dtrees.tree import (
-    Block,
-    Predictor,
-    Trees,
-    add_outputs,
-    find_leaves,
-)
+from dtrees.tree import Block, Predictor, Trees, add_outputs, find_leaves
 from dtrees.tree.nodes import column_of, cut_of, left_child
 
 _NODES_WORTH_A_COLUMN = 8

@@ -14,7 +14,7 @@ class Fit:
     strategy: str
     report: Report | None = None
     oob_outputs: Array | None = None  # for each row of a table in memory
-    parameters: dict[str, Any] = field(default_factory=dict)  # as they were, in JSON's types
-    attributes: dict[str, Any] = field(default_factory=dict)  # more fitted ones, likewise
+    parameters: dict[str, Any] = field(default_factory=dict)  # at the time of the fit, as JSON
+    attributes: dict[str, Any] = field(default_factory=dict)  # its family's results, as JSON
     warnings: list[str] = field(default_factory=list)
     read_options: dict[str, Any] = field(default_factory=dict)  # how the command read its files

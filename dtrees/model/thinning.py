@@ -23,7 +23,7 @@ def for_trees(schema: Schema, trees: Trees) -> Schema:
 
 
 def for_cells(schema: Schema, cells: Array) -> Schema:
-    """`cells` are as in `usage.py`."""
+    """Keep what these cuts and levels need. `usage.py` says how they are numbered."""
     firsts = schema.layout.first_cells().astype(np.int64)
     cuts = cells[cells < firsts[-1]]
     columns = firsts.searchsorted(cuts, "right") - 1
@@ -41,7 +41,7 @@ def for_cells(schema: Schema, cells: Array) -> Schema:
 
 
 def thinned(schema: Schema, places: Array, used: dict[int, Array], columns: Array) -> Schema:
-    """With the edges at these places, the names that used codes need, and these columns' sizes."""
+    """Keep the edges at these places, the names that used codes need, and these columns' sizes."""
     if schema.edge_digits is not None:  # it was loaded, and has nothing more to lose
         return schema
     levels = {

@@ -16,7 +16,7 @@ _NODES_AT_A_TIME = 2**20
 
 
 def used_cells(trees: Trees, layout: Layout, categories: Array | None = None) -> Array:
-    """In order. Only the levels of these `categories` are examined, or by default those of all."""
+    """The used cells, sorted. Only these `categories` have their levels examined, or else all."""
     firsts = layout.first_cells().astype(np.int64)
     is_used = np.zeros((2, firsts[-1]), bool)
     for start in range(0, len(trees.nodes), _NODES_AT_A_TIME):

@@ -138,7 +138,7 @@ class SharedTable:
         with progress.stage("Cross-validating", scheme.n_folds) as advance:
             progress.hide_bars()
             for training, scored in folds_of(self.table, scheme, seed):
-                fitted = self.fit(model, training, is_one_of_many=True)._model
+                fitted = Fitted(self.fit(model, training, is_one_of_many=True)).model
                 report = evaluate(fitted, scored, self.runner)
                 reports.append({name: report[name] for name in [*fitted.metrics, *_COUNTS]})
                 advance(1)

@@ -9,13 +9,7 @@ import pytest
 import scipy.sparse
 
 from dtrees import DataWarning, InputError
-from tests.support import (
-    assert_same_model,
-    cut_at,
-    forest_for,
-    from_pieces,
-    ignoring_advice,
-)
+from tests.support import assert_same_model, cut_at, forest_for, from_pieces, ignoring_advice
 
 RANDOM = np.random.default_rng(0)
 NUMBERS = pd.Series(RANDOM.integers(30, size=300)).mask(RANDOM.random(300) < 0.1)

@@ -11,13 +11,7 @@ from dtrees.families.forest.store import Store
 from dtrees.io.tree_files import TreeFiles
 from dtrees.runtime import write_gate
 from dtrees.tree.builder import Builder
-from tests.support import (
-    forest_for,
-    ignoring_advice,
-    labelled_table,
-    start_cluster,
-    wait_until,
-)
+from tests.support import forest_for, ignoring_advice, labelled_table, start_cluster, wait_until
 
 pytestmark = ignoring_advice
 TABLE = labelled_table("many")

@@ -18,7 +18,7 @@ METADATA_KEY = "dtrees"
 
 
 class Tests(NamedTuple):
-    """A test for each split of a tree. A gap passes only if `passes_missing`."""
+    """A test for each split of a tree. A missing value passes only if `passes_missing`."""
 
     nodes: Array
     columns: Array
@@ -40,13 +40,13 @@ def tests_of(view: TreeView, schema: Schema) -> Tests:
     thresholds[has_edge] = schema.edges[(schema.edge_starts[columns] + cuts - 1)[has_edge]]
     has_levels = np.isin(columns, list(schema.levels))
     thresholds[has_levels] = cuts[has_levels] + 0.5
-    # Only gaps go left of cut 0. So every number passes that test, and goes right.
+    # Only missing values go left of cut 0. So every number passes that test, and goes right.
     passing_goes_right = (cuts == 0) & ~has_levels
 
     members = {}
     for place in np.flatnonzero(layout.level_starts[columns]).tolist():
         sides = view.sides(nodes[place])
-        # Failing leads where gaps go, and so does a number that is no level.
+        # A missing value fails, and so does a number that is no level.
         members[place] = np.flatnonzero(sides != sides[MISSING]).tolist()
         passing_goes_right[place] = not sides[MISSING]
     passes_missing = missing_on_right == passing_goes_right

@@ -11,9 +11,7 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.prediction import Output
-from dtrees.model.shaping import (
-    predict_source,
-)
+from dtrees.model.shaping import predict_source
 from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part

@@ -1,4 +1,4 @@
-"""The parameters that several families of estimators share."""
+"""The parameters and methods that estimators of several families share."""
 
 from dataclasses import field
 from typing import Any, cast
@@ -112,7 +112,7 @@ class Resumable(OfTrees):
 
     @property
     def _checkpoint_folder(self) -> str | None:
-        """Absolute, as a job runs in the working folder of a worker."""
+        """An absolute path, since a job runs in the working folder of a worker."""
         return None if self.checkpoint is None else absolute(self.checkpoint)
 
     def _with_folders(self, request: Request) -> Request:
