@@ -62,6 +62,16 @@ class Model(ABC):
     # Predicting
 
     @property
+    def gives_probabilities(self) -> bool:
+        """Whether its outputs are the probabilities of classes, of one target or of several."""
+        return len(self.target.parts[0].labels) > 0
+
+    @property
+    def predicts_one_column(self) -> bool:
+        """Whether its outputs can be set against a single target column, of classes or numbers."""
+        return bool(self.metrics) and not self.target.names
+
+    @property
     def takes_offsets(self) -> bool:
         return False
 
