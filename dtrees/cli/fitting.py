@@ -9,32 +9,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import dtrees
 from dtrees.cli import printing
-from dtrees.cli.options import Opener
+from dtrees.cli.options import FAMILIES, Opener
 from dtrees.cli.settings import configured, parse_grid, parse_setting
-from dtrees.cli.task import SUFFIXES, as_y, task_of
+from dtrees.cli.task import as_y, estimators_of, task_of
 from dtrees.cli.validating import Validation
 from dtrees.errors import InputError
+from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
 from dtrees.explain.report import Columns, Scores, check_report, write_page
-from dtrees.families.isolation.target import Anomalies
-from dtrees.families.survival.target import Survival
 from dtrees.io.files.data import Data
 from dtrees.io.files.reader import Needs
 from dtrees.io.storage import INDEX, is_same_file, shown, within
 from dtrees.io.writing import MODEL, check_writable
+from dtrees.metrics.report import Report
 from dtrees.runtime.runner import Runner
 from dtrees.selection import tuning
 from dtrees.selection.validation import SharedTable, seeded
+from dtrees.table.container_types import Table
 from dtrees.table.target_columns import names_among
 from dtrees.training.checkpoint import prepare_folder
 
+_COLUMN_FLAGS = "--event", "--target", "--weight", "--groups", "--offset", "--order"
+
 
 class _Work(NamedTuple):
-    estimator: Any
-    table: Any
+    estimator: TreeEstimator
+    table: Table
     data: Data
     runner: Runner
 
@@ -57,31 +59,33 @@ class Training:
     weight: str | None
     groups: str | None
     offset: str | None
-    validation: Validation
+    holdout: float | None
+    files: Sequence[str]  # of --validation
+    cv: int | None
+    order: str | None
     store: str | None
     report: str | None
     drop_missing_target: bool
     as_json: bool
 
+    def __post_init__(self) -> None:
+        self.validation = Validation(self.holdout, self.files, self.cv, self.order)
+        target = as_y([self.event, *self.targets] if self.event else self.targets)
+        self._columns = Columns(target, self.weight, self.groups, self.offset)
+
     def fit(self) -> None:
-        held_out = {}
+        reports = {}
         with self._begun() as work:
             if self.validation.is_wanted:
                 estimator = seeded(work.estimator)
                 rows = SharedTable.read(estimator, self._arguments(work), work.runner)
-                report, get_model = self._judge(work)(rows, estimator, estimator.random_state)
-                model, held_out = (
-                    get_model(),
-                    {self.validation.title: Scores(report, self.validation.curves)},
-                )
+                report, get_fitted = self._judge(work)(rows, estimator, estimator.random_state)
+                fitted, reports = get_fitted(), {self.validation.title: report}
             else:
-                columns = self.target, self.weight, self.groups, self.offset
-                model = Fitter(work.estimator).fit(work.table, *columns)
-            self._keep(model, work, held_out)
-        printing.print_model(
-            model, self.as_json, held_out={rows: one.report for rows, one in held_out.items()}
-        )
-        self._say_where(work.runner)
+                fitted = Fitter(work.estimator).fit(work.table, *self._columns)
+            self._keep(fitted, work, reports)
+        printing.print_model(fitted, self.as_json, reports)
+        self._say_where(fitted, work.runner)
 
     def tune(self, grid: Sequence[str], scoring: str | None) -> None:
         values = parse_grid(grid)
@@ -91,101 +95,79 @@ class Training:
                 work.estimator, values, scoring, self._arguments(work), judge
             )
             title = f"{self.validation.title}, which chose the parameters"
-            held_out = (
-                {title: Scores(report, self.validation.curves)} if self.validation.is_wanted else {}
-            )
-            self._keep(search.best_estimator_, work, held_out)
-        printing.print_search(
-            search, self.as_json, {rows: one.report for rows, one in held_out.items()}
-        )
-        self._say_where(work.runner)
-
-    @property
-    def target(self) -> Any:
-        """As `fit` takes it."""
-        return as_y([*filter(None, [self.event]), *self.targets])
-
-    @property
-    def _roles(self) -> dict[str, Any]:
-        return {
-            "--target": self.target,
-            "--weight": self.weight,
-            "--groups": self.groups,
-            "--offset": self.offset,
-            "--order": self.validation.order,
-        }
+            reports = {title: report} if self.validation.is_wanted else {}
+            self._keep(search.best_estimator_, work, reports)
+        printing.print_search(search, self.as_json, reports)
+        self._say_where(search.best_estimator_, work.runner)
 
     def _arguments(self, work: _Work) -> list[Any]:
-        return [work.table, *self._roles.values()]
+        return [work.table, *self._columns, self.order]
 
     def _judge(self, work: _Work) -> tuning.Judge:
-        return functools.partial(self.validation.judge, work.data, self._roles)
+        return functools.partial(self.validation.judge, work.data, self._columns)
 
     @contextlib.contextmanager
     def _begun(self, varied: dict[str, Any] | None = None) -> Iterator[_Work]:
-        kinds, parameters = self._kinds(), self._parameters()
+        """Checks the flags, and reads the table. `varied` has a value for each tuned parameter."""
+        estimators = estimators_of(FAMILIES[self.family])
+        self._check_targets()
+        self._check_flags(estimators)
+        parameters = self._parameters()
         with self.opened() as (data, runner):
-            for flag, names in ({"--event": self.event} | self._roles).items():
+            named = [self.event, *self._columns, self.order]
+            for flag, names in zip(_COLUMN_FLAGS, named, strict=True):
                 data.require(names_among([names]), f"{flag} names")
             data.require(self.ignore, "--ignore names")
-            others = [data.others(self.validation.files)] if self.validation.files else []
-            self._check_outputs([data, *others])
+            self._check_outputs([data, data.others(self.files)] if self.files else [data])
             # The order and the parts of a date may come from a column that is no feature.
-            dates = np.atleast_1d(parameters.get("date_parts", [])).tolist()
-            extras = [name for name in self.ignore if name in [*dates, self.validation.order]]
-            if extras:
-                parameters["ignore"] = [
-                    *extras,
-                    *np.atleast_1d(parameters.get("ignore", [])).tolist(),
-                ]
-            features = [name for name in data.features if name not in {*self.ignore} - {*extras}]
-            table = data.read(Needs(dict.fromkeys([*features, *names_among(self._roles.values())])))
-            task = self.task or (next(iter(kinds)) if len(kinds) == 1 else None)
-            task = task or ("classification" if self.positive is not None else None)
-            task = task or task_of(
-                [table[name] for name in self.targets], parameters | (varied or {}), runner
-            )
-            yield _Work(configured(kinds[task](), parameters), table, data, runner)
+            dates = _as_list(parameters.get("date_parts", []))
+            if extras := [name for name in self.ignore if name in [*dates, self.order]]:
+                parameters["ignore"] = extras + _as_list(parameters.get("ignore", []))
+            unread = {*self.ignore} - {*extras}
+            features = [name for name in data.features if name not in unread]
+            table = data.read(Needs(dict.fromkeys([*features, *names_among(named)])))
+            if not (task := self._stated_task(estimators)):
+                targets = [table[name] for name in self.targets]
+                task = task_of(estimators, targets, parameters | (varied or {}), runner)
+            yield _Work(configured(estimators[task], parameters), table, data, runner)
 
-    def _kinds(self) -> dict[str, Any]:
-        """The family's classes, by task."""
-        names = [self.family + suffix for suffix in (*SUFFIXES.values(), "")]
-        found = (getattr(dtrees, name) for name in names if hasattr(dtrees, name))
-        kinds = {Fitter(kind()).task: kind for kind in found}
-        usual = next(iter(kinds.values()))
-        self._check_targets(Fitter(usual).task)
-        if self.trees is not None and not hasattr(usual, "n_estimators"):
+    def _stated_task(self, estimators: dict[str, TreeEstimator]) -> str | None:
+        if len(estimators) == 1:
+            return next(iter(estimators))
+        return "classification" if self.positive is not None else self.task
+
+    def _check_flags(self, estimators: dict[str, TreeEstimator]) -> None:
+        usual, name = next(iter(estimators.values())), FAMILIES[self.family]
+        has_classes = "classification" in estimators
+        if self.trees is not None and "n_estimators" not in usual.get_params():
             raise InputError(
-                f"{self.family} is one tree or formula. Leave out --trees, or choose another model."
+                f"{name} is one tree or formula. Leave out --trees, or choose another model."
             )
-        if self.store and not hasattr(usual, "store"):
+        if self.store and "store" not in usual.get_params():
             raise InputError("--store needs a forest. Save this model with --output instead.")
         if self.offset and not Fitter(usual).takes_offsets:
             raise InputError("--offset needs --model boosting. Choose that, or leave it out.")
-        if self.positive is not None and (
-            self.task == "regression" or "classification" not in kinds
-        ):
+        if self.positive is not None and (self.task == "regression" or not has_classes):
             raise InputError("--positive names a class, and this model has none. Leave it out.")
-        if self.task and Fitter(usual).task not in SUFFIXES:
-            raise InputError(f"{self.family} has a task of its own. Leave out --task.")
-        if self.task and self.task not in kinds:
+        if self.task and self.task not in estimators:
             raise InputError(
-                f"{self.family} predicts only classes. For numbers, use --model ctree."
+                f"{name} predicts only classes. For numbers, use --model ctree."
+                if has_classes
+                else f"{name} has a task of its own. Leave out --task."
             )
-        return kinds
 
-    def _check_targets(self, task: str) -> None:
-        if task == Survival.task and not (self.event and len(self.targets) == 1):
+    def _check_targets(self) -> None:
+        if self.family == "survival" and not (self.event and len(self.targets) == 1):
             raise InputError("--model survival needs one --target, for the time, and an --event.")
         if self.event in self.targets:
             raise InputError("--target and --event name one column. Give --target the time.")
-        if self.event and task != Survival.task:
+        if self.event and self.family != "survival":
             raise InputError("--event needs --model survival. Choose that, or leave it out.")
-        if task == Anomalies.task and (self.targets or self.drop_missing_target):
+        if self.family == "isolation" and (self.targets or self.drop_missing_target):
             raise InputError(
                 "--model isolation has no target. Give a column of labels to --ignore."
             )
-        if task != Anomalies.task and not self.targets:
+        if self.family != "isolation" and not self.targets:
             raise InputError("Missing option '--target'. Give it the column to predict.")
 
     def _parameters(self) -> dict[str, Any]:
@@ -211,16 +193,21 @@ class Training:
         if self.report is not None:
             check_report(self.report)
 
-    def _keep(self, model: Any, work: _Work, held_out: dict[str, Scores]) -> None:
-        Fitted(model).remember_read_options(work.data.read_options)
-        self._saved = self.output or getattr(model, "store", None)
+    def _keep(self, fitted: TreeEstimator, work: _Work, reports: dict[str, Report]) -> None:
+        """Save the model and its page. `reports` are on held-out rows, by their title."""
+        Fitted(fitted).remember_read_options(work.data.read_options)
         if self.output is not None:
-            model.save(self.output)
+            fitted.save(self.output)
         if self.report is not None:
-            target = None if self.validation.holdout else self.target  # some rows are held out
-            columns = Columns(target, self.weight, self.groups, self.offset)
-            write_page(model, self.report, work.table, columns, held_out, self.validation.unseen)
+            # With --holdout, the table is not the training rows.
+            columns = self._columns._replace(y=None) if self.holdout else self._columns
+            scores = {title: Scores(one, self.validation.curves) for title, one in reports.items()}
+            write_page(fitted, self.report, work.table, columns, scores, self.validation.unseen)
 
-    def _say_where(self, runner: Runner) -> None:
-        output = self._saved
+    def _say_where(self, fitted: TreeEstimator, runner: Runner) -> None:
+        output = self.output or fitted.get_params().get("store")
         runner.progress.say(f"saved {shown(output)}" if output else "not saved; --output does that")
+
+
+def _as_list(setting: Any) -> list[Any]:
+    return np.atleast_1d(setting).tolist()

@@ -8,24 +8,10 @@ from typing import Any
 import click
 
 import dtrees
-from dtrees.cli.options import all_of, as_json, drops_missing_target, reads_data
+from dtrees.cli.options import FAMILIES, all_of, as_json, drops_missing_target, reads_data
 from dtrees.errors import ClusterError, InputError
 from dtrees.messages import for_command, without_secrets
 
-FAMILIES = {
-    "forest": "RandomForest",
-    "bagging": "BaggedTrees",
-    "extra-trees": "ExtraTrees",
-    "tree": "DecisionTree",
-    "id3": "ID3",
-    "c45": "C45",
-    "chaid": "CHAID",
-    "ctree": "ConditionalTree",
-    "boosting": "GradientBoosting",
-    "mars": "MARS",
-    "survival": "RandomSurvivalForest",
-    "isolation": "IsolationForest",
-}
 _USER_MISTAKE, _CLUSTER_FAILURE = 2, 1
 
 
@@ -35,7 +21,7 @@ def commands() -> None:
     """Train tree ensembles, on this machine's threads or on a Dask cluster.
 
     DATA is files, folders, globs, zip archives or fsspec URLs: delimited text, Parquet, Arrow,
-    JSON, ARFF, libsvm or Excel.
+    JSON, ARFF, libsvm, Excel, Stata, SPSS or SAS. A - is standard input.
     """
 
 
@@ -104,27 +90,24 @@ _writes_by_row = all_of(
 )
 
 
-def _training(family: str, **options: Any) -> Any:
-    from dtrees.cli import fitting, validating
-
-    ways = [options.pop(name) for name in ("holdout", "files", "cv", "order")]
-    return fitting.Training(FAMILIES[family], validation=validating.Validation(*ways), **options)
-
-
 @commands.command(cls=_TakesSeveralFiles)
 @_trains
 def fit(**options: Any) -> None:
     """Train a model, and print its scores and importances."""
-    _training(**options).fit()
+    from dtrees.cli import fitting
+
+    fitting.Training(**options).fit()
 
 
 @commands.command(cls=_TakesSeveralFiles)
 @click.option("--grid", required=True, multiple=True, metavar="NAME=A,B,...", help="Values to try.")
-@click.option("--scoring", metavar="FIGURE", help="To rank by.  [default: loss, brier or rmse]")
+@click.option("--scoring", metavar="METRIC", help="To rank by.  [default: loss, brier or rmse]")
 @_trains
 def tune(grid: tuple[str, ...], scoring: str | None, **options: Any) -> None:
     """Try each combination of parameters, and keep the best model."""
-    _training(**options).tune(grid, scoring)
+    from dtrees.cli import fitting
+
+    fitting.Training(**options).tune(grid, scoring)
 
 
 @commands.command()
@@ -218,7 +201,7 @@ def _fail(message: str, status: int) -> None:
     sys.exit(status)
 
 
-def _show_warning(shown: set[str], message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(shown: set[str], message: Warning | str, *_: object, **__: object) -> None:
     """Once, though each fold or candidate may give it."""
     if (text := for_command(message)) not in shown:
         shown.add(text)

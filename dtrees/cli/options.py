@@ -14,15 +14,30 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dtrees.errors import InputError
-from dtrees.io.files.formats.recognising import FORMATS
 from dtrees.io.files.options import CHECKS, checked_flags
+from dtrees.io.files.recognising import FORMATS
 
 if TYPE_CHECKING:
     from dtrees.io.files.data import Data
     from dtrees.model.fitted import Fit
     from dtrees.runtime.runner import Runner
 
+_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 Opener = Callable[..., "contextlib.AbstractContextManager[tuple[Data, Runner]]"]
+FAMILIES = {  # by the names of --model
+    "forest": "RandomForest",
+    "bagging": "BaggedTrees",
+    "extra-trees": "ExtraTrees",
+    "tree": "DecisionTree",
+    "id3": "ID3",
+    "c45": "C45",
+    "chaid": "CHAID",
+    "ctree": "ConditionalTree",
+    "boosting": "GradientBoosting",
+    "mars": "MARS",
+    "survival": "RandomSurvivalForest",
+    "isolation": "IsolationForest",
+}
 _CONNECT_SECONDS = 10
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -31,7 +46,7 @@ drops_missing_target = click.option(
 )
 
 
-def _names(_: Any, __: Any, text: str | None) -> list[str] | None:
+def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
     return [name.strip() for name in next(csv.reader([text]))] if text else None
 
 
@@ -53,7 +68,7 @@ _DATA_OPTIONS = (
         "--date-order", type=click.Choice(["day-first", "month-first"]), help="Of 01/02/2024."
     ),
     click.option(
-        "--missing", multiple=True, help="Text for a gap, in place of ?, NA and the like."
+        "--missing", multiple=True, help="Text for a missing value, in place of ?, NA and the like."
     ),
     click.option("--text", multiple=True, metavar="COLUMN", help="Read it as categories."),
     click.option("--scheduler", metavar="ADDRESS", help="Join this Dask cluster."),
@@ -80,8 +95,13 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     return all_of(*_DATA_OPTIONS)(with_data)
 
 
-def all_of(*decorators: Any) -> Callable[[Any], Any]:
-    return functools.partial(functools.reduce, lambda inner, add: add(inner), decorators[::-1])
+def all_of(*decorators: _Decorator) -> _Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
 
 
 @contextlib.contextmanager
@@ -96,8 +116,9 @@ def _opened(
     from dtrees.runtime.current import current_runner
     from dtrees.runtime.progress import Progress
 
+    is_remote = bool(_address(scheduler)) and not workers
     with (
-        _with_standard_input(arguments, _address(scheduler) and not workers) as locations,
+        _with_standard_input(arguments, is_remote) as locations,
         _client(scheduler, workers),
         current_runner(None, Progress(None)) as runner,
     ):
@@ -105,7 +126,7 @@ def _opened(
 
 
 @contextlib.contextmanager
-def _with_standard_input(arguments: Sequence[str], is_remote: Any) -> Iterator[Sequence[str]]:
+def _with_standard_input(arguments: Sequence[str], is_remote: bool) -> Iterator[Sequence[str]]:
     """`-` becomes a private file, since the rows are read more than once."""
     if "-" not in arguments:
         yield arguments
@@ -124,7 +145,9 @@ def _address(scheduler: str | None) -> str | None:
     return scheduler or dask.config.get("scheduler-address", None)
 
 
-def _client(scheduler: str | None, workers: int | None) -> Any:
+def _client(
+    scheduler: str | None, workers: int | None
+) -> contextlib.AbstractContextManager[object]:
     import dask.config
 
     from dtrees.runtime.dask_internals import CPU_COUNT

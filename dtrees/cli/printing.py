@@ -5,20 +5,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import click
+import pandas as pd
 
 import dtrees
+from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
 from dtrees.metrics.report import Report
 from dtrees.model.base import Model
+from dtrees.selection.tuning import Search
 
 _MOST_ROWS = 30
 
 
 def print_model(
-    estimator: Any, as_json: bool, in_full: bool = False, held_out: dict[str, Report] | None = None
+    estimator: TreeEstimator, as_json: bool, held_out: dict[str, Report], in_full: bool = False
 ) -> None:
-    summary, held_out = summarise(estimator), held_out or {}
+    summary, fitted = summarise(estimator), Fitted(estimator)
     if as_json:
         _print_json(summary | _as_json(held_out))
         return
@@ -26,18 +29,18 @@ def print_model(
     if in_full:
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:
-        _print_report("Out of bag", summary["oob_report"], Fitted(estimator).model)
-    elif Fitted(estimator).model.metrics and not held_out:
+        _print_report("Out of bag", summary["oob_report"], fitted.model)
+    elif fitted.model.metrics and not held_out:
         click.echo(
             "It has no out-of-bag score. For a score, fit with --holdout or --cv, or run dtrees "
             "evaluate on other rows."
         )
     for title, report in held_out.items():
-        _print_report(title.capitalize(), report, Fitted(estimator).model)
+        _print_report(title.capitalize(), report, fitted.model)
     if summary["ccp_alpha"] is not None:
         _print_table(["Leaves", "ccp_alpha"], [(summary["leaves"], f"{summary['ccp_alpha']:.4g}")])
     if losses := [(name, f"{loss:.6g}") for name, loss in summary["losses"].items()]:
-        title, details = summary["watched"], Fitted(estimator).details
+        title, details = summary["watched"], fitted.details
         if title == details["loss"] and details["loss_is_halved"]:
             title += ", halved"
         _print_table([f"After {summary['rounds']:,} rounds", title], losses)
@@ -49,29 +52,31 @@ def print_model(
     _print_table(["Feature", "Read as", "Importance"], rows, None if in_full else _MOST_ROWS)
 
 
-def print_search(search: Any, as_json: bool, held_out: dict[str, Report]) -> None:
-    results = search.results_.astype(object)
-    results = results.where(results.notna(), None)
+def print_search(search: Search, as_json: bool, held_out: dict[str, Report]) -> None:
+    results = as_records(search.results_)
     if as_json:
         found = {"best_params": search.best_params_, "best_score": search.best_score_}
-        found["scoring"] = search.scoring_
-        found["results"] = results.to_dict("records")
+        found |= {"scoring": search.scoring_, "results": results}
         _print_json(summarise(search.best_estimator_) | _as_json(held_out) | found)
         return
-    print_model(search.best_estimator_, False, held_out=held_out)
-    cells = [[f"{x:.5g}" if isinstance(x, float) else x for x in row] for row in results.to_numpy()]
-    _print_table(list(results.columns), cells, _MOST_ROWS)
+    print_model(search.best_estimator_, False, held_out)
+    cells = [[f"{x:.5g}" if isinstance(x, float) else x for x in row.values()] for row in results]
+    _print_table(list(search.results_.columns), cells, _MOST_ROWS)
     click.echo(f"Ranked by {search.scoring_}; --scoring chooses otherwise.")
 
 
+def as_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """The rows as JSON can hold them, with None for NaN."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
 def _as_json(held_out: dict[str, Report]) -> dict[str, Report]:
-    return dict(zip(["validation"], held_out.values(), strict=False))
+    return {"validation": next(iter(held_out.values()))} if held_out else {}
 
 
-def print_rules(estimator: Any, as_json: bool) -> None:
+def print_rules(estimator: TreeEstimator, as_json: bool) -> None:
     if as_json:
-        nodes = dtrees.to_frame(estimator).astype(object)
-        _print_json({"nodes": nodes.where(nodes.notna(), None).to_dict("records")})
+        _print_json({"nodes": as_records(dtrees.to_frame(estimator))})
         return
     n_trees = Fitted(estimator).with_trees("--rules").trees.n_trees
     for tree in range(n_trees):
@@ -83,7 +88,7 @@ def print_evaluation(report: Report, model: Model, as_json: bool) -> None:
     if as_json:
         _print_json({"rows": report["rows_scored"], **report})
     else:
-        _print_report("Figure", report, model)
+        _print_report("Metric", report, model)
 
 
 def _print_json(value: dict[str, Any]) -> None:
@@ -121,7 +126,7 @@ def _share(value: float | None) -> str:
 
 
 def _print_table(
-    header: Sequence[str], rows: Sequence[Sequence[Any]], limit: int | None = None
+    header: Sequence[str], rows: Sequence[Sequence[object]], limit: int | None = None
 ) -> None:
     lines = [header, *([_printable(str(cell)) for cell in row] for row in rows[:limit])]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]

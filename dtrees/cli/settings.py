@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dtrees.errors import InputError
+from dtrees.estimators.base import TreeEstimator
 from dtrees.messages import suggestion
 
 
@@ -39,9 +40,10 @@ def _value(text: str) -> Any:
     return text
 
 
-def configured(model: Any, parameters: dict[str, Any]) -> Any:
+def configured(model: TreeEstimator, parameters: dict[str, Any]) -> TreeEstimator:
     known = model.get_params()
-    for name in sorted(parameters.keys() - known.keys()):
+    if unknown := parameters.keys() - known.keys():
+        name = min(unknown)
         raise InputError(
             f"{type(model).__name__} has no parameter {name!r}. {suggestion(name, known)}"
         )

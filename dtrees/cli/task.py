@@ -4,47 +4,55 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
+import dtrees
 from dtrees.errors import InputError
+from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.fitter import Fitter
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_numbers, kind_of
 from dtrees.table.target_columns import Names
-from dtrees.targets.kinds import kinds_by_criterion
-from dtrees.targets.losses.catalogue import losses_by_name
 
-SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
 # Between these counts of whole numbers, a target could be either.
 _SURELY_CLASSES, _SURELY_VALUES = 20, 51
 
 
-def as_y(names: Sequence[str]) -> Any:
-    return Names(names) if names[1:] else names[0] if names else None
+def as_y(names: Sequence[str]) -> Names | str | None:
+    """The target's columns, as `fit` takes them."""
+    return Names(names) if len(names) > 1 else next(iter(names), None)
 
 
-def task_of(targets: list[Any], parameters: dict[str, Any], runner: Runner) -> str:
-    if settled := _task_by_parameters(parameters):
-        task, name = settled
-        runner.progress.say(f"{task}, judging by {name}={parameters[name]}")
-    else:
-        (task, name), *others = {_infer_task(one, runner): one.name for one in targets}.items()
-        if others:
-            raise InputError(
-                f"{name!r} looks like a target for {task}, and {others[0][1]!r} like one for "
-                f"{others[0][0]}. A model has one task: pass --task, or fit each apart."
-            )
-        runner.progress.say(f"{task}, judging by {name!r}; --task chooses otherwise")
-    return task
+def estimators_of(family: str) -> dict[str, TreeEstimator]:
+    """A new estimator for each task that the family has."""
+    names = (family + suffix for suffix in ("Classifier", "Regressor", ""))
+    estimators = (getattr(dtrees, name)() for name in names if name in dtrees.__all__)
+    return {Fitter(estimator).task: estimator for estimator in estimators}
 
 
-def _task_by_parameters(parameters: dict[str, Any]) -> tuple[str, str] | None:
-    """The only task that has the criterion or loss, and which of those two tells."""
-    for name, choices in (("criterion", kinds_by_criterion), ("loss", losses_by_name)):
-        tasks = [task for task in SUFFIXES if str(parameters.get(name)) in choices(task)]
+def task_of(
+    estimators: dict[str, TreeEstimator],
+    targets: list[dd.Series],
+    parameters: dict[str, Any],
+    runner: Runner,
+) -> str:
+    """The only task that has the given criterion or loss, or else the one that the targets suit."""
+    for name in ("criterion", "loss"):
+        choice = str(parameters.get(name))
+        tasks = [task for task, one in estimators.items() if Fitter(one).offers(name, choice)]
         if len(tasks) == 1:
-            return tasks[0], name
-    return None
+            runner.progress.say(f"{tasks[0]}, judging by {name}={choice}")
+            return tasks[0]
+    (task, name), *others = {_infer_task(one, runner): one.name for one in targets}.items()
+    if others:
+        raise InputError(
+            f"{name!r} looks like a target for {task}, and {others[0][1]!r} like one for "
+            f"{others[0][0]}. A model has one task: pass --task, or fit each apart."
+        )
+    runner.progress.say(f"{task}, judging by {name!r}; --task chooses otherwise")
+    return task
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ def _look_at(target: pd.Series) -> _Seen:
     return _Seen(len(numbers), frozenset(np.unique(numbers)[:_SURELY_VALUES].tolist()))
 
 
-def _infer_task(target: Any, runner: Runner) -> str:
+def _infer_task(target: dd.Series, runner: Runner) -> str:
     seen = runner.total([(_look_at, partition) for partition in target.to_delayed()])
     n_distinct = len(seen.numbers)
     if seen.has_labels:

@@ -35,12 +35,11 @@ def describe(model: str, rules: bool, as_json: bool) -> None:
     if rules:
         printing.print_rules(dtrees.load(model), as_json)
     else:
-        printing.print_model(dtrees.load(model), as_json, in_full=True)
+        printing.print_model(dtrees.load(model), as_json, {}, in_full=True)
 
 
 def export(model: str, to: str, output: str) -> None:
-    estimator = dtrees.load(model)
-    _spare_model(model, output)
+    estimator = _load(model, output).estimator
     with replacing(output, EXPORT) as file:
         if to == "onnx":
             file.write(dtrees.to_onnx(estimator).SerializeToString())
@@ -48,9 +47,11 @@ def export(model: str, to: str, output: str) -> None:
             file.write(dtrees.to_treelite(estimator).serialize_bytes())
 
 
-def _spare_model(model: str, output: str | None) -> None:
+def _load(model: str, output: str | None = None) -> Fitted:
+    fitted = Fitted(dtrees.load(model))
     if output is not None and is_same_file(output, model):
         raise InputError(f"{shown(output)} is the model. Write the output to another file.")
+    return fitted
 
 
 def evaluate(
@@ -63,21 +64,21 @@ def evaluate(
     drop_missing_target: bool,
     as_json: bool,
 ) -> None:
-    estimator = dtrees.load(model)
-    ensemble = Fitted(estimator).model
-    Fitted(estimator).check_scorable()
-    names = _targets_of(ensemble, targets, event)
-    with opened(Fitted(estimator).fit) as (data, _):
+    fitted = _load(model)
+    fitted.check_scorable()
+    if drop_missing_target:
+        fitted.estimator.set_params(missing_target="drop")
+    names = _targets_of(fitted.model, targets, event)
+    with opened(fitted.fit) as (data, _):
         data.require(names, "The target is")
         data.require(weights := [weight] if weight else [], "--weight names")
-        kinds, shift = _needed(ensemble, data, offset)
+        kinds, shift = _needed(fitted.model, data, offset)
         kinds = dict.fromkeys(weights, Kind.NUMBER) | kinds
-        kinds |= dict(zip(names, ensemble.target.column_kinds, strict=True))
+        kinds |= dict(zip(names, fitted.model.target.column_kinds, strict=True))
         table = data.read(Needs(kinds, others_may_differ=True))
-        if drop_missing_target:
-            estimator.set_params(missing_target="drop")
-        report = dtrees.evaluate(estimator, table, as_y(names), sample_weight=weight, offset=shift)
-    printing.print_evaluation(report, ensemble, as_json)
+        y = as_y(names)
+        report = dtrees.evaluate(fitted.estimator, table, y, sample_weight=weight, offset=shift)
+    printing.print_evaluation(report, fitted.model, as_json)
 
 
 def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list[str]:
@@ -98,38 +99,36 @@ def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list
 
 
 def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
-    estimator = dtrees.load(model)
-    _spare_model(model, options["output"])
-    target = Fitted(estimator).model.target
-    if proba and not hasattr(estimator, "predict_proba"):
+    fitted = _load(model, options["output"])
+    target = fitted.model.target
+    if proba and not hasattr(fitted.estimator, "predict_proba"):
         raise InputError(
             f"--proba needs a classifier, and this model is for {target.task}. Leave it out."
         )
     curves = None
     if times is not None:
-        if not isinstance(curved := Fitted(estimator).model, GivesSurvival):
+        if not isinstance(fitted.model, GivesSurvival):
             raise InputError("--times needs a survival forest. Leave it out.")
-        curves = survival_output(curved, times.split(","))
+        curves = survival_output(fitted.model, times.split(","))
     columns = target.prediction_columns or ["prediction"]
     if proba or not target.metrics:  # an outlier's score is wanted too
         columns = columns + target.columns
     result = Output.of_codes(Model.outputs, columns + ((curves and curves.columns) or []))
-    _write_by_row(estimator, result, functools.partial(_predict, curves), "predictions", **options)
+    _write_by_row(fitted, result, functools.partial(_predict, curves), "predictions", **options)
 
 
 def explain(model: str, **options: Any) -> None:
-    estimator = dtrees.load(model)
-    _spare_model(model, options["output"])
-    result = shap_output(Fitted(estimator).with_trees("explain"))
+    fitted = _load(model, options["output"])
+    result = shap_output(fitted.with_trees("explain"))
     names = [name + "_shap" * (name in options["keep"]) for name in result.columns or []]
     result = replace(result, columns=names)
-    _write_by_row(estimator, result, _explain, "rows of SHAP values", **options)
+    _write_by_row(fitted, result, _explain, "rows of SHAP values", **options)
 
 
 def _write_by_row(
-    estimator: Any,
+    fitted: Fitted,
     result: Output,
-    of_part: Callable[..., Any],
+    of_part: Callable[..., pd.DataFrame],
     things: str,
     opened: Opener,
     output: str | None,
@@ -138,16 +137,16 @@ def _write_by_row(
 ) -> None:
     output = None if output == "-" else output
     write = writing.print_csv if output is None else writing.writer_for(output)
-    with opened(Fitted(estimator).fit) as (data, runner):
+    with opened(fitted.fit) as (data, runner):
         if output is not None:
             data.refuse_to_overwrite(output)
-            features = Fitted(estimator).model.schema.selection.inputs
+            features = fitted.model.schema.selection.inputs
             writing.spare_data(output, features, result.columns or ())
         data.require(keep, "--keep names")
-        kinds, shift = _needed(Fitted(estimator).model, data, offset)
+        kinds, shift = _needed(fitted.model, data, offset)
         table = data.read(Needs(kinds, keep, others_may_differ=True))
-        model, column = Fitted(estimator).with_offset(shift)
-        source = Fitted(estimator).rows(table, keep_partitions=True, offset=column)
+        model, column = fitted.with_offset(shift)
+        source = fitted.rows(table, keep_partitions=True, offset=column)
         kept = _Kept.of(table, keep)
         result = result.keeping(keep, pd.DataFrame(columns=list(kept.positions)))
         calls = source.calls(of_part, runner.share(model), result, kept)
@@ -156,7 +155,9 @@ def _write_by_row(
         runner.progress.say(f"wrote {n_rows:,} {things}")
 
 
-def _needed(model: Model, data: Data, offset: str | None) -> tuple[dict[str, Kind | None], Any]:
+def _needed(
+    model: Model, data: Data, offset: str | None
+) -> tuple[dict[str, Kind | None], str | float | None]:
     """The columns to read, and the offset as a name or a number."""
     data.require(model.schema.selection.inputs, "The model needs")
     kinds, name = model.schema.input_kinds, offset or model.offset_name
@@ -171,7 +172,7 @@ def _needed(model: Model, data: Data, offset: str | None) -> tuple[dict[str, Kin
     return {name: Kind.NUMBER} | kinds, name
 
 
-def _in_order(calls: list[Call], runner: Runner) -> Iterator[Any]:
+def _in_order(calls: list[Call], runner: Runner) -> Iterator[pd.DataFrame]:
     """The partitions of the result, of which only a few are in memory at a time."""
     step = 2 * runner.n_threads
     with runner.progress.stage("Predicting", len(calls)) as advance:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable
-from typing import IO, Any
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
@@ -104,10 +104,10 @@ def _write_parquet(file: IO[bytes], frames: Frames) -> int:
     return n_rows
 
 
-def _roomy(schema: Any) -> Any:
+def _roomy(schema: pa.Schema) -> pa.Schema:
     """With types that later partitions fit too."""
 
-    def widen(kind: Any) -> Any:
+    def widen(kind: pa.DataType) -> pa.DataType:
         if pa.types.is_dictionary(kind):
             return widen(kind.value_type)
         return pa.large_string() if pa.types.is_null(kind) else kind

@@ -48,6 +48,11 @@ class Fitter(Generic[Estimator]):
     def takes_offsets(self) -> bool:
         return self.estimator._takes_offsets
 
+    def offers(self, parameter: str, choice: str) -> bool:
+        """Whether it has this choice of a criterion or a loss."""
+        allowed = self.estimator._allowed_values().get(parameter)
+        return allowed is not None and bool(allowed.test(choice))
+
     @property
     def target_kind(self) -> TargetKind:
         return self.estimator._target_kind()

@@ -3,18 +3,19 @@
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+
+import dask.dataframe as dd
 
 from dtrees.errors import InputError
 from dtrees.io.files.data import Data
-from dtrees.io.files.formats.recognising import FORMATS
 from dtrees.io.files.options import CHECKS, as_texts, checked_flags
 from dtrees.io.files.reader import Needs
+from dtrees.io.files.recognising import FORMATS
 from dtrees.runtime.current import current_runner
 from dtrees.runtime.progress import Progress
 
 # A flag in a message, and the value that follows it, if one does.
-_VALUE = rf"'[^']*'|[.,;]|\d+|\w+-first|{'|'.join(FORMATS)}"
+_VALUE = rf"'[^']*'|[.,;]|\d+|\w+-first|cp1252|utf-16|{'|'.join(FORMATS)}"
 _FLAG = re.compile(rf"--({'|'.join(CHECKS)}|ignore)\b(?: ({_VALUE})(?!\w))?")
 
 
@@ -33,7 +34,7 @@ def read(
     missing: str | Sequence[str] | None = None,
     text: str | Sequence[str] | None = None,
     ignore: str | Sequence[str] | None = None,
-) -> Any:
+) -> dd.DataFrame:
     """Read files as the command does, into a Dask DataFrame.
 
     Text is read once now, to find each column's type from all its rows. What could be read in two

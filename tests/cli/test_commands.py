@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import dtrees
+from dtrees.estimators.fitter import Fitter
 from tests.support import assert_same_model, forest_for, labelled_table
 
 TABLE = labelled_table().astype({"grade": "string"})
@@ -206,7 +207,7 @@ def test_rows_with_no_target_can_be_dropped(run, command):
     ],
 )
 def test_a_criterion_or_loss_settles_the_task(run, monkeypatch, flags, estimator):
-    monkeypatch.setattr(getattr(dtrees, estimator), "_fit_with", lambda *_: sys.exit(estimator))
+    monkeypatch.setattr(Fitter, "fit", lambda self, *_: sys.exit(type(self.estimator).__name__))
     assert run("fit", "rows.csv", "--target", "count", *flags).status == estimator
 
 

@@ -18,12 +18,12 @@ from dtrees.io.files.formats.columnar import ColumnarReader
 from dtrees.io.files.formats.delimited import DelimitedReader
 from dtrees.io.files.formats.json_records import JsonReader
 from dtrees.io.files.formats.libsvm import LibsvmReader
-from dtrees.io.files.formats.recognising import FORMATS, format_of
 from dtrees.io.files.formats.sheets import SheetReader, read_sheet
 from dtrees.io.files.formats.statistical import StatisticalReader
 from dtrees.io.files.formats.weka import ArffReader
 from dtrees.io.files.options import MISSING_MARKS, Flags, ReadOptions
 from dtrees.io.files.reader import Needs, Reader
+from dtrees.io.files.recognising import FORMATS, format_of
 from dtrees.io.files.units import check_units
 from dtrees.io.storage import Location, is_same_file, shown
 from dtrees.model.fitted import Fit
@@ -49,7 +49,7 @@ class Data:
     ) -> None:
         """`fit` is that of the model which the data is for."""
         self._runner, self._given, self._flags = runner, flags, dict(flags)
-        self._model, self._remembered = (fit.model, fit.read_options) if fit else (None, {})
+        self._fit, self._remembered = fit, fit.read_options if fit else {}
         self._files = self._without_notes(find_files(arguments), flags)
         self._format = self._find_format()
         self._carry(remembering.carried_marks(self._remembered, flags))
@@ -197,8 +197,8 @@ class Data:
         # Dask would turn every column of objects into text, dates and decimals too.
         with dask.config.set({"dataframe.convert-string": False}):
             table = self._read(needs)
-        if self._model is not None:
-            self.check_units(table, needs, self._remembered, self._model.thinned_schema)
+        if self._fit is not None:
+            self.check_units(table, needs, self._remembered, self._fit.model.thinned_schema)
         return table
 
     def check_units(

@@ -152,7 +152,7 @@ def _original_of(file: File, by_url: dict[str, File]) -> File | None:
 
 def _digest(file: File) -> bytes:
     with file._stored() as stored:
-        return hashlib.file_digest(stored, "sha256").digest()
+        return hashlib.file_digest(stored, "sha256").digest()  # type: ignore[call-overload]
 
 
 def _members(file: File) -> list[File]:

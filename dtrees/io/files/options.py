@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dtrees.errors import InputError
-from dtrees.io.files.formats.recognising import FORMATS
+from dtrees.io.files.recognising import FORMATS
 
 Flags = Mapping[str, Any]  # the options that were given, by the command's names without the dashes
 MISSING_MARKS = ("?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")

@@ -17,10 +17,10 @@ from pyarrow import feather
 
 from dtrees.errors import InputError
 from dtrees.io.files.finding import File
-from dtrees.io.files.formats.recognising import FORMATS
 from dtrees.io.files.options import ReadOptions
 from dtrees.io.files.reader import Needs, Reader, check_same_columns, in_groups, refuse_nested
 from dtrees.io.files.readings import INTEGERS, TEXT, Reading, readings_for
+from dtrees.io.files.recognising import FORMATS
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 

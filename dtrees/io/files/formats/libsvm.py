@@ -63,7 +63,7 @@ class LibsvmReader(Reader):
         if needs.others_may_differ:
             self._check_counting([int(name[1:]) for name in needs.kinds if name != _LABEL])
         are_whole = all(extent.has_whole_labels for extent in self._extents)
-        types = {_LABEL: np.int64} if are_whole and _LABEL in names else {}
+        types: dict[str, type] = {_LABEL: np.int64} if are_whole and _LABEL in names else {}
         is_wide = len({*names} - {_LABEL}) > MOST_DENSE_COLUMNS
         if is_wide and not needs.must_be_a_frame:
             return NamedSparse.of(self._matrix(names), names, types)

@@ -10,9 +10,9 @@ from dtrees.errors import InputError
 from dtrees.extras import import_extra
 from dtrees.io.files.finding import File
 from dtrees.io.files.formats.columnar import PARTITION_CELLS
-from dtrees.io.files.formats.recognising import FORMATS
 from dtrees.io.files.options import ReadOptions
 from dtrees.io.files.reader import Needs, Reader, check_same_columns
+from dtrees.io.files.recognising import FORMATS
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 
