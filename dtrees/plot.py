@@ -1,15 +1,9 @@
-"""Pictures of a fitted model, in Matplotlib. Each takes `ax=`, and returns the axes."""
+"""Plots of a fitted model, in Matplotlib. Each takes `ax=`, and returns the axes."""
 
 from dtrees.explain.attributions import shap
-from dtrees.explain.charts import (
-    confusion,
-    importances,
-    loss_curve,
-    oob_curve,
-    partial_dependence,
-    pruning_path,
-)
+from dtrees.explain.charts import confusion, importances, loss_curve, oob_curve, pruning_path
 from dtrees.explain.curve_charts import calibration, lift, precision_recall, roc
+from dtrees.explain.dependence_chart import partial_dependence
 from dtrees.explain.survival_chart import survival
 from dtrees.explain.tree_picture import tree
 

@@ -148,8 +148,6 @@ charts.importances.model : estimator or DataFrame
     A fitted estimator, or the result of `permutation_importance` or `oob_permutation_importance`.
 charts.confusion.model : estimator or dict
     A fitted classifier, or a report, as from `dtrees.evaluate`.
-charts.partial_dependence.model : estimator or DataFrame
-    A fitted estimator, or the result of `dtrees.partial_dependence`.
 charts.pruning_path.path : Bunch or estimator
     The result of `cost_complexity_pruning_path`, or a single tree.
 

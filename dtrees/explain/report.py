@@ -1,4 +1,4 @@
-"""One self-contained page about a fitted model."""
+"""One self-contained HTML page about a fitted model."""
 
 import base64
 import io
@@ -18,6 +18,8 @@ from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
 from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_score
 from dtrees.explain import charts, curve_charts, effects
+from dtrees.explain.dependence_chart import partial_dependence
+from dtrees.explain.drawing import Axes
 from dtrees.explain.survival_chart import survival
 from dtrees.extras import import_extra
 from dtrees.io.storage import Location
@@ -25,8 +27,9 @@ from dtrees.io.writing import PAGE, check_writable, replacing
 from dtrees.metrics.curves import Curve
 from dtrees.metrics.report import Report
 from dtrees.model.base import Model
+from dtrees.model.survival_curves import GivesSurvival
 from dtrees.runtime.runner import Runner
-from dtrees.table.container_types import has_labels
+from dtrees.table.container_types import UserData, has_labels
 from dtrees.table.containers import as_table
 from dtrees.table.selection import labels_of
 from dtrees.table.source import Source
@@ -38,24 +41,20 @@ from dtrees.training.scoring.oob_prediction import is_training_data
 from dtrees.training.scoring.sampling import sample_predictions
 
 _TOP_FEATURES, _POINTS, _SAMPLED_ROWS = 6, 20, 2000
-_MOST_TABLE_ROWS = 500
 _REPEATS, _MOST_PERMUTED_CELLS = 3, 30_000_000
-_WRAPPED = (
-    "Scores on given rows and partial dependence are of the whole {}. All else is of the {} in it, "
-    "or of the first if it has several."
-)
+_OUT_OF_BAG = "out of bag"
 
 
 @documented
 def report(
     model: Any,
     path: Location,
-    X: Any = None,
-    y: Any = None,
+    X: UserData = None,
+    y: UserData = None,
     *,
-    sample_weight: Any = None,
-    groups: Any = None,
-    offset: Any = None,
+    sample_weight: UserData = None,
+    groups: UserData = None,
+    offset: UserData = None,
 ) -> None:
     """Write an HTML page with the scores, importances, columns and warnings of a fit.
 
@@ -78,10 +77,10 @@ def report(
 
 
 class Columns(NamedTuple):
-    y: Any
-    weights: Any
-    groups: Any
-    offset: Any
+    y: UserData
+    weights: UserData
+    groups: UserData
+    offset: UserData
 
 
 class Scores(NamedTuple):
@@ -92,73 +91,27 @@ class Scores(NamedTuple):
 def write_page(
     model: Any,
     path: Location,
-    X: Any,
+    X: UserData,
     columns: Columns,
     held_out: dict[str, Scores],
     unseen: dict[str, Scorable] | None = None,
 ) -> None:
-    """`held_out` are scores that are known already, by the rows that they are on.
+    """Write the report, with what the command has found on rows that it held out.
 
-    `unseen` are rows to draw the permutation importance on, likewise.
+    `held_out` are scores to show, and `unseen` are rows for permutation importance. The key of
+    each says which rows they are.
     """
-    estimator = estimator_in(model)
-    summary = summarise(estimator)
-    schemas = Fitted(estimator).model.schema, Fitted(estimator).model.thinned_schema()
-    notes = without_levels(Fitted(estimator).fit.warnings, *schemas)
+    page = _Page(model, X, columns)
     check_report(path)
-    scores, pictures = {}, dict[str, str]()
-    if summary["oob_report"] and not is_calibrated(model):
-        scores["out of bag"] = Scores(
-            summary["oob_report"], curve_charts.stored_curves(Fitted(estimator).fit)
-        )
     if columns.y is not None:
-        _add_given_rows(model, X, columns, scores, pictures)
+        page.add_given_rows()
     for title, rows in (unseen or {}).items():
-        pictures |= _permutation_picture(estimator, Fitted(estimator).model, rows, title)
-    scores |= held_out
-    pictures = _pictures_of(scores) | pictures
-    if X is not None and model is estimator and Fitted(estimator).model.target.chart == "survival":
-        pictures["Survival"] = _picture(survival, estimator, X)
-    if summary["oob_report"] and summary["oob_report"]["error_by_trees"]:
-        pictures["Out-of-bag error"] = _picture(charts.oob_curve, estimator)
-    if summary["losses"]:
-        pictures["Loss"] = _picture(charts.loss_curve, estimator)
-    pictures["Importances"] = _picture(charts.importances, estimator)
-    ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
-    top, means = [name for name, share in ranked if share > 0], []
-    if model is not estimator:
-        notes.append(_WRAPPED.format(type(model).__name__, type(estimator).__name__))
-    if X is not None and model is not estimator:
-        X, _, weights, _ = Wrapper.of(model, columns.offset).split(X, *columns[:3])
-        columns = columns._replace(weights=weights)
-        taken = labels_of(as_table(X)) if np.ndim(X) == 2 else []
-        top = [name for name in top if name in taken and has_labels(X)] or taken
-    if X is not None and top:
-        sizes = _POINTS, _SAMPLED_ROWS
-        means = effects.dependences(
-            model, X, top[:_TOP_FEATURES], *sizes, columns.weights, columns.offset
-        )
-    template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True).render(
-        summary=summary,
-        headline=headline(summary),
-        warnings=notes,
-        reports={rows: one.report for rows, one in scores.items()},
-        metrics={
-            rows: metrics_of(one.report, Fitted(estimator).model) for rows, one in scores.items()
-        },
-        by_target={
-            rows: metrics_by_target(one.report, Fitted(estimator).model)
-            for rows, one in scores.items()
-        },
-        has_scores=bool(Fitted(estimator).model.metrics),
-        pictures=pictures,
-        dependences={one.index.name: _picture(charts.partial_dependence, one) for one in means},
-        ranked=ranked,
-        most=_MOST_TABLE_ROWS,
-    )
+        page.add_permutation_importance(page.fitted.model, rows, title)
+    page.scores |= held_out
+    page.add_plots_of_fit()
+    html = page.render()
     with replacing(path, PAGE) as file:
-        file.write(page.encode())
+        file.write(html.encode())
 
 
 def check_report(path: Location) -> None:
@@ -166,84 +119,122 @@ def check_report(path: Location) -> None:
     check_writable(path, PAGE)
 
 
-def _add_given_rows(
-    model: Any, X: Any, columns: Columns, scores: dict[str, Scores], pictures: dict[str, str]
-) -> None:
-    """Their scores, unless those out of bag are on them, and the pictures that need rows."""
-    estimator, (fitted, source) = estimator_in(model), to_score(model, X, *columns)
-    with Fitted(estimator).runner() as runner:
-        source = align(source, runner.beside(source))
-        if model is estimator:
-            fitted = replace(
-                cast(Any, fitted), schema=Fitted(estimator).with_whole_schema(source).schema
-            )
-        is_known = model is estimator and is_training_data(fitted, source, runner)
-        rows = "out of bag"
-        if not (is_out_of_bag := is_known and rows in scores):
-            rows = "on the training rows, which flatters" if is_known else "on the given rows"
-            if not is_known and source.n_rows == Fitted(estimator).model.origin.n_rows:
-                rows += ", which may be the training rows"
-            rows += ", by weight" * ("weights" in source.columns)
-            scores[rows] = scores_on(fitted, source, runner)
-        if fitted.target.chart == "residuals":
-            sample = sample_predictions(fitted, source, _SAMPLED_ROWS, is_out_of_bag, runner)
-            pictures[f"Residuals {rows}"] = _picture(charts.residuals, *sample.T[1:])
-            if is_out_of_bag and len(sample := sample[~np.isnan(sample[:, 2])]):
-                scores[rows] = Scores(scores[rows].report, {None: Curve.of_rows(*sample.T)})
-    if model is estimator and not is_out_of_bag:
-        pictures |= _permutation_picture(estimator, fitted, source, rows)
-    elif model is estimator and _can_permute(fitted, source):
-        rises = model.oob_permutation_importance(X, *columns[:2], groups=columns.groups)
-        pictures[f"Permutation importance {rows}"] = _picture(charts.importances, rises)
-
-
-def _permutation_picture(
-    estimator: Any, model: Model, rows: Scorable, title: str
-) -> dict[str, str]:
-    with Fitted(estimator).runner() as runner:
-        rows = align(rows, runner.beside(rows)) if isinstance(rows, Source) else rows
-        if not _can_permute(model, rows):
-            return {}
-        found = held_out_importances(model, rows, _REPEATS, None, runner)
-    rises = importance_table(found, model.schema.names)
-    return {f"Permutation importance {title}": _picture(charts.importances, rises)}
-
-
-def _can_permute(model: Model, rows: Scorable) -> bool:
-    return len(model.schema.names) * rows.n_rows <= _MOST_PERMUTED_CELLS
-
-
 def scores_on(model: Model, rows: Scorable, runner: Runner) -> Scores:
     report = model.target.labelled(evaluate(model, rows, runner))
     return Scores(report, curve_charts.curves_on(model, rows, runner))
 
 
+class _Page:
+    """Collects the scores and pictures of a report, by their titles."""
+
+    def __init__(self, model: Any, X: UserData, columns: Columns) -> None:
+        self.model, self.X, self.columns = model, X, columns
+        self.estimator: Any = estimator_in(model)
+        self.fitted, self.summary = Fitted(self.estimator), summarise(self.estimator)
+        self.is_wrapped = model is not self.estimator
+        self.scores: dict[str, Scores] = {}
+        self.pictures: dict[str, str] = {}
+        if (oob_report := self.summary["oob_report"]) and not is_calibrated(model):
+            self.scores[_OUT_OF_BAG] = Scores(oob_report, curve_charts.oob_curves(self.fitted.fit))
+
+    def add_given_rows(self) -> None:
+        """Add the scores and pictures of X and y. A forest's training rows stay out of bag."""
+        model, source = to_score(self.model, self.X, *self.columns)
+        with self.fitted.runner() as runner:
+            source, is_training = align(source, runner.beside(source)), False
+            if not self.is_wrapped:
+                schema = self.fitted.with_whole_schema(source).schema
+                model = replace(cast(Any, model), schema=schema)
+                is_training = is_training_data(model, source, runner)
+            is_oob = is_training and _OUT_OF_BAG in self.scores
+            title = _OUT_OF_BAG if is_oob else self._title_of(source, is_training)
+            if not is_oob:
+                self.scores[title] = scores_on(model, source, runner)
+            if model.predicts_one_column and not model.gives_probabilities:
+                sample = sample_predictions(model, source, _SAMPLED_ROWS, is_oob, runner)
+                self.pictures[f"Residuals {title}"] = _picture(charts.residuals, *sample.T[1:])
+                scored = sample[~np.isnan(sample[:, 2])]
+                if is_oob and len(scored):  # a fit keeps out-of-bag curves only for classes
+                    self.scores[title].curves[None] = Curve.of_rows(*scored.T)
+        if not self.is_wrapped:
+            self.add_permutation_importance(model, source, title)
+
+    def _title_of(self, source: Source, is_training: bool) -> str:
+        title = "on the training rows, which flatters" if is_training else "on the given rows"
+        if not is_training and source.n_rows == self.fitted.model.origin.n_rows:
+            title += ", which may be the training rows"
+        return f"{title}, by weight" if "weights" in source.columns else title
+
+    def add_permutation_importance(self, model: Model, rows: Scorable, title: str) -> None:
+        with self.fitted.runner() as runner:
+            rows = align(rows, runner.beside(rows)) if isinstance(rows, Source) else rows
+            if len(model.schema.names) * rows.n_rows > _MOST_PERMUTED_CELLS:
+                return
+            if title == _OUT_OF_BAG:
+                y, weights, groups, _ = self.columns
+                table = self.estimator.oob_permutation_importance(self.X, y, weights, groups=groups)
+            else:
+                found = held_out_importances(model, rows, _REPEATS, None, runner)
+                table = importance_table(found, model.schema.names)
+        self.pictures[f"Permutation importance {title}"] = _picture(charts.importances, table)
+
+    def add_plots_of_fit(self) -> None:
+        has_survival = isinstance(self.fitted.model, GivesSurvival) and not self.is_wrapped
+        if has_survival and self.X is not None:
+            self.pictures["Survival"] = _picture(survival, self.estimator, self.X)
+        if self.summary["oob_report"] and self.summary["oob_report"]["error_by_trees"]:
+            self.pictures["Out-of-bag error"] = _picture(charts.oob_curve, self.estimator)
+        if self.summary["losses"]:
+            self.pictures["Loss"] = _picture(charts.loss_curve, self.estimator)
+        self.pictures["Importances"] = _picture(charts.importances, self.estimator)
+
+    def _dependences(self, features: list[str]) -> dict[str, str]:
+        """Pictures of the partial dependence on the first few of these features."""
+        X, (y, weights, groups, offset) = self.X, self.columns
+        if self.is_wrapped:  # its columns need not be the estimator's features
+            X, _, weights, _ = Wrapper.of(self.model, offset).split(X, y, weights, groups)
+            taken = labels_of(as_table(X)) if np.ndim(X) == 2 else []
+            features = [name for name in features if name in taken and has_labels(X)] or taken
+        if not (top := features[:_TOP_FEATURES]):
+            return {}
+        frames = effects.dependences(self.model, X, top, _POINTS, _SAMPLED_ROWS, weights, offset)
+        return {means.index.name: _picture(partial_dependence, means) for means in frames}
+
+    def render(self) -> str:
+        model = self.fitted.model
+        ranked = sorted(self.summary["importances"].items(), key=lambda pair: -pair[1])
+        used = [name for name, share in ranked if share > 0]
+        template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
+        return jinja2.Template(template, autoescape=True).render(
+            summary=self.summary,
+            model=model,
+            wrapper=type(self.model).__name__ if self.is_wrapped else None,
+            warnings=without_levels(self.fitted.fit.warnings, model.schema, model.thinned_schema()),
+            scores=self.scores,
+            pictures=_pictures_of(self.scores) | self.pictures,
+            dependences={} if self.X is None else self._dependences(used),
+            ranked=ranked,
+            headline=headline,
+            metrics_of=metrics_of,
+            metrics_by_target=metrics_by_target,
+        )
+
+
 def _pictures_of(scores: dict[str, Scores]) -> dict[str, str]:
-    """Of the last scores that have more than single figures."""
+    """The confusion matrix and the curves of the last scores that have any."""
     pictures = {}
-    detailed = [
-        (rows, one)
-        for rows, one in scores.items()
-        if one.curves or "confusion_matrix" in one.report
-    ]
-    for rows, (report, curves) in detailed[-1:]:
+    for rows, (report, curves) in reversed(scores.items()):
         if "confusion_matrix" in report:
             pictures[f"Confusion {rows}"] = _picture(charts.confusion, report)
-        draws = {"Calibration": curve_charts.draw_calibration}
-        if None not in curves:
-            draws = {
-                "ROC": curve_charts.draw_roc,
-                "Precision and recall": curve_charts.draw_precision_recall,
-            } | draws
-        if curve_charts.has_lift(curves):
-            draws["Lift"] = curve_charts.draw_lift
-        for title, draw in draws.items() if curves else ():
+        for title, draw in curve_charts.plots_for(curves).items():
             pictures[f"{title} {rows}"] = _picture(draw, curves)
+        if pictures:
+            break
     return pictures
 
 
-def _picture(draw: Callable[..., Any], *arguments: Any) -> str:
-    """SVG as the address of an image, in which no script can run."""
+def _picture(draw: Callable[..., Axes], *arguments: Any) -> str:
+    """A plot as the data URL of an SVG image, in which no script can run."""
     figure = import_extra("matplotlib.figure", "plot").Figure(layout="constrained")
     style = import_extra("matplotlib", "plot").rc_context({"svg.fonttype": "none"})
     with style, warnings.catch_warnings():

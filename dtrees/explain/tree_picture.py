@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import Caption, TreeOutline
-from dtrees.explain.drawing import GREY, PLAIN, axes
+from dtrees.explain.drawing import GREY, PLAIN, Axes, axes, documented_plot
 from dtrees.explain.wording import one_line
 from dtrees.extras import import_extra
 from dtrees.kernels import Array
@@ -20,27 +19,22 @@ _FONT_POINTS, _COLUMN_INCHES, _LINE_INCHES, _TITLE_INCHES = 9.0, 2.4, 0.135, 0.9
 _MOST_KEYS = 10
 
 
-@documented
+@documented_plot
 def tree(
     model: Any,
     tree: int = 0,
     *,
     max_depth: int | None = 3,
-    ax: Any = None,
+    ax: Axes | None = None,
     feature_names: Any = None,
     class_names: Any = None,
     details: bool = False,
-) -> Any:
+) -> Axes:
     """Draw one tree, of at most 256 leaves.
 
     Each box has the rule that leads to it, and its prediction. A dashed box hides more.
 
     $parameters
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-        Those on which it drew.
 
     Examples
     --------
