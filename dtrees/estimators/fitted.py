@@ -1,6 +1,7 @@
 """What the rest of dtrees does with a fitted estimator."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -145,6 +146,17 @@ class Fitted:
         self.check_scorable()
         model, offset = self.with_offset(offset)
         return model, self.rows_with_targets(X, y, sample_weight, groups, offset)
+
+    @property
+    def outputs_through(self) -> Callable[[Any, Any], Any]:
+        """A function of a wrapper around it and some rows, which gives the wrapper's outputs."""
+        return self.estimator._outputs_through
+
+    def outputs_with_targets(self, outputs: Any, y: Any, sample_weight: Any) -> Source:
+        """A table of outputs that were computed elsewhere, paired with the rows' targets."""
+        columns = self.estimator._columns(outputs, y, sample_weight, None, None)
+        positions, drops = list(range(outputs.shape[1])), self.estimator.missing_target == "drop"
+        return Source.of(outputs, positions, drops_missing_targets=drops, **columns)
 
     def predict(self, X: Any, output: Output, keep: Any = None, offset: Any = 0) -> Any:
         """An output for each row, in X's own kind of container."""

@@ -27,6 +27,7 @@ from dtrees.table.target_columns import (
     with_dataset_of_targets,
 )
 from dtrees.targets.target import TargetKind
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.reading import Request
 
@@ -77,6 +78,14 @@ class Fitter(Generic[Estimator]):
 
     def check_parameters(self) -> None:
         self.estimator._check_parameters()
+
+    def set_oob_score(self, is_wanted: bool) -> bool:
+        """Turn the out-of-bag score on or off, and return whether a fit will now have one."""
+        return self.estimator._set_oob_score(is_wanted)
+
+    def use_own_store(self, table: EncodedTable) -> None:
+        """Keep this fit's stored trees apart from those of other candidates and folds."""
+        self.estimator._use_own_store(table)
 
     def fit(self, *columns: Any, **extras: Any) -> Estimator:
         """Fit on X, y, weights, groups and offset. Those that it cannot take are refused."""

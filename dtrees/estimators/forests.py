@@ -20,7 +20,7 @@ from dtrees.families.forest.building import ForestSettings
 from dtrees.families.forest.fit import fit_forest
 from dtrees.families.forest.model import Averaged
 from dtrees.families.forest.store import write_index
-from dtrees.io.storage import absolute
+from dtrees.io.storage import absolute, within
 from dtrees.model.fitted import Fit
 from dtrees.model.maps import as_map
 from dtrees.model.prediction import Output
@@ -28,7 +28,9 @@ from dtrees.table import rasters
 from dtrees.table.source import Source
 from dtrees.table.target_columns import as_targets, names_among
 from dtrees.training.constraints import refuse_constrained_quantiles
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer
+from dtrees.training.identity import subfolder_for
 from dtrees.training.reading import Request
 from dtrees.training.scoring.importance import oob_importances
 from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
@@ -40,6 +42,10 @@ class Storable(Resumable):
     store: Any = None
 
     _model_type: ClassVar[type[Averaged]] = Averaged
+
+    def _use_own_store(self, table: EncodedTable) -> None:
+        if self.store is not None:
+            self.store = within(self.store, subfolder_for(plain_parameters(self, 0), table))
 
     def _with_folders(self, request: Request) -> Request:
         if self.store is None:
@@ -150,6 +156,10 @@ class Forest(Storable, Limited):
         with self._runner() as runner:
             found = oob_importances(model, source, int(n_repeats), metric, runner)
         return importance_table(found, model.schema.names)
+
+    def _set_oob_score(self, is_wanted: bool) -> bool:
+        self.oob_score = is_wanted and (self.oob_score or True)
+        return is_wanted and self.bootstrap
 
     def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
         X, y, sample_weight, groups = arguments

@@ -158,6 +158,10 @@ class IsolationForest(OutlierMixin, Storable):
         settings = self._settings(IsolationSettings, store=request.store)
         return functools.partial(fit_isolation, settings=settings, earlier=self._earlier_model())
 
+    @staticmethod
+    def _outputs_through(wrapper: Any, rows: Any) -> Any:
+        return -wrapper.score_samples(rows)
+
     def _check_scorable(self) -> None:
         raise InputError(
             "An isolation forest has no target, so nothing can score or tune it. That needs a "

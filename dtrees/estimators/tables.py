@@ -28,6 +28,7 @@ from dtrees.table.source import Source
 from dtrees.table.target_columns import as_targets, is_column_name, names_among, names_of_targets
 from dtrees.targets.multi_output import MultiOutputOf
 from dtrees.targets.target import Target, TargetKind
+from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer
 from dtrees.training.reading import Request
 
@@ -100,6 +101,13 @@ class TakesTables(BaseEstimator):
         """The fields in which its `Request` differs from the usual one."""
         return {}
 
+    def _set_oob_score(self, is_wanted: bool) -> bool:
+        """Turn the out-of-bag score on or off, and return whether a fit will now have one."""
+        return False
+
+    def _use_own_store(self, table: EncodedTable) -> None:
+        """Move its store, if it has one, to a subfolder for these parameters and this table."""
+
     def _with_folders(self, request: Request) -> Request:
         """The request with the folders that this estimator's trees go to."""
         return request
@@ -117,6 +125,11 @@ class TakesTables(BaseEstimator):
     def _keep(self, fit: Fit) -> None:
         """Replace its fit by one with the same model, wherever that is kept."""
         self._fit = fit
+
+    @staticmethod
+    def _outputs_through(wrapper: Any, rows: Any) -> Any:
+        """Its model's outputs, as given by a scikit-learn wrapper around such an estimator."""
+        return wrapper.predict(rows)
 
     def _details(self) -> dict[str, Any]:
         """Its family's entries in a summary."""

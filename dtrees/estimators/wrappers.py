@@ -1,5 +1,6 @@
-"""scikit-learn's pipelines and calibrated models around one of ours. They are scored as a whole."""
+"""Score a scikit-learn pipeline, search or calibrated model that wraps a dtrees estimator."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,6 @@ from sklearn.pipeline import Pipeline
 from dtrees.errors import InputError, InputTypeError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
-from dtrees.families.isolation.target import Anomalies
 from dtrees.model.base import Model
 from dtrees.model.relayed import Relayed
 from dtrees.model.shaping import in_graph_once
@@ -44,7 +44,7 @@ def estimator_in(model: Any) -> TreeEstimator:
 
 
 def is_calibrated(model: Any) -> bool:
-    """Whether its predictions are other than those of the estimator in it."""
+    """Whether a wrapper may change the predictions of the estimator in it."""
     while isinstance(model, Pipeline):
         model = model[-1]
     return not isinstance(model, TreeEstimator)
@@ -52,33 +52,31 @@ def is_calibrated(model: Any) -> bool:
 
 @dataclass(frozen=True)
 class Wrapper:
+    """A fitted wrapper, which gives outputs like those of the model in it."""
+
     outer: Any
     target: Target
+    predict: Callable[[Any, Any], Any]  # takes `outer` and some rows
 
     @staticmethod
     def of(model: Any, offset: Any) -> "Wrapper":
-        fitted = estimator_in(model)._model
-        if offset is not None or fitted.offset_name == "":
+        inner = Fitted(estimator_in(model))
+        if offset is not None or inner.model.offset_name == "":
             raise InputError(
                 f"A {type(model).__name__} passes on no offset. Fit with the name of a column as "
                 "offset, or take the booster out of it."
             )
-        labels = np.asarray(model.classes_) if len(fitted.target.labels) else ()
-        lacks_a_class = len(labels) > len(fitted.target.labels)  # as a fold's estimator may
-        return Wrapper(model, Classes(np.asarray(labels)) if lacks_a_class else fitted.target)
+        target = inner.model.target
+        if len(target.labels) and len(model.classes_) > len(target.labels):
+            target = Classes(np.asarray(model.classes_))  # as the first fold lacked a class
+        return Wrapper(model, target, inner.outputs_through)
 
     def outputs(self, rows: Any) -> pd.DataFrame:
         is_empty = not (rows.shape[0] if hasattr(rows, "shape") else len(rows))
-        found = np.empty(0) if is_empty else self._predict(rows)
+        found = np.empty(0) if is_empty else self.predict(self.outer, rows)
         values = np.asarray(np.hstack(found) if isinstance(found, list) else found, float)
         index = rows.index if isinstance(rows, pd.DataFrame | pd.Series) else None
         return pd.DataFrame(values.reshape(-1, self.target.n_outputs), index)
-
-    def _predict(self, rows: Any) -> Any:
-        if self.target.task == Anomalies.task:
-            return -self.outer.score_samples(rows)
-        is_classifier = self.target.task == Classes.task
-        return self.outer.predict_proba(rows) if is_classifier else self.outer.predict(rows)
 
     def split(self, X: Any, *columns: Any) -> list[Any]:
         """X as the wrapper takes it, and the values of these columns, which may be names."""
@@ -93,7 +91,7 @@ class Wrapper:
         )
         values = [X[labels[one]] if is_column_name(one) else one for one in columns]
         values = [X[[*map(labels.get, one)]] if isinstance(one, Names) else one for one in values]
-        fitted = estimator_in(self.outer)._model
+        fitted = Fitted(estimator_in(self.outer)).model
         if known == fitted.schema.names and (fitted.schema.selection.dates or fitted.offset_name):
             known = [*fitted.schema.selection.inputs, *filter(None, [fitted.offset_name])]
         if known:
@@ -107,8 +105,8 @@ def to_score(
     """The model and rows to score. A wrapper's outputs take the place of X in the pairing."""
     if isinstance(model, TreeEstimator):
         return Fitted(model).to_score(X, y, sample_weight, groups, offset)
-    wrapper, inner = Wrapper.of(model, offset), estimator_in(model)
-    Fitted(inner).check_scorable()
+    wrapper, inner = Wrapper.of(model, offset), Fitted(estimator_in(model))
+    inner.check_scorable()
     X, y, sample_weight, _ = wrapper.split(X, y, sample_weight, groups)
     width, shared = wrapper.target.n_outputs, in_graph_once(wrapper)
     if not is_lazy(X):
@@ -119,10 +117,8 @@ def to_score(
     else:
         shape = {"chunks": (X.chunks[0], width), "meta": np.empty((0, width))}
         outputs = as_table(X).map_blocks(_outputs_as_array, shared, **shape)
-    columns = inner._columns(outputs, y, sample_weight, None, None)
-    drops = inner.missing_target == "drop"
-    source = Source.of(outputs, list(range(width)), drops_missing_targets=drops, **columns)
-    return Relayed(Fitted(inner).model.without_bulk(), wrapper.target), source
+    source = inner.outputs_with_targets(outputs, y, sample_weight)
+    return Relayed(inner.model.without_bulk(), wrapper.target), source
 
 
 def _outputs(rows: Any, wrapper: Wrapper) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""A model whose outputs were computed elsewhere, and come as its rows. It only scores them."""
+"""A model that takes outputs, such as a pipeline's, as its inputs, in order to score them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,7 @@ class Relayed(Model):
         return np.array(part.cells(), float)
 
     def check_batch(self, part: Part) -> None:
-        """The model that made the outputs has seen the rows."""
+        """The model that computed the outputs has checked the rows."""
 
     def thinned_schema(self) -> Schema:
         return self.inner.thinned_schema()

@@ -1,14 +1,14 @@
 """A grid search that encodes the table once."""
 
 import functools
-import itertools
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
@@ -22,6 +22,7 @@ from dtrees.estimators.tables import offset_of_validation
 from dtrees.messages import Wording, suggestion
 from dtrees.metrics.report import Report
 from dtrees.runtime.progress import Progress
+from dtrees.runtime.runner import Runner
 from dtrees.selection.validation import SharedTable, mean_of, scheme_of
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.training.scoring import evaluation
@@ -32,11 +33,9 @@ _SHAPING_THE_TABLE = ("max_bins", "categorical_features", "date_parts", "ignore"
 _DEFAULT_METRICS = ("pinball_loss", "loss", "brier", "rmse", "score")
 _SHAPING_THE_LOSS = ["loss", *(one.parameter_name for one in losses_by_name("regression").values())]
 
-
-Judged = tuple[Report, Callable[[], Any]]  # a candidate's figures, and the way to its model
-Judge = Callable[
-    [SharedTable, Any, int], Judged
-]  # of a table, a candidate and the seed of the folds
+# A candidate's report, and a function that gives its fitted estimator in case it wins.
+Judged = tuple[Report, Callable[[], TreeEstimator]]
+Judge = Callable[[SharedTable, TreeEstimator, int], Judged]  # the number is the seed of the folds
 
 
 @dataclass(frozen=True)
@@ -50,11 +49,11 @@ class Search:
     best_params_ : dict
         Its values from the grid.
     best_score_ : float
-        Its value of the figure that `scoring_` names.
+        Its value of the metric that `scoring_` names.
     results_ : DataFrame
-        A row for each candidate, the best first: its values, figures, `fit_seconds` and `rank`.
+        A row for each candidate, the best first: its values, metrics, `fit_seconds` and `rank`.
     scoring_ : str
-        The figure that ranked them.
+        The metric that ranked them.
 
     Examples
     --------
@@ -110,7 +109,7 @@ def tune(
     """
     if validation is not None and (cv is not None or order is not None):
         raise InputError(
-            "validation and folds both give the scores. Leave out it, or cv and order."
+            "validation and folds both give the scores. Leave out validation, or cv and order."
         )
     if validation is not None and not (
         isinstance(validation, tuple | list) and 2 <= len(validation) <= 3
@@ -118,71 +117,70 @@ def tune(
         raise InputError("validation should be a pair: pass validation=(X, y), or (X, y, weights).")
     judge: Judge = out_of_bag
     if validation is not None:
-        judge = functools.partial(on_rows, validation, offset_val)
+        judge = functools.partial(_on_rows, validation, offset_val)
     elif cv is not None or order is not None:
-        judge = functools.partial(in_folds, scheme_of(5 if cv is None else cv))
+        judge = functools.partial(_in_folds, scheme_of(5 if cv is None else cv))
     return search(estimator, grid, scoring, (X, y, sample_weight, groups, offset, order), judge)[0]
 
 
 def search(
-    estimator: Any, grid: Any, scoring: str | None, arguments: Any, judge: Judge
+    estimator: TreeEstimator, grid: Any, scoring: str | None, arguments: Sequence[Any], judge: Judge
 ) -> tuple[Search, Report]:
-    """Also the winner's figures."""
+    """The search and its winner's report. `arguments` are those of `SharedTable.read`."""
     Fitter(estimator).check_scorable()
     choices, seed = _choices(grid, estimator), draw_seed(estimator.random_state)
     candidates = [_candidate(estimator, seed, one, judge is out_of_bag) for one in choices]
     metric, sign = _ranking_metric(estimator, candidates, scoring)
-    names = dict.fromkeys(
-        n for one in candidates for n, kind in Fitter(one).metrics.items() if kind.sign
-    )
+    names = [name for one in candidates for name, kind in Fitter(one).metrics.items() if kind.sign]
     results, best, progress = {}, None, Progress(estimator.verbose)
-    with Fitted(estimator).runner() as runner, progress.stage("Tuning", len(choices)) as advance:
+    with Fitter(estimator).runner() as runner, progress.stage("Tuning", len(choices)) as advance:
         runner.progress.hide_bars()
-        for indices in _sharing_a_table(candidates):
-            rows = SharedTable.read(candidates[indices[0]], arguments, runner)
-            rows = replace(rows, are_for_a_search=True)
-            for index in indices:
-                start = time.perf_counter()
-                report, get_model = judge(rows, candidates[index], seed)
-                results[index] = {name: report.get(name) for name in names}
-                results[index]["fit_seconds"] = time.perf_counter() - start
-                if report.get(metric) is not None:
-                    standing = sign * report[metric], -index
-                    if best is None or standing > best[0]:
-                        best = standing, get_model, report
-                advance(1)
+        for index, rows in _with_tables(candidates, arguments, runner):
+            start = time.perf_counter()
+            report, get_model = judge(rows, candidates[index], seed)
+            results[index] = {name: report.get(name) for name in names}
+            results[index]["fit_seconds"] = time.perf_counter() - start
+            if report.get(metric) is not None:
+                standing = sign * report[metric], -index
+                if best is None or standing > best[0]:
+                    best = standing, choices[index], report, get_model
+            advance(1)
         if best is None:
             raise InputError(
                 f"The rows define no {metric}, as when they hold one class or one value. Choose "
                 "another scoring, or other rows."
             )
-        winner, model = -best[0][1], best[1]()
-    table = pd.DataFrame([results[index] for index in range(len(results))])
+        _, choice, report, get_model = best
+        model = get_model()
+    table = pd.DataFrame([results[index] for index in range(len(choices))])
+    ranks = (-sign * table[metric].astype(float)).rank(method="min", na_option="bottom")
     tried = pd.DataFrame(choices, dtype=object)
     table = tried.join(table.rename(columns={"loss": "mean_loss"} if "loss" in tried else {}))
-    values = pd.Series([results[index][metric] for index in range(len(results))], dtype=float)
-    ranks = (-sign * values).rank(method="min", na_option="bottom")
     table = table.assign(rank=ranks.astype(int)).sort_values("rank", kind="stable")
-    return Search(model, choices[winner], best[2][metric], table, metric), best[2]
+    return Search(model, choice, report[metric], table, metric), report
 
 
-def out_of_bag(rows: SharedTable, candidate: Any, seed: int) -> Judged:
+def out_of_bag(rows: SharedTable, candidate: TreeEstimator, seed: int) -> Judged:
     model = rows.fit(candidate)
     return Fitted(model).fit.report or {}, lambda: model
 
 
-def on_rows(validation: Any, offset: Any, rows: SharedTable, candidate: Any, seed: int) -> Judged:
+def _on_rows(
+    validation: Any, offset: Any, rows: SharedTable, candidate: TreeEstimator, seed: int
+) -> Judged:
     offset, model = offset_of_validation(rows.request.offset_name, offset), rows.fit(candidate)
     fitted, source = Fitted(model).to_score(*validation, offset=offset)  # type: ignore[misc]
     return evaluation.evaluate(fitted, source, rows.runner), lambda: model
 
 
-def in_folds(scheme: Scheme, rows: SharedTable, candidate: Any, seed: int) -> Judged:
+def _in_folds(scheme: Scheme, rows: SharedTable, candidate: TreeEstimator, seed: int) -> Judged:
     return mean_of(rows.cross_validate(candidate, scheme, seed)), lambda: rows.fit(candidate)
 
 
-def _ranking_metric(estimator: Any, candidates: list[Any], scoring: str | None) -> tuple[str, int]:
-    losses = {repr([getattr(one, name, None) for name in _SHAPING_THE_LOSS]) for one in candidates}
+def _ranking_metric(
+    estimator: TreeEstimator, candidates: list[TreeEstimator], scoring: str | None
+) -> tuple[str, int]:
+    losses = {_values_of(one, _SHAPING_THE_LOSS) for one in candidates}
     if scoring is None:
         shared = set.intersection(*(set(Fitter(one).metrics) for one in candidates))
         shared -= {"loss"} if len(losses) > 1 else set()
@@ -190,7 +188,7 @@ def _ranking_metric(estimator: Any, candidates: list[Any], scoring: str | None) 
     if scoring in ("loss", "pinball_loss") and len(losses) > 1:
         raise InputError(
             f"The grid changes the loss itself, so scoring={scoring!r} would compare unlike "
-            "figures. Rank by another, or tune each loss apart."
+            "losses. Rank by another metric, or tune each loss apart."
         )
     having = (one for one in candidates if scoring in Fitter(one).metrics)
     return Fitter(next(having, estimator)).metric(scoring)
@@ -212,27 +210,34 @@ def _choices(grid: Any, estimator: TreeEstimator) -> list[dict[str, Any]]:
     return list(ParameterGrid(grids))
 
 
-def _candidate(estimator: Any, seed: int, choice: dict[str, Any], needs_oob: bool) -> Any:
+def _candidate(
+    estimator: TreeEstimator, seed: int, choice: dict[str, Any], needs_oob: bool
+) -> TreeEstimator:
     candidate = clone(estimator).set_params(**{"random_state": seed} | choice)
     Fitter(candidate).check_parameters()
-    if needs_oob:
-        if not getattr(candidate, "bootstrap", False):
-            raise InputError(
-                f"No row is out of bag for this {type(candidate).__name__}. Pass "
-                + Wording("cv=5 or validation=(X, y)", "--cv, --holdout or --validation")
-                + ", or tune a forest with bootstrap=True."
-            )
-        candidate.oob_score = candidate.oob_score or True
+    if needs_oob and not Fitter(candidate).set_oob_score(True):
+        raise InputError(
+            f"No row is out of bag for this {type(candidate).__name__}. Pass "
+            + Wording("cv=5 or validation=(X, y)", "--cv, --holdout or --validation")
+            + ", or tune a forest with bootstrap=True."
+        )
     return candidate
 
 
-def _sharing_a_table(candidates: list[Any]) -> Iterator[list[int]]:
-    keys = list(map(_table_key, candidates))
-    in_order = sorted(range(len(keys)), key=keys.__getitem__)
-    return (list(indices) for _, indices in itertools.groupby(in_order, keys.__getitem__))
+def _with_tables(
+    candidates: list[TreeEstimator], arguments: Sequence[Any], runner: Runner
+) -> Iterator[tuple[int, SharedTable]]:
+    """Each candidate's index and table, in an order that encodes each distinct table once."""
+    keys = [
+        (_values_of(one, _SHAPING_THE_TABLE), repr(Fitter(one).target_kind)) for one in candidates
+    ]
+    for key in sorted(set(keys)):
+        rows = SharedTable.read(candidates[keys.index(key)], arguments, runner)
+        rows = replace(rows, has_many_fits=True)
+        yield from ((index, rows) for index, own in enumerate(keys) if own == key)
 
 
-def _table_key(estimator: TreeEstimator) -> list[str]:
-    given = (getattr(estimator, name) for name in _SHAPING_THE_TABLE)
-    given = (value if np.isscalar(value) or value is None else list(value) for value in given)
-    return list(map(repr, [*given, Fitter(estimator).target_kind]))
+def _values_of(estimator: TreeEstimator, names: Sequence[str]) -> str:
+    """A text that is equal for two estimators if these parameters are."""
+    values = map(estimator.get_params(deep=False).get, names)
+    return repr([list(value) if is_list_like(value) else value for value in values])

@@ -1,4 +1,4 @@
-"""Scores on rows that a fit has not seen: in folds of a table that is encoded once."""
+"""Cross-validation and holdouts, on a table that is encoded once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,19 +8,17 @@ import pandas as pd
 from sklearn.base import clone
 
 from dtrees.errors import InputError, noting_warnings
+from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed, whole
-from dtrees.estimators.saving import plain_parameters
-from dtrees.io.storage import within
 from dtrees.messages import Wording
 from dtrees.metrics.report import Report
 from dtrees.runtime.runner import Runner
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import run_fit
-from dtrees.training.identity import subfolder_for
 from dtrees.training.reading import Request, read_table
 from dtrees.training.scoring.evaluation import evaluate
 from dtrees.training.scoring.fold_assignment import Scheme
@@ -51,7 +49,7 @@ def cross_validate(
     Returns
     -------
     DataFrame
-        A row for each fold, and a column for each single figure of `dtrees.evaluate`.
+        A row for each fold, and a column for each scalar metric of `dtrees.evaluate`.
 
     Examples
     --------
@@ -62,7 +60,7 @@ def cross_validate(
     ([1.0, 1.0, 1.0, 1.0], [10, 10, 10, 10])
     """
     scheme, model = scheme_of(cv), seeded(estimator)
-    with Fitted(model).runner() as runner:
+    with Fitter(model).runner() as runner:
         rows = SharedTable.read(model, (X, y, sample_weight, groups, offset, order), runner)
         return rows.cross_validate(model, scheme, model.random_state)
 
@@ -72,15 +70,15 @@ def scheme_of(cv: Any) -> Scheme:
     return Scheme.cross_validation(int(cv))
 
 
-def seeded(estimator: Any) -> Any:
-    """A checked copy, whose fits all have one seed."""
+def seeded(estimator: TreeEstimator) -> TreeEstimator:
+    """A checked copy of an estimator with a fixed seed, so that all its fits share that."""
     Fitter(estimator).check_scorable()
     Fitter(estimator).check_parameters()
     return clone(estimator).set_params(random_state=draw_seed(estimator.random_state))
 
 
 def mean_of(folds: pd.DataFrame) -> Report:
-    """The rows are summed. A fold that does not define a figure has no say in it."""
+    """Each metric's mean over the folds that define it, and the total counts of rows."""
     means = {name: None if pd.isna(mean) else mean for name, mean in folds.mean().items()}
     return means | {name: int(folds[name].sum()) for name in _COUNTS}
 
@@ -93,10 +91,10 @@ class SharedTable:
     table: EncodedTable
     warnings: list[str]
     runner: Runner
-    are_for_a_search: bool = False  # so that each fit's store is a subfolder
+    has_many_fits: bool = False  # if so, each needs a store of its own
 
     @staticmethod
-    def read(estimator: Any, arguments: Sequence[Any], runner: Runner) -> "SharedTable":
+    def read(estimator: TreeEstimator, arguments: Sequence[Any], runner: Runner) -> "SharedTable":
         """`arguments` are X, y, the weights, groups, offset and order."""
         with noting_warnings() as warnings, announcing_compilation(runner):
             request = Fitter(estimator).request(*arguments)
@@ -108,37 +106,34 @@ class SharedTable:
             return SharedTable(request, read_table(request, runner), warnings, runner)
 
     def fit(
-        self,
-        estimator: Any,
-        table: EncodedTable | None = None,
-        is_one_of_many: bool = False,
-        **extras: Any,
-    ) -> Any:
-        """A fitted copy: on all rows, or on those of a fold."""
-        model = clone(estimator)
-        if getattr(model, "store", None) is not None and (is_one_of_many or self.are_for_a_search):
-            name = subfolder_for(plain_parameters(model, 0), table or self.table)
-            model.store = within(model.store, name)
+        self, estimator: TreeEstimator, table: EncodedTable | None = None, **extras: Any
+    ) -> TreeEstimator:
+        """Fit a copy of the estimator on all rows, or on the `table` of a fold."""
+        fitter = Fitter(clone(estimator))
+        if self.has_many_fits:
+            fitter.use_own_store(table or self.table)
         with noting_warnings() as warnings:
-            request, train = Fitter(model).plan(self.request, **extras)
+            request, train = fitter.plan(self.request, **extras)
         if table is not None:
             request = request._replace(source=replace(request.source, undropped=None))
         fit = run_fit(request, train, self.runner, table or self.table)
-        return Fitter(model).adopt(fit, self.warnings + warnings)
+        return fitter.adopt(fit, self.warnings + warnings)
 
-    def hold_out(self, estimator: Any, scheme: Scheme, seed: int) -> tuple[Any, EncodedTable]:
-        """A copy that is fitted without the first fold, and the rows of that."""
+    def hold_out(
+        self, estimator: TreeEstimator, scheme: Scheme, seed: int
+    ) -> tuple[TreeEstimator, EncodedTable]:
+        """A copy of the estimator that is fitted without the first fold, and that fold's rows."""
         training, scored = next(folds_of(self.table, scheme, seed))
         return self.fit(estimator, training), scored
 
-    def cross_validate(self, estimator: Any, scheme: Scheme, seed: int) -> pd.DataFrame:
+    def cross_validate(self, estimator: TreeEstimator, scheme: Scheme, seed: int) -> pd.DataFrame:
         model, reports, progress = clone(estimator), [], self.runner.progress
-        if hasattr(model, "oob_score"):  # which would only take time
-            model.oob_score = False
+        Fitter(model).set_oob_score(False)  # it would only take time
+        rows = replace(self, has_many_fits=True)
         with progress.stage("Cross-validating", scheme.n_folds) as advance:
             progress.hide_bars()
             for training, scored in folds_of(self.table, scheme, seed):
-                fitted = Fitted(self.fit(model, training, is_one_of_many=True)).model
+                fitted = Fitted(rows.fit(model, training)).model
                 report = evaluate(fitted, scored, self.runner)
                 reports.append({name: report[name] for name in [*fitted.metrics, *_COUNTS]})
                 advance(1)

@@ -35,7 +35,7 @@ def test_a_grid_of_losses_is_ranked_by_a_figure_that_they_share():
     table, booster = labelled_table("value"), dtrees.GradientBoostingRegressor(1)
     grid = {"loss": ["squared_error", "absolute_error"]}
     assert dtrees.tune(booster, table, "y", grid, validation=(table, "y")).scoring_ == "rmse"
-    with pytest.raises(InputError, match="unlike figures"):
+    with pytest.raises(InputError, match="unlike losses"):
         dtrees.tune(booster, table, "y", {"loss": ["quantile"], "quantile": [0.1, 0.5]}, cv=2)
 
 

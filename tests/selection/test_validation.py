@@ -151,7 +151,7 @@ def test_tune_ranks_by_the_mean_over_folds_and_fits_all_rows():
         model, table, "y", {}, "r2", validation=(table, "y", "weight"), sample_weight="weight"
     )
     assert weighed.best_score_ == pytest.approx(model.score(table, "y", "weight"))
-    with pytest.raises(InputError, match="unlike figures"):
+    with pytest.raises(InputError, match="unlike losses"):
         dtrees.tune(model, table, "y", {"loss": ["poisson", "huber"]}, "loss", cv=2)
 
 
