@@ -22,12 +22,9 @@ power : float
     The variance power of `loss="tweedie"`, between 1 (Poisson) and 2 (gamma).
 delta : float
     The error beyond which `loss="huber"` is linear, in the target's unit.
-hessian_factor : float or None
-    With three or more classes, the factor on p (1 - p). More gives smaller steps. None means
-    K / (K - 1) for K classes, and 2 is the rule of format version 1.
 category_smoothing : float
     How strongly the gradients of levels with few rows are shrunk towards their node's when a split
-    is chosen. 0 shrinks nothing, as in models of format version 1.
+    is chosen. 0 shrinks nothing.
 interaction_cst : list of lists, {"pairwise", "no_interactions"} or None
     The groups of features, by name or position, that may appear together on one path of a tree.
     Features in no group form one more group.
@@ -130,7 +127,6 @@ _ALLOWED = {
     "subsample": number("a share above 0 and up to 1", lambda value: 0 < value <= 1),
     **dict.fromkeys(["l1_regularization", "l2_regularization"], NOT_NEGATIVE),
     "category_smoothing": number("a number from 0 to 1,000", lambda value: 0 <= value <= 1000),
-    "hessian_factor": number("a number from 0.01 to 100", lambda x: 0.01 <= x <= 100) | NONE,
     "power": number("a number between 1 and 2", lambda value: 1 < value < 2),
     "delta": number("a number above 0", lambda value: value > 0),
     "interaction_cst": _GROUPS | one_of("pairwise", "no_interactions") | NONE,
@@ -441,7 +437,6 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
 
     loss: Any = "log_loss"
     class_weight: Any = None
-    hessian_factor: float | None = None
 
     _allowed = _losses_for("classification") | {
         "class_weight": one_of("balanced") | CLASS_WEIGHTS | NONE

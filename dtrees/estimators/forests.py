@@ -61,7 +61,7 @@ class Storable(Resumable):
             )
         if self.warm_start and self.__sklearn_is_fitted__():
             trees = self._model.stored_trees
-            if trees is None or trees.shelf.folder != folder:
+            if trees is None or trees.files.folder != folder:
                 raise InputError(
                     "warm_start cannot move trees into a store. Set it to False to start again."
                 )
@@ -191,7 +191,8 @@ class Forest(Storable, Limited):
         changes: dict[str, Any] = {"oob_score": bool(oob_score), "random_cuts": self._random_cuts}
         changes["store"] = request.store
         if (earlier := self._earlier_model()) is not None:
-            changes["earlier_max_samples"] = self._fitted.parameters.get("max_samples")
+            before, now = self._fitted.parameters.get("max_samples"), self.max_samples
+            changes["keeps_max_samples"] = isinstance(now, float) and now == before
         settings = self._settings(ForestSettings, **changes)
         train = functools.partial(self._fit_function, settings=settings, earlier=earlier)
         if callable(oob_score):

@@ -99,6 +99,16 @@ def damaged(subject: str) -> InputError:
     )
 
 
+def digest_of(values: dict[str, Any]) -> str:
+    """A short name for these values, which is the same in every process."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else str(value)
+
+    text = json.dumps(values, sort_keys=True, default=plain)
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
 def _checksum(text: str, arrays: dict[str, Array]) -> Array:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from dtrees.io import container
-from dtrees.io.migrations import migrated
 from dtrees.model.contents import ArrayKeys, Contents, require
 from dtrees.targets.target import Target
-from dtrees.tree import BAG_VERSION, KERNEL_VERSION, Layout, Trees
+from dtrees.tree import Layout, Trees
 from dtrees.tree.draft import IS_LINK, N_NOTES
 from dtrees.tree.nodes import column_of, has_set, left_child
 from dtrees.tree.trees import CURVES
@@ -27,20 +25,6 @@ _TREES = ArrayKeys(
 
 def pack_trees(trees: Trees) -> Contents:
     return Contents({}, _TREES.pack(trees) | ({"notes": trees.notes} if trees.notes.size else {}))
-
-
-def pack_batch(trees: Trees) -> Contents:
-    """For a checkpoint or a store."""
-    versions = {"bag_version": BAG_VERSION, "kernel_version": KERNEL_VERSION}
-    return Contents({"format_version": container.FORMAT_VERSION, **versions}, _TREES.pack(trees))
-
-
-def unpack_batch(contents: Contents, layout: Layout, leaves: Target) -> tuple[Trees, int, int]:
-    """Also the versions of their bags and kernel. Raises ValueError or LookupError if damaged."""
-    contents.metadata["target_kind"] = leaves.name  # which a batch does not store
-    stored = migrated(contents, "A checkpoint")
-    trees = unpack_trees(stored, layout, leaves)
-    return trees, stored.metadata["bag_version"], stored.metadata["kernel_version"]
 
 
 def unpack_trees(stored: Contents, layout: Layout, leaves: Target) -> Trees:

@@ -35,7 +35,7 @@ class EncodedTable:
     target_name: str | None = None
     target_findings: Any = None  # of the survey
     bin_values: Array = field(default_factory=lambda: np.empty(0))  # if the request asked for them
-    as_released: "Callable[[], EncodedTable] | None" = None  # if version 1 gave other codes
+    read_again: "Callable[..., EncodedTable] | None" = None  # with changes to its `Request`
     has_values: bool = False  # beside the codes
 
     @property

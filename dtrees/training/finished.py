@@ -1,4 +1,4 @@
-"""The coordinator's collection of finished trees."""
+"""Collect a fit's finished trees in memory, in whatever order they arrive."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from dtrees.messages import Wording
 from dtrees.runtime.memory import check_room, room_for_a_model
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Call, Handle, Many, Runner
+from dtrees.training.checkpoint import Checkpoint
 from dtrees.tree import Trees
 
 _BUNDLE_BYTES = 2**26
@@ -25,12 +26,16 @@ class _Batch:
 
 
 class FinishedTrees:
-    keeps_handles = False  # so that workers score from their own copies
-
-    def __init__(self, n_trees: int, advance: Advance) -> None:
-        self.n_trees, self._advance = n_trees, advance
-        self.on_new: Callable[[int, Trees], None] = lambda first, trees: None
-        self.bytes_to_come: Callable[[Trees], int] = lambda trees: 0  # besides their own
+    def __init__(
+        self,
+        n_trees: int,
+        advance: Advance,
+        checkpoint: Checkpoint | None = None,
+        keeps_handles: bool = False,  # so that workers score from their own copies
+        more_bytes: Callable[[Trees], int] | None = None,  # that the model will add to some trees
+    ) -> None:
+        self.n_trees, self._advance, self._checkpoint = n_trees, advance, checkpoint
+        self._keeps_handles, self._more_bytes = keeps_handles, more_bytes
         self._batches: dict[int, _Batch] = {}  # by the index of the first tree
         self._is_held = np.zeros(n_trees, bool)
         self._n_held = self._bytes_held = 0
@@ -41,18 +46,22 @@ class FinishedTrees:
         bounds = np.flatnonzero(np.diff(self._is_held[start:stop], prepend=True, append=True))
         return [range(*pair) for pair in (start + bounds).reshape(-1, 2).tolist()]
 
+    def missing_batches(self, size: int) -> list[range]:
+        return [run[at : at + size] for run in self.missing() for at in range(0, len(run), size)]
+
     def batch_size(self, n_rows: int, n_threads: int) -> int:
-        """The trees for one task, of so many rows each."""
+        """How many trees of `n_rows` rows one task should grow."""
         n_missing = sum(map(len, self.missing()))
         return max(1, min(_BATCH_ROWS // n_rows, n_missing // (_BATCHES_PER_THREAD * n_threads)))
 
     def keeping(self, first: int, call: Call) -> Call:
-        """A call that gives trees, as one whose result `add` takes."""
+        """Wrap a call that grows trees, so that its result suits `add`."""
         return call
 
     def add(self, first: int, trees: Trees, handle: Handle | None = None) -> None:
-        self.on_new(first, trees)
-        self._hold(first, _Batch(trees, handle if self.keeps_handles else None))
+        if self._checkpoint:
+            self._checkpoint.add(first, trees)
+        self._hold(first, _Batch(trees, handle if self._keeps_handles else None))
 
     def restore(self, first: int, trees: Trees) -> None:
         """Take from an earlier fit those trees that are missing."""
@@ -66,7 +75,9 @@ class FinishedTrees:
         self._batches[first] = batch
         self._is_held[first : first + batch.trees.n_trees] = True
         self._n_held += batch.trees.n_trees
-        self._bytes_held += batch.trees.nbytes + self.bytes_to_come(batch.trees)
+        self._bytes_held += batch.trees.nbytes
+        if self._more_bytes:
+            self._bytes_held += self._more_bytes(batch.trees)
         self._advance(batch.trees.n_trees)
         if self._n_held < self.n_trees:
             forest_bytes = self._bytes_held / self._n_held * self.n_trees
@@ -89,7 +100,7 @@ class FinishedTrees:
         return runner.keep([(Trees.join, group) for group in groups])
 
     def take(self) -> Trees:
-        """All trees, in order, whichever came first. None is then held."""
+        """Hand over all trees, in order, and release them here."""
         return Trees.join([self._batches.pop(first).trees for first in self._order()])
 
     def _order(self) -> list[int]:

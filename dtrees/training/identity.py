@@ -1,45 +1,44 @@
-"""What makes a fit the same fit, and the names of folders and files that follow from it.
+"""What makes a fit the same fit. Its digest names a checkpoint's folder and a store's pieces.
 
-A family lists what shapes its trees, but for the seed and their number. This adds the rows. The
-keys never change, as the trees that released versions wrote are found by these names.
+A family lists all that shapes its trees, except the seed and their number, and this adds the rows
+and the meaning of their codes. A change of any key needs a migration, or finished trees are lost.
 """
 
 import hashlib
-import json
 from typing import Any
 
+from dtrees.io.container import digest_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION
 
 Identity = dict[str, Any]
 
 
-def digest_of(identity: Identity) -> str:
-    text = json.dumps(identity, sort_keys=True, default=lambda numbers: numbers.tolist())
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-def of_trees(shape: Identity, table: EncodedTable) -> Identity:
-    """For a checkpoint. Trees split codes, so they serve any rows that have the same codes."""
-    categories = table.schema.layout.category_columns
-    return shape | {"checksum": table.totals.checksum, "categories": categories}
-
-
-def of_model(shape: Identity, table: EncodedTable) -> Identity:
-    """For a store, which holds a whole model, and so also what the codes stand for."""
+def identity_of(parameters: Identity, table: EncodedTable) -> Identity:
     schema = table.schema
-    return shape | {
+    return parameters | {
         "checksum": table.totals.checksum,
         "names": schema.names,
         "edges": hashlib.sha256(schema.edges.tobytes()).hexdigest(),
         "levels": {column: levels.codes for column, levels in schema.levels.items()},
+        "categories": schema.layout.category_columns,
         "labels": [part.labels.tolist() for part in table.target.parts],
         "targets": list(table.target.names),
         "versions": [BAG_VERSION, KERNEL_VERSION],
     }
 
 
+def unless_default(**pairs: tuple[Any, Any]) -> Identity:
+    """Of pairs of a value and its default, the values that differ.
+
+    A new parameter thus leaves the identities of the fits that do not use it as they were.
+    """
+    return {name: value for name, (value, default) in pairs.items() if value != default}
+
+
 def subfolder_for(parameters: dict[str, Any], table: EncodedTable) -> str:
-    """Of a store, for a candidate or a fold. Fits that a store tells apart never share one."""
+    """The name of a candidate's or a fold's own store, from its estimator's parameters."""
     partitions = table.lengths if parameters["strategy"] == "per_partition" else None
-    return digest_of(of_model({"parameters": parameters, "partitions": partitions}, table))
+    identity = identity_of({"parameters": parameters, "partitions": partitions}, table)
+    del identity["categories"]  # these names are stored, and the store itself checks it
+    return digest_of(identity)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError, warn
+from dtrees.io.migrations.finished_trees import EARLIER_CODES
 from dtrees.kernels import Array
 from dtrees.messages import listing
 from dtrees.model.fitted import Fit
@@ -37,7 +38,7 @@ from dtrees.table.survey.even import with_even_edges
 from dtrees.table.survey.findings import SurveyPlan, survey_chunk
 from dtrees.table.survey.missed import completed, read_values
 from dtrees.table.survey.outline import Outline, is_plain_array
-from dtrees.table.survey.sparse import sparse_schemas, survey_stored
+from dtrees.table.survey.sparse import sparse_schema, survey_stored
 from dtrees.targets.target import Target, TargetKind
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
@@ -56,7 +57,7 @@ class Request(NamedTuple):
     max_bins: int
     target_name: str | None
     offset_name: str | None = None  # as in `Model`
-    checkpoint: Any = None
+    checkpoint: str | None = None
     store: str | None = None
     on_fit: Callable[[Fit], None] | None = None  # such as writing a store's index
     max_levels: int | None = None  # of a category, if not `max_bins`
@@ -64,6 +65,7 @@ class Request(NamedTuple):
     keeps_values: bool = False  # in the blocks, beside the codes
     may_stay_sparse: bool = False
     n_even_bins: int = 0  # besides `max_bins`, of equal width
+    completes_schema: bool = True  # with codes for what the survey's sample missed
 
 
 @dataclass(frozen=True)
@@ -74,37 +76,38 @@ class _Surveyed(Additive):
 
 
 def read_table(request: Request, runner: Runner) -> EncodedTable:
+    table, warnings = _read(request, runner)
+    for show in warnings:
+        show()
+    table.target.check(table.totals.deviations)
+    return replace(table, read_again=lambda **more: _read(request._replace(**more), runner)[0])
+
+
+def _read(request: Request, runner: Runner) -> tuple[EncodedTable, list[Callable[[], None]]]:
+    """The table, and calls that warn of what the survey found."""
     runner, kind = runner.beside(request.source), request.target_kind
     source, plan = _survey_plan(request, runner)
-
     with naming_bad_rows(source, partial(kind.survey, sampled=np.empty(0, int)), runner):
-        surveyed, plain, schema, advice = _find_schemas(request, source, plan, runner)
-        survey, target = surveyed.survey, kind.of(surveyed.survey.target)
-        if request.n_even_bins:
-            even = plan.numeric_columns, survey.extremes, request.n_even_bins
-            plain = schema = with_even_edges(schema, *even)
-
-        def encode(schema: Schema) -> EncodedTable:
-            coding = schema, target
-            table = _encode(source, coding, surveyed.fingerprints, runner, request.keeps_values)
-            return replace(table, target_name=request.target_name, target_findings=survey.target)
-
-        table = encode(schema)
+        surveyed, schema, advice = _find_schema(request, source, plan, runner)
+        survey = surveyed.survey
+        target = kind.of(survey.target)
+        if n_bins := request.n_even_bins:
+            schema = with_even_edges(schema, plan.numeric_columns, survey.extremes, n_bins)
+        coding = schema, target
+        table = _encode(source, coding, surveyed.fingerprints, runner, request.keeps_values)
+    table = replace(table, target_name=request.target_name, target_findings=survey.target)
     if request.wants_bin_values:
         table = replace(table, bin_values=bin_values(schema, survey, plan))
     copies = surveyed.copies if source.is_lazy else copies_of_target(source.whole())
-    warn_of_copies(copies, request.selection.names)
-    for message in advice:
-        warn(message)
-    target.check(table.totals.deviations)
-    return table if schema.equals(plain) else replace(table, as_released=partial(encode, plain))
+    of_copies = partial(warn_of_copies, copies, request.selection.names)
+    return table, [of_copies, *(partial(warn, message) for message in advice)]
 
 
-def possible_schemas(request: Request, runner: Runner) -> tuple[Schema, Schema]:
-    """That of a fit on these rows, and the one of format version 1."""
+def possible_schemas(request: Request, runner: Runner) -> Iterator[Schema]:
+    """The schemas that a model of these rows may have, the likeliest first."""
     source, plan = _survey_plan(request, runner := runner.beside(request.source))
-    _, plain, schema, _ = _find_schemas(request, source, plan, runner)
-    return schema, plain
+    for changes in {}, *EARLIER_CODES:
+        yield _find_schema(request._replace(**changes), source, plan, runner)[1]
 
 
 def _survey_plan(request: Request, runner: Runner) -> tuple[Source, SurveyPlan]:
@@ -116,25 +119,24 @@ def _survey_plan(request: Request, runner: Runner) -> tuple[Source, SurveyPlan]:
     return source, replace(plan, is_lazy=source.is_lazy, max_levels=max_levels)
 
 
-def _find_schemas(
+def _find_schema(
     request: Request, source: Source, plan: SurveyPlan, runner: Runner
-) -> tuple[_Surveyed, Schema, Schema, list[str]]:
-    """The survey, the schema of format version 1, the completed one, and warnings."""
+) -> tuple[_Surveyed, Schema, list[str]]:
+    """The survey, the schema, and advice for the user."""
 
     def over_parts(function: Callable[..., Any], *arguments: Any) -> Any:
         return runner.total(source.calls(function, *map(runner.share, arguments)), "Surveying")
 
-    is_sparse, given = (
-        _stays_sparse(request, source, runner),
-        (plan, request.selection, source.n_rows),
-    )
-    surveyed = over_parts(_survey, plan, is_sparse)
-    if is_sparse:
-        schemas = sparse_schemas(surveyed.survey, *given)
-        return replace(surveyed, survey=surveyed.survey.without_values()), *schemas
-    plain, advice = make_schema(surveyed.survey, *given, runner.local.map)
-    values_of = partial(read_values, over_parts, plan)
-    return surveyed, plain, completed(plain, surveyed.survey, plan, values_of), advice
+    stays_sparse = _stays_sparse(request, source, runner)
+    surveyed = over_parts(_survey, plan, stays_sparse)
+    survey, selection = surveyed.survey, request.selection
+    if stays_sparse:
+        schema, advice = sparse_schema(survey, plan, selection, source.n_rows)
+        return replace(surveyed, survey=survey.without_values()), schema, advice
+    schema, advice = make_schema(survey, plan, selection, source.n_rows, runner.local.map)
+    if request.completes_schema:
+        schema = completed(schema, survey, plan, partial(read_values, over_parts, plan))
+    return surveyed, schema, advice
 
 
 def _stays_sparse(request: Request, source: Source, runner: Runner) -> bool:

@@ -29,7 +29,7 @@ class FitSettings:
     seed_is_drawn: bool  # so that of a checkpoint or a warm start may take its place
     strategy: str
     n_estimators: int = 1
-    checkpoint: Any = None
+    checkpoint: str | None = None  # an absolute path, or a URL
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,12 +24,6 @@ class ShardSizes(NamedTuple):
     bucket_rows: int
 
 
-def arrange(wanted: str, table: EncodedTable, runner: Runner) -> tuple[str, EncodedTable]:
-    """A forest's strategy, and the table in the blocks that suit it."""
-    strategy = choose_strategy(wanted, table, runner)
-    return strategy, in_blocks_for_sharding(table, runner) if strategy == "sharded" else table
-
-
 def choose_strategy(
     wanted: str, table: EncodedTable, runner: Runner, state_per_row: int | None = None
 ) -> str:

@@ -36,7 +36,7 @@ def in_rows(table: EncodedTable, row_weight: float | None = None) -> EncodedTabl
     if row_weight == 1:
         return table
     blocks = table.runner.keep([(_divided, block, row_weight) for block in table.blocks])
-    table = replace(table, blocks=blocks, as_released=None)
+    table = replace(table, blocks=blocks, read_again=None)
     totals = table.total(Totals.of, table.target)
     return replace(table, totals=replace(totals, checksum=table.totals.checksum))
 

@@ -186,6 +186,8 @@ def fit(case, n_rounds=N_ROUNDS, earlier=None, **more):
             model.set_params(
                 **{name: one for name, one in RELEASED.items() if hasattr(model, name)}
             )
+        if not hasattr(model, "hessian_factor"):  # which version 4 lacks
+            parameters.pop("hessian_factor", None)
         more = offset | ({"groups": groups} if groups else {})
         return model.set_params(**parameters).fit(table, target if names else None, weights, **more)
 

@@ -12,6 +12,7 @@ import dtrees
 from dtrees.families.boosting.rounds import Rounds
 from dtrees.families.isolation.trees import Isolator
 from dtrees.io import container, migrations
+from dtrees.targets.losses.softmax import Softmax
 from dtrees.tree.builder import Builder
 from tests.io import recording
 from tests.io.recording import FITS, N_CHECKPOINTED, N_ROUNDS, STORED, digest
@@ -19,7 +20,6 @@ from tests.support import assert_same_model, booster_for, forest_for, ignoring_a
 
 VERSIONS = sorted(path.parent.name for path in STORED.glob("v*/digests.json"))
 MODELS = recording.MODELS | recording.LATER
-REFILLED = "v2", "forest-survival"  # its trees get new leaves, which test_survival.py checks
 pytestmark = ignoring_advice
 
 
@@ -43,8 +43,10 @@ def grown(monkeypatch):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_a_fit_is_the_released_one_on_every_strategy(name):
+def test_a_fit_is_the_released_one_on_every_strategy(name, monkeypatch):
     case = FITS[name]
+    if case["target"] == "many":  # boosters were recorded with a hessian of 2 p (1 - p)
+        monkeypatch.setattr(Softmax, "of", lambda target, _: Softmax(target, 2.0))
     holds_rows_out = case.get("early_stopping") or case.get("ccp_alpha") == "cv"
     expected = recorded("v3" if holds_rows_out else "v1")["fits"][name]  # v3 stratifies them
     assert digest(recording.fit(case)) == expected
@@ -65,20 +67,61 @@ def test_a_file_and_a_pickle_open_whole(version, name):
         assert digest(model) == digests.get("opened", digests["models"])[name]
 
 
+def grew_by_other_rules(version, name):
+    """Whether today's next trees differ from that release's, or its own from today's."""
+    if name == "booster-many":  # recorded with hessian_factor=2
+        return True
+    return version != "v3" and name in ("booster-limits", "forest-survival")
+
+
+def assert_starts_with(model, earlier, n_rounds):
+    ours, theirs = (one._model.first(n_rounds) for one in (model, earlier))
+    for own, other in zip(ours.trees, theirs.trees, strict=True):
+        np.testing.assert_array_equal(own, other, strict=True)
+    np.testing.assert_array_equal(ours.baseline, theirs.baseline)
+    assert theirs.schema.equals(ours.schema)
+
+
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
 def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp_path, grown):
     shutil.copytree(STORED / version / "checkpoints", tmp_path / "folder")
-    model = recording.fit(MODELS[name], checkpoint=tmp_path / "folder", random_state=None)
-    assert len(grown) == (N_ROUNDS - N_CHECKPOINTED) * model._model.trees_per_round
-    assert (digest(model) == recorded(version)["models"][name]) == ((version, name) != REFILLED)
+    for _ in range(2):  # the second fit finds the trees that the first one added
+        model = recording.fit(MODELS[name], checkpoint=tmp_path / "folder", random_state=None)
+        assert len(grown) == (N_ROUNDS - N_CHECKPOINTED) * model._model.trees_per_round
+    assert_starts_with(model, dtrees.load(STORED / version / f"{name}.dtrees"), N_CHECKPOINTED)
+    if not grew_by_other_rules(version, name):
+        assert digest(model) == recorded(version)["models"][name]
 
 
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
-def test_a_warm_start_goes_on_as_that_release_would(version, name, grown):
-    earlier = dtrees.load(STORED / version / f"{name}.dtrees")
-    model = recording.fit(MODELS[name], N_ROUNDS + 1, earlier, warm_start=True)
+def test_a_warm_start_keeps_the_trees_and_grows_the_rest(version, name, grown):
+    path, case = STORED / version / f"{name}.dtrees", MODELS[name]
+    if name == "booster-limits" and version != "v3":  # it did not record its held-out rows
+        case = case | {"early_stopping": False}
+    model = recording.fit(case, N_ROUNDS + 1, dtrees.load(path), warm_start=True)
     assert len(grown) == model._model.trees_per_round
-    assert (digest(model) == recorded(version)["longer"][name]) == ((version, name) != REFILLED)
+    assert_starts_with(model, dtrees.load(path), N_ROUNDS)
+    if not grew_by_other_rules(version, name):
+        assert digest(model) == recorded(version)["longer"][name]
+
+
+@pytest.mark.parametrize("name", ["booster-two", "booster-many", "booster-rare"])
+def test_a_checkpoint_of_version_1_resumes_with_todays_defaults(name, tmp_path, grown):
+    folder = shutil.copytree(STORED / "v1" / "checkpoints", tmp_path / "folder")
+    model = recording.fit(MODELS[name], checkpoint=folder, category_smoothing=1)
+    assert len(grown) == (N_ROUNDS - N_CHECKPOINTED) * model._model.trees_per_round
+    assert_starts_with(model, dtrees.load(STORED / "v1" / f"{name}.dtrees"), N_CHECKPOINTED)
+
+
+def test_a_model_in_the_codes_of_version_1_knows_its_rows_once_saved_again(tmp_path):
+    model, rows = dtrees.load(STORED / "v1" / "forest-rare.dtrees"), []
+    model.save(tmp_path / "model")
+    model.fit = lambda X, y, _: rows.extend([X, y])
+    recording.fit(MODELS["forest-rare"], earlier=model)
+    expected = model.oob_predict_proba(*rows)
+    np.testing.assert_array_equal(
+        dtrees.load(tmp_path / "model").oob_predict_proba(*rows), expected
+    )
 
 
 @pytest.mark.parametrize("name", ["forest-rare", "booster-rare"])
@@ -101,7 +144,6 @@ def test_the_earliest_files_open(path):
 def test_the_earliest_checkpoints_resume(family, tmp_path, grown):
     shutil.copytree(STORED / "v1-checkpoint", tmp_path / "folder")
     model = forest_for("two", 3, oob_score=False) if family == "forest" else booster_for("two", 3)
-    model.set_params(**{"category_smoothing": 0} if family == "booster" else {})
     rows = pd.read_parquet(STORED / "rows.parquet").iloc[:, :6]
     model.set_params(checkpoint=tmp_path / "folder").fit(rows, "member")
     assert len(grown) == 1

@@ -189,16 +189,8 @@ def test_a_checkpoint_goes_on_with_its_own_seed_and_held_out_rows(tmp_path):
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
-def test_a_released_booster_keeps_its_held_out_rows(version):
-    path, case = recording.STORED / version, recording.MODELS["booster-limits"]
-    before = (model := dtrees.load(path / "booster-limits.dtrees")).validation_score_
-    for n_rounds in (5, 6):
-        recording.fit(case, n_rounds, model, warm_start=True, random_state=n_rounds)
-        np.testing.assert_array_equal(model.validation_score_[:5], before)
-
-    # Its parameters alone do not show that it has learnt all rows, as when it had X_val.
-    model, case = dtrees.load(path / "booster-two.dtrees"), recording.MODELS["booster-two"]
-    model._fit.parameters["early_stopping"] = True
-    model._fit.attributes["validation_score_"] = model._fit.attributes["train_score_"]
-    with pytest.raises(InputError, match="learnt all rows"):
-        recording.fit(case, 5, model, warm_start=True, early_stopping=True)
+def test_a_booster_that_recorded_no_held_out_rows_cannot_validate_on_any(version):
+    model = dtrees.load(recording.STORED / version / "booster-limits.dtrees")
+    with pytest.raises(InputError, match="do not record which"):
+        recording.fit(recording.MODELS["booster-limits"], 5, model, warm_start=True)
+    assert model.n_iter_ == recording.N_ROUNDS

@@ -161,7 +161,7 @@ def test_a_folder_that_cannot_be_read_is_grown_again(tmp_path, monkeypatch, step
 
 
 def test_asking_for_seeds_makes_no_folder(tmp_path):
-    assert Checkpoint(tmp_path, {}, False).stored_seeds() == []
+    assert Checkpoint(str(tmp_path / "fit"), None, None, 5, adopts_seed=True).seed == 5
     assert not list(tmp_path.iterdir())
 
 

@@ -1,31 +1,34 @@
 """The fit of a booster, stage by stage."""
 
 import contextlib
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import cast
 
 from dtrees.errors import warn
-from dtrees.families.boosting.holdout import ATTRIBUTE, Holdout, of_warm_start
+from dtrees.families.boosting.holdout import ATTRIBUTE, Holdout, checksum_of_times, of_warm_start
 from dtrees.families.boosting.model import Boosted
 from dtrees.families.boosting.places import run_rounds
-from dtrees.families.boosting.plan import BoostSettings, Plan
+from dtrees.families.boosting.plan import (
+    BoostSettings,
+    Plan,
+    shaping_parameters,
+    warn_of_crowded_levels,
+)
 from dtrees.families.boosting.rounds import Round, constant_trees
 from dtrees.families.boosting.sharing import arrange
 from dtrees.families.boosting.watching import Curves, best_round
-from dtrees.io.migrations.from_1 import RELEASED
+from dtrees.kernels import Array
 from dtrees.messages import Wording
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import Source
 from dtrees.targets.fill_values import refuse_fill_values
-from dtrees.training.checkpoint import holds_version_1
+from dtrees.training.checkpoint import Checkpoint
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
-from dtrees.training.resuming import Journal, check_warm_start, in_codes_to_resume
-from dtrees.training.sizing import in_blocks_for_sharding
+from dtrees.training.resuming import Resumed, check_warm_start, resume
 from dtrees.training.weights import in_rows
 from dtrees.tree import Sampling, Trees
 
@@ -42,52 +45,27 @@ def fit_booster(
 ) -> Fit:
     """With the trees of an earlier fit on the same rows, it boosts on from them."""
     earlier = cast(Boosted, earlier_fit.model) if earlier_fit else None
-    share = settings.validation_fraction if _stops_early(settings, [table]) else 0
-    plan = Plan.of(settings, table, 0.0 if held_out else float(share or 0))
-
-    has_stored_trees = functools.partial(_has_stored_trees, settings, plan)
-    table = in_codes_to_resume(table, settings, earlier, has_stored_trees)
-    if earlier is None:
-        _point_to_released_trees(settings, plan, table)
-    if earlier is None and plan.row_weight != 1:
-        plan = _plan_of_stored_trees(settings, plan, table) or plan
-    plan = plan.for_schema(table.schema)
-    tables = [in_rows(table, plan.row_weight)]
-    tables += [read_like(table, held_out, runner)] if held_out else []
-    if held_out:
-        refuse_fill_values(tables[-1].totals.extremes, table.target)
-    both = replace(table, lengths=[length for one in tables for length in one.lengths])
-    strategy, plan = arrange(settings.strategy, plan, both, runner)
-
-    # The trees of a warm start may stem from other parameters, so none are stored.
-    stored_in = replace(settings, checkpoint=None) if earlier else settings
-    journal, holdout = _open_journal(stored_in, plan, table, earlier)
-    plan, is_sharded = replace(plan, seed=journal.seed), strategy == "sharded"
-    given = _given_rounds(journal, earlier, plan, table, settings.n_estimators)
+    if earlier:  # its trees may stem from other parameters, so none go to a checkpoint
+        settings = replace(settings, checkpoint=None)
+    (table, _, checkpoint), plan, holdout = _resume(settings, table, bool(held_out), earlier)
+    kept = _kept_rounds(checkpoint, earlier, plan, table, settings.n_estimators)
     if holdout and earlier_fit:
-        holdout = of_warm_start(earlier_fit, plan, tables[0], is_sharded, runner)
-    if holdout:
-        tables = [holdout.marked_in(tables[0])]
-    if is_sharded:
-        tables = [in_blocks_for_sharding(one, runner, plan.state_per_row) for one in tables]
-
-    stream = run_rounds(plan, tables, given, 1 + settings.n_estimators, is_sharded, runner)
-    n_kept, stops_early = earlier.n_rounds if earlier else 0, _stops_early(settings, tables)
-    curves = Curves(settings, plan.loss, n_kept, stops_early)
-    trees = _collect(stream, curves, journal, len(given), plan, settings.n_estimators, runner)
-    fit = _gather(curves, trees, plan, table, strategy, settings.offset_name)
-    fit = replace(fit, attributes=fit.attributes | {ATTRIBUTE: holdout and holdout._asdict()})
-    if settings.keep_best and not fit.attributes["validation_score_"]:
-        warn(
-            "keep_best had only the training rows to watch, on which more rounds nearly always "
-            "look better. Set early_stopping=True, or pass " + Wording("X_val.", "--validation.")
-        )
-    n_best = best_round(fit.attributes, fit.attributes["n_iter_"])
-    return truncated(fit, n_best) if settings.keep_best else fit
+        holdout = of_warm_start(earlier_fit, holdout)
+    tables = _split(table, plan, holdout, held_out, runner)
+    strategy, plan, tables = arrange(settings.strategy, plan, tables, runner)
+    rounds = run_rounds(plan, tables, kept, 1 + settings.n_estimators, strategy, runner)
+    n_warm = earlier.n_rounds if earlier else 0
+    curves = Curves(settings, plan.loss, n_warm, _stops_early(settings, table, bool(held_out)))
+    trees = _collect(rounds, curves, checkpoint, len(kept), plan, settings.n_estimators, runner)
+    _warn_of_failure(trees, curves, plan)
+    model = _gather(trees, curves.baseline, plan, table, settings.offset_name)
+    attributes = {"n_iter_": model.n_rounds, **curves.attributes}
+    fit = Fit(model, strategy, attributes=attributes | {ATTRIBUTE: holdout and holdout._asdict()})
+    return _best_rounds(fit) if settings.keep_best else fit
 
 
 def truncated(fit: Fit, n_rounds: int) -> Fit:
-    """As if it had ended after so many rounds."""
+    """The fit as if it had ended after this many rounds."""
     assert isinstance(fit.model, Boosted)
     curves = {name: fit.attributes[name] for name in ("train_score_", "validation_score_")}
     attributes = fit.attributes | {name: curve[: n_rounds + 1] for name, curve in curves.items()}
@@ -95,67 +73,49 @@ def truncated(fit: Fit, n_rounds: int) -> Fit:
     return replace(fit, model=fit.model.first(n_rounds), attributes=attributes)
 
 
-def _open_journal(
-    settings: BoostSettings, plan: Plan, table: EncodedTable, earlier: Boosted | None
-) -> tuple[Journal, Holdout | None]:
-    """Also the rows that its rounds hold out, if any."""
-    identity = settings.identity(plan)
-    if not plan.validation_share:
-        return Journal(settings, table, identity, earlier), None
-    holdout = Holdout.of(table, plan.validation_share, plan.seed)
-    journal = Journal(settings, table, identity | holdout.identity, earlier)
-    if not journal.has_trees(Boosted.leaf_target):
-        released = Journal(settings, table, identity, earlier)
-        if released.has_trees(Boosted.leaf_target):
-            journal, holdout = released, holdout.as_released()
-    return journal, holdout._replace(seed=journal.seed)
+def _resume(
+    settings: BoostSettings, table: EncodedTable, has_validation: bool, earlier: Boosted | None
+) -> tuple[Resumed, Plan, Holdout | None]:
+    """What the fit goes on with. The plan and the holdout have the seed of any kept rounds."""
+    holds_out = _stops_early(settings, table, has_validation) and not has_validation
+    share = float(settings.validation_fraction or 0) if holds_out else 0.0
+    plan, times = Plan.of(settings, table, share), checksum_of_times(table) if share else None
+    warn_of_crowded_levels(table.schema)
+    parameters = shaping_parameters(settings, plan) | {"times": times}
+    resumed = resume(settings, table, parameters, Boosted.leaf_target, earlier)
+    if resumed.table.schema is not table.schema:
+        plan = Plan.of(settings, resumed.table, share)
+    holdout = Holdout(share, resumed.seed, times) if share else None
+    return resumed, replace(plan, seed=resumed.seed), holdout
 
 
-def _plan_of_stored_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> Plan | None:
-    """Format versions 1 and 2 did not scale light weights, and their rounds go on so."""
-    for row_weight in dict.fromkeys([plan.row_weight, 1.0]) if settings.checkpoint else ():
-        one = replace(plan, row_weight=row_weight)
-        if _open_journal(settings, one, table, None)[0].has_trees(Boosted.leaf_target):
-            return one
-    return None
-
-
-def _has_stored_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> bool:
-    return _plan_of_stored_trees(settings, plan, table) is not None
-
-
-def _point_to_released_trees(settings: BoostSettings, plan: Plan, table: EncodedTable) -> None:
-    """Say how to resume from a checkpoint that only the released rules can use."""
-    if not (settings.checkpoint and holds_version_1(settings.checkpoint)):
-        return
-    old = replace(settings, **RELEASED)  # type: ignore[arg-type]
-    old_plan = replace(plan, smoothing=0.0, loss=old.loss_on(table))
-    now, before = settings.identity(plan), old.identity(old_plan)
-    needed = [f"{name}={RELEASED[name]:g}" for name in RELEASED if name in now.keys() - before]
-    if not needed or _has_stored_trees(settings, plan, table):
-        return
-    has_old_trees = functools.partial(_has_stored_trees, old, old_plan)
-    if has_old_trees(in_codes_to_resume(table, old, None, has_old_trees)):
-        in_command = " ".join(f"--set {one}" for one in needed)
-        warn(
-            "The checkpoint holds rounds of this fit that grew by the rules of an earlier release, "
-            "so it starts anew. To resume from them, pass "
-            + Wording(", ".join(needed), in_command)
-            + "."
-        )
-
-
-def _stops_early(settings: BoostSettings, tables: list[EncodedTable]) -> bool:
+def _stops_early(settings: BoostSettings, table: EncodedTable, has_validation: bool) -> bool:
     if settings.early_stopping == "auto":
-        return len(tables) > 1 or tables[0].n_rows >= _FEWEST_ROWS_TO_STOP_EARLY
+        return has_validation or table.n_rows >= _FEWEST_ROWS_TO_STOP_EARLY
     return bool(settings.early_stopping)
+
+
+def _split(
+    table: EncodedTable,
+    plan: Plan,
+    holdout: Holdout | None,
+    held_out: Source | None,
+    runner: Runner,
+) -> list[EncodedTable]:
+    """The training table, and the user's validation table if there is one."""
+    training = in_rows(table, plan.row_weight)
+    if not held_out:
+        return [holdout.marked_in(training) if holdout else training]
+    validation = read_like(table, held_out, runner)
+    refuse_fill_values(validation.totals.extremes, table.target)
+    return [training, validation]
 
 
 def _collect(
     stream: Iterator[Round],
     curves: Curves,
-    journal: Journal,
-    n_given: int,
+    checkpoint: Checkpoint | None,
+    n_kept: int,
     plan: Plan,
     n_rounds: int,
     runner: Runner,
@@ -164,12 +124,13 @@ def _collect(
     finished = FinishedTrees(n_rounds * plan.n_scores, lambda steps: None)
     stage = runner.progress.stage("Boosting", n_rounds, grows_trees=True)
     with stage as advance, contextlib.ExitStack() as at_end:
-        at_end.callback(journal.flush)  # a callback may end the fit with an error
+        if checkpoint:
+            at_end.callback(checkpoint.flush)  # a callback may end the fit with an error
         for number, one in enumerate(stream):
             curves.add(one)
             trees = Trees.join([*one.trees]) if one.trees[1:] else one.trees[0]
-            if number >= n_given:
-                journal.add(number * plan.n_scores, trees, _CHECKPOINT_SECONDS)
+            if checkpoint and number >= n_kept:
+                checkpoint.add(number * plan.n_scores, trees, _CHECKPOINT_SECONDS)
             if number:
                 finished.add((number - 1) * plan.n_scores, trees)
                 advance(1, curves.status)
@@ -178,12 +139,18 @@ def _collect(
     return finished.take()
 
 
-def _given_rounds(
-    journal: Journal, earlier: Boosted | None, plan: Plan, table: EncodedTable, n_rounds: int
+def _kept_rounds(
+    checkpoint: Checkpoint | None,
+    earlier: Boosted | None,
+    plan: Plan,
+    table: EncodedTable,
+    n_rounds: int,
 ) -> list[list[Trees]]:
-    """Those of a warm start or a checkpoint, from the baseline on."""
+    """The rounds of a warm start or a checkpoint, from the baseline on."""
     trees, step = list[Trees](), plan.n_scores
-    batches = journal.stored(Boosted.leaf_target, (1 + n_rounds) * step)
+    batches: Iterable[tuple[int, Trees]] = (
+        checkpoint.read((1 + n_rounds) * step) if checkpoint else []
+    )
     if earlier is not None:
         fits = (earlier.loss.name, earlier.loss.parameter) == (plan.loss.name, plan.loss.parameter)
         check_warm_start(earlier, table, fits, f"loss and {plan.loss.parameter_name or 'classes'}")
@@ -194,9 +161,7 @@ def _given_rounds(
     return [trees[first : first + step] for first in range(0, len(trees), step)]
 
 
-def _gather(
-    curves: Curves, trees: Trees, plan: Plan, table: EncodedTable, strategy: str, offset: str | None
-) -> Fit:
+def _warn_of_failure(trees: Trees, curves: Curves, plan: Plan) -> None:
     if curves.losses[-1] > 1.01 * curves.losses[0] + 1e-9:
         warn("Boosting diverged: the training loss ended above its start. Lower learning_rate.")
     if len(trees.nodes) == trees.n_trees and not plan.loss.has_value:
@@ -209,7 +174,20 @@ def _gather(
             "No tree found a split, so every row gets the same prediction. If the table is small "
             "or a class is rare, lower min_child_weight."
         )
+
+
+def _gather(
+    trees: Trees, baseline: Array, plan: Plan, table: EncodedTable, offset: str | None
+) -> Boosted:
     origin = table.origin(plan.seed, Sampling(False, 1.0, 1.0, plan.class_weights))
     loss = type(plan.loss)(table.target, plan.loss.parameter)  # without a user's function
-    model = Boosted(table.schema, table.target, trees, origin, curves.baseline, loss, offset)
-    return Fit(model, strategy, attributes={"n_iter_": model.n_rounds, **curves.attributes})
+    return Boosted(table.schema, table.target, trees, origin, baseline, loss, offset)
+
+
+def _best_rounds(fit: Fit) -> Fit:
+    if not fit.attributes["validation_score_"]:
+        warn(
+            "keep_best had only the training rows to watch, on which more rounds nearly always "
+            "look better. Set early_stopping=True, or pass " + Wording("X_val.", "--validation.")
+        )
+    return truncated(fit, best_round(fit.attributes, fit.attributes["n_iter_"]))

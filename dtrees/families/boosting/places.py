@@ -21,14 +21,14 @@ def run_rounds(
     tables: list[EncodedTable],
     given: list[list[Trees]],
     n_rounds: int,
-    is_sharded: bool,
+    strategy: str,
     runner: Runner,
 ) -> Iterator[Round]:
     """The first of `tables` is for training, and a second for validation.
 
     The first rounds take the `given` trees, and only measure their losses.
     """
-    if is_sharded:
+    if strategy == "sharded":
         return _rounds(plan, SpreadShards(plan, tables, runner), given, n_rounds)
     tables = [table.joined(table.n_rows) for table in tables]
     blocks = [block for table in tables for block in table.on(runner).blocks]

@@ -1,13 +1,12 @@
 """A booster's parameters, and what follows from them and a table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dtrees.errors import InputError, warn
-from dtrees.io.migrations.from_1 import RELEASED
 from dtrees.kernels import Array
 from dtrees.messages import listing
 from dtrees.table.schema import Schema
@@ -17,6 +16,7 @@ from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
 from dtrees.targets.losses.loss import Loss
 from dtrees.training.constraints import groups_of
 from dtrees.training.encoded import EncodedTable
+from dtrees.training.identity import Identity, unless_default
 from dtrees.training.settings import Settings, class_weights
 from dtrees.training.weights import weight_of_a_row
 from dtrees.tree.block import Block
@@ -51,34 +51,6 @@ class BoostSettings(Settings):
     quantile: float | None = None
     power: float = 1.5
     delta: float = 1.0
-    hessian_factor: float | None = None
-
-    def identity(self, plan: "Plan") -> dict[str, Any]:
-        """What names a checkpoint's folder. The names never change, and a new one may count only
-        where it differs from the released rule."""
-        later = {
-            "l1_regularization": (plan.l1, 0),
-            "category_smoothing": (plan.smoothing, RELEASED["category_smoothing"]),
-            "directions": (plan.rules.directions.tolist(), []),
-            "groups": (plan.groups.tolist(), []),
-            "row_weight": (plan.row_weight, 1),
-        }
-        if (name := plan.loss.parameter_name) not in ("", "quantile"):
-            later[name] = plan.loss.parameter, RELEASED.get(name)
-        return {name: value for name, (value, usual) in later.items() if value != usual} | {
-            "loss": self.loss,
-            "quantile": self.quantile,
-            "learning_rate": self.learning_rate,
-            "max_depth": self.max_depth,
-            "max_leaf_nodes": self.max_leaf_nodes,
-            "min_samples_leaf": self.min_samples_leaf,
-            "min_child_weight": self.min_child_weight,
-            "max_features": self.max_features,
-            "l2_regularization": self.l2_regularization,
-            "subsample": self.subsample,
-            "share": plan.validation_share,
-            "class_weights": plan.class_weights,
-        }
 
     def loss_on(self, table: EncodedTable) -> Loss:
         target, is_function = table.target, callable(self.loss)
@@ -122,12 +94,6 @@ class Plan:
         schema, by_class = table.schema, class_weights(settings.class_weight, table)
         row_weight = weight_of_a_row(table, by_class)
         table.check_squares("boosting")
-        categories = schema.layout.category_columns
-        if len(crowded := categories[schema.layout.n_codes[categories] > MOST_CODES_IN_A_SET]):
-            warn(
-                f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
-                "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
-            )
         rules = settings.rules(SQUARED_ERROR, 2, table)._replace(set_words=schema.layout.set_words)
         return Plan(
             settings.seed,
@@ -141,17 +107,13 @@ class Plan:
             float(settings.min_child_weight),
             float(settings.l1_regularization),
             float(settings.l2_regularization),
-            float(settings.category_smoothing) * bool(len(categories)),
+            float(settings.category_smoothing) * bool(len(schema.layout.category_columns)),
             groups_of(settings.interaction_cst, table),
             float(settings.subsample),
             validation_share,
             settings.scoring,
             schema.is_sparse,
         )
-
-    def for_schema(self, schema: Schema) -> "Plan":
-        rules = self.rules._replace(set_words=schema.layout.set_words)
-        return replace(self, layout=schema.layout, rules=rules, is_sparse=schema.is_sparse)
 
     @property
     def n_scores(self) -> int:
@@ -181,3 +143,39 @@ class Plan:
         if len(weights := self.weights(block)):
             roles[weights == 0] = UNUSED
         return roles
+
+
+def shaping_parameters(settings: BoostSettings, plan: Plan) -> Identity:
+    """All that shapes a booster's trees, except the seed and the rows."""
+    always = {
+        "loss": settings.loss,
+        "quantile": settings.quantile,
+        "learning_rate": settings.learning_rate,
+        "max_depth": settings.max_depth,
+        "max_leaf_nodes": settings.max_leaf_nodes,
+        "min_samples_leaf": settings.min_samples_leaf,
+        "min_child_weight": settings.min_child_weight,
+        "max_features": settings.max_features,
+        "l2_regularization": settings.l2_regularization,
+        "subsample": settings.subsample,
+        "share": plan.validation_share,
+        "class_weights": plan.class_weights,
+    }
+    if (name := plan.loss.parameter_name) not in ("", "quantile"):
+        always[name] = plan.loss.parameter
+    return always | unless_default(
+        l1_regularization=(plan.l1, 0),
+        category_smoothing=(plan.smoothing, 0),
+        directions=(plan.rules.directions.tolist(), []),
+        groups=(plan.groups.tolist(), []),
+        row_weight=(plan.row_weight, 1),
+    )
+
+
+def warn_of_crowded_levels(schema: Schema) -> None:
+    categories = schema.layout.category_columns
+    if len(crowded := categories[schema.layout.n_codes[categories] > MOST_CODES_IN_A_SET]):
+        warn(
+            f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
+            "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
+        )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from dtrees.families.boosting.plan import TREE_STATE, Plan
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.sizing import choose_strategy
+from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
 from dtrees.tree import UNLIMITED
 
 # From benchmarks/cluster.py. A poor guess costs only time.
@@ -15,16 +15,21 @@ _STATE_SHARE, _ANSWER_BYTES = 0.1, 2**25
 _USUAL_DEPTH, _QUANTILE_REQUESTS = 16, 4
 
 
-def arrange(wanted: str, plan: Plan, table: EncodedTable, runner: Runner) -> tuple[str, Plan]:
-    """`table` has the lengths of the validation rows too."""
-    strategy = choose_strategy(wanted, table, runner, plan.state_per_row)
+def arrange(
+    wanted: str, plan: Plan, tables: list[EncodedTable], runner: Runner
+) -> tuple[str, Plan, list[EncodedTable]]:
+    """The strategy, with the plan and the tables' blocks adapted to it."""
+    both = replace(tables[0], lengths=[length for table in tables for length in table.lengths])
+    strategy = choose_strategy(wanted, both, runner, plan.state_per_row)
     if runner is runner.local and strategy != "sharded":
-        return strategy, plan
-    spread = replace(plan, n_together=_count_together(plan, table, runner))
-    if (wanted, strategy) == ("auto", "replicated") and _is_faster_spread(spread, table, runner):
+        return strategy, plan, tables
+    spread = replace(plan, n_together=_count_together(plan, both, runner))
+    if (wanted, strategy) == ("auto", "replicated") and _is_faster_spread(spread, both, runner):
         runner.progress.explain("strategy 'sharded' after all, as it is faster here", is_news=False)
-        strategy = "sharded"
-    return strategy, spread if strategy == "sharded" else plan
+    elif strategy != "sharded":
+        return strategy, plan, tables
+    tables = [in_blocks_for_sharding(table, runner, spread.state_per_row) for table in tables]
+    return "sharded", spread, tables
 
 
 def _count_together(plan: Plan, table: EncodedTable, runner: Runner) -> int:

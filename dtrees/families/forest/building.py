@@ -1,13 +1,12 @@
 """A forest's parameters, and the tree builder that follows from them and a table's totals."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 from dtrees.errors import InputError
-from dtrees.kernels import Array
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
+from dtrees.training.identity import Identity, unless_default
 from dtrees.training.settings import (
     ROOM_FOR_A_SUM,
     FitSettings,
@@ -32,7 +31,8 @@ class CollectionSettings(FitSettings):
     oob_score: bool = False
     voting: str = "soft"
     keep_quantiles: bool = False
-    store: Any = None  # an absolute path, or a URL
+    keeps_max_samples: bool = False  # whether a warm start has the same fraction as before
+    store: str | None = None  # an absolute path, or a URL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,18 +41,16 @@ class ForestSettings(Settings, CollectionSettings):
     min_samples_split: float
     min_weight_fraction_leaf: float
     min_impurity_decrease: float
-    ccp_alpha: Any  # a number, or "cv"
+    ccp_alpha: float | str  # a number, or "cv"
     bootstrap: bool = False
     max_samples: float | None = None
-    earlier_max_samples: float | None = None  # of the fit whose trees a warm start keeps
     random_cuts: bool = False
     orders_levels_at_each_node: bool = False
 
 
 def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
     target, totals, layout = table.target, table.totals, table.schema.layout
-    factors = class_weights(settings.class_weight, table)
-    sampling = _sampling(settings, table, factors, weight_of_a_row(table, factors))
+    sampling = _sampling(settings, table)
     rules = settings.rules(target.criteria[settings.criterion], target.n_sums, table)._replace(
         centre=target.zero,
         scale=_scale(sampling, totals),
@@ -73,55 +71,43 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
     )
 
 
-def with_unscaled_weights(
-    builder: Builder, settings: ForestSettings, table: EncodedTable
-) -> Builder:
-    """As in format versions 1 and 2, where `max_samples` was a share of even the lightest total."""
-    sampling = _sampling(settings, table, builder.sampling.class_weights, 1.0)
-    rules = builder.rules._replace(scale=_scale(sampling, table.totals))
-    return replace(builder, sampling=sampling, rules=rules)
-
-
-def identity(builder: Builder, table: EncodedTable, strategy: str) -> dict[str, Any]:
-    """What names a checkpoint's folder: all that shapes the trees, but for the seed and the rows.
-
-    The names never change. Each value counts only where it differs from the one beside it, so that
-    a new one does not orphan older checkpoints.
-    """
+def shaping_parameters(builder: Builder, table: EncodedTable, strategy: str) -> Identity:
+    """All that shapes a forest's trees, except the seed and the rows."""
     rules, sampling = builder.rules, builder.sampling
-    values: dict[str, Any] = {
-        "criterion": (rules.criterion, None),
-        "n_classes": (table.target.n_pure, None),
-        "centre": (rules.centre, None),
-        "scale": (rules.scale, None),
-        "max_features": (rules.max_features, None),
-        "max_depth": (rules.max_depth, UNLIMITED),
-        "max_leaves": (rules.max_leaves, UNLIMITED),
-        "min_split_rows": (rules.min_split_rows, 2),
-        "min_leaf_rows": (rules.min_leaf_rows, 1),
-        "random_cuts": (rules.random_cuts, False),
-        "set_words": (rules.set_words, 0),
-        "directions": (rules.directions.tolist(), []),
-        "bootstrap": (sampling.bootstrap, None),
-        "rate": (sampling.rate, None),
-        "unit": (sampling.unit, None),
-        "class_weights": (sampling.class_weights.tolist(), None),
-        "group_rate": (sampling.group_rate, 0),
-        "min_weight_fraction_leaf": (builder.min_weight_fraction_leaf, 0),
-        "min_impurity_decrease": (builder.min_impurity_decrease, 0),
-        "balances_each_bag": (builder.balances_each_bag, False),
-        "ccp_alpha": (builder.ccp_alpha, 0),
-        "n_codes": (table.schema.layout.n_codes.tolist(), None),
-        "n_rows": (table.n_rows, None),
-        "partitions": (table.lengths if strategy == "per_partition" else None, None),
+    always = {
+        "criterion": rules.criterion,
+        "n_classes": table.target.n_pure,
+        "centre": rules.centre,
+        "scale": rules.scale,
+        "max_features": rules.max_features,
+        "bootstrap": sampling.bootstrap,
+        "rate": sampling.rate,
+        "unit": sampling.unit,
+        "class_weights": sampling.class_weights.tolist(),
+        "n_codes": table.schema.layout.n_codes.tolist(),
+        "n_rows": table.n_rows,
     }
-    own = builder.refit.identity if builder.refit else {}
-    return own | {name: value for name, (value, usual) in values.items() if value != usual}
+    optional = unless_default(
+        max_depth=(rules.max_depth, UNLIMITED),
+        max_leaves=(rules.max_leaves, UNLIMITED),
+        min_split_rows=(rules.min_split_rows, 2),
+        min_leaf_rows=(rules.min_leaf_rows, 1),
+        random_cuts=(rules.random_cuts, False),
+        set_words=(rules.set_words, 0),
+        directions=(rules.directions.tolist(), []),
+        group_rate=(sampling.group_rate, 0),
+        min_weight_fraction_leaf=(builder.min_weight_fraction_leaf, 0),
+        min_impurity_decrease=(builder.min_impurity_decrease, 0),
+        balances_each_bag=(builder.balances_each_bag, False),
+        ccp_alpha=(builder.ccp_alpha, 0),
+        partitions=(table.lengths if strategy == "per_partition" else None, None),
+    )
+    return always | optional | (builder.refit.identity if builder.refit else {})
 
 
-def _sampling(
-    settings: ForestSettings, table: EncodedTable, by_class: Array, row_weight: float
-) -> Sampling:
+def _sampling(settings: ForestSettings, table: EncodedTable) -> Sampling:
+    by_class = class_weights(settings.class_weight, table)
+    row_weight = weight_of_a_row(table, by_class)
     totals, has_groups = table.totals, "groups" in table.roles
     factors, n_rows = by_class if len(by_class) else 1.0, totals.n_rows
     weight = total_weight(totals, by_class)

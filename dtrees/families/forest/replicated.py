@@ -11,8 +11,7 @@ from dtrees.tree import Builder
 def grow_replicated(
     builder: Builder, table: EncodedTable, finished: FinishedTrees, runner: Runner
 ) -> None:
-    size = finished.batch_size(table.n_rows, runner.n_threads)
-    batches = [run[at : at + size] for run in finished.missing() for at in range(0, len(run), size)]
+    batches = finished.missing_batches(finished.batch_size(table.n_rows, runner.n_threads))
     [block] = table.joined(table.n_rows).on(runner).blocks
     spare = runner.n_threads // len(batches) if runner is runner.local else 1
     shared = runner.share(replace(builder, threads_per_tree=max(1, spare)))

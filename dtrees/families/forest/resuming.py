@@ -1,83 +1,54 @@
 """The trees that a forest has before it grows any: from a store, a checkpoint or a warm start."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
-from dtrees.families.forest.building import (
-    CollectionSettings,
-    ForestSettings,
-    identity,
-    with_unscaled_weights,
-)
+from dtrees.families.forest.building import CollectionSettings
 from dtrees.families.forest.leaf_targets import bytes_of_leaf_targets
-from dtrees.families.forest.store import Store, store_predates
+from dtrees.families.forest.store import Store
 from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.progress import Advance
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.training.resuming import Journal, check_warm_start
-from dtrees.tree import BAG_VERSION, Builder, Sampling
-
-_SCALES_LIGHT_WEIGHTS = 3  # the first format version that does
-
-
-def builder_to_resume(
-    builder: Builder, settings: ForestSettings, table: EncodedTable, earlier: Ensemble | None
-) -> Builder:
-    """Trees that were grown before light weights were scaled go on with bags of their size.
-
-    A smaller `max_samples` now gives such bags too, so their size alone does not tell.
-    """
-    unscaled = with_unscaled_weights(builder, settings, table)
-    if unscaled.sampling.rate == builder.sampling.rate:
-        return builder
-    now, before = (identity(one, table, settings.strategy) for one in (builder, unscaled))
-    if earlier is not None:
-        is_same_share = settings.max_samples == settings.earlier_max_samples
-        is_unscaled = is_same_share and earlier.origin.sampling.rate == unscaled.sampling.rate
-    elif settings.store is not None:
-        is_unscaled = store_predates(_SCALES_LIGHT_WEIGHTS, settings, table, before)
-    elif Journal(settings, table, now, None).has_trees(table.target):
-        is_unscaled = False
-    else:
-        is_unscaled = Journal(settings, table, before, None).predates(_SCALES_LIGHT_WEIGHTS)
-    return unscaled if is_unscaled else builder
+from dtrees.training.identity import Identity
+from dtrees.training.resuming import check_warm_start, resume
+from dtrees.tree import BAG_VERSION, Sampling
 
 
-def resumed(
+def resume_forest(
     settings: CollectionSettings,
     table: EncodedTable,
-    names: dict[str, Any],
+    parameters: Identity,
     sampling: Sampling,
     earlier: Ensemble | None,
     advance: Advance,
     runner: Runner,
-) -> tuple[int, FinishedTrees]:
-    """The seed to go on with, and what collects the other trees."""
+) -> tuple[EncodedTable, int, FinishedTrees]:
+    """The table and the seed to go on with, and the trees so far."""
+    parameters = parameters | {"voting": settings.voting}
     if settings.store is not None:
-        store = Store(settings, table, names, earlier, advance, runner)
+        store = Store(settings, table, parameters, earlier, advance, runner)
         store.resume()
-        return store.seed, store
-    finished = FinishedTrees(settings.n_estimators, advance)
+        return table, store.seed, store
+    table, seed, checkpoint = resume(settings, table, parameters, table.target, earlier)
+    n_trees, more_bytes = settings.n_estimators, None
     if settings.keep_quantiles:
-        finished.bytes_to_come = functools.partial(bytes_of_leaf_targets, table.n_rows)
-    journal = Journal(settings, table, names, earlier)
-    finished.on_new, finished.keeps_handles = journal.add, settings.oob_score
+        more_bytes = functools.partial(bytes_of_leaf_targets, table.n_rows)
+    finished = FinishedTrees(n_trees, advance, checkpoint, settings.oob_score, more_bytes)
     if earlier is not None:
-        _check_same_bags(earlier, sampling, table)
-        kept = earlier.in_memory("warm_start without a store").trees
-        finished.restore(0, kept)
-    for first, trees in journal.stored(table.target, settings.n_estimators):
+        fits = _has_same_bags(earlier, sampling, settings.keeps_max_samples)
+        check_warm_start(earlier, table, fits, "bootstrap, max_samples and class_weight")
+        finished.restore(0, earlier.in_memory("warm_start without a store").trees)
+    for first, trees in checkpoint.read(n_trees) if checkpoint else ():
         finished.restore(first, trees)
-    return journal.seed, finished
+    return table, seed, finished
 
 
-def _check_same_bags(earlier: Ensemble, sampling: Sampling, table: EncodedTable) -> None:
-    pairs: Any = zip(earlier.origin.sampling, sampling, strict=True)
-    fits = (
-        all(np.array_equal(*pair) for pair in pairs) and earlier.origin.bag_version == BAG_VERSION
-    )
-    check_warm_start(earlier, table, fits, "bootstrap, max_samples and class_weight")
+def _has_same_bags(earlier: Ensemble, sampling: Sampling, keeps_max_samples: bool) -> bool:
+    """With the same `max_samples`, smaller bags count too: they lie within the new ones."""
+    before = earlier.origin.sampling
+    if keeps_max_samples and before.rate < sampling.rate:
+        before = before._replace(rate=sampling.rate, unit=sampling.unit)
+    return all(map(np.array_equal, before, sampling)) and earlier.origin.bag_version == BAG_VERSION

@@ -14,11 +14,12 @@ import numpy as np
 
 from dtrees.errors import ClusterError, InputError, warn
 from dtrees.families.forest.building import CollectionSettings
-from dtrees.families.forest.stored_trees import Piece, PieceError, Shelf, StoredTrees, pieces_in
+from dtrees.families.forest.stored_trees import Piece, StoredTrees, pieces_in
 from dtrees.io import container, format
-from dtrees.io.container import NewerFormatError
+from dtrees.io.container import NewerFormatError, digest_of
+from dtrees.io.migrations.finished_trees import is_store_of
 from dtrees.io.storage import INDEX, PIECE, StoreError, names_in, read_bytes, shown, within
-from dtrees.io.tree_files import Span, TreeFiles, seed_in, spans_by_prefix
+from dtrees.io.tree_files import PieceError, Span, TreeFiles, seed_in, spans_by_prefix
 from dtrees.io.writing import OF_A_STORE, write_once
 from dtrees.kernels import Array
 from dtrees.messages import Wording
@@ -31,7 +32,7 @@ from dtrees.runtime.runner import Call, Handle, Runner
 from dtrees.runtime.write_gate import WriteGate
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
-from dtrees.training.identity import Identity, digest_of, of_model
+from dtrees.training.identity import Identity, identity_of
 from dtrees.tree import Trees
 
 _Index = tuple[str | None, list[Piece]]
@@ -40,15 +41,17 @@ _PIECE_ROWS, _PIECE_TREES = 2**21, 4  # few, as writing a piece takes several co
 
 
 class _Written(NamedTuple):
+    """What the client keeps of a piece."""
+
     piece: Piece
     split_columns: Array
     column_shares: Array
     used_cells: Array
 
     @staticmethod
-    def of(first: int, trees: Trees, shelf: Shelf) -> "_Written":
+    def of(first: int, trees: Trees, files: TreeFiles) -> "_Written":
         piece = Piece(first, trees.n_trees, trees.n_leaves, trees.nbytes)
-        cells = used_cells(trees, shelf.layout)
+        cells = used_cells(trees, files.layout)
         return _Written(piece, trees.split_columns, trees.column_shares, cells)
 
 
@@ -57,13 +60,13 @@ class Store(FinishedTrees):
         self,
         settings: CollectionSettings,
         table: EncodedTable,
-        identity: Identity,
+        parameters: Identity,
         earlier: Ensemble | None,
         advance: Advance,
         runner: Runner,
     ) -> None:
         super().__init__(settings.n_estimators, advance)
-        folder, self._runner = settings.store, runner
+        folder, self._runner = cast(str, settings.store), runner
         names = names_in(folder)
         found = spans_by_prefix(filter(PIECE.fullmatch, names))
         index = _read_index(folder) if INDEX in names else None
@@ -71,13 +74,16 @@ class Store(FinishedTrees):
         if earlier is not None:
             _check_still_there(earlier, owner)
         self.seed = seed_in(owner) if owner and settings.seed_is_drawn else settings.seed
-        digest = _digest(settings, table, identity)
-        self._shelf = Shelf(folder, f"{digest}-{self.seed}", table.schema.layout, table.target)
-        if owner not in (None, self._shelf.prefix):
+        identity, claimed = identity_of(parameters, table), (owner or "").partition("-")[0]
+        digest = digest_of(identity)
+        if claimed not in ("", digest) and is_store_of(folder, claimed, identity, table, settings):
+            digest = claimed
+        self._files = TreeFiles(folder, f"{digest}-{self.seed}", table.schema.layout, table.target)
+        if owner not in (None, self._files.prefix):
             raise _taken(folder)
-        _check_replaceable(index, self._shelf, self.n_trees)
+        _check_replaceable(index, self._files, self.n_trees)
         self._listed = {(piece.first, piece.n_trees) for piece in index[1]} if index else set()
-        self._found = found.get(self._shelf.prefix, [])
+        self._found = found.get(self._files.prefix, [])
         self._written: list[_Written] = []
 
     def resume(self) -> None:
@@ -85,8 +91,8 @@ class Store(FinishedTrees):
         spans = sorted(self._found, key=lambda span: span not in self._listed)
         spans = [span for span in spans if sum(span) <= self.n_trees]
         faults = dict.fromkeys(sorted(self._listed - {*spans}), "is missing, so it is")
-        shelf = self._runner.share(self._shelf) if spans else None
-        checked = self._runner.gather([(_check, shelf, span) for span in spans], "Checking trees")
+        files = self._runner.share(self._files) if spans else None
+        checked = self._runner.gather([(_check, files, span) for span in spans], "Checking trees")
         for (first, count), found in zip(spans, checked, strict=True):
             if found is None:
                 faults[first, count] = "cannot be read, so its trees are"
@@ -95,14 +101,14 @@ class Store(FinishedTrees):
                 self.add(first, found)
         for (first, count), fault in faults.items():
             if self.missing(first, first + count):
-                warn(f"The piece {shown(self._shelf.path_of(first, count))} {fault} grown again.")
+                warn(f"The piece {shown(self._files.path_of(first, count))} {fault} grown again.")
 
     def batch_size(self, n_rows: int, n_threads: int) -> int:
-        """Alike on any cluster."""
+        """The same on any cluster, so that a store always has the same pieces."""
         return max(1, min(_PIECE_ROWS // n_rows, _PIECE_TREES))
 
     def keeping(self, first: int, call: Call) -> Call:
-        return _Writing(self._shelf, self._runner.write_gate(), first, call[0]), *call[1:]
+        return _Writing(self._files, self._runner.write_gate(), first, call[0]), *call[1:]
 
     def add(self, first: int, trees: Any, handle: Handle | None = None) -> None:
         if trees is None:  # a client has closed the gate of this job
@@ -118,35 +124,22 @@ class Store(FinishedTrees):
         pieces, columns, shares, cells = zip(
             *sorted(self._written, key=lambda one: one.piece), strict=True
         )
-        n_columns = len(self._shelf.layout.n_codes)
+        n_columns = len(self._files.layout.n_codes)
         sums = np.bincount(np.concatenate(columns), np.concatenate(shares), n_columns)
         importances, used = sums / (math.fsum(sums) or 1.0), functools.reduce(np.union1d, cells)
-        trees = StoredTrees(self._shelf, list(pieces), importances, used)
+        trees = StoredTrees(self._files, list(pieces), importances, used)
         trees.check_complete()
         return trees
 
 
-def store_predates(
-    version: int, settings: CollectionSettings, table: EncodedTable, identity: Identity
-) -> bool:
-    """Whether the store has pieces of this fit that an earlier format version wrote."""
-    digest, prefixes = _digest(settings, table, identity), spans_by_prefix(names_in(settings.store))
-    own = (prefix for prefix in prefixes if prefix.startswith(digest))
-    return any(TreeFiles(settings.store, prefix).predate(version) for prefix in own)
-
-
-def _digest(settings: CollectionSettings, table: EncodedTable, identity: Identity) -> str:
-    return digest_of(of_model(identity | {"voting": settings.voting}, table))
-
-
 def write_index(estimator: str, parameters: dict[str, Any], fit: Fit) -> None:
-    trees: Any = fit.model.trees  # type: ignore[attr-defined]
-    _claim(trees.shelf)
-    if INDEX in names_in(trees.shelf.folder):  # a fit of more trees may have ended meanwhile
-        _check_replaceable(_read_index(trees.shelf.folder), trees.shelf, trees.n_trees)
+    trees = cast(StoredTrees, cast(Ensemble, fit.model).trees)
+    _claim(trees.files)
+    if INDEX in names_in(trees.files.folder):  # a fit of more trees may have ended meanwhile
+        _check_replaceable(_read_index(trees.files.folder), trees.files, trees.n_trees)
     index = format.pack(replace(fit, parameters=parameters), estimator)
     index.metadata["store"]["folder"] = None  # so that the folder can be moved
-    container.write(within(trees.shelf.folder, INDEX), index, OF_A_STORE)
+    container.write(within(trees.files.folder, INDEX), index, OF_A_STORE)
 
 
 def _owner(folder: str, names: set[str], index: _Index | None, prefixes: list[str]) -> str | None:
@@ -160,8 +153,8 @@ def _owner(folder: str, names: set[str], index: _Index | None, prefixes: list[st
     return prefixes[0] if prefixes else None
 
 
-def _claim(shelf: Shelf) -> None:
-    folder, prefix = shelf.folder, shelf.prefix
+def _claim(files: TreeFiles) -> None:
+    folder, prefix = files.folder, files.prefix
     if write_once(within(folder, _CLAIM), prefix.encode()) != prefix.encode():
         # A server without conditional writes lets a late claim in, but an index outranks it.
         index = _read_index(folder) if INDEX in names_in(folder) else None
@@ -170,10 +163,10 @@ def _claim(shelf: Shelf) -> None:
 
 
 def _check_still_there(earlier: Ensemble, owner: str | None) -> None:
-    shelf = cast(StoredTrees, earlier.trees).shelf
-    if owner != shelf.prefix:
+    files = cast(StoredTrees, earlier.trees).files
+    if owner != files.prefix:
         raise InputError(
-            f"warm_start adds to the trees in {shown(shelf.folder)}, and that store was deleted "
+            f"warm_start adds to the trees in {shown(files.folder)}, and that store was deleted "
             "or replaced. Restore it, or set warm_start=False to start again."
         )
 
@@ -190,10 +183,10 @@ def _read_index(folder: str) -> _Index | None:
         return None
 
 
-def _check_replaceable(index: _Index | None, shelf: Shelf, n_trees: int) -> None:
-    """Only by the same fit, with at least as many trees."""
-    if index and (index[0] != shelf.prefix or sum(one.n_trees for one in index[1]) > n_trees):
-        raise _taken(shelf.folder)
+def _check_replaceable(index: _Index | None, files: TreeFiles, n_trees: int) -> None:
+    """Only the same fit, with at least as many trees, may replace an index."""
+    if index and (index[0] != files.prefix or sum(one.n_trees for one in index[1]) > n_trees):
+        raise _taken(files.folder)
 
 
 def _taken(folder: str) -> InputError:
@@ -204,17 +197,17 @@ def _taken(folder: str) -> InputError:
     )
 
 
-def _check(shelf: Shelf, span: Span) -> _Written | None:
-    """The piece, unless it is damaged."""
+def _check(files: TreeFiles, span: Span) -> _Written | None:
+    """The summary of a piece, or None if it is damaged."""
     try:
-        return _Written.of(span[0], shelf.read_piece(*span), shelf)
+        return _Written.of(span[0], files.read_piece(*span)[0], files)
     except PieceError:
         return None
 
 
 @dataclass(frozen=True)
 class _Writing:
-    shelf: Shelf
+    files: TreeFiles
     gate: WriteGate
     first: int
     grow: Callable[..., Trees]
@@ -224,17 +217,17 @@ class _Writing:
         return self.grow.__name__
 
     def __call__(self, *arguments: Any) -> _Written | None:
-        """None if the fit was stopped meanwhile."""
+        """Grow the trees and write them. Returns None if the fit was stopped meanwhile."""
         trees = self.grow(*arguments)
         try:
             with self.gate.passing() as is_open:
                 if not is_open:
                     return None
-                _claim(self.shelf)
-                self.shelf.write(self.first, trees)
+                _claim(self.files)
+                self.files.write(self.first, trees)
         except OSError as error:
             raise InputError(
-                f"Cannot write trees to {shown(self.shelf.folder)}: {error.strerror or error}. "
+                f"Cannot write trees to {shown(self.files.folder)}: {error.strerror or error}. "
                 "Every worker needs that folder, with room in it. The same fit then goes on."
             ) from safe_cause(error)
-        return _Written.of(self.first, trees, self.shelf)
+        return _Written.of(self.first, trees, self.files)

@@ -1,6 +1,5 @@
 """A forest's trees as files in a folder, of which one at a time is in memory."""
 
-import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,18 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from dask.utils import format_bytes
 
-from dtrees.errors import InputError
-from dtrees.io.container import NewerFormatError
-from dtrees.io.storage import StoreError, shown
 from dtrees.io.tree_files import TreeFiles
 from dtrees.kernels import Array
 from dtrees.model.contents import Contents, require
-from dtrees.redaction import safe_cause
 from dtrees.runtime.memory import check_room
 from dtrees.targets.target import Target
 from dtrees.tree import Layout, Trees
-
-_REMEDY = "Restore it, or run the same fit with this store again, which grows only what is lost."
 
 
 class Piece(NamedTuple):
@@ -30,60 +23,13 @@ class Piece(NamedTuple):
     nbytes: int  # in memory
 
 
-class PieceError(InputError):
-    """A piece is missing or damaged."""
-
-
-@dataclass(frozen=True)
-class Shelf(TreeFiles):
-    """The pieces of a stored forest, and what it takes to read them."""
-
-    layout: Layout
-    target: Target
-
-    def read_piece(self, first: int, n_trees: int) -> Trees:
-        path = self.path_of(first, n_trees)
-        try:
-            return self.read_file((first, n_trees), self.layout, self.target)[0]
-        except (NewerFormatError, StoreError):
-            raise
-        except FileNotFoundError:
-            raise _missing(path) from None
-        except (ValueError, LookupError) as error:
-            message = f"The piece {shown(path)} is damaged. {_REMEDY}"
-            raise PieceError(message) from safe_cause(error)
-
-    def read(self, first: int, n_trees: int) -> Trees:
-        """From whichever pieces have them, as lost trees may be grown again in other batches."""
-        try:
-            return self.read_piece(first, n_trees)
-        except PieceError:
-            parts, stop = [], first + n_trees
-            for start, count in self.spans():
-                if start <= first < (end := min(start + count, stop)):
-                    with contextlib.suppress(PieceError):
-                        parts.append(self.read_piece(start, count).cut(first - start, end - start))
-                        first = end
-            if first < stop:
-                raise
-            return Trees.join(parts)
-
-
-def _missing(path: str, n_more: int = 0) -> PieceError:
-    more = f", and so are {n_more:,} more" if n_more else ""
-    return PieceError(
-        f"The piece {shown(path)} is missing{more}. {_REMEDY} The client and all workers must see "
-        "one folder, as on a shared disk or at a URL."
-    )
-
-
 @dataclass(frozen=True)
 class StoredTrees:
-    """It stands in for `Trees`, but has none of their arrays."""
+    """A stand-in for `Trees` that reads pieces as they are needed."""
 
-    shelf: Shelf
+    files: TreeFiles
     pieces: list[Piece]
-    shares: Array  # the importances
+    shares: Array  # each column's importance
     used_cells: Array | None = None  # see usage.py; None once it is loaded
 
     @property
@@ -94,20 +40,20 @@ class StoredTrees:
     def n_leaves(self) -> int:
         return sum(piece.n_leaves for piece in self.pieces)
 
-    nbytes = 0  # that it holds
+    nbytes = 0  # in memory
 
     def batches(self) -> Iterator[Trees]:
-        return (self.shelf.read(piece.first, piece.n_trees) for piece in self.pieces)
+        return (self.files.read(piece.first, piece.n_trees) for piece in self.pieces)
 
     def one(self, index: int) -> Trees:
         piece = next(one for one in self.pieces if index < one.first + one.n_trees)
-        return self.shelf.read(piece.first, piece.n_trees).one(index - piece.first)
+        return self.files.read(piece.first, piece.n_trees).one(index - piece.first)
 
     def cut(self, first: int, stop: int) -> Trees:
-        """Only to none of them."""
+        """Only an empty range is supported, which gives trees of the right layout."""
         assert first == stop
         return Trees.skeleton(
-            np.empty(0, np.int64), np.empty((0, 0), np.int64), self.shelf.layout.unchanged_ranks()
+            np.empty(0, np.int64), np.empty((0, 0), np.int64), self.files.layout.unchanged_ranks()
         ).cut(0, 0)
 
     def importances(self, n_columns: int) -> Array:
@@ -124,13 +70,13 @@ class StoredTrees:
 
     def check_complete(self) -> None:
         is_there = np.zeros(self.n_trees, bool)
-        for first, count in self.shelf.spans():
+        for first, count in self.files.spans():
             is_there[first : first + count] = True
         if lost := [one for one in self.pieces if not is_there[one.first :][: one.n_trees].all()]:
-            raise _missing(self.shelf.path_of(lost[0].first, lost[0].n_trees), len(lost) - 1)
+            raise self.files.missing_error(lost[0].first, lost[0].n_trees, len(lost) - 1)
 
     def pack(self) -> Contents:
-        store = {"folder": self.shelf.folder, "prefix": self.shelf.prefix}
+        store = {"folder": self.files.folder, "prefix": self.files.prefix}
         arrays = {"pieces": np.array(self.pieces, np.int64), "importances": self.shares}
         return Contents({"store": store}, arrays)
 
@@ -144,7 +90,7 @@ class StoredTrees:
         )
         require(firsts[-1] > 0 and [piece.first for piece in pieces] == firsts[:-1].tolist())
         folder = stored.metadata["store"]["folder"] or stored.metadata["folder"]
-        return StoredTrees(Shelf(folder, str(prefix), layout, target), pieces, shares)
+        return StoredTrees(TreeFiles(folder, str(prefix), layout, target), pieces, shares)
 
 
 def pieces_in(index: Contents) -> tuple[str | None, list[Piece]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtrees.errors import InputError, warn
 from dtrees.families.forest.building import CollectionSettings
-from dtrees.families.forest.resuming import resumed
+from dtrees.families.forest.resuming import resume_forest
 from dtrees.families.isolation.model import Isolating
 from dtrees.families.isolation.target import Anomalies
 from dtrees.families.isolation.trees import Edges, Isolator
@@ -32,10 +32,10 @@ THRESHOLD_ROWS = 2**20
 
 @dataclass(frozen=True, kw_only=True)
 class IsolationSettings(CollectionSettings):
-    max_samples: Any
+    max_samples: float | str
     max_features: float
     bootstrap: bool
-    contamination: Any
+    contamination: float | str
 
 
 def fit_isolation(
@@ -60,14 +60,14 @@ def fit_isolation(
     isolator = Isolator(
         settings.seed, schema.layout, Edges(schema.edges, schema.edge_starts), *shape
     )
-    identity = {
+    parameters = {
         "isolation": shape,
         "n_codes": schema.layout.n_codes.tolist(),
         "n_rows": table.n_rows,
     }
     with runner.progress.stage("Growing trees", settings.n_estimators, grows_trees=True) as advance:
-        seed, finished = resumed(
-            settings, table, identity, isolator.sampling, earlier, advance, runner
+        table, seed, finished = resume_forest(
+            settings, table, parameters, isolator.sampling, earlier, advance, runner
         )
         _grow(replace(isolator, seed=seed), table, finished, runner)
     origin = table.origin(seed, isolator.sampling)
@@ -77,7 +77,7 @@ def fit_isolation(
     if settings.contamination != "auto":
         share = THRESHOLD_ROWS / table.totals.n_rows
         scores = np.concatenate(table.total(_scores, model, share, stage="Scoring"))
-        threshold = -float(np.quantile(-scores, settings.contamination))
+        threshold = -float(np.quantile(-scores, float(settings.contamination)))
         model = replace(model, target=Anomalies(threshold))
     strategy = "sharded" if len(table.blocks) > 1 else "replicated"
     return Fit(model, strategy if settings.strategy == "auto" else settings.strategy)
@@ -95,7 +95,7 @@ def _count_samples(chosen: Any, n_rows: int) -> int:
 
 def _grow(isolator: Isolator, table: EncodedTable, finished: FinishedTrees, runner: Runner) -> None:
     size, shared = finished.batch_size(isolator.n_samples, runner.n_threads), runner.share(isolator)
-    batches = [run[at : at + size] for run in finished.missing() for at in range(0, len(run), size)]
+    batches = finished.missing_batches(size)
     step = max(1, _WAVE_BYTES // (size * isolator.n_samples * (table.row_bytes + 8)))
     for wave in (batches[start : start + step] for start in range(0, len(batches), step)):
         samples = _samples(isolator, table, [index for batch in wave for index in batch])

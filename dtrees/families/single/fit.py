@@ -17,7 +17,6 @@ from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.scoring.fold_assignment import Scheme, assign_within_fit, with_folds
 from dtrees.training.settings import class_weights
-from dtrees.training.sizing import arrange
 from dtrees.tree import Block, Builder, Predictor, Trees, find_leaves
 from dtrees.tree.bag import Sampling, draw_bag
 from dtrees.tree.weakest_link import Links, weakest_links
@@ -92,8 +91,7 @@ def _grow_whole(
     builder = make_builder(settings, table)
     sampling = builder.sampling._replace(n_folds=n_folds)
     builder = replace(builder, sampling=sampling, keeps_gains=True)
-    strategy, table = arrange(settings.strategy, table, runner)
-    return builder, grow_trees(builder, table, settings, strategy, runner)[1].take()
+    return builder, grow_trees(builder, table, settings, runner).finished.take()
 
 
 def _balance(builder: Builder, table: EncodedTable) -> Array:

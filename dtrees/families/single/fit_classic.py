@@ -7,7 +7,7 @@ from numbers import Integral
 import numpy as np
 
 from dtrees.families.forest.building import ForestSettings, make_builder
-from dtrees.families.forest.fit import fit_with
+from dtrees.families.forest.fit import fit_forest
 from dtrees.families.single.leaf_errors import as_one_tree
 from dtrees.kernels import ExactSums, logarithms
 from dtrees.model.fitted import Fit
@@ -64,7 +64,7 @@ def fit_classic(table: EncodedTable, runner: Runner, settings: ClassicSettings) 
     builder = ForkBuilder(*given, learner=settings.learner, limits=limits, pruning=settings.pruning)
     state = _BYTES_PER_ROW + 3 * table.row_bytes  # for its copies of the codes
     settings = replace(settings, strategy=choose_strategy(settings.strategy, table, runner, state))
-    return as_one_tree(fit_with(builder, table, runner, settings), table)
+    return as_one_tree(fit_forest(table, runner, settings, builder=builder), table)
 
 
 def _sum_squares(block: Block, builder: Builder) -> ExactSums:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import cast
 
-from dtrees.families.forest.building import ForestSettings
+from dtrees.families.forest.building import ForestSettings, make_builder
 from dtrees.families.forest.fit import fit_forest
 from dtrees.families.survival.model import SurvivalForest
 from dtrees.families.survival.target import Survival
@@ -16,5 +16,6 @@ from dtrees.training.encoded import EncodedTable
 def fit_survival(
     table: EncodedTable, runner: Runner, settings: ForestSettings, earlier: Ensemble | None
 ) -> Fit:
-    fit = fit_forest(table, runner, settings, earlier, cast(Survival, table.target).hazards)
+    builder = replace(make_builder(settings, table), refit=cast(Survival, table.target).hazards)
+    fit = fit_forest(table, runner, settings, earlier, builder)
     return replace(fit, model=SurvivalForest.of(fit.model))

@@ -2,9 +2,6 @@
 
 from dtrees.model.contents import Contents
 
-# The values of a booster's later parameters that give the rules of version 1.
-RELEASED = {"category_smoothing": 0.0, "hessian_factor": 2.0}
-
 
 def migrate(contents: Contents) -> Contents:
     if "schema" not in contents.metadata:  # a checkpoint
@@ -20,9 +17,6 @@ def migrate(contents: Contents) -> Contents:
     }
     metadata["schema"]["selection"] = schema["selection"] | {"dates": {}}
     if "loss" in metadata:
-        n_classes = len(metadata["classes"] or ())
-        names = [name for name in RELEASED if n_classes or name != "hessian_factor"]
-        metadata["parameters"] = metadata["parameters"] | {name: RELEASED[name] for name in names}
-        of_loss = RELEASED["hessian_factor"] if n_classes > 2 else metadata["quantile"]
-        metadata |= {"loss_parameter": of_loss, "offset": None}
+        metadata["parameters"] = metadata["parameters"] | {"category_smoothing": 0.0}
+        metadata |= {"loss_parameter": metadata["quantile"], "offset": None}
     return Contents(metadata, contents.arrays)

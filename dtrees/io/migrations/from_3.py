@@ -1,6 +1,7 @@
 """From format version 3 to 4."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,21 @@ def migrate(contents: Contents) -> Contents:
         sampling = metadata["origin"]["sampling"]
         metadata |= {"threshold": metadata["centre"], "n_samples": int(sampling["rate"])}
         metadata["origin"] = metadata["origin"] | {"sampling": sampling | {"rate": 1.0}}
+    if metadata["kind"] == "boosting":
+        metadata |= _booster_keys(metadata)
     return Contents(metadata, arrays)
+
+
+def _booster_keys(metadata: dict[str, Any]) -> dict[str, Any]:
+    """Without `hessian_factor`, and without a holdout that is not made as folds are."""
+    parameters = dict(metadata["parameters"])
+    parameters.pop("hessian_factor", None)
+    holdout = dict(metadata["attributes"].get("holdout") or {})
+    attributes = {"holdout": holdout if holdout.pop("is_stratified", False) else None}
+    keys = {"parameters": parameters, "attributes": metadata["attributes"] | attributes}
+    if (n_classes := len(metadata["classes"] or ())) > 2:
+        keys["loss_parameter"] = n_classes / (n_classes - 1)
+    return keys
 
 
 def _kind_of(contents: Contents) -> str:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from dtrees.io.migrations.from_1 import RELEASED
 from dtrees.io.storage import as_url
 from dtrees.redaction import has_password, is_signed, redacted
 
@@ -17,6 +16,6 @@ def migrated_state(state: dict[str, Any]) -> dict[str, Any]:
     if metadata and metadata["format_version"] < 3:  # it did not name the positive class
         state.pop("oob_report_", None)
     if "learning_rate" in state:
-        names = [name for name in RELEASED if "class_weight" in state or name != "hessian_factor"]
-        state = {name: RELEASED[name] for name in names} | state
+        state = {"category_smoothing": 0.0} | state  # version 1 shrank no levels
+        state.pop("hessian_factor", None)
     return state

@@ -1,7 +1,4 @@
-"""Make room in a schema for what the survey's sample missed: rare levels, values and extremes.
-
-Format version 1 did without this step, so its warm starts and checkpoints do too.
-"""
+"""Make room in a schema for what the survey's sample missed: rare levels, values, extremes."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace

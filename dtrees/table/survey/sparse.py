@@ -67,27 +67,21 @@ class _Edges(NamedTuple):
     counts: Array
 
 
-def sparse_schemas(
+def sparse_schema(
     survey: SparseSurvey, plan: SurveyPlan, selection: Selection, n_rows: int
-) -> tuple[Schema, Schema, list[str]]:
-    """The one of format version 1, the completed one, and warnings for the user."""
-    few = list(_between_values(survey.lowest, plan.max_bins))
-    plain, complete, advice = [], [], []
+) -> tuple[Schema, list[str]]:
+    """The schema, and warnings for the user."""
+    groups, advice = list(_between_values(survey.lowest, plan.max_bins)), []
     for columns, dense in _crowded(survey, plan):
         asked = replace(plan, kinds=plan.kinds[columns], numeric_columns=np.arange(len(columns)))
         named = replace(selection, names=[selection.names[column] for column in columns])
         schema, more = make_schema(dense, asked, named, n_rows)
         lowest = [survey.lowest.of_column(column)[:-1] for column in columns]
         whole = completed(schema, dense, asked, lambda some, own=lowest: [own[at] for at in some])  # type: ignore[misc]
-        plain.append(_Edges(columns, schema.edges, np.diff(schema.edge_starts)))
-        complete.append(_Edges(columns, whole.edges, np.diff(whole.edge_starts)))
+        groups.append(_Edges(columns, whole.edges, np.diff(whole.edge_starts)))
         advice += more
-    released, whole = (
-        Schema(selection, plan.kinds, *_end_to_end(few + edges, len(plan.kinds)), {})
-        for edges in (plain, complete)
-    )
-    whole = released if whole.equals(released) else whole  # to hold the edges once
-    return released, replace(whole, is_sparse=True), advice
+    edges, starts = _end_to_end(groups, len(plan.kinds))
+    return Schema(selection, plan.kinds, edges, starts, {}, is_sparse=True), advice
 
 
 def _groups(columns: Array, height: int) -> Iterator[Array]:

@@ -27,7 +27,6 @@ def _derivatives(rows: Scored, output: int, row: int, targets: Vector) -> tuple[
 
 class Logistic(Softmax):
     kernels, link, n_scores = compile_loss(_loss, _derivatives), "logit", 1
-    parameter_name = ""
 
     @classmethod
     def suits(cls, target: Target) -> bool:

@@ -27,5 +27,5 @@ class Poisson(LogLink):
     name, kernels, power = "poisson", compile_loss(_loss, _derivatives), 1.0
 
     def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
-        """The same, rounded as in format version 1."""
+        """The exact step upwards, where Newton's would overshoot, and Newton's downwards."""
         return np.where(newton > 0, logarithms(1 + np.abs(newton)), newton)

@@ -43,16 +43,15 @@ def log_shares(weights: Array, whole: float) -> Array:
 
 
 class Softmax(Loss):
-    name, kernels, parameter_name = "log_loss", compile_loss(_loss, _derivatives), "hessian_factor"
+    name, kernels = "log_loss", compile_loss(_loss, _derivatives)
     metrics: ClassVar = {"loss": Metric("log loss", -1)}
     task, link = "classification", "softmax"
 
     @classmethod
     def of(cls, target: Target, parameter: float | None) -> Self:
-        """The usual factor is Friedman's (2001)."""
-        if parameter is None and cls.parameter_name:
-            parameter = target.n_outputs / (target.n_outputs - 1)
-        return super().of(target, parameter)
+        """With K > 2 classes, the hessian has Friedman's (2001) factor of K / (K - 1)."""
+        n_classes = target.n_outputs
+        return cls(target, n_classes / (n_classes - 1) if n_classes > 2 else None)
 
     @property
     def n_scores(self) -> int:

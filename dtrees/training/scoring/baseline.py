@@ -8,6 +8,4 @@ from dtrees.training.encoded import EncodedTable
 def with_constant(table: EncodedTable) -> EncodedTable:
     """The table, whose target has learnt the mean or the class shares of these rows."""
     target = table.target.with_constant(table.totals.weights, table.totals.deviations, table.total)
-    if (encode := table.as_released) is not None:
-        table = replace(table, as_released=lambda: replace(encode(), target=target))
     return replace(table, target=target)

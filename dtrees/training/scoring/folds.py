@@ -62,7 +62,7 @@ def _some_rows(
     firsts = itertools.accumulate(lengths, initial=0)
     calls = [(_take, *one, chosen) for one in zip(table.blocks, labels, firsts, strict=False)]
     blocks = table.runner.keep(list(itertools.compress(calls, lengths)))
-    return replace(table, blocks=blocks, lengths=list(filter(None, lengths)), as_released=None)
+    return replace(table, blocks=blocks, lengths=list(filter(None, lengths)), read_again=None)
 
 
 def _take(block: Block, labels: Array, first_row: int, chosen: Array) -> Block:

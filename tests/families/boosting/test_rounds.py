@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,6 @@ from sklearn import metrics
 
 import dtrees
 from dtrees import GradientBoostingRegressor, InputError
-from tests.io import recording
 from tests.support import assert_same_model, booster_for, labelled_table
 
 TABLE, OTHERS = labelled_table("two", 400), labelled_table("two", 400, seed=1)
@@ -79,17 +77,6 @@ def test_the_airlines_levels_are_learnt(public_data, n_rows, lightgbms):
     table, target = pd.read_csv(public_data / "airline-100k.csv.gz"), "dep_delayed_15min"
     model = dtrees.GradientBoostingClassifier(random_state=0).fit(table[:n_rows], target)
     assert dtrees.evaluate(model, table[-30_000:], target)["log_loss"] < lightgbms
-
-
-@pytest.mark.parametrize(
-    ("name", "advice"),
-    [("two", "category_smoothing=0\\."), ("many", "category_smoothing=0, hessian_factor=2")],
-)
-def test_a_fit_says_how_to_resume_a_checkpoint_of_version_1(name, advice, tmp_path):
-    shutil.copytree(recording.STORED / "v1" / "checkpoints", tmp_path / "folder")
-    model = booster_for(name, max_depth=3, max_bins=16, checkpoint=tmp_path / "folder")
-    with pytest.warns(dtrees.DataWarning, match=advice):
-        model.set_params(random_state=7).fit(recording.rows()[[*recording.FEATURES, name]], name)
 
 
 def test_functions_outlive_copies_and_folds():
