@@ -81,7 +81,7 @@ def test_a_stored_forest_is_the_one_in_memory(cluster, strategy, place):
 )
 def test_a_moved_store_serves_with_no_room_for_its_trees(use, monkeypatch):
     expected = use(fit())
-    monkeypatch.setattr("dtrees.model.ensemble._PASS_CELLS", 10_000)
+    monkeypatch.setattr("dtrees.families.forest.model._PASS_CELLS", 10_000)
     with dask.config.set({"dtrees.client-memory": "1 kB"}):
         fit(store="first")
         os.rename("first", "store")

@@ -56,8 +56,7 @@ def find_checkpoint(
         for old, last_version in _of_checkpoints(identity, table, settings):
             for name in digest_of(old) + "-2", digest_of(old):  # "-2" if version 1's codes differed
                 if (version := oldest(name)) in versions and version <= last_version:
-                    if old.get("share") and "stratified" not in old:
-                        _warn_of_learnt_rows(within(folder, name))
+                    _warn_of_flaws(within(folder, name), old, version)
                     return within(folder, name), table
         return None
 
@@ -71,10 +70,13 @@ def is_store_of(
     folder: str, digest: str, identity: Identity, table: EncodedTable, settings: FitSettings
 ) -> bool:
     """Whether an earlier release gave this digest to the pieces of this fit."""
-    return any(
-        digest_of(old) == digest and (last_version == 3 or _oldest_version(folder, digest) < 3)
-        for old, last_version in _of_forests(_without(identity, "categories"), table, settings)
-    )
+    for old, last_version in _of_forests(_without(identity, "categories"), table, settings):
+        if digest_of(old) == digest:
+            version = _oldest_version(folder, digest)
+            if last_version == 3 or version <= last_version:
+                _warn_of_flaws(folder, old, version)
+                return True
+    return False
 
 
 def _in_codes_of_version_1(table: EncodedTable) -> EncodedTable:
@@ -152,9 +154,17 @@ def _oldest_version(folder: str, prefix: str) -> float:
     return min(versions)
 
 
-def _warn_of_learnt_rows(folder: str) -> None:
+def _warn_of_flaws(folder: str, identity: Identity, version: float) -> None:
+    if identity.get("share") and "stratified" not in identity:
+        flaw = (
+            "held out other rows. They have learnt most of the validation rows, so "
+            "validation_score_ is too good, and early stopping may choose the wrong round"
+        )
+    elif "n_times" in identity and version == 2:
+        flaw = "gave survival curves that are wrong for small groups"
+    else:
+        return
     warn(
-        f"The fit keeps the rounds in {shown(folder)}, for which an earlier release held out other "
-        "rows. They have learnt most of the validation rows, so validation_score_ is too good, "
-        "and early stopping may choose the wrong round. For a new fit, use another checkpoint."
+        f"The fit keeps the trees in {shown(folder)}, for which an earlier release {flaw}. "
+        "For a new fit, use another folder."
     )
