@@ -134,7 +134,7 @@ def test_a_mistake_exits_with_2_and_leaves_no_file(run, command, message):
     assert set(Path().iterdir()) == before
 
 
-def test_a_kept_column_keeps_the_marks_of_gaps_and_blank_rows_are_counted(run):
+def test_a_kept_column_keeps_the_marks_of_missing_values_and_blank_rows_are_counted(run):
     text = TABLE[:2].assign(country=["NA", "7"]).to_csv(index=False)
     Path("new.csv").write_text(text + "," * TABLE.shape[1] + "\n")
     outcome = run("predict", "model", "new.csv", "--keep", "country", "--output", "out.parquet")
@@ -159,7 +159,7 @@ def test_every_family_fits_with_groups(run, family, name):
     assert_same_model(dtrees.load("new"), expected)
 
 
-def test_a_model_remembers_the_marks_of_gaps(run):
+def test_a_model_remembers_the_marks_of_missing_values(run):
     regions = pd.DataFrame({"region": ["NA", "EU", "", "-"] * 20})
     regions.assign(y=regions["region"] == "NA").to_csv("regions.csv", index=False)
     assert run("fit", "regions.csv", *FIT, "--missing", "-", "--output", "new").status == 0

@@ -58,7 +58,7 @@ FORMS = {
     "upper-case header": (text(TABLE.rename(columns=str.upper)), []),
     "no header": (text(header=False), ["--names", ",".join(TABLE)]),
     "decimal commas": (text(sep=";", decimal=","), ["--decimal", ","]),
-    "own mark for gaps": (text(na_rep="-"), ["--missing", "-"]),
+    "own mark for missing values": (text(na_rep="-"), ["--missing", "-"]),
     **{
         layout: (text(date_format=layout), [])
         for layout in (

@@ -107,7 +107,7 @@ def test_labelled_values_are_categories_unless_some_have_no_label(extension):
     assert table["day"].tolist() == SURVEY["day"].tolist()
 
 
-def test_a_value_that_is_declared_missing_is_a_gap():
+def test_a_value_that_is_declared_missing_is_a_missing_value():
     ages = pd.DataFrame({"age": [20.0, 99, 30]})
     declared = {"missing_ranges": {"age": [99]}, "variable_value_labels": {"age": {99: "refused"}}}
     pyreadstat.write_sav(ages, "ages.sav", **declared)

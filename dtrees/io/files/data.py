@@ -44,6 +44,8 @@ _READERS: dict[str, Callable[[Any, ReadOptions, Runner], Reader]] = {
 
 
 class Data:
+    """Files, and the flags to read them with: the given ones, and those a model remembers."""
+
     def __init__(
         self, arguments: Sequence[str | File], flags: Flags, runner: Runner, fit: Fit | None = None
     ) -> None:
@@ -213,7 +215,7 @@ class Data:
         try:
             return self._reader.read(needs, self._runner)
         except MisfitError as misfit:
-            if not (unfit := self._carried(remembering.GIVING_WAY.get(misfit.kind, ()))):
+            if not (unfit := self._carried(remembering.DROPPED_ON_MISFIT.get(misfit.kind, ()))):
                 raise
             self._flags = {name: one for name, one in self._flags.items() if name not in unfit}
             self._reader = self._open(self._sources(), self._flags)

@@ -1,16 +1,17 @@
-"""What a column of text holds, judged from every row, so that a late surprise is no misread."""
+"""What a column of text holds, judged from every row, so that no late value is misread."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtrees.errors import InputError, warn
 from dtrees.io.files.options import ReadOptions
 from dtrees.io.files.readings import (
+    AMOUNT_SIGNS,
     AMOUNTS,
-    DRESSED,
     FLOATS,
     INTEGERS,
     LOOKS_LIKE_A_DATE,
@@ -31,7 +32,7 @@ _NEARLY_ALL = 0.9
 _CODE = r"^0\d+$"
 _GROUPED = r"^[(\-\x{2212}]?([1-9]\d{0,2}\.\d{3}|\d{1,3})[)\-]?$"
 _FORMULA_ERROR = r"^(#[A-ZÀ-Ý¡¿][A-ZÀ-Ý/0_.]+[!?]|#N/[AD]|#NV|#{3,}|Err:\d{3})$"
-_DRESSED_NUMBER = (  # with a currency, a percent sign, grouped digits or a decimal comma
+_FORMATTED_NUMBER = (  # with a currency, a percent sign, grouped digits or a decimal comma
     r"^[(+\-\x{2212}]?\p{Sc}? ?[\-\x{2212}]?(\d{1,3}([,.'\x{2019}\pZ]\d{3})+|\d+)([.,]\d+)?"
     r"([eE][+-]?\d+)?\pZ?[%\p{Sc}]?\)?$"
 )
@@ -95,7 +96,7 @@ class _Amounts(Additive):
     """The values that are numbers, with or without a unit."""
 
     by_unit: _ValuesBy
-    n_dressed: int = 0  # with a unit, brackets or an unusual minus
+    n_formatted: int = 0  # with a unit, brackets or an unusual minus
     grouped: _Values = field(default_factory=_Values)  # with a mark that no plain number has
     n_settling: int = 0  # such as 1,234.5, which shows what each mark is for
     doubtful: _Values = field(default_factory=_Values)  # such as $1,234, which does not
@@ -114,7 +115,7 @@ class _Amounts(Additive):
         doubtful = "[.,]" if piece.layout == ";" else r",|^[^%]*\.[^%]*$"
         return _Amounts(
             _ValuesBy(by_unit),
-            _count(amounts, DRESSED),
+            _count(amounts, AMOUNT_SIGNS),
             _Values.of(grouped, piece),
             _count(grouped, rf"\d[^\d\{decimal}]\d{{3}}\{decimal}\d"),
             _Values.of(_matches(amounts, doubtful), piece),
@@ -127,7 +128,7 @@ class _Amounts(Additive):
 
 @dataclass(frozen=True)
 class Marks(Additive):
-    """Whether files bear out the marks that a model remembers. Both are keyed by separator."""
+    """The numbers that confirm or question a model's decimal mark, by their file's layout."""
 
     doubtful: _ValuesBy  # such as 1.234 or 1,234
     settling: _ValuesBy  # such as 1,5 or 1.234.567, which only one decimal mark can read
@@ -145,7 +146,7 @@ class Marks(Additive):
         return marks
 
     def check(self, options: ReadOptions) -> None:
-        """Files that are separated as those of the fit get the benefit of the doubt."""
+        """Refuses numbers that either mark could read, in a file unlike those of the fit."""
         for separator, values in self.doubtful.items():
             if self.settling[separator].count:
                 continue
@@ -164,6 +165,8 @@ class Marks(Additive):
 
 @dataclass(frozen=True)
 class Evidence(Additive):
+    """How well each reading fits the values of one column."""
+
     n_values: int
     misses: _ValuesBy  # by reading
     amounts: _Amounts
@@ -196,20 +199,20 @@ class Evidence(Additive):
             _ValuesBy({one: _Values.of(texts.filter(is_missed[one]), piece) for one in readings}),
             amounts,
             _Values.of(_matches(texts, _FORMULA_ERROR), piece),
-            max(_count(texts, _DRESSED_NUMBER), amounts.count),
+            max(_count(texts, _FORMATTED_NUMBER), amounts.count),
             _count(texts, LOOKS_LIKE_A_DATE),
             n_codes,
             n_like_grouped,
         )
 
     def exact_reading(self) -> Reading:
-        """For a column that is only copied to the output."""
+        """The reading that changes no value, for a column that is only copied to the output."""
         return TEXT if self.misses[INTEGERS].count or self.n_codes else INTEGERS
 
     def best_reading(self, name: str, expected: Kind | None) -> Reading:
         if expected is None and self.n_codes and not self.misses[INTEGERS].count:
             return TEXT
-        has_amounts = self.amounts.n_dressed or self.amounts.n_settling
+        has_amounts = self.amounts.n_formatted or self.amounts.n_settling
         readings = [one for one in self.misses if has_amounts or not one.decimal]
         readings.sort(key=lambda reading: self.misses[reading].count)
         best = readings[0]
@@ -223,7 +226,7 @@ class Evidence(Additive):
         raise _stray(name, best.kind, self.misses[best], is_for_a_model=expected is not None)
 
     def _likely_reading(self, readings: list[Reading]) -> Reading:
-        """Where none takes all values: the one that a few strays have spoilt, or else text."""
+        """If no reading takes all values: the one that takes all but a few, or else text."""
         best = readings[0]
         misses, n_values = self.misses[best], self.n_values - self.errors.count
         share = (self.n_values - misses.count) / max(1, n_values)
@@ -242,7 +245,7 @@ class Evidence(Additive):
         return best
 
     def _refuse_doubts(self, name: str, best: Reading, expected: Kind | None) -> None:
-        """Of a reading that takes all values."""
+        """Refuses a reading that takes all values, if another would give them another meaning."""
         rivals = [one for one, misses in self.misses.items() if one != best and not misses.count]
         if best.date_order and any(one.date_order for one in rivals):
             raise InputError(
@@ -280,9 +283,9 @@ class Evidence(Additive):
 
 
 def _misses_of_numbers(
-    texts: Texts, floats: Any, readings: list[Reading], piece: Origin
+    texts: Texts, floats: pa.Array, readings: list[Reading], piece: Origin
 ) -> _ValuesBy:
-    """The usual column holds plain numbers, and is spared all other readers."""
+    """A shortcut for a column of plain numbers, which runs no other reading."""
     everything = not_whole = _Values.of(texts, piece)
     if not pc.any(pc.not_equal(floats, pc.floor(floats))).as_py():
         not_whole = _Values.of(texts.filter(INTEGERS.read(texts, piece.options).is_null()), piece)
@@ -295,8 +298,10 @@ def _misses_of_numbers(
     return misses
 
 
-def _is_missed(texts: Texts, readings: list[Reading], options: ReadOptions) -> dict[Reading, Any]:
-    """Each distinct text is read once, and mere words are spared the readers of amounts."""
+def _is_missed(
+    texts: Texts, readings: list[Reading], options: ReadOptions
+) -> dict[Reading, pa.BooleanArray]:
+    """For each reading, which texts it cannot read. Each distinct text is read once."""
     encoded = pc.dictionary_encode(texts)
     distinct, by_reading = encoded.dictionary, {}
     may_be_amounts = _count(distinct, r"(?i)[\d\-\x{2212}\x{2013}]|^\+?(inf|nan)")
@@ -332,7 +337,7 @@ def _stray(name: str, kind: Kind, misses: _Values, is_for_a_model: bool) -> Misf
         cause = ", which a spreadsheet writes for a cell that it cannot compute or show"
         fixes = [
             "mend the cell and save the file again",
-            f"read it as a gap with --missing {value!r}, repeated for each other mark of a gap",
+            f"read it as a missing value with --missing {value!r}, repeated for each such mark",
         ]
     elif kind == Kind.NUMBER and re.fullmatch(r"[+-]?\d+,\d+", value):
         fixes.insert(0, "pass --decimal , or --thousands ,")

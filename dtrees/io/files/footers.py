@@ -1,9 +1,9 @@
 """A last row of totals, which would pass for data if it has no label."""
 
 import itertools
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtrees.errors import InputError
@@ -36,8 +36,8 @@ def column_sums(bundle: Bundle, cells: Cells) -> Sums:
     return list(zip(files, statistics, strict=True))
 
 
-def _as_numbers(texts: Texts, options: ReadOptions) -> Any:
-    """By the reading that takes most of them, or None if the first cells are no numbers."""
+def _as_numbers(texts: Texts, options: ReadOptions) -> pa.Array | None:
+    """The texts as numbers, as far as possible, or None if the first ones are no numbers."""
     first, best = texts[:100], None
     if pc.any(pc.match_substring_regex(first, r"^[A-Za-z]{4,7}\b")).as_py():
         return None  # a word, which spares most text the readers
@@ -52,7 +52,7 @@ def _as_numbers(texts: Texts, options: ReadOptions) -> Any:
 
 
 def refuse_footers(by_piece: Sums, names: list[str]) -> None:
-    """It takes two columns of totals, or a last row with no other number."""
+    """Refuses a last row with two totals, or with one total and no other number."""
     for file, pieces in itertools.groupby(by_piece, lambda pair: pair[0]):
         sums, n_terms, lasts = np.stack([statistics for _, statistics in pieces], axis=1)
         with np.errstate(all="ignore"):

@@ -4,7 +4,7 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +27,6 @@ class Piece(ABC):
     header: Header
     layout: str  # the separator of delimited text, or else the format's name
     size: int  # in bytes
-
-    skips_blank_rows: ClassVar[bool] = True
 
     @abstractmethod
     def table(self) -> pa.Table:
@@ -71,8 +69,8 @@ class Bundle:
         return Cells(cells, ends - np.searchsorted(blanks, ends), len(blanks))
 
     def _rows_to_keep(self, columns: list[Texts]) -> pa.BooleanArray:
-        """In a single column, an empty cell is a missing value and not a blank row."""
-        skips = self.pieces[0].skips_blank_rows and len(columns) > 1
+        """A blank row is skipped, unless it is a record or the one cell of a single column."""
+        skips = self.layout not in ("json", "arff") and len(columns) > 1
         is_kept = pa.repeat(not skips, len(columns[0]))
         for column in columns:
             if not is_kept.false_count:

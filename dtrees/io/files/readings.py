@@ -1,10 +1,10 @@
-"""Text as numbers, booleans, dates and times. Each reader gives a gap for what it cannot read."""
+"""Text as numbers, booleans, dates and times. What a reader cannot read becomes null."""
 
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from dtrees.io.files.options import ReadOptions
 from dtrees.table.columns import Kind
 
-Texts = Any  # a PyArrow array of strings
+Texts: TypeAlias = pa.Array  # of strings
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d($|[ T]\d)"
@@ -25,7 +25,7 @@ _CURRENCY_WORDS = (
 )
 _SYMBOL = r"[A-Z]{0,3}\p{Sc}"
 _UNIT = rf"(?P<unit>{_SYMBOL}|%|{_CURRENCY_WORDS})"
-DRESSED = rf"{_UNIT}|\(|\d-|{_MINUSES}"  # what tells an amount from a plain number
+AMOUNT_SIGNS = rf"{_UNIT}|\(|\d-|{_MINUSES}"  # what tells an amount from a plain number
 LOOKS_LIKE_A_DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4}|"
     r"\d\d\.\d\d\.\d\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?|\d\d[A-Za-z]{3}\d{4}|"
@@ -46,13 +46,13 @@ _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 
 
 def matching(texts: Texts, pattern: str) -> Texts:
-    """With gaps in place of the texts that do not match."""
+    """The texts, with null in place of those that do not match."""
     if texts.null_count == len(texts):  # to compile a pattern takes longer than a small column
         return texts
     return pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
 
 
-def read_floats(texts: Texts, options: ReadOptions) -> Any:
+def read_floats(texts: Texts, options: ReadOptions) -> pa.Array:
     texts = _with_plain_marks(texts, options)
     try:
         return pc.cast(texts, pa.float64())
@@ -60,7 +60,7 @@ def read_floats(texts: Texts, options: ReadOptions) -> Any:
         return pc.cast(matching(texts, _NUMBER), pa.float64())
 
 
-def read_integers(texts: Texts, options: ReadOptions) -> Any:
+def read_integers(texts: Texts, options: ReadOptions) -> pa.Array:
     whole = matching(_with_plain_marks(texts, options), r"^-?\d{1,18}(\.0+)?$")
     if pc.any(pc.match_substring(whole, ".")).as_py():
         whole = pc.replace_substring_regex(whole, r"\.0+$", "")
@@ -78,13 +78,13 @@ def _with_plain_marks(texts: Texts, options: ReadOptions) -> Texts:
     return texts
 
 
-def read_amounts(texts: Texts, options: ReadOptions, decimal: str) -> Any:
+def read_amounts(texts: Texts, options: ReadOptions, decimal: str) -> pa.Array:
     """Numbers as a spreadsheet shows them: $1,618.50, 8.90% for 0.089, or (92) for -92."""
-    return read_floats(_undressed(texts, options, decimal), ReadOptions())
+    return read_floats(_as_plain_numbers(texts, options, decimal), ReadOptions())
 
 
-def read_whole_amounts(texts: Texts, options: ReadOptions, decimal: str) -> Any:
-    return read_integers(_undressed(texts, options, decimal), ReadOptions())
+def read_whole_amounts(texts: Texts, options: ReadOptions, decimal: str) -> pa.Array:
+    return read_integers(_as_plain_numbers(texts, options, decimal), ReadOptions())
 
 
 def units_of(amounts: Texts) -> Texts:
@@ -92,8 +92,8 @@ def units_of(amounts: Texts) -> Texts:
     return pc.struct_field(pc.extract_regex(amounts, _UNIT), "unit").fill_null("")
 
 
-def _undressed(texts: Texts, options: ReadOptions, decimal: str) -> Texts:
-    """As plain numbers with a decimal point."""
+def _as_plain_numbers(texts: Texts, options: ReadOptions, decimal: str) -> Texts:
+    """The amounts without their units and grouping, and with a decimal point."""
     texts = pc.replace_substring_regex(texts, _MINUSES, "-")
     amounts = matching(texts, _amount_pattern(decimal, options.thousands))
     digits = pc.replace_substring_regex(amounts, rf"[^\d\{decimal}]+", "")
@@ -125,18 +125,18 @@ def _amount_pattern(decimal: str, thousands: str | None) -> str:
     return f"^({'|'.join(forms)})$"
 
 
-def read_booleans(texts: Texts, options: ReadOptions) -> Any:
+def read_booleans(texts: Texts, options: ReadOptions) -> pa.Array:
     return pc.cast(matching(texts, r"(?i)^(true|false)$"), pa.bool_())
 
 
-def read_flags(texts: Texts, options: ReadOptions) -> Any:
-    """For a model, to which true and 1 are the same."""
+def read_booleans_as_numbers(texts: Texts, options: ReadOptions) -> pa.Array:
+    """Numbers among which true and false may stand for 1 and 0, as they may for a model."""
     booleans = pc.cast(read_booleans(texts, options), pa.float64())
     return pc.coalesce(booleans, read_floats(texts, options))
 
 
-def read_dates(texts: Texts, options: ReadOptions, order: str | None = None) -> Any:
-    """`order` is one to try. With points, custom puts the day first: only the user overrules it."""
+def read_dates(texts: Texts, options: ReadOptions, order: str | None = None) -> pa.Array:
+    """`order` is for 01/02/2024. Dates with points start with the day, unless the user says."""
     dates = matching(texts, LOOKS_LIKE_A_DATE)
     dates = pc.if_else(pc.match_substring_regex(dates, _ZONE), None, dates)
     dotted = _DOTTED_DAYS[options.date_order or "day-first"]
@@ -146,28 +146,28 @@ def read_dates(texts: Texts, options: ReadOptions, order: str | None = None) -> 
     return pc.coalesce(_parse_iso(dates, utc=False), _parse_by_formats(dates, formats))
 
 
-def read_zoned_dates(texts: Texts, options: ReadOptions) -> Any:
+def read_zoned_dates(texts: Texts, options: ReadOptions) -> pa.Array:
     return _parse_iso(pc.replace_substring(matching(texts, _ZONE), "UTC", "+00:00"), utc=True)
 
 
-def read_times(texts: Texts, options: ReadOptions) -> Any:
+def read_times(texts: Texts, options: ReadOptions) -> pa.Array:
     clocks = matching(texts, r"^\d\d?:\d\d")
     return pc.cast(_parse_by_formats(clocks, list(_CLOCKS)), pa.time64("us"))
 
 
-def read_durations(texts: Texts, options: ReadOptions) -> Any:
+def read_durations(texts: Texts, options: ReadOptions) -> pa.Array:
     spans = matching(texts, r"^(-?\d+ days? \+?\d\d:|\d+:)\d\d:\d\d|^-?\d+ days?$")
     return pa.array(pd.to_timedelta(spans.to_pandas(), errors="coerce"), pa.duration("ns"))
 
 
-def _parse_iso(texts: Texts, utc: bool) -> Any:
+def _parse_iso(texts: Texts, utc: bool) -> pa.Array:
     if (iso := matching(texts, _ISO_DATE)).null_count == len(iso):  # pandas is slow to start
         return pa.nulls(len(iso), pa.timestamp("us", "UTC" if utc else None))
     parsed = pd.to_datetime(iso.to_pandas(), format="ISO8601", errors="coerce", utc=utc)
     return pa.array(parsed.dt.as_unit("us"))
 
 
-def _parse_by_formats(texts: Texts, formats: list[str]) -> Any:
+def _parse_by_formats(texts: Texts, formats: list[str]) -> pa.Array:
     """The first unread value picks a format for all that it fits, until one fits no format."""
     if texts.null_count == len(texts):
         return pa.nulls(len(texts), pa.timestamp("us"))
@@ -197,7 +197,7 @@ class Reading(NamedTuple):
     """One way to read a column."""
 
     kind: Kind
-    reader: Callable[..., Any] | None = None
+    reader: Callable[..., pa.Array] | None = None
     date_order: str | None = None
     decimal: str | None = None  # of amounts
 
@@ -205,7 +205,7 @@ class Reading(NamedTuple):
     def is_whole(self) -> bool:
         return self.reader in (read_integers, read_whole_amounts)
 
-    def read(self, texts: Texts, options: ReadOptions) -> Any:
+    def read(self, texts: Texts, options: ReadOptions) -> pa.Array:
         choices = filter(None, (self.date_order, self.decimal))
         return self.reader(texts, options, *choices) if self.reader else texts
 
@@ -218,14 +218,14 @@ AMOUNTS = {mark: Reading(Kind.NUMBER, read_amounts, decimal=mark) for mark in ".
 
 
 def decimal_marks(options: ReadOptions) -> list[str]:
-    """Those that an amount may have. The first is that of plain numbers."""
+    """The decimal marks that an amount may have. The first is that of plain numbers."""
     if options.decimal:
         return [options.decimal]
     return [mark for mark in AMOUNTS if mark != options.thousands]
 
 
 def readings_for(expected: Kind | None, options: ReadOptions) -> list[Reading]:
-    """Of those that take all values, the first is chosen."""
+    """The readings to try, in order of preference."""
     orders = [options.date_order] if options.date_order else list(_ORDERED_DAYS)
     readings = [
         INTEGERS,
@@ -244,4 +244,8 @@ def readings_for(expected: Kind | None, options: ReadOptions) -> list[Reading]:
     ]
     if expected is None:
         return readings
-    return [one for one in (*readings, Reading(Kind.NUMBER, read_flags)) if one.kind.fits(expected)]
+    return [
+        one
+        for one in (*readings, Reading(Kind.NUMBER, read_booleans_as_numbers))
+        if one.kind.fits(expected)
+    ]

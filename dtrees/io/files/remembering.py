@@ -15,7 +15,8 @@ _REMEMBERED = (
     *("format", "sheet", "names", "header-row", "separator", "encoding"),
     *("decimal", "thousands", "date-order", "missing"),
 )
-GIVING_WAY = {Kind.NUMBER: ("decimal", "thousands"), Kind.DATE: ("date-order",)}
+# Remembered flags that are dropped if cells of this kind can be read only without them.
+DROPPED_ON_MISFIT = {Kind.NUMBER: ("decimal", "thousands"), Kind.DATE: ("date-order",)}
 
 
 def to_remember(flags: Flags) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def to_remember(flags: Flags) -> dict[str, Any]:
 
 
 def carried_marks(remembered: Flags, given: Flags) -> dict[str, Any]:
-    """How cells are written. The two marks of a number go together: a new one ends both."""
+    """The remembered flags about cells. A new decimal mark also drops the one for thousands."""
     names = ["date-order", "missing"]
     decimal = remembered.get("decimal", ".")
     if given.get("decimal", decimal) == decimal != given.get("thousands"):
@@ -33,14 +34,14 @@ def carried_marks(remembered: Flags, given: Flags) -> dict[str, Any]:
 
 
 def carried_encoding(remembered: Flags, given: Flags, files: Sequence[File]) -> dict[str, Any]:
-    """It gives way to UTF-8, which most encodings would misread without a failure."""
+    """The remembered encoding, unless a file is UTF-8, which it could misread in silence."""
     if "encoding" in given or (encoding := remembered.get("encoding")) is None:
         return {}
     return {} if any(_is_utf8_and_not(encoding, file) for file in files) else {"encoding": encoding}
 
 
 def _is_utf8_and_not(encoding: str, file: File) -> bool:
-    """By the first block that tells them apart."""
+    """Whether the file is UTF-8 rather than this encoding, by the first block that differs."""
     takes_ascii = "a\n".encode(encoding).endswith(b"a\n")
     with file.open() as opened:
         while block := opened.read(2**20):

@@ -1,14 +1,15 @@
 """Whether columns of numbers are in the units that a model learnt them in."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
 from dtrees.runtime.progress import Progress
 from dtrees.table.columns import Kind
+from dtrees.table.container_types import Table
 from dtrees.table.schema import Schema
 from dtrees.table.sizes import exponents_of
 
@@ -26,7 +27,7 @@ _USUAL_EXPONENT = -1.0  # that of 10%
 def check_units(
     before: Mapping[str, str],
     now: Mapping[str, str],
-    table: Any,
+    table: Table,
     schema_of: Callable[[], Schema],
     progress: Progress,
 ) -> None:
@@ -65,7 +66,7 @@ def check_units(
         progress.say(f"column {name!r} {change}; its values fit if 8.9% is 0.089")
 
 
-def _has_scale_of_fit(column: Any, known: float, was_percent: bool) -> bool:
+def _has_scale_of_fit(column: dd.Series, known: float, was_percent: bool) -> bool:
     """Whether the values are nearer in size to the fit's than to a misread by a factor of 100.
 
     `known` is the fit's exponent. If it is NaN, they are not.

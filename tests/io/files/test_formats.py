@@ -412,7 +412,7 @@ def test_a_model_remembers_how_its_files_were_read(run, first, flags, later, lat
     assert_predicts(TABLE, predict(run, "later", *later_flags))
 
 
-def test_the_stored_spelling_is_keyed_by_flags(run):
+def test_the_stored_read_options_are_keyed_by_flags(run):
     Path("rows.csv").write_bytes(COMMAS)
     fit(run, "rows.csv", "--decimal=,", "--date-order=day-first", "--missing=-", "--text=count")
     expected = {"decimal": ",", "date-order": "day-first", "missing": ["-"]}

@@ -62,6 +62,15 @@ def test_the_commands_give_what_they_give_for_csv(run, files, flags):
     assert printed["svm"][1] == printed["svm"][2]
 
 
+@pytest.mark.slow
+def test_workers_read_it(run, files, cluster):
+    remote = "--scheduler", cluster.scheduler.address
+    flags = "--target=label", "--trees=3", "--seed=0", "--output=model"
+    assert not (outcome := run("fit", "rows.svm", *flags, *remote)).status, outcome.err
+    assert_same_model(dtrees.load("model"), forest_for("two", 3).fit(TABLE, "label"))
+    assert run("predict", "model", "new.svm", *remote).out == run("predict", "model", "new.csv").out
+
+
 def test_it_is_explained_and_reported(run, files):
     flags = "--target label --trees 2 --output model --report page.html"
     assert not (outcome := run("fit", "rows.svm", *flags.split())).status, outcome.err

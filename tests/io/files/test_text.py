@@ -143,7 +143,7 @@ def test_doubtful_numbers_are_refused(monkeypatch, cells, words, kind):
     assert_refused(words, column, cells, kind)
 
 
-def test_an_error_of_a_formula_can_be_a_gap():
+def test_an_error_of_a_formula_can_be_a_missing_value():
     assert column(["1", "#DIV/0!"], missing=["#DIV/0!"]) == [1, pd.NA]
 
 
@@ -182,7 +182,7 @@ def test_a_lined_up_row_that_lacks_a_cell_is_refused():
 
 
 @pytest.mark.parametrize("n_first", [0, 250])
-def test_between_single_spaces_two_are_a_gap(n_first):
+def test_between_single_spaces_two_are_a_missing_value(n_first):
     top = "a b c\n" + "1 2 x\n" * n_first
     table = read(top + '1  "x y"\n 2 z\n1 2 \n', separator=" ").fillna({"a": 0, "b": 0, "c": ""})
     assert table.to_numpy()[-3:].tolist() == [[1, 0, "x y"], [0, 2, "z"], [1, 2, ""]]

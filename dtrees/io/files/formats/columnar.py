@@ -200,7 +200,7 @@ def _with_folders(
 
 
 def _reading_of_folders(texts: set[str | None], name: str, needs: Needs) -> Reading:
-    """As of a column of text, but a fit never takes two folders for one value."""
+    """Folder names are read as a column of text is, but a fit never takes two for one value."""
     cells, expected = pa.array(list(texts - {None}), pa.string()), needs.kinds.get(name)
     has_codes = any(re.fullmatch(r"0\d+", text or "") for text in texts)
     if expected == Kind.TEXT or (expected is None and has_codes):

@@ -94,7 +94,7 @@ class LibsvmReader(Reader):
         return in_groups(self._pieces, lengths, most_rows // 16)
 
     def _check_counting(self, indices: list[int]) -> None:
-        """Both ends of the file's indices are off from the model's, in the same direction."""
+        """Refuses a file whose first and last indices are both off from the model's in one way."""
         first = 0 if 0 in indices else 1
         if (self._first - first) * (self._last - max(indices, default=self._last)) > 0:
             raise InputError(

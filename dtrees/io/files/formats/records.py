@@ -24,21 +24,16 @@ class Records(Piece):
     rows: Callable[[], NumberedRows]
     counted: str = "line"  # what the rows' numbers count
 
-    skips_blank_rows = False
-
     def table(self) -> pa.Table:
-        return text_table([cells for _, cells in self.rows()], self.header.names)
+        rows, names = [cells for _, cells in self.rows()], self.header.names
+        columns = zip(*rows, strict=True) if rows else [()] * len(names)
+        return pa.table(list(map(_text_column, columns)), names)
 
     def find(self, value: str) -> str | None:
         for number, cells in self.rows():
             if any(str(cell).strip() == value for cell in cells):
                 return f"{self.counted} {number:,} of {self.file}"
         return None
-
-
-def text_table(rows: Sequence[Sequence[object]], names: list[str]) -> pa.Table:
-    columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pa.table(list(map(_text_column, columns)), names)
 
 
 def _text_column(cells: Sequence[object]) -> Texts:

@@ -11,17 +11,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from dtrees.errors import InputError
 from dtrees.extras import import_extra
 from dtrees.io.files.cells import CellReader
 from dtrees.io.files.finding import MAX_WHOLE_BYTES, File, too_large
-from dtrees.io.files.formats.records import MOST_CELLS, as_text, text_table
+from dtrees.io.files.formats.records import MOST_CELLS, Records, as_text
 from dtrees.io.files.header import SAMPLE_ROWS, Row, find_header, row_with
 from dtrees.io.files.options import ReadOptions
-from dtrees.io.files.pieces import Piece
 from dtrees.messages import listing, suggestion
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
@@ -65,26 +61,15 @@ class SheetReader(CellReader):
         formatted = {self.names[place] for place in self._sheets[0].percentages}
         return {name: unit or "%" * (name in formatted) for name, unit in self._units.items()}
 
-    def _pieces(self, runner: Runner) -> Iterator["_SheetPiece"]:
+    def _pieces(self, runner: Runner) -> Iterator[Records]:
         for sheet in self._sheets:
             header, file = self._headers[sheet], replace(sheet, rows=())
             step = 1 + MOST_CELLS // len(header.names)
             for start in range(header.n_lines, len(sheet.rows) + 1, step):
-                cells = text_table(sheet.rows[start : start + step], header.names)
-                yield _SheetPiece(file, header, self.layout, cells.nbytes, cells, start + 1)
-
-
-@dataclass(frozen=True)
-class _SheetPiece(Piece):
-    cells: pa.Table
-    first_row: int
-
-    def table(self) -> pa.Table:
-        return self.cells
-
-    def find(self, value: str) -> str | None:
-        places = {pc.index(column, value).as_py() for column in self.cells.columns} - {-1}
-        return f"line {self.first_row + min(places):,} of {self.file}" if places else None
+                some = sheet.rows[start : start + step]
+                size = sum(len(",".join(row)) for row in some)
+                rows = functools.partial(enumerate, some, start + 1)
+                yield Records(file, header, self.layout, size, rows)
 
 
 def read_sheet(file: File, usual: str | None, options: ReadOptions, progress: Progress) -> Sheet:
@@ -144,7 +129,7 @@ def _rows_of(sheet: Any) -> Any:
 def _texts(
     file: File, sheet: Any, options: ReadOptions
 ) -> tuple[list[list[str]], dict[int, list[int]], list[int]]:
-    """Each row up to its last value; by row, the cells with no value; the percentage columns."""
+    """The rows, the places of cells that are stored without a value, and the percent columns."""
     surplus: Counter[int] = Counter()  # of percentages over other numbers, by column
     rows: list[list[str]] = []
     blanks, width, size = {}, 1, 0
