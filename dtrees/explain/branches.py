@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.explain import wording
+from dtrees.explain.wording import IS_MISSING
 from dtrees.kernels import Array
 from dtrees.model.tree_view import TreeView
 from dtrees.table.schema import Schema
@@ -16,7 +17,7 @@ from dtrees.tree.nodes import MISSING, column_of, cut_of, has_set, missing_goes_
 
 class Branch(NamedTuple):
     node: int
-    codes: Array | range  # that lead there, but for that of the gaps
+    codes: Array | range  # of the values that lead there, except the missing one
     has_missing: bool
 
 
@@ -24,10 +25,13 @@ class Branching:
     def __init__(self, view: TreeView, schema: Schema) -> None:
         self._view, self._schema, self._own_levels = view, schema, view.note(OWN_LEVEL)
         self._saw_missing = view.note(SAW_MISSING)
-        self._levels = functools.cache(functools.partial(wording.levels_by_code, schema))
+        self._levels = functools.cache(self._read_levels)
+
+    def _read_levels(self, column: int) -> dict[int, list[str]]:
+        return wording.names_by_code(self._schema.levels[column], self._schema.kinds[column])
 
     def of(self, node: int, earlier: Branch | None) -> list[Branch]:
-        """`earlier` is the last branch on the way here that was of the same column."""
+        """A split's branches. `earlier` is the last branch of its column on the path to it."""
         column = column_of(self._view.tree.nodes[node])
         codes: Array | range = range(MISSING + 1, self._schema.layout.n_codes[column])
         if column in self._schema.levels:
@@ -53,7 +57,7 @@ class Branching:
             yield from self._below(branch) if view.is_link[branch.node] else [branch]
 
     def conditions(self, node: int, branches: list[Branch], most_levels: int | None) -> list[str]:
-        """What follows the column's name, for each branch."""
+        """Each branch's condition, such as `<= 3`, which follows the column's name in a rule."""
         column, weights = column_of(self._view.tree.nodes[node]), self._view.weights
         if column in self._schema.levels:
             names = self._names(node, branches)
@@ -68,21 +72,20 @@ class Branching:
                 for one in branches
             ]
             conditions = [wording.range_condition(self._schema, column, span) for span in spans]
-        # Gaps follow the largest branch. Only a split that is known to have had some says so.
+        # Missing values follow the largest branch, which says so only if the fit saw some there.
         largest = np.inf if self._saw_missing[node] else max(weights[one.node] for one in branches)
-        return [
-            text + " or missing" * bool(one.has_missing and weights[one.node] < largest)
-            if text != wording.IS_MISSING
-            else text
-            for text, one in zip(conditions, branches, strict=True)
-        ]
+        for place, one in enumerate(branches):
+            if one.has_missing and weights[one.node] < largest and conditions[place] != IS_MISSING:
+                conditions[place] += " or missing"
+        return conditions
 
     def _names(self, node: int, branches: list[Branch]) -> list[list[str]]:
-        """A branch that has one level of its own goes by that, whichever others follow it."""
+        """Each branch's levels. One that was made for a single level is named after that alone."""
         by_code = self._levels(int(column_of(self._view.tree.nodes[node])))
         own, names = int(self._own_levels[node]) - 1, []
         for branch in branches:
             codes = np.asarray(branch.codes).tolist()
-            codes = [own] if own in [*codes, *[MISSING] * bool(branch.has_missing)] else codes
+            if own in codes or (own == MISSING and branch.has_missing):
+                codes = [own]
             names.append([name for code in codes for name in by_code.get(code, [])])
         return names

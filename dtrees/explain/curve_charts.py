@@ -5,7 +5,7 @@ against the rest.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from dtrees.estimators.wrappers import estimator_in, is_calibrated, to_score
 from dtrees.explain.drawing import GREY, Axes, axes, documented_plot, name_lines
 from dtrees.kernels import Array
 from dtrees.metrics.curves import Curve
+from dtrees.metrics.report import Report
 from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner
@@ -26,6 +27,11 @@ Curves = dict[str | None, Curve]  # by class, or under None for a regression
 Points = Callable[[Array, Array, Array], tuple[Array, Array]]  # x and y, from a curve's sums
 _SAMPLED_ROWS, _GROUPS = 100_000, 10
 _CHANCE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--"}
+
+
+class Scores(NamedTuple):
+    report: Report
+    curves: Curves
 
 
 @documented_plot
@@ -50,7 +56,14 @@ def roc(
     >>> dtrees.plot.roc(model).get_ylabel()
     'true positive rate'
     """
-    return draw_roc(_curves(model, X, y, sample_weight, offset, needs_classes=True), ax)
+
+    def points(weight: Array, actual: Array, _: Array) -> tuple[Array, Array]:
+        return _shares(weight - actual), _shares(actual)
+
+    curves = _curves(model, X, y, sample_weight, offset, needs_classes=True)
+    ax = _draw(curves, points, ax, "false positive rate", "true positive rate")
+    ax.plot([0, 1], [0, 1], **_CHANCE)
+    return ax
 
 
 @documented_plot
@@ -75,9 +88,14 @@ def precision_recall(
     >>> dtrees.plot.precision_recall(model).get_ylabel()
     'precision'
     """
-    return draw_precision_recall(
-        _curves(model, X, y, sample_weight, offset, needs_classes=True), ax
-    )
+
+    def points(weight: Array, actual: Array, _: Array) -> tuple[Array, Array]:
+        return _shares(actual), np.append(actual[0] / weight[0], actual / weight)
+
+    curves = _curves(model, X, y, sample_weight, offset, needs_classes=True)
+    ax = _draw(curves, points, ax, "recall", "precision", drawstyle="steps-pre")
+    ax.set_ylim(0, 1.02)
+    return ax
 
 
 @documented_plot
@@ -104,7 +122,17 @@ def calibration(
     >>> dtrees.plot.calibration(model).get_ylabel()
     'actual share'
     """
-    return draw_calibration(_curves(model, X, y, sample_weight, offset), ax)
+
+    def points(*sums: Array) -> tuple[Array, Array]:
+        ends = sums[0].searchsorted(np.linspace(0, sums[0][-1], _GROUPS + 1)[1:])
+        weight, actual, predicted = np.diff(np.array(sums)[:, np.unique(ends)], prepend=0)
+        return predicted / weight, actual / weight
+
+    curves = _curves(model, X, y, sample_weight, offset)
+    measure = "mean" if None in curves else "share"
+    ax = _draw(curves, points, ax, f"predicted {measure}", f"actual {measure}", marker="o")
+    ax.plot(ax.dataLim.intervalx, ax.dataLim.intervalx, **_CHANCE)
+    return ax
 
 
 @documented_plot
@@ -131,7 +159,16 @@ def lift(
     >>> dtrees.plot.lift(model).get_ylabel()
     'lift'
     """
-    return draw_lift(_curves(model, X, y, sample_weight, offset), ax)
+
+    def points(weight: Array, actual: Array, _: Array) -> tuple[Array, Array]:
+        shares = np.linspace(0.01, 1, 100)  # within a tie, the targets are spread evenly
+        return shares, np.interp(shares, _shares(weight), _shares(actual)) / shares
+
+    if not _has_lift(curves := _curves(model, X, y, sample_weight, offset)):
+        raise InputError("Lift needs targets with a mean above 0. Use plot.calibration.")
+    ax = _draw(curves, points, ax, "share of the rows, highest predictions first", "lift")
+    ax.axhline(1, **_CHANCE)
+    return ax
 
 
 def _curves(
@@ -142,6 +179,8 @@ def _curves(
     offset: UserData,
     needs_classes: bool = False,
 ) -> Curves:
+    if isinstance(model, Scores):  # the report has computed them already
+        return model.curves
     fitted = Fitted(estimator_in(model))
     if not fitted.model.predicts_one_column:
         raise InputError("This curve needs one target, of classes or numbers. Fit a model of that.")
@@ -174,57 +213,14 @@ def curves_on(model: Model, rows: Scorable, runner: Runner) -> Curves:
     return {None: Curve.of_rows(*sample_predictions(model, rows, _SAMPLED_ROWS, False, runner).T)}
 
 
-def draw_roc(curves: Curves, ax: Axes | None) -> Axes:
-    def points(weight: Array, actual: Array, _: Array) -> tuple[Array, Array]:
-        return _shares(weight - actual), _shares(actual)
-
-    ax = _draw(curves, points, ax, "false positive rate", "true positive rate")
-    ax.plot([0, 1], [0, 1], **_CHANCE)
-    return ax
-
-
-def draw_precision_recall(curves: Curves, ax: Axes | None) -> Axes:
-    def points(weight: Array, actual: Array, _: Array) -> tuple[Array, Array]:
-        return _shares(actual), np.append(actual[0] / weight[0], actual / weight)
-
-    ax = _draw(curves, points, ax, "recall", "precision", drawstyle="steps-pre")
-    ax.set_ylim(0, 1.02)
-    return ax
-
-
-def draw_calibration(curves: Curves, ax: Axes | None) -> Axes:
-    def points(*sums: Array) -> tuple[Array, Array]:
-        ends = sums[0].searchsorted(np.linspace(0, sums[0][-1], _GROUPS + 1)[1:])
-        weight, actual, predicted = np.diff(np.array(sums)[:, np.unique(ends)], prepend=0)
-        return predicted / weight, actual / weight
-
-    measure = "mean" if None in curves else "share"
-    ax = _draw(curves, points, ax, f"predicted {measure}", f"actual {measure}", marker="o")
-    ax.plot(ax.dataLim.intervalx, ax.dataLim.intervalx, **_CHANCE)
-    return ax
-
-
-def draw_lift(curves: Curves, ax: Axes | None) -> Axes:
-    if not _has_lift(curves):
-        raise InputError("Lift needs targets with a mean above 0. Use plot.calibration.")
-
-    def points(weight: Array, actual: Array, _: Array) -> tuple[Array, Array]:
-        shares = np.linspace(0.01, 1, 100)  # within a tie, the targets are spread evenly
-        return shares, np.interp(shares, _shares(weight), _shares(actual)) / shares
-
-    ax = _draw(curves, points, ax, "share of the rows, highest predictions first", "lift")
-    ax.axhline(1, **_CHANCE)
-    return ax
-
-
 def plots_for(curves: Curves) -> dict[str, Callable[..., Axes]]:
     """The functions that can draw these curves, by title."""
     if not curves:
         return {}
-    plots = {"Calibration": draw_calibration}
+    plots = {"Calibration": calibration}
     if None not in curves:
-        plots = {"ROC": draw_roc, "Precision and recall": draw_precision_recall} | plots
-    return plots | {"Lift": draw_lift} if _has_lift(curves) else plots
+        plots = {"ROC": roc, "Precision and recall": precision_recall} | plots
+    return plots | {"Lift": lift} if _has_lift(curves) else plots
 
 
 def _has_lift(curves: Curves) -> bool:

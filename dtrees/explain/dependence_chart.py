@@ -62,23 +62,24 @@ def _draw_one(means: pd.DataFrame, ax: Axes | None) -> Axes:
     elif n_outputs > _MOST_LINES:
         means = means[(means.max() - means.min()).nlargest(_MOST_LINES).index]
     labels = [one_line(re.sub("^(proba|prediction)_", "", column), 30) for column in means.columns]
+    feature, measure = one_line(means.index.name, 50), _title_of(list(means.columns))
     width = 6.4 + (0.085 * max(map(len, labels)) if len(labels) > 1 else 0)  # with the legend
     if means.index.dtype.kind in "fiuM":
         ax = axes(ax, width)
         lines = ax.plot(means.index, means.to_numpy(), marker=".")
-        feature_axis, mean_axis = ax.xaxis, ax.yaxis
+        across, down = feature, measure
         if means.index.dtype.kind == "M":
             dates = import_extra("matplotlib.dates", "plot")
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
     else:
         ax = axes(ax, width + 1, max(2.0, 1.0 + 0.22 * max(means.shape)))
         lines = ax.plot(means.to_numpy(), range(len(means)), "o")
-        feature_axis, mean_axis = ax.yaxis, ax.xaxis
+        across, down = measure, feature
         name_ticks(ax.yaxis, means.index)
         ax.set_ylim(len(means) - 0.5, -0.5)
         ax.grid(axis="y", alpha=0.3)
-    feature_axis.set_label_text(one_line(means.index.name, 50), **PLAIN)
-    mean_axis.set_label_text(_title_of(list(means.columns)), **PLAIN)
+    ax.set_xlabel(across, **PLAIN)
+    ax.set_ylabel(down, **PLAIN)
     if len(labels) > 1:
         title = f"{len(labels)} of {n_outputs} {'classes' if are_classes else 'targets'}"
         name_lines(ax, lines, labels, title=title if len(labels) < n_outputs else None, **BESIDE)

@@ -18,6 +18,7 @@ from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
 from dtrees.estimators.wrappers import Wrapper, estimator_in, is_calibrated, to_score
 from dtrees.explain import charts, curve_charts, effects
+from dtrees.explain.curve_charts import Scores
 from dtrees.explain.dependence_chart import partial_dependence
 from dtrees.explain.drawing import Axes
 from dtrees.explain.survival_chart import survival
@@ -25,7 +26,6 @@ from dtrees.extras import import_extra
 from dtrees.io.storage import Location
 from dtrees.io.writing import PAGE, check_writable, replacing
 from dtrees.metrics.curves import Curve
-from dtrees.metrics.report import Report
 from dtrees.model.base import Model
 from dtrees.model.survival_curves import GivesSurvival
 from dtrees.runtime.runner import Runner
@@ -81,11 +81,6 @@ class Columns(NamedTuple):
     weights: UserData
     groups: UserData
     offset: UserData
-
-
-class Scores(NamedTuple):
-    report: Report
-    curves: curve_charts.Curves
 
 
 def write_page(
@@ -223,11 +218,11 @@ class _Page:
 def _pictures_of(scores: dict[str, Scores]) -> dict[str, str]:
     """The confusion matrix and the curves of the last scores that have any."""
     pictures = {}
-    for rows, (report, curves) in reversed(scores.items()):
-        if "confusion_matrix" in report:
-            pictures[f"Confusion {rows}"] = _picture(charts.confusion, report)
-        for title, draw in curve_charts.plots_for(curves).items():
-            pictures[f"{title} {rows}"] = _picture(draw, curves)
+    for rows, one in reversed(scores.items()):
+        if "confusion_matrix" in one.report:
+            pictures[f"Confusion {rows}"] = _picture(charts.confusion, one.report)
+        for title, plot in curve_charts.plots_for(one.curves).items():
+            pictures[f"{title} {rows}"] = _picture(plot, one)
         if pictures:
             break
     return pictures

@@ -8,7 +8,6 @@ import pandas as pd
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.glossary import documented
 from dtrees.explain.captions import TreeOutline
-from dtrees.families.forest.stored_trees import StoredTrees
 
 
 @documented
@@ -22,8 +21,8 @@ def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
     DataFrame
         The columns `tree`, `node`, `parent` (-1 for a root), `depth`, `rule` (how a row gets here
         from the parent), `feature` (that it splits on), `rows`, `impurity`, `gain`, `p_value`
-        where tests chose the splits, and `value` or `count_<label>`. Several targets have the
-        columns of their predictions or probabilities.
+        where tests chose the splits, and `value` or `count_<label>`. A multi-output tree has
+        the columns of its predictions or probabilities.
 
     Examples
     --------
@@ -33,27 +32,21 @@ def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
     >>> nodes["rule"].tolist(), nodes["impurity"].tolist()
     (['all rows', 'x0 <= 1.5', 'x0 > 1.5'], [0.5, 0.0, 0.0])
     """
-    fitted = Fitted(model).with_trees("to_frame")
-    n_trees = fitted.trees.n_trees
-    if tree is None and isinstance(fitted.trees, StoredTrees):
-        fitted.trees.check_room("to_frame without a tree", 30)
-    outlines = {
-        one: TreeOutline(model, one) for one in (range(n_trees) if tree is None else [tree])
-    }
-    frames = [_nodes_of(outline, number % n_trees) for number, outline in outlines.items()]
+    fitted = Fitted(model)
+    trees = fitted.with_trees("to_frame")
+    if tree is None:
+        trees = trees.in_memory("to_frame without a tree", 30)
+    numbers = range(trees.trees.n_trees) if tree is None else [tree]
+    frames = [_nodes_of(TreeOutline(fitted, number, model=trees)) for number in numbers]
     nodes = pd.concat(frames, ignore_index=True)
-    return nodes if Fitted(model).details.get("has_tests") else nodes.drop(columns="p_value")
+    return nodes if fitted.details.get("has_tests") else nodes.drop(columns="p_value")
 
 
-def _nodes_of(outline: TreeOutline, tree: int) -> pd.DataFrame:
+def _nodes_of(outline: TreeOutline) -> pd.DataFrame:
     captions = sorted(outline.captions(None, None), key=lambda caption: caption.node)
-    view, stats, nodes = (
-        outline.view,
-        outline.statistics,
-        [caption.node for caption in captions],
-    )
+    view, stats, nodes = outline.view, outline.statistics, [one.node for one in captions]
     columns = {
-        "tree": tree,
+        "tree": outline.number,
         "node": view.numbers[nodes],
         "parent": np.append(-1, view.numbers[view.heads[nodes[1:]]]),
         "depth": view.depths[nodes],

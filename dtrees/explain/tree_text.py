@@ -3,8 +3,9 @@
 import json
 from typing import Any
 
+from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.glossary import documented
-from dtrees.explain.captions import TreeOutline
+from dtrees.explain.captions import Names, TreeOutline
 from dtrees.explain.wording import one_line
 
 _MOST_LEVELS_IN_A_BOX = 6
@@ -17,11 +18,13 @@ def export_text(
     tree: int = 0,
     *,
     max_depth: int | None = None,
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: Names = None,
+    class_names: Names = None,
     details: bool = False,
 ) -> str:
-    """One tree as indented rules. Gaps take the larger side, unless a rule says "or missing".
+    """One tree as indented rules.
+
+    Missing values take the branch with most rows, unless a rule says "or missing".
 
     $parameters
 
@@ -39,12 +42,9 @@ def export_text(
     x0 <= 1.5: low (100%), from 20 rows
     x0 > 1.5: high (100%), from 20 rows
     """
-    outline, lines = TreeOutline(model, tree, feature_names, class_names), []
+    outline, lines = TreeOutline(Fitted(model), tree, feature_names, class_names), []
     for caption in outline.captions(max_depth, most_levels=None):
-        rule = "all rows"
-        if caption.depth:
-            feature = one_line(caption.parent_feature)
-            rule = f"{'|   ' * (caption.depth - 1)}{feature} {caption.condition}"
+        rule = "|   " * (caption.depth - 1) + caption.rule()
         if caption.feature is None:
             rule += f": {outline.prediction(caption)}, from {outline.size(caption)}"
         if details and (details_shown := outline.details(caption)):
@@ -60,8 +60,8 @@ def export_graphviz(
     tree: int = 0,
     *,
     max_depth: int | None = None,
-    feature_names: Any = None,
-    class_names: Any = None,
+    feature_names: Names = None,
+    class_names: Names = None,
     details: bool = False,
 ) -> str:
     """One tree in the DOT language.
@@ -81,7 +81,8 @@ def export_graphviz(
     >>> dtrees.export_graphviz(model).splitlines()[0]
     'digraph tree {'
     """
-    outline = TreeOutline(model, tree, feature_names, class_names)
+    outline = TreeOutline(Fitted(model), tree, feature_names, class_names)
+    numbers, parents = outline.view.numbers, outline.view.heads
     lines = [
         "digraph tree {",
         'node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica];',
@@ -92,12 +93,12 @@ def export_graphviz(
     for caption in outline.captions(max_depth, _MOST_LEVELS_IN_A_BOX):
         texts = [outline.prediction(caption, _MOST_CHARACTERS), outline.size(caption)]
         texts += outline.details(caption, _MOST_CHARACTERS) if details else []
-        node, parent = outline.view.numbers[[caption.node, caption.parent]]
+        node, parent = numbers[caption.node], numbers[parents[caption.node]]
         if caption.feature is None:
             lines.append(f'{node} [label={_quoted(*texts)}, fillcolor="#dcebf7"];')
         else:
-            question = one_line(caption.feature, _MOST_CHARACTERS)
-            lines.append(f"{node} [label={_quoted(question, *texts[1:])}];")
+            feature = one_line(caption.feature, _MOST_CHARACTERS)
+            lines.append(f"{node} [label={_quoted(feature, *texts[1:])}];")
         if caption.depth:
             label = _quoted(f" {caption.condition} ")
             lines.append(f"{parent} -> {node} [label={label}];")

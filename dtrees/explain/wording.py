@@ -15,7 +15,7 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 
 
 def one_line(text: object, width: int | None = None) -> str:
-    """With line breaks and control characters spelt out, and the middle cut out if it is long."""
+    """The text with control characters escaped, and its middle cut out if it is too long."""
     plain = "".join(one if one.isprintable() else repr(one)[1:-1] for one in str(text))
     if width is None or len(plain) <= width:
         return plain
@@ -23,7 +23,7 @@ def one_line(text: object, width: int | None = None) -> str:
 
 
 def as_typed(number: float, kind: int) -> object:
-    """A number of the encoding, as the kind of value that its column held."""
+    """Turn an encoded number back into the type of value that its column held, such as a date."""
     if not math.isfinite(number):
         return number
     if kind in (Kind.DATE, Kind.ZONED_DATE):
@@ -36,14 +36,9 @@ def as_typed(number: float, kind: int) -> object:
     return pd.Timedelta(datetime.timedelta(seconds=number)) if kind == Kind.DURATION else number
 
 
-def levels_by_code(schema: Schema, column: int) -> dict[int, list[str]]:
-    return names_by_code(schema.levels[column], schema.kinds[column])
-
-
 def names_by_code(levels: Levels, kind: int) -> dict[int, list[str]]:
-    by_code = dict[int, list[str]]()
+    by_code, is_plain = dict[int, list[str]](), kind in (Kind.TEXT, Kind.NUMBER)
     for name, code in levels.codes.items():
-        is_plain = kind in (Kind.TEXT, Kind.NUMBER)
         by_code.setdefault(code, []).append(name if is_plain else _written(float(name), kind))
     if rare_code := levels.rare_code:
         by_code[rare_code] = [ANY_OTHER]  # a stored model lacks their names
@@ -68,10 +63,10 @@ def range_condition(schema: Schema, column: int, codes: range) -> str:
 
 
 def level_conditions(branches: list[list[str]], most: int | None, is_whole: bool) -> list[str]:
-    """From the levels of each branch.
+    """A condition for each branch, from the names of its levels.
 
-    If two name all there are, that which mixes rare levels with others, or else the longer, is
-    "the rest".
+    If two branches hold all the levels (`is_whole`), one is written as "not" the other: the one
+    that mixes rare levels with others, or else the longer.
     """
     sizes = [math.inf if ANY_OTHER in names and names[1:] else len(names) for names in branches]
     branches = [list(dict.fromkeys(names)) for names in branches]

@@ -1,7 +1,7 @@
-"""One tree laid open: what a model file keeps for leaves only, for every node."""
+"""One tree with a weight and a value for every node, where a model keeps only its leaves'."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from dtrees.tree import Predictor
 from dtrees.tree.draft import IS_LINK
 from dtrees.tree.nodes import MISSING, column_of, left_child, sends_right
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
 
 class TreeView:
-    """Its nodes are the stored, binary ones. Users see all but the links within a fork."""
+    """Arrays by stored node. A multiway split is stored as binary ones, with hidden *links*."""
 
     def __init__(self, predictor: Predictor, leaf_errors: Array | None = None) -> None:
         self.predictor, self.tree, self.leaf_errors = predictor, predictor.trees, leaf_errors
@@ -29,13 +32,13 @@ class TreeView:
 
     @cached_property
     def parents(self) -> Array:
-        """The root is its own."""
+        """Each node's parent. The root is its own."""
         parents, splits = np.zeros(len(self.children), np.int64), np.flatnonzero(self.children)
         parents[self.children[splits]] = parents[self.children[splits] + 1] = splits
         return parents
 
     def note(self, which: int, otherwise: float = 0.0) -> Array:
-        """For each node. Only a classic tree's splits have notes."""
+        """One of the notes, such as the p-value, that a classic tree keeps for each split."""
         notes = self.tree.notes[:, which] if self.tree.notes.shape[1] else otherwise
         return np.where(self.children > 0, notes, otherwise)
 
@@ -45,12 +48,12 @@ class TreeView:
 
     @cached_property
     def numbers(self) -> Array:
-        """As users see them."""
+        """Each node's number as users see it, which skips the links."""
         return np.cumsum(~self.is_link) - 1
 
     @cached_property
     def heads(self) -> Array:
-        """The parents, but for the links between."""
+        """Each node's parent as users see it: the nearest node above that is not a link."""
         heads = self.parents.copy()
         while (is_below_link := self.is_link[heads]).any():
             heads[is_below_link] = self.parents[heads[is_below_link]]
@@ -58,15 +61,15 @@ class TreeView:
 
     @cached_property
     def depths(self) -> Array:
-        """In which a fork counts once."""
+        """Each node's depth, in which a multiway split counts once."""
         depths = np.zeros(len(self.children), np.int64)
         for splits in self.splits_by_depth:
             left = self.children[splits]
             depths[left] = depths[left + 1] = depths[splits] + ~self.is_link[splits]
         return depths
 
-    def paths_to(self, leaves: Array) -> Any:
-        """A sparse matrix, [leaf, number], with ones from the root to each of these."""
+    def paths_to(self, leaves: Array) -> "csr_matrix":
+        """A sparse matrix with a row for each leaf, and ones at the nodes on the path to it."""
         from scipy.sparse import csr_matrix  # which workers need not load
 
         ends = np.cumsum(self.depths[leaves] + 1)
@@ -79,14 +82,14 @@ class TreeView:
 
     @cached_property
     def variances(self) -> Array:
-        """In each node, over the outputs. Without `leaf_errors`, only that between its leaves."""
+        """Each node's mean variance. Without `leaf_errors`, it lacks that within the leaves."""
         means, squares = self.values, np.zeros(len(self.children))
         if self.leaf_errors is not None:
             squares[self.leaves] = self.leaf_errors * self.weights[self.leaves]
         for splits in reversed(self.splits_by_depth):
             for child in (self.children[splits], self.children[splits] + 1):
-                gaps = means[child] - means[splits]
-                squares[splits] += squares[child] + self.weights[child] * (gaps * gaps).mean(axis=1)
+                between = np.square(means[child] - means[splits]).mean(axis=1)
+                squares[splits] += squares[child] + self.weights[child] * between
         return squares / self.weights
 
     @cached_property
@@ -95,7 +98,7 @@ class TreeView:
 
     @cached_property
     def leaf_values(self) -> Array:
-        """[leaf, output]."""
+        """[leaf, output]: what each leaf predicts."""
         outputs, n_pure = self.tree.nodes[self.leaves], self.predictor.n_pure
         is_pure = outputs < n_pure
         values = np.zeros((len(outputs), self.tree.values.shape[1]))
