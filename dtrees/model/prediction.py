@@ -14,7 +14,7 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.messages import listing
 from dtrees.model.base import Model
-from dtrees.table.container_types import has_labels
+from dtrees.table.container_types import has_labels, is_sparse
 from dtrees.table.parts import Part
 from dtrees.table.roles import read_offsets
 from dtrees.table.selection import positions_of
@@ -70,7 +70,10 @@ class _OffsetLast:
 
     def __call__(self, model: Model, part: Part) -> Array:
         *features, position = part.features
-        offset = part.table.iloc[:, position]
+        if is_sparse(part.table):  # a chunk of a frame of sparse columns
+            offset = part.table[:, [position]].toarray().ravel()
+        else:
+            offset = part.table.iloc[:, position]
         return self.compute(model, replace(part, features=features, offset=offset))
 
 

@@ -90,6 +90,13 @@ def test_read_gives_sparse_columns_which_a_fit_keeps_sparse(files):
         np.testing.assert_array_equal(model.predict_proba(rows), expected.predict_proba(TABLE))
 
 
+def test_a_sparse_column_serves_as_the_offset(files, monkeypatch):
+    monkeypatch.setattr("dtrees.model.prediction._RUN_CELLS", 500)
+    booster = dtrees.GradientBoostingRegressor(3).fit(TABLE, "label", offset="x2")
+    rows = dtrees.read("rows.svm").compute()
+    np.testing.assert_array_equal(booster.predict(rows), booster.predict(TABLE))
+
+
 def test_the_command_needs_memory_only_for_the_stored_values(run):
     shape = 3000, 20_000
     X = scipy.sparse.csr_matrix(scipy.sparse.random_array(shape, density=0.001, random_state=0))
