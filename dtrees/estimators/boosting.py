@@ -100,8 +100,8 @@ from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.estimators.tables import check_single_target, offset_of_validation
 from dtrees.families.boosting.fit import fit_booster, truncated
 from dtrees.families.boosting.model import Boosted
-from dtrees.families.boosting.plan import BoostSettings
-from dtrees.families.boosting.watching import best_round
+from dtrees.families.boosting.monitor import best_round
+from dtrees.families.boosting.settings import BoostSettings
 from dtrees.kernels import Array
 from dtrees.metrics.report import Metric
 from dtrees.model.base import Model, as_decisions
@@ -115,7 +115,8 @@ from dtrees.table.target_columns import with_dataset_of_targets
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.losses.custom import Custom
 from dtrees.training.fit import Trainer
-from dtrees.training.reading import Request, align
+from dtrees.training.measuring import align
+from dtrees.training.request import Request
 
 _GROUPS = Allowed(
     "a list of groups of features, as in [[0, 1], [2]] or by name",

@@ -35,7 +35,7 @@ from dtrees.estimators.single_trees import SingleTree
 from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.single.fit_classic import ClassicSettings, fit_classic
 from dtrees.training.fit import Trainer
-from dtrees.training.reading import Request
+from dtrees.training.request import Request
 from dtrees.tree.classic.c45 import C45
 from dtrees.tree.classic.chaid import CHAID as CHAID_RULE
 from dtrees.tree.classic.conditional import CONDITIONAL

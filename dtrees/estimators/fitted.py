@@ -26,7 +26,8 @@ from dtrees.table.containers import as_table
 from dtrees.table.selection import positions_of
 from dtrees.table.source import Source
 from dtrees.table.target_columns import with_dataset_of_targets
-from dtrees.training.reading import Request, align
+from dtrees.training.measuring import align
+from dtrees.training.request import Request
 from dtrees.training.scoring.oob_prediction import with_whole_schema
 
 

@@ -29,7 +29,7 @@ from dtrees.table.target_columns import (
 from dtrees.targets.target import TargetKind
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer, run_fit
-from dtrees.training.reading import Request
+from dtrees.training.request import Request
 
 Estimator = TypeVar("Estimator", bound=TakesTables)
 

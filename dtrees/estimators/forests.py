@@ -31,7 +31,7 @@ from dtrees.training.constraints import refuse_constrained_quantiles
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer
 from dtrees.training.identity import subfolder_for
-from dtrees.training.reading import Request
+from dtrees.training.request import Request
 from dtrees.training.scoring.importance import oob_importances
 from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
 

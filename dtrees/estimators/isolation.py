@@ -43,7 +43,7 @@ from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.table.target_columns import as_targets, names_among
 from dtrees.training.fit import Trainer
-from dtrees.training.reading import Request
+from dtrees.training.request import Request
 
 
 class IsolationForest(OutlierMixin, Storable):

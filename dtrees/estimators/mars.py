@@ -50,7 +50,7 @@ from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.training.fit import Trainer
-from dtrees.training.reading import Request
+from dtrees.training.request import Request
 
 
 class MARS(TreeEstimator):

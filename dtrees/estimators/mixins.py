@@ -17,7 +17,7 @@ from dtrees.redaction import has_password, is_signed
 from dtrees.table import rasters
 from dtrees.table.container_types import is_lazy
 from dtrees.targets.multi_output import MultiOutputOf
-from dtrees.training.reading import Request
+from dtrees.training.request import Request
 
 _FOLDERS = ("checkpoint", "store")
 

@@ -18,7 +18,8 @@ from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.fit import Trainer
-from dtrees.training.reading import Request, read_table
+from dtrees.training.reading import read_table
+from dtrees.training.request import Request
 
 
 class SingleTree(OfTrees):

@@ -30,7 +30,7 @@ from dtrees.targets.multi_output import MultiOutputOf
 from dtrees.targets.target import Target, TargetKind
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer
-from dtrees.training.reading import Request
+from dtrees.training.request import Request
 
 _OFFSET = Wording("offset", "--offset")
 

@@ -34,7 +34,7 @@ from dtrees.table.containers import as_table
 from dtrees.table.selection import labels_of
 from dtrees.table.source import Source
 from dtrees.table.survey.advice import without_levels
-from dtrees.training.reading import align
+from dtrees.training.measuring import align
 from dtrees.training.scoring.evaluation import Scorable, evaluate
 from dtrees.training.scoring.importance import held_out_importances
 from dtrees.training.scoring.oob_prediction import is_training_data

@@ -19,7 +19,8 @@ from dtrees.runtime.runner import Runner
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import run_fit
-from dtrees.training.reading import Request, read_table
+from dtrees.training.reading import read_table
+from dtrees.training.request import Request
 from dtrees.training.scoring.evaluation import evaluate
 from dtrees.training.scoring.fold_assignment import Scheme
 from dtrees.training.scoring.folds import folds_of

@@ -16,7 +16,7 @@ _MOST_CELLS = 2**26  # of groups by columns
 
 
 def directions_of(chosen: Any, table: EncodedTable) -> Array:
-    """As in `Rules`."""
+    """Each column's direction, from `monotonic_cst`: -1, 0 or 1. Empty if all are 0."""
     if chosen is None:
         return np.empty(0)
     names, categories = table.schema.names, table.schema.layout.category_columns
@@ -58,7 +58,7 @@ def refuse_constrained_quantiles(chosen: Any) -> None:
 
 
 def groups_of(chosen: Any, table: EncodedTable) -> Array:
-    """[group, whether it has a column], or no groups. Columns in none form one of their own."""
+    """A mask of [group, column], from `interaction_cst`. Columns in no group form one more."""
     names = table.schema.names
     if chosen is None:
         return np.empty((0, len(names)), bool)
@@ -77,7 +77,7 @@ def groups_of(chosen: Any, table: EncodedTable) -> Array:
     return groups & (table.schema.layout.n_codes > 2)
 
 
-def _column_of(feature: Any, names: list[str], parameter: str) -> int:
+def _column_of(feature: object, names: list[str], parameter: str) -> int:
     if str(feature) in names:
         return names.index(str(feature))
     if isinstance(feature, Integral) and 0 <= int(feature) < len(names):

@@ -8,7 +8,7 @@ import contextlib
 import threading
 import uuid
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dtrees.errors import ClusterError
 from dtrees.model.fitted import Fit
@@ -18,7 +18,10 @@ from dtrees.runtime.dask_internals import client_on, memory_limit_of
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Threads
 from dtrees.training.fit import Trainer, run_fit
-from dtrees.training.reading import Request
+from dtrees.training.request import Request
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 _TOPIC = "dtrees-jobs"
 _POST_SECONDS = 0.25
@@ -29,7 +32,7 @@ _SHARE_FOR_THE_MODEL = 0.25  # of the worker's memory, which also has to send it
 class Board:
     """A job's entries in the scheduler's metadata."""
 
-    client: Any
+    client: "Client"
     job_id: str
 
     def read(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Advice that follows from a fitted model."""
+"""Warn if a model leans on a date, as trees cannot extrapolate in time."""
 
 import numpy as np
 

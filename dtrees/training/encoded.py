@@ -32,11 +32,11 @@ class EncodedTable:
     roles: list[str]  # of the columns beside the features, as named in `Part`
     was_in_memory: bool
     runner: Runner  # which holds the blocks
+    has_values: bool = False  # whether the blocks hold the values beside the codes
     target_name: str | None = None
-    target_findings: Any = None  # of the survey
+    target_findings: Any = None  # what the survey found of the target
     bin_values: Array = field(default_factory=lambda: np.empty(0))  # if the request asked for them
     read_again: "Callable[..., EncodedTable] | None" = None  # with changes to its `Request`
-    has_values: bool = False  # beside the codes
 
     @property
     def n_rows(self) -> int:
@@ -44,12 +44,10 @@ class EncodedTable:
 
     @property
     def width(self) -> int:
-        """The codes that a row stores."""
-        return (
-            1 + self.totals.n_codes // self.n_rows
-            if self.schema.is_sparse
-            else len(self.schema.names)
-        )
+        """How many codes a row stores, on average."""
+        if self.schema.is_sparse:
+            return 1 + self.totals.n_codes // self.n_rows
+        return len(self.schema.names)
 
     @property
     def row_bytes(self) -> int:
@@ -101,7 +99,7 @@ class EncodedTable:
         return [Group((blocks[index] for index in group), homes[group[0]]) for group in groups]
 
     def split(self, most_rows: int) -> "EncodedTable":
-        """With the longer blocks cut up."""
+        """The table with blocks of over `most_rows` cut into equal pieces."""
         blocks, lengths = [], []
         for block, length in zip(self.blocks, self.lengths, strict=True):
             n_pieces = -(-length // most_rows)
@@ -112,13 +110,13 @@ class EncodedTable:
         return replace(self, blocks=blocks, lengths=lengths)
 
     def on(self, runner: Runner) -> "EncodedTable":
-        """With the blocks sent to a cluster, unless they are there."""
+        """The table with its blocks sent to this runner's cluster, unless they are there."""
         if runner is self.runner:
             return self
         return replace(self, blocks=[runner.share(block) for block in self.blocks], runner=runner)
 
     def joined(self, fewest_rows: int) -> "EncodedTable":
-        """With neighbouring blocks joined until each has this many rows."""
+        """The table with neighbouring blocks joined until each has this many rows."""
         groups: list[list[int]] = []
         n_rows = fewest_rows
         for index, length in enumerate(self.lengths):
@@ -138,5 +136,7 @@ class EncodedTable:
         return replace(self, blocks=blocks, lengths=lengths)
 
 
-def _on_run(function: Any, block: Block, rows: tuple[int, int], arguments: tuple[Any]) -> Any:
+def _on_run(
+    function: Callable[..., Any], block: Block, rows: tuple[int, int], arguments: tuple[Any, ...]
+) -> Any:
     return function(block.cut(*rows), *arguments)

@@ -13,7 +13,8 @@ from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.dates import warn_of_dates
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.reading import Request, read_table
+from dtrees.training.reading import read_table
+from dtrees.training.request import Request
 from dtrees.training.scoring.baseline import with_constant
 
 Trainer = Callable[[EncodedTable, Runner], Fit]

@@ -26,7 +26,7 @@ class FitSettings:
     """Checked parameters, with scikit-learn's names and meanings. Every fit has these."""
 
     seed: int
-    seed_is_drawn: bool  # so that of a checkpoint or a warm start may take its place
+    seed_is_drawn: bool  # if so, the seed of a checkpoint or a warm start may replace it
     strategy: str
     n_estimators: int = 1
     checkpoint: str | None = None  # an absolute path, or a URL
@@ -34,7 +34,7 @@ class FitSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(FitSettings):
-    """Those of trees that learn a target."""
+    """The parameters of trees that learn a target."""
 
     max_depth: int | None
     max_leaf_nodes: int | None
@@ -65,15 +65,17 @@ def count_rows(value: float, n_rows: int) -> int:
     return min(int(value), n_rows + 1) if isinstance(value, Integral) else math.ceil(value * n_rows)
 
 
-def count_candidates(max_features: Any, n_columns: int) -> int:
+def count_candidates(max_features: float | str | None, n_columns: int) -> int:
     if isinstance(max_features, Integral):
         return min(int(max_features), n_columns)
-    named = {None: n_columns, "sqrt": math.isqrt(n_columns), "log2": n_columns.bit_length() - 1}
-    return max(1, named[max_features] if max_features in named else int(max_features * n_columns))
+    if max_features is None or isinstance(max_features, str):
+        named = {None: n_columns, "sqrt": math.isqrt(n_columns), "log2": n_columns.bit_length() - 1}
+        return max(1, named[max_features])
+    return max(1, int(max_features * n_columns))
 
 
 def class_weights(chosen: Any, table: EncodedTable) -> Array:
-    """Empty if classes weigh the same."""
+    """Each class's weight, from `class_weight`. Empty if all weigh the same."""
     if chosen is None or chosen == "balanced_subsample":
         return np.empty(0)
     if chosen == "balanced":

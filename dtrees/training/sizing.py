@@ -27,7 +27,7 @@ class ShardSizes(NamedTuple):
 def choose_strategy(
     wanted: str, table: EncodedTable, runner: Runner, state_per_row: int | None = None
 ) -> str:
-    """Says why, where there is a choice. Boosting keeps some bytes of state for each row."""
+    """Choose a strategy, and tell the user why. `state_per_row` replaces a grower's bytes."""
     if runner is runner.local or wanted not in ("auto", "replicated"):
         return "replicated" if wanted == "auto" else wanted
     needed, worker = max(
@@ -60,7 +60,7 @@ def _replicated_bytes(table: EncodedTable, worker: Capacity, state_per_row: int 
 def in_blocks_for_sharding(
     table: EncodedTable, runner: Runner, state_per_row: int = 0
 ) -> EncodedTable:
-    """Neither too long to share out evenly, nor so short that each call's own cost tells."""
+    """The table in blocks short enough to share out evenly, but long enough to be worth a task."""
     share = max(-(-table.n_rows // runner.n_threads), _FEWEST_ROWS_TO_CUT)
     most_rows = min(_BLOCK_BYTES // table.row_bytes, 2 * _BLOCK_BYTES // (state_per_row + 1), share)
     fewest_rows = min(most_rows // 8, _FEWEST_ROWS_TO_CUT, config.subtree_rows() or most_rows)

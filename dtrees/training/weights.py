@@ -1,4 +1,4 @@
-"""Weights with a mean below 1 act as if scaled to 1, wherever a weight counts as so many rows."""
+"""Weights with a mean below 1 act as if scaled to 1, where a weight counts as a number of rows."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -31,7 +31,7 @@ def weight_of_a_row(table: EncodedTable, by_class: Array) -> float:
 
 
 def in_rows(table: EncodedTable, row_weight: float | None = None) -> EncodedTable:
-    """With its weights divided by that of a row. It keeps its checksum, and copies no codes."""
+    """The table with its weights divided by `row_weight`. Its checksum and codes stay the same."""
     row_weight = row_weight or weight_of_a_row(table, np.empty(0))
     if row_weight == 1:
         return table
@@ -42,7 +42,7 @@ def in_rows(table: EncodedTable, row_weight: float | None = None) -> EncodedTabl
 
 
 def count_weighted(rows: Block | Part, by_class: Array | None = None) -> int:
-    """The rows that weigh anything. For a block, `by_class` may give factors on the weights."""
+    """Count the rows of nonzero weight. For a block, `by_class` gives factors on the weights."""
     if isinstance(rows, Part):
         return len(rows) if rows.weights is None else int(np.count_nonzero(read_weights(rows)))
     has_weight = rows.all_weights() > 0

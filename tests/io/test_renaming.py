@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import dtrees
-from dtrees.families.boosting.plan import Plan
+from dtrees.families.boosting.settings import Config
 from dtrees.families.forest.model import Averaged
 from dtrees.families.forest.quantiles import LeafTargets
 from dtrees.model.fitted import Fit
@@ -23,7 +23,7 @@ from dtrees.tree import Builder, Rules, Sampling, Trees
 
 TYPES = [
     *(Averaged, Origin, Fit, LeafTargets, Levels, Schema, Selection),
-    *(Plan, Builder, Rules, Sampling, Trees),
+    *(Config, Builder, Rules, Sampling, Trees),
 ]
 # Fields that share their name with something of a library's, which a blind renaming would hit too.
 FOREIGN = {"values", "codes", "names", "target", "layout", "scale", "unit", "warnings", "report"}

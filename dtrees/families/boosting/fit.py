@@ -8,16 +8,16 @@ from typing import cast
 from dtrees.errors import warn
 from dtrees.families.boosting.holdout import ATTRIBUTE, Holdout, checksum_of_times, of_warm_start
 from dtrees.families.boosting.model import Boosted
-from dtrees.families.boosting.places import run_rounds
-from dtrees.families.boosting.plan import (
+from dtrees.families.boosting.monitor import Monitor, best_round
+from dtrees.families.boosting.rounds import Round, constant_trees
+from dtrees.families.boosting.running import run_rounds
+from dtrees.families.boosting.settings import (
     BoostSettings,
-    Plan,
+    Config,
     shaping_parameters,
     warn_of_crowded_levels,
 )
-from dtrees.families.boosting.rounds import Round, constant_trees
-from dtrees.families.boosting.sharing import arrange
-from dtrees.families.boosting.watching import Curves, best_round
+from dtrees.families.boosting.strategy import arrange
 from dtrees.kernels import Array
 from dtrees.messages import Wording
 from dtrees.model.fitted import Fit
@@ -43,23 +43,23 @@ def fit_booster(
     held_out: Source | None,
     earlier_fit: Fit | None,
 ) -> Fit:
-    """With the trees of an earlier fit on the same rows, it boosts on from them."""
+    """`held_out` is the user's validation table, and `earlier_fit` is for a warm start."""
     earlier = cast(Boosted, earlier_fit.model) if earlier_fit else None
     if earlier:  # its trees may stem from other parameters, so none go to a checkpoint
         settings = replace(settings, checkpoint=None)
-    (table, _, checkpoint), plan, holdout = _resume(settings, table, bool(held_out), earlier)
-    kept = _kept_rounds(checkpoint, earlier, plan, table, settings.n_estimators)
+    (table, _, checkpoint), config, holdout = _resume(settings, table, bool(held_out), earlier)
+    kept = _kept_rounds(checkpoint, earlier, config, table, settings.n_estimators)
     if holdout and earlier_fit:
         holdout = of_warm_start(earlier_fit, holdout)
-    tables = _split(table, plan, holdout, held_out, runner)
-    strategy, plan, tables = arrange(settings.strategy, plan, tables, runner)
-    rounds = run_rounds(plan, tables, kept, 1 + settings.n_estimators, strategy, runner)
+    tables = _split(table, config, holdout, held_out, runner)
+    strategy, config, tables = arrange(settings.strategy, config, tables, runner)
+    rounds = run_rounds(config, tables, kept, 1 + settings.n_estimators, strategy, runner)
     n_warm = earlier.n_rounds if earlier else 0
-    curves = Curves(settings, plan.loss, n_warm, _stops_early(settings, table, bool(held_out)))
-    trees = _collect(rounds, curves, checkpoint, len(kept), plan, settings.n_estimators, runner)
-    _warn_of_failure(trees, curves, plan)
-    model = _gather(trees, curves.baseline, plan, table, settings.offset_name)
-    attributes = {"n_iter_": model.n_rounds, **curves.attributes}
+    monitor = Monitor(settings, config.loss, n_warm, _stops_early(settings, table, bool(held_out)))
+    trees = _collect(rounds, monitor, checkpoint, len(kept), config, settings.n_estimators, runner)
+    _warn_of_failure(trees, monitor, config)
+    model = _gather(trees, monitor.baseline, config, table, settings.offset_name)
+    attributes = {"n_iter_": model.n_rounds, **monitor.attributes}
     fit = Fit(model, strategy, attributes=attributes | {ATTRIBUTE: holdout and holdout._asdict()})
     return _best_rounds(fit) if settings.keep_best else fit
 
@@ -75,18 +75,18 @@ def truncated(fit: Fit, n_rounds: int) -> Fit:
 
 def _resume(
     settings: BoostSettings, table: EncodedTable, has_validation: bool, earlier: Boosted | None
-) -> tuple[Resumed, Plan, Holdout | None]:
-    """What the fit goes on with. The plan and the holdout have the seed of any kept rounds."""
+) -> tuple[Resumed, Config, Holdout | None]:
+    """What the fit goes on with. The config and the holdout have the seed of any kept rounds."""
     holds_out = _stops_early(settings, table, has_validation) and not has_validation
     share = float(settings.validation_fraction or 0) if holds_out else 0.0
-    plan, times = Plan.of(settings, table, share), checksum_of_times(table) if share else None
+    config, times = Config.of(settings, table, share), checksum_of_times(table) if share else None
     warn_of_crowded_levels(table.schema)
-    parameters = shaping_parameters(settings, plan) | {"times": times}
+    parameters = shaping_parameters(settings, config) | {"times": times}
     resumed = resume(settings, table, parameters, Boosted.leaf_target, earlier)
     if resumed.table.schema is not table.schema:
-        plan = Plan.of(settings, resumed.table, share)
+        config = Config.of(settings, resumed.table, share)
     holdout = Holdout(share, resumed.seed, times) if share else None
-    return resumed, replace(plan, seed=resumed.seed), holdout
+    return resumed, replace(config, seed=resumed.seed), holdout
 
 
 def _stops_early(settings: BoostSettings, table: EncodedTable, has_validation: bool) -> bool:
@@ -97,13 +97,13 @@ def _stops_early(settings: BoostSettings, table: EncodedTable, has_validation: b
 
 def _split(
     table: EncodedTable,
-    plan: Plan,
+    config: Config,
     holdout: Holdout | None,
     held_out: Source | None,
     runner: Runner,
 ) -> list[EncodedTable]:
     """The training table, and the user's validation table if there is one."""
-    training = in_rows(table, plan.row_weight)
+    training = in_rows(table, config.row_weight)
     if not held_out:
         return [holdout.marked_in(training) if holdout else training]
     validation = read_like(table, held_out, runner)
@@ -112,29 +112,29 @@ def _split(
 
 
 def _collect(
-    stream: Iterator[Round],
-    curves: Curves,
+    rounds: Iterator[Round],
+    monitor: Monitor,
     checkpoint: Checkpoint | None,
     n_kept: int,
-    plan: Plan,
+    config: Config,
     n_rounds: int,
     runner: Runner,
 ) -> Trees:
-    """The trees of the rounds, until `curves` end the fit. Round 0 is the baseline."""
-    finished = FinishedTrees(n_rounds * plan.n_scores, lambda steps: None)
+    """The trees of the rounds, until the monitor stops the fit. Round 0 is the baseline."""
+    finished = FinishedTrees(n_rounds * config.n_scores, lambda steps: None)
     stage = runner.progress.stage("Boosting", n_rounds, grows_trees=True)
     with stage as advance, contextlib.ExitStack() as at_end:
         if checkpoint:
             at_end.callback(checkpoint.flush)  # a callback may end the fit with an error
-        for number, one in enumerate(stream):
-            curves.add(one)
+        for number, one in enumerate(rounds):
+            monitor.add(one)
             trees = Trees.join([*one.trees]) if one.trees[1:] else one.trees[0]
             if checkpoint and number >= n_kept:
-                checkpoint.add(number * plan.n_scores, trees, _CHECKPOINT_SECONDS)
+                checkpoint.add(number * config.n_scores, trees, _CHECKPOINT_SECONDS)
             if number:
-                finished.add((number - 1) * plan.n_scores, trees)
-                advance(1, curves.status)
-            if curves.end_the_fit():
+                finished.add((number - 1) * config.n_scores, trees)
+                advance(1, monitor.status)
+            if monitor.should_stop():
                 break
     return finished.take()
 
@@ -142,34 +142,39 @@ def _collect(
 def _kept_rounds(
     checkpoint: Checkpoint | None,
     earlier: Boosted | None,
-    plan: Plan,
+    config: Config,
     table: EncodedTable,
     n_rounds: int,
 ) -> list[list[Trees]]:
     """The rounds of a warm start or a checkpoint, from the baseline on."""
-    trees, step = list[Trees](), plan.n_scores
+    trees, step = list[Trees](), config.n_scores
     batches: Iterable[tuple[int, Trees]] = (
         checkpoint.read((1 + n_rounds) * step) if checkpoint else []
     )
     if earlier is not None:
-        fits = (earlier.loss.name, earlier.loss.parameter) == (plan.loss.name, plan.loss.parameter)
-        check_warm_start(earlier, table, fits, f"loss and {plan.loss.parameter_name or 'classes'}")
-        trees, batches = constant_trees(earlier.baseline, plan), [(step, earlier.trees)]
+        fits = (earlier.loss.name, earlier.loss.parameter) == (
+            config.loss.name,
+            config.loss.parameter,
+        )
+        check_warm_start(
+            earlier, table, fits, f"loss and {config.loss.parameter_name or 'classes'}"
+        )
+        trees, batches = constant_trees(earlier.baseline, config), [(step, earlier.trees)]
     for first, batch in batches:
         if first <= len(trees):  # nothing past a torn file is of use
             trees += map(batch.one, range(len(trees) - first, batch.n_trees))
     return [trees[first : first + step] for first in range(0, len(trees), step)]
 
 
-def _warn_of_failure(trees: Trees, curves: Curves, plan: Plan) -> None:
-    if curves.losses[-1] > 1.01 * curves.losses[0] + 1e-9:
+def _warn_of_failure(trees: Trees, monitor: Monitor, config: Config) -> None:
+    if monitor.losses[-1] > 1.01 * monitor.losses[0] + 1e-9:
         warn("Boosting diverged: the training loss ended above its start. Lower learning_rate.")
-    if len(trees.nodes) == trees.n_trees and not plan.loss.has_value:
+    if len(trees.nodes) == trees.n_trees and not config.loss.has_value:
         warn(
             "No tree found a split, so every row gets the same prediction. Check that the function "
             "given as loss returns hessians above 0: where they are 0, return 1."
         )
-    elif len(trees.nodes) == trees.n_trees and curves.losses[-1] > 1e-9:
+    elif len(trees.nodes) == trees.n_trees and monitor.losses[-1] > 1e-9:
         warn(
             "No tree found a split, so every row gets the same prediction. If the table is small "
             "or a class is rare, lower min_child_weight."
@@ -177,10 +182,10 @@ def _warn_of_failure(trees: Trees, curves: Curves, plan: Plan) -> None:
 
 
 def _gather(
-    trees: Trees, baseline: Array, plan: Plan, table: EncodedTable, offset: str | None
+    trees: Trees, baseline: Array, config: Config, table: EncodedTable, offset: str | None
 ) -> Boosted:
-    origin = table.origin(plan.seed, Sampling(False, 1.0, 1.0, plan.class_weights))
-    loss = type(plan.loss)(table.target, plan.loss.parameter)  # without a user's function
+    origin = table.origin(config.seed, Sampling(False, 1.0, 1.0, config.class_weights))
+    loss = type(config.loss)(table.target, config.loss.parameter)  # without a user's function
     return Boosted(table.schema, table.target, trees, origin, baseline, loss, offset)
 
 

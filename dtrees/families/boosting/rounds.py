@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
-from dtrees.families.boosting.plan import Plan
+from dtrees.families.boosting.settings import Config
 from dtrees.families.boosting.shard import Shard, Start
 from dtrees.families.boosting.shards import Shards
 from dtrees.kernels import Array, named_key
@@ -26,48 +26,48 @@ from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.split.monotonic import in_order
 
 _TINY = 1e-250
-_Asking = Generator[tuple[Any, ...], Any, Trees]  # yields questions, and is sent their answers
+_GrowingTree = Generator[tuple[Any, ...], Any, Trees]  # yields requests, is sent answers
 
 
 class Round(NamedTuple):
     trees: list[Trees]
     train_loss: float  # the means, after these trees
     validation_loss: float | None
-    metrics: list[float]  # `plan.scoring` on those rows, if it is set
+    metrics: list[float]  # `config.scoring` on those rows, if it is set
 
 
 class Rounds:
-    def __init__(self, plan: Plan, shards: Shards) -> None:
-        self._plan, self._shards = plan, shards
-        of_rule = plan.layout, plan.rules, plan.code_type, plan.groups
-        kind = SparseGradientRule if plan.is_sparse else GradientRule
-        self._rules = [kind(*of_rule) for _ in range(plan.n_together)]
-        self._ranks = plan.layout.unchanged_ranks()
+    def __init__(self, config: Config, shards: Shards) -> None:
+        self._config, self._shards = config, shards
+        arguments = config.layout, config.rules, config.code_type, config.groups
+        kind = SparseGradientRule if config.is_sparse else GradientRule
+        self._rules = [kind(*arguments) for _ in range(config.n_together)]
+        self._ranks = config.layout.unchanged_ranks()
         self._targets: TargetSums = shards.ask(Shard.target_sums)
-        self._weight, self._validation_weight = (
-            self._targets.weight,
-            self._targets.validation.floats()[0],
-        )
-        self._ahead: dict[tuple[Any, ...], Any] = {}  # answers about the roots of the next round
+        self._weight = self._targets.weight
+        self._validation_weight = self._targets.validation.floats()[0]
+        self._prefetched: dict[tuple[Any, ...], Any] = {}  # the next round's root histograms
         self._sums: list[float] = []  # of the losses by role, for the trees so far
-        if not self._weight or (plan.validation_share and not self._validation_weight):
+        if not self._weight or (config.validation_share and not self._validation_weight):
             raise InputError(
-                f"validation_fraction={plan.validation_share} leaves no rows to "
+                f"validation_fraction={config.validation_share} leaves no rows to "
                 f"{'validate' if self._weight else 'train'} on, as there are few rows or groups. "
                 "Change it, pass X_val, or set early_stopping=False."
             )
-        plan.loss.check(self._targets)
+        config.loss.check(self._targets)
 
-    def next_round(self, given: list[Trees] | None = None) -> Round:
-        """The first round finds the baseline. The trees of a `given` one are taken as they are."""
-        trees, n_scores, scales = self._shards.trees, self._plan.n_scores, None
-        if given or not trees:
-            trees += given or self._baseline()
+    def next_round(self, kept: list[Trees] | None = None) -> Round:
+        """The first round finds the baseline. One with `kept` trees only measures them."""
+        trees, n_scores, scales = self._shards.trees, self._config.n_scores, None
+        if kept or not trees:
+            trees += kept or self._baseline()
         else:
             scales, stop = self._scales(), len(trees) + n_scores
             while len(trees) < stop:
                 pairs = zip(range(len(trees), stop), self._rules, strict=False)
-                trees += self._together([self._grow(Start(n, scales), rule) for n, rule in pairs])
+                trees += self._grow_together(
+                    [self._grow(Start(n, scales), rule) for n, rule in pairs]
+                )
         sums, validation_weight = self._measure(scales), self._validation_weight
         validation_loss = sums[VALIDATION] / validation_weight if validation_weight else None
         return Round(
@@ -75,7 +75,7 @@ class Rounds:
         )
 
     def _metrics(self) -> list[float]:
-        if not (name := self._plan.scoring):
+        if not (name := self._config.scoring):
             return []
         weights = {TRAINING: self._weight, VALIDATION: self._validation_weight}
         units = {role: unit_of_weight(weight) for role, weight in weights.items() if weight}
@@ -88,57 +88,60 @@ class Rounds:
         return metrics
 
     def _measure(self, scales: Scales | None = None) -> list[float]:
-        """The next round's scales follow from the losses, but are mostly those of the last. So
-        where a question is slow, that for its roots comes along."""
+        """The sums of the losses, by role.
+
+        The next round's scales follow from them, but rarely change. So remote shards are also asked
+        for that round's root histograms at the present scales, which saves a round trip.
+        """
         first, roots = len(self._shards.trees), []
-        if scales and self._shards.are_far and self._plan.loss.has_value:
+        if scales and self._shards.are_remote and self._config.loss.has_value:
             roots = [(Shard.root, Start(first + n, scales)) for n in range(len(self._rules))]
         losses, *answers = self._shards.ask(Shard.each, [(Shard.losses,), *roots]).items
-        self._ahead = dict(zip(roots, answers, strict=True))
+        self._prefetched = dict(zip(roots, answers, strict=True))
         self._sums = [coarse_total(one) if one.any() else 0.0 for one in losses]
         if not math.isfinite(sum(self._sums[TRAINING:])):
-            raise diverged(len(self._shards.trees) // self._plan.n_scores - 1)
+            raise diverged(len(self._shards.trees) // self._config.n_scores - 1)
         return self._sums
 
     def _baseline(self) -> list[Trees]:
-        root = Growth.root(self._plan.rules)
+        root = Growth.root(self._config.rules)
         quantiles = functools.partial(self._quantiles, None, root, np.zeros(1, np.int64))
-        return constant_trees(self._plan.loss.baseline(self._targets, quantiles), self._plan)
+        return constant_trees(self._config.loss.baseline(self._targets, quantiles), self._config)
 
     def _scales(self) -> Scales:
-        """The largest at which no sum can overflow."""
-        bounds = self._plan.loss.bounds(self._weight, self._sums or self._measure())
+        """The largest scales of the derivatives at which no sum can overflow."""
+        bounds = self._config.loss.bounds(self._weight, self._sums or self._measure())
         return Scales(*(power_of_two_within(ROOM_FOR_A_SUM / max(one, _TINY)) for one in bounds))
 
-    def _together(self, growing: list[_Asking]) -> list[Trees]:
-        """One question to the shards serves all of them."""
+    def _grow_together(self, growing: list[_GrowingTree]) -> list[Trees]:
+        """Grow these trees side by side, so that one call to the shards serves all of them."""
         requests, grown = dict(enumerate(map(next, growing))), {}
         while requests:
-            asked, ahead, self._ahead = list(requests.values()), self._ahead, {}
-            if ahead and asked == list(ahead):
-                answers = list(ahead.values())
+            asked, prefetched, self._prefetched = list(requests.values()), self._prefetched, {}
+            if prefetched and asked == list(prefetched):
+                answers = list(prefetched.values())
             else:
                 answers = self._shards.ask(Shard.each, asked).items
-            for place, answer in zip(list(requests), answers, strict=True):
+            for index, answer in zip(list(requests), answers, strict=True):
                 try:
-                    requests[place] = growing[place].send(answer)
+                    requests[index] = growing[index].send(answer)
                 except StopIteration as end:
-                    grown[place] = end.value
-                    del requests[place]
-        return [grown[place] for place in range(len(growing))]
+                    grown[index] = end.value
+                    del requests[index]
+        return [grown[index] for index in range(len(growing))]
 
-    def _grow(self, start: Start, rule: GradientRule) -> _Asking:
-        plan, scales = self._plan, start.scales
-        lightest = min(plan.min_child_weight * scales.hessian, 2 * ROOM_FOR_A_SUM)
-        l1, l2 = min(plan.l1 * scales.residual, 1e100), min(plan.l2 * scales.hessian, 1e100)
-        rules = plan.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l1=l1, l2=l2)
+    def _grow(self, start: Start, rule: GradientRule) -> _GrowingTree:
+        config, scales = self._config, start.scales
+        lightest = min(config.min_child_weight * scales.hessian, 2 * ROOM_FOR_A_SUM)
+        l1, l2 = min(config.l1 * scales.residual, 1e100), min(config.l2 * scales.hessian, 1e100)
+        rules = config.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l1=l1, l2=l2)
         cells, squares = (yield Shard.root, start).items
         if len(squares):
-            hessian = int(cells[0, : plan.layout.n_codes[0], HESSIAN].sum())
+            hessian = int(cells[0, : config.layout.n_codes[0], HESSIAN].sum())
             noise = coarse_total(squares[0]) / max(hessian, 1)
-            rules = rules._replace(level_noise=plan.smoothing * noise)
-        key = named_key(plan.seed, "columns", start.number)
-        grower = LevelGrower(rule, rules, key, np.zeros(plan.n_statistics, np.int64))
+            rules = rules._replace(level_noise=config.smoothing * noise)
+        key = named_key(config.seed, "columns", start.number)
+        grower = LevelGrower(rule, rules, key, np.zeros(config.n_statistics, np.int64))
         grower.learn(cells)
         while grower.request is not None:
             grower.learn((yield (Shard.histograms, start, *grower.request)))
@@ -150,12 +153,12 @@ class Rounds:
         steps = residuals / scales.residual / (np.maximum(hessians + l2, 1) / scales.hessian)
         if hessians[0]:  # else the subsample is empty
             quantiles = functools.partial(self._quantiles, start, growth, leaves)
-            steps = plan.loss.leaf_steps(steps, quantiles)
+            steps = config.loss.leaf_steps(steps, quantiles)
         if len(rules.directions):
             steps = in_order(growth.nodes, steps, rules.directions)
         gains = grower.table.gains[growth.splits] / scales.residual
         gains *= scales.hessian / scales.residual
-        by_leaf = plan.learning_rate * steps, hessians / scales.hessian
+        by_leaf = config.learning_rate * steps, hessians / scales.hessian
         return _finish(growth, gains, *by_leaf, self._ranks)
 
     def _quantiles(self, start: Start | None, growth: Growth, leaves: Array, level: float) -> Array:
@@ -164,8 +167,8 @@ class Rounds:
         return find_quantiles(leaves, level, functools.partial(ask, growth))
 
 
-def constant_trees(values: Array, plan: Plan) -> list[Trees]:
-    root, ranks = Growth.root(plan.rules), plan.layout.unchanged_ranks()
+def constant_trees(values: Array, config: Config) -> list[Trees]:
+    root, ranks = Growth.root(config.rules), config.layout.unchanged_ranks()
     return [_finish(root, np.empty(0), np.array([value]), np.ones(1), ranks) for value in values]
 
 

@@ -1,7 +1,7 @@
 """One block's part in boosting.
 
 Each answer depends only on the block and on the trees so far. A shard keeps the rows' raw scores
-between questions, but only as a cache: a new or outdated shard catches up from the trees. So Dask
+between requests, but only as a cache: a new or outdated shard catches up from the trees. So Dask
 may copy, spill or lose it, and no chain of tasks builds up behind it.
 """
 
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.families.boosting.plan import Plan
+from dtrees.families.boosting.settings import Config
 from dtrees.kernels import Array, named_key
 from dtrees.kernels.exact import ExactSums, blank_coarse_sums
 from dtrees.runtime.adding import Each
@@ -47,7 +47,7 @@ class History(NamedTuple):
 
 
 class Start(NamedTuple):
-    """What a tree's derivatives follow from."""
+    """What decides a tree's derivatives, besides the trees of earlier rounds."""
 
     number: int  # of the tree, in the round that has begun
     scales: Scales
@@ -60,10 +60,10 @@ class _Growing(NamedTuple):
 
 
 class Shard:
-    def __init__(self, plan: Plan, block: Block, is_held_out: bool) -> None:
-        self._plan, self._block = plan, block
-        roles = plan.roles(block, is_held_out)
-        self._rows = plan.loss.rows(block.targets, plan.weights(block), roles)
+    def __init__(self, config: Config, block: Block, is_held_out: bool) -> None:
+        self._config, self._block = config, block
+        roles = config.roles(block, is_held_out)
+        self._rows = config.loss.rows(block.targets, config.weights(block), roles)
         self._rows.raw[0, : len(block.offsets)] = block.offsets
         self._n_added, self._losses = 0, (-1, np.empty(0))  # with the trees that they are of
         self._make_scratch()
@@ -77,21 +77,21 @@ class Shard:
         self._bundles: Bundles | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        """A copy, since the next question may come while this is on its way."""
+        """A copy, since the next request may come while this is being sent."""
         with self._lock:
             raw, normalisers = self._rows.raw.copy(), self._rows.normalisers.copy()
             rows = self._rows._replace(raw=raw, normalisers=normalisers)
-            return self._plan, self._block, rows, self._n_added, self._losses
+            return self._config, self._block, rows, self._n_added, self._losses
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._plan, self._block, rows, self._n_added, self._losses = state
+        self._config, self._block, rows, self._n_added, self._losses = state
         arrays = (np.require(array, requirements="W") for array in rows[:-2])
         self._rows = Scored._make([*arrays, *rows[-2:]])
         self._make_scratch()
 
     def __sizeof__(self) -> int:
         own = sum(array.nbytes for array in self._tallies or ())
-        return self._block.__sizeof__() + len(self._block) * self._plan.state_per_row + own
+        return self._block.__sizeof__() + len(self._block) * self._config.state_per_row + own
 
     def answer(self, history: History, request: Callable[..., Any], *arguments: Any) -> Any:
         """The result of one of the methods below, or None if that needs more of the history."""
@@ -102,7 +102,7 @@ class Shard:
                 self._rows.raw[:] = 0
                 self._rows.raw[0, : len(self._block.offsets)] = self._block.offsets
                 self._n_added, self._growing, self._losses = 0, {}, (-1, np.empty(0))
-            round_start = history.n_trees - history.n_trees % self._plan.n_scores
+            round_start = history.n_trees - history.n_trees % self._config.n_scores
             for tree in history.recent[self._n_added - history.first_known :]:
                 if self._n_added == round_start:
                     self.losses()  # for its normalisers
@@ -117,7 +117,7 @@ class Shard:
         rows = self._rows
         weights = rows.weights if len(rows.weights) else np.ones(len(rows.roles))
         trained, targets = weights[self._trains], rows.targets[self._trains]
-        loss, offsets = self._plan.loss, self._block.offsets
+        loss, offsets = self._config.loss, self._block.offsets
         offsets = offsets[self._trains] if len(offsets) else np.zeros(1)
         return TargetSums(
             loss.target.weights_by_output(targets, trained)[0],
@@ -127,8 +127,8 @@ class Shard:
         )
 
     def scores(self, units: dict[int, float]) -> Each:
-        """For each of these roles, in which a weight of one counts as so many units."""
-        rows, loss, found = self._rows, self._plan.loss, []
+        """The metrics' sums for each role in `units`, which says what a weight of one counts as."""
+        rows, loss, found = self._rows, self._config.loss, []
         for role, unit in units.items():
             own = np.flatnonzero(rows.roles == role)
             weights = np.ceil(rows.weights[own] * unit) if len(rows.weights) else None
@@ -136,10 +136,10 @@ class Shard:
         return Each(found)
 
     def losses(self) -> Array:
-        """Coarse sums, by role."""
+        """Coarse sums of the rows' losses, by role."""
         if self._losses[0] != self._n_added:
             sums = blank_coarse_sums(EXTENT + 1)
-            self._plan.loss.kernels.add_losses(self._rows, self._strip, sums)
+            self._config.loss.kernels.add_losses(self._rows, self._strip, sums)
             self._losses = self._n_added, sums
         return self._losses[1]
 
@@ -148,14 +148,17 @@ class Shard:
 
     def root(self, start: Start) -> Each:
         """The histograms of a tree's root, and a coarse sum of the squared residuals."""
-        cells = self.histograms(start, Growth.root(self._plan.rules), np.zeros(1, np.int64))
-        squares, growing = blank_coarse_sums(1 if self._plan.smoothing else 0), self._started(start)
+        cells = self.histograms(start, Growth.root(self._config.rules), np.zeros(1, np.int64))
+        squares, growing = (
+            blank_coarse_sums(1 if self._config.smoothing else 0),
+            self._started(start),
+        )
         if len(squares):
             add_squares(self._rows, growing.partition.pairs, growing.chosen, squares)
         return Each([cells, squares])
 
     def histograms(self, start: Start, growth: Growth, nodes: Array) -> Any:
-        return self._started(start).partition.histograms(growth, nodes, self._plan.n_statistics)
+        return self._started(start).partition.histograms(growth, nodes, self._config.n_statistics)
 
     def residual_bins(self, start: Start, growth: Growth, ranges: Array) -> ResidualBins:
         tiles = self._started(start).partition.caught_up(growth)
@@ -163,40 +166,42 @@ class Shard:
 
     def _started(self, start: Start) -> _Growing:
         """The trees of a round depend only on the scores at its start, so they may grow at once."""
-        (number, scales), plan, chosen = start, self._plan, self._trains
+        (number, scales), config, chosen = start, self._config, self._trains
         if (known := self._growing.get(number)) and known.scales == scales:
             return known
-        round_, output = divmod(number, plan.n_scores)
-        if plan.n_scores > 1 and not self._n_added % plan.n_scores:
+        round_, output = divmod(number, config.n_scores)
+        if config.n_scores > 1 and not self._n_added % config.n_scores:
             self.losses()  # for its normalisers
         self._spare += [known.partition] if known else []
         partition = self._spare.pop() if self._spare else self._new_partition()
-        plan.loss.kernels.fill_derivatives(self._rows, output, scales, self._strip, partition.pairs)
-        if plan.subsample < 1 and round_:
-            key = named_key(plan.seed, "subsample", round_)
-            chosen = chosen & choose_rows(self._block, key, plan.subsample)
+        config.loss.kernels.fill_derivatives(
+            self._rows, output, scales, self._strip, partition.pairs
+        )
+        if config.subsample < 1 and round_:
+            key = named_key(config.seed, "subsample", round_)
+            chosen = chosen & choose_rows(self._block, key, config.subsample)
         partition.start(chosen)
         self._growing[number] = _Growing(scales, partition, chosen)
         return self._growing[number]
 
     def _new_partition(self) -> Partition:
-        codes, plan = self._block.codes, self._plan
-        if plan.is_sparse:
-            self._tallies = self._tallies or Tallies.of(codes, plan.layout, plan.n_statistics)
-            return SparsePartition(codes, plan.layout, self._tallies)
+        codes, config = self._block.codes, self._config
+        if config.is_sparse:
+            self._tallies = self._tallies or Tallies.of(codes, config.layout, config.n_statistics)
+            return SparsePartition(codes, config.layout, self._tallies)
         if not (self._growing or self._bundles) and self._trains.any():  # as for the first tree
-            self._bundles = Bundles.of(codes, plan.layout)
+            self._bundles = Bundles.of(codes, config.layout)
         if self._bundles:
-            return BundledPartition(self._bundles, plan.layout)
-        return Partition(codes, plan.layout)
+            return BundledPartition(self._bundles, config.layout)
+        return Partition(codes, config.layout)
 
     def _add(self, tree: Trees) -> None:
-        raw = self._rows.raw[self._n_added % self._plan.n_scores, : len(self._block)]
+        raw = self._rows.raw[self._n_added % self._config.n_scores, : len(self._block)]
         if (grown := self._growing.pop(self._n_added, None)) and grown.chosen.all():
             children = left_child(tree.nodes)
             splits = np.argsort(children)[(len(children) + 1) // 2 :]
             grown.partition.add_leaves(Growth(tree.nodes, tree.sets, splits), tree.values, raw)
         else:
-            add_outputs(Predictor(tree, self._plan.layout), self._block.codes, raw.reshape(-1, 1))
+            add_outputs(Predictor(tree, self._config.layout), self._block.codes, raw.reshape(-1, 1))
         self._spare += [grown.partition] if grown else []
         self._n_added += 1

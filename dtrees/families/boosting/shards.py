@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from dtrees.families.boosting.plan import Plan
+from dtrees.families.boosting.settings import Config
 from dtrees.families.boosting.shard import History, Shard
 from dtrees.runtime.adding import total
 from dtrees.runtime.runner import FEW_PARTS, Group, Handle, Runner, home_of
@@ -20,11 +20,11 @@ _FEWEST_CELLS_FOR_A_THREAD = 2**19
 
 class Shards(ABC):
     trees: list[Trees]
-    are_far = False
+    are_remote = False
 
     @abstractmethod
     def ask(self, request: Callable[..., Any], *arguments: Any) -> Any:
-        """The sum of the shards' answers, given the trees so far. `question` is their method."""
+        """The sum of the shards' answers, given the trees so far. `request` is their method."""
 
 
 class LocalShards(Shards):
@@ -35,7 +35,7 @@ class LocalShards(Shards):
 
     @staticmethod
     def of(
-        plan: Plan, blocks: list[Block], are_held_out: list[bool], n_threads: int
+        config: Config, blocks: list[Block], are_held_out: list[bool], n_threads: int
     ) -> "LocalShards":
         n_cells = sum(block.codes.size for block in blocks)
         n_threads = max(1, min(n_threads, n_cells // _FEWEST_CELLS_FOR_A_THREAD))
@@ -44,7 +44,7 @@ class LocalShards(Shards):
             bounds = [len(block) * thread // n_threads for thread in range(n_threads + 1)]
             for own, (start, stop) in zip(shards, itertools.pairwise(bounds), strict=True):
                 if start < stop:
-                    own.append(Shard(plan, block.cut(start, stop), is_held_out))
+                    own.append(Shard(config, block.cut(start, stop), is_held_out))
         return LocalShards(list(filter(None, shards)), [])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -73,16 +73,16 @@ class _Answer:
 
 
 class SpreadShards(Shards):
-    are_far = True
+    are_remote = True
 
-    def __init__(self, plan: Plan, tables: list[EncodedTable], runner: Runner) -> None:
+    def __init__(self, config: Config, tables: list[EncodedTable], runner: Runner) -> None:
         """The first table is for training, and a second for validation."""
         self.trees, self._runner, self._n_sent = [], runner, 0
-        shared = runner.share(plan)
+        shared = runner.share(config)
         calls = [
             (_make_shards, group, shared, table is not tables[0])
             for table in tables
-            for group in table.on(runner).in_groups(plan.state_per_row)
+            for group in table.on(runner).in_groups(config.state_per_row)
         ]
         kept = runner.keep(calls)
         self._groups = [Group([one], home_of(call)) for one, call in zip(kept, calls, strict=True)]
@@ -96,16 +96,19 @@ class SpreadShards(Shards):
             answer = self._ask(history, request, arguments)
         return answer
 
-    def _ask(self, history: Handle, request: Any, arguments: tuple[Any, ...]) -> Any:
+    def _ask(self, history: Handle, request: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         calls = [(_answer, group, history, request, arguments) for group in self._groups]
         return self._runner.total(calls, most_parts=FEW_PARTS).value
 
 
-def _make_shards(blocks: list[Block], plan: Plan, are_held_out: bool) -> list[Shard]:
-    return [Shard(plan, block, are_held_out) for block in blocks]
+def _make_shards(blocks: list[Block], config: Config, are_held_out: bool) -> list[Shard]:
+    return [Shard(config, block, are_held_out) for block in blocks]
 
 
 def _answer(
-    group: list[list[Shard]], history: History, request: Any, arguments: tuple[Any, ...]
+    group: list[list[Shard]],
+    history: History,
+    request: Callable[..., Any],
+    arguments: tuple[Any, ...],
 ) -> _Answer:
     return total(_Answer(shard.answer(history, request, *arguments)) for shard in group[0])

@@ -26,7 +26,7 @@ _MOST_DRAWS = 1e150
 
 @dataclass(frozen=True, kw_only=True)
 class CollectionSettings(FitSettings):
-    """What becomes of a forest's finished trees."""
+    """The parameters that say where a forest's finished trees go, and how they are used."""
 
     oob_score: bool = False
     voting: str = "soft"

@@ -43,7 +43,7 @@ def fit_forest(
     earlier: Ensemble | None = None,
     builder: Builder | None = None,
 ) -> Fit:
-    """Keeps the trees of an `earlier` fit on the same rows. A family may bring its `builder`."""
+    """`earlier` is for a warm start, and `builder` for a family with its own kind of tree."""
     builder = builder or make_builder(settings, table)
     builder, table, strategy, finished = grow_trees(builder, table, settings, runner, earlier)
     # Gathering takes the finished trees, so those that workers will score are set aside first.

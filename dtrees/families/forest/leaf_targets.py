@@ -31,7 +31,7 @@ class _Counts:
 
 
 def bytes_of_leaf_targets(n_rows: int, trees: Trees) -> int:
-    """At most."""
+    """An upper bound on the bytes that these trees' leaf targets take."""
     n_entries = min(n_rows * trees.n_trees, len(trees.leaf_weights) * MAX_POINTS)
     return _ENTRY_BYTES * n_entries + 2 * trees.nodes.nbytes
 

@@ -92,7 +92,7 @@ class Averaged(Ensemble):
 
     @property
     def rows_per_pass(self) -> int | None:
-        """Many for a stored forest, since each pass reads the whole store."""
+        """A stored forest takes many rows at a time, since each pass reads the whole store."""
         n_codes = MOST_DENSE_COLUMNS if self.schema.is_sparse else len(self.schema.names)
         width = max(n_codes, 8 * self.target.n_outputs, 32)
         return max(1, _PASS_CELLS // width) if self.is_stored else None

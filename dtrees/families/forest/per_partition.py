@@ -62,7 +62,7 @@ def _warn_of_losses(whole: Totals, partitions: list[Totals], n_unused: int) -> N
 
 
 def _differs(partition: Totals, whole: Totals) -> bool:
-    """By more than chance explains."""
+    """Whether a partition's targets differ from the table's by more than chance explains."""
     chance = math.sqrt((len(whole.heaviest) + 4) / partition.n_rows)
     distance = np.abs(_profile(partition, whole) - _profile(whole, whole)).sum() / 2
     return bool(distance > _TOLERATED_DIFFERENCE + chance)

@@ -51,4 +51,6 @@ def _has_same_bags(earlier: Ensemble, sampling: Sampling, keeps_max_samples: boo
     before = earlier.origin.sampling
     if keeps_max_samples and before.rate < sampling.rate:
         before = before._replace(rate=sampling.rate, unit=sampling.unit)
-    return all(map(np.array_equal, before, sampling)) and earlier.origin.bag_version == BAG_VERSION
+    pairs = zip(before._asdict().values(), sampling._asdict().values(), strict=True)
+    is_same = all(np.array_equal(*pair) for pair in pairs)
+    return is_same and earlier.origin.bag_version == BAG_VERSION

@@ -117,7 +117,7 @@ class _Coordinator:
         tallies = self._runner.keep(self._tallies(tree))
         return Builder.fill_leaves, self._shared_builder, tree, Many(tallies)
 
-    def _graft_here(self, top: tasks.Top, drafts: list[Any]) -> Trees:
+    def _graft_here(self, top: tasks.Top, drafts: list[dict[int, Draft]]) -> Trees:
         tree, runner = tasks.graft_tree(self._builder, top, drafts), self._runner
         if not self._builder.refit:
             return tree
@@ -163,13 +163,12 @@ class _Coordinator:
         return results
 
     def _fits_a_worker(self, rule: TopRule, buckets: list[Handle]) -> bool:
-        """If not, the client grafts the tree, unless it is too large for that too."""
+        """Whether a worker can graft this tree. If not, the client does, or refuses it."""
         runner, rules = self._runner, rule.plan.rules
         room = _GRAFTING_SHARE * min(one.memory / one.threads for one in runner.capacities())
         leaf_bytes = Draft.allocate(2, 1, count_values(rules), rules.set_words, rule.n_notes).nbytes
-        if runner is runner.local or leaf_bytes * _count_rows(rule.small) <= room * max(
-            1, rules.min_leaf_rows
-        ):
+        most_bytes = leaf_bytes * _count_rows(rule.small) / max(1, rules.min_leaf_rows)
+        if runner is runner.local or most_bytes <= room:
             return True
         sizes: list[int] = []
 
@@ -187,7 +186,7 @@ def _count_rows(roots: list[SmallNode]) -> int:
 
 
 def _next_round(tops: dict[int, _Top]) -> dict[int, HistogramRequest]:
-    """Those of the first trees whose answers fit in one round."""
+    """The requests of the first trees, as many as one round has room to answer."""
     asking = [(index, top.request) for index, top in tops.items() if top.request is not None]
     n_bytes = np.cumsum([request.n_bytes for _, request in asking])
     return dict(asking[: max(1, int((n_bytes <= REQUEST_BYTES).sum()))])
@@ -204,7 +203,7 @@ def _next_wave(tops: dict[int, _Top], sizes: ShardSizes, n_threads: int) -> dict
 
 
 def _pack(roots: list[SmallNode], bucket_rows: int) -> list[list[SmallNode]]:
-    """Largest first, each into the first bucket with room."""
+    """Pack the nodes into buckets: largest first, each into the first with room."""
     buckets: list[list[SmallNode]] = []
     room = np.full(len(roots), bucket_rows)
     for root in sorted(roots, key=lambda root: -root.n_rows):

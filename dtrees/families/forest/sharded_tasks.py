@@ -23,7 +23,7 @@ from dtrees.tree.sparse import SparseCodes, joined
 from dtrees.tree.split.criteria import count_pure
 
 RUN_ROWS = 2**17  # whose samples stay in cache
-Piece = list[tuple[Any, ...]]  # for each root of a bucket: some codes, samples and several targets
+Piece = list[tuple[Any, ...]]  # for each root of a bucket: codes, samples and multi-output targets
 
 
 class Workspace:
@@ -45,7 +45,7 @@ class Workspace:
 
 
 def _runs(blocks: list[Block]) -> tuple[list[Block], Array]:
-    """Also a buffer for the samples of any one."""
+    """The blocks cut into runs, and a buffer for the samples of any one run."""
     runs = [run for block in blocks for run in block.runs(RUN_ROWS)]
     return runs, np.empty(max(map(len, runs)) + 1, SAMPLE)
 
@@ -72,7 +72,7 @@ def sum_histograms(
     builder: Builder,
     requests: dict[int, HistogramRequest],
 ) -> Each:
-    """The questions are by the index of their tree."""
+    """Answer each tree's histogram request. They are keyed by the tree's index."""
     runs, buffer = _runs(blocks)
     answers = [
         blank_histograms(runs[0].codes, one.query, one.plan.rules) for one in requests.values()

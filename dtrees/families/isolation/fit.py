@@ -52,11 +52,8 @@ def fit_isolation(
         check_warm_start(
             earlier, table, earlier.n_samples == n_samples, "bootstrap and max_samples"
         )
-    shape = (
-        n_samples,
-        count_candidates(settings.max_features, len(schema.names)),
-        bool(settings.bootstrap),
-    )
+    n_features = count_candidates(settings.max_features, len(schema.names))
+    shape = n_samples, n_features, bool(settings.bootstrap)
     isolator = Isolator(
         settings.seed, schema.layout, Edges(schema.edges, schema.edge_starts), *shape
     )
@@ -83,8 +80,8 @@ def fit_isolation(
     return Fit(model, strategy if settings.strategy == "auto" else settings.strategy)
 
 
-def _count_samples(chosen: Any, n_rows: int) -> int:
-    if chosen == "auto":
+def _count_samples(chosen: float | str, n_rows: int) -> int:
+    if isinstance(chosen, str):  # "auto"
         return min(_USUAL_SAMPLES, n_rows)
     if not isinstance(chosen, Integral):
         return max(1, int(chosen * n_rows))
@@ -110,7 +107,11 @@ def _grow(isolator: Isolator, table: EncodedTable, finished: FinishedTrees, runn
 
 
 def _samples(isolator: Isolator, table: EncodedTable, indices: list[int]) -> dict[int, Any]:
-    """By tree. Rows come up until a time that nearly always brings enough, and else for longer."""
+    """Each tree's sample of codes.
+
+    Rows arrive as a Poisson process, until a time that nearly always brings enough of them. For a
+    tree that still lacks some, it runs again for longer.
+    """
     n_samples, samples = isolator.n_samples, dict[int, Any]()
     until = (n_samples + 6 * math.sqrt(n_samples) + 20) / total_weight(table.totals, np.empty(0))
     light = replace(isolator, values=Edges(np.empty(0), np.empty(0)))

@@ -30,7 +30,7 @@ _START, _DEPTH, _KEY = range(3)
 
 @dataclass(frozen=True)
 class Drawn:
-    """The first rows that a tree's Poisson process came upon, with their times."""
+    """The first rows to arrive in a tree's Poisson process, with their times."""
 
     times: Array
     codes: Any
@@ -64,7 +64,7 @@ class Isolator:
         return Sampling(self.with_replacement, 1.0, 1.0, np.empty(0))
 
     def draw(self, block: Block, index: int, until: float) -> Drawn:
-        """A row comes up at the rate of its weight. The first of all blocks are the sample."""
+        """Each row arrives at the rate of its weight. The table's earliest form the sample."""
         key, room = named_key(self.seed, "bag", index), 2 * self.n_samples + 64
         weights = np.require(block.weights, requirements="W")
         while True:
@@ -97,7 +97,7 @@ class Isolator:
         return finish(draft, _RULES, 1.0, n_columns, ranks, (key, 0, n_rows))
 
     def _rank_levels(self, codes: Array, key: int) -> Array:
-        """In a random order, and in place. A level that the sample lacks ranks as missing."""
+        """Replace levels by random ranks, in place. One that the sample lacks ranks as missing."""
         ranks = np.zeros(self.layout.n_levels, np.uint16)
         for column in self.layout.category_columns.tolist():
             own, present = ranks[self.layout.level_starts[column] :], np.unique(codes[:, column])
@@ -108,7 +108,7 @@ class Isolator:
 
 
 def _mean_path(sizes: Array) -> Array:
-    """That of a failed search in a binary tree of so many rows."""
+    """The mean path length of a failed search in a binary tree of each size."""
     rest = np.maximum(sizes - 1.0, 1.0)
     return np.where(sizes > 2, 2 * (logarithms(rest) + np.euler_gamma - rest / sizes), sizes - 1.0)
 
@@ -123,7 +123,7 @@ def _draw(
     times: Array,
     rows: Array,
 ) -> int:
-    """Returns how many came up before that time, even if there is no room for them."""
+    """Draw the rows that arrive before `until`. Returns their count, even beyond the room."""
     n_drawn = 0
     for row in range(span[1]):
         weight, chance = weights[row] if len(weights) else 1.0, uniform(key, span[0] + row)
@@ -142,7 +142,7 @@ def _draw(
 def _grow(
     codes: Array, order: Array, columns: Array, values: Edges, pending: Array, draft: Draft
 ) -> int:
-    """A level at a time. Returns the count of nodes."""
+    """Grow a tree, a level at a time. Returns the number of nodes."""
     node, n_nodes, n_leaves, n_left = 0, 1, 0, 0
     while node < n_nodes:
         start, depth, key = pending[node, _START], pending[node, _DEPTH], pending[node, _KEY]
@@ -161,11 +161,8 @@ def _grow(
             draft.gains[node] = abs(2 * n_left - len(rows))
             for side in range(2):
                 child = pending[n_nodes + side]
-                child[_START], child[_DEPTH], child[_KEY] = (
-                    start + side * n_left,
-                    depth + 1,
-                    mix(key, side),
-                )
+                child[_START] = start + side * n_left
+                child[_DEPTH], child[_KEY] = depth + 1, mix(key, side)
                 draft.weights[n_nodes + side] = len(rows) - n_left if side else n_left
             n_nodes += 2
         node += 1
@@ -174,7 +171,10 @@ def _grow(
 
 @helper
 def _draw_split(codes: Array, rows: Array, column: int, key: int, values: Edges) -> int:
-    """Or -1, if the column is constant. Gaps that the node lacks go to the smaller side."""
+    """A random split, or -1 if the column is constant.
+
+    If the node has no missing values, they go to the smaller side.
+    """
     lowest, highest, n_missing = int64(2**16), int64(0), 0
     for row in rows:
         n_missing += codes[row] == MISSING

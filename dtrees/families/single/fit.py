@@ -31,7 +31,7 @@ class _Path(NamedTuple):
     tree: Predictor
     parents: Array
     predictions: Array  # of each node
-    firsts: Array  # the candidate from which on it is a leaf
+    firsts: Array  # for each node, the first candidate at which it is a leaf
     n_sums: int
     balance: Array
 
@@ -56,7 +56,7 @@ def pruning_path(
 
 
 def _choose_alpha(table: EncodedTable, settings: ForestSettings, runner: Runner) -> float:
-    """The one with the least error rate or squared error; of equals, the largest."""
+    """The alpha with the least held-out error rate or squared error. Ties go to the largest."""
     folds = assign_within_fit(table, Scheme.cross_validation(_FOLDS), settings.seed)
     table = with_folds(table, folds)
     builder, trees = _grow_whole(table, settings, _FOLDS, runner)
@@ -95,7 +95,7 @@ def _grow_whole(
 
 
 def _balance(builder: Builder, table: EncodedTable) -> Array:
-    """By output, the factors that the builder puts on a bag's weights once it is drawn."""
+    """The factor for each class that the builder puts on a bag's weights once it is drawn."""
     is_balanced = builder.balances_each_bag
     return class_weights("balanced", table) if is_balanced else np.ones(1)
 

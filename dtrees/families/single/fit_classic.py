@@ -27,7 +27,7 @@ _BYTES_PER_ROW = 100  # samples twice, and the nodes of a deep tree
 
 @dataclass(frozen=True, kw_only=True)
 class ClassicSettings(ForestSettings):
-    """Its counts of rows are sums of weights."""
+    """The parameters of a classic tree, whose counts of rows are sums of weights."""
 
     learner: Learner
     pruning: Pruning | None = None

@@ -35,7 +35,7 @@ _ORDER = Wording("y has the event first, and then the time.", "--event names tha
 
 @dataclass(frozen=True)
 class _Sample:
-    """The rows of the lowest hashes. Events have one of their own, as they may be rare."""
+    """The rows with the lowest hashes. Events are sampled apart, as they may be rare."""
 
     rows: Array  # [row]: its hash, time and weight
     n_rows: int  # that it stands for
@@ -77,7 +77,7 @@ class Timeline(NamedTuple):
 
 
 def _quantiles(ordered: Array, most: int) -> Array:
-    """All distinct values, if they are few enough."""
+    """At most `most` evenly spaced quantiles, or all distinct values if those are fewer."""
     if len(distinct := np.unique(ordered)) <= most:
         return distinct
     return np.unique(ordered[np.arange(1, most + 1) * len(ordered) // most - 1])
@@ -137,7 +137,7 @@ class Survival(Values):
 
 @dataclass(frozen=True)
 class SurvivalOn:
-    """The kind of a survival target with a grid of at most so many times."""
+    """The kind of a survival target with a grid of at most `n_times` times."""
 
     n_times: int
     names: Sequence[str] = ()
@@ -156,7 +156,7 @@ class SurvivalOn:
 
 
 def _samples(events: Array, times: Array, weights: Array, first_row: int) -> Each:
-    """Of the rows with an event, and of the others."""
+    """One sample of the rows with an event, and one of the others."""
     rows = np.column_stack([row_uniforms(_SAMPLE_KEY, first_row, len(times)), times, weights])
     sides = (rows[side & (weights > 0)] for side in (events, ~events))
     return Each([_Sample.of(side, len(side)) for side in sides])

@@ -13,7 +13,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dtrees.errors import warn
 from dtrees.io.container import digest_of, version_of
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from dtrees.training.settings import FitSettings
 
 # For each earlier way to make codes, how its `Request` differs from today's.
-EARLIER_CODES = [{"completes_schema": False, "may_stay_sparse": False}]
+EARLIER_CODES: list[dict[str, Any]] = [{"completes_schema": False, "may_stay_sparse": False}]
 _ONLY_IN_STORES = ("names", "edges", "levels", "labels", "targets", "versions", "voting")
 
 

@@ -19,8 +19,9 @@ from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight, read_offsets, read_weights
 from dtrees.table.source import Source, source_changed
 from dtrees.targets.target import Target
+from dtrees.training.bad_rows import naming_bad_rows
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.reading import align, naming_bad_rows, no_rows
+from dtrees.training.measuring import align, no_rows
 from dtrees.training.settings import unit_of_weight
 from dtrees.tree import Block
 

@@ -21,7 +21,7 @@ from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight
 from dtrees.table.source import Source, source_changed
-from dtrees.training.reading import align
+from dtrees.training.measuring import align
 from dtrees.training.scoring.evaluation import Scorable, checked_sum, in_one_pass, unit_for
 from dtrees.training.scoring.oob_prediction import recognise
 from dtrees.training.scoring.replacements import Predicting, trials_of

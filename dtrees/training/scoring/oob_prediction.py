@@ -16,7 +16,9 @@ from dtrees.runtime.runner import Runner
 from dtrees.table.encode import block_checksum, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, source_changed
-from dtrees.training.reading import Request, align, possible_schemas
+from dtrees.training.measuring import align
+from dtrees.training.request import Request
+from dtrees.training.surveying import possible_schemas
 from dtrees.tree import BAG_VERSION
 
 

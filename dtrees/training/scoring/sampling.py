@@ -16,7 +16,7 @@ from dtrees.table.parts import Part
 from dtrees.table.roles import read_offsets, read_weights
 from dtrees.table.source import Source
 from dtrees.training.encoded import EncodedTable
-from dtrees.training.reading import align
+from dtrees.training.measuring import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
 from dtrees.training.weights import count_weighted
 from dtrees.tree import Block

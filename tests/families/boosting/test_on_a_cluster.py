@@ -49,7 +49,9 @@ def test_a_worker_killed_amid_sharded_rounds(workers, tmp_path, name, n_workers,
 def test_the_one_worker_is_killed(workers, tmp_path):
     flag = tmp_path / "killed"
     workers.fill_to(1)
-    workers.client.run(exec, "import dtrees.families.boosting.places as p; p._TASK_SECONDS = 0", {})
+    workers.client.run(
+        exec, "import dtrees.families.boosting.running as p; p._TASK_SECONDS = 0", {}
+    )
     workers.client.register_plugin(KillOnce("boost", flag, after=3))
     with workers.starting_one_when(flag.exists):
         booster = fit("many", "replicated", workers.client, n_rounds=5)
@@ -79,11 +81,11 @@ def test_sharded_rounds_leave_nothing_behind_on_the_scheduler(cluster):
 
 @pytest.mark.parametrize("n_together", [1, 2])
 def test_a_rounds_trees_may_grow_in_batches(monkeypatch, n_together):
-    monkeypatch.setattr("dtrees.families.boosting.sharing._count_together", lambda *_: n_together)
+    monkeypatch.setattr("dtrees.families.boosting.strategy._count_together", lambda *_: n_together)
     assert_same_model(fit("many", "sharded"), fit("many"))
 
 
 def test_auto_takes_all_workers_where_that_is_faster(cluster, monkeypatch):
     assert fit("two", "auto", cluster).strategy_ == "replicated"
-    monkeypatch.setattr("dtrees.families.boosting.sharing._ROW_SECONDS", 1.0)
+    monkeypatch.setattr("dtrees.families.boosting.strategy._ROW_SECONDS", 1.0)
     assert fit("two", "auto", cluster).strategy_ == "sharded"

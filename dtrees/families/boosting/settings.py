@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -30,7 +30,7 @@ TREE_STATE = 20  # bytes a row, for each tree that is growing
 
 @dataclass(frozen=True, kw_only=True)
 class BoostSettings(Settings):
-    loss: Any  # a name or a function
+    loss: str | Callable[[Array, Array], object]
     learning_rate: float
     min_child_weight: float
     l1_regularization: float
@@ -42,7 +42,7 @@ class BoostSettings(Settings):
     validation_fraction: float | None
     n_iter_no_change: int
     tol: float
-    scoring: str | None  # a figure of the report, or None for the loss
+    scoring: str | None  # a metric of the report, or None for the loss
     scoring_sign: int
     scoring_as_given: str | None
     keep_best: bool
@@ -60,15 +60,15 @@ class BoostSettings(Settings):
                 f"each row, and {target.n_outputs} classes have one each. Leave it out, or fit "
                 "one class against the rest."
             )
-        kind: Any = loss_for(Custom.name if is_function else self.loss, target)
-        if is_function:
-            return kind(target, function=self.loss)
+        if callable(self.loss):
+            return cast(type[Custom], loss_for(Custom.name, target))(target, function=self.loss)
+        kind = loss_for(self.loss, target)
         return kind.of(target, vars(self).get(kind.parameter_name))
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that a worker needs, besides rows."""
+class Config:
+    """All that a worker needs to boost, besides rows."""
 
     seed: int
     layout: Layout
@@ -76,26 +76,26 @@ class Plan:
     loss: Loss
     class_weights: Array
     row_weight: float  # by which the table's weights are divided
-    rules: Rules  # but for the limits that follow each round's scales
+    rules: Rules  # except the limits that follow each round's scales
     learning_rate: float
     min_child_weight: float
     l1: float
     l2: float
-    smoothing: float  # of levels, or 0 if there are none
+    smoothing: float  # `category_smoothing`, or 0 if there are no categories
     groups: Array  # of the columns that may interact
     subsample: float
     validation_share: float
-    scoring: str | None  # the figure to watch, if it is not the loss
+    scoring: str | None  # the metric to monitor, if it is not the loss
     is_sparse: bool
-    n_together: int = 1  # of a round's trees, that grow side by side
+    n_together: int = 1  # how many of a round's trees grow side by side
 
     @staticmethod
-    def of(settings: BoostSettings, table: EncodedTable, validation_share: float) -> "Plan":
+    def of(settings: BoostSettings, table: EncodedTable, validation_share: float) -> "Config":
         schema, by_class = table.schema, class_weights(settings.class_weight, table)
         row_weight = weight_of_a_row(table, by_class)
         table.check_squares("boosting")
         rules = settings.rules(SQUARED_ERROR, 2, table)._replace(set_words=schema.layout.set_words)
-        return Plan(
+        return Config(
             settings.seed,
             schema.layout,
             schema.code_type,
@@ -121,7 +121,7 @@ class Plan:
 
     @property
     def state_per_row(self) -> int:
-        """In bytes: the raw scores, the derivatives, a place in each growing tree, bundles."""
+        """The bytes for a row's raw scores, derivatives, nodes in growing trees and bundles."""
         bundled = 0 if self.is_sparse else most_bundles(self.layout) * self.code_type.itemsize
         return 8 * self.n_scores + 20 + TREE_STATE * self.n_together + bundled
 
@@ -130,7 +130,7 @@ class Plan:
         return 2 + (self.rules.min_leaf_rows > 1)
 
     def weights(self, block: Block) -> Array:
-        """With those of the classes. Empty when every row weighs one."""
+        """The rows' weights times their classes'. Empty when every row weighs one."""
         if not len(self.class_weights):
             return block.weights
         by_class = self.class_weights[block.targets]
@@ -145,7 +145,7 @@ class Plan:
         return roles
 
 
-def shaping_parameters(settings: BoostSettings, plan: Plan) -> Identity:
+def shaping_parameters(settings: BoostSettings, config: Config) -> Identity:
     """All that shapes a booster's trees, except the seed and the rows."""
     always = {
         "loss": settings.loss,
@@ -158,17 +158,17 @@ def shaping_parameters(settings: BoostSettings, plan: Plan) -> Identity:
         "max_features": settings.max_features,
         "l2_regularization": settings.l2_regularization,
         "subsample": settings.subsample,
-        "share": plan.validation_share,
-        "class_weights": plan.class_weights,
+        "share": config.validation_share,
+        "class_weights": config.class_weights,
     }
-    if (name := plan.loss.parameter_name) not in ("", "quantile"):
-        always[name] = plan.loss.parameter
+    if (name := config.loss.parameter_name) not in ("", "quantile"):
+        always[name] = config.loss.parameter
     return always | unless_default(
-        l1_regularization=(plan.l1, 0),
-        category_smoothing=(plan.smoothing, 0),
-        directions=(plan.rules.directions.tolist(), []),
-        groups=(plan.groups.tolist(), []),
-        row_weight=(plan.row_weight, 1),
+        l1_regularization=(config.l1, 0),
+        category_smoothing=(config.smoothing, 0),
+        directions=(config.rules.directions.tolist(), []),
+        groups=(config.groups.tolist(), []),
+        row_weight=(config.row_weight, 1),
     )
 
 

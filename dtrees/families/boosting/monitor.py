@@ -1,22 +1,22 @@
-"""The figures of the rounds so far, and when they end the fit."""
+"""Record each round's losses and metrics, and decide when to stop early."""
 
 import numpy as np
 
-from dtrees.families.boosting.plan import BoostSettings
 from dtrees.families.boosting.rounds import Round, diverged
+from dtrees.families.boosting.settings import BoostSettings
 from dtrees.kernels import Array
 from dtrees.targets.losses.loss import Loss
 
 _DIVERGED = 1e6  # times the baseline's loss
 
 
-class Curves:
+class Monitor:
     def __init__(self, settings: BoostSettings, loss: Loss, n_kept: int, stops_early: bool) -> None:
         """`n_kept` rounds stem from a warm start, and the fit cannot end before them."""
         self._settings, self._loss = settings, loss
         self._n_kept, self._stops_early = n_kept, stops_early
         self.losses: list[float] = []  # on the training rows, from the baseline on
-        self._scores: dict[str, list[float]] = {"train": [], "validation": []}  # more is better
+        self._scores: dict[str, list[float]] = {"train": [], "validation": []}  # higher is better
         self.latest: dict[str, float] = {}  # as a callback gets them
 
     def add(self, one: Round) -> None:
@@ -38,7 +38,7 @@ class Curves:
 
     @property
     def status(self) -> str:
-        """The watched figure, for the progress bar."""
+        """The monitored metric, for the progress bar."""
         last = [*self.latest.items()][-1:]
         return "".join(f"{name.partition('_')[2]} {value:.4g}" for name, value in last)
 
@@ -46,29 +46,29 @@ class Curves:
     def attributes(self) -> dict[str, list[float]]:
         return {f"{rows}_score_": scores for rows, scores in self._scores.items()}
 
-    def end_the_fit(self) -> bool:
+    def should_stop(self) -> bool:
         n_new = len(self.losses) - 1 - self._n_kept
         if n_new > 0 and self._callback_stops():
             return True
-        return n_new >= 0 and self._stops_early and self._have_stalled()
+        return n_new >= 0 and self._stops_early and self._has_stalled()
 
-    def _have_stalled(self) -> bool:
-        n_rounds, watched = self._settings.n_iter_no_change, _watched(self.attributes)
-        reference, *recent = watched[-n_rounds - 1 :]
+    def _has_stalled(self) -> bool:
+        n_rounds, scores = self._settings.n_iter_no_change, _monitored(self.attributes)
+        reference, *recent = scores[-n_rounds - 1 :]
         return len(recent) == n_rounds and max(recent) <= reference + self._settings.tol
 
     def _callback_stops(self) -> bool:
-        """Only True does, and not whatever else a function happens to return."""
+        """Only True stops the fit, and not any other value that the callback returns."""
         callback = self._settings.callback
         answer = None if callback is None else callback(len(self.losses) - 1, dict(self.latest))
         return answer is True or answer is np.True_
 
 
-def _watched(attributes: dict[str, list[float]]) -> list[float]:
+def _monitored(attributes: dict[str, list[float]]) -> list[float]:
     return attributes["validation_score_"] or attributes["train_score_"]
 
 
 def best_round(attributes: dict[str, list[float]], n_rounds: int) -> int:
-    """Of equals the first, and the last if there are no figures."""
-    scores: Array = np.array(_watched(attributes)[1:])
+    """The first round with the best score, or the last round if there are no scores."""
+    scores: Array = np.array(_monitored(attributes)[1:])
     return 1 + int(scores.argmax()) if len(scores) else n_rounds
