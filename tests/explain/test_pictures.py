@@ -108,3 +108,16 @@ def test_what_cannot_be_drawn_names_the_fix(hostile, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"pip install .\.\[plot\]"):
         dtrees.plot.importances(hostile)
+
+
+def test_a_refusal_says_what_the_model_lacks():
+    X, y = [[0], [1]] * 20, [(True, 2.0), (False, 9.0)] * 20
+    survival, isolation = dtrees.RandomSurvivalForest(3).fit(X, y), dtrees.IsolationForest(3).fit(X)
+    with pytest.raises(InputError, match="Only a classifier has a confusion matrix"):
+        dtrees.plot.confusion(survival, X, y)
+    with pytest.raises(InputError, match="needs a DecisionTreeClassifier or DecisionTreeRegressor"):
+        dtrees.plot.pruning_path(survival, X, y)
+    with pytest.raises(InputError, match=r"^IsolationForest gives no survival curves"):
+        dtrees.plot.survival(isolation, X)
+    with pytest.raises(InputError, match="no out-of-bag metrics"):
+        dtrees.plot.oob_curve(isolation)
