@@ -15,8 +15,8 @@ from dtrees.selection.tuning import Judged
 from dtrees.selection.validation import SharedTable, mean_of, scheme_of
 from dtrees.table.container_types import Table
 from dtrees.table.target_columns import names_among
-from dtrees.training.scoring.evaluation import Scorable
 from dtrees.training.scoring.fold_assignment import Scheme
+from dtrees.training.scoring.passes import Scorable
 
 
 @dataclass

@@ -29,6 +29,7 @@ from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
 from dtrees.table.selection import Selection
+from dtrees.targets.naming import labelled
 
 SettingsType = TypeVar("SettingsType")
 
@@ -211,7 +212,7 @@ class TreeEstimator(TakesTables):
         if model.schema.selection.by_name:
             self.feature_names_in_ = np.array(model.schema.names, object)
         if fit.report is not None:
-            self.oob_report_ = model.target.labelled(fit.report)
+            self.oob_report_ = labelled(fit.report, model.target)
             score, error = fit.report["score"], (fit.report["error_by_trees"] or [None])[-1]
             self.oob_score_ = math.nan if score is None else score
             self.oob_error_ = math.nan if error is None else error

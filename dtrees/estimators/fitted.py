@@ -28,7 +28,7 @@ from dtrees.table.source import Source
 from dtrees.table.target_columns import with_dataset_of_targets
 from dtrees.training.measuring import align
 from dtrees.training.request import Request
-from dtrees.training.scoring.oob_prediction import with_whole_schema
+from dtrees.training.scoring.training_rows import with_whole_schema
 
 
 class Fitted:

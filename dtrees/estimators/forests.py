@@ -32,7 +32,7 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer
 from dtrees.training.identity import subfolder_for
 from dtrees.training.request import Request
-from dtrees.training.scoring.importance import oob_importances
+from dtrees.training.scoring.importance import permutation_importances
 from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
 
 
@@ -154,7 +154,9 @@ class Forest(Storable, Limited):
         source = Fitted(self).rows_with_targets(X, y, sample_weight, groups)
         model = Fitted(self).with_whole_schema(source)
         with self._runner() as runner:
-            found = oob_importances(model, source, int(n_repeats), metric, runner)
+            found = permutation_importances(
+                model, source, int(n_repeats), metric, runner, is_out_of_bag=True
+            )
         return importance_table(found, model.schema.names)
 
     def _set_oob_score(self, is_wanted: bool) -> bool:

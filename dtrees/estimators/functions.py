@@ -11,8 +11,9 @@ from dtrees.estimators.parameters import whole
 from dtrees.estimators.wrappers import estimator_in, to_score
 from dtrees.metrics.report import Report
 from dtrees.model.exports import onnx_export, treelite_export
+from dtrees.targets.naming import labelled
 from dtrees.training.scoring import evaluation
-from dtrees.training.scoring.importance import Importances, held_out_importances
+from dtrees.training.scoring.importance import Importances, permutation_importances
 
 
 @documented
@@ -41,7 +42,7 @@ def evaluate(
     """
     fitted, source = to_score(model, X, y, sample_weight, None, offset)
     with estimator_in(model)._runner() as runner:
-        return fitted.target.labelled(evaluation.evaluate(fitted, source, runner))
+        return labelled(evaluation.evaluate(fitted, source, runner), fitted.target)
 
 
 @documented
@@ -79,7 +80,7 @@ def permutation_importance(
     metric = None if scoring is None else Fitter(model).metric(scoring)
     fitted, source = Fitted(model).to_score(X, y, sample_weight, None, offset)
     with model._runner() as runner:
-        found = held_out_importances(fitted, source, int(n_repeats), metric, runner)
+        found = permutation_importances(fitted, source, int(n_repeats), metric, runner)
     return importance_table(found, fitted.schema.names)
 
 

@@ -14,6 +14,7 @@ from dtrees.kernels import Array
 from dtrees.messages import quantity
 from dtrees.metrics.report import Report
 from dtrees.table.container_types import UserData
+from dtrees.targets.naming import labelled
 
 _MOST_CLASSES, _MOST_CLASSES_WITH_COUNTS = 40, 12
 
@@ -214,4 +215,4 @@ def _oob_report(fitted: Fitted, advice: str = "") -> Report:
             "This model has no out-of-bag metrics. Fit a forest with bootstrap=True and "
             f"oob_score=True.{advice}"
         )
-    return fitted.model.target.labelled(fitted.fit.report)
+    return labelled(fitted.fit.report, fitted.model.target)

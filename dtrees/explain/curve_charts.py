@@ -20,7 +20,8 @@ from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner
 from dtrees.table.container_types import UserData
-from dtrees.training.scoring.evaluation import Scorable, class_curves
+from dtrees.training.scoring.evaluation import class_curves
+from dtrees.training.scoring.passes import Scorable
 from dtrees.training.scoring.sampling import sample_predictions
 
 Curves = dict[str | None, Curve]  # by class, or under None for a regression

@@ -34,11 +34,13 @@ from dtrees.table.containers import as_table
 from dtrees.table.selection import labels_of
 from dtrees.table.source import Source
 from dtrees.table.survey.advice import without_levels
+from dtrees.targets.naming import labelled
 from dtrees.training.measuring import align
-from dtrees.training.scoring.evaluation import Scorable, evaluate
-from dtrees.training.scoring.importance import held_out_importances
-from dtrees.training.scoring.oob_prediction import is_training_data
+from dtrees.training.scoring.evaluation import evaluate
+from dtrees.training.scoring.importance import permutation_importances
+from dtrees.training.scoring.passes import Scorable
 from dtrees.training.scoring.sampling import sample_predictions
+from dtrees.training.scoring.training_rows import is_training_data
 
 _TOP_FEATURES, _POINTS, _SAMPLED_ROWS = 6, 20, 2000
 _REPEATS, _MOST_PERMUTED_CELLS = 3, 30_000_000
@@ -115,7 +117,7 @@ def check_report(path: Location) -> None:
 
 
 def scores_on(model: Model, rows: Scorable, runner: Runner) -> Scores:
-    report = model.target.labelled(evaluate(model, rows, runner))
+    report = labelled(evaluate(model, rows, runner), model.target)
     return Scores(report, curve_charts.curves_on(model, rows, runner))
 
 
@@ -169,7 +171,7 @@ class _Page:
                 y, weights, groups, _ = self.columns
                 table = self.estimator.oob_permutation_importance(self.X, y, weights, groups=groups)
             else:
-                found = held_out_importances(model, rows, _REPEATS, None, runner)
+                found = permutation_importances(model, rows, _REPEATS, None, runner)
                 table = importance_table(found, model.schema.names)
         self.pictures[f"Permutation importance {title}"] = _picture(charts.importances, table)
 

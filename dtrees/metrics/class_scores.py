@@ -1,4 +1,4 @@
-"""A classifier's figures, from counts that add up alike for any partitioning."""
+"""A classifier's metrics, from counts that are the same for any partitioning."""
 
 import math
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from dtrees.kernels import Array, ExactSums, logarithms
 from dtrees.metrics.class_counts import SMALLEST_PROBABILITY, THRESHOLDS, count_classes
 from dtrees.metrics.curves import Curve
 from dtrees.metrics.ranks import Ranks, at_least, finer_edges
-from dtrees.metrics.report import UNSETTLED, Report
+from dtrees.metrics.report import UNSETTLED, Report, Scores
 from dtrees.runtime.adding import Additive
 
 _MOST_CURVES = 8
@@ -68,7 +68,7 @@ class ClassSums:
         return self.confusion.nbytes + sum(one.__sizeof__() for one in self.ranks.values())
 
     def metrics(self) -> Report:
-        """A figure that the rows do not define is None. Those by class are lists."""
+        """A metric that the rows do not define is None. Those with a value by class are lists."""
         n_rows, n_classes = int(self.confusion.sum()), self.confusion.shape[1]
         right, rows_by_class = self.confusion.diagonal(), self.confusion.sum(axis=1)[:n_classes]
         recall, (log_loss, squares) = _ratios(right, rows_by_class), self.losses.floats()
@@ -108,7 +108,7 @@ class ClassSums:
         return _ratio(counts[shares.argmax()], n_rows), _ratio(math.fsum(counts * losses), n_rows)
 
     def curves(self) -> list[tuple[int, Curve]]:
-        """Of two classes the positive one's, and else those of the commonest, against the rest."""
+        """The positive class's curve, or else those of the commonest classes against the rest."""
         counts = self.confusion.sum(axis=1)
         chosen = sorted(sorted(self.ranks, key=lambda label: -counts[label])[:_MOST_CURVES])
         return [(at, self.ranks[at].curve()) for at in chosen if self.ranks[at].is_defined]
@@ -118,9 +118,20 @@ class ClassSums:
 class Accuracy(Additive):
     sums: ExactSums  # the weight of all rows, and of those that are right
 
+    @staticmethod
+    def of(is_right: Array, weights: Array | None) -> "Accuracy":
+        """`is_right` is [row, target]. A row is right if all of its targets are."""
+        weights = np.ones(len(is_right)) if weights is None else weights
+        return Accuracy(ExactSums.of(weights, weights[is_right.all(axis=1)]))
+
     def metrics(self) -> Report:
         weight, right = self.sums.fractions()
         return {"score": _ratio(right, weight)}
+
+
+def curves_in(scores: Scores) -> list[tuple[int, Curve]]:
+    """The curves by class, if these sums hold any."""
+    return scores.curves() if isinstance(scores, ClassSums) else []
 
 
 def _ratio(part: Any, whole: Any) -> float | None:

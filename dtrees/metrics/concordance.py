@@ -1,10 +1,10 @@
-"""Harrell's concordance, from sums that add up alike for any partitioning.
+"""Harrell's concordance, from sums that are the same for any partitioning.
 
 Of two rows, the one with the earlier event should have the higher risk. Few rows are compared
 exactly. Past that, they are counted in bins of time and of risk, within which they tie.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,30 +26,25 @@ class Pairs:
 
     def __add__(self, other: "Pairs") -> "Pairs":
         counts = [one.counts for one in (self, other) if one.counts is not None]
-        rows, summed = (
-            np.concatenate([self.rows, other.rows]),
-            sum(counts[1:], counts[0]) if counts else None,
-        )
-        return Pairs(rows, summed, self.time_edges, self.usual_risk).bounded()
+        summed = sum(counts[1:], counts[0]) if counts else None
+        return replace(self, rows=np.concatenate([self.rows, other.rows]), counts=summed).bounded()
 
     def bounded(self) -> "Pairs":
+        """The same pairs, with the rows counted in bins if there are too many to keep."""
         if self.counts is None and len(self.rows) <= MOST_EXACT_ROWS:
             return self
         n_risks = len(_OCTAVES) * _BINS_AN_OCTAVE
-        counts = np.zeros((N_TIME_BINS, 2, n_risks), np.int64) + (
-            0 if self.counts is None else self.counts
-        )
+        shape = N_TIME_BINS, 2, n_risks
+        counts = np.zeros(shape, np.int64) if self.counts is None else self.counts.copy()
         fractions, octaves = np.frexp(np.maximum(self.rows["risk"] / self.usual_risk, 1e-9))
         risks = ((octaves - _OCTAVES.start + 2 * fractions - 1) * _BINS_AN_OCTAVE).astype(np.int64)
-        times, events = (
-            self.time_edges.searchsorted(self.rows["time"]),
-            self.rows["event"].view(np.uint8),
-        )
+        times = self.time_edges.searchsorted(self.rows["time"])
+        events = self.rows["event"].view(np.uint8)
         np.add.at(counts, (times, events, risks.clip(0, n_risks - 1)), self.rows["weight"])
         return Pairs(np.empty(0, ROW), counts, self.time_edges, self.usual_risk)
 
     def metrics(self) -> Report:
-        """No row has an error of its own, so there is none by trees."""
+        """There is no `error_by_trees`, since a single row has no error."""
         rows = self.rows
         if self.counts is not None:
             cells = np.nonzero(self.counts)
@@ -59,7 +54,7 @@ class Pairs:
 
 
 def as_rows(*columns: Array) -> Array:
-    """From times, events, risks and whole weights."""
+    """An array of `ROW`, from the times, events, risks and whole weights."""
     return np.asarray(np.rec.fromarrays(list(columns), ROW))
 
 

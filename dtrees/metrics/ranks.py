@@ -72,7 +72,7 @@ class Ranks:
         if not len(keys):
             return self
         if self.edges is None:
-            differences = keys[1:] ^ keys[:-1]  # neighbours part while such a bit is left
+            differences = keys[1:] ^ keys[:-1]  # neighbours differ until these bits are dropped
             if len(differences) >= self.most_bins:
                 too_many = np.partition(differences, -self.most_bins)[-self.most_bins]
                 n_bits = max(n_bits, int(too_many).bit_length())
@@ -116,7 +116,7 @@ class Ranks:
         return np.union1d(self.lowest, self.lowest[bins] + places * steps)
 
     def largest_errors(self) -> Array:
-        """By bin: how far the order of its rows could move either figure."""
+        """For each bin, how far the order of its rows could move either metric."""
         others, positives = self.weights
         found, flagged = at_least(positives), at_least(positives + others)
         best_precision = found / np.maximum(flagged - others, 1)
@@ -126,7 +126,7 @@ class Ranks:
 
 
 def finer_edges(by_class: Mapping[int, Ranks]) -> dict[int, Array]:
-    """For another pass, if either figure's mean over the classes could be off by too much."""
+    """Edges for another pass, if either metric's mean over the classes could be too far off."""
     errors = {at: ranks.largest_errors() for at, ranks in by_class.items() if ranks.is_defined}
     bounds = {at: _sum(by_bin) for at, by_bin in errors.items()}
     if math.fsum(bounds.values()) <= _TOLERANCE * len(bounds):
@@ -140,7 +140,7 @@ def at_least(counts: Array) -> Array:
 
 
 def _sum(by_bin: Array) -> float:
-    """Exactly rounded. Most bins have no row of the class, and add nothing."""
+    """An exactly rounded sum. It skips the zeros, as most bins have no row of the class."""
     return math.fsum(by_bin[by_bin != 0].tolist())
 
 

@@ -11,11 +11,13 @@ from dtrees.model.batches import warn_of_blank_columns
 from dtrees.model.contents import Contents
 from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
+from dtrees.model.replacing import Runs, by_predicting_again
 from dtrees.model.scorer import PlainSums, ScoreSums
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
 from dtrees.tree import Block
+from dtrees.tree.predict.replacing import Trials
 
 
 class Model(ABC):
@@ -107,6 +109,14 @@ class Model(ABC):
     def out_of_bag_outputs(self, block: Block) -> Array:
         """Outputs for training rows, from the trees that left each out. NaN if none did."""
         raise NotImplementedError
+
+    def when_replaced(self, block: Block, trials: Trials, is_out_of_bag: bool) -> Runs:
+        """The outputs of the intact rows, and those that change when a column is replaced."""
+        return by_predicting_again(self.outputs, self.target.n_outputs, block, trials)
+
+    def used_columns(self) -> Array:
+        """The features on which its outputs may depend."""
+        return np.arange(len(self.schema.names))
 
     # Scoring
 

@@ -12,7 +12,8 @@ from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.origin import Origin
-from dtrees.model.scorer import ScoreSums
+from dtrees.model.replacing import Runs, by_walking_trees
+from dtrees.model.scorer import Scorer, ScoreSums
 from dtrees.model.tree_view import TreeView
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
@@ -20,6 +21,7 @@ from dtrees.table.search import Cuts
 from dtrees.targets.target import Target
 from dtrees.tree import Block, Predictor, Trees, add_outputs, find_leaves
 from dtrees.tree.nodes import column_of, cut_of, left_child
+from dtrees.tree.predict.replacing import Trials
 
 _NODES_WORTH_A_COLUMN = 8
 
@@ -106,6 +108,25 @@ class Ensemble(Model):
             return np.empty((0, self.trees.n_trees), np.int64)
         found = [find_leaves(predictor, codes) for predictor in self.predictors()]
         return np.hstack(found) if found[1:] else found[0]
+
+    def when_replaced(self, block: Block, trials: Trials, is_out_of_bag: bool) -> Runs:
+        def outputs(sums: Array, n_votes: Array) -> Array:
+            if is_out_of_bag:
+                return sums / np.maximum(n_votes, 1)[:, None]
+            return self.through_link(sums / self.divisor)
+
+        sampling = self.origin.sampling if is_out_of_bag else None
+        scorer = Scorer(self.predictor, self.target, sampling)
+        starts = self.starting_scores(len(block))
+        runs = by_walking_trees(self.predictors, scorer, starts, self.is_stored, block, trials)
+        for run, found in runs:
+            changed = outputs(found.sums, found.n_votes[found.rows])
+            yield run, found._replace(intact=outputs(found.intact, found.n_votes), sums=changed)
+
+    def used_columns(self) -> Array:
+        if self.is_stored:
+            return super().used_columns()
+        return np.unique(column_of(self.trees.nodes[left_child(self.trees.nodes) > 0]))
 
     @abstractmethod
     def score(self, block: Block) -> ScoreSums: ...

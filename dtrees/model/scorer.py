@@ -1,4 +1,4 @@
-"""The sums behind a report, and a forest's: out of bag, or with all trees on new rows."""
+"""The sums behind a report, and how a forest's trees vote for them, out of bag or on new rows."""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class ScoreSums(Additive):
     n_never_left_out: int
 
     def settled(self) -> "ScoreSums":
-        """With only its figures, to which nothing can be added."""
+        """A copy that keeps only the metrics. It is small to send, but cannot be added to."""
         return replace(self, scores=cast(Scores, _Settled(self.scores.metrics())))
 
     def report(self) -> Report:
@@ -53,7 +53,7 @@ class ScoreSums(Additive):
 
 @dataclass(frozen=True)
 class PlainSums(Additive):
-    """Those of a model that has no trees to count the error by."""
+    """The sums of a model without trees, whose report has no `error_by_trees`."""
 
     scores: Scores
     n_rows: int
@@ -66,7 +66,7 @@ class PlainSums(Additive):
 class Scorer:
     predictor: Predictor  # without trees, which come in batches
     target: Target
-    sampling: Sampling | None  # None for new rows, on which every tree has a say
+    sampling: Sampling | None  # None for new rows, on which every tree votes
 
     def rows_of(self, block: Block) -> ScoredRows:
         sampling, multi_output = self.sampling, self.target.multi_output
@@ -78,7 +78,7 @@ class Scorer:
         )
 
     def vote(self, block: Block, trees: Trees, earlier: Votes | None = None) -> Votes:
-        """Ask some more trees. `earlier` stays as it is, since a task may run twice."""
+        """Add the votes of more trees. `earlier` stays as it is, since a task may run twice."""
         by_tree = ExactSums.zeros(trees.n_trees).limbs, np.zeros(trees.n_trees, np.int64)
         if earlier is None:
             sums = np.zeros((len(block), self.target.n_outputs))
@@ -90,7 +90,7 @@ class Scorer:
         return votes
 
     def vote_all(self, block: Block, trees: Trees) -> Votes:
-        votes: Any = None
+        votes: Any = None  # there is at least one batch
         for batch in trees.batches():
             votes = self.vote(block, batch, votes)
         return votes
@@ -100,12 +100,14 @@ class Scorer:
         is_scored = has_votes & (block.all_weights() > 0)
         outputs = votes.means().compress(is_scored, axis=0)  # faster than indexing
         scores, changes = self.target.scores(outputs, targets[is_scored]), votes.error_changes
-        n_unheard = int((~has_votes).sum())
-        return ScoreSums(scores, ExactSums(changes), votes.newly_scored, len(block), n_unheard)
+        n_without_votes = int((~has_votes).sum())
+        return ScoreSums(
+            scores, ExactSums(changes), votes.newly_scored, len(block), n_without_votes
+        )
 
 
 def _targets_to_score(block: Block) -> Array:
-    """Of several columns, the first."""
+    """The first target column as floats, with NaN where a row's weight is 0."""
     targets = (block.targets if block.targets.ndim == 1 else block.targets[:, 0]).astype(np.float64)
     if len(block.weights):
         targets[block.weights == 0] = np.nan

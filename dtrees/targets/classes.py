@@ -1,7 +1,6 @@
-"""A label for a target. A leaf holds the share of each class."""
+"""A target of class labels. A leaf holds the share of each class."""
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -10,18 +9,15 @@ import pandas as pd
 
 from dtrees.errors import InputError, warn
 from dtrees.kernels import Array, ExactSums
-from dtrees.kernels.portable_math import LN_2, logarithms
 from dtrees.messages import Wording, listing
-from dtrees.metrics.class_scores import Accuracy, ClassSums
-from dtrees.metrics.curves import Curve
+from dtrees.metrics.class_scores import ClassSums
 from dtrees.metrics.report import UNSETTLED, Metric, Report
 from dtrees.table.columns import Kind, as_series, kind_of, missing_in
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, read_weights, refuse_extremes, refuse_missing
 from dtrees.table.survey.advice import lookalikes
-from dtrees.targets.naming import paired_names
 from dtrees.targets.positive import LabelCounts, chosen_positive, default_positive
-from dtrees.targets.target import Target
+from dtrees.targets.target import Recoding, Target, Total
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import ENTROPY, GINI, MISCLASSIFICATION
 
@@ -41,8 +37,8 @@ class _Found:
 
 
 class Classes(Target):
-    name, task, output_name, chart = "classes", "classification", "probabilities", "confusion"
-    code_type, error, centre = np.uint16, MISCLASSIFICATION, 0.0
+    name, task, output_name = "classes", "classification", "probabilities"
+    code_type, error, has_classes = np.uint16, MISCLASSIFICATION, True
     criteria: ClassVar = {
         "gini": GINI,
         **dict.fromkeys(["entropy", "log_loss"], ENTROPY),
@@ -60,15 +56,15 @@ class Classes(Target):
     }
 
     def __init__(self, labels: Array, intervals: pd.IntervalIndex | None = None) -> None:
-        """Intervals, as from `pandas.cut`, have their names for labels."""
-        self.labels, self.column_kind = labels, kind_of(pd.Series(labels), TARGET)
-        self.intervals, self.n_outputs = intervals, len(labels)
+        """If the classes are intervals, as from `pandas.cut`, the labels are their names."""
+        self.labels, self.column_kinds = labels, [kind_of(pd.Series(labels), TARGET)]
+        self.intervals = intervals
         self.classes = labels if intervals is None else np.array(intervals, object)
         self.label_type = pd.StringDtype() if intervals is None else intervals.dtype
-        self.n_sums = self.n_pure = len(labels)
+        self.n_outputs = self.n_pure = len(labels)
         self.columns = [f"proba_{label}" for label in labels.tolist()]
         self.positive = 1 if len(labels) == 2 else None
-        self._edges: Mapping[int, Array] = {}  # by class, of the bins of its probability
+        self._edges: Mapping[int, Array] = {}  # for each class, those of its `Ranks`
 
     @property
     def positive_class(self) -> Any:
@@ -91,6 +87,24 @@ class Classes(Target):
         positive = default_positive(findings.labels, findings.counts)
         return cls(findings.labels, intervals).replaced(positive=positive)
 
+    def of_blocks(self, training: Total, scored: Total) -> Recoding | None:
+        """Drop the classes that only later periods have.
+
+        If two are left, neither is positive, so that the metrics mean the same in every fold.
+        """
+        if self.n_outputs <= 2:
+            return None
+        is_kept = training(self._count) + scored(self._count) > 0
+        if not 2 <= is_kept.sum() < self.n_outputs:
+            return None
+        intervals = None if self.intervals is None else self.intervals[is_kept]
+        own = Classes(self.labels[is_kept], intervals).replaced(positive=None)
+        codes = np.append(is_kept.cumsum() - 1, own.n_outputs).astype(own.code_type)
+        return Recoding(own, codes.take)
+
+    def _count(self, block: Block) -> Array:
+        return np.bincount(block.targets, minlength=self.n_outputs)[: self.n_outputs]
+
     def strata(self, targets: Array) -> Array:
         return targets
 
@@ -106,21 +120,10 @@ class Classes(Target):
         np.maximum.at(heaviest, targets, weights)
         return ExactSums.by_label(targets, weights, self.n_outputs), heaviest
 
-    def deviations(self, targets: Array, weights: Array) -> ExactSums:
-        return ExactSums.zeros(3)
-
-    def with_constant(
-        self, weights: ExactSums, deviations: ExactSums, total: Callable[..., Any]
-    ) -> Self:
+    def with_constant(self, weights: ExactSums, deviations: ExactSums, total: Total) -> Self:
         by_class = weights.fractions()
         whole = sum(by_class)
         return self.replaced(constant=np.array([float(weight / whole) for weight in by_class]))
-
-    def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
-        shares = weights[weights > 0] / math.fsum(weights)
-        if criterion == ENTROPY:
-            return -math.fsum(shares * logarithms(shares)) / LN_2
-        return 1 - (math.fsum(shares * shares) if criterion == GINI else shares.max())
 
     def choose(self, outputs: Array) -> Array:
         return outputs.argmax(axis=1)
@@ -133,51 +136,16 @@ class Classes(Target):
         labels[np.isnan(outputs[:, 0])] = np.nan
         return labels
 
-    def by_output(self, values: Array) -> Array:
-        return values
-
-    def for_each_output(self, names: list[str]) -> list[str]:
-        return paired_names((label, name) for label in self.labels.tolist() for name in names)
-
-    def in_words(self, outputs: Array) -> tuple[str, str]:
-        return str(self.labels[outputs.argmax()]), f" ({outputs.max():.0%})"
-
-    def impurities(
-        self, criterion: str, outputs: Array, variances: Callable[[], Array]
-    ) -> tuple[str, Array]:
-        if self.criteria[criterion] == ENTROPY:
-            bits = np.log2(1 / np.where(outputs > 0, outputs, 1))
-            return "entropy", (outputs * bits).sum(axis=1)
-        if self.criteria[criterion] == GINI:
-            return "gini", (outputs * (1 - outputs)).sum(axis=1)
-        return "error rate", 1 - outputs.max(axis=1)
-
     def errors(self, chosen: Array, targets: Array) -> Array:
         return chosen != targets
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ClassSums:
         return ClassSums.of(self, outputs, targets, weights, self._edges)
 
-    def weighted_score(self, outputs: Array, block: Block) -> Accuracy:
-        weights = block.all_weights()
-        return Accuracy(ExactSums.of(weights, weights[self.choose(outputs) == block.targets]))
-
     def for_another_pass(self, report: Report) -> Self | None:
         if UNSETTLED not in report:
             return None
         return self.replaced(_edges={**self._edges, **report[UNSETTLED]})
-
-    def curves(self, scores: ClassSums) -> list[tuple[int, Curve]]:
-        return scores.curves()
-
-    def in_units(self, report: Report, unit: float) -> Report:
-        counts = ("rows_by_class", "confusion_matrix")
-        return report | {name: (np.array(report[name]) / unit).tolist() for name in counts}
-
-    def labelled(self, report: Report) -> Report:
-        labels, by_class = self.labels.tolist(), ("rows_by_class", "precision", "recall")
-        report = report | {name: dict(zip(labels, report[name], strict=True)) for name in by_class}
-        return report | {"positive": None if self.positive is None else labels[self.positive]}
 
 
 @dataclass(frozen=True)
@@ -185,13 +153,8 @@ class ClassesWith:
     """The kind of a target whose positive class the user names."""
 
     positive: Any
-
-    @property
-    def metrics(self) -> dict[str, Metric]:
-        return Classes.metrics
-
-    def survey(self, chunk: Part, sampled: Array) -> _Found:
-        return Classes.survey(chunk, sampled)
+    metrics: ClassVar = Classes.metrics
+    survey = staticmethod(Classes.survey)
 
     def of(self, findings: _Found) -> Classes:
         target = Classes.of(findings)
@@ -199,7 +162,7 @@ class ClassesWith:
 
 
 def _read_labels(chunk: Part) -> tuple[Array, _Found]:
-    """Each row's index into the distinct labels, or -1 for a gap that weighs nothing, and those."""
+    """Each row's index among the distinct labels, or -1 if it has none, and those labels."""
     values, column = chunk.target, as_series(chunk.target)
     refuse_missing(is_missing := missing_in(column), chunk, TARGET)
     try:

@@ -1,16 +1,12 @@
-"""A count or a rate for a target, split by the Poisson deviance. A leaf holds the mean."""
+"""A target of counts or rates, split by the Poisson deviance. A leaf holds the mean."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import ClassVar
 
 from dtrees.errors import InputError
-from dtrees.kernels import Array, ExactSums, logarithms
+from dtrees.kernels import Array, ExactSums
 from dtrees.table.parts import Part
 from dtrees.table.roles import refuse
 from dtrees.targets.values import Values, read_numbers
-from dtrees.tree import Block
 from dtrees.tree.split.criteria import POISSON
 
 _NEEDS = "criterion='poisson' needs targets of at least 0, and some above it"
@@ -31,12 +27,3 @@ class Counts(Values):
     def check(self, deviations: ExactSums) -> None:
         if not deviations.floats().any():
             raise InputError(f"{_NEEDS}, but all are zero. Check the target and the weights.")
-
-    def impurity(self, criterion: int, weights: Array, total: Callable[..., Any]) -> float:
-        target_sum, times_logs = total(_sum_with_logs).floats() / weights[0]
-        return times_logs - target_sum * logarithms(np.array([target_sum]))[0]
-
-
-def _sum_with_logs(block: Block) -> ExactSums:
-    weighted = block.all_weights() * block.targets
-    return ExactSums.of(weighted, weighted * logarithms(np.where(weighted, block.targets, 1)))

@@ -14,6 +14,7 @@ from dtrees.messages import Wording
 from dtrees.runtime.adding import Each
 from dtrees.targets.target import Target
 from dtrees.tree import Block
+from dtrees.tree.split.criteria import SQUARED_ERROR
 
 _MOST_FAR = 16  # distinct values on each side
 _FAR = 1e11  # times the range of the other values
@@ -35,7 +36,7 @@ class Extremes:
         return Extremes.of(np.append(self.values, other.values))
 
     def far_value(self) -> tuple[float, float, float] | None:
-        """The farthest, and the lowest and highest of the values that are not far."""
+        """The farthest outlying value, and the range of the ordinary ones. None if none is far."""
         values, counts = self.values.tolist(), range(_MOST_FAR + 1)
         are_many = len(values) == 4 * _MOST_FAR
         for n_low, n_high in sorted(itertools.product(counts, counts), key=sum, reverse=True):
@@ -57,8 +58,8 @@ def _is_far(value: float, low: float, high: float) -> bool:
 
 
 def extremes_of(block: Block, target: Target) -> Each:
-    """For each target that is a number, among the rows that weigh anything."""
-    if target.task != "regression":
+    """The `Extremes` of each numeric target, among the rows whose weight is above 0."""
+    if target.error != SQUARED_ERROR:
         return Each([])
     targets = block.targets[block.weights > 0] if len(block.weights) else block.targets
     return Each([Extremes.of(column) for column in np.atleast_2d(targets.T)])

@@ -1,4 +1,4 @@
-"""Which of two classes is the positive one, that figures, thresholds and curves describe."""
+"""Which of two classes is the positive one, which metrics, thresholds and curves describe."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -18,14 +18,14 @@ _POSITIVE = Wording("positive", "--positive")
 
 @dataclass(frozen=True)
 class LabelCounts(Additive):
-    """By label: the rows that weigh anything, and their exact weight."""
+    """For each label, the number of rows whose weight is above 0, and their exact weight."""
 
     rows: Counter[Any] = field(default_factory=Counter)
     weights: Counter[Any] = field(default_factory=Counter)
 
     @staticmethod
     def of(labels: Array, indices: Array, weights: Array) -> "LabelCounts":
-        """Nothing is counted of more than two labels. `weights` may be empty."""
+        """It counts nothing if there are more than two labels. `weights` may be empty."""
         if len(labels) > 2:
             return LabelCounts()
         rows, sums = Counter[Any](), Counter[Any]()
@@ -37,12 +37,12 @@ class LabelCounts(Additive):
         return LabelCounts(rows, sums)
 
     def least_share(self, label: Any) -> Fraction:
-        """Of the rows or of the weight, since either may have been balanced on purpose."""
+        """The lesser of its shares of the rows and of the weight, as either may be balanced."""
         return min(Fraction(one[label]) / (one.total() or 1) for one in (self.rows, self.weights))
 
 
 def default_positive(labels: Array, counts: LabelCounts) -> int | None:
-    """The larger of two numbers or booleans, and else the rarer label. Of equals, the second."""
+    """The larger of two numbers or booleans, and else the rarer label, or in a tie the second."""
     if len(labels) != 2:
         return None
     first, second = map(counts.least_share, labels.tolist())
@@ -69,7 +69,7 @@ def chosen_positive(labels: Array, chosen: Any) -> int | None:
     if known == [0, 1] and isinstance(chosen, str) and pd.isna(label):
         warn(
             _POSITIVE + f" is {chosen!r}, but the classes are 0 and 1, as when a wrapper of "
-            "scikit-learn numbers them. This model's own figures describe 1."
+            "scikit-learn numbers them. This model's own metrics describe 1."
         )
         return 1
     if label not in known:

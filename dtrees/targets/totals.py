@@ -14,13 +14,13 @@ from dtrees.tree import Block
 
 @dataclass(frozen=True)
 class Totals:
-    n_rows: int  # that weigh anything
+    n_rows: int  # whose weight is above 0
     weights: ExactSums  # by output
     heaviest: Array  # the largest weight, by output
     deviations: ExactSums
     checksum: int
     n_codes: int  # that are stored
-    extremes: Each  # of each target that is a number
+    extremes: Each  # of each numeric target
 
     @staticmethod
     def of(block: Block, target: Target) -> "Totals":

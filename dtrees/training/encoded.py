@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.metrics.error_sums import check_squares
 from dtrees.model.origin import Origin
 from dtrees.model.prediction import run_rows
 from dtrees.runtime.placing import in_groups
@@ -61,7 +62,7 @@ class EncodedTable:
         return self.n_rows * self.row_bytes
 
     def check_squares(self, purpose: str) -> None:
-        self.target.check_squares(self.totals.deviations.floats()[0] / self.totals.n_rows, purpose)
+        check_squares(self.totals.deviations.floats()[0] / self.totals.n_rows, purpose)
 
     def origin(self, seed: int, sampling: Sampling) -> Origin:
         return Origin(seed, self.n_rows, self.totals.checksum, sampling, self.target_name)

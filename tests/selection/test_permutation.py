@@ -8,7 +8,8 @@ from sklearn import metrics
 
 import dtrees
 from dtrees.kernels import named_key, row_uniforms
-from dtrees.training.scoring import replacements, worsening
+from dtrees.model import replacing
+from dtrees.training.scoring import worsening
 from dtrees.tree import Block
 from tests.support import ignoring_advice
 
@@ -98,8 +99,8 @@ def test_oob_importance_is_that_of_predicting_every_row_again(forest, y, scoring
 @pytest.mark.parametrize(("forest", "y", "scoring"), [case[:3] for case in FORESTS])
 def test_tiles_runs_passes_and_partitions_change_no_bit(forest, y, scoring, monkeypatch):
     expected = forest.fit(X, y).oob_permutation_importance(X, y, scoring=scoring)
-    monkeypatch.setattr(replacements, "_TILE_ROWS", 40)
-    monkeypatch.setattr(replacements, "_RUN_CELLS", 500)
+    monkeypatch.setattr(replacing, "_TILE_ROWS", 40)
+    monkeypatch.setattr(replacing, "_RUN_CELLS", 500)
     monkeypatch.setattr(worsening, "_PASS_CELLS", 2000)
     lazy = da.from_array(X, chunks=((1, 0, 299), -1))
     assert forest.oob_permutation_importance(lazy, y, scoring=scoring).equals(expected)

@@ -51,7 +51,8 @@ class ForestSettings(Settings, CollectionSettings):
 def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
     target, totals, layout = table.target, table.totals, table.schema.layout
     sampling = _sampling(settings, table)
-    rules = settings.rules(target.criteria[settings.criterion], target.n_sums, table)._replace(
+    n_sums = target.n_pure or target.n_outputs + 1  # by class, or the weight and each output
+    rules = settings.rules(target.criteria[settings.criterion], n_sums, table)._replace(
         centre=target.zero,
         scale=_scale(sampling, totals),
         min_split_rows=max(2, count_rows(settings.min_samples_split, totals.n_rows)),

@@ -14,6 +14,7 @@ from dtrees.families.forest.per_partition import grow_per_partition
 from dtrees.families.forest.replicated import grow_replicated
 from dtrees.families.forest.resuming import resume_forest
 from dtrees.families.forest.sharded import grow_sharded
+from dtrees.metrics.class_scores import curves_in
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Handle, Runner
@@ -95,5 +96,5 @@ def _scored(
             f"{sums.n_never_left_out:,} of {table.n_rows:,} rows were in every tree's bag. They "
             "have no out-of-bag (OOB) prediction and are left out of the score. Grow more trees."
         )
-    curves = {"curves": [[output, *curve] for output, curve in table.target.curves(sums.scores)]}
+    curves = {"curves": [[output, *curve] for output, curve in curves_in(sums.scores)]}
     return Fit(model, strategy, report=sums.report(), oob_outputs=by_row, attributes=curves)

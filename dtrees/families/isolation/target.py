@@ -12,7 +12,7 @@ from dtrees.targets.values import Values
 class Anomalies(Values):
     """A row is an outlier if its score is above the `threshold`."""
 
-    name, task, output_name, chart = "anomalies", "anomaly detection", "anomaly_score", ""
+    name, task, output_name = "anomalies", "anomaly detection", "anomaly_score"
     code_type, error = np.uint16, None  # type: ignore[assignment]
     criteria: ClassVar = {"isolation": 0}
     metrics: ClassVar = {}
@@ -37,6 +37,3 @@ class Anomalies(Values):
 
     def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
         return np.where(outputs[:, 0] > self.threshold, -1, 1)
-
-    def in_words(self, outputs: Array) -> tuple[str, str]:
-        return super().in_words(np.exp(outputs))

@@ -8,6 +8,7 @@ import numpy as np
 
 from dtrees.families.forest.building import ForestSettings, make_builder
 from dtrees.families.forest.fit import fit_forest, grow_trees
+from dtrees.families.single.impurity import root_impurity
 from dtrees.families.single.leaf_errors import as_one_tree
 from dtrees.kernels import Array, ExactSums
 from dtrees.model.fitted import Fit
@@ -51,7 +52,7 @@ def pruning_path(
     alphas, gains_left = _links(tree).path()
     weights, by_class = table.totals.weights.floats(), builder.sampling.class_weights
     weights = weights * (by_class if len(by_class) else _balance(builder, table))
-    impurity = table.target.impurity(builder.rules.criterion, weights, table.total)
+    impurity = root_impurity(table, settings.criterion, weights)
     return alphas, np.maximum(impurity - gains_left, 0)
 
 

@@ -4,7 +4,7 @@ Splits follow each row's log-rank score (Hothorn and Lausen, 2003), which is fix
 and makes it a weighted regression. A leaf holds its rows' Kaplan-Meier curve.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -21,7 +21,7 @@ from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
 from dtrees.table.roles import TARGET, finite_numbers, read_weights, refuse
 from dtrees.table.target_columns import by_target
-from dtrees.targets.target import Recoding
+from dtrees.targets.target import Recoding, Total
 from dtrees.targets.values import Values
 from dtrees.tree import Block
 from dtrees.tree.split.criteria import SQUARED_ERROR
@@ -84,10 +84,11 @@ def _quantiles(ordered: Array, most: int) -> Array:
 
 
 class Survival(Values):
-    name, task, output_name, chart, error = "survival", "survival", "risk", "survival", None  # type: ignore[assignment]
+    name, task, output_name, error = "survival", "survival", "risk", None  # type: ignore[assignment]
     criteria: ClassVar = {"log_rank": SQUARED_ERROR}
     metrics: ClassVar = {"score": Metric("concordance", 1), "concordance": Metric("concordance", 1)}
     code_shape, n_strata, has_curves = (3,), 2, True
+    column_kinds = None, Kind.NUMBER
 
     def __init__(self, timeline: Timeline, names: Sequence[str], n_times: int = 0) -> None:
         super().__init__()
@@ -95,15 +96,11 @@ class Survival(Values):
         self.timeline, self.names, exposures = timeline, names, timeline.cumulative_hazards
         self.hazards = Hazards(timeline.times, exposures[len(exposures) // 2], exposures[-1])
 
-    @property
-    def column_kinds(self) -> list[Any]:
-        return [None, Kind.NUMBER]
-
     def of_sample(self, targets: Array) -> Self:
         return self
 
-    def of_blocks(self, total: Callable[..., Any]) -> Recoding:
-        events, censored = total(_survey_block).items
+    def of_blocks(self, training: Total, scored: Total) -> Recoding:
+        events, censored = training(_survey_block).items
         own = Survival(Timeline.of(events, censored, self.n_times), self.names, self.n_times)
         return Recoding(own, own._recoded)
 

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.vectors import Vector, load, spread, where
+from dtrees.metrics.error_sums import ErrorSums
 from dtrees.metrics.report import Metric, Report, Scores
 from dtrees.targets.losses.derivatives import Scored, compile_loss
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithMetrics
-from dtrees.targets.values import ErrorSums
 
 _MEDIAN = 0.5
 

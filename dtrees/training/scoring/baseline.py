@@ -1,4 +1,4 @@
-"""The constant prediction whose figures are the baselines of every report."""
+"""The constant prediction whose metrics are the baselines of every report."""
 
 from dataclasses import replace
 

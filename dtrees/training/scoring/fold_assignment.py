@@ -1,4 +1,4 @@
-"""The one assignment of rows to folds, by stratum, group or time.
+"""Assign rows to folds, by stratum, group or time.
 
 It serves cross-validation, pruning, a holdout and early stopping. A row's fold depends on its
 position, group or time, and not on the partitioning. Fold `n_folds` has the rows that none scores.
@@ -44,7 +44,7 @@ class Scheme(NamedTuple):
 
     @property
     def shares(self) -> Array:
-        """Of each fold, and of the rows that none scores."""
+        """Each fold's share of the rows, and for a holdout that of the training rows."""
         return np.array([self.share] * self.n_folds + [1 - self.share] * self.is_holdout)
 
 
@@ -56,7 +56,7 @@ def assign(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
 
 
 def assign_within_fit(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
-    """As `deal`, for a fit that learns from all but one fold at a time.
+    """As `assign`, for a fit that learns from all but one fold at a time.
 
     The times were given for an outer split. So where they allow no sound inner one, as when the
     latest rows have one class, it is by stratum.
@@ -80,6 +80,7 @@ def _with_folds(block: Block, folds: Array) -> Block:
 
 
 def sample_of(table: EncodedTable, field: str) -> Array:
+    """One field of the blocks, for a sample of the rows. The table's totals may be stale."""
     share = _SAMPLE_ROWS / table.total(count_weighted)
     return np.concatenate(table.total(_sample, field, share))
 
@@ -127,7 +128,7 @@ def _periods(block: Block, first_times: Array, n_folds: int) -> Array:
 
 
 def _are_sound(table: EncodedTable, folds: list[Handle], shares: Array) -> bool:
-    """Whether each has about its share of the rows, and two strata if the table has."""
+    """Whether each fold has about its share of the rows, and two strata if the table has."""
     target, pairs = table.runner.share(table.target), zip(table.blocks, folds, strict=True)
     counts = table.runner.total([(_count_by_fold, *pair, target, len(shares)) for pair in pairs])
     ratios = counts.sum(axis=1) / counts.sum() / shares
@@ -137,14 +138,14 @@ def _are_sound(table: EncodedTable, folds: list[Handle], shares: Array) -> bool:
 
 
 def _count_by_fold(block: Block, folds: Array, target: Target, n_folds: int) -> Array:
-    """[fold, stratum]: the rows that weigh anything."""
+    """[fold, stratum]: the number of rows whose weight is above 0."""
     counts = np.zeros((n_folds, target.n_strata + 1), np.int64)
     np.add.at(counts, (folds, _strata(block, target)), 1)
     return counts[:, :-1]
 
 
-# By row: each stratum is shuffled. Then it is dealt in turn, from where the last one ended, or its
-# first rows are held out.
+# By row: each stratum is shuffled. Then its rows go to the folds in turn, from where the last
+# stratum ended, or its first rows are held out.
 
 
 def _by_row(table: EncodedTable, scheme: Scheme, key: int) -> list[Call]:
@@ -152,13 +153,13 @@ def _by_row(table: EncodedTable, scheme: Scheme, key: int) -> list[Call]:
     counts = np.array(table.runner.gather([(_count_strata, one, target) for one in table.blocks]))
     firsts, sizes = counts.cumsum(axis=0) - counts, counts.sum(axis=0)
     return [
-        (_dealt, block, target, ranks, sizes, scheme, key)
+        (_of_rows, block, target, ranks, sizes, scheme, key)
         for block, ranks in zip(table.blocks, firsts, strict=True)
     ]
 
 
 def _strata(block: Block, target: Target) -> Array:
-    """Rows that weigh nothing have one of their own, which is the last."""
+    """Each row's stratum. Rows whose weight is 0 have an extra one, which is the last."""
     strata = target.strata(block.targets).astype(np.int64)
     return np.where(block.all_weights() > 0, strata, target.n_strata)
 
@@ -167,7 +168,7 @@ def _count_strata(block: Block, target: Target) -> Array:
     return np.bincount(_strata(block, target), minlength=target.n_strata + 1)
 
 
-def _dealt(
+def _of_rows(
     block: Block, target: Target, ranks: Array, sizes: Array, scheme: Scheme, key: int
 ) -> Array:
     places = shuffled_ranks(key, strata := _strata(block, target), ranks, sizes)
@@ -177,7 +178,7 @@ def _dealt(
 
 
 def _count_held_out(sizes: Array, share: float) -> Array:
-    """By stratum. Each leaves a row to learn from, and if it can, gives one to score."""
+    """How many rows each stratum holds out. It keeps one for training, and gives one if it can."""
     counts = np.diff(np.rint(sizes.cumsum() * share).astype(np.int64), prepend=0)
     weighty, most = counts[:-1], np.maximum(sizes[:-1] - 1, 0)
     if _may_add(int(np.count_nonzero(most[weighty == 0])), weighty.sum()):
@@ -186,7 +187,7 @@ def _count_held_out(sizes: Array, share: float) -> Array:
 
 
 # By group: the largest first, each to the fold that most lacks its strata. Where there are too many
-# groups for that, those of the rare strata are still dealt so, and the others are hashed.
+# groups for that, those of the rare strata are still placed so, and the others are hashed.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Permutation importance: how much a model's score worsens when one column is replaced.
 
-One pass scores the intact rows. The next tries all columns, or as many as the memory allows.
+For most metrics, one pass scores the intact rows. The next tries all columns, or as many as fit
+in memory.
 """
 
 import functools
@@ -9,46 +10,36 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtrees.errors import InputError
 from dtrees.kernels import Array
-from dtrees.metrics.class_scores import ClassSums
-from dtrees.metrics.report import Report
 from dtrees.model.base import Model
-from dtrees.model.ensemble import Ensemble
 from dtrees.runtime.adding import Each, total
 from dtrees.runtime.runner import Runner
-from dtrees.table.encode import block_checksum, encode_part
-from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight
-from dtrees.table.source import Source, source_changed
+from dtrees.table.source import Source
 from dtrees.training.measuring import align
-from dtrees.training.scoring.evaluation import Scorable, checked_sum, in_one_pass, unit_for
-from dtrees.training.scoring.oob_prediction import recognise
+from dtrees.training.scoring.passes import Passes, Scorable
 from dtrees.training.scoring.replacements import Predicting, trials_of
 from dtrees.training.scoring.sampling import sample_inputs
+from dtrees.training.scoring.training_rows import recognise
 from dtrees.training.scoring.worsening import (
     MOST_TRIALS,
     MSE,
-    Amending,
-    FallInRocAuc,
     Measure,
-    Rescoring,
     RiseInSquares,
-    SquaredErrors,
+    measure_for,
+    undefined,
 )
 from dtrees.tree import Block
-from dtrees.tree.nodes import column_of, left_child
 from dtrees.tree.predict.replacing import Trials
 
 _DONOR_CELLS, _FEWEST_DONORS = 2**20, 2**10
 _ROWS_TO_A_PROBE = 32  # one in so many shows how many rows a column changes
-# The first that a model has and the rows define. Unlike the error rate, the ROC AUC weighs a rare
-# class as much as a common one (Janitza, Strobl and Boulesteix, 2013).
-_DEFAULTS = {"roc_auc": 1, "brier": -1, "concordance": 1, MSE: -1}
+# The default is the first of these that a model has and the rows define, and else the MSE. Unlike
+# the error rate, the ROC AUC weighs a rare class like a common one (Janitza, Strobl and Boulesteix,
+# 2013).
+_DEFAULTS = {"roc_auc": 1, "brier": -1, "concordance": 1}
 
-Signed = tuple[str, int]  # the name of a figure, and 1 if more is better or -1 if less
-_OfBlock = Callable[[Model, Block], Any]
-_Pass = Callable[[_OfBlock, Callable[[Any], Any]], Any]  # what the second makes of the first's sum
+Signed = tuple[str, int]  # the name of a metric, and 1 if more is better or -1 if less
 
 
 class Importances(NamedTuple):
@@ -56,58 +47,47 @@ class Importances(NamedTuple):
     measure: str  # what they are, in words
 
 
-def held_out_importances(
-    model: Model, rows: Scorable, n_repeats: int, metric: Signed | None, runner: Runner
-) -> Importances:
-    """On any rows, with their weights."""
-    rows = align(rows, runner.beside(rows)) if isinstance(rows, Source) else rows
-
-    def one_pass(function: _OfBlock, then: Callable[[Any], Any]) -> Any:
-        return then(checked_sum(in_one_pass(function, model, rows, runner), model))
-
-    predicting = Predicting(is_out_of_bag=False, unit=unit_for(model, rows, runner))
-    donors = _donors(model, rows, runner)
-    return _importances(model, donors, n_repeats, metric, predicting, one_pass)
-
-
-def oob_importances(
-    model: Model, source: Source, n_repeats: int, metric: Signed | None, runner: Runner
-) -> Importances:
-    """On the training rows, each of which counts once, from the trees that left it out."""
-    source, checksums = recognise(model, source, runner)
-    runner = runner.beside(source)
-    shared = runner.share(model)
-
-    def one_pass(function: _OfBlock, then: Callable[[Any], Any]) -> Any:
-        calls = source.calls(_on_training_part, shared, runner.share(function))
-        calls = [(*call, checksum) for call, checksum in zip(calls, checksums, strict=True)]
-        return runner.total(calls, "Permuting", then=then)
-
-    donors = _donors(model, source, runner)
-    return _importances(model, donors, n_repeats, metric, Predicting(is_out_of_bag=True), one_pass)
-
-
-def _importances(
+def permutation_importances(
     model: Model,
-    donors: Array,
+    rows: Scorable,
     n_repeats: int,
     metric: Signed | None,
-    predicting: Predicting,
-    one_pass: _Pass,
+    runner: Runner,
+    is_out_of_bag: bool = False,
 ) -> Importances:
-    columns, rises = _used_columns(model), np.zeros((len(model.schema.names), n_repeats))
-    survey = functools.partial(_survey, predicting, metric, trials_of(model, donors, columns, 1))
-    measure, (name, sign), n_changed = one_pass(
-        survey, functools.partial(_choose_measure, model.without_bulk(), metric)
-    )
+    """The importances on these rows, with their weights.
+
+    Out of bag, they must be the training rows. Each counts once, from the trees that left it out.
+    """
+    checksums = None
+    if isinstance(rows, Source) and is_out_of_bag:
+        rows, checksums = recognise(model, rows, runner)
+    elif isinstance(rows, Source):
+        rows = align(rows, runner.beside(rows))
+    passes = Passes(model, rows, runner, checksums)
+    predicting = Predicting(is_out_of_bag, 1.0 if is_out_of_bag else passes.weigh()[0])
+    donors, columns = _donors(model, rows, runner), model.used_columns()
+    columns = columns if len(columns) else np.arange(1)  # so that the rows are still checked
+
+    def one_pass(function: Callable[..., Any], *arguments: Any, then: Callable[[Any], Any]) -> Any:
+        shared = passes.runner.share(functools.partial(function, predicting, *arguments))
+        return passes.total(shared, then)
+
+    measure: Measure
+    if metric is None and not _DEFAULTS.keys() & model.metrics.keys():
+        measure, name, sign, n_changed = RiseInSquares(), MSE, -1, np.zeros(len(columns))
+    else:
+        probes = trials_of(model, donors, columns, 1)
+        choose = functools.partial(_choose_measure, metric, model.target.n_outputs)
+        measure, name, sign, n_changed = one_pass(_survey, metric, probes, then=choose)
     shares = np.maximum(measure.shares_of_a_pass(n_changed), 1 / MOST_TRIALS) * n_repeats
+    rises = np.zeros((len(model.schema.names), n_repeats))
     for some in _by_pass(columns, shares):
         trials = trials_of(model, donors, some, n_repeats)
-        found = one_pass(functools.partial(_try, predicting, measure, trials), measure.worsening)
+        found = one_pass(_try, measure, trials, then=measure.worsening)
         rises[some] += found.reshape(-1, n_repeats)
     title = model.metrics[name].title if name in model.metrics else name
-    change = f"{'fall' if sign > 0 else 'rise'} in {title}"
-    return Importances(rises, change)
+    return Importances(rises, f"{'fall' if sign > 0 else 'rise'} in {title}")
 
 
 def _by_pass(columns: Array, shares: Array) -> Iterator[Array]:
@@ -126,8 +106,6 @@ def _survey(
 ) -> Each:
     """The intact rows' scores and their number, and about how many of them each column changes."""
     rows, n_changed = predicting.intact(model, block), np.zeros(trials.keys.size)
-    if metric is None and not _DEFAULTS.keys() & model.metrics.keys():
-        return Each([SquaredErrors.of(model.target, rows), len(block), n_changed])
     probes = block.cut(0, 1 + len(block) // _ROWS_TO_A_PROBE)
     for changes in predicting.changes(model.with_offsets(np.zeros(1)), probes, trials):
         n_changed += np.bincount(changes.trials, minlength=changes.n_trials)
@@ -137,18 +115,16 @@ def _survey(
 
 
 def _choose_measure(
-    model: Model, metric: Signed | None, survey: Each
-) -> tuple[Measure, Signed, Array]:
+    metric: Signed | None, n_outputs: int, survey: Each
+) -> tuple[Measure, str, int, Array]:
     scores, n_rows, n_changed = survey.items
-    name, sign = _defined_metric(report := scores.metrics(), metric)
-    measure: Measure = Rescoring(name, sign, report[name], n_rows * model.target.n_outputs)
-    if name == MSE:
-        measure = RiseInSquares(model.target, scores.largest)
-    elif name == "roc_auc" and isinstance(scores, ClassSums):
-        measure = FallInRocAuc({at: one for at, one in scores.ranks.items() if one.is_defined})
-    elif Amending.suits(name, scores):
-        measure = Amending(name, sign, scores)
-    return measure, (name, sign), n_changed
+    report = scores.metrics()
+    candidates = [metric] if metric else [one for one in _DEFAULTS.items() if one[0] in report]
+    for name, sign in candidates:
+        if report[name] is not None:
+            measure = measure_for(name, sign, report[name], scores, n_rows * n_outputs)
+            return measure, name, sign, n_changed
+    raise undefined(candidates[0][0])
 
 
 def _try(
@@ -157,34 +133,9 @@ def _try(
     return total(measure.sums(model, run) for run in predicting.changes(model, block, trials))
 
 
-def _used_columns(model: Model) -> Array:
-    """Those that may matter, which in a wide table are few. At least one, to check the rows."""
-    if not isinstance(model, Ensemble) or model.is_stored:
-        return np.arange(len(model.schema.names))
-    nodes = model.trees.nodes
-    used = np.unique(column_of(nodes[left_child(nodes) > 0]))
-    return used if len(used) else np.arange(1)
-
-
-def _defined_metric(report: Report, metric: Signed | None) -> Signed:
-    candidates = [metric] if metric else [one for one in _DEFAULTS.items() if one[0] in report]
-    for name, sign in candidates:
-        if report[name] is not None:
-            return name, sign
-    raise InputError(
-        f"The rows define no {candidates[0][0]}. Choose another scoring, or other rows."
-    )
-
-
 def _donors(model: Model, rows: Scorable, runner: Runner) -> Array:
+    """A sample of the rows' inputs, from which the replacements are drawn."""
     n_rows = max(_FEWEST_DONORS, _DONOR_CELLS // len(model.schema.names))
     if not len(donors := sample_inputs(model, rows, n_rows, runner)):
         raise no_weight()
     return donors
-
-
-def _on_training_part(part: Part, model: Model, function: _OfBlock, checksum: int) -> Any:
-    block = encode_part(part, model.schema, model.target)
-    if block_checksum(block) != checksum:
-        raise source_changed(part.first_row)
-    return function(model, block)

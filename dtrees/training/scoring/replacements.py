@@ -6,26 +6,19 @@ repeat and the row. So the result does not depend on the partitioning.
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, named_key, row_uniforms
+from dtrees.kernels import Array, named_key
 from dtrees.model.base import Model
-from dtrees.model.ensemble import Ensemble
-from dtrees.model.scorer import Scorer
 from dtrees.tree import Block
-from dtrees.tree.predict.replacing import Replaced, Trials, Versions, sums_when_replaced
-
-_TILE_ROWS, _TILE_CELLS = 2**11, 2**22
-_STORED_TILE_CELLS = 2**24  # as each tile reads the whole store
-_RUN_CELLS = 2**21  # of changed outputs, after which they are scored
-_FEWEST_ROWS = 2**8  # that are worth a prediction
+from dtrees.tree.predict.replacing import Trials
 
 
 class Rows(NamedTuple):
-    """As `Model.scores` takes them."""
+    """The arguments of `Model.scores`."""
 
     outputs: Array
     targets: Array
@@ -36,7 +29,7 @@ class Rows(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """Of a run of rows, those that are scored."""
+    """The scored rows of one run, and what the trials make of their outputs."""
 
     intact: Rows
     n_trials: int
@@ -44,10 +37,6 @@ class Changes(NamedTuple):
     rows: Array
     trials: Array
     outputs: Array
-
-    def before_and_after(self) -> tuple[Rows, Rows]:
-        before = self.intact.take(self.rows)
-        return before, before._replace(outputs=self.outputs)
 
 
 def trials_of(model: Model, donors: Array, columns: Array, n_repeats: int) -> Trials:
@@ -60,10 +49,10 @@ def trials_of(model: Model, donors: Array, columns: Array, n_repeats: int) -> Tr
 
 @dataclass(frozen=True)
 class Predicting:
-    """How rows are predicted and weighed."""
+    """How rows are predicted and weighted. Those with no weight or prediction are left out."""
 
-    is_out_of_bag: bool  # and then each row counts once
-    unit: float = 1.0  # of the weights
+    is_out_of_bag: bool  # if so, each row counts once
+    unit: float = 1.0  # the factor that makes weights whole
 
     def intact(self, model: Model, block: Block) -> Rows:
         if self.is_out_of_bag:
@@ -74,67 +63,16 @@ class Predicting:
         return Rows(outputs, block.targets, weights).take(np.flatnonzero(weights))
 
     def changes(self, model: Model, block: Block, trials: Trials) -> Iterator[Changes]:
-        """In runs of rows, of which there is at least one."""
-        if not isinstance(model, Ensemble):
-            step = max(_FEWEST_ROWS, _RUN_CELLS // (trials.keys.size * model.target.n_outputs))
-            for own in block.runs(step) or [block]:
-                yield self._by_predicting_again(model, own, trials)
-            return
-        cells = _STORED_TILE_CELLS if model.is_stored else _TILE_CELLS
-        starts, n_trials = model.starting_scores(len(block)), trials.keys.size
-        most_rows = len(block) if model.is_stored else min(len(block), _TILE_ROWS)
-        step = max(1, min(most_rows, cells // (n_trials * starts.shape[1])))
-        room = Versions.allocate(step, n_trials, starts.shape[1])
-        sampling = model.origin.sampling if self.is_out_of_bag else None
-        scorer = Scorer(model.predictor, model.target, sampling)
-        tiles, first, n_cells = [], 0, 0
-        for start in range(0, max(len(block), 1), step):
-            stop = start + step
-            rows = scorer.rows_of(block.cut(start, stop))._replace(multi_output=None)
-            tile = sums_when_replaced(model.predictors(), rows, starts[start:stop], trials, room)
-            tiles.append(tile._replace(rows=tile.rows + start - first))
-            n_cells += tile.sums.size
-            if n_cells > _RUN_CELLS or stop >= len(block):
-                run = Replaced(*map(np.concatenate, zip(*tiles, strict=True)))
-                yield self._from_sums(model, block.cut(first, stop), run, n_trials)
-                tiles, first, n_cells = [], stop, 0
+        """The changes in runs of rows, of which there is at least one."""
+        for run, found in model.when_replaced(block, trials, self.is_out_of_bag):
+            intact = Rows(found.intact, run.targets, self._weights(run) * (found.n_votes > 0))
+            rows, numbers, outputs = found.rows, found.trials, found.sums
+            if not (is_scored := intact.weights > 0).all():
+                kept, places = is_scored[rows], is_scored.cumsum() - 1
+                intact = intact.take(np.flatnonzero(is_scored))
+                rows, numbers, outputs = places[rows[kept]], numbers[kept], outputs[kept]
+            yield Changes(intact, trials.keys.size, rows, numbers, outputs)
 
     def _weights(self, block: Block) -> Array:
         weights = block.all_weights()
         return 1.0 * (weights > 0) if self.is_out_of_bag else np.ceil(weights * self.unit)
-
-    def _from_sums(self, model: Ensemble, block: Block, run: Replaced, n_trials: int) -> Changes:
-        def outputs_of(sums: Array, n_votes: Array) -> Array:
-            if self.is_out_of_bag:
-                return sums / np.maximum(n_votes, 1)[:, None]
-            return model.through_link(sums / model.divisor)
-
-        weights = self._weights(block) * (run.n_votes > 0)
-        intact = Rows(outputs_of(run.intact, run.n_votes), block.targets, weights)
-        outputs = outputs_of(run.sums, run.n_votes[run.rows])
-        return _of_scored_rows(Changes(intact, n_trials, run.rows, run.trials, outputs))
-
-    def _by_predicting_again(self, model: Model, block: Block, trials: Trials) -> Changes:
-        """For a model that has no trees."""
-        block = replace(block, codes=np.asarray(block.codes))
-        intact = Rows(model.outputs(block.codes), block.targets, self._weights(block))
-        inputs, found = block.codes.copy(), list[Any]()
-        for place, column in enumerate(np.flatnonzero(trials.places >= 0)):
-            for key in trials.keys[place].tolist():
-                draws = row_uniforms(key, block.first_row, len(block)) * trials.donors.shape[1]
-                inputs[:, column] = trials.donors[place, draws.astype(np.intp)]
-                outputs = model.outputs(inputs)
-                rows = np.flatnonzero((outputs != intact.outputs).any(axis=1))
-                found.append((rows, np.full(len(rows), len(found)), outputs[rows]))
-            inputs[:, column] = block.codes[:, column]
-        joined = map(np.concatenate, zip(*found, strict=True))
-        return _of_scored_rows(Changes(intact, len(found), *joined))
-
-
-def _of_scored_rows(changes: Changes) -> Changes:
-    intact, n_trials, rows, trials, outputs = changes
-    if (is_scored := intact.weights > 0).all():
-        return changes
-    kept, places = is_scored[rows], is_scored.cumsum() - 1
-    intact = intact.take(np.flatnonzero(is_scored))
-    return Changes(intact, n_trials, places[rows[kept]], trials[kept], outputs[kept])

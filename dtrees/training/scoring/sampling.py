@@ -1,6 +1,6 @@
-"""Some rows of a table, for pictures. Which ones does not depend on the partitioning."""
+"""Random samples of a table's rows. Which rows are drawn does not depend on the partitioning."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from dtrees.table.source import Source
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.measuring import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
+from dtrees.training.scoring.passes import Scorable
 from dtrees.training.weights import count_weighted
 from dtrees.tree import Block
 from dtrees.tree.sparse import joined
@@ -27,11 +28,11 @@ _MOST_DENSE_CELLS, _FEWEST_ROWS = 2**25, 100
 
 @dataclass(frozen=True)
 class Sample:
-    codes: Any  # sparse, if the rows are; and so the inputs
+    codes: Any  # an array, or `SparseCodes` if the rows are sparse, and likewise the inputs
     values: pd.DataFrame  # of the features that were asked for, by their numbers
     weights: Array
     inputs: Any  # of the model
-    offsets: Array  # or none
+    offsets: Array  # empty if the rows have none
 
     def __add__(self, other: "Sample") -> "Sample":
         if not (len(self.codes) and len(other.codes)):  # whose columns may have other types
@@ -52,19 +53,17 @@ def dense_pieces(rows: Any) -> Iterator[tuple[slice, Array]]:
 def sample_rows(
     model: Model, source: Source, columns: list[int], n_rows: int, runner: Runner
 ) -> Sample:
-    """About `n_rows` of them, or all."""
+    """About `n_rows` rows, or all if there are fewer, with the values of these columns."""
     return _sampled(_features, source, n_rows, runner, model.without_bulk(), columns)
 
 
-def sample_inputs(model: Model, rows: Source | EncodedTable, n_rows: int, runner: Runner) -> Array:
-    """The model's inputs for about `n_rows` of them, or all. They are dense."""
-    if isinstance(rows, EncodedTable):
-        return np.vstack(rows.total(_inputs_in, n_rows / rows.totals.n_rows, model.without_bulk()))
-    return np.asarray(sample_rows(model, rows, [], n_rows, runner).inputs)
+def sample_inputs(model: Model, rows: Scorable, n_rows: int, runner: Runner) -> Array:
+    """The model's inputs for about `n_rows` rows, as a dense array."""
+    return np.vstack(_sampled(_inputs, rows, n_rows, runner, model.without_bulk()))
 
 
 def sample_table(source: Source, n_rows: int, runner: Runner) -> tuple[pd.DataFrame, Array]:
-    """All of the user's own columns, and the weights."""
+    """All of the user's columns for about `n_rows` rows, and those rows' weights."""
     most_rows = max(_FEWEST_ROWS, _MOST_DENSE_CELLS // len(source.features))
     if is_sparse(source.table) and min(n_rows, source.table.shape[0]) > most_rows:
         warn(f"A pipeline's sparse rows are made dense, so only about {most_rows:,} are taken.")
@@ -75,17 +74,26 @@ def sample_table(source: Source, n_rows: int, runner: Runner) -> tuple[pd.DataFr
 
 
 def sample_predictions(
-    model: Model, source: Source | EncodedTable, n_rows: int, out_of_bag: bool, runner: Runner
+    model: Model, rows: Scorable, n_rows: int, out_of_bag: bool, runner: Runner
 ) -> Array:
-    """[row]: a regression's weight, target and prediction."""
-    if isinstance(source, EncodedTable):
-        return np.vstack(source.total(_predictions_in, n_rows / source.totals.n_rows, model))
-    return np.vstack(_sampled(_predictions, source, n_rows, runner, model, out_of_bag))
+    """The weight, target and prediction of about `n_rows` rows of a regression, as columns."""
+    return np.vstack(_sampled(_predictions, rows, n_rows, runner, model, out_of_bag))
 
 
-def _sampled(function: Any, source: Source, n_rows: int, runner: Runner, *arguments: Any) -> Any:
-    runner = runner.beside(source)
-    source = source if source.lengths else align(source, runner)
+def drawn_rows(rows: Part | Block, share: float) -> Array:
+    """Whether each row is in the sample. One whose weight is 0 never is."""
+    is_drawn = row_uniforms(named_key("sample"), rows.first_row, len(rows)) < share
+    return is_drawn & (_weights(rows) > 0)
+
+
+def _sampled(
+    function: Callable[..., Any], rows: Scorable, n_rows: int, runner: Runner, *arguments: Any
+) -> Any:
+    """The sum of `function(part or block, share to draw, *arguments)`."""
+    if isinstance(rows, EncodedTable):
+        return rows.total(function, n_rows / rows.totals.n_rows, *arguments)
+    runner = runner.beside(rows)
+    source = rows if rows.lengths else align(rows, runner)
     n_weighted = source.n_rows
     if "weights" in source.columns:
         n_weighted = max(1, runner.total(source.calls(count_weighted)))
@@ -93,57 +101,52 @@ def _sampled(function: Any, source: Source, n_rows: int, runner: Runner, *argume
     return runner.total(calls, "Sampling")
 
 
-def _weights(part: Part) -> Array:
-    return np.ones(len(part)) if part.weights is None else read_weights(part)
+def _weights(rows: Part | Block) -> Array:
+    if isinstance(rows, Block):
+        return rows.all_weights()
+    return np.ones(len(rows)) if rows.weights is None else read_weights(rows)
 
 
-def _choose(part: Part, share: float) -> Array:
-    uniforms = row_uniforms(named_key("sample"), part.first_row, len(part))
-    return np.flatnonzero((uniforms < share) & (_weights(part) > 0))
+def _take(part: Part, is_drawn: Array) -> Part:
+    table = getattr(part.table, "iloc", part.table)[np.flatnonzero(is_drawn)]
+    offset = None if part.offset is None else read_offsets(part)[is_drawn]
+    return Part(0, table, part.features, offset=offset)
+
+
+def _inputs_and_offsets(rows: Part | Block, is_drawn: Array, model: Model) -> tuple[Array, Array]:
+    if isinstance(rows, Block):
+        block = rows.take(is_drawn, 0)
+        return model.inputs_in(block), block.offsets
+    part = _take(rows, is_drawn)
+    return model.inputs(part), read_offsets(part)
 
 
 def _features(part: Part, share: float, model: Model, columns: list[int]) -> Sample:
-    rows = _rows_of(part, chosen := _choose(part, share))
+    rows = _take(part, is_drawn := drawn_rows(part, share))
     if rows.stays_sparse:
         values = pd.DataFrame(rows.stored()[:, columns].toarray(), columns=columns)
     else:
         values = pd.DataFrame(rows.cells()).iloc[:, columns].set_axis(columns, axis=1)
     codes, inputs = model.schema.encode_new_rows(rows), model.inputs(rows)
-    return Sample(codes, values, _weights(part)[chosen], inputs, read_offsets(rows))
+    return Sample(codes, values, _weights(part)[is_drawn], inputs, read_offsets(rows))
 
 
-def _pieces(part: Part, share: float) -> list[Any]:
-    table = _rows_of(part, chosen := _choose(part, share)).table
-    return [(pd.DataFrame(table.toarray() if is_sparse(table) else table), _weights(part)[chosen])]
+def _pieces(part: Part, share: float) -> list[tuple[pd.DataFrame, Array]]:
+    table = _take(part, is_drawn := drawn_rows(part, share)).table
+    frame = pd.DataFrame(table.toarray() if is_sparse(table) else table)
+    return [(frame, _weights(part)[is_drawn])]
 
 
-def _predictions(part: Part, share: float, model: Any, out_of_bag: bool) -> list[Array]:
-    chosen = _choose(part, share)
-    if out_of_bag:
-        outputs = oob_outputs(model, part)[chosen]
+def _inputs(rows: Part | Block, share: float, model: Model) -> list[Array]:
+    return [np.asarray(_inputs_and_offsets(rows, drawn_rows(rows, share), model)[0])]
+
+
+def _predictions(rows: Part | Block, share: float, model: Model, out_of_bag: bool) -> list[Array]:
+    is_drawn = drawn_rows(rows, share)
+    if out_of_bag and isinstance(rows, Part):
+        outputs = oob_outputs(model, rows)[is_drawn]
     else:
-        rows = _rows_of(part, chosen)
-        outputs = model.with_offsets(read_offsets(rows)).outputs(model.inputs(rows))
-    return [
-        np.column_stack([_weights(part)[chosen], model.target.encode(part)[0][chosen], outputs])
-    ]
-
-
-def _predictions_in(block: Block, share: float, model: Model) -> list[Array]:
-    rows = block.take(drawn_rows(block, share), 0)
-    outputs = model.with_offsets(rows.offsets).outputs(model.inputs_in(rows))
-    return [np.column_stack([rows.all_weights(), rows.targets, outputs])]
-
-
-def _inputs_in(block: Block, share: float, model: Model) -> list[Array]:
-    return [np.asarray(model.inputs_in(block.take(drawn_rows(block, share), 0)))]
-
-
-def drawn_rows(block: Block, share: float) -> Array:
-    is_drawn = row_uniforms(named_key("sample"), block.first_row, len(block)) < share
-    return is_drawn & (block.all_weights() > 0)
-
-
-def _rows_of(part: Part, chosen: Array) -> Part:
-    offset = None if part.offset is None else read_offsets(part)[chosen]
-    return Part(0, getattr(part.table, "iloc", part.table)[chosen], part.features, offset=offset)
+        inputs, offsets = _inputs_and_offsets(rows, is_drawn, model)
+        outputs = model.with_offsets(offsets).outputs(inputs)
+    targets = rows.targets if isinstance(rows, Block) else model.target.encode(rows)[0]
+    return [np.column_stack([_weights(rows)[is_drawn], targets[is_drawn], outputs])]

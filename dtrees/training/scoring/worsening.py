@@ -1,24 +1,23 @@
-"""How much a figure worsens in each of many trials, which change the outputs of some rows.
+"""How much a metric worsens in each of many trials, which change the outputs of some rows.
 
 The mean squared error and the ROC AUC follow from the changed rows alone, for all trials at once.
-So do other sums over rows, one trial at a time. Any other figure is computed afresh for each trial.
+So do other sums over rows, one trial at a time. Any other metric is computed afresh for each trial.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
+from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums
 from dtrees.metrics.class_scores import ClassSums
+from dtrees.metrics.error_sums import ErrorSums, check_squares
 from dtrees.metrics.ranks import Ranks, keys_of
-from dtrees.metrics.report import Report
+from dtrees.metrics.report import Scores
 from dtrees.model.base import Model
 from dtrees.runtime.adding import Each
-from dtrees.targets.target import Target
-from dtrees.targets.values import ErrorSums
-from dtrees.training.scoring.replacements import Changes, Rows
+from dtrees.training.scoring.replacements import Changes
 
 MSE = "mean squared error"
 _TRIAL_BITS = 16
@@ -30,63 +29,69 @@ _FEWEST_SCORES, _CELLS_OF_A_SCORE = 48, 2**10
 
 
 class Measure(Protocol):
+    """One way to compute how much a metric worsens."""
+
     def shares_of_a_pass(self, n_changed: Array) -> Array:
-        """Of the memory that one pass may take, for trials that change so many rows."""
+        """The share of a pass's memory that each trial takes, given how many rows it changes."""
 
     def sums(self, model: Model, changes: Changes) -> Any:
-        """They add up over the rows."""
+        """Sums for all trials, which add up over runs of rows."""
 
     def worsening(self, sums: Any) -> Array:
-        """By trial."""
+        """For each trial, how much worse the metric is than on the intact rows."""
+
+
+def measure_for(name: str, sign: int, intact: float, scores: Scores, n_cells: int) -> Measure:
+    """The quickest measure for a metric, given its value and its sums on the intact rows."""
+    if isinstance(scores, ClassSums) and name == "roc_auc":
+        return FallInRocAuc({at: one for at, one in scores.ranks.items() if one.is_defined})
+    if isinstance(scores, ClassSums | ErrorSums) and name != "average_precision":
+        n_counts = scores.confusion.size if isinstance(scores, ClassSums) else 0
+        share = (_CELLS_OF_A_SCORE / 2 + n_counts) / _PASS_CELLS
+        return Amending(name, sign, intact, share, _without_ranks(scores))
+    share = 2 * (n_cells + _CELLS_OF_A_SCORE) / _PASS_CELLS
+    return Rescoring(name, sign, intact, min(share, 1 / _FEWEST_SCORES))
+
+
+def undefined(name: str) -> InputError:
+    return InputError(f"The rows define no {name}. Choose another scoring, or other rows.")
 
 
 @dataclass(frozen=True)
-class SquaredErrors:
-    sums: ExactSums  # of the weighted squares
+class _Rises:
+    sums: ExactSums  # by trial, of the weighted squared errors
     weight: ExactSums
-    largest: float  # error
+    largest_error: float
 
-    @staticmethod
-    def of(target: Target, rows: Rows) -> "SquaredErrors":
-        squares, largest = _squares(target, rows)
-        return SquaredErrors(ExactSums.of(squares), ExactSums.of(rows.weights), largest)
-
-    def __add__(self, other: "SquaredErrors") -> "SquaredErrors":
-        largest = max(self.largest, other.largest)
-        return SquaredErrors(self.sums + other.sums, self.weight + other.weight, largest)
-
-    def means(self) -> list[float]:
-        [weight] = self.weight.fractions()
-        return [float(one / weight) for one in self.sums.fractions()] if weight else []
-
-    def metrics(self) -> Report:
-        return {MSE: next(iter(self.means()), None)}
+    def __add__(self, other: "_Rises") -> "_Rises":
+        largest = max(self.largest_error, other.largest_error)
+        return _Rises(self.sums + other.sums, self.weight + other.weight, largest)
 
 
-def _squares(target: Target, rows: Rows) -> tuple[Array, float]:
-    chosen = target.choose(rows.outputs)
-    largest = float(np.abs(chosen - rows.targets).max(initial=0))
-    return rows.weights * target.errors(chosen, rows.targets), largest
-
-
-@dataclass(frozen=True)
 class RiseInSquares:
-    target: Target
-    largest: float  # error of the intact rows
+    """The mean squared error needs no earlier pass over the intact rows."""
 
     def shares_of_a_pass(self, n_changed: Array) -> Array:
         return np.zeros(len(n_changed))
 
-    def sums(self, model: Model, changes: Changes) -> SquaredErrors:
-        (old, _), (new, largest) = (_squares(self.target, x) for x in changes.before_and_after())
-        rises = ExactSums.by_label(
-            np.tile(changes.trials, 2), np.append(new, -old), changes.n_trials
-        )
-        return SquaredErrors(rises, ExactSums.of(changes.intact.weights), largest)
+    def sums(self, model: Model, changes: Changes) -> _Rises:
+        target, intact, rows = model.target, changes.intact, changes.rows
+        before, after = target.choose(intact.outputs), target.choose(changes.outputs)
+        targets, weights = intact.targets.take(rows, axis=0), intact.weights[rows]
+        old = weights * target.errors(before, intact.targets)[rows]
+        new = weights * target.errors(after, targets)
+        trials = np.tile(changes.trials, 2)
+        rises = ExactSums.by_label(trials, np.append(new, -old), changes.n_trials)
+        errors = before - intact.targets, after - targets
+        largest = max(float(np.abs(some).max(initial=0)) for some in errors)
+        return _Rises(rises, ExactSums.of(intact.weights), largest)
 
-    def worsening(self, sums: SquaredErrors) -> Array:
-        self.target.check_squares(max(self.largest, sums.largest), "permutation importance")
-        return np.array(sums.means())
+    def worsening(self, sums: _Rises) -> Array:
+        [weight] = sums.weight.fractions()
+        if not weight:
+            raise undefined(MSE)
+        check_squares(sums.largest_error, "permutation importance")
+        return np.array([float(rise / weight) for rise in sums.sums.fractions()])
 
 
 @dataclass(frozen=True)
@@ -160,72 +165,51 @@ def _gain_in_auc(intact: Ranks, moves: _Moves) -> Array:
 
 
 @dataclass(frozen=True)
-class Amending:
-    """For a figure of sums over rows: a changed row counts in, and negatively as it was."""
-
-    name: str
-    sign: int
-    intact: Any  # the `ClassSums` or `ErrorSums`
-
-    @staticmethod
-    def suits(name: str, scores: Any) -> bool:
-        is_of_ranks = name in ("roc_auc", "average_precision")
-        return isinstance(scores, ClassSums | ErrorSums) and not is_of_ranks
-
-    def shares_of_a_pass(self, n_changed: Array) -> Array:
-        n_counts = self.intact.confusion.size if isinstance(self.intact, ClassSums) else 0
-        return np.full(len(n_changed), (_CELLS_OF_A_SCORE / 2 + n_counts) / _PASS_CELLS)
-
-    def sums(self, model: Model, changes: Changes) -> Each:
-        before, after = changes.before_and_after()
-        before = before._replace(weights=-before.weights)
-
-        def amendment(own: Array) -> Any:
-            both = map(np.concatenate, zip(before.take(own), after.take(own), strict=True))
-            return _without_ranks(model.target.scores(*both))
-
-        sums = [amendment(np.empty(0, np.intp))] * changes.n_trials
-        for trial, own in _by_trial(changes):
-            sums[trial] = amendment(own)
-        return Each(sums)
-
-    def worsening(self, sums: Each) -> Array:
-        intact = _without_ranks(self.intact)
-        metrics = np.array([(intact + one).metrics()[self.name] for one in sums.items])
-        return self.sign * (intact.metrics()[self.name] - metrics)
-
-
-def _without_ranks(scores: Any) -> Any:
-    return replace(scores, ranks={}) if isinstance(scores, ClassSums) else scores
-
-
-def _by_trial(changes: Changes) -> Iterator[tuple[int, Array]]:
-    """Each trial that changes any row, with the places of its changes."""
-    order = np.argsort(changes.trials, kind="stable")
-    trials, starts = np.unique(changes.trials[order], return_index=True)
-    return zip(trials.tolist(), np.split(order, starts)[1:], strict=True)
-
-
-@dataclass(frozen=True)
 class Rescoring:
+    """For any metric: each trial scores all rows again."""
+
     name: str
     sign: int
     intact: float
-    n_cells: int  # of all rows' outputs
+    share: float  # of a pass, that one trial takes
 
     def shares_of_a_pass(self, n_changed: Array) -> Array:
-        share = 2 * (self.n_cells + _CELLS_OF_A_SCORE) / _PASS_CELLS
-        return np.full(len(n_changed), min(share, 1 / _FEWEST_SCORES))
+        return np.full(len(n_changed), self.share)
 
     def sums(self, model: Model, changes: Changes) -> Each:
-        sums = [model.scores(*changes.intact)] * changes.n_trials
-        for trial, own in _by_trial(changes):
-            outputs = changes.intact.outputs.copy()
-            outputs[changes.rows[own]] = changes.outputs[own]
-            sums[trial] = model.scores(*changes.intact._replace(outputs=outputs))
+        sums = [self._of_trial(model, changes, np.empty(0, np.intp))] * changes.n_trials
+        order = np.argsort(changes.trials, kind="stable")
+        trials, starts = np.unique(changes.trials[order], return_index=True)
+        for trial, places in zip(trials.tolist(), np.split(order, starts)[1:], strict=True):
+            sums[trial] = self._of_trial(model, changes, places)
         return Each(sums)
 
     def worsening(self, sums: Each) -> Array:
-        return np.array(
-            [self.sign * (self.intact - one.metrics()[self.name]) for one in sums.items]
-        )
+        metrics = np.array([scores.metrics()[self.name] for scores in sums.items])
+        return self.sign * (self.intact - metrics)
+
+    def _of_trial(self, model: Model, changes: Changes, places: Array) -> Scores:
+        """The sums of the trial that makes the changes at these places."""
+        outputs = changes.intact.outputs.copy()
+        outputs[changes.rows[places]] = changes.outputs[places]
+        return model.scores(*changes.intact._replace(outputs=outputs))
+
+
+@dataclass(frozen=True)
+class Amending(Rescoring):
+    """For a metric of sums over rows: a trial adds its changed rows, and takes out the old ones."""
+
+    scores: Scores  # of the intact rows
+
+    def worsening(self, sums: Each) -> Array:
+        return super().worsening(Each([self.scores + amendment for amendment in sums.items]))
+
+    def _of_trial(self, model: Model, changes: Changes, places: Array) -> Scores:
+        outputs, targets, weights = changes.intact.take(changes.rows[places])
+        outputs = np.vstack([outputs, changes.outputs[places]])
+        both = outputs, np.tile(targets, 2), np.append(-weights, weights)
+        return _without_ranks(model.target.scores(*both))
+
+
+def _without_ranks(scores: Scores) -> Scores:
+    return replace(scores, ranks={}) if isinstance(scores, ClassSums) else scores

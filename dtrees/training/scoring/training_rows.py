@@ -1,0 +1,82 @@
+"""Recognise a model's training rows by their checksum."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dtrees.errors import InputError
+from dtrees.model.base import Model
+from dtrees.runtime.runner import Runner
+from dtrees.table.encode import block_checksum, encode_part
+from dtrees.table.parts import Part
+from dtrees.table.source import Source, source_changed
+from dtrees.training.measuring import align
+from dtrees.training.request import Request
+from dtrees.training.surveying import possible_schemas
+from dtrees.tree import BAG_VERSION, Block
+
+
+def recognise(model: Model, source: Source, runner: Runner) -> tuple[Source, list[int]]:
+    """The aligned source and its parts' checksums. It raises unless they have out-of-bag rows."""
+    origin, runner = model.origin, runner.beside(source)
+    if not origin.sampling.bootstrap:
+        raise InputError("No row is out of bag without bootstrapping. Fit with bootstrap=True.")
+    if origin.bag_version != BAG_VERSION:
+        raise InputError("Another release of dtrees drew this model's bags. Fit it again.")
+    source = align(source, runner)
+    if source.n_rows != origin.n_rows:
+        raise _other_data(f"it has {source.n_rows:,} rows, and the fit had {origin.n_rows:,}")
+    checksums = _checksums(model, source, runner)
+    if not _are_known(model, checksums):
+        raise _other_data("its values, order, targets, weights or groups differ")
+    return source, checksums
+
+
+def is_training_data(model: Model, source: Source, runner: Runner) -> bool:
+    """Whether an aligned source holds the rows of the fit."""
+    runner = runner.beside(source)
+    return source.n_rows == model.origin.n_rows and _are_known(
+        model, _checksums(model, source, runner)
+    )
+
+
+def with_whole_schema(model: Any, request: Request, runner: Runner) -> Any:
+    """Restore the unused edges and names that a stored model lacks, if these are its own rows."""
+    source = align(request.source, runner.beside(request.source))
+    if source.n_rows != model.origin.n_rows:
+        return model
+    for schema in possible_schemas(request._replace(source=source), runner):
+        if np.array_equal(schema.edge_starts, model.schema.edge_starts):
+            whole = replace(model, schema=model.schema.restored_from(schema))
+            if model.schema.equals(whole.schema) and is_training_data(whole, source, runner):
+                return whole
+    return model
+
+
+def checked_block(part: Part, model: Model, checksum: int) -> Block:
+    """Encode a part that `recognise` has read, and check that it has not changed since."""
+    block = encode_part(part, model.schema, model.target)
+    if block_checksum(block) != checksum:
+        raise source_changed(part.first_row)
+    return block
+
+
+def _checksums(model: Model, source: Source, runner: Runner) -> list[int]:
+    calls = source.calls(_checksum, runner.share(model.without_bulk()))
+    return runner.gather(calls, "Checking the rows")
+
+
+def _are_known(model: Model, checksums: list[int]) -> bool:
+    return bool(np.bitwise_xor.reduce(checksums) == model.origin.checksum)
+
+
+def _other_data(reason: str) -> InputError:
+    return InputError(
+        f"Out-of-bag results exist only for the training data, and this is other data: {reason}. "
+        "Pass the arguments that fit took, or use predict for new rows."
+    )
+
+
+def _checksum(part: Part, model: Model) -> int:
+    return block_checksum(encode_part(part, model.schema, model.target))
