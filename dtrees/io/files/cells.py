@@ -46,7 +46,7 @@ class CellReader(Reader):
         """Give these names to the columns that have them in another letter case."""
         for file, header in self._headers.items():
             self._headers[file] = header._replace(names=in_case_of(header.names, wanted))
-        self.names = self._headers[self._first_file].names
+        self.names = self.features = self._headers[self._first_file].names
 
     def units(self, names: Iterable[str]) -> dict[str, str]:
         return self._units

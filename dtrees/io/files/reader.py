@@ -38,13 +38,9 @@ class Reader(ABC):
     """Some files of one format."""
 
     names: list[str]
+    features: list[str]  # the columns that a fit takes without being told
     layout = ""  # the separator of delimited text, or else the format's name
     declared_levels: Collection[str] = ()
-
-    @property
-    def features(self) -> list[str]:
-        """The columns that a fit takes without being told."""
-        return self.names
 
     def expect(self, wanted: Sequence[str]) -> None:  # noqa: B027
         """Add these to `names`, where the format has columns that they can stand for."""

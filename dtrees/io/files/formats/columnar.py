@@ -84,11 +84,7 @@ class ColumnarReader(Reader):
         self.layout, self._files = str(options.format), files
         contents = runner.local.map(functools.partial(_read_contents, self.layout), files)
         self._contents = dict(zip(files, contents, strict=True))
-        self.names = contents[0].names
-
-    @property
-    def features(self) -> list[str]:
-        return self._contents[self._files[0]].features
+        self.names, self.features = contents[0].names, contents[0].features
 
     def read(self, needs: Needs, runner: Runner) -> dd.DataFrame:
         names = needs.among(self.names)

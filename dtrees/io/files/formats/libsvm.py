@@ -42,16 +42,14 @@ class LibsvmReader(Reader):
     def __init__(self, files: Sequence[File], options: ReadOptions, runner: Runner) -> None:
         self._files, self._pieces = files, split_all(files, runner)
         self._extents = runner.gather([(_measure, piece) for piece in self._pieces])
+        sizes = [piece.size for piece in self._pieces]
+        self._groups = in_groups(self._pieces, sizes, PIECE_BYTES // 16)
         self._first = 0 if any(extent.has_zero for extent in self._extents) else 1
         self._last = max(extent.last for extent in self._extents)
         if not any(extent.n_rows for extent in self._extents):
             raise InputError(f"{files[0]} has no rows. Save it again.")
-        self._stored = [*(f"x{index}" for index in range(self._first, self._last + 1)), _LABEL]
-        self.names = self._stored
-
-    @property
-    def features(self) -> list[str]:
-        return self._stored
+        self.features = [*(f"x{index}" for index in range(self._first, self._last + 1)), _LABEL]
+        self.names = self.features
 
     def expect(self, wanted: Sequence[str]) -> None:
         """A column that is 0 in all rows leaves no trace in the file, yet it is there."""
@@ -69,22 +67,18 @@ class LibsvmReader(Reader):
             return NamedSparse.of(self._matrix(names), names, types)
         return dd.from_map(
             functools.partial(_read_frame, names, types, is_wide),
-            self._sparse_groups() if is_wide else self._dense_groups(len(names), runner),
+            self._groups if is_wide else self._dense_groups(len(names), runner),
             meta=_read_frame(names, types, is_wide, []),
             enforce_metadata=False,
             label="read-libsvm",
         )
 
     def _matrix(self, names: list[str]) -> da.Array:
-        name, groups = f"read-libsvm-{uuid.uuid4().hex}", self._sparse_groups()
-        read = functools.partial(_read_matrix, names)
-        tasks = {(name, index, 0): (read, group) for index, group in enumerate(groups)}
+        name, read = f"read-libsvm-{uuid.uuid4().hex}", functools.partial(_read_matrix, names)
+        tasks = {(name, index, 0): (read, group) for index, group in enumerate(self._groups)}
         n_rows = {piece: one.n_rows for piece, one in zip(self._pieces, self._extents, strict=True)}
-        lengths = tuple(sum(map(n_rows.__getitem__, group)) for group in groups)
+        lengths = tuple(sum(map(n_rows.__getitem__, group)) for group in self._groups)
         return da.Array(tasks, name, (lengths, (len(names),)), float)
-
-    def _sparse_groups(self) -> list[list[Lines]]:
-        return in_groups(self._pieces, [piece.size for piece in self._pieces], PIECE_BYTES // 16)
 
     def _dense_groups(self, n_columns: int, runner: Runner) -> list[list[Lines]]:
         most_rows = max(1, PARTITION_CELLS // n_columns)

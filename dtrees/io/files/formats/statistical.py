@@ -29,7 +29,7 @@ class StatisticalReader(Reader):
     def __init__(self, files: Sequence[File], options: ReadOptions, runner: Runner) -> None:
         self.layout = str(options.format)
         self._headers = {file: self._read(file, metadataonly=True)[1] for file in files}
-        self.names = list(self._headers[files[0]].column_names)
+        self.names = self.features = list(self._headers[files[0]].column_names)
 
     def read(self, needs: Needs, runner: Runner) -> dd.DataFrame:
         names_by_file = {file: list(one.column_names) for file, one in self._headers.items()}
