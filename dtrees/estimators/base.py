@@ -106,10 +106,7 @@ class TreeEstimator(TakesTables):
             One prediction for each row. Lazy for Dask input. A Dask DataFrame gives a Series named
             `prediction`, or for several targets the columns `prediction_<target>`.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> model.predict([[0], [3]]).tolist()
         ['low', 'high']
@@ -128,10 +125,7 @@ class TreeEstimator(TakesTables):
             Rows by trees. A booster of many classes has a round's trees side by side. Lazy for Dask
             input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
         >>> model.apply(X).shape
         (40, 100)
@@ -145,10 +139,7 @@ class TreeEstimator(TakesTables):
 
         $parameters
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> model.save("model.dtrees")
         >>> dtrees.load("model.dtrees").predict([[3]]).tolist()

@@ -187,10 +187,7 @@ class GradientBoosting(Resumable):
         estimator
             This one, fitted.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        $example_with_numbers
         >>> model = dtrees.GradientBoostingRegressor(n_estimators=3)
         >>> len(model.fit(X, y, X_val=[[0], [3]], y_val=[1.5, 4.5]).validation_score_)
         4
@@ -210,10 +207,7 @@ class GradientBoosting(Resumable):
         iterator
             One result for each round, the first round first.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        $example_with_numbers
         >>> model = dtrees.GradientBoostingRegressor(n_estimators=3).fit(X, y)
         >>> [stage.shape for stage in model.staged_predict(X)]
         [(40,), (40,), (40,)]
@@ -234,10 +228,7 @@ class GradientBoosting(Resumable):
             A value, or its logarithm for a loss with a log link. For classes, the log odds of the
             second, or with three or more a column for each. Lazy for Dask input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
         >>> (model.decision_function([[0], [3]]) > 0).tolist()
         [True, False]
@@ -256,10 +247,7 @@ class GradientBoosting(Resumable):
         iterator
             One result for each round, the first round first.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
         >>> [stage.shape for stage in model.staged_decision_function(X)]
         [(40,), (40,), (40,)]
@@ -276,10 +264,7 @@ class GradientBoosting(Resumable):
         estimator
             Fitted as if it had ended there.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        $example_with_numbers
         >>> model = dtrees.GradientBoostingRegressor().fit(X, y, X_val=[[3]], y_val=[4.0])
         >>> model.truncate(model.best_iteration_).n_iter_
         7
@@ -427,10 +412,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.GradientBoostingClassifier(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).tolist()
     ['low', 'high']
@@ -453,10 +435,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
         iterator
             One result for each round, the first round first.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.GradientBoostingClassifier(n_estimators=3).fit(X, y)
         >>> [stage.shape for stage in model.staged_predict_proba(X)]
         [(40, 2), (40, 2), (40, 2)]
@@ -473,10 +452,7 @@ class GradientBoostingRegressor(GradientBoosting, Regressor):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.GradientBoostingRegressor(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).round(1).tolist()
     [1.0, 5.0]

@@ -204,10 +204,7 @@ class ConditionalTreeClassifier(ConditionalTree, Classifier):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> dtrees.ConditionalTreeClassifier().fit(X, y).predict([[0], [3]]).tolist()
     ['low', 'high']
     """
@@ -222,10 +219,7 @@ class ConditionalTreeRegressor(ConditionalTree, Regressor):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> dtrees.ConditionalTreeRegressor().fit(X, y).predict([[0], [3]]).tolist()
     [1.0, 5.0]
     """

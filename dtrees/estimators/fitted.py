@@ -170,11 +170,9 @@ class Fitted:
             result = self._predict_table(model, table, output, keep, offset)
         else:
             source = self.rows(table, keep_partitions=True, offset=offset)
+            output = output.keeping(keep, source.table)
             with self.runner() as runner:
-                output, source = (
-                    output.keeping(keep, source.table),
-                    align(source, runner.beside(source)),
-                )
+                source = align(source, runner.beside(source))
                 result = predict_source(model, source, output, runner.local.n_threads)
         if rasters.is_layer(X) and keep is None and hasattr(result, "to_dask_array"):
             return result.to_dask_array(X.chunks[0])  # it was a frame only for its bands' names

@@ -106,10 +106,7 @@ class Forest(Storable, Limited):
         ndarray, DataFrame or Dask collection
             As from `predict`, with NaN for a row that was in every bag.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
         >>> model.oob_predict(X, y)[:3].tolist()
         ['low', 'low', 'high']
@@ -141,10 +138,7 @@ class Forest(Storable, Limited):
         DataFrame
             As from `dtrees.permutation_importance`.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
         >>> (model.oob_permutation_importance(X, y)["mean"] > 0.3).tolist()
         [True]
@@ -234,10 +228,7 @@ class ForestClassifier(Forest, Classifier):
         ndarray, DataFrame or Dask collection
             As from `predict_proba`, with NaN for a row that was in every bag.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
         >>> model.oob_predict_proba(X, y)[0].round(1).tolist()
         [0.0, 1.0]
@@ -264,10 +255,7 @@ class ForestRegressor(Forest, Regressor):
         ndarray or Dask collection
             Rows by quantiles. Lazy for Dask input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        $example_with_numbers
         >>> model = dtrees.RandomForestRegressor(keep_quantiles=True, random_state=0).fit(X, y)
         >>> model.predict_quantiles([[3]], [0.1, 0.9]).tolist()
         [[5.0, 5.0]]
@@ -293,10 +281,7 @@ class RandomForestClassifier(ForestClassifier):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).tolist()
     ['low', 'high']
@@ -312,10 +297,7 @@ class RandomForestRegressor(ForestRegressor):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.RandomForestRegressor(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).round(1).tolist()
     [1.0, 5.0]
@@ -331,10 +313,7 @@ class BaggedTreesClassifier(ForestClassifier):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.BaggedTreesClassifier(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).tolist()
     ['low', 'high']
@@ -348,10 +327,7 @@ class BaggedTreesRegressor(ForestRegressor):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.BaggedTreesRegressor(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).round(1).tolist()
     [1.0, 5.0]
@@ -365,10 +341,7 @@ class ExtraTreesClassifier(ForestClassifier):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.ExtraTreesClassifier(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).tolist()
     ['low', 'high']
@@ -388,10 +361,7 @@ class ExtraTreesRegressor(ForestRegressor):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.ExtraTreesRegressor(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).round(1).tolist()
     [1.0, 5.0]

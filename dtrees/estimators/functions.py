@@ -32,10 +32,7 @@ def evaluate(
         `loss`. A multi-output model gives the means over its targets, and each one's in
         `by_target`. A metric that the rows do not define is None.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
     >>> dtrees.evaluate(model, [[0], [3]], ["low", "low"])["score"]
     0.5
@@ -103,10 +100,7 @@ def to_treelite(model: Any) -> Any:
         It takes one float64 matrix, with NaN where missing. The key `dtrees` of its attributes
         lists the features, and the numbers of their levels.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.to_treelite(model).num_tree
     100
@@ -127,10 +121,7 @@ def to_onnx(model: Any) -> Any:
         It takes one float64 matrix, with NaN where missing. Its metadata entry `dtrees` lists the
         features, and the numbers of their levels.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
     >>> [output.name for output in dtrees.to_onnx(model).graph.output]
     ['probabilities']

@@ -299,6 +299,7 @@ import sys
 from string import Template
 from typing import Any, TypeVar
 
+from dtrees.estimators.examples import EXAMPLES
 from dtrees.targets.losses.catalogue import losses_by_name
 
 Public = TypeVar("Public")
@@ -309,8 +310,9 @@ _ENTRY = re.compile(r"^(?:([\w.]+)\.)?(\w+) (: .+)((?:\n    .+)+)", re.MULTILINE
 def documented(public: Public) -> Public:
     """Complete the docstring of a function, or those of a class and its own methods."""
     for one in (public, *filter(inspect.isfunction, vars(public).values())):
-        if "$parameters" in (text := one.__doc__ or ""):
-            one.__doc__ = Template(inspect.cleandoc(text)).safe_substitute(_sections(one))
+        if "$" in (text := one.__doc__ or ""):
+            template = Template(inspect.cleandoc(text))
+            one.__doc__ = template.safe_substitute(_sections(one) | EXAMPLES)
     return public
 
 

@@ -55,10 +55,7 @@ class IsolationForest(OutlierMixin, Storable):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X = [[0], [1], [2], [3]] * 10 + [[50]]
+    $example_with_an_outlier
     >>> model = dtrees.IsolationForest(contamination=0.02, random_state=0).fit(X)
     >>> model.predict([[2], [60]]).tolist()
     [1, -1]
@@ -108,10 +105,7 @@ class IsolationForest(OutlierMixin, Storable):
         ndarray, DataFrame or Dask collection
             One number for each row, named `score`. Lazy for Dask input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X = [[0], [1], [2], [3]] * 10 + [[50]]
+        $example_with_an_outlier
         >>> int(dtrees.IsolationForest(random_state=0).fit(X).score_samples(X).argmin())
         40
         """
@@ -127,10 +121,7 @@ class IsolationForest(OutlierMixin, Storable):
         ndarray, DataFrame or Dask collection
             One number for each row, named `decision`. Lazy for Dask input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X = [[0], [1], [2], [3]] * 10 + [[50]]
+        $example_with_an_outlier
         >>> model = dtrees.IsolationForest(contamination=0.02, random_state=0).fit(X)
         >>> (model.decision_function([[2], [60]]) < 0).tolist()
         [False, True]

@@ -90,10 +90,7 @@ class MARSClassifier(MARS, Classifier):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> dtrees.MARSClassifier().fit(X, y).predict([[0], [3]]).tolist()
     ['low', 'high']
     """
@@ -109,10 +106,7 @@ class MARSClassifier(MARS, Classifier):
             The log odds of the second class, or with three or more classes a column for each. Lazy
             for Dask input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> (dtrees.MARSClassifier().fit(X, y).decision_function([[0], [3]]) > 0).tolist()
         [True, False]
         """

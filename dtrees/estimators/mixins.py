@@ -40,20 +40,15 @@ class OfTrees(TreeEstimator):
             Rows by nodes, with 1 where a row passes. A model of many trees has them side by side,
             and also gives the column at which each tree starts, and one more.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> model.decision_path([[0], [3]]).toarray().tolist()
         [[1, 1, 0], [1, 0, 1]]
         """
         if is_lazy(X) or rasters.is_raster(X):
             raise InputError("decision_path needs a table in memory. Compute it, or use apply.")
-        leaves, views = (
-            Fitted(self).predict(X, Output.of_codes(Ensemble.leaves)),
-            self._model.views(),
-        )
+        leaves = Fitted(self).predict(X, Output.of_codes(Ensemble.leaves))
+        views = self._model.views()
         paths = [view.paths_to(own) for view, own in zip(views, leaves.T, strict=True)]
         return self._joined_paths(paths)
 

@@ -49,10 +49,7 @@ def load(path: Location) -> Any:
     estimator
         Fitted, with the saved parameters.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
     >>> model.save("model.dtrees")
     >>> dtrees.load("model.dtrees").predict([[3]]).tolist()

@@ -35,10 +35,7 @@ class SingleTree(OfTrees):
         ndarray or Dask collection
             One number for each row. Lazy for Dask input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> len(set(model.apply(X)))
         2
@@ -55,10 +52,7 @@ class SingleTree(OfTrees):
         int
             The depth, which is 0 for a tree without splits.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> model.get_depth()
         1
@@ -73,10 +67,7 @@ class SingleTree(OfTrees):
         int
             The count, which is 1 for a tree without splits.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> model.get_n_leaves()
         2
@@ -106,10 +97,7 @@ class DecisionTree(SingleTree, Limited):
         sklearn.utils.Bunch
             The rising `ccp_alphas`, and the leaves' total `impurities` at each.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+        $example_with_numbers
         >>> path = dtrees.DecisionTreeRegressor().cost_complexity_pruning_path(X, y)
         >>> path.ccp_alphas.round(3).tolist()
         [0.0, 4.0]
@@ -144,10 +132,7 @@ class DecisionTreeClassifier(DecisionTree, Classifier):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.DecisionTreeClassifier(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).tolist()
     ['low', 'high']
@@ -164,10 +149,7 @@ class DecisionTreeRegressor(DecisionTree, Regressor):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.DecisionTreeRegressor(random_state=0).fit(X, y)
     >>> model.predict([[0], [3]]).round(1).tolist()
     [1.0, 5.0]

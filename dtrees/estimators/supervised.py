@@ -37,10 +37,7 @@ class Supervised(TreeEstimator):
         float
             The score on these rows, at best 1.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> model.score(X, y)
         1.0
@@ -67,10 +64,7 @@ class Classifier(ClassifierMixin, Supervised):
             Rows by classes. A DataFrame has the columns `proba_<label>`. Lazy for Dask input.
             Several targets give a list of arrays, or the columns `proba_<target>_<label>`.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> model.classes_.tolist(), model.predict_proba([[3]]).tolist()
         (['high', 'low'], [[1.0, 0.0]])
@@ -90,10 +84,7 @@ class Classifier(ClassifierMixin, Supervised):
         ndarray or Dask collection
             Rows by classes. Lazy for Dask input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+        $example_with_classes
         >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
         >>> model.predict_log_proba([[3]]).tolist()
         [[0.0, -inf]]

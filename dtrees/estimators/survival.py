@@ -49,10 +49,7 @@ class RandomSurvivalForest(Forest, Supervised):
 
     $attributes
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1]] * 20, [(True, 2.0), (False, 9.0)] * 20
+    $example_with_events
     >>> model = dtrees.RandomSurvivalForest(random_state=0).fit(X, y)
     >>> model.predict([[0], [1]]).tolist()
     [1.0, 0.0]
@@ -78,10 +75,7 @@ class RandomSurvivalForest(Forest, Supervised):
         ndarray, DataFrame or Dask collection
             Rows by times. A DataFrame has the columns `survival_<time>`. Lazy for Dask input.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1]] * 20, [(True, 2.0), (False, 9.0)] * 20
+        $example_with_events
         >>> model = dtrees.RandomSurvivalForest(random_state=0).fit(X, y)
         >>> model.predict_survival([[0], [1]], [1, 5]).tolist()
         [[1.0, 0.0], [1.0, 1.0]]
@@ -98,10 +92,7 @@ class RandomSurvivalForest(Forest, Supervised):
         float
             1 is the best, and 0.5 is chance. It is NaN if no two rows can be compared.
 
-        Examples
-        --------
-        >>> import dtrees
-        >>> X, y = [[0], [1]] * 20, [(True, 2.0), (False, 9.0)] * 20
+        $example_with_events
         >>> dtrees.RandomSurvivalForest(random_state=0).fit(X, y).score(X, y)
         1.0
         """

@@ -46,10 +46,7 @@ def shap_values(model: Any, X: UserData, *, as_frame: bool = False, offset: User
         base value, with any offset. They sum to the prediction or probability, or to a booster's
         raw score, or to the logarithm of an anomaly score. Lazy for Dask input.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
     >>> dtrees.shap_values(model, [[0], [3]]).round(3).tolist()
     [[-2.0, 3.0], [2.0, 3.0]]
@@ -78,10 +75,7 @@ def explanation(model: Any, X: UserData, *, offset: UserData = None) -> Any:
         With the rows' values, in memory. With two classes it explains `positive_`, and with more
         it has a last axis for them.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
     >>> dtrees.explanation(model, [[0], [3]]).values.round(3).tolist()
     [[-2.0], [2.0]]
@@ -114,10 +108,7 @@ def shap(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
     >>> dtrees.plot.shap(model, X).get_xlabel()
     'SHAP value'

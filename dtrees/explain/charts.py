@@ -30,10 +30,7 @@ def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.plot.importances(model).get_xlabel()
     'share of the gain'
@@ -64,10 +61,7 @@ def confusion(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.plot.confusion(model).get_xlabel()
     'predicted'
@@ -113,10 +107,7 @@ def oob_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.plot.oob_curve(model).get_ylabel()
     'out-of-bag error rate'
@@ -141,10 +132,7 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.GradientBoostingRegressor(n_estimators=3).fit(X, y)
     >>> dtrees.plot.loss_curve(model).get_ylabel()
     'loss (squared_error)'
@@ -172,10 +160,7 @@ def pruning_path(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
     >>> dtrees.plot.pruning_path(model, X, y).get_xlabel()
     'ccp_alpha'

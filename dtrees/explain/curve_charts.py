@@ -49,10 +49,7 @@ def roc(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.plot.roc(model).get_ylabel()
     'true positive rate'
@@ -81,10 +78,7 @@ def precision_recall(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.plot.precision_recall(model).get_ylabel()
     'precision'
@@ -115,10 +109,7 @@ def calibration(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.plot.calibration(model).get_ylabel()
     'actual share'
@@ -152,10 +143,7 @@ def lift(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.plot.lift(model).get_ylabel()
     'lift'

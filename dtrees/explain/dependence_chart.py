@@ -41,10 +41,7 @@ def partial_dependence(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
     >>> dtrees.plot.partial_dependence(model, X, 0).get_ylabel()
     'mean prediction'

@@ -49,10 +49,7 @@ def partial_dependence(
         combinations. If it has more than `n_points` values, these are its quantiles from 1% to
         99%, or its most common levels.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, [1.0, 1.0, 5.0, 5.0] * 10
+    $example_with_numbers
     >>> model = dtrees.DecisionTreeRegressor().fit(X, y)
     >>> dtrees.partial_dependence(model, X, 0).iloc[:, 0].tolist()
     [1.0, 1.0, 5.0, 5.0]

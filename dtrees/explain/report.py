@@ -66,10 +66,7 @@ def report(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.RandomForestClassifier(random_state=0).fit(X, y)
     >>> dtrees.report(model, "page.html", X, y)
     """

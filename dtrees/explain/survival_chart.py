@@ -22,10 +22,7 @@ def survival(model: Any, X: UserData, *, ax: Axes | None = None) -> Axes:
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1]] * 20, [(True, 2.0), (False, 9.0)] * 20
+    $example_with_events
     >>> model = dtrees.RandomSurvivalForest(random_state=0).fit(X, y)
     >>> len(dtrees.plot.survival(model, [[0], [1]]).lines)
     2

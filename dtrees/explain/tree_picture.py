@@ -37,10 +37,7 @@ def tree(
 
     $parameters
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
     >>> len(dtrees.plot.tree(model).texts)
     3

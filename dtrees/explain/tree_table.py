@@ -24,10 +24,7 @@ def to_frame(model: Any, tree: int | None = None) -> pd.DataFrame:
         where tests chose the splits, and `value` or `count_<label>`. A multi-output tree has
         the columns of its predictions or probabilities.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> nodes = dtrees.to_frame(dtrees.DecisionTreeClassifier().fit(X, y))
     >>> nodes["rule"].tolist(), nodes["impurity"].tolist()
     (['all rows', 'x0 <= 1.5', 'x0 > 1.5'], [0.5, 0.0, 0.0])

@@ -33,10 +33,7 @@ def export_text(
     str
         A line for each rule, with the prediction at each leaf.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
     >>> print(dtrees.export_text(model), end="")
     x0 <= 1.5: low (100%), from 20 rows
@@ -73,10 +70,7 @@ def export_graphviz(
     str
         The text for `graphviz.Source` or the `dot` command.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> model = dtrees.DecisionTreeClassifier().fit(X, y)
     >>> dtrees.export_graphviz(model).splitlines()[0]
     'digraph tree {'

@@ -55,10 +55,7 @@ class Search:
     scoring_ : str
         The metric that ranked them.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> forest = dtrees.RandomForestClassifier(random_state=0)
     >>> search = dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]})
     >>> search.scoring_, search.results_["min_samples_leaf"].tolist()
@@ -99,10 +96,7 @@ def tune(
     Search
         With `best_estimator_`, `best_params_`, `best_score_`, `results_` and `scoring_`.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> forest = dtrees.RandomForestClassifier(random_state=0)
     >>> dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]}).best_params_
     {'min_samples_leaf': 1}

@@ -52,10 +52,7 @@ def cross_validate(
     DataFrame
         A row for each fold, and a column for each scalar metric of `dtrees.evaluate`.
 
-    Examples
-    --------
-    >>> import dtrees
-    >>> X, y = [[0], [1], [2], [3]] * 10, ["low", "low", "high", "high"] * 10
+    $example_with_classes
     >>> folds = dtrees.cross_validate(dtrees.DecisionTreeClassifier(), X, y, cv=4)
     >>> folds["score"].tolist(), folds["rows_scored"].tolist()
     ([1.0, 1.0, 1.0, 1.0], [10, 10, 10, 10])

@@ -19,7 +19,6 @@ from dtrees.runtime.blame import explain_failure
 from dtrees.runtime.current import equip_current_cluster
 from dtrees.runtime.dask_internals import task_state
 from dtrees.runtime.write_gate import WriteGate
-from dtrees.submission.examples import with_example
 from dtrees.training.coordinator import Board
 
 DATASET_PREFIX = "dtrees-job-"  # each job is published as a Dask dataset, under this and its name
@@ -27,7 +26,6 @@ _REFRESH_SECONDS = 0.5
 _LIVE = ("pending", "running")
 
 
-@with_example
 @documented
 class Job:
     """A fit on the cluster, from `submit`, `attach` or `jobs`.
@@ -39,10 +37,7 @@ class Job:
     name : str
         The name by which `dtrees.attach` finds the job.
 
-    Examples
-    --------
-    $start_cluster
-    $submit_job
+    $example_with_a_job
     >>> model = job.result()
     >>> job.status, job.progress
     ('finished', 1.0)
@@ -77,10 +72,7 @@ class Job:
         estimator
             A fitted copy of the one that was submitted.
 
-        Examples
-        --------
-        $start_cluster
-        $submit_job
+        $example_with_a_job
         >>> job.result(timeout=600).get_depth()
         1
         $close_cluster
@@ -107,10 +99,7 @@ class Job:
     def cancel(self) -> None:
         """Stop the fit, if it has not ended. The job keeps its name until it is released.
 
-        Examples
-        --------
-        $start_cluster
-        $submit_job
+        $example_with_a_job
         >>> job.cancel()
         >>> [job.name for job in dtrees.jobs()]
         ['nightly']
@@ -124,10 +113,7 @@ class Job:
     def release(self) -> None:
         """Cancel the job, and free its name and its model on the cluster.
 
-        Examples
-        --------
-        $start_cluster
-        $submit_job
+        $example_with_a_job
         >>> job.release()
         >>> dtrees.jobs()
         []

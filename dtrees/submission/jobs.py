@@ -16,13 +16,11 @@ from dtrees.runtime.aliases import Client
 from dtrees.runtime.cluster import refuse_if_asynchronous, send
 from dtrees.runtime.current import current_client, equip_current_cluster
 from dtrees.runtime.runner import Graph
-from dtrees.submission.examples import with_example
 from dtrees.submission.job import DATASET_PREFIX, Job
 from dtrees.table.container_types import UserData, is_lazy
 from dtrees.training.coordinator import Assignment, Board, coordinate
 
 
-@with_example
 @documented
 def submit(
     estimator: TreeEstimator,
@@ -45,10 +43,7 @@ def submit(
     Job
         A handle whose `result` method waits for the fitted estimator.
 
-    Examples
-    --------
-    $start_cluster
-    $submit_job
+    $example_with_a_job
     >>> job.result().predict([[3]]).tolist()
     [5.0]
     $close_cluster
@@ -85,7 +80,6 @@ def submit(
     return attach(name)
 
 
-@with_example
 @documented
 def attach(name: str) -> Job:
     """Find a job on the current client's cluster, whichever client submitted it.
@@ -97,10 +91,7 @@ def attach(name: str) -> Job:
     Job
         The job that has this name.
 
-    Examples
-    --------
-    $start_cluster
-    $submit_job
+    $example_with_a_job
     >>> dtrees.attach("nightly").result().get_n_leaves()
     2
     $close_cluster
@@ -112,7 +103,6 @@ def attach(name: str) -> Job:
     return Job(name, client, client.get_dataset(DATASET_PREFIX + name))
 
 
-@with_example
 def jobs() -> list[Job]:
     """List the jobs on the current client's cluster.
 
@@ -121,10 +111,7 @@ def jobs() -> list[Job]:
     list of Job
         All jobs that have not been released, including those that have ended.
 
-    Examples
-    --------
-    $start_cluster
-    $submit_job
+    $example_with_a_job
     >>> [job.name for job in dtrees.jobs()]
     ['nightly']
     $close_cluster
