@@ -38,6 +38,7 @@ Judged = tuple[Report, Callable[[], TreeEstimator]]
 Judge = Callable[[SharedTable, TreeEstimator, int], Judged]  # the number is the seed of the folds
 
 
+@documented
 @dataclass(frozen=True)
 class Search:
     """What `tune` found.

@@ -103,6 +103,7 @@ def attach(name: str) -> Job:
     return Job(name, client, client.get_dataset(DATASET_PREFIX + name))
 
 
+@documented
 def jobs() -> list[Job]:
     """List the jobs on the current client's cluster.
 
