@@ -107,7 +107,7 @@ from dtrees.metrics.report import Metric
 from dtrees.model.base import Model, as_decisions
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from dtrees.table.rasters import is_raster
 from dtrees.table.roles import read_offsets
 from dtrees.table.source import Source
@@ -338,7 +338,7 @@ class GradientBoosting(Resumable):
         if source.is_lazy or is_raster(X):
             shorter = map(self.truncate, range(1, self._model.n_rounds + 1))
             return (getattr(one, method)(X, offset=offset) for one in shorter)
-        rows = (source if column is None else align(source, Threads(1))).whole()
+        rows = (source if column is None else align(source, Runner(1))).whole()
         model = cast(Boosted, model.with_offsets(read_offsets(rows)))
         return map(of_raw, model.staged_raw_scores(model.inputs(rows)))
 

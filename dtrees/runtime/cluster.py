@@ -23,9 +23,10 @@ from dtrees.redaction import safe_cause
 from dtrees.runtime.aliases import Client, Future
 from dtrees.runtime.blame import explain_failure, is_our_task, raise_if_read_error
 from dtrees.runtime.dask_internals import failed_task, workers_of
+from dtrees.runtime.dask_lineage import unchanged
 from dtrees.runtime.fusing import fuse_readings
 from dtrees.runtime.placing import Home, balanced
-from dtrees.runtime.runner import Call, Capacity, Graph, Group, Handle, OnResult, Runner, Threads
+from dtrees.runtime.runner import Call, Capacity, Graph, Handle, Many, OnResult, Runner
 from dtrees.runtime.shipping import ship
 from dtrees.runtime.watch import Watch
 
@@ -66,8 +67,8 @@ def refuse_if_asynchronous(client: Client) -> None:
 class Cluster(Runner):
     client: Client
 
-    def __init__(self, client: Client, local: Threads) -> None:
-        super().__init__(local.progress)
+    def __init__(self, client: Client, local: Runner) -> None:
+        super().__init__(local.n_threads, local.progress)
         refuse_if_asynchronous(client)
         self.client, self.local = client, local
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
@@ -98,7 +99,7 @@ class Cluster(Runner):
 
     def capacities(self) -> list[Capacity]:
         while not (workers := workers_of(self.client)):
-            self.gather([(_shared, None)])  # an adaptive cluster starts a worker for a task
+            self.gather([(unchanged, None)])  # an adaptive cluster starts a worker for a task
         share_of_host = self.local.capacities()[0].memory // len(workers)
         return [
             Capacity(one["memory_limit"] or share_of_host, one["nthreads"])
@@ -110,7 +111,7 @@ class Cluster(Runner):
         return max(1, sum(self.client.nthreads().values()))
 
     def share(self, value: Any) -> Handle:
-        return self.keep([(_shared, value)])[0]
+        return self.keep([(unchanged, value)])[0]
 
     def keep(self, calls: Sequence[Call], worker: Home = None) -> list[Future]:
         if not calls:
@@ -120,7 +121,7 @@ class Cluster(Runner):
             self._watch = Watch(self.client, self.progress, self.abort)
         graph = Graph(calls, self._token, next(self._numbers))
         self._anchor_groups(graph)
-        if graph.has_user_tasks:
+        if graph.user_layers:
             self._has_user_tasks = True
             self._fused_keys |= fuse_readings(graph.tasks, graph.own_keys)
         futures = send(self.client, graph, **_preferring(worker))
@@ -158,7 +159,7 @@ class Cluster(Runner):
         held = [holders.get(str(handle.key), ()) for handle in handles]
         homes = balanced(held, sizes, self.homes())
         moving = [index for index, home in enumerate(homes) if home and home not in held[index]]
-        copies = self.keep([(_only, Group([handles[index]], homes[index])) for index in moving])
+        copies = self.keep([(_only, Many([handles[index]], homes[index])) for index in moving])
         moved = dict(zip(moving, copies, strict=True))
         return [(moved.get(index, handles[index]), home) for index, home in enumerate(homes)]
 
@@ -237,7 +238,3 @@ class Cluster(Runner):
 
 def _only(values: list[Any]) -> Any:
     return values[0]
-
-
-def _shared(value: Any) -> Any:
-    return value

@@ -8,7 +8,7 @@ from dtrees.runtime.aliases import Client
 from dtrees.runtime.cluster import Cluster
 from dtrees.runtime.dask_internals import CPU_COUNT
 from dtrees.runtime.progress import Progress
-from dtrees.runtime.runner import Runner, Threads
+from dtrees.runtime.runner import Runner
 from dtrees.runtime.shipping import WorkerReports, ship
 
 _INHERITED: weakref.WeakSet[Client] = weakref.WeakSet()  # from the parent of a fork
@@ -16,7 +16,7 @@ _INHERITED: weakref.WeakSet[Client] = weakref.WeakSet()  # from the parent of a 
 
 def current_runner(n_jobs: int | None, progress: Progress | None = None) -> Runner:
     """A runner for the current client, or for threads if there is none or we are inside a task."""
-    local, client = Threads(count_threads(n_jobs), progress), current_client()
+    local, client = Runner(count_threads(n_jobs), progress), current_client()
     return local if client is None else Cluster(client, local)
 
 

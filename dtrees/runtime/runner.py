@@ -6,7 +6,6 @@ from `keep` or `share`, a nested `Step`, or a `Many` of those. The function gets
 
 import os
 import uuid
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -36,13 +35,12 @@ if hasattr(os, "register_at_fork"):
 
 
 class Many(list[Any]):
-    """A list argument whose items are replaced by their values."""
+    """A list argument whose items are replaced by their values.
 
+    With a `home`, its call should run on that worker, for as long as the worker lives.
+    """
 
-class Group(Many):
-    """A `Many` whose call should run on the worker `home`, for as long as that worker lives."""
-
-    def __init__(self, items: Iterable[Any], home: Home) -> None:
+    def __init__(self, items: Iterable[Any] = (), home: Home = None) -> None:
         super().__init__(items)
         self.home = home
 
@@ -62,20 +60,13 @@ class Graph:
         self.tasks: dict[Any, Any] = {}
         self._token, self._number = token or uuid.uuid4().hex, number
         self._steps: dict[Step, TaskRef] = {}
-        self._layers: set[int] = set()
+        self.user_layers: set[int] = set()  # the ids of those that came with delayed arguments
         self.homes: dict[Key, str] = {}  # the preferred worker, for tasks that have one
         self._unresolved: list[tuple[Key, Call]] = []  # a queue, as chains of steps may be long
         self.keys = [self._add(call) for call in calls]
         for key, (function, *arguments) in self._unresolved:
             self.tasks[key] = Task(key, marking_errors, function, *map(self._resolve, arguments))
-
-    @property
-    def own_keys(self) -> set[Key]:
-        return {key for key, _ in self._unresolved}
-
-    @property
-    def has_user_tasks(self) -> bool:
-        return bool(self._layers)
+        self.own_keys = {key for key, _ in self._unresolved}
 
     def _add(self, call: Call) -> Key:
         name = getattr(call[0], "__name__", "task").strip("_")
@@ -95,14 +86,14 @@ class Graph:
         if isinstance(argument, Delayed):
             # The partitions of a collection share their layers, which are merged only once.
             for layer in layers_of(argument):
-                if id(layer) not in self._layers:
-                    self._layers.add(id(layer))
+                if id(layer) not in self.user_layers:
+                    self.user_layers.add(id(layer))
                     self.tasks.update(layer)
         return TaskRef(argument.key) if isinstance(argument, Delayed | TaskRef) else argument
 
 
 def home_of(call: Call) -> Home:
-    return next((one.home for one in call if isinstance(one, Group)), None)
+    return next((one.home for one in call if isinstance(one, Many) and one.home), None)
 
 
 class Capacity(NamedTuple):
@@ -112,12 +103,15 @@ class Capacity(NamedTuple):
     threads: int
 
 
-class Runner(ABC):
-    local: "Threads"  # the threads of this process
+class Runner:
+    """Runs calls on the threads of this process. Its subclass `Cluster` runs them on workers."""
+
     client: Client | None = None
 
-    def __init__(self, progress: Progress | None = None) -> None:
+    def __init__(self, n_threads: int, progress: Progress | None = None) -> None:
+        self.local = self  # the runner for the threads of this process
         self.progress = progress or Progress()
+        self._n_threads = n_threads
         self._gate: WriteGate | None = None
 
     def __enter__(self) -> Self:
@@ -138,23 +132,38 @@ class Runner(ABC):
         return self if source.is_lazy else self.local
 
     @property
-    @abstractmethod
-    def n_threads(self) -> int: ...
+    def n_threads(self) -> int:
+        return self._n_threads
 
-    @abstractmethod
-    def capacities(self) -> list[Capacity]: ...
+    def capacities(self) -> list[Capacity]:
+        return [Capacity(memory_limit(), self.n_threads)]
 
-    @abstractmethod
     def share(self, value: Any) -> Handle:
         """A handle to a value that many calls use, so that it is sent to each worker once."""
+        return value
 
-    @abstractmethod
     def keep(self, calls: Sequence[Call]) -> list[Handle]:
         """Start the calls, and return handles to results that stay where they were computed."""
+        return self.gather(calls)
 
-    @abstractmethod
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
         """Pass each call's index and result to `on_result`, in any order."""
+        graph = Graph(calls)
+        indices = {key: index for index, key in enumerate(graph.keys)}
+
+        def after_task(key: Any, result: Any, *_: Any) -> None:
+            if key in indices:
+                marking_errors(on_result, indices[key], result)
+
+        callbacks = [(None, None, None, after_task, None)]
+        is_serial = self.n_threads == 1 or len(graph.tasks) == 1
+        get = dask.get if is_serial else partial(dask.threaded.get, num_workers=self.n_threads)
+        try:
+            get(graph.tasks, graph.keys, callbacks=callbacks)
+        except Exception as error:
+            if graph.user_layers:
+                raise_if_read_error(error)
+            raise
 
     def fetch(self, handles: Sequence[Handle], on_result: OnResult) -> None:
         """Like `run`, but for the handles of kept results."""
@@ -173,9 +182,25 @@ class Runner(ABC):
         """Like `run`, for calls that share a large input. `on_result` also gets a handle."""
         self.run(calls, lambda index, result: on_result(index, result, result))
 
-    def gather(self, calls: Sequence[Call], stage: str = "") -> list[Any]:
-        """Run the calls and return their results in order. `stage` names a progress bar."""
-        return self._gather(calls, stage, [1] * len(calls))
+    def gather(
+        self, calls: Sequence[Call], stage: str = "", steps: Sequence[int] = ()
+    ) -> list[Any]:
+        """Run the calls and return their results in order.
+
+        `stage` names a progress bar. Each call advances it by its `steps`, or else by one.
+        """
+        if not calls:
+            return []
+        results: list[Any] = [None] * len(calls)
+        steps = steps or [1] * len(calls)
+        with self.progress.stage(stage, sum(steps)) as advance:
+
+            def on_result(index: int, result: Any) -> None:
+                results[index] = result
+                advance(steps[index])
+
+            self.run(calls, on_result)
+        return results
 
     def total(
         self,
@@ -194,61 +219,11 @@ class Runner(ABC):
             calls = [_summed(calls[group]) for group in groups]
             sizes = [sum(sizes[group]) for group in groups]
         calls = [(then, Step(*calls[0]))] if then else calls
-        return total(self._gather(calls, stage, sizes))
-
-    def _gather(self, calls: Sequence[Call], stage: str, sizes: list[int]) -> list[Any]:
-        results: list[Any] = [None] * len(calls)
-        if not calls:
-            return results
-        with self.progress.stage(stage, sum(sizes)) as advance:
-
-            def on_result(index: int, result: Any) -> None:
-                results[index] = result
-                advance(sizes[index])
-
-            self.run(calls, on_result)
-        return results
-
-
-def _summed(calls: Sequence[Call]) -> Call:
-    return total, Group((Step(*call) for call in calls), home_of(calls[0]))
-
-
-class Threads(Runner):
-    def __init__(self, n_threads: int, progress: Progress | None = None) -> None:
-        super().__init__(progress)
-        self._n_threads, self.local = n_threads, self
-
-    @property
-    def n_threads(self) -> int:
-        return self._n_threads
-
-    def capacities(self) -> list[Capacity]:
-        return [Capacity(memory_limit(), self.n_threads)]
+        return total(self.gather(calls, stage, sizes))
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         return self.gather([(function, item) for item in items])
 
-    def share(self, value: Any) -> Handle:
-        return value
 
-    def keep(self, calls: Sequence[Call]) -> list[Handle]:
-        return self.gather(calls)
-
-    def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
-        graph = Graph(calls)
-        indices = {key: index for index, key in enumerate(graph.keys)}
-
-        def after_task(key: Any, result: Any, *_: Any) -> None:
-            if key in indices:
-                marking_errors(on_result, indices[key], result)
-
-        callbacks = [(None, None, None, after_task, None)]
-        is_serial = self.n_threads == 1 or len(graph.tasks) == 1
-        get = dask.get if is_serial else partial(dask.threaded.get, num_workers=self.n_threads)
-        try:
-            get(graph.tasks, graph.keys, callbacks=callbacks)
-        except Exception as error:
-            if graph.has_user_tasks:
-                raise_if_read_error(error)
-            raise
+def _summed(calls: Sequence[Call]) -> Call:
+    return total, Many((Step(*call) for call in calls), home_of(calls[0]))

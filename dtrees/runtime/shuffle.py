@@ -9,7 +9,7 @@ import numpy as np
 
 from dtrees.runtime.blame import marking_errors
 from dtrees.runtime.placing import Home
-from dtrees.runtime.runner import Call, Group, Many, Runner, Step, home_of
+from dtrees.runtime.runner import Call, Many, Runner, Step, home_of
 
 # With so few pairs, a task for each costs less than Dask's shuffle, which goes through the disk.
 _MOST_PAIRS_PER_TASK = 8
@@ -26,7 +26,7 @@ def shuffle(senders: Sequence[Call], homes: list[Home], runner: Runner) -> list[
     if runner is runner.local or n_pairs <= _MOST_PAIRS_PER_TASK * n_ends:
         sent = [Step(*sender) for sender in senders]
         return [
-            Group((Step(_piece, Group([one], home_of(one.call)), place) for one in sent), home)
+            Many((Step(_piece, Many([one], home_of(one.call)), place) for one in sent), home)
             for place, home in enumerate(homes)
         ]
 

@@ -16,7 +16,7 @@ from dtrees.runtime import config
 from dtrees.runtime.cluster import Cluster
 from dtrees.runtime.dask_internals import client_on, memory_limit_of
 from dtrees.runtime.progress import Progress
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.request import Request
 
@@ -60,7 +60,7 @@ def coordinate(assignment: Assignment) -> Fit:
     # With a client of its own, the scheduler drops the fit's tasks if this worker dies.
     with client_on(worker) as client:
         board, has_ended = Board(client, assignment.job_id), threading.Event()
-        runner = Cluster(client, Threads(1, Progress()))
+        runner = Cluster(client, Runner(1, Progress()))
         poster = threading.Thread(target=_keep_posting, args=(board, runner, has_ended))
         board.post("share", 0.0)
         board.post("worker", worker.address)

@@ -13,7 +13,7 @@ from dtrees.metrics.error_sums import check_squares
 from dtrees.model.origin import Origin
 from dtrees.model.prediction import run_rows
 from dtrees.runtime.placing import in_groups
-from dtrees.runtime.runner import Group, Handle, Many, Runner
+from dtrees.runtime.runner import Handle, Many, Runner
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
 from dtrees.targets.totals import Totals
@@ -88,7 +88,7 @@ class EncodedTable:
         runs = self.runs(self.width, most_rows)
         return self.runner.total([(_on_run, function, *run, shared) for run in runs], stage)
 
-    def in_groups(self, state_per_row: int = 0) -> list[Group]:
+    def in_groups(self, state_per_row: int = 0) -> list[Many]:
         """The blocks by worker, as many to a group as one task should take."""
         runner = self.runner
         memory = min(worker.memory // worker.threads for worker in runner.capacities())
@@ -97,7 +97,7 @@ class EncodedTable:
         )
         blocks, homes = zip(*runner.settled(self.blocks, self.lengths), strict=True)
         groups = in_groups(homes, self.lengths, runner.homes(), most_rows)
-        return [Group((blocks[index] for index in group), homes[group[0]]) for group in groups]
+        return [Many((blocks[index] for index in group), homes[group[0]]) for group in groups]
 
     def split(self, most_rows: int) -> "EncodedTable":
         """The table with blocks of over `most_rows` cut into equal pieces."""

@@ -9,7 +9,7 @@ from distributed import Event
 
 from dtrees import ClusterError
 from dtrees.runtime.cluster import Cluster
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from tests.support import tasks_on, wait_until
 
 FAULT = "The job was cancelled."
@@ -17,7 +17,7 @@ FAULT = "The job was cancelled."
 
 @pytest.fixture
 def runner(client):
-    with Cluster(client, Threads(1)) as runner:
+    with Cluster(client, Runner(1)) as runner:
         yield runner
     wait_until(lambda: not tasks_on(client))
 

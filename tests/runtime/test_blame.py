@@ -8,7 +8,7 @@ import pytest
 
 from dtrees import InputError
 from dtrees.runtime.cluster import Cluster
-from dtrees.runtime.runner import Step, Threads
+from dtrees.runtime.runner import Runner, Step
 from dtrees.runtime.shuffle import shuffle
 
 URL = "https://me:hush@store.test/a@b.csv?X-Amz-Algorithm=A&X-Amz-Signature=hush"
@@ -16,7 +16,7 @@ URL = "https://me:hush@store.test/a@b.csv?X-Amz-Algorithm=A&X-Amz-Signature=hush
 
 @pytest.fixture(params=["one thread", "threads", "cluster"])
 def runner(request):
-    local = Threads(1 if request.param == "one thread" else 2)
+    local = Runner(1 if request.param == "one thread" else 2)
     is_local = request.param != "cluster"
     with local if is_local else Cluster(request.getfixturevalue("client"), local) as runner:
         yield runner

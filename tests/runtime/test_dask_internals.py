@@ -16,7 +16,7 @@ import dtrees
 from dtrees.runtime import dask_internals as internals
 from dtrees.runtime.blame import explain_failure
 from dtrees.runtime.cluster import Cluster
-from dtrees.runtime.runner import Graph, Threads
+from dtrees.runtime.runner import Graph, Runner
 from dtrees.runtime.shuffle import shuffle
 from tests.support import start_cluster, wait_until
 
@@ -114,7 +114,7 @@ def test_the_states_of_a_task(client):
 
 
 def test_the_tasks_of_a_shuffle_are_recognised(client):
-    pieces = shuffle([(list, range(20))] * 20, [None] * 20, Cluster(client, Threads(1)))
+    pieces = shuffle([(list, range(20))] * 20, [None] * 20, Cluster(client, Runner(1)))
     assert internals.SHUFFLE_TASKS in str(list(Graph([(list, pieces[0])]).tasks))
 
 

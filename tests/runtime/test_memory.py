@@ -3,7 +3,7 @@ import pytest
 
 from dtrees import InputError
 from dtrees.runtime import memory
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from tests.support import forest_for, labelled_table
 
 
@@ -32,7 +32,7 @@ def confine(tmp_path, monkeypatch):
 )
 def test_the_tightest_group_counts(confine, memberships, limits):
     confine(memberships, limits)
-    assert Threads(2).capacities() == [(1000, 2)]
+    assert Runner(2).capacities() == [(1000, 2)]
 
 
 def test_without_groups_the_host_counts(confine):

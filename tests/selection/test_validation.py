@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import dtrees
 from dtrees import InputError
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from dtrees.selection.validation import SharedTable
 from dtrees.training.scoring import fold_assignment
 from dtrees.training.scoring.folds import folds_of
@@ -44,7 +44,7 @@ def table_for(target, way):
 def folds(table, scheme=THREE, groups=None, order=None):
     """The row numbers of each fold's two parts, which travel as their weights."""
     numbers, model = np.arange(1, N_ROWS + 1), forest_for("two")
-    rows = SharedTable.read(model, (table, "y", numbers, groups, None, order), Threads(1))
+    rows = SharedTable.read(model, (table, "y", numbers, groups, None, order), Runner(1))
     return [
         [np.concatenate([block.weights for block in one.blocks]).astype(int) - 1 for one in pair]
         for pair in folds_of(rows.table, scheme, 0)
@@ -85,7 +85,7 @@ def test_folds_agree_with_fits_on_their_rows_alone(model):
 def test_held_out_targets_do_not_reach_a_folds_model():
     def first_model(table):
         rows = SharedTable.read(
-            forest_for("value"), (table, "y", None, None, None, "day"), Threads(1)
+            forest_for("value"), (table, "y", None, None, None, "day"), Runner(1)
         )
         return rows.hold_out(forest_for("value", 5), THREE, 0)[0]
 

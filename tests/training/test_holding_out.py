@@ -9,7 +9,7 @@ import pytest
 import dtrees
 from dtrees import InputError
 from dtrees.kernels.permuting import shuffled_ranks
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from dtrees.selection.validation import SharedTable
 from dtrees.training.scoring import fold_assignment
 from dtrees.training.scoring.fold_assignment import Scheme, assign, assign_within_fit
@@ -25,7 +25,7 @@ TENTH = Scheme.holdout(0.1)
 
 def shared(y, groups=None, order=None, model=None):
     model = model or dtrees.DecisionTreeClassifier()
-    return SharedTable.read(model, (X[: len(y)], y, None, groups, None, order), Threads(1))
+    return SharedTable.read(model, (X[: len(y)], y, None, groups, None, order), Runner(1))
 
 
 def folds(table, scheme, seed=0, way=assign):

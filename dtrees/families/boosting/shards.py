@@ -11,7 +11,7 @@ from typing import Any
 from dtrees.families.boosting.settings import Config
 from dtrees.families.boosting.shard import History, Shard
 from dtrees.runtime.adding import total
-from dtrees.runtime.runner import FEW_PARTS, Group, Handle, Runner, home_of
+from dtrees.runtime.runner import FEW_PARTS, Handle, Many, Runner, home_of
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block, Trees
 
@@ -85,7 +85,7 @@ class SpreadShards(Shards):
             for group in table.on(runner).in_groups(config.state_per_row)
         ]
         kept = runner.keep(calls)
-        self._groups = [Group([one], home_of(call)) for one, call in zip(kept, calls, strict=True)]
+        self._groups = [Many([one], home_of(call)) for one, call in zip(kept, calls, strict=True)]
 
     def ask(self, request: Callable[..., Any], *arguments: Any) -> Any:
         """Sends only the new trees, unless a shard turns out to need them all."""

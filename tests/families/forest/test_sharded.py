@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dtrees import InputError
-from dtrees.runtime.runner import Step, Threads
+from dtrees.runtime.runner import Runner, Step
 from tests.support import (
     assert_same_model,
     cut_at,
@@ -122,4 +122,4 @@ def test_a_chain_of_steps_may_be_longer_than_the_stack():
     step = 0
     for _ in range(3000):
         step = Step(operator.add, step, 1)
-    assert Threads(2).gather([(abs, step)]) == [3000]
+    assert Runner(2).gather([(abs, step)]) == [3000]

@@ -25,7 +25,7 @@ from dtrees.families.mars.terms import (
     fill_terms,
 )
 from dtrees.kernels.solving import solve
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from dtrees.training.reading import read_table
 from tests.support import mixed_table
 
@@ -52,7 +52,7 @@ class Problem:
         weights = np.random.default_rng(0).choice([0, 0.5, 1, 3], len(X))
         family = dtrees.MARSRegressor if target == "value" else dtrees.MARSClassifier
         request = Fitter(family(max_bins=12)).request(X, targets[target], weights, None)
-        table = read_table(request, Threads(2))
+        table = read_table(request, Runner(2))
         self.sums = BinSums(table, Bins.of(table), Responses.of(table))
         self.values, self.shares = table.blocks[0].values, weights / weights.sum()
         self.responses = 1.0 * self.sums.responses.at(table.blocks[0].targets).T

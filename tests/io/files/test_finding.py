@@ -11,7 +11,7 @@ import pytest
 from dtrees.errors import InputError
 from dtrees.io.files.data import Data
 from dtrees.io.files.reader import Needs
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 
 pytestmark = pytest.mark.usefixtures("run")
@@ -27,7 +27,7 @@ def save(*paths):
 
 
 def read(*arguments, needs=None, **flags):
-    data = Data(arguments, flags, Threads(1))
+    data = Data(arguments, flags, Runner(1))
     return data.read(needs or Needs(dict.fromkeys(data.features))).compute()
 
 

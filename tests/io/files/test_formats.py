@@ -19,7 +19,7 @@ from dtrees.io.files import finding
 from dtrees.io.files.data import Data
 from dtrees.io.files.formats import columnar, json_records, libsvm, lines, sheets
 from dtrees.io.files.reader import Needs
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from tests.support import assert_same_model, forest_for, ignoring_advice
 
 pytestmark = ignoring_advice
@@ -149,7 +149,7 @@ def predict(run, *arguments):
 def read(name, content=None, **flags):
     if content is not None:
         Path(name).write_bytes(content)
-    data = Data([name], flags, Threads(1))
+    data = Data([name], flags, Runner(1))
     return data.read(Needs(dict.fromkeys(data.features)))
 
 

@@ -14,7 +14,7 @@ from dtrees.io.files import cells, finding, pieces
 from dtrees.io.files.data import Data
 from dtrees.io.files.formats import delimited, dialect, spool
 from dtrees.io.files.reader import Needs
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind
 
 
@@ -25,7 +25,7 @@ def own_folder(monkeypatch, tmp_path):
 
 def lazy(path, needs=None, **options):
     flags = {name.replace("_", "-"): value for name, value in options.items()}
-    data = Data([path], flags, Threads(1))
+    data = Data([path], flags, Runner(1))
     return data.read(needs or Needs(dict.fromkeys(data.features)))
 
 
@@ -251,12 +251,12 @@ import psutil
 from dtrees.io.files import pieces
 from dtrees.io.files.data import Data
 from dtrees.io.files.reader import Needs
-from dtrees.runtime.runner import Threads
+from dtrees.runtime.runner import Runner
 
 pieces.PIECE_BYTES = 2**22
 cap = psutil.Process().memory_info().data + 2**28
 resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
-table = Data(["rows.csv.gz"], {}, Threads(1)).read(Needs({"n": None}))
+table = Data(["rows.csv.gz"], {}, Runner(1)).read(Needs({"n": None}))
 print(table["n"].sum().compute(scheduler="synchronous"))
 """
 
