@@ -18,13 +18,13 @@ from dtrees.kernels.solving import dot, solve
 from dtrees.kernels.vectors import LANES, lane_of, load, spread
 from dtrees.runtime.adding import Additive
 from dtrees.runtime.progress import Progress
+from dtrees.targets.losses.softmax import log_shares
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block
 
 _RIDGE, _LEAST_RIDGE = 1e-3, 1e-10  # on the summed loss, and on the mean loss
 _MOST_PASSES = 100
 _CONVERGED = 1e-10  # twice the fall in the mean loss that a step promises
-_RAREST_SHARE = 1e-15
 _MOST_COEFFICIENTS = 4096
 
 
@@ -39,7 +39,7 @@ def fit_logistic(
     table: EncodedTable, terms: Terms, scales: Array, weight: float, progress: Progress
 ) -> Array:
     """[class, term]: the coefficients of the scaled terms, for each class but the first."""
-    logs = logarithms(np.maximum(table.totals.weights.floats() / weight, _RAREST_SHARE))
+    logs = log_shares(table.totals.weights.floats(), weight)
     best = np.zeros((len(logs) - 1, len(scales)))
     best[:, 0] = logs[1:] - logs[0]
     if not best[:, 1:].size:

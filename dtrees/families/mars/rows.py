@@ -20,8 +20,7 @@ _TILE_CELLS, _TILE_ROWS = 2**17, range(256, 4096)
 def tiles(block: Block, weight: float) -> Iterator[Block]:
     """The rows of positive weight in cache-sized pieces, with weights divided by `weight`."""
     step = min(max(_TILE_CELLS // block.codes.shape[1], _TILE_ROWS.start), _TILE_ROWS.stop)
-    for start in range(0, len(block), step):
-        tile = block.cut(start, start + step)
+    for tile in block.runs(step):
         weights = tile.all_weights()
         rows = slice(None) if weights.all() else np.flatnonzero(weights)
         shares = weights[rows] / weight
@@ -84,7 +83,9 @@ class Bins(NamedTuple):
     @staticmethod
     def of(table: EncodedTable) -> "Bins":
         n_codes = table.schema.layout.n_codes
-        least, highest = table.total(_Ends.of, int(n_codes.max())).split()
+        minima = table.total(_Ends.of, int(n_codes.max())).least
+        # Zeros lose their sign, which depends on the order of the rows.
+        least, highest = minima[:, :-1] + 0.0, 0.0 - minima[:, -1]
         (lows, widths), is_numeric = np.zeros((2, *least.shape)), np.zeros(least.shape, bool)
         n_predictors = int(np.isfinite(least[:, MISSING]).sum())
         for column, count in enumerate(n_codes.tolist()):
@@ -113,13 +114,6 @@ class _Ends:
 
     def __add__(self, other: "_Ends") -> "_Ends":
         return _Ends(np.minimum(self.least, other.least))
-
-    def split(self) -> tuple[Array, Array]:
-        """The least value of each bin, and the highest of each column.
-
-        Zeros lose their sign, which depends on the order of the rows.
-        """
-        return self.least[:, :-1] + 0.0, 0.0 - self.least[:, -1]
 
 
 @kernel

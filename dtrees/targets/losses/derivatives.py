@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from dtrees.kernels import Array, at, helper, kernel
 from dtrees.kernels.exact import add_coarsely
@@ -27,13 +25,6 @@ class Scored(NamedTuple):
     normalisers: Array  # of a softmax, as they were when the round began
     parameter: float  # of the loss
     has_extent: bool
-
-    @staticmethod
-    def of(targets: Array, weights: Array, roles: Array, n_scores: int, *of_loss: Any) -> "Scored":
-        """These rows with raw scores of 0. `of_loss` is the `parameter` and `has_extent`."""
-        padded = len(targets) + -len(targets) % LANES
-        raw, normalisers = np.zeros((n_scores, padded)), np.zeros(padded * (n_scores > 1))
-        return Scored(targets, weights, roles, raw, normalisers, *of_loss)
 
 
 class Scales(NamedTuple):

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.kernels.portable_math import exponentials, logarithms
 from dtrees.metrics.report import Metric
-from dtrees.targets.losses.derivatives import EXTENT
 from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
 
 _LEAST_SIDE = 1e-3
@@ -15,7 +15,7 @@ _LEAST_SIDE = 1e-3
 
 class LogLink(Loss):
     link, has_extent, report_factor = "log", True, 2
-    allowed = "targets of at least 0, and some above it"
+    allowed: ClassVar[str] = "targets of at least 0, and some above it"
     refused: ClassVar[str] = "negative"
     metrics: ClassVar = {"loss": Metric("mean deviance", -1)}
 
@@ -28,10 +28,12 @@ class LogLink(Loss):
         return int(np.count_nonzero(targets < 0))
 
     def check(self, sums: TargetSums) -> None:
-        if sums.n_refused:
-            raise self.refusal(f"{sums.n_refused:,} are {self.refused}")
-        if sums.ratio <= 0:
-            raise self.refusal("all are zero")
+        if sums.n_refused or sums.ratio <= 0:
+            found = f"{sums.n_refused:,} are {self.refused}" if sums.n_refused else "all are zero"
+            raise InputError(
+                f"loss={self.name!r} needs {self.allowed}, but {found}. "
+                "Drop those rows, or choose another loss."
+            )
 
     def terms(self, targets: Array, offsets: Array) -> tuple[Array, Array]:
         above, below = (exponentials((one - self.power) * offsets) for one in (1, 2))
@@ -39,9 +41,6 @@ class LogLink(Loss):
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
         return logarithms(np.array([sums.ratio]))
-
-    def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
-        return losses[EXTENT], losses[EXTENT]
 
     def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
         """The exact step where Newton's would overshoot it, and otherwise Newton's."""

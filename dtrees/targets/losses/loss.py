@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from dtrees.errors import InputError
 from dtrees.kernels import Array, ExactSums
 from dtrees.kernels.exact import blank_coarse_sums, coarse_total
+from dtrees.kernels.vectors import LANES
 from dtrees.metrics.report import Metric, Report, Scores
 from dtrees.runtime.adding import Additive, Each
 from dtrees.targets.losses.derivatives import EXTENT, STRIP_ROWS, TRAINING, LossKernels, Scored
@@ -50,7 +50,7 @@ class Loss:
     has_extent: ClassVar[bool] = False  # whether the kernel sums a bound on the derivatives
     has_value: ClassVar[bool] = True  # False if only its derivatives are known
     asks_for_quantiles: ClassVar[bool] = False  # in `leaf_steps`
-    allowed: ClassVar[str] = ""  # describes the valid targets, for the error message
+    equal_metric: ClassVar[str] = ""  # that of the target which equals this loss, if any does
     factor: ClassVar[int] = 1  # from the kernel's loss to that of the curves
     report_factor: ClassVar[int] = 1  # and to that of a report
     metrics: ClassVar[dict[str, Metric]] = {"loss": Metric("loss", -1)}  # that it adds to a report
@@ -74,12 +74,6 @@ class Loss:
     def check(self, sums: TargetSums) -> None:
         """Raise if some targets are outside the loss's domain."""
 
-    def refusal(self, found: str) -> InputError:
-        return InputError(
-            f"loss={self.name!r} needs {self.allowed}, but {found}. "
-            "Drop those rows, or choose another loss."
-        )
-
     def terms(self, targets: Array, offsets: Array) -> tuple[Array, Array]:
         """Each row's numerator and denominator. The baseline follows from the ratio of their sums.
 
@@ -93,7 +87,8 @@ class Loss:
 
     def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
         """Upper bounds on the summed residuals and hessians, from the summed losses by role."""
-        return weight, weight
+        bound = losses[EXTENT] if self.has_extent else weight
+        return bound, bound
 
     def leaf_steps(self, newton: Array, quantiles: Quantiles) -> Array:
         """Each leaf's value, given its Newton step."""
@@ -112,11 +107,16 @@ class Loss:
         return self.outputs(raw)[:, 0]
 
     def rows(self, targets: Array, weights: Array, roles: Array) -> Scored:
-        of_loss = float(self.parameter or 0), self.has_extent
-        return Scored.of(targets, weights, roles, self.n_scores, *of_loss)
+        """These rows with raw scores of 0."""
+        padded = len(targets) + -len(targets) % LANES
+        raw, normalisers = np.zeros((self.n_scores, padded)), np.zeros(padded * (self.n_scores > 1))
+        parameter = float(self.parameter or 0)
+        return Scored(targets, weights, roles, raw, normalisers, parameter, self.has_extent)
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
         """The sums behind the target's metrics and this loss's own."""
+        if self.equal_metric:
+            return WithMetrics(self.target.scores(outputs, targets, weights), self._report)
         weights = np.ones(len(targets)) if weights is None else weights
         rows = self.rows(targets, weights, np.full(len(targets), TRAINING, np.uint8))
         rows.raw[:, : len(targets)] = self.raw_scores(outputs).T
@@ -125,6 +125,10 @@ class Loss:
         counts = ExactSums.of(weights, np.array([self.count_refused(targets[weights > 0])]))
         plain = self.target.scores(outputs, targets, weights)
         return WithMetrics(Each([plain, losses[TRAINING], counts]), self._metrics)
+
+    def _report(self, sums: Any) -> Report:
+        report = sums.metrics()
+        return report | {"loss": report[self.equal_metric]}
 
     def _metrics(self, sums: Each) -> Report:
         plain, losses, counts = sums.items

@@ -5,9 +5,9 @@ from typing import ClassVar
 from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.vectors import Vector, load, spread, where
 from dtrees.metrics.error_sums import ErrorSums
-from dtrees.metrics.report import Metric, Report, Scores
+from dtrees.metrics.report import Metric, Report
 from dtrees.targets.losses.derivatives import Scored, compile_loss
-from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithMetrics
+from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
 
 _MEDIAN = 0.5
 
@@ -30,14 +30,8 @@ class Absolute(Loss):
 
     name, kernels, factor = "absolute_error", compile_loss(_loss, _derivatives), 2
     asks_for_quantiles = True
+    equal_metric = "mae"
     metrics: ClassVar = {"loss": Metric("mean absolute error", -1)}
-
-    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
-        return WithMetrics(self.target.scores(outputs, targets, weights), self._report)
-
-    def _report(self, sums: ErrorSums) -> Report:
-        report = sums.metrics()
-        return report | {"loss": report["mae"]}
 
     def baseline(self, sums: TargetSums, quantiles: Quantiles) -> Array:
         return quantiles(self.parameter or _MEDIAN)

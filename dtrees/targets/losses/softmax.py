@@ -7,9 +7,9 @@ import numpy as np
 from dtrees.kernels import Array, plain_helper
 from dtrees.kernels.portable_math import LN_2, exp_of_lanes, exponentials, log2, logarithms
 from dtrees.kernels.vectors import Vector, load, spread, store, where
-from dtrees.metrics.report import Metric, Report, Scores
+from dtrees.metrics.report import Metric
 from dtrees.targets.losses.derivatives import Scored, compile_loss
-from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums, WithMetrics
+from dtrees.targets.losses.loss import Loss, Quantiles, TargetSums
 from dtrees.targets.target import Target
 
 _RAREST_SHARE = 1e-15
@@ -45,6 +45,7 @@ def log_shares(weights: Array, whole: float) -> Array:
 class Softmax(Loss):
     name, kernels = "log_loss", compile_loss(_loss, _derivatives)
     metrics: ClassVar = {"loss": Metric("log loss", -1)}
+    equal_metric = "log_loss"
     task, link = "classification", "softmax"
 
     @classmethod
@@ -63,17 +64,9 @@ class Softmax(Loss):
     def bounds(self, weight: float, losses: list[float]) -> tuple[float, float]:
         return weight, weight * max(1, (self.parameter or 1) / 4)
 
-    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
-        return WithMetrics(self.target.scores(outputs, targets, weights), _report)
-
     def outputs(self, raw: Array) -> Array:
         odds = exponentials(raw - raw.max(axis=1, keepdims=True))
         return odds / odds.cumsum(axis=1)[:, -1:]  # a sum in a fixed order
 
     def choose(self, raw: Array) -> Array:
         return raw.argmax(axis=1)
-
-
-def _report(sums: Scores) -> Report:
-    report = sums.metrics()
-    return report | {"loss": report["log_loss"]}
