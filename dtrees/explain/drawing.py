@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
+from string import Template
 from typing import TYPE_CHECKING, Any
 
 from dtrees.estimators.glossary import Public, documented
@@ -24,7 +25,8 @@ _SECTIONS = "$parameters\n\nReturns\n-------\nmatplotlib.axes.Axes\n    The axes
 
 def documented_plot(plot: Public) -> Public:
     """Complete the docstring of a function that returns its axes."""
-    plot.__doc__ = inspect.cleandoc(plot.__doc__ or "").replace("$parameters", _SECTIONS)
+    docstring = Template(inspect.cleandoc(plot.__doc__ or ""))
+    plot.__doc__ = docstring.safe_substitute(parameters=_SECTIONS)
     return documented(plot)
 
 

@@ -124,8 +124,12 @@ def _add_legend(ax: Axes, outline: TreeOutline, values: Array) -> None:
     elif model.leaf_target is model.target and not outline.classes:
         title = model.target.columns[0]
     title = one_line(title, 60)
-    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False}
-    legend = ax.legend(handles, [" "] * len(names), title=title, ncols=min(len(names), 5), **place)
+    place: dict[str, Any] = {
+        "loc": "lower left",
+        "bbox_to_anchor": (0, 1),
+        "ncols": min(len(names), 5),
+    }
+    legend = ax.legend(handles, [" "] * len(names), title=title, frameon=False, **place)
     # Set afterwards, as a legend leaves out a name that starts with an underscore.
     for text, name in zip([legend.get_title(), *legend.get_texts()], [title, *names], strict=True):
         text.set(text=name, fontsize=_FONT_POINTS + 1, **PLAIN)

@@ -23,7 +23,9 @@ def add_terms(
             n_seen = len(basis)
             _update_parents(parents, basis, sums)
 
-            offers = {one: one.best_offer(with_missing_factor=n_free > 2) for one in parents}
+            offers = {
+                parent: parent.best_offer(with_missing_factor=n_free > 2) for parent in parents
+            }
             gain = max(offer.gain for offer in offers.values())
             if gain < _LEAST_GAIN * basis.variance:
                 break
