@@ -120,9 +120,9 @@ class Training:
             data.require(self.ignore, "--ignore names")
             self._check_outputs([data, data.others(self.files)] if self.files else [data])
             # The order and the parts of a date may come from a column that is no feature.
-            dates = _as_list(parameters.get("date_parts", []))
+            dates = np.ravel(parameters.get("date_parts", [])).tolist()
             if extras := [name for name in self.ignore if name in [*dates, self.order]]:
-                parameters["ignore"] = extras + _as_list(parameters.get("ignore", []))
+                parameters["ignore"] = extras + np.ravel(parameters.get("ignore", [])).tolist()
             unread = {*self.ignore} - {*extras}
             features = [name for name in data.features if name not in unread]
             table = data.read(Needs(dict.fromkeys([*features, *names_among(named)])))
@@ -207,7 +207,3 @@ class Training:
     def _say_where(self, fitted: TreeEstimator, runner: Runner) -> None:
         output = self.output or fitted.get_params().get("store")
         runner.progress.say(f"saved {shown(output)}" if output else "not saved; --output does that")
-
-
-def _as_list(setting: Any) -> list[Any]:
-    return np.atleast_1d(setting).tolist()

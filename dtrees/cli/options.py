@@ -86,11 +86,30 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     def with_data(
         data: Sequence[str], scheduler: str | None, workers: int | None, **given: Any
     ) -> None:
+        import dask.config
+
+        from dtrees.io.files.data import Data
+        from dtrees.runtime.current import current_runner
+        from dtrees.runtime.progress import Progress
+
         if scheduler and workers:
             raise click.UsageError("Give --scheduler or --workers, not both.")
         said = {name: given.pop(name.replace("-", "_")) or None for name in CHECKS}
         flags = checked_flags(said)
-        command(opened=functools.partial(_opened, data, flags, scheduler, workers), **given)
+        address = scheduler or dask.config.get("scheduler-address", None)
+        if "-" in data and address and not workers:
+            raise InputError("A cluster's workers cannot read standard input. Save it to a file.")
+
+        @contextlib.contextmanager
+        def opened(fit: "Fit | None" = None) -> Iterator[tuple[Data, "Runner"]]:
+            with (
+                _with_standard_input(data) as locations,
+                _client(address, workers),
+                current_runner(None, Progress(None)) as runner,
+            ):
+                yield Data(locations, flags, runner, fit), runner
+
+        command(opened=opened, **given)
 
     return all_of(*_DATA_OPTIONS)(with_data)
 
@@ -105,54 +124,22 @@ def all_of(*decorators: _Decorator) -> _Decorator:
 
 
 @contextlib.contextmanager
-def _opened(
-    arguments: Sequence[str],
-    flags: dict[str, Any],
-    scheduler: str | None,
-    workers: int | None,
-    fit: "Fit | None" = None,
-) -> Iterator[tuple["Data", "Runner"]]:
-    from dtrees.io.files.data import Data
-    from dtrees.runtime.current import current_runner
-    from dtrees.runtime.progress import Progress
-
-    is_remote = bool(_address(scheduler)) and not workers
-    with (
-        _with_standard_input(arguments, is_remote) as locations,
-        _client(scheduler, workers),
-        current_runner(None, Progress(None)) as runner,
-    ):
-        yield Data(locations, flags, runner, fit), runner
-
-
-@contextlib.contextmanager
-def _with_standard_input(arguments: Sequence[str], is_remote: bool) -> Iterator[Sequence[str]]:
+def _with_standard_input(arguments: Sequence[str]) -> Iterator[Sequence[str]]:
     """`-` becomes a private file, since the rows are read more than once."""
     if "-" not in arguments:
         yield arguments
         return
-    if is_remote:
-        raise InputError("A cluster's workers cannot read standard input. Save it to a file.")
     with tempfile.TemporaryDirectory(prefix="dtrees-") as folder:
         with (path := Path(folder, "standard input")).open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
         yield [str(path) if one == "-" else one for one in arguments]
 
 
-def _address(scheduler: str | None) -> str | None:
-    import dask.config
-
-    return scheduler or dask.config.get("scheduler-address", None)
-
-
-def _client(
-    scheduler: str | None, workers: int | None
-) -> contextlib.AbstractContextManager[object]:
+def _client(address: str | None, workers: int | None) -> contextlib.AbstractContextManager[object]:
     import dask.config
 
     from dtrees.runtime.dask_internals import CPU_COUNT
 
-    address = _address(scheduler)
     if not (workers or address):
         return contextlib.nullcontext()
     from distributed import Client

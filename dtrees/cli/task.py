@@ -1,7 +1,6 @@
 """Whether a command is to classify or to predict a number, if it was not told."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import dask.dataframe as dd
@@ -12,6 +11,7 @@ import dtrees
 from dtrees.errors import InputError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitter import Fitter
+from dtrees.kernels import Array
 from dtrees.runtime.runner import Runner
 from dtrees.table.columns import Kind, as_numbers, kind_of
 from dtrees.table.target_columns import Names
@@ -55,35 +55,26 @@ def task_of(
     return task
 
 
-@dataclass(frozen=True)
-class _Seen:
-    n_values: int = 0
-    numbers: frozenset[float] = frozenset()  # enough of them to judge by
-    has_labels: bool = False
-
-    def __add__(self, other: "_Seen") -> "_Seen":
-        has_labels = self.has_labels or other.has_labels
-        return _Seen(self.n_values + other.n_values, self.numbers | other.numbers, has_labels)
-
-
-def _look_at(target: pd.Series) -> _Seen:
+def _numbers_in(target: pd.Series) -> tuple[int, Array] | None:
+    """How many there are, and enough distinct ones to judge by. None if it holds labels."""
     kind = kind_of(target, "The target")
     if isinstance(target.dtype, pd.CategoricalDtype) or kind not in (Kind.NUMBER, Kind.EMPTY):
-        return _Seen(has_labels=True)
+        return None
     numbers = as_numbers(target.dropna(), kind)
-    return _Seen(len(numbers), frozenset(np.unique(numbers)[:_SURELY_VALUES].tolist()))
+    return len(numbers), np.unique(numbers)[:_SURELY_VALUES]
 
 
 def _infer_task(target: dd.Series, runner: Runner) -> str:
-    seen = runner.total([(_look_at, partition) for partition in target.to_delayed()])
-    n_distinct = len(seen.numbers)
-    if seen.has_labels:
+    found = runner.gather([(_numbers_in, partition) for partition in target.to_delayed()])
+    if None in found:
         return "classification"
-    if n_distinct >= _SURELY_VALUES or not all(number.is_integer() for number in seen.numbers):
+    counts, numbers = zip(*found, strict=True)
+    distinct = np.unique(np.concatenate(numbers)).tolist()
+    if len(distinct) >= _SURELY_VALUES or not all(map(float.is_integer, distinct)):
         return "regression"
-    if n_distinct <= max(2, min(_SURELY_CLASSES, seen.n_values // 2)):
+    if len(distinct) <= max(2, min(_SURELY_CLASSES, sum(counts) // 2)):
         return "classification"
     raise InputError(
-        f"The target {target.name!r} has {n_distinct} distinct whole numbers, which could be "
+        f"The target {target.name!r} has {len(distinct)} distinct whole numbers, which could be "
         "classes or amounts. Pass --task classification or --task regression."
     )

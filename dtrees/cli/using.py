@@ -2,9 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -26,9 +26,11 @@ from dtrees.model.shaping import as_pandas
 from dtrees.model.survival_curves import GivesSurvival, survival_output
 from dtrees.runtime.runner import Call, Runner
 from dtrees.table.columns import Kind
-from dtrees.table.container_types import Table, has_labels, is_named_sparse
+from dtrees.table.container_types import has_labels, is_named_sparse
 from dtrees.table.parts import Part
 from dtrees.table.selection import positions_of
+
+_Kept = Callable[[Part], pd.DataFrame]
 
 
 def describe(model: str, rules: bool, as_json: bool) -> None:
@@ -147,8 +149,10 @@ def _write_by_row(
         table = data.read(Needs(kinds, keep, others_may_differ=True))
         model, column = fitted.with_offset(shift)
         source = fitted.rows(table, keep_partitions=True, offset=column)
-        kept = _Kept.of(table, keep)
-        result = result.keeping(keep, pd.DataFrame(columns=list(kept.positions)))
+        positions = dict(zip(keep, positions_of(keep, table, "--keep names"), strict=True))
+        types = table.column_types if is_named_sparse(table) else {}
+        kept = functools.partial(_kept_in, positions=positions, types=types)
+        result = result.keeping(keep, pd.DataFrame(columns=list(positions)))
         calls = source.calls(of_part, runner.share(model), result, kept)
         n_rows = write(_in_order(calls, runner))
     if output is not None:
@@ -182,28 +186,17 @@ def _in_order(calls: list[Call], runner: Runner) -> Iterator[pd.DataFrame]:
             advance(len(frames))
 
 
-class _Kept(NamedTuple):
-    """The columns to copy to the output."""
-
-    positions: dict[str, int]
-    types: dict[str, type]  # of those in a sparse table that are no floats
-
-    @staticmethod
-    def of(table: Table, names: Sequence[str]) -> "_Kept":
-        positions = dict(zip(names, positions_of(names, table, "--keep names"), strict=True))
-        types = table.column_types if is_named_sparse(table) else {}
-        return _Kept(positions, {name: types[name] for name in names if name in types})
-
-    def in_part(self, part: Part) -> pd.DataFrame:
-        places = list(self.positions.values())
-        if has_labels(part.table):
-            return part.table.iloc[:, places]
-        cells = part.table[:, places].toarray()
-        return pd.DataFrame(cells, columns=list(self.positions)).astype(self.types)
+def _kept_in(part: Part, positions: dict[str, int], types: Mapping[str, type]) -> pd.DataFrame:
+    """The columns to copy to the output. `types` are those of a sparse table's columns."""
+    places = list(positions.values())
+    if has_labels(part.table):
+        return part.table.iloc[:, places]
+    frame = pd.DataFrame(part.table[:, places].toarray(), columns=list(positions))
+    return frame.astype({name: types.get(name, float) for name in positions})
 
 
 def _explain(part: Part, model: Model, output: Output, kept: _Kept) -> pd.DataFrame:
-    return as_pandas(compute(model, part, output, threads=1), kept.in_part(part), output, model)
+    return as_pandas(compute(model, part, output, threads=1), kept(part), output, model)
 
 
 def _predict(
@@ -213,7 +206,7 @@ def _predict(
     outputs, names = output.compute(model, part), model.target.prediction_columns
     frame = as_pandas(
         model.target.decide(outputs),
-        kept.in_part(part),
+        kept(part),
         replace(output, columns=names),
         model if names else None,
     )

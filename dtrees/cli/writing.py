@@ -91,7 +91,7 @@ def _write_parquet(file: IO[bytes], frames: Frames) -> int:
     try:
         for frame in frames:
             table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-            writer = writer or pq.ParquetWriter(file, _roomy(table.schema))
+            writer = writer or pq.ParquetWriter(file, pa.schema(map(_widened, table.schema)))
             writer.write_table(table.cast(writer.schema))
             n_rows += len(frame)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
@@ -104,15 +104,10 @@ def _write_parquet(file: IO[bytes], frames: Frames) -> int:
     return n_rows
 
 
-def _roomy(schema: pa.Schema) -> pa.Schema:
-    """With types that later partitions fit too."""
-
-    def widen(kind: pa.DataType) -> pa.DataType:
-        if pa.types.is_dictionary(kind):
-            return widen(kind.value_type)
-        return pa.large_string() if pa.types.is_null(kind) else kind
-
-    return pa.schema([column.with_type(widen(column.type)) for column in schema])
+def _widened(column: pa.Field) -> pa.Field:
+    """With a type that later partitions fit too."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return column.with_type(pa.large_string() if pa.types.is_null(kind) else kind)
 
 
 def _write_text(separator: str, file: IO[bytes], frames: Frames) -> int:

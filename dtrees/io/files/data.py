@@ -125,11 +125,8 @@ class Data:
         self._flags |= {name: one for name, one in flags.items() if name in applying}
 
     def _carried(self, names: Sequence[str]) -> Flags:
-        return {
-            name: self._flags[name]
-            for name in names
-            if name in self._flags and name not in self._given
-        }
+        carried = self._flags.keys() - self._given.keys()
+        return {name: self._flags[name] for name in names if name in carried}
 
     def _sources(self) -> Sequence[File]:
         """The files, or of workbooks the sheets."""
@@ -160,7 +157,8 @@ class Data:
     @property
     def read_options(self) -> dict[str, Any]:
         """What a model keeps of how these files were read."""
-        kept = remembering.to_remember(self._flags)
+        # The flags are keys of the stored format. A model knows its categories without --text.
+        kept = {name: value for name, value in self._flags.items() if name != "text"}
         if "decimal" in kept or "thousands" in kept:
             kept["layout"] = self._reader.layout
         if units := {name: unit for name, unit in self._reader.units(()).items() if unit}:
@@ -171,17 +169,6 @@ class Data:
         if not names:
             return
         self._reader.expect(names)
-        self._refuse_other_header(names, purpose)
-        may_lack_header = "names" in FORMATS[self._format].flags and "names" not in self._flags
-        hint = "If the file has no header, pass --names." if may_lack_header else ""
-        if any({*name.split(",")} <= {*self._reader.names} for name in names if "," in name):
-            hint = "Repeat the flag for each column."
-        if self._format == "libsvm":
-            hint = "The target of a libsvm file is named 'label'."
-        header = pd.DataFrame(np.empty((0, len(self._reader.names))), columns=self._reader.names)
-        positions_of(names, header, purpose, hint)
-
-    def _refuse_other_header(self, names: Sequence[str], purpose: str) -> None:
         known = set(self._reader.names)
         missing = [name for name in names if name not in known]
         if missing and (row := self._reader.row_with(missing)):
@@ -190,6 +177,14 @@ class Data:
                 f"{self._files[0]}, but in row {row:,}. If that row has the names, pass "
                 f"--header-row {row}."
             )
+        may_lack_header = "names" in FORMATS[self._format].flags and "names" not in self._flags
+        hint = "If the file has no header, pass --names." if may_lack_header else ""
+        if any({*name.split(",")} <= {*self._reader.names} for name in names if "," in name):
+            hint = "Repeat the flag for each column."
+        if self._format == "libsvm":
+            hint = "The target of a libsvm file is named 'label'."
+        header = pd.DataFrame(np.empty((0, len(self._reader.names))), columns=self._reader.names)
+        positions_of(names, header, purpose, hint)
 
     def refuse_to_overwrite(self, output: Location) -> None:
         if any(is_same_file(output, url) for url in {file.url for file in self._files}):

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dtrees.errors import InputError, warn
 from dtrees.io.files.options import ReadOptions
+from dtrees.io.files.pieces import Bundle
 from dtrees.io.files.readings import (
     AMOUNT_SIGNS,
     AMOUNTS,
@@ -48,41 +49,29 @@ class MisfitError(InputError):
         self.kind = kind
 
 
-class Origin(Protocol):
-    """Where some cells are from."""
-
-    @property
-    def options(self) -> ReadOptions: ...
-
-    @property
-    def layout(self) -> str: ...
-
-    def place_of(self, value: str) -> str: ...
-
-
 @dataclass(frozen=True)
 class _Values:
     """Some of a column's values, such as those that a reading cannot take."""
 
     count: int = 0
-    examples: dict[str, Origin] = field(default_factory=dict)  # the first few, and where each is
+    examples: dict[str, Bundle] = field(default_factory=dict)  # the first few, and where each is
 
     @staticmethod
-    def of(texts: Texts, piece: Origin) -> "_Values":
+    def of(texts: Texts, bundle: Bundle) -> "_Values":
         examples = pc.unique(texts[:1000])[: _FEW_STRAYS + 1].to_pylist() if len(texts) else []
-        return _Values(len(texts), dict.fromkeys(examples, piece))
+        return _Values(len(texts), dict.fromkeys(examples, bundle))
 
     def __add__(self, other: "_Values") -> "_Values":
         examples = list((self.examples | other.examples | self.examples).items())
         return _Values(self.count + other.count, dict(examples[: _FEW_STRAYS + 1]))
 
     @property
-    def first(self) -> tuple[str, Origin]:
+    def first(self) -> tuple[str, Bundle]:
         return next(iter(self.examples.items()))
 
     def __str__(self) -> str:
-        value, piece = self.first
-        return f"{value[:60]!r} at {piece.place_of(value)}"
+        value, bundle = self.first
+        return f"{value[:60]!r} at {bundle.place_of(value)}"
 
 
 class _ValuesBy(dict[Any, _Values]):
@@ -102,23 +91,23 @@ class _Amounts(Additive):
     doubtful: _Values = field(default_factory=_Values)  # such as $1,234, which does not
 
     @staticmethod
-    def of(amounts: Texts, piece: Origin) -> "_Amounts":
+    def of(amounts: Texts, bundle: Bundle) -> "_Amounts":
         if not len(amounts):
             return _Amounts(_ValuesBy())
-        units, decimal = units_of(amounts), piece.options.decimal or "."
+        units, decimal = units_of(amounts), bundle.options.decimal or "."
         by_unit = {
-            unit: _Values.of(amounts.filter(pc.equal(units, unit)), piece)
+            unit: _Values.of(amounts.filter(pc.equal(units, unit)), bundle)
             for unit in pc.unique(units)[: _FEW_STRAYS + 1].to_pylist()
         }
         grouped = _matches(amounts, rf"\d[^\d\{decimal}eE]\d")
         # As in a plain number, the point of a percentage is in doubt only between semicolons.
-        doubtful = "[.,]" if piece.layout == ";" else r",|^[^%]*\.[^%]*$"
+        doubtful = "[.,]" if bundle.layout == ";" else r",|^[^%]*\.[^%]*$"
         return _Amounts(
             _ValuesBy(by_unit),
             _count(amounts, AMOUNT_SIGNS),
-            _Values.of(grouped, piece),
+            _Values.of(grouped, bundle),
             _count(grouped, rf"\d[^\d\{decimal}]\d{{3}}\{decimal}\d"),
-            _Values.of(_matches(amounts, doubtful), piece),
+            _Values.of(_matches(amounts, doubtful), bundle),
         )
 
     @property
@@ -134,14 +123,14 @@ class Marks(Additive):
     settling: _ValuesBy  # such as 1,5 or 1.234.567, which only one decimal mark can read
 
     @staticmethod
-    def of(columns: list[Texts], piece: Origin) -> "Marks":
-        marks, key = Marks(_ValuesBy(), _ValuesBy()), piece.layout
-        for texts in columns if piece.options.fit_layout is not None else ():
+    def of(columns: list[Texts], bundle: Bundle) -> "Marks":
+        marks, key = Marks(_ValuesBy(), _ValuesBy()), bundle.layout
+        for texts in columns if bundle.options.fit_layout is not None else ():
             if len(marked := _matches(texts, _MARKED)):
                 is_doubtful = pc.match_substring_regex(marked, _EITHER_WAY)
                 marks += Marks(
-                    _ValuesBy({key: _Values.of(marked.filter(is_doubtful), piece)}),
-                    _ValuesBy({key: _Values.of(marked.filter(pc.invert(is_doubtful)), piece)}),
+                    _ValuesBy({key: _Values.of(marked.filter(is_doubtful), bundle)}),
+                    _ValuesBy({key: _Values.of(marked.filter(pc.invert(is_doubtful)), bundle)}),
                 )
         return marks
 
@@ -177,15 +166,15 @@ class Evidence(Additive):
     n_like_grouped: int  # such as 725 or 7.128, in a file whose decimal mark may be a comma
 
     @staticmethod
-    def of(texts: Texts, piece: Origin, expected: Kind | None) -> "Evidence":
-        texts, options = texts.drop_null(), piece.options
+    def of(texts: Texts, bundle: Bundle, expected: Kind | None) -> "Evidence":
+        texts, options = texts.drop_null(), bundle.options
         readings = readings_for(expected, options)
         n_codes = _count(texts.filter(pc.starts_with(texts, "0")), _CODE)
-        doubts_points = piece.layout == ";" and not options.decimal
+        doubts_points = bundle.layout == ";" and not options.decimal
         n_like_grouped = _count(texts, _GROUPED) if doubts_points else 0
         if FLOATS in readings and not (floats := FLOATS.read(texts, options)).null_count:
-            misses = _misses_of_numbers(texts, floats, readings, piece)
-            amounts = _Amounts(_ValuesBy({"": _Values.of(texts, piece)} if len(texts) else {}))
+            misses = _misses_of_numbers(texts, floats, readings, bundle)
+            amounts = _Amounts(_ValuesBy({"": _Values.of(texts, bundle)} if len(texts) else {}))
             return Evidence(
                 len(texts), misses, amounts, _Values(), len(texts), 0, n_codes, n_like_grouped
             )
@@ -193,12 +182,12 @@ class Evidence(Additive):
         is_amount = pc.is_null(texts)
         for reading in is_missed.keys() & AMOUNTS.values():
             is_amount = pc.or_(is_amount, pc.invert(is_missed[reading]))
-        amounts = _Amounts.of(texts.filter(is_amount), piece)
+        amounts = _Amounts.of(texts.filter(is_amount), bundle)
         return Evidence(
             len(texts),
-            _ValuesBy({one: _Values.of(texts.filter(is_missed[one]), piece) for one in readings}),
+            _ValuesBy({one: _Values.of(texts.filter(is_missed[one]), bundle) for one in readings}),
             amounts,
-            _Values.of(_matches(texts, _FORMULA_ERROR), piece),
+            _Values.of(_matches(texts, _FORMULA_ERROR), bundle),
             max(_count(texts, _FORMATTED_NUMBER), amounts.count),
             _count(texts, LOOKS_LIKE_A_DATE),
             n_codes,
@@ -254,8 +243,8 @@ class Evidence(Additive):
             )
         is_all_grouped = self.n_like_grouped == self.n_values and expected is None
         if is_all_grouped and best.kind == Kind.NUMBER and not best.is_whole:
-            value, piece = max(self.misses[INTEGERS].examples.items(), key=lambda one: len(one[0]))
-            raise _ambiguous_mark(name, _Values(1, {value: piece}))
+            value, bundle = max(self.misses[INTEGERS].examples.items(), key=lambda one: len(one[0]))
+            raise _ambiguous_mark(name, _Values(1, {value: bundle}))
         if not best.decimal:
             return
         self._refuse_mixed_units(name)
@@ -283,13 +272,13 @@ class Evidence(Additive):
 
 
 def _misses_of_numbers(
-    texts: Texts, floats: pa.Array, readings: list[Reading], piece: Origin
+    texts: Texts, floats: pa.Array, readings: list[Reading], bundle: Bundle
 ) -> _ValuesBy:
     """A shortcut for a column of plain numbers, which runs no other reading."""
-    everything = not_whole = _Values.of(texts, piece)
+    everything = not_whole = _Values.of(texts, bundle)
     if not pc.any(pc.not_equal(floats, pc.floor(floats))).as_py():
-        not_whole = _Values.of(texts.filter(INTEGERS.read(texts, piece.options).is_null()), piece)
-    misses, usual = _ValuesBy(), decimal_marks(piece.options)[0]
+        not_whole = _Values.of(texts.filter(INTEGERS.read(texts, bundle.options).is_null()), bundle)
+    misses, usual = _ValuesBy(), decimal_marks(bundle.options)[0]
     for reading in readings:
         if reading.kind != Kind.NUMBER or reading.decimal not in (None, usual):
             misses[reading] = everything

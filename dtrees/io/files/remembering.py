@@ -10,18 +10,8 @@ from dtrees.io.files.options import Flags
 from dtrees.io.files.reader import Reader
 from dtrees.table.columns import Kind
 
-# These are keys of the stored format. `--text` is not among them, as a model knows its categories.
-_REMEMBERED = (
-    *("format", "sheet", "names", "header-row", "separator", "encoding"),
-    *("decimal", "thousands", "date-order", "missing"),
-)
 # Remembered flags that are dropped if cells of this kind can be read only without them.
 DROPPED_ON_MISFIT = {Kind.NUMBER: ("decimal", "thousands"), Kind.DATE: ("date-order",)}
-
-
-def to_remember(flags: Flags) -> dict[str, Any]:
-    kept = {name: flags[name] for name in _REMEMBERED if name in flags}
-    return {name: list(one) if isinstance(one, tuple) else one for name, one in kept.items()}
 
 
 def carried_marks(remembered: Flags, given: Flags) -> dict[str, Any]:

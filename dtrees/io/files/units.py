@@ -71,14 +71,12 @@ def _has_scale_of_fit(column: dd.Series, known: float, was_percent: bool) -> boo
 
     `known` is the fit's exponent. If it is NaN, they are not.
     """
-    sums = column.map_partitions(_sum_of_exponents, meta=(None, float)).compute()
-    if not (count := sums.iloc[1::2].sum()):
+    exponent = column.map_partitions(_exponents, meta=(None, float)).mean().compute()
+    if np.isnan(exponent):
         return True  # zero is zero in either unit
-    exponent = sums.iloc[::2].sum() / count
     return bool(exponent < known + 1 if was_percent else exponent > known - 1)
 
 
-def _sum_of_exponents(column: pd.Series) -> pd.Series:
+def _exponents(column: pd.Series) -> pd.Series:
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    exponents = exponents_of(numbers)
-    return pd.Series([np.nansum(exponents), np.isfinite(exponents).sum()])
+    return pd.Series(exponents_of(numbers))

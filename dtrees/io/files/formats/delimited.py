@@ -102,15 +102,15 @@ class TextPiece(pieces.Piece):
             return self._single_column(text)
         if self.separator != " ":
             return self._parse(_without_spaces_before_quotes(text, self.separator))
-        if not self.is_aligned:
-            # Two spaces are then an empty cell, unless that leaves a row with too many cells.
-            try:
-                return self._parse(text)
-            except InputError:
-                with contextlib.suppress(InputError):
-                    return self._parse(single_spaced(text))
-                raise
-        return self._parse(single_spaced(text))
+        if self.is_aligned:
+            return self._parse(single_spaced(text))
+        # Two spaces are an empty cell, unless that leaves a row with too many cells.
+        try:
+            return self._parse(text)
+        except InputError:
+            with contextlib.suppress(InputError):
+                return self._parse(single_spaced(text))
+            raise
 
     def _single_column(self, text: bytes) -> pa.Table:
         """An empty line is then a missing value, unless no row follows it."""
