@@ -33,20 +33,22 @@ def prepare_folder(
 
 
 class Checkpoint:
+    """A fit's seed and its saved trees. Without a folder, it reads and writes nothing."""
+
     def __init__(
-        self, folder: str, layout: Layout, leaf_target: Target, seed: int, adopts_seed: bool
+        self, folder: str | None, layout: Layout, leaf_target: Target, seed: int, adopts_seed: bool
     ) -> None:
         """With `adopts_seed`, the seed with the most trees in the folder replaces `seed`."""
-        self._folder, self._warned = folder, set[str]()
+        self._folder, self._warned = folder or "", set[str]()
         try:
-            found = spans_by_prefix(names_in(folder))
+            found = spans_by_prefix(names_in(folder)) if folder else {}
         except Exception as error:  # each kind of file system has errors of its own
             found = {}
             self._warn_of_reading(error)
         counts = {seed_in(prefix): sum(n for _, n in spans) for prefix, spans in found.items()}
         self.seed = max(sorted(counts), key=counts.__getitem__) if adopts_seed and counts else seed
         self.spans = found.get(str(self.seed), [])  # that were there at the start
-        self._files = TreeFiles(folder, str(self.seed), layout, leaf_target)
+        self._files = TreeFiles(self._folder, str(self.seed), layout, leaf_target)
         self._holds_trees = bool(found)
         self._unwritten: list[tuple[int, Trees]] = []
         self._written_at = self._next_write_at = -math.inf
@@ -74,7 +76,8 @@ class Checkpoint:
 
     def add(self, first: int, trees: Trees, patience: float = 0.0) -> None:
         """Write these trees. Consecutive ones may wait `patience` seconds, to share a file."""
-        self._unwritten.append((first, trees))
+        if self._folder:
+            self._unwritten.append((first, trees))
         if time.monotonic() >= self._written_at + patience:
             self.flush()
 

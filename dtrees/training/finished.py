@@ -1,7 +1,6 @@
 """Collect a fit's finished trees in memory, in whatever order they arrive."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -19,12 +18,6 @@ _DRAFT_COPIES = 4  # the subtrees, their graft, the renumbered tree and the fini
 _BATCH_ROWS = 2**23  # the most that a batch of trees visits, which takes a few seconds
 
 
-@dataclass(frozen=True)
-class _Batch:
-    trees: Trees
-    handle: Handle | None  # the same trees on the cluster
-
-
 class FinishedTrees:
     def __init__(
         self,
@@ -36,7 +29,8 @@ class FinishedTrees:
     ) -> None:
         self.n_trees, self._advance, self._checkpoint = n_trees, advance, checkpoint
         self._keeps_handles, self._more_bytes = keeps_handles, more_bytes
-        self._batches: dict[int, _Batch] = {}  # by the index of the first tree
+        self._batches: dict[int, Trees] = {}  # by the index of the first tree
+        self._handles: dict[int, Handle] = {}  # the same batches on the cluster
         self._is_held = np.zeros(n_trees, bool)
         self._n_held = self._bytes_held = 0
         self._room = room_for_a_model()
@@ -61,24 +55,26 @@ class FinishedTrees:
     def add(self, first: int, trees: Trees, handle: Handle | None = None) -> None:
         if self._checkpoint:
             self._checkpoint.add(first, trees)
-        self._hold(first, _Batch(trees, handle if self._keeps_handles else None))
+        if self._keeps_handles and handle is not None:
+            self._handles[first] = handle
+        self._hold(first, trees)
 
     def restore(self, first: int, trees: Trees) -> None:
         """Take from an earlier fit those trees that are missing."""
         for run in self.missing(first, first + trees.n_trees):
-            self._hold(run.start, _Batch(trees.cut(run.start - first, run.stop - first), None))
+            self._hold(run.start, trees.cut(run.start - first, run.stop - first))
 
     def check_room_for_draft(self, n_bytes: float) -> None:
         self._check_room(_DRAFT_COPIES * n_bytes, "Assembling one tree")
 
-    def _hold(self, first: int, batch: _Batch) -> None:
+    def _hold(self, first: int, batch: Trees) -> None:
         self._batches[first] = batch
-        self._is_held[first : first + batch.trees.n_trees] = True
-        self._n_held += batch.trees.n_trees
-        self._bytes_held += batch.trees.nbytes
+        self._is_held[first : first + batch.n_trees] = True
+        self._n_held += batch.n_trees
+        self._bytes_held += batch.nbytes
         if self._more_bytes:
-            self._bytes_held += self._more_bytes(batch.trees)
-        self._advance(batch.trees.n_trees)
+            self._bytes_held += self._more_bytes(batch)
+        self._advance(batch.n_trees)
         if self._n_held < self.n_trees:
             forest_bytes = self._bytes_held / self._n_held * self.n_trees
             self._check_room(forest_bytes, f"A model of {self.n_trees:,} trees", _OR_A_STORE)
@@ -90,18 +86,16 @@ class FinishedTrees:
     def bundles(self, runner: Runner) -> list[Handle]:
         """All trees on the cluster, in order, in pieces of a size that a task can take."""
         groups, size = [Many()], 0
-        for first in self._order():
+        for first in sorted(self._batches):
             batch = self._batches[first]
-            if groups[-1] and size + batch.trees.nbytes > _BUNDLE_BYTES:
+            if groups[-1] and size + batch.nbytes > _BUNDLE_BYTES:
                 groups.append(Many())
                 size = 0
-            groups[-1].append(batch.trees if batch.handle is None else batch.handle)
-            size += batch.trees.nbytes
+            groups[-1].append(self._handles.get(first, batch))
+            size += batch.nbytes
         return runner.keep([(Trees.join, group) for group in groups])
 
     def take(self) -> Trees:
         """Hand over all trees, in order, and release them here."""
-        return Trees.join([self._batches.pop(first).trees for first in self._order()])
-
-    def _order(self) -> list[int]:
-        return sorted(self._batches)
+        self._handles.clear()
+        return Trees.join([self._batches.pop(first) for first in sorted(self._batches)])

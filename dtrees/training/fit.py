@@ -3,21 +3,26 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from dtrees.errors import noting_warnings
+import numpy as np
+
+from dtrees.errors import noting_warnings, warn
+from dtrees.messages import listing
+from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.model.shaping import with_missing
 from dtrees.runtime.runner import Runner
+from dtrees.table.columns import Kind
 from dtrees.table.partitions import has_value
 from dtrees.targets.fill_values import refuse_fill_values
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder
-from dtrees.training.dates import warn_of_dates
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import read_table
 from dtrees.training.request import Request
 from dtrees.training.scoring.baseline import with_constant
 
 Trainer = Callable[[EncodedTable, Runner], Fit]
+_TOP_IMPORTANCES = 3
 
 
 def run_fit(
@@ -33,7 +38,7 @@ def run_fit(
         refuse_fill_values(table.totals.extremes, table.target)
         fit = train(with_constant(table), runner)
         if "order" not in request.source.columns:  # folds by time already test on later rows
-            warn_of_dates(fit.model)
+            _warn_of_dates(fit.model)
     if request.source.undropped and fit.oob_outputs is not None:
         target = request.source.undropped.whole().target
         fit = replace(fit, oob_outputs=with_missing(fit.oob_outputs, has_value(target, None)))
@@ -41,3 +46,17 @@ def run_fit(
     if request.on_fit is not None:  # here, since a job's client may never come back
         request.on_fit(fit)
     return fit
+
+
+def _warn_of_dates(model: Model) -> None:
+    schema, importances = model.schema, model.importances()
+    top = np.argsort(-importances, kind="stable")[:_TOP_IMPORTANCES]
+    top = top[importances[top] >= importances.mean() / 2]
+    is_date = np.isin(schema.kinds[top], (Kind.DATE, Kind.ZONED_DATE)) & (importances[top] > 0)
+    if is_date.any() and model.metrics and not model.extrapolates:
+        warn(
+            f"The date in {listing(schema.names[column] for column in top[is_date])} is among the "
+            "most important columns. Trees cannot extrapolate, and an out-of-bag score does not "
+            "measure forecasting. To forecast, name it in date_parts and in ignore, so that "
+            "its hour and weekday take its place, and test on a later period."
+        )

@@ -1,7 +1,5 @@
 """Start a fit from the trees of an earlier one: a warm start, or a checkpoint."""
 
-from typing import NamedTuple
-
 from dtrees.errors import InputError, warn
 from dtrees.io.container import digest_of
 from dtrees.io.migrations.finished_trees import find_checkpoint, in_codes_of
@@ -15,28 +13,20 @@ from dtrees.training.settings import FitSettings
 from dtrees.tree import KERNEL_VERSION
 
 
-class Resumed(NamedTuple):
-    """What a fit goes on with. The table's codes and the seed are those of any kept trees."""
-
-    table: EncodedTable
-    seed: int
-    checkpoint: Checkpoint | None
-
-
 def resume(
     settings: FitSettings,
     table: EncodedTable,
     parameters: Identity,
     leaf_target: Target,
     earlier: Ensemble | None,
-) -> Resumed:
-    """`parameters` are all that shapes the family's trees, and `earlier` is for a warm start."""
+) -> tuple[EncodedTable, Checkpoint]:
+    """The table in the codes of any kept trees, and the checkpoint, which has their seed."""
     seed, adopts_seed = settings.seed, settings.seed_is_drawn and earlier is None
     if earlier is not None:
         table = in_codes_of(earlier, table)
         seed = earlier.origin.seed if settings.seed_is_drawn else seed
     if (shared := settings.checkpoint) is None:
-        return Resumed(table, seed, None)
+        return table, Checkpoint(None, table.schema.layout, leaf_target, seed, adopts_seed)
     identity = identity_of(parameters, table)
     folder = within(shared, f"fit-{digest_of(identity)}")
     checkpoint = Checkpoint(folder, table.schema.layout, leaf_target, seed, adopts_seed)
@@ -45,7 +35,7 @@ def resume(
     ):
         folder, table = found
         checkpoint = Checkpoint(folder, table.schema.layout, leaf_target, seed, adopts_seed)
-    return Resumed(table, checkpoint.seed, checkpoint)
+    return table, checkpoint
 
 
 def check_warm_start(earlier: Ensemble, table: EncodedTable, fits: bool, parameters: str) -> None:

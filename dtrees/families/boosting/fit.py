@@ -11,12 +11,7 @@ from dtrees.families.boosting.model import Boosted
 from dtrees.families.boosting.monitor import Monitor, best_round
 from dtrees.families.boosting.rounds import Round, constant_trees
 from dtrees.families.boosting.running import run_rounds
-from dtrees.families.boosting.settings import (
-    BoostSettings,
-    Config,
-    shaping_parameters,
-    warn_of_crowded_levels,
-)
+from dtrees.families.boosting.settings import BoostSettings, Config, shaping_parameters
 from dtrees.families.boosting.strategy import arrange
 from dtrees.kernels import Array
 from dtrees.messages import Wording
@@ -28,7 +23,7 @@ from dtrees.training.checkpoint import Checkpoint
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
-from dtrees.training.resuming import Resumed, check_warm_start, resume
+from dtrees.training.resuming import check_warm_start, resume
 from dtrees.training.weights import in_rows
 from dtrees.tree import Sampling, Trees
 
@@ -47,15 +42,24 @@ def fit_booster(
     earlier = cast(Boosted, earlier_fit.model) if earlier_fit else None
     if earlier:  # its trees may stem from other parameters, so none go to a checkpoint
         settings = replace(settings, checkpoint=None)
-    (table, _, checkpoint), config, holdout = _resume(settings, table, bool(held_out), earlier)
-    kept = _kept_rounds(checkpoint, earlier, config, table, settings.n_estimators)
+    stops_early = _stops_early(settings, table, bool(held_out))
+    share = float(settings.validation_fraction or 0) if stops_early and not held_out else 0.0
+    table, checkpoint, config, holdout = _resume(settings, table, share, earlier)
+    if earlier:
+        kept = _warm_rounds(earlier, config, table)
+    else:
+        kept = _in_rounds(checkpoint.read((1 + settings.n_estimators) * config.n_scores), config)
     if holdout and earlier_fit:
         holdout = of_warm_start(earlier_fit, holdout)
-    tables = _split(table, config, holdout, held_out, runner)
+    tables = [in_rows(table, config.row_weight)]
+    if holdout:
+        tables = [holdout.marked_in(tables[0])]
+    if held_out:
+        tables.append(read_like(table, held_out, runner))
+        refuse_fill_values(tables[1].totals.extremes, table.target)
     strategy, config, tables = arrange(settings.strategy, config, tables, runner)
     rounds = run_rounds(config, tables, kept, 1 + settings.n_estimators, strategy, runner)
-    n_warm = earlier.n_rounds if earlier else 0
-    monitor = Monitor(settings, config.loss, n_warm, _stops_early(settings, table, bool(held_out)))
+    monitor = Monitor(settings, config.loss, earlier.n_rounds if earlier else 0, stops_early)
     trees = _collect(rounds, monitor, checkpoint, len(kept), config, settings.n_estimators, runner)
     _warn_of_failure(trees, monitor, config)
     model = _gather(trees, monitor.baseline, config, table, settings.offset_name)
@@ -74,19 +78,17 @@ def truncated(fit: Fit, n_rounds: int) -> Fit:
 
 
 def _resume(
-    settings: BoostSettings, table: EncodedTable, has_validation: bool, earlier: Boosted | None
-) -> tuple[Resumed, Config, Holdout | None]:
-    """What the fit goes on with. The config and the holdout have the seed of any kept rounds."""
-    holds_out = _stops_early(settings, table, has_validation) and not has_validation
-    share = float(settings.validation_fraction or 0) if holds_out else 0.0
-    config, times = Config.of(settings, table, share), checksum_of_times(table) if share else None
-    warn_of_crowded_levels(table.schema)
+    settings: BoostSettings, table: EncodedTable, share: float, earlier: Boosted | None
+) -> tuple[EncodedTable, Checkpoint, Config, Holdout | None]:
+    """What the fit goes on with, in the codes and with the seed of any kept rounds."""
+    config = Config.of(settings, table, share)
+    times = checksum_of_times(table) if share else None
     parameters = shaping_parameters(settings, config) | {"times": times}
-    resumed = resume(settings, table, parameters, Boosted.leaf_target, earlier)
-    if resumed.table.schema is not table.schema:
-        config = Config.of(settings, resumed.table, share)
-    holdout = Holdout(share, resumed.seed, times) if share else None
-    return resumed, replace(config, seed=resumed.seed), holdout
+    resumed, checkpoint = resume(settings, table, parameters, Boosted.leaf_target, earlier)
+    if resumed.schema is not table.schema:
+        config = Config.of(settings, resumed, share)
+    holdout = Holdout(share, checkpoint.seed, times) if share else None
+    return resumed, checkpoint, replace(config, seed=checkpoint.seed), holdout
 
 
 def _stops_early(settings: BoostSettings, table: EncodedTable, has_validation: bool) -> bool:
@@ -95,26 +97,10 @@ def _stops_early(settings: BoostSettings, table: EncodedTable, has_validation: b
     return bool(settings.early_stopping)
 
 
-def _split(
-    table: EncodedTable,
-    config: Config,
-    holdout: Holdout | None,
-    held_out: Source | None,
-    runner: Runner,
-) -> list[EncodedTable]:
-    """The training table, and the user's validation table if there is one."""
-    training = in_rows(table, config.row_weight)
-    if not held_out:
-        return [holdout.marked_in(training) if holdout else training]
-    validation = read_like(table, held_out, runner)
-    refuse_fill_values(validation.totals.extremes, table.target)
-    return [training, validation]
-
-
 def _collect(
     rounds: Iterator[Round],
     monitor: Monitor,
-    checkpoint: Checkpoint | None,
+    checkpoint: Checkpoint,
     n_kept: int,
     config: Config,
     n_rounds: int,
@@ -124,12 +110,11 @@ def _collect(
     finished = FinishedTrees(n_rounds * config.n_scores, lambda steps: None)
     stage = runner.progress.stage("Boosting", n_rounds, grows_trees=True)
     with stage as advance, contextlib.ExitStack() as at_end:
-        if checkpoint:
-            at_end.callback(checkpoint.flush)  # a callback may end the fit with an error
+        at_end.callback(checkpoint.flush)  # a callback may end the fit with an error
         for number, one in enumerate(rounds):
             monitor.add(one)
             trees = Trees.join([*one.trees]) if one.trees[1:] else one.trees[0]
-            if checkpoint and number >= n_kept:
+            if number >= n_kept:
                 checkpoint.add(number * config.n_scores, trees, _CHECKPOINT_SECONDS)
             if number:
                 finished.add((number - 1) * config.n_scores, trees)
@@ -139,27 +124,16 @@ def _collect(
     return finished.take()
 
 
-def _kept_rounds(
-    checkpoint: Checkpoint | None,
-    earlier: Boosted | None,
-    config: Config,
-    table: EncodedTable,
-    n_rounds: int,
-) -> list[list[Trees]]:
-    """The rounds of a warm start or a checkpoint, from the baseline on."""
+def _warm_rounds(earlier: Boosted, config: Config, table: EncodedTable) -> list[list[Trees]]:
+    loss = config.loss
+    fits = earlier.loss.name == loss.name and earlier.loss.parameter == loss.parameter
+    check_warm_start(earlier, table, fits, f"loss and {loss.parameter_name or 'classes'}")
+    return [constant_trees(earlier.baseline, config), *_in_rounds([(0, earlier.trees)], config)]
+
+
+def _in_rounds(batches: Iterable[tuple[int, Trees]], config: Config) -> list[list[Trees]]:
+    """Regroup batches, each with the index of its first tree, into rounds of single trees."""
     trees, step = list[Trees](), config.n_scores
-    batches: Iterable[tuple[int, Trees]] = (
-        checkpoint.read((1 + n_rounds) * step) if checkpoint else []
-    )
-    if earlier is not None:
-        fits = (earlier.loss.name, earlier.loss.parameter) == (
-            config.loss.name,
-            config.loss.parameter,
-        )
-        check_warm_start(
-            earlier, table, fits, f"loss and {config.loss.parameter_name or 'classes'}"
-        )
-        trees, batches = constant_trees(earlier.baseline, config), [(step, earlier.trees)]
     for first, batch in batches:
         if first <= len(trees):  # nothing past a torn file is of use
             trees += map(batch.one, range(len(trees) - first, batch.n_trees))

@@ -9,7 +9,6 @@ import numpy as np
 from dtrees.errors import InputError, warn
 from dtrees.kernels import Array
 from dtrees.messages import listing
-from dtrees.table.schema import Schema
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.custom import Custom
 from dtrees.targets.losses.derivatives import TRAINING, UNUSED, VALIDATION
@@ -94,6 +93,12 @@ class Config:
         schema, by_class = table.schema, class_weights(settings.class_weight, table)
         row_weight = weight_of_a_row(table, by_class)
         table.check_squares("boosting")
+        categories = schema.layout.category_columns
+        if len(crowded := categories[schema.layout.n_codes[categories] > MOST_CODES_IN_A_SET]):
+            warn(
+                f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
+                "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
+            )
         rules = settings.rules(SQUARED_ERROR, 2, table)._replace(set_words=schema.layout.set_words)
         return Config(
             settings.seed,
@@ -107,7 +112,7 @@ class Config:
             float(settings.min_child_weight),
             float(settings.l1_regularization),
             float(settings.l2_regularization),
-            float(settings.category_smoothing) * bool(len(schema.layout.category_columns)),
+            float(settings.category_smoothing) * bool(len(categories)),
             groups_of(settings.interaction_cst, table),
             float(settings.subsample),
             validation_share,
@@ -147,20 +152,10 @@ class Config:
 
 def shaping_parameters(settings: BoostSettings, config: Config) -> Identity:
     """All that shapes a booster's trees, except the seed and the rows."""
-    always = {
-        "loss": settings.loss,
-        "quantile": settings.quantile,
-        "learning_rate": settings.learning_rate,
-        "max_depth": settings.max_depth,
-        "max_leaf_nodes": settings.max_leaf_nodes,
-        "min_samples_leaf": settings.min_samples_leaf,
-        "min_child_weight": settings.min_child_weight,
-        "max_features": settings.max_features,
-        "l2_regularization": settings.l2_regularization,
-        "subsample": settings.subsample,
-        "share": config.validation_share,
-        "class_weights": config.class_weights,
-    }
+    names = ["loss", "quantile", "learning_rate", "l2_regularization", "subsample"]
+    names += ["max_depth", "max_leaf_nodes", "min_samples_leaf", "min_child_weight", "max_features"]
+    always = {name: getattr(settings, name) for name in names}
+    always |= {"share": config.validation_share, "class_weights": config.class_weights}
     if (name := config.loss.parameter_name) not in ("", "quantile"):
         always[name] = config.loss.parameter
     return always | unless_default(
@@ -170,12 +165,3 @@ def shaping_parameters(settings: BoostSettings, config: Config) -> Identity:
         groups=(config.groups.tolist(), []),
         row_weight=(config.row_weight, 1),
     )
-
-
-def warn_of_crowded_levels(schema: Schema) -> None:
-    categories = schema.layout.category_columns
-    if len(crowded := categories[schema.layout.n_codes[categories] > MOST_CODES_IN_A_SET]):
-        warn(
-            f"{listing(schema.names[column] for column in crowded)}: boosting cannot regroup "
-            "so many levels, and cuts them in sorted order. Set max_bins to 1000 or less."
-        )

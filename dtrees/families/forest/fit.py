@@ -1,7 +1,6 @@
 """The fit of a forest, stage by stage."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -30,13 +29,6 @@ STRATEGIES = {
 }
 
 
-class Grown(NamedTuple):
-    builder: Builder  # with the seed of any trees that were kept
-    table: EncodedTable
-    strategy: str
-    finished: FinishedTrees
-
-
 def fit_forest(
     table: EncodedTable,
     runner: Runner,
@@ -60,7 +52,8 @@ def grow_trees(
     settings: ForestSettings,
     runner: Runner,
     earlier: Ensemble | None = None,
-) -> Grown:
+) -> tuple[Builder, EncodedTable, str, FinishedTrees]:
+    """The builder and the table as they were used, the strategy, and the trees."""
     strategy = choose_strategy(settings.strategy, table, runner)
     parameters = shaping_parameters(builder, table, strategy)
     with runner.progress.stage("Growing trees", settings.n_estimators, grows_trees=True) as advance:
@@ -72,7 +65,7 @@ def grow_trees(
             table = in_blocks_for_sharding(table, runner)
         if finished.missing():
             STRATEGIES[strategy](builder, table, finished, runner)
-    return Grown(builder, table, strategy, finished)
+    return builder, table, strategy, finished
 
 
 def _gather(

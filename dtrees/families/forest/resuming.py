@@ -32,7 +32,7 @@ def resume_forest(
         store = Store(settings, table, parameters, earlier, advance, runner)
         store.resume()
         return table, store.seed, store
-    table, seed, checkpoint = resume(settings, table, parameters, table.target, earlier)
+    table, checkpoint = resume(settings, table, parameters, table.target, earlier)
     n_trees, more_bytes = settings.n_estimators, None
     if settings.keep_quantiles:
         more_bytes = functools.partial(bytes_of_leaf_targets, table.n_rows)
@@ -41,9 +41,9 @@ def resume_forest(
         fits = _has_same_bags(earlier, sampling, settings.keeps_max_samples)
         check_warm_start(earlier, table, fits, "bootstrap, max_samples and class_weight")
         finished.restore(0, earlier.in_memory("warm_start without a store").trees)
-    for first, trees in checkpoint.read(n_trees) if checkpoint else ():
+    for first, trees in checkpoint.read(n_trees):
         finished.restore(first, trees)
-    return table, seed, finished
+    return table, checkpoint.seed, finished
 
 
 def _has_same_bags(earlier: Ensemble, sampling: Sampling, keeps_max_samples: bool) -> bool:

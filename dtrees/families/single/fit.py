@@ -92,7 +92,7 @@ def _grow_whole(
     builder = make_builder(settings, table)
     sampling = builder.sampling._replace(n_folds=n_folds)
     builder = replace(builder, sampling=sampling, keeps_gains=True)
-    return builder, grow_trees(builder, table, settings, runner).finished.take()
+    return builder, grow_trees(builder, table, settings, runner)[-1].take()
 
 
 def _balance(builder: Builder, table: EncodedTable) -> Array:

@@ -23,7 +23,7 @@ def as_one_tree(fit: Fit, table: EncodedTable) -> Fit:
     sampling, zero = model.origin.sampling, np.array([part.zero for part in model.target.parts])
     # In units of the reach, the squares about the leaves' means are below the distances from zero.
     plain, weighted, _ = table.totals.deviations.floats()
-    reach = float(table.total(_farthest, zero)) or 1.0
+    reach = max(table.total(_farthest, zero)) or 1.0
     bound = (plain + weighted * sampling.rate * sampling.unit) / reach
     scale = ROOM_FOR_A_SUM / max(bound, 1.0)
     whole, fine, weights = table.total(_sum_by_leaf, model, reach, scale)
@@ -31,13 +31,8 @@ def as_one_tree(fit: Fit, table: EncodedTable) -> Fit:
     return replace(fit, model=replace(model, leaf_errors=squares / scale / weights * reach * reach))
 
 
-class _Highest(float):
-    def __add__(self, other: float) -> "_Highest":
-        return _Highest(max(self, other))
-
-
-def _farthest(block: Block, centre: Array) -> _Highest:
-    return _Highest(np.abs(block.targets[block.all_weights() > 0] - centre).max(initial=0))
+def _farthest(block: Block, centre: Array) -> list[float]:
+    return [float(np.abs(block.targets[block.all_weights() > 0] - centre).max(initial=0))]
 
 
 def _sum_by_leaf(block: Block, model: OneTree, reach: float, scale: float) -> Array:
