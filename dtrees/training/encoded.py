@@ -76,16 +76,10 @@ class EncodedTable:
             step = most_rows or run_rows(length, width, threads_per_block)
             yield from ((block, (start, start + step)) for start in range(0, length, step))
 
-    def total(
-        self,
-        function: Callable[..., Any],
-        *arguments: Any,
-        stage: str = "",
-        most_rows: int | None = None,
-    ) -> Any:
+    def total(self, function: Callable[..., Any], *arguments: Any, stage: str = "") -> Any:
         """The sum of `function(block, *arguments)` over the runs."""
         shared = self.runner.share(arguments)
-        runs = self.runs(self.width, most_rows)
+        runs = self.runs(self.width)
         return self.runner.total([(_on_run, function, *run, shared) for run in runs], stage)
 
     def in_groups(self, state_per_row: int = 0) -> list[Many]:
