@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from fractions import Fraction
+from typing import Protocol
 
 import numpy as np
 
@@ -134,7 +135,7 @@ def curves_in(scores: Scores) -> list[tuple[int, Curve]]:
     return scores.curves() if isinstance(scores, ClassSums) else []
 
 
-def _ratio(part: Any, whole: Any) -> float | None:
+def _ratio(part: float | Fraction, whole: float | Fraction) -> float | None:
     return float(part / whole) if whole else None
 
 

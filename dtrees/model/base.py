@@ -12,7 +12,6 @@ from dtrees.model.contents import Contents
 from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
 from dtrees.model.replacing import Runs, by_predicting_again
-from dtrees.model.scorer import PlainSums, ScoreSums
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
@@ -120,10 +119,9 @@ class Model(ABC):
 
     # Scoring
 
-    def score(self, block: Block) -> ScoreSums | PlainSums:
+    def score(self, block: Block) -> Scores:
         """The sums for a report on new rows. The block's `codes` are their inputs."""
-        targets = block.targets.astype(np.float64)
-        return PlainSums(self.scores(self.outputs(block.codes), targets), len(block))
+        return self.scores(self.outputs(block.codes), block.targets.astype(np.float64))
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
         """The sums for the target's metrics, and for any of the model's own."""

@@ -1,7 +1,6 @@
 """A model that takes outputs, such as a pipeline's, as its inputs, in order to score them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -30,9 +29,9 @@ class Relayed(Model):
     def raw_scores(self, outputs: Array) -> Array:
         return outputs
 
-    def scores(self, *rows: Any) -> Scores:
+    def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
         has_all_classes = self.inner.target.n_outputs == self.target.n_outputs
-        return (self.inner if has_all_classes else self.target).scores(*rows)
+        return (self.inner if has_all_classes else self.target).scores(outputs, targets, weights)
 
     @property
     def metrics(self) -> dict[str, Metric]:

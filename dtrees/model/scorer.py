@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class _Settled:
 
 @dataclass(frozen=True)
 class ScoreSums(Additive):
+    """The `Scores` of an ensemble, with its error after each tree."""
+
     scores: Scores
     error_changes: ExactSums  # by tree
     newly_scored: Array
@@ -39,7 +41,7 @@ class ScoreSums(Additive):
         """A copy that keeps only the metrics. It is small to send, but cannot be added to."""
         return replace(self, scores=cast(Scores, _Settled(self.scores.metrics())))
 
-    def report(self) -> Report:
+    def metrics(self) -> Report:
         metrics, n_scored = self.scores.metrics(), self.newly_scored.cumsum().tolist()
         errors = zip(itertools.accumulate(self.error_changes.fractions()), n_scored, strict=True)
         return {
@@ -49,17 +51,6 @@ class ScoreSums(Additive):
             "rows_unscored": self.n_rows - n_scored[-1],
             "error_by_trees": [float(error / count) if count else None for error, count in errors],
         } | metrics
-
-
-@dataclass(frozen=True)
-class PlainSums(Additive):
-    """The sums of a model without trees, whose report has no `error_by_trees`."""
-
-    scores: Scores
-    n_rows: int
-
-    def report(self) -> Report:
-        return self.scores.metrics() | {"rows_scored": self.n_rows, "rows_unscored": 0}
 
 
 @dataclass(frozen=True)
@@ -90,9 +81,10 @@ class Scorer:
         return votes
 
     def vote_all(self, block: Block, trees: Trees) -> Votes:
-        votes: Any = None  # there is at least one batch
+        votes = None
         for batch in trees.batches():
             votes = self.vote(block, batch, votes)
+        assert votes is not None  # as there is at least one batch
         return votes
 
     def conclude(self, block: Block, votes: Votes) -> ScoreSums:

@@ -71,7 +71,8 @@ class MultiOutputOf:
 
 
 def side_by_side(parts: list[Target], names: Sequence[str]) -> Target:
-    return (MultiOutputClasses if parts[0].has_classes else MultiOutputValues)(parts, names)
+    kind: Any = MultiOutputClasses if parts[0].has_classes else MultiOutputValues
+    return kind(parts, names)
 
 
 def _read_each(
@@ -91,7 +92,7 @@ def _read_each(
 
 
 class _MultiOutput(Target):
-    name, code_type = "several", np.float64
+    name, code_type = "several", np.float64  # stored models have this name
 
     def __init__(self, parts: list[Target], names: Sequence[str]) -> None:
         self._parts, self.names, self.code_shape = parts, list(names), (len(parts),)

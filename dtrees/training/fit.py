@@ -19,7 +19,6 @@ from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.reading import read_table
 from dtrees.training.request import Request
-from dtrees.training.scoring.baseline import with_constant
 
 Trainer = Callable[[EncodedTable, Runner], Fit]
 _TOP_IMPORTANCES = 3
@@ -36,7 +35,9 @@ def run_fit(
     with noting_warnings() as warnings, announcing_compilation(runner):
         table = table or read_table(request, runner)
         refuse_fill_values(table.totals.extremes, table.target)
-        fit = train(with_constant(table), runner)
+        totals = table.totals  # from which the baseline of every report is learnt
+        learnt = table.target.with_constant(totals.weights, totals.deviations, table.total)
+        fit = train(replace(table, target=learnt), runner)
         if "order" not in request.source.columns:  # folds by time already test on later rows
             _warn_of_dates(fit.model)
     if request.source.undropped and fit.oob_outputs is not None:

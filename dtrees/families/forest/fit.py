@@ -90,4 +90,4 @@ def _scored(
             "have no out-of-bag (OOB) prediction and are left out of the score. Grow more trees."
         )
     curves = {"curves": [[output, *curve] for output, curve in curves_in(sums.scores)]}
-    return Fit(model, strategy, report=sums.report(), oob_outputs=by_row, attributes=curves)
+    return Fit(model, strategy, report=sums.metrics(), oob_outputs=by_row, attributes=curves)

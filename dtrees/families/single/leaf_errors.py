@@ -18,7 +18,7 @@ from dtrees.tree.rules import FINE_STEPS
 def as_one_tree(fit: Fit, table: EncodedTable) -> Fit:
     """The fit with its leaves' errors. Classes need none, as their shares tell the impurity."""
     model = OneTree.of(fit.model)
-    if model.target.task != "regression":
+    if model.target.has_classes:
         return replace(fit, model=model)
     sampling, zero = model.origin.sampling, np.array([part.zero for part in model.target.parts])
     # In units of the reach, the squares about the leaves' means are below the distances from zero.

@@ -26,7 +26,8 @@ def evaluate(model: Model, rows: Scorable, runner: Runner) -> Report:
     passes, target = Passes(model, rows, runner), model.target
     unit, n_weighted = passes.weigh()
     if n_weighted is None:
-        report = passes.total(type(model).score).report()
+        tally = passes.tally(type(model).score)
+        report = tally.checked(target).metrics() | {"rows_scored": tally.n_rows, "rows_unscored": 0}
     else:
         tally = passes.tally(functools.partial(_weighted_scores, unit, None))
         report = {"rows_scored": n_weighted, "rows_unscored": tally.n_rows - n_weighted}

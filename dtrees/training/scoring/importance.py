@@ -91,7 +91,7 @@ def permutation_importances(
 
 
 def _by_pass(columns: Array, shares: Array) -> Iterator[Array]:
-    """Runs of columns whose shares sum to at most 1, or single ones."""
+    """The columns of each pass: as many as have shares that sum to 1, and at least one."""
     first, taken = 0, 0.0
     for place, share in enumerate(shares.tolist()):
         if taken and taken + share > 1:

@@ -1,7 +1,7 @@
 """Passes over the rows on which a model is scored. Only sums leave the workers."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -93,7 +93,7 @@ class Passes:
             calls = rows.calls(_on_training if checksums else _on_new, self.runner.share(model))
             if may_mispair:  # X and y are computed apart, and the user's steps may be random
                 checksums = self.runner.gather(rows.calls(Part.fingerprint), "Checking the rows")
-            expected = checksums or [None] * len(calls)
+            expected: Sequence[int | None] = checksums or [None] * len(calls)
             self._calls = [(*call, one) for call, one in zip(calls, expected, strict=True)]
         self.rows: Scorable = rows
 
