@@ -13,10 +13,10 @@ from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.prediction import Output, compute
 from dtrees.runtime.dask_lineage import Lineage
-from dtrees.table.container_types import has_labels, is_lazy
+from dtrees.table.container_types import empty_like, has_labels, is_lazy
 from dtrees.table.containers import conform
 from dtrees.table.parts import Part
-from dtrees.table.source import Position, Source, has_value
+from dtrees.table.source import Position, Source, has_value, narrowed
 
 Check = Callable[[Part, Model], None]
 
@@ -27,7 +27,10 @@ def predict(model: Model, table: Any, features: list[int], output: Output, threa
         values = compute(model, Part(0, table, features), output, threads)
         return values if output.kept is None else as_pandas(values, table, output, model)
     if has_labels(table) and Lineage.of(table).shuffles:
-        table, features, output = _narrowed(table, features, output)
+        # Narrowed, it is shuffled once for the result and for its other columns. Otherwise
+        # `model.predict(frame) == frame["y"]` would compare the rows of two different shuffles.
+        table, features, kept = narrowed(table, features, output.kept or ())
+        output = replace(output, kept=output.kept and tuple(kept))
     shared = in_graph_once(model)
     meta = _predict_partition(empty_like(table), model, features, output)
     if has_labels(table):
@@ -45,30 +48,9 @@ def predict(model: Model, table: Any, features: list[int], output: Output, threa
     )
 
 
-def _narrowed(table: Any, features: list[int], output: Output) -> tuple[Any, list[int], Output]:
-    """Keep only the columns in use. Dask then shuffles once for the result and for other columns.
-
-    Else `model.predict(frame) == frame["y"]` would compare the rows of two different shuffles.
-    """
-    needed = sorted({*features, *(output.kept or ())})
-    places = {old: new for new, old in enumerate(needed)}
-    kept = output.kept and tuple(places[position] for position in output.kept)
-    narrow = table[list(table.columns[needed])]
-    return narrow, [places[position] for position in features], replace(output, kept=kept)
-
-
 def predict_part(part: Part, model: Model, output: Output) -> Any:
     """The result for one partition of a Dask collection."""
     return _like_partition(compute(model, part, output, threads=1), part.table, model, output)
-
-
-def empty_like(table: Any) -> Any:
-    """A partition of a Dask collection, without rows."""
-    if has_labels(table):
-        from dask.dataframe.utils import make_meta  # slow to import, and loaded by now
-
-        return make_meta(table)
-    return np.empty((0, table.shape[1]))
 
 
 def in_graph_once(value: Any) -> Any:

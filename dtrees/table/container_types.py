@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import dask
+import numpy as np
 
 # These aliases are for readers, since the libraries behind each one share no base class.
 UserData: TypeAlias = Any  # X, y or another column, in whatever form the user passed it
@@ -41,3 +42,12 @@ def is_named_sparse(table: Table) -> bool:
 
 def has_names(table: Table) -> bool:
     return has_labels(table) or is_named_sparse(table)
+
+
+def empty_like(lazy: Table | Values) -> Partition:
+    """A partition of a Dask collection, without rows."""
+    if is_dask_frame(lazy):
+        from dask.dataframe.utils import make_meta  # slow to import, and loaded by now
+
+        return make_meta(lazy)
+    return np.empty((0, lazy.shape[1]))

@@ -17,6 +17,7 @@ from dtrees.table.container_types import (
     Table,
     UserData,
     Values,
+    empty_like,
     has_labels,
     is_dask_frame,
     is_lazy,
@@ -83,9 +84,7 @@ def conformed(values: Table | Values) -> Table | Values:
     if not is_lazy(values):
         return values
     if is_dask_frame(values):
-        from dask.dataframe.utils import make_meta  # slow to import, and loaded by now
-
-        labels, meta = list(values.columns) if values.ndim == 2 else [], make_meta(values)
+        labels, meta = list(values.columns) if values.ndim == 2 else [], empty_like(values)
         return values.map_partitions(conform, labels, meta=meta, enforce_metadata=False)
     return values.map_blocks(conform, [], meta=np.empty((0,) * values.ndim, values.dtype))
 

@@ -1,11 +1,10 @@
 """Encode a table's rows as a block of codes. This is the last pass over the user's data."""
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dtrees.kernels import Array
 from dtrees.kernels.hashing import checksum, named_key
 from dtrees.table.parts import Part
 from dtrees.table.roles import read_groups, read_offsets, read_times, read_weights
@@ -13,22 +12,11 @@ from dtrees.table.schema import Schema
 from dtrees.tree.block import Block
 from dtrees.tree.sparse import SparseCodes
 
-
-class TargetCoding(Protocol):
-    """What encoding needs of a `Target`, which lives in a layer above this one."""
-
-    @property
-    def code_type(self) -> type: ...
-
-    @property
-    def code_shape(self) -> tuple[int, ...]: ...
-
-    def encode(self, chunk: Part) -> tuple[Array, list[Any]]: ...
+if TYPE_CHECKING:
+    from dtrees.targets.target import Target
 
 
-def blank_block(
-    part: Part, schema: Schema, target: TargetCoding, keeps_values: bool = False
-) -> Block:
+def blank_block(part: Part, schema: Schema, target: "Target", keeps_values: bool = False) -> Block:
     return Block(
         codes=np.zeros((len(part), 0 if schema.is_sparse else len(schema.names)), schema.code_type),
         targets=np.empty((len(part), *target.code_shape), target.code_type),
@@ -41,9 +29,7 @@ def blank_block(
     )
 
 
-def encode_part(
-    part: Part, schema: Schema, target: TargetCoding, whole: Block | None = None
-) -> Block:
+def encode_part(part: Part, schema: Schema, target: "Target", whole: Block | None = None) -> Block:
     """Encode a part, into its rows of the blank block `whole` if one is given."""
     whole = blank_block(part, schema, target) if whole is None else whole
     for chunk in part.chunks(part.sparse_rows if schema.is_sparse else None):

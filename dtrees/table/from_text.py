@@ -75,7 +75,7 @@ def map_distinct(column: pd.Series, read: Callable[[Any], Any]) -> pd.Series:
     return pd.Series(values[indices], column.index, object, column.name)
 
 
-def _number(text: str) -> float | None:
+def read_number(text: str) -> float | None:
     """Parse a number. A whole number stays an exact `int`, as it may name a level."""
     if (text := str(text).strip().lower()) in _WORDS:
         return _WORDS[text]
@@ -94,8 +94,8 @@ def _matching(kind: Kind, read: Callable[[str], Any]) -> Callable[[str], Any]:
 
 
 _READERS = {
-    Kind.NUMBER: _number,
-    Kind.BOOLEAN: _number,
+    Kind.NUMBER: read_number,
+    Kind.BOOLEAN: read_number,
     Kind.TIME_OF_DAY: _matching(Kind.TIME_OF_DAY, datetime.time.fromisoformat),
     Kind.DURATION: _matching(Kind.DURATION, pd.Timedelta),
 }

@@ -12,17 +12,12 @@ import pandas as pd
 from pandas.api import types
 
 from dtrees.runtime.dask_sources import pandas_sources
-from dtrees.table.container_types import Partition, UserData, is_dask_frame
-from dtrees.table.from_text import map_distinct
-
-
-def _whole_or_float(text: str) -> float:
-    return int(text) if text.lstrip("-").isdigit() else float(text)
-
+from dtrees.table.container_types import Partition, UserData, empty_like, is_dask_frame
+from dtrees.table.from_text import map_distinct, read_number
 
 _READERS: dict[str, Callable[[str], Any]] = {  # by what pandas infers the objects to be
     "decimal": decimal.Decimal,
-    **dict.fromkeys(("integer", "floating", "mixed-integer-float"), _whole_or_float),
+    **dict.fromkeys(("integer", "floating", "mixed-integer-float"), read_number),
     "boolean": lambda text: text == "True",
     **dict.fromkeys(("date", "datetime"), pd.Timestamp),
     "time": datetime.time.fromisoformat,
@@ -39,9 +34,7 @@ def with_objects_restored(values: UserData) -> UserData:
     held = {label: kind for label in texts if (kind := _original_type(values, label)) in _READERS}
     if not held:
         return values
-    from dask.dataframe.utils import make_meta  # slow to import, and loaded by now
-
-    meta = _restored(make_meta(values), held)
+    meta = _restored(empty_like(values), held)
     return values.map_partitions(_restored, held, meta=meta, enforce_metadata=False)
 
 

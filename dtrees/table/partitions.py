@@ -15,7 +15,6 @@ from dtrees.runtime.runner import Call
 from dtrees.table.columns import as_series, column_at, missing_in
 from dtrees.table.container_types import Partition, Table, Values, is_dask_frame, is_lazy
 from dtrees.table.containers import conformed
-from dtrees.table.pairing import ROLES
 from dtrees.table.parts import rows_of
 
 Position = int | list[int] | None  # of a column in X's partitions, or None if it has its own
@@ -24,7 +23,6 @@ Position = int | list[int] | None  # of a column in X's partitions, or None if i
 class Column(NamedTuple):
     """A column such as y or the weights. It has its own partitions, or a position in X's."""
 
-    role: str  # the argument's name, for errors
     partitions: list[Partition]
     position: Position = None
     stated_lengths: list[int] | None = None  # of the partitions, if known without reading them
@@ -32,12 +30,12 @@ class Column(NamedTuple):
     def calls(self, function: Callable[..., Any]) -> list[Call]:
         return [(_on_column, function, part, self.position) for part in self.partitions]
 
-    def aligned(self, lengths: Sequence[int], wanted: Sequence[int]) -> "Column":
+    def aligned(self, role: str, lengths: Sequence[int], wanted: Sequence[int]) -> "Column":
         """Recut the column from partitions of these `lengths` to the `wanted` lengths."""
         if sum(lengths) != sum(wanted):
             raise InputError(
                 f"Found inconsistent numbers of samples: X has {sum(wanted):,} rows, but "
-                f"{self.role} has {sum(lengths):,}. Give it one value for each row of X."
+                f"{role} has {sum(lengths):,}. Give it one value for each row of X."
             )
         if list(lengths) == list(wanted):
             return self
@@ -100,7 +98,7 @@ def partitioned(
         if is_lazy(values) and not is_lazy(table):
             values = conformed(values).compute()
         own = by_name.get(name) or _partitions([values], keep_partitions)[0]
-        columns[name] = Column(ROLES[name], own, None, stated_lengths(values))
+        columns[name] = Column(own, None, stated_lengths(values))
     return partitions, columns
 
 

@@ -108,8 +108,9 @@ def select(
     positions_of(ignored_parts, pd.DataFrame(columns=[*part_names(dates)]), "ignore names")
     parts = [name for name in part_names(dates) if name not in ignored_parts]
     if not names + parts:
+        n_rows = table.shape[0] if isinstance(table.shape[0], int) else "n"
         raise InputError(
-            f"Found 0 feature(s) (shape=({_known_length(table)}, 0)) while a minimum of 1 is "
+            f"Found 0 feature(s) (shape=({n_rows}, 0)) while a minimum of 1 is "
             "required. Pass a table with a column besides the target and the ignored ones."
         )
     if len(names) > MAX_COLUMNS:
@@ -197,7 +198,3 @@ def _resolve(
         else:
             raise InputError(f"{parameter} has the position {item}, but X has {width} columns.")
     return positions | set(positions_of(names, table, f"{parameter} names"))
-
-
-def _known_length(table: Table) -> int | str:
-    return table.shape[0] if isinstance(table.shape[0], int) else "n"

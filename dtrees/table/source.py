@@ -1,7 +1,7 @@
 """Pair X with y and the other columns, in memory or on Dask, as parts that line up by position."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -69,10 +69,12 @@ class Source:
         apart = {name: _as_values(name, one) for name, one in given.items() if name not in named}
         table, apart, needs_same_index, is_shuffled = paired(table, apart)
         if is_lazy(table) and has_labels(table) and not keep_partitions:
-            table, features = _without_unused_columns(table, features, named)
+            # So that Dask reads no other columns.
+            others = list(flatten(list(_positions_in(table, named).values())))
+            table, features, _ = narrowed(table, features, others)
         positions = _positions_in(table, named)
         partitions, found = partitioned(table, apart, keep_partitions)
-        found |= {name: Column(ROLES[name], partitions, at) for name, at in positions.items()}
+        found |= {name: Column(partitions, at) for name, at in positions.items()}
         index_checks = {
             name: name in needs_same_index
             for name, values in apart.items()
@@ -108,7 +110,7 @@ class Source:
     def measured(self, lengths: list[int], column_lengths: dict[str, Any]) -> "Source":
         """The aligned source, given the lengths of the partitions of X and of each column."""
         columns = {
-            name: column.aligned(column_lengths[name], lengths)
+            name: column.aligned(ROLES[name], column_lengths[name], lengths)
             for name, column in self.columns.items()
         }
         return replace(self, columns=columns, lengths=lengths, index_checks={})
@@ -138,9 +140,8 @@ class Source:
             return list(map(step(_rows_where), partitions, masks))
 
         partitions, columns = filtered(self.partitions), {}
-        for name, (role, own, position, _) in self.columns.items():
-            own = filtered(own) if position is None else partitions
-            columns[name] = Column(role, own, position)
+        for name, (own, position, _) in self.columns.items():
+            columns[name] = Column(filtered(own) if position is None else partitions, position)
         table = self.table if self.is_lazy else partitions[0]
         source = Source(table, self.features, partitions, columns, undropped=self)
         return replace(source, call_rows=self.call_rows, reads_once=self.reads_once)
@@ -233,15 +234,12 @@ def _positions_in(table: Table, named: dict[str, UserData]) -> dict[str, Positio
     return positions
 
 
-def _without_unused_columns(
-    table: Table, features: list[int], named: dict[str, UserData]
-) -> tuple[Table, list[int]]:
-    """The narrower table and the features' positions in it. Dask then reads no other columns."""
-    needed = sorted({*features, *flatten(list(_positions_in(table, named).values()))})
-    if len(needed) == table.shape[1]:
-        return table, features
-    places = {old: new for new, old in enumerate(needed)}
-    return table.iloc[:, needed], [places[position] for position in features]
+def narrowed(table: Table, *used: Sequence[int]) -> tuple[Any, ...]:
+    """A Dask frame with only the used columns, and then each list of positions as it is there."""
+    needed = sorted(set(itertools.chain(*used)))
+    if len(needed) < table.shape[1]:
+        table = table[list(table.columns[needed])]
+    return table, *(np.searchsorted(needed, positions).tolist() for positions in used)
 
 
 def _rows_where(values: Partition, mask: np.ndarray) -> Partition:

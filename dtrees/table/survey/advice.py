@@ -63,8 +63,8 @@ def lookalikes(subject: str, levels: Iterable[object]) -> list[str]:
 
 def without_levels(warnings: list[str], whole: Schema, stored: Schema) -> list[str]:
     """The warnings with each level name masked that the stored schema has dropped."""
-
-    def unquoted(message: str) -> str:
+    masked = []
+    for message in warnings:
         for column, levels in whole.levels.items():
             if repr(own := whole.names[column]) in message or own in message:
                 dropped = levels.codes.keys() - stored.levels[column].codes.keys() - {own}
@@ -72,9 +72,8 @@ def without_levels(warnings: list[str], whole: Schema, stored: Schema) -> list[s
                 # One name may be part of another.
                 for name in sorted(quoted, key=lambda name: (-len(name), name)):
                     message = message.replace(name, "(a level)")
-        return message
-
-    return list(map(unquoted, warnings))
+        masked.append(message)
+    return masked
 
 
 def _apparent_kind(names: list[str], has_many: bool) -> Kind | None:

@@ -1,7 +1,7 @@
 """Builds the schema from a survey: bin edges for numbers, and codes for levels."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +17,10 @@ from dtrees.table.survey.findings import LevelCounts, Survey, SurveyPlan
 _GROUP_CELLS = 2**19
 
 
-class _Binned(NamedTuple):
-    edges: Array
-    counts: Array
-    is_row_number: Array  # for each column
+def column_groups(n_columns: int, n_rows: int) -> list[slice]:
+    """Runs of columns that are small enough to copy and sort at once. There is at least one."""
+    step = max(1, _GROUP_CELLS // max(n_rows, 1))
+    return [slice(start, start + step) for start in range(0, max(n_columns, 1), step)]
 
 
 def make_schema(
@@ -32,8 +32,7 @@ def make_schema(
 ) -> tuple[Schema, list[str]]:
     """The schema, and warnings for the user. `map_` may work on several threads."""
     numeric, n_sampled = plan.numeric_columns, sum(s.shape[1] for s in survey.samples)
-    step = max(1, _GROUP_CELLS // max(n_sampled, 1))
-    groups = [slice(start, start + step) for start in range(0, max(len(numeric), 1), step)]
+    groups = column_groups(len(numeric), n_sampled)
     binned = map_(lambda group: _bin_columns(survey, group, plan.max_bins, n_rows), groups)
     edges, counts, is_row_number = map(np.concatenate, zip(*binned, strict=True))
     edge_counts = np.zeros(len(plan.kinds) + 1, np.int64)
@@ -52,7 +51,8 @@ def make_schema(
     return schema, advise(schema, row_numbers.tolist(), counted, plan.is_lazy)
 
 
-def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> _Binned:
+def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> tuple[Array, ...]:
+    """The edges of these columns end to end, how many each has, and which are row numbers."""
     ordered = np.hstack([sample[group] for sample in survey.samples])
     ordered = np.ascontiguousarray(ordered)
     ordered.sort(axis=1)
@@ -63,7 +63,7 @@ def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> _B
             ordered = np.pad(ordered, [(0, 0), (0, lacking)], constant_values=np.nan)
         ordered[is_known] = np.nan
         ordered[is_known, : values.shape[1]] = np.sort(values[is_known], axis=1)
-    return _Binned(*find_edges(ordered, max_bins), is_row_number)
+    return *find_edges(ordered, max_bins), is_row_number
 
 
 def _looks_like_row_number(ordered: Array, n_rows: int) -> Array:

@@ -11,13 +11,12 @@ from dtrees.table.parts import Part
 from dtrees.table.roles import read_weights
 from dtrees.table.schema import Schema
 from dtrees.table.selection import Selection
-from dtrees.table.survey.binning import make_schema
+from dtrees.table.survey.binning import column_groups, make_schema
 from dtrees.table.survey.edges import Distinct, find_edges
 from dtrees.table.survey.findings import Survey, SurveyPlan, sampled_among
 from dtrees.table.survey.lowest import Lowest
 from dtrees.table.survey.missed import completed
 
-_GROUP_CELLS = 2**19
 _PASSES = 8  # the sample is copied an eighth of its columns at a time, to save memory
 
 
@@ -84,16 +83,12 @@ def sparse_schema(
     return Schema(selection, plan.kinds, edges, starts, {}, is_sparse=True), advice
 
 
-def _groups(columns: Array, height: int) -> Iterator[Array]:
-    step = max(1, _GROUP_CELLS // max(height, 1))
-    return (columns[start : start + step] for start in range(0, len(columns), step))
-
-
 def _between_values(lowest: Lowest, max_bins: int) -> Iterator[_Edges]:
     """The edges of columns with at most `max_bins` values, grouped by count to pad little."""
     sizes = np.where(lowest.counts <= max_bins, np.frexp(lowest.counts)[1], 0)
     for size in np.unique(sizes[sizes > 1]).tolist():
-        for columns in _groups(np.flatnonzero(sizes == size), 2**size):
+        alike = np.flatnonzero(sizes == size)
+        for columns in (alike[group] for group in column_groups(len(alike), 2**size)):
             yield _Edges(columns, *find_edges(np.sort(lowest.padded(columns)), max_bins))
 
 
@@ -104,11 +99,11 @@ def _crowded(survey: SparseSurvey, plan: SurveyPlan) -> Iterator[tuple[Array, Su
     crowded = np.flatnonzero(survey.lowest.counts > plan.max_bins)
     for some in (crowded[first::_PASSES] for first in range(min(_PASSES, len(crowded)))):
         sample = vstack([rows[:, some] for rows in survey.samples], "csc")
-        for places in _groups(np.arange(len(some)), sample.shape[0]):
+        for places in column_groups(len(some), sample.shape[0]):
             columns, distinct = some[places], None
             if plan.sampled_share < 1:
-                has_more = np.ones(len(places), bool)
-                distinct = Distinct(np.empty((len(places), 0)), has_more, plan.max_bins)
+                has_more = np.ones(len(columns), bool)
+                distinct = Distinct(np.empty((len(columns), 0)), has_more, plan.max_bins)
             values = sample[:, places].toarray().T.astype(np.float64)
             has_missing = np.isnan(values).any(axis=1)
             dense = Survey([values], distinct, survey.extremes[columns], [], None, has_missing)
