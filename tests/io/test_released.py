@@ -12,6 +12,7 @@ import dtrees
 from dtrees.families.boosting.rounds import Rounds
 from dtrees.families.isolation.trees import Isolator
 from dtrees.io import container, migrations
+from dtrees.io.migrations.survival_leaves import has_old_leaves
 from dtrees.targets.losses.softmax import Softmax
 from dtrees.tree.builder import Builder
 from tests.io import recording
@@ -76,7 +77,12 @@ def grew_by_other_rules(version, name):
 
 def assert_starts_with(model, earlier, n_rounds):
     ours, theirs = (one._model.first(n_rounds) for one in (model, earlier))
-    for own, other in zip(ours.trees, theirs.trees, strict=True):
+    kept = theirs.trees
+    if has_old_leaves(kept):  # they get new curves, which test_survival.py checks
+        assert not has_old_leaves(ours.trees)
+        new = "starts", "values", "leaf_weights", "curves"
+        kept = kept._replace(**{name: getattr(ours.trees, name) for name in new})
+    for own, other in zip(ours.trees, kept, strict=True):
         np.testing.assert_array_equal(own, other, strict=True)
     np.testing.assert_array_equal(ours.baseline, theirs.baseline)
     assert theirs.schema.equals(ours.schema)

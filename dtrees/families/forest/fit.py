@@ -1,5 +1,6 @@
 """The fit of a forest, stage by stage."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from dtrees.families.forest.per_partition import grow_per_partition
 from dtrees.families.forest.replicated import grow_replicated
 from dtrees.families.forest.resuming import resume_forest
 from dtrees.families.forest.sharded import grow_sharded
+from dtrees.io.migrations.survival_leaves import with_new_leaves
 from dtrees.metrics.class_scores import curves_in
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
@@ -57,8 +59,9 @@ def grow_trees(
     strategy = choose_strategy(settings.strategy, table, runner)
     parameters = shaping_parameters(builder, table, strategy)
     with runner.progress.stage("Growing trees", settings.n_estimators, grows_trees=True) as advance:
+        migrate = functools.partial(with_new_leaves, table=table, builder=builder)
         table, seed, finished = resume_forest(
-            settings, table, parameters, builder.sampling, earlier, advance, runner
+            settings, table, parameters, builder.sampling, earlier, advance, runner, migrate
         )
         builder = replace(builder, seed=seed, layout=table.schema.layout)
         if strategy == "sharded":

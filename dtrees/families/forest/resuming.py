@@ -1,6 +1,7 @@
 """The trees that a forest has before it grows any: from a store, a checkpoint or a warm start."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.identity import Identity
 from dtrees.training.resuming import check_warm_start, resume
-from dtrees.tree import BAG_VERSION, Sampling
+from dtrees.tree import BAG_VERSION, Sampling, Trees
 
 
 def resume_forest(
@@ -25,12 +26,13 @@ def resume_forest(
     earlier: Ensemble | None,
     advance: Advance,
     runner: Runner,
+    migrate: Callable[[Trees], Trees] = lambda trees: trees,
 ) -> tuple[EncodedTable, int, FinishedTrees]:
-    """The table and the seed to go on with, and the trees so far."""
+    """The table and the seed to go on with, and the trees so far, which pass through `migrate`."""
     parameters = parameters | {"voting": settings.voting}
     if settings.store is not None:
         store = Store(settings, table, parameters, earlier, advance, runner)
-        store.resume()
+        store.resume(migrate)
         return table, store.seed, store
     table, checkpoint = resume(settings, table, parameters, table.target, earlier)
     n_trees, more_bytes = settings.n_estimators, None
@@ -40,9 +42,9 @@ def resume_forest(
     if earlier is not None:
         fits = _has_same_bags(earlier, sampling, settings.keeps_max_samples)
         check_warm_start(earlier, table, fits, "bootstrap, max_samples and class_weight")
-        finished.restore(0, earlier.in_memory("warm_start without a store").trees)
+        finished.restore(0, migrate(earlier.in_memory("warm_start without a store").trees))
     for first, trees in checkpoint.read(n_trees):
-        finished.restore(first, trees)
+        finished.restore(first, migrate(trees))
     return table, checkpoint.seed, finished
 
 

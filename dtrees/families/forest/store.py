@@ -18,6 +18,7 @@ from dtrees.families.forest.stored_trees import Piece, StoredTrees, pieces_in
 from dtrees.io import container, format
 from dtrees.io.container import NewerFormatError, digest_of
 from dtrees.io.migrations.finished_trees import is_store_of
+from dtrees.io.migrations.survival_leaves import has_old_leaves
 from dtrees.io.storage import INDEX, PIECE, StoreError, names_in, read_bytes, shown, within
 from dtrees.io.tree_files import PieceError, Span, TreeFiles, seed_in, spans_by_prefix
 from dtrees.io.writing import OF_A_STORE, write_once
@@ -47,12 +48,15 @@ class _Written(NamedTuple):
     split_columns: Array
     column_shares: Array
     used_cells: Array
+    needs_migration: bool
 
     @staticmethod
     def of(first: int, trees: Trees, files: TreeFiles) -> "_Written":
         piece = Piece(first, trees.n_trees, trees.n_leaves, trees.nbytes)
         cells = used_cells(trees, files.layout)
-        return _Written(piece, trees.split_columns, trees.column_shares, cells)
+        return _Written(
+            piece, trees.split_columns, trees.column_shares, cells, has_old_leaves(trees)
+        )
 
 
 class Store(FinishedTrees):
@@ -86,7 +90,7 @@ class Store(FinishedTrees):
         self._found = found.get(self._files.prefix, [])
         self._written: list[_Written] = []
 
-    def resume(self) -> None:
+    def resume(self, migrate: Callable[[Trees], Trees]) -> None:
         """Workers check the pieces that are there. Where some overlap, the index's go first."""
         spans = sorted(self._found, key=lambda span: span not in self._listed)
         spans = [span for span in spans if sum(span) <= self.n_trees]
@@ -97,6 +101,9 @@ class Store(FinishedTrees):
             if found is None:
                 faults[first, count] = "cannot be read, so its trees are"
                 continue
+            if found.needs_migration:  # under its own name, so the store is whole at any moment
+                write, trees = self.keeping(first, (migrate, self._files.read(first, count)))
+                found = write(trees)
             if not self._is_held[first : first + count].any():
                 self.add(first, found)
         for (first, count), fault in faults.items():
@@ -121,7 +128,7 @@ class Store(FinishedTrees):
         return [runner.share(self.take())]
 
     def take(self) -> Any:
-        pieces, columns, shares, cells = zip(
+        pieces, columns, shares, cells, _ = zip(
             *sorted(self._written, key=lambda one: one.piece), strict=True
         )
         n_columns = len(self._files.layout.n_codes)

@@ -56,7 +56,7 @@ def find_checkpoint(
         for old, last_version in _of_checkpoints(identity, table, settings):
             for name in digest_of(old) + "-2", digest_of(old):  # "-2" if version 1's codes differed
                 if (version := oldest(name)) in versions and version <= last_version:
-                    _warn_of_flaws(within(folder, name), old, version)
+                    _warn_of_other_holdout(within(folder, name), old)
                     return within(folder, name), table
         return None
 
@@ -72,10 +72,7 @@ def is_store_of(
     """Whether an earlier release gave this digest to the pieces of this fit."""
     for old, last_version in _of_forests(_without(identity, "categories"), table, settings):
         if digest_of(old) == digest:
-            version = _oldest_version(folder, digest)
-            if last_version == 3 or version <= last_version:
-                _warn_of_flaws(folder, old, version)
-                return True
+            return last_version == 3 or _oldest_version(folder, digest) <= last_version
     return False
 
 
@@ -154,17 +151,10 @@ def _oldest_version(folder: str, prefix: str) -> float:
     return min(versions)
 
 
-def _warn_of_flaws(folder: str, identity: Identity, version: float) -> None:
+def _warn_of_other_holdout(folder: str, identity: Identity) -> None:
     if identity.get("share") and "stratified" not in identity:
-        flaw = (
-            "held out other rows. They have learnt most of the validation rows, so "
-            "validation_score_ is too good, and early stopping may choose the wrong round"
+        warn(
+            f"The fit keeps the trees in {shown(folder)}, for which an earlier release held out "
+            "other rows. They have learnt most of the validation rows, so validation_score_ is too "
+            "good, and early stopping may choose the wrong round. For a new fit, use a new folder."
         )
-    elif "n_times" in identity and version == 2:
-        flaw = "gave survival curves that are wrong for small groups"
-    else:
-        return
-    warn(
-        f"The fit keeps the trees in {shown(folder)}, for which an earlier release {flaw}. "
-        "For a new fit, use another folder."
-    )

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import dask
 import numpy as np
@@ -13,8 +14,11 @@ import dtrees
 from dtrees import InputError, RandomSurvivalForest
 from dtrees.families.survival import hazards
 from dtrees.families.survival import target as survival
+from dtrees.io.migrations.survival_leaves import has_old_leaves
 from dtrees.metrics import concordance
 from dtrees.training.scoring import importance
+from dtrees.tree import Block
+from dtrees.tree.bag import draw_bag
 from tests.io import recording
 from tests.support import assert_same_model, cut_at, ignoring_advice, survival_table
 
@@ -140,8 +144,34 @@ def test_the_weights_of_leaves_are_those_of_their_rows():
         assert counts.min() >= share * len(TABLE)
 
 
+@pytest.mark.parametrize("source", ["checkpoint", "warm start"])
+def test_trees_of_version_2_keep_their_splits_and_get_exact_leaves(source, tmp_path):
+    case, folder = recording.LATER["forest-survival"], recording.STORED / "v2"
+    earlier, rows = dtrees.load(folder / "forest-survival.dtrees"), recording.rows()
+    features, n_kept = rows[recording.FEATURES], recording.N_CHECKPOINTED
+    leaves, bags = earlier.apply(features), earlier._model.trees.bags
+    if source == "checkpoint":
+        copy = shutil.copytree(folder / "checkpoints", tmp_path / "folder")
+        model = recording.fit(case, checkpoint=copy, random_state=None)
+    else:
+        model = recording.fit(case, recording.N_ROUNDS + 1, earlier, warm_start=True)
+    np.testing.assert_array_equal(model.apply(features)[:, :n_kept], leaves[:, :n_kept])
+    assert not has_old_leaves(model._model.trees)
+
+    block = Block(np.empty((len(rows), 0)), np.zeros(len(rows)), np.empty(0), 0)
+    bag = draw_bag(block, model._model.origin.sampling, bags[0, 0])
+    drawn = np.repeat(bag["row"], bag["weight"] // bag["weight"].min())
+    model._fit = replace(model._fit, model=model._model.first(1))
+    for leaf in np.unique(leaves[:, 0]):
+        own = drawn[leaves[drawn, 0] == leaf]
+        times, chances = kaplan_meier_estimator(rows["member"][own] == 1, rows["noise"][own])
+        curve = model.predict_survival(features.iloc[own[:1]], times)[0]
+        np.testing.assert_allclose(curve, chances, atol=1e-9)
+
+
 @pytest.mark.parametrize("state", ["finished", "unfinished", "warm"])
-def test_a_store_of_version_2_goes_on_as_its_model_does(state, tmp_path):
+@pytest.mark.parametrize("is_refitted_first", [False, True])
+def test_a_store_of_version_2_goes_on_as_its_model_does(state, is_refitted_first, tmp_path):
     case, n_trees = recording.LATER["forest-survival"], recording.N_ROUNDS + 1
     store = shutil.copytree(recording.STORED / "v2-stores" / "forest-survival", tmp_path / "store")
     in_memory = dtrees.load(recording.STORED / "v2" / "forest-survival.dtrees")
@@ -150,6 +180,9 @@ def test_a_store_of_version_2_goes_on_as_its_model_does(state, tmp_path):
         (store / "model.dtrees").unlink()
     with pytest.raises(InputError, match="holds another forest"):
         recording.fit(case, store=store, max_depth=2)
+    if is_refitted_first:
+        recording.fit(case, store=store)
+        assert not any(map(has_old_leaves, dtrees.load(store)._model.trees.batches()))
     earlier = dtrees.load(store) if state == "warm" else None
     model = recording.fit(case, n_trees, earlier, store=store, warm_start=state == "warm")
     for one in model, dtrees.load(store):
