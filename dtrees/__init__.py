@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from dtrees.submission.jobs import jobs as jobs
     from dtrees.submission.jobs import submit as submit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _NAMES_BY_MODULE = {
     "errors": ["ClusterError", "DataWarning", "InputError"],

@@ -1,1 +1,1 @@
-"""The `dtrees` command, and the reading of users' files."""
+"""The `dtrees` command."""

@@ -29,6 +29,7 @@ from dtrees.selection import tuning
 from dtrees.selection.validation import SharedTable, seeded
 from dtrees.table.container_types import Table
 from dtrees.table.target_columns import names_among
+from dtrees.targets.target import Target
 from dtrees.training.checkpoint import prepare_folder
 
 _COLUMN_FLAGS = "--event", "--target", "--weight", "--groups", "--offset", "--order"
@@ -110,7 +111,6 @@ class Training:
     def _begun(self, varied: dict[str, Any] | None = None) -> Iterator[_Work]:
         """Checks the flags, and reads the table. `varied` has a value for each tuned parameter."""
         estimators = estimators_of(FAMILIES[self.family])
-        self._check_targets()
         self._check_flags(estimators)
         parameters = self._parameters()
         with self.opened() as (data, runner):
@@ -138,6 +138,7 @@ class Training:
 
     def _check_flags(self, estimators: dict[str, TreeEstimator]) -> None:
         usual, name = next(iter(estimators.values())), FAMILIES[self.family]
+        self._check_targets(Fitter(usual).target_type)
         has_classes = "classification" in estimators
         if self.trees is not None and "n_estimators" not in usual.get_params():
             raise InputError(
@@ -156,18 +157,17 @@ class Training:
                 else f"{name} has a task of its own. Leave out --task."
             )
 
-    def _check_targets(self) -> None:
-        if self.family == "survival" and not (self.event and len(self.targets) == 1):
-            raise InputError("--model survival needs one --target, for the time, and an --event.")
+    def _check_targets(self, target: type[Target]) -> None:
+        flag, has_target = f"--model {self.family}", bool(target.metrics)
+        if target.has_curves and not (self.event and len(self.targets) == 1):
+            raise InputError(f"{flag} needs one --target, for the time, and an --event.")
         if self.event in self.targets:
             raise InputError("--target and --event name one column. Give --target the time.")
-        if self.event and self.family != "survival":
+        if self.event and not target.has_curves:
             raise InputError("--event needs --model survival. Choose that, or leave it out.")
-        if self.family == "isolation" and (self.targets or self.drop_missing_target):
-            raise InputError(
-                "--model isolation has no target. Give a column of labels to --ignore."
-            )
-        if self.family != "isolation" and not self.targets:
+        if not has_target and (self.targets or self.drop_missing_target):
+            raise InputError(f"{flag} has no target. Give a column of labels to --ignore.")
+        if has_target and not self.targets:
             raise InputError("Missing option '--target'. Give it the column to predict.")
 
     def _parameters(self) -> dict[str, Any]:

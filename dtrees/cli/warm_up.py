@@ -82,9 +82,8 @@ def _classic(family: str) -> None:
             model = kind(strategy="sharded", max_bins=max_bins, verbose=0)
             for target in (_TWO, _THREE):
                 dtrees.evaluate(model.fit(_TABLE, target), _TABLE, target)
-            model.set_params(strategy="replicated").fit(
-                _TABLE, _THREE
-            )  # a top may leave no subtree
+            # A sharded top may leave no subtree, and so not compile their kernel.
+            model.set_params(strategy="replicated").fit(_TABLE, _THREE)
 
 
 def _other_targets() -> None:

@@ -26,7 +26,7 @@ from dtrees.table.target_columns import (
     names_of_targets,
     with_dataset_of_targets,
 )
-from dtrees.targets.target import TargetKind
+from dtrees.targets.target import Target, TargetKind
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.request import Request
@@ -43,7 +43,12 @@ class Fitter(Generic[Estimator]):
 
     @property
     def task(self) -> str:
-        return self.estimator._targets[0].task
+        return self.target_type.task
+
+    @property
+    def target_type(self) -> type[Target]:
+        """The kind of target that it learns by default."""
+        return self.estimator._targets[0]
 
     @property
     def takes_offsets(self) -> bool:
