@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Protocol
 
 import numpy as np
 
@@ -19,12 +18,6 @@ _MOST_CURVES = 8
 _BINS_IN_ALL = 2**19  # with fewer, 100 classes often need a second pass
 
 
-class _Classes(Protocol):
-    n_outputs: int
-    positive: int | None
-    constant: Array | None
-
-
 @dataclass(frozen=True)
 class ClassSums:
     confusion: Array  # [true, predicted], with a last row for labels that the model lacks
@@ -36,25 +29,26 @@ class ClassSums:
 
     @staticmethod
     def of(
-        target: _Classes,
         outputs: Array,
         targets: Array,
         weights: Array | None,
+        positive: int | None,
+        training_shares: Array | None,
         edges: Mapping[int, Array],
     ) -> "ClassSums":
         """`edges` are those of the bins, for the classes whose bins an earlier pass chose."""
-        counts = count_classes(outputs, targets, target.positive or 0, weights)
+        counts = count_classes(outputs, targets, positive or 0, weights)
         if weights is not None:
             outputs, targets, weights = (one[weights > 0] for one in (outputs, targets, weights))
             weights = weights.astype(np.int64)
-        ranked = range(target.n_outputs) if target.positive is None else [target.positive]
+        ranked = range(outputs.shape[1]) if positive is None else [positive]
         most_bins = max(2**8, min(2**15, _BINS_IN_ALL // len(ranked)))
         ranks = {
             at: Ranks.of(outputs[:, at], targets == at, weights, most_bins, edges.get(at))
             for at in ranked
         }
         sums = counts.confusion, counts.by_threshold, ExactSums(counts.losses)
-        return ClassSums(*sums, ranks, target.constant, target.positive is not None)
+        return ClassSums(*sums, ranks, training_shares, positive is not None)
 
     def __add__(self, other: "ClassSums") -> "ClassSums":
         return replace(

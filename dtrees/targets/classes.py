@@ -140,7 +140,7 @@ class Classes(Target):
         return chosen != targets
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ClassSums:
-        return ClassSums.of(self, outputs, targets, weights, self._edges)
+        return ClassSums.of(outputs, targets, weights, self.positive, self.constant, self._edges)
 
     def for_another_pass(self, report: Report) -> Self | None:
         if UNSETTLED not in report:

@@ -11,7 +11,7 @@ from dtrees.errors import InputError, warn
 from dtrees.kernels import ExactSums
 from dtrees.messages import listing
 from dtrees.model.base import Model
-from dtrees.runtime.adding import total
+from dtrees.runtime.adding import Additive, total
 from dtrees.runtime.runner import Call, Handle, Runner
 from dtrees.table.parts import Part
 from dtrees.table.roles import no_weight, read_offsets, read_weights
@@ -31,21 +31,13 @@ OfBlock = Callable[[Model, Block], Any]  # the block's `codes` are the model's i
 
 
 @dataclass(frozen=True)
-class Tally:
+class Tally(Additive):
     """The sum of a pass, with counts of the rows that it read."""
 
     result: Any
     n_rows: int
     n_unknown: int = 0  # rows whose label is no class of the model
-    unknown: tuple[Any, ...] = ()  # some of those labels
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
-            self.result + other.result,
-            self.n_rows + other.n_rows,
-            self.n_unknown + other.n_unknown,
-            tuple(dict.fromkeys(self.unknown + other.unknown))[:_EXAMPLES],
-        )
+    unknown: tuple[Any, ...] = ()  # some of those labels, from each chunk
 
     @property
     def has_known_labels(self) -> bool:
@@ -61,12 +53,13 @@ class Tally:
 
     def unknown_labels(self, target: Target) -> str:
         classes = [label for part in target.parts for label in part.labels.tolist()]
+        examples = list(dict.fromkeys(self.unknown))[:_EXAMPLES]
         effect = " They count as wrong." if self.has_known_labels else ""
-        if all(str(label).removesuffix(".") in classes for label in self.unknown):
+        if all(str(label).removesuffix(".") in classes for label in examples):
             effect += " They end in a dot, and the classes do not."
         return (
             f"{self.n_unknown:,} of {self.n_rows:,} rows have labels that match no class of the "
-            f"model, such as {listing(self.unknown)}.{effect} The classes are {listing(classes)}: "
+            f"model, such as {listing(examples)}.{effect} The classes are {listing(classes)}: "
             "spell the labels as in the training data."
         )
 

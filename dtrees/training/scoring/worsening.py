@@ -16,7 +16,7 @@ from dtrees.metrics.error_sums import ErrorSums, check_squares
 from dtrees.metrics.ranks import Ranks, keys_of
 from dtrees.metrics.report import Scores
 from dtrees.model.base import Model
-from dtrees.runtime.adding import Each
+from dtrees.runtime.adding import Additive, Each
 from dtrees.training.scoring.replacements import Changes
 
 MSE = "mean squared error"
@@ -58,14 +58,10 @@ def undefined(name: str) -> InputError:
 
 
 @dataclass(frozen=True)
-class _Rises:
+class _Rises(Additive):
     sums: ExactSums  # by trial, of the weighted squared errors
     weight: ExactSums
-    largest_error: float
-
-    def __add__(self, other: "_Rises") -> "_Rises":
-        largest = max(self.largest_error, other.largest_error)
-        return _Rises(self.sums + other.sums, self.weight + other.weight, largest)
+    largest_errors: list[float]  # in each run of rows
 
 
 class RiseInSquares:
@@ -83,14 +79,14 @@ class RiseInSquares:
         trials = np.tile(changes.trials, 2)
         rises = ExactSums.by_label(trials, np.append(new, -old), changes.n_trials)
         errors = before - intact.targets, after - targets
-        largest = max(float(np.abs(some).max(initial=0)) for some in errors)
+        largest = [float(np.abs(some).max(initial=0)) for some in errors]
         return _Rises(rises, ExactSums.of(intact.weights), largest)
 
     def worsening(self, sums: _Rises) -> Array:
         [weight] = sums.weight.fractions()
         if not weight:
             raise undefined(MSE)
-        check_squares(sums.largest_error, "permutation importance")
+        check_squares(max(sums.largest_errors), "permutation importance")
         return np.array([float(rise / weight) for rise in sums.sums.fractions()])
 
 
