@@ -166,9 +166,8 @@ def _check_replaceable(files: AbstractFileSystem, path: str, subject: str, kind:
                 "Choose another name, or delete that file first."
             )
     # A rename would replace a read-only file, and `os.access` always lets the superuser write.
-    if isinstance(files, LocalFileSystem) and not (
-        old["mode"] & 0o222 and os.access(path, os.W_OK)
-    ):
+    is_local = isinstance(files, LocalFileSystem)
+    if is_local and not (old["mode"] & 0o222 and os.access(path, os.W_OK)):
         raise InputError(f"{subject} is read-only. Choose another name, or make it writable.")
 
 

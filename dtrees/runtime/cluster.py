@@ -12,6 +12,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
+from operator import getitem
 from typing import Any
 
 import dask
@@ -70,11 +71,13 @@ class Cluster(Runner):
     def __init__(self, client: Client, local: Runner) -> None:
         super().__init__(local.n_threads, local.progress)
         refuse_if_asynchronous(client)
-        self.client, self.local = client, local
+        self.client = client
+        self.local = local
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
         self._lock = threading.Lock()  # for the futures, which `abort` reads from another thread
         self._fault: ClusterError | None = None
-        self._token, self._numbers = uuid.uuid4().hex, itertools.count()
+        self._token = uuid.uuid4().hex
+        self._numbers = itertools.count()
         self._uses: Counter[str] = Counter()  # how many graphs have used each task group
         self._anchors: list[Future] = []
         self._has_user_tasks = False
@@ -94,7 +97,8 @@ class Cluster(Runner):
     def abort(self, fault: ClusterError) -> None:
         """Make the waiting call, and all later ones, raise this error. Other threads call it."""
         with self._lock:
-            self._fault, futures = self._fault or fault, list(self._futures)
+            self._fault = self._fault or fault
+            futures = list(self._futures)
         self.client.cancel(futures)
 
     def capacities(self) -> list[Capacity]:
@@ -132,13 +136,12 @@ class Cluster(Runner):
         return futures
 
     def run(self, calls: Sequence[Call], on_result: OnResult) -> None:
-        self._fetch({future: index for index, future in enumerate(self.keep(calls))}, on_result)
+        # A list would hold on to every future until the last one arrives.
+        self.fetch(iter(self.keep(calls)), on_result)
 
-    def fetch(self, handles: Sequence[Handle], on_result: OnResult) -> None:
-        self._fetch({future: index for index, future in enumerate(handles)}, on_result)
-
-    def _fetch(self, indices: dict[Future, int], on_result: OnResult) -> None:
+    def fetch(self, handles: Iterable[Handle], on_result: OnResult) -> None:
         """Each future is dropped from `indices` as it arrives, so that Dask can free its result."""
+        indices = {future: index for index, future in enumerate(handles)}
         for batch in self._as_completed(indices).batches():
             for future, result in zip(batch, self._results(batch), strict=True):
                 on_result(indices.pop(future), result)
@@ -159,7 +162,7 @@ class Cluster(Runner):
         held = [holders.get(str(handle.key), ()) for handle in handles]
         homes = balanced(held, sizes, self.homes())
         moving = [index for index, home in enumerate(homes) if home and home not in held[index]]
-        copies = self.keep([(_only, Many([handles[index]], homes[index])) for index in moving])
+        copies = self.keep([(getitem, Many([handles[at]], homes[at]), 0) for at in moving])
         moved = dict(zip(moving, copies, strict=True))
         return [(moved.get(index, handles[index]), home) for index, home in enumerate(homes)]
 
@@ -169,7 +172,8 @@ class Cluster(Runner):
         The scheduler alone would run them all on the worker that holds their large shared input.
         """
         running: dict[Future, tuple[int, Home]] = {}
-        completed, n_sent, start = self._as_completed([]), 0, time.monotonic()
+        completed = self._as_completed([])
+        n_sent, start = 0, time.monotonic()
         while n_sent < len(calls) or running:
             busy = Counter(worker for _, worker in running.values())
             pace = (n_sent - len(running)) / (time.monotonic() - start + 1e-3)
@@ -234,7 +238,3 @@ class Cluster(Runner):
             return False
         key = failed_task(self.client, failed.key)
         return not is_our_task(key) or tuple(key) in self._fused_keys
-
-
-def _only(values: list[Any]) -> Any:
-    return values[0]

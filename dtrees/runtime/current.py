@@ -16,7 +16,8 @@ _INHERITED: weakref.WeakSet[Client] = weakref.WeakSet()  # from the parent of a 
 
 def current_runner(n_jobs: int | None, progress: Progress | None = None) -> Runner:
     """A runner for the current client, or for threads if there is none or we are inside a task."""
-    local, client = Runner(count_threads(n_jobs), progress), current_client()
+    local = Runner(count_threads(n_jobs), progress)
+    client = current_client()
     return local if client is None else Cluster(client, local)
 
 

@@ -35,9 +35,7 @@ _PERSISTED_IN_ORDER = re.compile(r"(read_|frompandas)(?!.*(sample|split)).*|(?!r
 class Lineage:
     """The last steps that decide the order of a collection's rows, by their unique names."""
 
-    shuffles: dict[str, Expression | None] = field(
-        default_factory=dict
-    )  # the expression, if there is one
+    shuffles: dict[str, Expression] = field(default_factory=dict)  # None if only its tasks remain
     moves: set[str] = field(default_factory=set)  # samples and sorts that keep the index
     persisted: set[str] = field(default_factory=set)
     may_hide_shuffle: bool = False  # whether a shuffle may come before a persisted step
@@ -48,8 +46,9 @@ class Lineage:
         if hasattr(values, "map_partitions"):
             lineage._trace(values.expr)
         elif dask.is_dask_collection(values):
-            plain = (one for one in layers_of(values) if _is_materialized(one))
-            lineage._find_shuffles(key for layer in plain for key in layer)
+            for layer in layers_of(values):
+                if isinstance(layer, dict) or layer.is_materialized():
+                    lineage._find_shuffles(layer)
         return lineage
 
     def _trace(self, last: Expression) -> None:
@@ -77,10 +76,6 @@ class Lineage:
 
     def _find_shuffles(self, keys: Iterable[Key]) -> None:
         self.shuffles |= dict.fromkeys(filter(_SHUFFLE_KEY.search, set(map(_name_in, keys))))
-
-
-def _is_materialized(layer: Any) -> bool:
-    return isinstance(layer, dict) or layer.is_materialized()
 
 
 def _name_in(key: Key) -> str:
@@ -121,14 +116,15 @@ def with_shuffles_pinned(collections: list[Any], shuffles: dict[str, Any]) -> li
         return collections
     from dask.dataframe.dask_expr import new_collection  # slow to import, and loaded by now
 
+    # A shuffle may be an input of another, which is replaced first, before its name changes.
+    steps.sort(key=lambda step: -len(list(step.walk())))
     # The default for threads writes to disk, in whatever order the threads finish.
     is_default = dask.config.get("dataframe.shuffle.method", None) is None
     is_on_disk = is_default and get_default_shuffle_method() == "disk"
     with dask.config.set({"dataframe.shuffle.method": "tasks"} if is_on_disk else {}):
         plans = [new_collection(step).optimize() for step in steps]
     expressions = [one.expr for one in collections]
-    # A shuffle may be an input of another, which is replaced first, before its name changes.
-    for step, plan in sorted(zip(steps, plans, strict=True), key=lambda pair: -_size(pair[0])):
+    for step, plan in zip(steps, plans, strict=True):
         opaque = plan.map_partitions(unchanged, meta=step._meta, enforce_metadata=False)
         expressions = [one.substitute(step, opaque.expr) for one in expressions]
     return list(map(new_collection, expressions))
@@ -136,14 +132,9 @@ def with_shuffles_pinned(collections: list[Any], shuffles: dict[str, Any]) -> li
 
 def really_shuffles(collection: Any) -> bool:
     """Whether pinned shuffles move any rows. A merge with one small partition does not."""
-    if not hasattr(collection, "map_partitions"):
-        return bool(Lineage.of(collection).shuffles)
-    names = (step._name for step in collection.expr.walk())
-    return any(map(_SHUFFLE_KEY.search, names)) or None in Lineage.of(collection).shuffles.values()
-
-
-def _size(step: Expression) -> int:
-    return sum(1 for _ in step.walk())
+    steps = collection.expr.walk() if hasattr(collection, "map_partitions") else ()
+    is_planned = any(_SHUFFLE_KEY.search(step._name) for step in steps)
+    return is_planned or None in Lineage.of(collection).shuffles.values()
 
 
 def unchanged(partition: Any) -> Any:

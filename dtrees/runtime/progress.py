@@ -19,9 +19,9 @@ class Progress:
         self._shows_bars = is_watched if verbose is None else verbose > 0
         self._speaks = verbose is None or verbose > 0
         self._quiet_until = time.monotonic() + (_QUIET_SECONDS if verbose is None else 0)
-
         self.step: tuple[str, int, int] = ("", 0, 1)  # the stage, steps done, total steps
-        self.share_grown, self._last_said = 0.0, ""
+        self.share_grown = 0.0
+        self._last_said = ""
 
     def hide_bars(self) -> None:
         self._shows_bars = False

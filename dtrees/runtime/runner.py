@@ -58,7 +58,8 @@ class Graph:
     def __init__(self, calls: Sequence[Call], token: str = "", number: int = 0) -> None:
         """Graphs with one token and different numbers share task groups on the scheduler."""
         self.tasks: dict[Any, Any] = {}
-        self._token, self._number = token or uuid.uuid4().hex, number
+        self._token = token or uuid.uuid4().hex
+        self._number = number
         self._steps: dict[Step, TaskRef] = {}
         self.user_layers: set[int] = set()  # the ids of those that came with delayed arguments
         self.homes: dict[Key, str] = {}  # the preferred worker, for tasks that have one
@@ -165,7 +166,7 @@ class Runner:
                 raise_if_read_error(error)
             raise
 
-    def fetch(self, handles: Sequence[Handle], on_result: OnResult) -> None:
+    def fetch(self, handles: Iterable[Handle], on_result: OnResult) -> None:
         """Like `run`, but for the handles of kept results."""
         for index, value in enumerate(handles):
             on_result(index, value)

@@ -26,7 +26,8 @@ class Watch:
         self._client, self._progress, self._abort = client, progress, abort
         self._timeout = config.worker_timeout()
         self._stopped = threading.Event()
-        self._last_working, self._has_spoken = time.monotonic(), False
+        self._last_working = time.monotonic()
+        self._has_spoken = False
         self._paused_since: dict[str, float] = {}
         self.reports = WorkerReports(client)
         self.reports.check()

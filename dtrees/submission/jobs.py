@@ -129,9 +129,8 @@ def _client() -> Client:
 
 def _names(client: Client) -> list[str]:
     published = (name for name in client.list_datasets() if isinstance(name, str))
-    return [
-        name.removeprefix(DATASET_PREFIX) for name in published if name.startswith(DATASET_PREFIX)
-    ]
+    ours = (name for name in published if name.startswith(DATASET_PREFIX))
+    return [name.removeprefix(DATASET_PREFIX) for name in ours]
 
 
 def _name_taken(name: str) -> InputError:

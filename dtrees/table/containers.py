@@ -84,7 +84,8 @@ def conformed(values: Table | Values) -> Table | Values:
     if not is_lazy(values):
         return values
     if is_dask_frame(values):
-        labels, meta = list(values.columns) if values.ndim == 2 else [], empty_like(values)
+        labels = list(values.columns) if values.ndim == 2 else []
+        meta = empty_like(values)
         return values.map_partitions(conform, labels, meta=meta, enforce_metadata=False)
     return values.map_blocks(conform, [], meta=np.empty((0,) * values.ndim, values.dtype))
 

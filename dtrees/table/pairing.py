@@ -33,7 +33,8 @@ class Paired(NamedTuple):
 
 def paired(table: Table, columns: dict[str, Values]) -> Paired:
     """Make the table and the columns share one plan for each shuffle, or raise if they cannot."""
-    lineage, needs_same_index = Lineage.of(table), set()
+    lineage = Lineage.of(table)
+    needs_same_index = set()
     for name, values in columns.items():
         own = Lineage.of(values)
         if own.shuffles.keys() != lineage.shuffles.keys():

@@ -93,7 +93,8 @@ def partitioned(
     """The partitions of the table, and those of each column that was passed apart from it."""
     derived = {name: one for name, one in apart.items() if _is_derived_from(one, table)}
     partitions, *of_derived = _partitions([table, *derived.values()], keep_partitions)
-    by_name, columns = dict(zip(derived, of_derived, strict=True)), {}
+    by_name = dict(zip(derived, of_derived, strict=True))
+    columns = {}
     for name, values in apart.items():
         if is_lazy(values) and not is_lazy(table):
             values = conformed(values).compute()

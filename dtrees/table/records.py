@@ -58,6 +58,5 @@ def _with_absent_keys(
 
 
 def _is_misspelling(key: str, name: str) -> bool:
-    return (
-        SequenceMatcher(None, key.strip().casefold(), name.casefold()).ratio() >= _MISSPELLING_RATIO
-    )
+    matcher = SequenceMatcher(None, key.strip().casefold(), name.casefold())
+    return matcher.ratio() >= _MISSPELLING_RATIO

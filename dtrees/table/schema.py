@@ -158,7 +158,8 @@ class Schema:
         if not self.reads_sparsely(part):
             dense = map(self.encode_new_rows, part.chunks())
             return joined([SparseCodes.of(codes, self.zeros) for codes in dense])
-        coding, chunks = (self.edges, self.edge_starts, self.zeros), part.chunks(part.sparse_rows)
+        coding = self.edges, self.edge_starts, self.zeros
+        chunks = part.chunks(part.sparse_rows)
         return joined([encode_stored(chunk.stored(), *coding) for chunk in chunks])
 
     def write_values(self, chunk: Chunk, codes: Array, values: Array) -> None:

@@ -126,7 +126,8 @@ def _split_off_date_parts(
     """Separate the names of date parts of `labels`, such as "day.hour", from the other choices."""
     if chosen is None or not labels or _is_mask(chosen):
         return chosen, []
-    items, possible = [chosen] if np.isscalar(chosen) else list(chosen), part_names(labels)
+    items = [chosen] if np.isscalar(chosen) else list(chosen)
+    possible = part_names(labels)
     parts = [item for item in items if item in possible and item not in labels]
     return [item for item in items if item not in parts], parts
 

@@ -139,7 +139,8 @@ class Source:
         def filtered(partitions: list[Partition]) -> list[Partition]:
             return list(map(step(_rows_where), partitions, masks))
 
-        partitions, columns = filtered(self.partitions), {}
+        partitions = filtered(self.partitions)
+        columns = {}
         for name, (own, position, _) in self.columns.items():
             columns[name] = Column(filtered(own) if position is None else partitions, position)
         table = self.table if self.is_lazy else partitions[0]

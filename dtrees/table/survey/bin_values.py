@@ -19,9 +19,8 @@ def bin_values(schema: Schema, survey: Survey, plan: SurveyPlan) -> Array:
         values = np.concatenate([sample[place] for sample in survey.samples])
         if survey.distinct is not None and not survey.distinct.has_more[place]:
             values = survey.distinct.values[place]
-        by_column[column][1:] = _medians(
-            np.sort(values[np.isfinite(values)]), schema.edges_of(column)
-        )
+        ordered = np.sort(values[np.isfinite(values)])
+        by_column[column][1:] = _medians(ordered, schema.edges_of(column))
     return np.concatenate([np.ldexp(one, -np.frexp(np.abs(one).max())[1]) for one in by_column])
 
 

@@ -31,7 +31,8 @@ def make_schema(
     map_: Callable[..., Iterable[Any]] = map,
 ) -> tuple[Schema, list[str]]:
     """The schema, and warnings for the user. `map_` may work on several threads."""
-    numeric, n_sampled = plan.numeric_columns, sum(s.shape[1] for s in survey.samples)
+    numeric = plan.numeric_columns
+    n_sampled = sum(sample.shape[1] for sample in survey.samples)
     groups = column_groups(len(numeric), n_sampled)
     binned = map_(lambda group: _bin_columns(survey, group, plan.max_bins, n_rows), groups)
     edges, counts, is_row_number = map(np.concatenate, zip(*binned, strict=True))

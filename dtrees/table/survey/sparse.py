@@ -70,7 +70,8 @@ def sparse_schema(
     survey: SparseSurvey, plan: SurveyPlan, selection: Selection, n_rows: int
 ) -> tuple[Schema, list[str]]:
     """The schema, and warnings for the user."""
-    groups, advice = list(_between_values(survey.lowest, plan.max_bins)), []
+    groups = list(_between_values(survey.lowest, plan.max_bins))
+    advice = []
     for columns, dense in _crowded(survey, plan):
         asked = replace(plan, kinds=plan.kinds[columns], numeric_columns=np.arange(len(columns)))
         named = replace(selection, names=[selection.names[column] for column in columns])
