@@ -104,13 +104,8 @@ def _digest(function: Callable[..., Any]) -> str:
     cells = getattr(inspect.unwrap(function), "__closure__", None) or ()
     enclosed = [_digest(cell.cell_contents) for cell in cells]
     # Numba's own key leaves out whether bounds are checked.
-    text = "".join(
-        [
-            *sources.values(),
-            *enclosed,
-            f"{numba.__version__} {BOUNDSCHECK} {sys.implementation.cache_tag}",
-        ]
-    )
+    setting = f"{numba.__version__} {BOUNDSCHECK} {sys.implementation.cache_tag}"
+    text = "".join([*sources.values(), *enclosed, setting])
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -23,7 +23,7 @@ from dtrees.tree.levels import gather_ranked, level_sums, rank_levels, weights_i
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import best_first, prune
 from dtrees.tree.refit import Refit
-from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Bounds, Rules, TreePlan
+from dtrees.tree.rules import UNLIMITED, Rules, TreePlan
 from dtrees.tree.split.criteria import count_pure
 from dtrees.tree.trees import Trees, finish
 from dtrees.tree.weakest_link import weakest_links
@@ -62,7 +62,7 @@ class Builder:
         codes, samples = block.codes, _balanced(samples, plan)
         if len(self.layout.category_columns):
             codes = gather_ranked(codes, samples, self.layout, plan.ranks)
-        draft = self.grow(codes, samples, plan.rules.on(block.targets), plan.root_key)
+        draft = self.grow(codes, Branch(samples, plan.root_key), plan.rules.on(block.targets))
         tree = self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
         del codes, samples, draft
         return self.fill_leaves(tree, [self.tally([block], tree)]) if self.refit else tree
@@ -89,17 +89,8 @@ class Builder:
         assert self.refit is not None
         return self.refit.filled(tree, tallies, self.sampling.unit)
 
-    def grow(
-        self,
-        codes: Array,
-        samples: Array,
-        rules: Rules,
-        key: int,
-        depth: int = 0,
-        bounds: Bounds = UNBOUNDED,
-    ) -> Draft:
+    def grow(self, codes: Array, root: Branch, rules: Rules) -> Draft:
         """The subtree of a node whose rows are all here."""
-        root = Branch(samples, key, depth, bounds)
         return grow_on_threads(codes, root, self.layout, rules, self.threads_per_tree)
 
     def top_rules(self, code_type: np.dtype, most_rows: int) -> Callable[[TreePlan], TopRule]:

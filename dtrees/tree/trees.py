@@ -75,13 +75,10 @@ class Trees(NamedTuple):
     def cut(self, first: int, stop: int) -> "Trees":
         """A view of some of the trees."""
         starts = self.starts[first : stop + 1]
-        spans = [
-            *(slice(starts[0, part], starts[-1, part]) for part in _PARTS),
-            *[slice(first, stop)] * 2,
-        ]
-        return Trees(
-            starts - starts[0], *(one[at] for one, at in zip(self[1:], spans, strict=True))
-        )
+        uneven = [slice(starts[0, part], starts[-1, part]) for part in _PARTS]
+        spans = uneven + [slice(first, stop)] * 2
+        arrays = [one[span] for one, span in zip(self[1:], spans, strict=True)]
+        return Trees(starts - starts[0], *arrays)
 
     def one(self, index: int) -> "Trees":
         return self.cut(index, index + 1)
@@ -121,17 +118,12 @@ def finish(
         values = multi_output.centres + values / multi_output.stretches
     columns = np.flatnonzero(gains).astype(np.uint32)
     sizes = [len(draft.nodes), len(values), len(leaf_weights), len(columns), 0]
-    return Trees(
+    return Trees.skeleton(draft.nodes.copy(), draft.sets.copy(), ranks)._replace(
         starts=np.array([[0] * len(sizes), sizes], np.int64),
-        nodes=draft.nodes.copy(),
-        sets=draft.sets.copy(),
-        notes=np.empty((len(draft.nodes), 0)),
         values=values,
         leaf_weights=leaf_weights,
         split_columns=columns,
         column_shares=gains[columns] / math.fsum(gains[columns]),
-        curves=NO_CURVES,
-        ranks=ranks[None],
         bags=np.array([list(bag)], np.int64),
     )
 

@@ -14,6 +14,7 @@ from dtrees.tree.bag import ALL_ROWS, SAMPLE
 from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
 from dtrees.tree.grow.block_histograms import add_samples, blank_histograms
+from dtrees.tree.grow.depth_first import Branch
 from dtrees.tree.grow.open_rows import blank_bits, list_rows, note_rows
 from dtrees.tree.grow.sorting import Sorted, place_rows, taken_by_node
 from dtrees.tree.grow.top import HistogramRequest, SmallNode, assemble
@@ -123,7 +124,7 @@ def grow_subtrees(
         samples["row"] = np.arange(len(samples), dtype=np.uint32)
         if rules.multi_output is not None:
             samples["target"], rules = samples["row"], rules.on(*targets)
-        draft = builder.grow(codes, samples, rules, root.key, root.depth, root.bounds)
+        draft = builder.grow(codes, Branch(samples, root.key, root.depth, root.bounds), rules)
         del codes, samples  # so that the next root gets their memory
         drafts[root.node] = Draft(*(array.copy() for array in draft))
     return drafts

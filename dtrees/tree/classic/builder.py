@@ -12,10 +12,11 @@ from dtrees.tree.classic.information import information
 from dtrees.tree.classic.learner import Learner, Limits, Work
 from dtrees.tree.classic.subtree import grow_forks
 from dtrees.tree.draft import Draft
+from dtrees.tree.grow.depth_first import Branch
 from dtrees.tree.grow.top import TopRule
 from dtrees.tree.nodes import left_child
 from dtrees.tree.prune import prune
-from dtrees.tree.rules import UNBOUNDED, Bounds, Rules, TreePlan
+from dtrees.tree.rules import Rules, TreePlan
 from dtrees.tree.split.criteria import ENTROPY, count_pure
 from dtrees.tree.trees import Trees, finish
 
@@ -31,16 +32,8 @@ class ForkBuilder(Builder):
     def plan(self, index: int, bag_key: int, n_rows: int, sums: Array) -> TreePlan:
         return TreePlan(0, bag_key, self.rules, self.layout.unchanged_ranks(), np.empty(0))
 
-    def grow(
-        self,
-        codes: Array,
-        samples: Array,
-        rules: Rules,
-        key: int,
-        depth: int = 0,
-        bounds: Bounds = UNBOUNDED,
-    ) -> Draft:
-        return grow_forks(self.learner, self.limits, (codes, samples), self.layout, rules, depth)
+    def grow(self, codes: Array, root: Branch, rules: Rules) -> Draft:
+        return grow_forks(self.learner, self.limits, codes, root, self.layout, rules)
 
     def top_rules(self, code_type: np.dtype, most_rows: int) -> Callable[[TreePlan], TopRule]:
         return lambda plan: ForkRule(self.learner, self.limits, plan, self.layout, most_rows)

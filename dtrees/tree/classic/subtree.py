@@ -12,6 +12,7 @@ from dtrees.tree.classic.bins import bins_of_rows, clear
 from dtrees.tree.classic.fork import Fork, find_fork, halve, middle_of
 from dtrees.tree.classic.learner import Learner, Limits, Work
 from dtrees.tree.draft import N_NOTES, Draft, too_many_nodes
+from dtrees.tree.grow.depth_first import Branch
 from dtrees.tree.layout import Layout
 from dtrees.tree.levels import add_sample
 from dtrees.tree.nodes import MAX_NODES, with_children
@@ -31,15 +32,10 @@ class _Space(NamedTuple):
 
 
 def grow_forks(
-    learner: Learner,
-    limits: Limits,
-    rows: tuple[Array, Array],
-    layout: Layout,
-    rules: Rules,
-    depth: int,
+    learner: Learner, limits: Limits, codes: Array, root: Branch, layout: Layout, rules: Rules
 ) -> Draft:
-    """The subtree of a node with these codes and samples, for `prune` to renumber."""
-    (codes, samples), work = rows, Work.allocate(layout, rules)
+    """The subtree of a node, for `prune` to renumber."""
+    samples, work = root.samples, Work.allocate(layout, rules)
     n_nodes, n_pure = min(2 * len(samples), MAX_NODES), count_pure(rules)
     draft = Draft.allocate(n_nodes, n_nodes // 2, n_pure, rules.set_words, N_NOTES)
     space = _Space(
@@ -51,7 +47,7 @@ def grow_forks(
         np.empty((1, rules.n_sums), np.int64),
     )
     codes = codes.astype(np.uint16, copy=False)  # so that each learner is compiled once
-    space.pending[0] = 0, 0, len(samples), depth
+    space.pending[0] = 0, 0, len(samples), root.depth
     used = _grower(learner)(codes, rules, limits, work, Fork.allocate(work), space, draft)
     if not used[0]:
         raise too_many_nodes()

@@ -62,17 +62,9 @@ class _Workspace(NamedTuple):
     stops_at_root: bool
 
 
-def grow(
-    codes: Any,
-    samples: Array,
-    layout: Layout,
-    rules: Rules,
-    key: int,
-    depth: int = 0,
-    bounds: Bounds = UNBOUNDED,
-) -> Draft:
-    """Grow the subtree of a node. `samples` is overwritten."""
-    return _run(codes, Branch(samples, key, depth, bounds), layout, rules, False)[0]
+def grow(codes: Any, root: Branch, layout: Layout, rules: Rules) -> Draft:
+    """Grow the subtree of a node. Its samples are overwritten."""
+    return _run(codes, root, layout, rules, False)[0]
 
 
 def split_once(

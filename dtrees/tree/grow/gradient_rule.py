@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.kernels import Array, at, int64, kernel, plain_helper
 from dtrees.kernels.vectors import lane_of, spread
 from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
 from dtrees.tree.grow.interactions import mark_allowed
@@ -100,19 +100,7 @@ def _add_siblings(children: Array, parents: Array, slots: Array, cells: Array) -
             cells[at(len(slots) + slot), cell] = parents[at(parent), cell] - child
 
 
-@kernel
-def _search(
-    table: NodeTable,
-    nodes: Array,
-    cells: Array,
-    usable: tuple[Array, Array],
-    rules: Rules,
-    scratch: Scratch,
-) -> int:
-    return search_nodes(table, nodes, cells, usable, rules, scratch)
-
-
-@helper
+@plain_helper
 def search_nodes(
     table: NodeTable,
     nodes: Array,
@@ -141,3 +129,6 @@ def search_nodes(
             table.gains[node], table.slots[node], nodes[n_splittable] = gain, slot, node
             n_splittable += 1
     return n_splittable
+
+
+_search = kernel(search_nodes)

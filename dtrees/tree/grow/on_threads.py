@@ -24,10 +24,10 @@ def grow_on_threads(
     def advance(branch: Branch) -> tuple[Draft, list[Branch]]:
         if len(branch.samples) > most_rows and branch.depth < root.depth + _MOST_LEVELS:
             return split_once(codes, branch, layout, rules)
-        return grow(codes, branch.samples, layout, rules, *branch[1:]), []
+        return grow(codes, branch, layout, rules), []
 
     if n_threads == 1 or rules.max_leaves != UNLIMITED:  # one call can stop early
-        return grow(codes, root.samples, layout, rules, *root[1:])
+        return grow(codes, root, layout, rules)
     (top, children), subtrees = advance(root), {}
     if not children:
         return top

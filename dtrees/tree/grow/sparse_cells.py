@@ -52,10 +52,8 @@ class Tallies(NamedTuple):
     @staticmethod
     def of(codes: SparseCodes, layout: Layout, n_statistics: int) -> "Tallies":
         first_cells, n_cells = layout.first_cells(), min(codes.size, int(layout.n_codes.sum()))
-        places, keys = (
-            np.zeros(codes.size + _PREFETCH_ENTRIES, np.uint32),
-            np.empty(n_cells, np.int64),
-        )
+        places = np.zeros(codes.size + _PREFETCH_ENTRIES, np.uint32)
+        keys = np.empty(n_cells, np.int64)
         numbers = np.zeros(first_cells[-1], np.uint32)
         n_cells = _number_cells(codes.by_row, first_cells, numbers, places, keys)
         sums = np.zeros((n_cells, n_statistics), np.int64)
