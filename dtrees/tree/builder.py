@@ -19,12 +19,12 @@ from dtrees.tree.grow.on_threads import grow_on_threads
 from dtrees.tree.grow.summed import Scratch
 from dtrees.tree.grow.top import TopRule
 from dtrees.tree.layout import Layout
-from dtrees.tree.levels import gather_ranked, level_sums, rank_levels, weights_in
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import best_first, prune
 from dtrees.tree.refit import Refit
 from dtrees.tree.rules import UNLIMITED, Rules, TreePlan
 from dtrees.tree.split.criteria import count_pure
+from dtrees.tree.split.levels import gather_ranked, level_sums, rank_levels, weights_in
 from dtrees.tree.trees import Trees, finish
 from dtrees.tree.weakest_link import weakest_links
 

@@ -3,10 +3,10 @@
 from dtrees.kernels import Array, at, helper, int64, plain_helper
 from dtrees.kernels.intrinsics import lowest_bit
 from dtrees.tree.classic.learner import Bins, Limits, Work
-from dtrees.tree.levels import add_sample
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import FINE_STEPS, Rules
 from dtrees.tree.split.criteria import by_class
+from dtrees.tree.split.levels import add_sample
 
 _WORDS = 1024
 

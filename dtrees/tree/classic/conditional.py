@@ -23,7 +23,7 @@ from dtrees.tree.classic.contingency import (
     squares_about_mean,
 )
 from dtrees.tree.classic.learner import DETAIL, FOLLOWS, MERIT, Bins, Learner, Limits, Work
-from dtrees.tree.levels import score_by_principal_axis
+from dtrees.tree.split.levels import score_by_principal_axis
 
 _LEAST_SHARE_OF_A_CHILD = 0.01
 _MOST_LEVELS_FOR_ALL_SETS = 16

@@ -15,8 +15,8 @@ from dtrees.tree.grow.block_histograms import Histograms
 from dtrees.tree.grow.by_level import Found, LevelGrower
 from dtrees.tree.grow.top import TopRule
 from dtrees.tree.layout import Layout
-from dtrees.tree.levels import weights_in
 from dtrees.tree.rules import UNLIMITED, Rules, TreePlan
+from dtrees.tree.split.levels import weights_in
 
 
 class _Branches(NamedTuple):

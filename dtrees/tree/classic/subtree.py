@@ -14,10 +14,10 @@ from dtrees.tree.classic.learner import Learner, Limits, Work
 from dtrees.tree.draft import N_NOTES, Draft, too_many_nodes
 from dtrees.tree.grow.depth_first import Branch
 from dtrees.tree.layout import Layout
-from dtrees.tree.levels import add_sample
 from dtrees.tree.nodes import MAX_NODES, with_children
 from dtrees.tree.rules import Rules
 from dtrees.tree.split.criteria import count_pure
+from dtrees.tree.split.levels import add_sample
 
 _MOST_HALVINGS = 18
 

@@ -8,10 +8,10 @@ import numpy as np
 from dtrees.kernels import Array, at, generic, helper, kernel, variant
 from dtrees.kernels.vectors import VECTOR_BYTES, load, load_padded, store
 from dtrees.tree.layout import Layout
-from dtrees.tree.levels import add_sample
 from dtrees.tree.multi_output import MultiOutput
 from dtrees.tree.rules import Rules
 from dtrees.tree.sparse import Entries, SparseCodes
+from dtrees.tree.split.levels import add_sample
 
 
 class Query(NamedTuple):

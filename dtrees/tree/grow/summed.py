@@ -9,11 +9,11 @@ from dtrees.kernels import Array, at, generic, helper, int64
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.grow.by_level import NodeTable
 from dtrees.tree.layout import Layout
-from dtrees.tree.levels import rank_of
 from dtrees.tree.nodes import column_of, has_set, sends_right
 from dtrees.tree.rules import Rules
 from dtrees.tree.split.candidates import Candidates
 from dtrees.tree.split.histogram import Histogram, Shape, shape_by_code
+from dtrees.tree.split.levels import rank_of
 from dtrees.tree.split.node_sums import Summary
 from dtrees.tree.split.rearrange import BinSorter, Searched, keep_set, search
 from dtrees.tree.split.scan import NO_SCORE, Split

@@ -14,12 +14,12 @@ from dtrees.tree.draft import Draft, graft
 from dtrees.tree.grow.block_histograms import Histograms, Query
 from dtrees.tree.grow.by_level import LevelGrower, SplitRule
 from dtrees.tree.layout import Layout
-from dtrees.tree.levels import weights_in
 from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import prune
 from dtrees.tree.rules import UNLIMITED, Bounds, TreePlan
 from dtrees.tree.split.criteria import count_pure, count_values
+from dtrees.tree.split.levels import weights_in
 from dtrees.tree.trees import Trees
 
 REQUEST_BYTES = 2**24  # of the histograms that one block returns

@@ -12,9 +12,9 @@ import numpy as np
 from dtrees.kernels import Array, at, helper, int64
 from dtrees.kernels.vectors import LANES, load, store, where
 from dtrees.tree.layout import Layout
-from dtrees.tree.levels import rank_of
 from dtrees.tree.nodes import column_of, goes_right, left_child, sends_right
 from dtrees.tree.sparse import code_at, start_of_row
+from dtrees.tree.split.levels import rank_of
 from dtrees.tree.trees import NODES, VALUES, Trees
 
 TILE_ROWS = 256

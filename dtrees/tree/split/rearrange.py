@@ -14,10 +14,10 @@ import numpy as np
 from dtrees.kernels import Array, at, below, helper, int64
 from dtrees.kernels.vectors import LANES, lane_of, load, spread, store, where
 from dtrees.tree.layout import Layout
-from dtrees.tree.levels import score_by_principal_axis
 from dtrees.tree.nodes import column_of, cut_of, missing_goes_right, with_set
 from dtrees.tree.rules import Rules
 from dtrees.tree.split.histogram import Histogram, Shape, clear, code_of_bin, note_codes
+from dtrees.tree.split.levels import score_by_principal_axis
 from dtrees.tree.split.scan import Split, better_split, bin_weights
 
 _FIRST_CUT_DRAW = 2**32  # past the positions of a node's key that draw its candidates
