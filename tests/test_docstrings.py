@@ -15,7 +15,7 @@ from numpydoc.docscrape import NumpyDocString
 
 import dtrees
 from dtrees.estimators.glossary import documented
-from dtrees.selection.tuning import Search
+from dtrees.estimators.tuning import Search
 from dtrees.submission.job import Job
 
 

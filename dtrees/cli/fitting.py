@@ -76,7 +76,7 @@ class Training:
 
     def fit(self) -> None:
         reports = {}
-        with self._begun() as work:
+        with self._prepared() as work:
             if self.validation.is_wanted:
                 estimator = seeded(work.estimator)
                 rows = SharedTable.read(estimator, self._arguments(work), work.runner)
@@ -90,7 +90,9 @@ class Training:
 
     def tune(self, grid: Sequence[str], scoring: str | None) -> None:
         values = parse_grid(grid)
-        with self._begun({name: choices[0] for name, choices in values.items() if choices}) as work:
+        with self._prepared(
+            {name: choices[0] for name, choices in values.items() if choices}
+        ) as work:
             judge = self._judge(work) if self.validation.is_wanted else tuning.out_of_bag
             search, report = tuning.search(
                 work.estimator, values, scoring, self._arguments(work), judge
@@ -108,7 +110,7 @@ class Training:
         return functools.partial(self.validation.judge, work.data, self._columns)
 
     @contextlib.contextmanager
-    def _begun(self, varied: dict[str, Any] | None = None) -> Iterator[_Work]:
+    def _prepared(self, varied: dict[str, Any] | None = None) -> Iterator[_Work]:
         """Checks the flags, and reads the table. `varied` has a value for each tuned parameter."""
         estimators = estimators_of(FAMILIES[self.family])
         self._check_flags(estimators)
@@ -158,16 +160,16 @@ class Training:
             )
 
     def _check_targets(self, target: type[Target]) -> None:
-        flag, has_target = f"--model {self.family}", bool(target.metrics)
-        if target.has_curves and not (self.event and len(self.targets) == 1):
+        flag = f"--model {self.family}"
+        if target.has_events and not (self.event and len(self.targets) == 1):
             raise InputError(f"{flag} needs one --target, for the time, and an --event.")
         if self.event in self.targets:
             raise InputError("--target and --event name one column. Give --target the time.")
-        if self.event and not target.has_curves:
+        if self.event and not target.has_events:
             raise InputError("--event needs --model survival. Choose that, or leave it out.")
-        if not has_target and (self.targets or self.drop_missing_target):
+        if not target.is_supervised and (self.targets or self.drop_missing_target):
             raise InputError(f"{flag} has no target. Give a column of labels to --ignore.")
-        if has_target and not self.targets:
+        if target.is_supervised and not self.targets:
             raise InputError("Missing option '--target'. Give it the column to predict.")
 
     def _parameters(self) -> dict[str, Any]:

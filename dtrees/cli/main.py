@@ -202,7 +202,7 @@ def _fail(message: str, status: int) -> None:
 
 
 def _show_warning(shown: set[str], message: Warning | str, *_: object, **__: object) -> None:
-    """Once, though each fold or candidate may give it."""
+    """Print each distinct warning once, though every fold or candidate may give it."""
     if (text := for_command(message)) not in shown:
         shown.add(text)
         click.echo(f"Warning: {text}", err=True)

@@ -11,9 +11,9 @@ import dtrees
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
+from dtrees.estimators.tuning import Search
 from dtrees.metrics.report import Report
 from dtrees.model.base import Model
-from dtrees.selection.tuning import Search
 
 _MOST_ROWS = 30
 
@@ -25,7 +25,7 @@ def print_model(
     if as_json:
         _print_json(summary | _as_json(held_out))
         return
-    click.echo(f"{summary['model']} {headline(summary)}")
+    click.echo(f"{summary['model']} {headline(summary, fitted.model)}")
     if in_full:
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
     if summary["oob_report"] is not None:
@@ -41,7 +41,7 @@ def print_model(
         _print_table(["Leaves", "ccp_alpha"], [(summary["leaves"], f"{summary['ccp_alpha']:.4g}")])
     if losses := [(name, f"{loss:.6g}") for name, loss in summary["losses"].items()]:
         title, details = summary["watched"], fitted.details
-        if title == details["loss"] and details["loss_is_halved"]:
+        if title == details.get("loss") and details["loss_is_halved"]:
             title += ", halved"
         _print_table([f"After {summary['rounds']:,} rounds", title], losses)
     if terms := summary["terms"]:

@@ -56,7 +56,7 @@ def task_of(
 
 
 def _numbers_in(target: pd.Series) -> tuple[int, Array] | None:
-    """How many there are, and enough distinct ones to judge by. None if it holds labels."""
+    """The count of known targets and their first distinct values, or None for labels."""
     kind = kind_of(target, "The target")
     if isinstance(target.dtype, pd.CategoricalDtype) or kind not in (Kind.NUMBER, Kind.EMPTY):
         return None

@@ -103,7 +103,7 @@ def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list
 def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
     fitted = _load(model, options["output"])
     target = fitted.model.target
-    if proba and not hasattr(fitted.estimator, "predict_proba"):
+    if proba and not target.has_classes:
         raise InputError(
             f"--proba needs a classifier, and this model is for {target.task}. Leave it out."
         )
@@ -113,7 +113,7 @@ def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
             raise InputError("--times needs a survival forest. Leave it out.")
         curves = survival_output(fitted.model, times.split(","))
     columns = target.prediction_columns or ["prediction"]
-    if proba or not target.metrics:  # an outlier's score is wanted too
+    if proba or not target.is_supervised:  # an outlier's score is wanted too
         columns = columns + target.columns
     result = Output.of_codes(Model.outputs, columns + ((curves and curves.columns) or []))
     _write_by_row(fitted, result, functools.partial(_predict, curves), "predictions", **options)
@@ -143,7 +143,7 @@ def _write_by_row(
         if output is not None:
             data.refuse_to_overwrite(output)
             features = fitted.model.schema.selection.inputs
-            writing.spare_data(output, features, result.columns or ())
+            writing.refuse_to_replace_data(output, features, result.columns or ())
         data.require(keep, "--keep names")
         kinds, shift = _needed(fitted.model, data, offset)
         table = data.read(Needs(kinds, keep, others_may_differ=True))
@@ -202,14 +202,14 @@ def _explain(part: Part, model: Model, output: Output, kept: _Kept) -> pd.DataFr
 def _predict(
     curves: Output | None, part: Part, model: Model, output: Output, kept: _Kept
 ) -> pd.DataFrame:
-    """The predictions, and then as many outputs or points of the curves as it has columns for."""
-    outputs, names = output.compute(model, part), model.target.prediction_columns
+    """The prediction columns, and then any columns of probabilities or of survival."""
+    outputs, names = compute(model, part, output, threads=1), model.target.prediction_columns
     frame = as_pandas(
         model.target.decide(outputs),
         kept(part),
         replace(output, columns=names),
         model if names else None,
     )
-    more = outputs if curves is None else curves.compute(model, part)
+    more = outputs if curves is None else compute(model, part, curves, threads=1)
     added = dict(zip((output.columns or [])[len(model.target.parts) :], more.T, strict=False))
     return pd.concat([frame.reset_index(drop=True), pd.DataFrame(added, range(len(frame)))], axis=1)

@@ -45,7 +45,7 @@ def _quietly(fit: Callable[[], None]) -> None:
         fit()
 
 
-def _as_it_comes(family: str) -> None:
+def _with_defaults(family: str) -> None:
     tasks = [("Classifier", _TWO), ("Classifier", _THREE), ("Regressor", _THREE)]
     for rows, (task, target) in itertools.product([_NUMBERS.to_numpy(), _TABLE], tasks):
         for n_trees in (1, 20):  # a model with few cuts encodes new rows by those alone
@@ -109,8 +109,8 @@ def _past_the_surveys_sample() -> None:
 
 
 USUAL: list[Callable[[], None]] = [
-    partial(_as_it_comes, "RandomForest"),
-    partial(_as_it_comes, "GradientBoosting"),
+    partial(_with_defaults, "RandomForest"),
+    partial(_with_defaults, "GradientBoosting"),
     _past_the_surveys_sample,
 ]
 ALL: list[Callable[[], None]] = [

@@ -51,7 +51,9 @@ def writer_for(location: str) -> Callable[[Frames], int]:
     return write
 
 
-def spare_data(location: str, features: Collection[str], results: Collection[str]) -> None:
+def refuse_to_replace_data(
+    location: str, features: Collection[str], results: Collection[str]
+) -> None:
     """Refuses to replace a table that has a model's features, unless it has results too."""
     names = _names_in(location)
     if names & {*features} and not names & ({*results, "prediction", "base"} - {*features}):

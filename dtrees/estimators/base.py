@@ -35,7 +35,7 @@ SettingsType = TypeVar("SettingsType")
 
 
 class _OnlyOutOfBag:
-    """Explains the lack of an attribute, where no subclass or fit has set it."""
+    """A descriptor whose error says that this attribute needs out-of-bag scoring."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name, self._forest = name, "forest classifier" if "proba" in name else "forest"

@@ -276,7 +276,7 @@ class GradientBoosting(Resumable):
         return shorter._adopt(replace(fit, parameters=parameters))
 
     def __getstate__(self) -> dict[str, Any]:
-        """Once fitted, it needs neither of the user's functions, which may not pickle."""
+        """Drop `callback` and a custom loss from a fitted pickle, as they may not pickle."""
         state = super().__getstate__()
         if "_fit" in state:
             state |= {

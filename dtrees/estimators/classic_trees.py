@@ -61,7 +61,7 @@ class ClassicTree(SingleTree):
         """Its `ClassicSettings`, beyond those that have the names of its parameters."""
         raise NotImplementedError
 
-    def _reading(self) -> dict[str, Any]:
+    def _request_overrides(self) -> dict[str, Any]:
         return {"may_stay_sparse": False}
 
     def _details(self) -> dict[str, Any]:
@@ -96,8 +96,8 @@ class ID3Classifier(ClassicTree, Classifier):
     def _rule(self) -> dict[str, Any]:
         return {"learner": ID3}
 
-    def _reading(self) -> dict[str, Any]:
-        return super()._reading() | {"max_levels": _MOST_LEVELS}
+    def _request_overrides(self) -> dict[str, Any]:
+        return super()._request_overrides() | {"max_levels": _MOST_LEVELS}
 
 
 class C45Classifier(ClassicTree, Classifier):
@@ -140,8 +140,8 @@ class CHAID(ClassicTree):
     def _rule(self) -> dict[str, Any]:
         return {"learner": CHAID_RULE, "alpha": self.alpha_split}
 
-    def _reading(self) -> dict[str, Any]:
-        return super()._reading() | {"max_levels": _MOST_LEVELS_IN_SETS}
+    def _request_overrides(self) -> dict[str, Any]:
+        return super()._request_overrides() | {"max_levels": _MOST_LEVELS_IN_SETS}
 
 
 class CHAIDClassifier(CHAID, Classifier):
@@ -192,9 +192,9 @@ class ConditionalTree(ClassicTree):
     def _rule(self) -> dict[str, Any]:
         return {"learner": CONDITIONAL}
 
-    def _reading(self) -> dict[str, Any]:
+    def _request_overrides(self) -> dict[str, Any]:
         most_levels = min(self.max_bins, _MOST_LEVELS_IN_SETS)
-        return super()._reading() | {"max_levels": most_levels, "wants_bin_values": True}
+        return super()._request_overrides() | {"max_levels": most_levels, "wants_bin_values": True}
 
 
 class ConditionalTreeClassifier(ConditionalTree, Classifier):

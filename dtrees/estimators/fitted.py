@@ -1,7 +1,6 @@
 """What the rest of dtrees does with a fitted estimator."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -10,7 +9,7 @@ from warnings import catch_warnings
 import numpy as np
 
 from dtrees.errors import InputError, warn
-from dtrees.estimators.tables import TakesTables, check_is_ours, check_single_target
+from dtrees.estimators.tables import Handle, TakesTables, check_single_target
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
@@ -19,7 +18,6 @@ from dtrees.model.maps import predict_map
 from dtrees.model.prediction import Output
 from dtrees.model.shaping import predict, predict_source
 from dtrees.runtime.current import count_threads, equip_current_cluster
-from dtrees.runtime.runner import Runner
 from dtrees.table import rasters
 from dtrees.table.container_types import is_lazy
 from dtrees.table.containers import as_table
@@ -31,13 +29,8 @@ from dtrees.training.request import Request
 from dtrees.training.scoring.training_rows import with_whole_schema
 
 
-class Fitted:
+class Fitted(Handle[TakesTables]):
     """A fitted estimator's model, and the way from a user's table to that model's results."""
-
-    def __init__(self, estimator: Any) -> None:
-        check_is_ours(estimator)
-        self.estimator: TakesTables = estimator
-        self.name = type(estimator).__name__
 
     @property
     def fit(self) -> Fit:
@@ -56,12 +49,6 @@ class Fitted:
     def learning_curves(self) -> tuple[str | None, dict[str, Array]]:
         """The name of what the fit monitored, and its values by round. Empty for most families."""
         return self.estimator._learning_curves()
-
-    def runner(self) -> Runner:
-        return self.estimator._runner()
-
-    def check_scorable(self) -> None:
-        self.estimator._check_scorable()
 
     def remember_read_options(self, options: dict[str, Any]) -> None:
         """Keep with the model how the command read its training files."""
@@ -100,7 +87,7 @@ class Fitted:
         return model.with_offsets(np.array([offset], float)), None
 
     def with_whole_schema(self, source: Source) -> Model:
-        """Its model with the edges and names that a file lacks, if these are its training rows."""
+        """The model, with its unsaved edges and level names restored from the training rows."""
         model, schema = self.model, self.model.schema
         if schema.kept_edges is None:
             return model
@@ -147,11 +134,6 @@ class Fitted:
         self.check_scorable()
         model, offset = self.with_offset(offset)
         return model, self.rows_with_targets(X, y, sample_weight, groups, offset)
-
-    @property
-    def outputs_through(self) -> Callable[[Any, Any], Any]:
-        """A function of a wrapper around it and some rows, which gives the wrapper's outputs."""
-        return self.estimator._outputs_through
 
     def outputs_with_targets(self, outputs: Any, y: Any, sample_weight: Any) -> Source:
         """A table of outputs that were computed elsewhere, paired with the rows' targets."""

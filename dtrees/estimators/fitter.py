@@ -1,17 +1,16 @@
 """The steps of an estimator's fit, for `fit` and for all that drives fits in another way."""
 
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
 from dtrees.errors import InputError, noting_warnings, warn
 from dtrees.estimators.saving import plain_parameters
-from dtrees.estimators.tables import TakesTables, check_is_ours, name_of
+from dtrees.estimators.tables import Estimator, Handle, name_of
 from dtrees.messages import listing, suggestion
 from dtrees.metrics.report import Metric
 from dtrees.model.fitted import Fit
-from dtrees.runtime.runner import Runner
 from dtrees.table import rasters
 from dtrees.table.container_types import has_labels
 from dtrees.table.containers import as_table
@@ -31,15 +30,9 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer, run_fit
 from dtrees.training.request import Request
 
-Estimator = TypeVar("Estimator", bound=TakesTables)
 
-
-class Fitter(Generic[Estimator]):
+class Fitter(Handle[Estimator]):
     """Takes an estimator, fitted or not, from a user's table to its fitted attributes."""
-
-    def __init__(self, estimator: Estimator) -> None:
-        check_is_ours(estimator)
-        self.estimator = estimator
 
     @property
     def task(self) -> str:
@@ -74,12 +67,6 @@ class Fitter(Generic[Estimator]):
         if (name := "score" if scoring in ("accuracy", "r2") else str(scoring)) not in signs:
             raise InputError(f"scoring={scoring!r} is no metric. {suggestion(scoring, signs)}")
         return name, signs[name]
-
-    def runner(self) -> Runner:
-        return self.estimator._runner()
-
-    def check_scorable(self) -> None:
-        self.estimator._check_scorable()
 
     def check_parameters(self) -> None:
         self.estimator._check_parameters()
@@ -140,7 +127,7 @@ class Fitter(Generic[Estimator]):
         )
         declared = declared_categories(table, selection, estimator.categorical_features)
         table = selection.completed(table)
-        features = selection.find_in(table, type(estimator).__name__)
+        features = selection.find_in(table, self.name)
         if selection.by_name and name_of(y) in selection.names:
             warn(
                 f"y is named {name_of(y)!r}, and so is a feature in X. If y is made from that "
@@ -162,4 +149,4 @@ class Fitter(Generic[Estimator]):
             None if offset is None else offset if isinstance(offset, str) else "",
             may_stay_sparse=True,
         )
-        return request._replace(**estimator._reading())
+        return request._replace(**estimator._request_overrides())

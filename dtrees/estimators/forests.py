@@ -12,7 +12,7 @@ from dtrees.errors import InputError
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.functions import importance_table
-from dtrees.estimators.mixins import Limited, Resumable
+from dtrees.estimators.mixins import GrowthLimits, Resumable
 from dtrees.estimators.parameters import whole
 from dtrees.estimators.saving import family_of, plain_parameters
 from dtrees.estimators.supervised import Classifier, Regressor
@@ -84,7 +84,7 @@ class Storable(Resumable):
         return self
 
 
-class Forest(Storable, Limited):
+class Forest(Storable, GrowthLimits):
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: Any = "auto"

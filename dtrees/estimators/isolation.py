@@ -37,7 +37,7 @@ from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.forests import Storable
 from dtrees.estimators.parameters import FOR_ALL_ROWS, SHARE, number, one_of, whole
 from dtrees.families.isolation.fit import IsolationSettings, fit_isolation
-from dtrees.families.isolation.model import Isolating
+from dtrees.families.isolation.model import IsolationModel
 from dtrees.families.isolation.target import Anomalies
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
@@ -68,7 +68,7 @@ class IsolationForest(OutlierMixin, Storable):
     max_bins: int = 1024
     missing_target: ClassVar[str] = "error"  # type: ignore[misc]
 
-    _targets, _model_type = (Anomalies,), Isolating
+    _targets, _model_type = (Anomalies,), IsolationModel
     _allowed = FOR_ALL_ROWS | {
         "contamination": one_of("auto")
         | number("a share above 0 and up to 0.5", lambda x: 0 < x <= 0.5),
@@ -126,7 +126,7 @@ class IsolationForest(OutlierMixin, Storable):
         >>> (model.decision_function([[2], [60]]) < 0).tolist()
         [False, True]
         """
-        threshold = cast(Isolating, self._model).target.threshold
+        threshold = cast(IsolationModel, self._model).target.threshold
         return Fitted(self).predict(X, _scores_below(threshold, "decision"), keep)
 
     def _columns(
@@ -141,17 +141,13 @@ class IsolationForest(OutlierMixin, Storable):
             raise InputError("An isolation forest draws single rows. Leave out groups.")
         return {"weights": sample_weight}
 
-    def _reading(self) -> dict[str, Any]:
+    def _request_overrides(self) -> dict[str, Any]:
         n_even = int(self.max_bins) // 2
         return {"max_bins": n_even, "max_levels": int(self.max_bins), "n_even_bins": n_even}
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         settings = self._settings(IsolationSettings, store=request.store)
         return functools.partial(fit_isolation, settings=settings, earlier=self._earlier_model())
-
-    @staticmethod
-    def _outputs_through(wrapper: Any, rows: Any) -> Any:
-        return -wrapper.score_samples(rows)
 
     def _check_scorable(self) -> None:
         raise InputError(
@@ -161,12 +157,12 @@ class IsolationForest(OutlierMixin, Storable):
         )
 
     def _adopt(self, fit: Fit) -> Self:
-        model = cast(Isolating, fit.model)
+        model = cast(IsolationModel, fit.model)
         super()._adopt(fit)
         self.offset_, self.max_samples_ = -model.target.threshold, model.n_samples
         return self
 
 
 def _scores_below(level: float, name: str) -> Output:
-    scores = functools.partial(Isolating.scores_below, level=level)
+    scores = functools.partial(IsolationModel.scores_below, level=level)
     return replace(Output.of_codes(scores), name=name)

@@ -65,7 +65,7 @@ class MARS(TreeEstimator):
         "penalty": NOT_NEGATIVE | NONE,
     }
 
-    def _reading(self) -> dict[str, Any]:
+    def _request_overrides(self) -> dict[str, Any]:
         return {"keeps_values": True, "may_stay_sparse": False}
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:

@@ -56,7 +56,7 @@ class OfTrees(TreeEstimator):
         return scipy.sparse.hstack(paths, "csr"), np.cumsum([0, *(one.shape[1] for one in paths)])
 
 
-class Limited(OfTrees):
+class GrowthLimits(OfTrees):
     """The limits on growth of single trees and forests."""
 
     max_depth: int | None = None

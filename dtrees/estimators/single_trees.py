@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
-from dtrees.estimators.mixins import Limited, OfTrees
+from dtrees.estimators.mixins import GrowthLimits, OfTrees
 from dtrees.estimators.parameters import ALLOWED, FOR_ALL_ROWS, one_of
 from dtrees.estimators.supervised import Classifier, Regressor
 from dtrees.families.forest.building import ForestSettings
@@ -78,7 +78,7 @@ class SingleTree(OfTrees):
         return paths[0]
 
 
-class DecisionTree(SingleTree, Limited):
+class DecisionTree(SingleTree, GrowthLimits):
     max_bins: int = 65535
 
     _allowed = FOR_ALL_ROWS | {"ccp_alpha": ALLOWED["ccp_alpha"] | one_of("cv")}

@@ -67,7 +67,7 @@ def _positive_in(model: Model) -> Any:
     return None if target.positive is None else target.labels.tolist()[target.positive]
 
 
-def headline(summary: dict[str, Any]) -> str:
+def headline(summary: dict[str, Any], model: Model) -> str:
     """The line that follows the model's name: its target and its sizes."""
     counts = {"tree": summary["trees"]}
     if terms := summary["terms"]:
@@ -77,7 +77,7 @@ def headline(summary: dict[str, Any]) -> str:
     target = f"of {summary['target']!r}" if summary["target"] else "of a target without a name"
     if "targets" in summary:
         target = f"of {listing(summary['targets'])}"
-    elif summary["task"] == "anomaly detection":
+    elif not model.target.is_supervised:
         target = "without a target"
     if (offset := summary["offset"]) is not None:
         target += f" with the offset {offset!r}" if offset else " with an offset"
@@ -121,7 +121,7 @@ def summary_html(estimator: Any) -> str:
     ranked = sorted(summary["importances"].items(), key=lambda pair: -pair[1])
     html = jinja2.Template(_TEMPLATE, autoescape=True).render(
         summary=summary,
-        headline=headline(summary),
+        headline=headline(summary, estimator._model),
         ranked=ranked[:_MOST_FEATURES],
         n_more=len(ranked) - _MOST_FEATURES,
         metrics=summary["oob_report"] and metrics_of(summary["oob_report"], estimator._model),

@@ -117,10 +117,6 @@ class Classifier(ClassifierMixin, Supervised):
     def _metrics(self) -> dict[str, Metric]:
         return Classes.metrics
 
-    @staticmethod
-    def _outputs_through(wrapper: Any, rows: Any) -> Any:
-        return wrapper.predict_proba(rows)
-
     def _by_class(self, output: Output, name: str) -> Output:
         axis = None if self.n_outputs_ > 1 else ("class", self.classes_)
         return replace(output, name=name, axis=axis)

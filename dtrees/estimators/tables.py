@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -97,7 +97,7 @@ class TakesTables(BaseEstimator):
             )
         return MultiOutputOf(kind, list(names)) if names else kind
 
-    def _reading(self) -> dict[str, Any]:
+    def _request_overrides(self) -> dict[str, Any]:
         """The fields in which its `Request` differs from the usual one."""
         return {}
 
@@ -125,11 +125,6 @@ class TakesTables(BaseEstimator):
     def _keep(self, fit: Fit) -> None:
         """Replace its fit by one with the same model, wherever that is kept."""
         self._fit = fit
-
-    @staticmethod
-    def _outputs_through(wrapper: Any, rows: Any) -> Any:
-        """Its model's outputs, as given by a scikit-learn wrapper around such an estimator."""
-        return wrapper.predict(rows)
 
     def _details(self) -> dict[str, Any]:
         """Its family's entries in a summary."""
@@ -217,9 +212,22 @@ def name_of(y: Any) -> str | None:
     return None if name is None else str(name)
 
 
-def check_is_ours(estimator: object) -> None:
-    if not isinstance(estimator, TakesTables):
-        raise InputTypeError(
-            f"Expected a dtrees estimator, got a {type(estimator).__name__}. "
-            "Take it out of its pipeline, or read its file with dtrees.load."
-        )
+Estimator = TypeVar("Estimator", bound=TakesTables)
+
+
+class Handle(Generic[Estimator]):
+    """The base of `Fitter` and `Fitted`, through which other folders reach an estimator."""
+
+    def __init__(self, estimator: Estimator) -> None:
+        self.estimator, self.name = estimator, type(estimator).__name__
+        if not isinstance(estimator, TakesTables):
+            raise InputTypeError(
+                f"Expected a dtrees estimator, got a {self.name}. "
+                "Take it out of its pipeline, or read its file with dtrees.load."
+            )
+
+    def runner(self) -> Runner:
+        return self.estimator._runner()
+
+    def check_scorable(self) -> None:
+        self.estimator._check_scorable()

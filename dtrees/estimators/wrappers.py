@@ -1,6 +1,5 @@
 """Score a scikit-learn pipeline, search or calibrated model that wraps a dtrees estimator."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from dtrees.errors import InputError, InputTypeError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
 from dtrees.model.base import Model
-from dtrees.model.relayed import Relayed
+from dtrees.model.precomputed import PrecomputedOutputs
 from dtrees.model.shaping import in_graph_once
 from dtrees.table.container_types import has_labels, is_dask_frame, is_lazy
 from dtrees.table.containers import as_table
@@ -56,7 +55,6 @@ class Wrapper:
 
     outer: Any
     target: Target
-    predict: Callable[[Any, Any], Any]  # takes `outer` and some rows
 
     @staticmethod
     def of(model: Any, offset: Any) -> "Wrapper":
@@ -69,14 +67,19 @@ class Wrapper:
         target = inner.model.target
         if len(target.labels) and len(model.classes_) > len(target.labels):
             target = Classes(np.asarray(model.classes_))  # as the first fold lacked a class
-        return Wrapper(model, target, inner.outputs_through)
+        return Wrapper(model, target)
 
     def outputs(self, rows: Any) -> pd.DataFrame:
         is_empty = not (rows.shape[0] if hasattr(rows, "shape") else len(rows))
-        found = np.empty(0) if is_empty else self.predict(self.outer, rows)
+        found = np.empty(0) if is_empty else self._predict(rows)
         values = np.asarray(np.hstack(found) if isinstance(found, list) else found, float)
         index = rows.index if isinstance(rows, pd.DataFrame | pd.Series) else None
         return pd.DataFrame(values.reshape(-1, self.target.n_outputs), index)
+
+    def _predict(self, rows: Any) -> Any:
+        if not self.target.is_supervised:
+            return -self.outer.score_samples(rows)
+        return (self.outer.predict_proba if self.target.has_classes else self.outer.predict)(rows)
 
     def split(self, X: Any, *columns: Any) -> list[Any]:
         """X as the wrapper takes it, and the values of these columns, which may be names."""
@@ -118,7 +121,7 @@ def to_score(
         shape = {"chunks": (X.chunks[0], width), "meta": np.empty((0, width))}
         outputs = as_table(X).map_blocks(_outputs_as_array, shared, **shape)
     source = inner.outputs_with_targets(outputs, y, sample_weight)
-    return Relayed(inner.model.without_bulk(), wrapper.target), source
+    return PrecomputedOutputs(inner.model.without_bulk(), wrapper.target), source
 
 
 def _outputs(rows: Any, wrapper: Wrapper) -> pd.DataFrame:

@@ -147,7 +147,7 @@ def loss_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     for rows, curve in curves.items():
         ax.plot(curve, label={"train": "training"}.get(rows, rows))
     ax.legend(frameon=False)
-    ax.set(xlabel="rounds", ylabel=f"loss ({name})" if name == fitted.details["loss"] else name)
+    ax.set(xlabel="rounds", ylabel=f"loss ({name})" if name == fitted.details.get("loss") else name)
     ax.locator_params("x", integer=True)
     return ax
 

@@ -208,7 +208,7 @@ class _Page:
             pictures=_pictures_of(self.scores) | self.pictures,
             dependences={} if self.X is None else self._dependences(used),
             ranked=ranked,
-            headline=headline,
+            headline=headline(self.summary, model),
             metrics_of=metrics_of,
             metrics_by_target=metrics_by_target,
         )

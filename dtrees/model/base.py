@@ -169,7 +169,7 @@ class Model(ABC):
         return self
 
     def without_bulk(self) -> Self:
-        """A model that is light to send, and can only read rows."""
+        """A copy without its trees, to send to tasks that only encode rows."""
         return self
 
 

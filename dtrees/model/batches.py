@@ -9,6 +9,7 @@ import pandas as pd
 from dtrees.errors import DataWarning, InputError, warn
 from dtrees.kernels import Array
 from dtrees.messages import listing
+from dtrees.runtime.current import is_in_task
 from dtrees.table.columns import Kind, as_levels, column_at, missing_in
 from dtrees.table.container_types import is_sparse
 from dtrees.table.from_text import in_kind_of_fit
@@ -98,12 +99,7 @@ def _levels_in(values: pd.Series, kind: Kind, levels: Levels) -> tuple[Array, li
 
 def _warn(message: str) -> None:
     """A worker's warning goes to the client, as nobody reads its log."""
-    if distributed := sys.modules.get("distributed"):
-        try:
-            distributed.get_worker()
-        except ValueError:
-            pass
-        else:
-            distributed.warn(message, DataWarning)
-            return
-    warn(message)
+    if is_in_task():
+        sys.modules["distributed"].warn(message, DataWarning)
+    else:
+        warn(message)

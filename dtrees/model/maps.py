@@ -19,7 +19,7 @@ from dtrees.table.parts import Part
 def predict_map(
     model: Model, raster: Any, features: list[int], output: Output, threads: int
 ) -> Any:
-    """Chunk by chunk as they are, since a prediction needs no order of the rows."""
+    """Predict each cell of a raster, keeping its chunks."""
     names = list(raster.data_vars)
     layers = rasters.bands_of(raster[[names[position] for position in features]])
     grid, arrays, bare = layers[0], [layer.data for layer in layers], replace(output, kept=None)

@@ -54,7 +54,7 @@ def thinned(schema: Schema, places: Array, used: dict[int, Array], columns: Arra
 
 
 def _is_listed(levels: Levels) -> bool:
-    """Whether rules name each of its levels, even one that goes wherever a new level would."""
+    """Whether all its level names are stored, because rules list them."""
     return levels.is_ordered or (not levels.rare_code and levels.n_levels <= _MOST_LEVELS_TO_LIST)
 
 

@@ -22,7 +22,7 @@ def current_runner(n_jobs: int | None, progress: Progress | None = None) -> Runn
 
 
 def current_client() -> Client | None:
-    if "distributed" not in sys.modules or _is_in_task():
+    if "distributed" not in sys.modules or is_in_task():
         return None
     try:
         client = sys.modules["distributed"].Client.current()
@@ -51,11 +51,11 @@ def equip_current_cluster() -> None:
 def count_threads(n_jobs: int | None) -> int:
     """Read `n_jobs` as scikit-learn does, but None means all cores, or one inside a Dask task."""
     if n_jobs is None:
-        return 1 if _is_in_task() else CPU_COUNT
+        return 1 if is_in_task() else CPU_COUNT
     return int(n_jobs) if n_jobs > 0 else max(1, CPU_COUNT + 1 + int(n_jobs))
 
 
-def _is_in_task() -> bool:
+def is_in_task() -> bool:
     if "distributed" not in sys.modules:
         return False
     try:

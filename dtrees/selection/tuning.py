@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed
 from dtrees.estimators.tables import offset_of_validation
+from dtrees.estimators.tuning import Search
 from dtrees.messages import Wording, suggestion
 from dtrees.metrics.report import Report
 from dtrees.runtime.progress import Progress
@@ -36,38 +37,6 @@ _SHAPING_THE_LOSS = ["loss", *(one.parameter_name for one in losses_by_name("reg
 # A candidate's report, and a function that gives its fitted estimator in case it wins.
 Judged = tuple[Report, Callable[[], TreeEstimator]]
 Judge = Callable[[SharedTable, TreeEstimator, int], Judged]  # the number is the seed of the folds
-
-
-@documented
-@dataclass(frozen=True)
-class Search:
-    """What `tune` found.
-
-    Attributes
-    ----------
-    best_estimator_ : estimator
-        The best candidate, fitted on all rows. Of equals, it is the first in the grid.
-    best_params_ : dict
-        Its values from the grid.
-    best_score_ : float
-        Its value of the metric that `scoring_` names.
-    results_ : DataFrame
-        A row for each candidate, the best first: its values, metrics, `fit_seconds` and `rank`.
-    scoring_ : str
-        The metric that ranked them.
-
-    $example_with_classes
-    >>> forest = dtrees.RandomForestClassifier(random_state=0)
-    >>> search = dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]})
-    >>> search.scoring_, search.results_["min_samples_leaf"].tolist()
-    ('brier', [1, 30])
-    """
-
-    best_estimator_: Any
-    best_params_: dict[str, Any]
-    best_score_: float
-    results_: pd.DataFrame
-    scoring_: str = "score"
 
 
 @documented

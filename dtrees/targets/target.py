@@ -36,6 +36,8 @@ class Target(Protocol):
     error: ClassVar[int | None]  # the criterion that measures one row's error, if any does
     metrics: ClassVar[dict[str, Metric]]
     output_name: ClassVar[str]  # in an exported model
+    is_supervised: ClassVar[bool] = True
+    has_events: ClassVar[bool] = False  # whether its columns are an event and a time
     has_classes: ClassVar[bool] = False  # whether its outputs are the probabilities of classes
     has_curves: ClassVar[bool] = False  # whether a leaf holds a step function too
 

@@ -48,7 +48,7 @@ class FinishedTrees:
         n_missing = sum(map(len, self.missing()))
         return max(1, min(_BATCH_ROWS // n_rows, n_missing // (_BATCHES_PER_THREAD * n_threads)))
 
-    def keeping(self, first: int, call: Call) -> Call:
+    def saving(self, first: int, call: Call) -> Call:
         """Wrap a call that grows trees, so that its result suits `add`."""
         return call
 

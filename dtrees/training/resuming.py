@@ -38,11 +38,13 @@ def resume(
     return table, checkpoint
 
 
-def check_warm_start(earlier: Ensemble, table: EncodedTable, fits: bool, parameters: str) -> None:
-    """Refuse other rows, or a change of the family's own `parameters`, which `fits` rules out."""
+def check_warm_start(
+    earlier: Ensemble, table: EncodedTable, is_alike: bool, parameters: str
+) -> None:
+    """Raise unless the rows and the family's own `parameters` match the earlier fit."""
     origin = earlier.origin
     has_same_rows = (origin.n_rows, origin.checksum) == (table.n_rows, table.totals.checksum)
-    if not (fits and has_same_rows and earlier.schema.layout.equals(table.schema.layout)):
+    if not (is_alike and has_same_rows and earlier.schema.layout.equals(table.schema.layout)):
         raise InputError(
             "warm_start adds trees for the same rows, columns, weights and groups, sparse or "
             f"dense as before, with the same max_bins, {parameters}, and one of those has changed. "

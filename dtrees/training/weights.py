@@ -30,7 +30,7 @@ def weight_of_a_row(table: EncodedTable, by_class: Array) -> float:
     return float(mean) if mean < _LEAST_USUAL_MEAN else 1.0
 
 
-def in_rows(table: EncodedTable, row_weight: float | None = None) -> EncodedTable:
+def with_scaled_weights(table: EncodedTable, row_weight: float | None = None) -> EncodedTable:
     """The table with its weights divided by `row_weight`. Its checksum and codes stay the same."""
     row_weight = row_weight or weight_of_a_row(table, np.empty(0))
     if row_weight == 1:

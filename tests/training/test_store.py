@@ -193,7 +193,7 @@ def test_a_late_claim_takes_no_finished_store():
 
 def test_a_fit_that_wrote_nothing_leaves_the_store_free(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "keeping", lambda *_: 1 / 0)
+        patch.setattr(Store, "saving", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             fit(store="store", max_depth=2)
     assert_is_the_forest(fit(store="store"), fit())

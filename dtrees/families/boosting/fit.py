@@ -6,7 +6,13 @@ from dataclasses import replace
 from typing import cast
 
 from dtrees.errors import warn
-from dtrees.families.boosting.holdout import ATTRIBUTE, Holdout, checksum_of_times, of_warm_start
+from dtrees.families.boosting.holdout import (
+    ATTRIBUTE,
+    KEYS,
+    Holdout,
+    checksum_of_times,
+    of_warm_start,
+)
 from dtrees.families.boosting.model import Boosted
 from dtrees.families.boosting.monitor import Monitor, best_round
 from dtrees.families.boosting.rounds import Round, constant_trees
@@ -24,7 +30,7 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.training.finished import FinishedTrees
 from dtrees.training.reading import read_like
 from dtrees.training.resuming import check_warm_start, resume
-from dtrees.training.weights import in_rows
+from dtrees.training.weights import with_scaled_weights
 from dtrees.tree import Sampling, Trees
 
 _FEWEST_ROWS_TO_STOP_EARLY = 10_001  # as in scikit-learn, for "auto"
@@ -51,7 +57,7 @@ def fit_booster(
         kept = _in_rounds(checkpoint.read((1 + settings.n_estimators) * config.n_scores), config)
     if holdout and earlier_fit:
         holdout = of_warm_start(earlier_fit, holdout)
-    tables = [in_rows(table, config.row_weight)]
+    tables = [with_scaled_weights(table, config.row_weight)]
     if holdout:
         tables = [holdout.marked_in(tables[0])]
     if held_out:
@@ -64,7 +70,7 @@ def fit_booster(
     _warn_of_failure(trees, monitor, config)
     model = _gather(trees, monitor.baseline, config, table, settings.offset_name)
     attributes = {"n_iter_": model.n_rounds, **monitor.attributes}
-    fit = Fit(model, strategy, attributes=attributes | {ATTRIBUTE: holdout and holdout._asdict()})
+    fit = Fit(model, strategy, attributes=attributes | {ATTRIBUTE: holdout and KEYS.pack(holdout)})
     return _best_rounds(fit) if settings.keep_best else fit
 
 
@@ -80,7 +86,7 @@ def truncated(fit: Fit, n_rounds: int) -> Fit:
 def _resume(
     settings: BoostSettings, table: EncodedTable, share: float, earlier: Boosted | None
 ) -> tuple[EncodedTable, Checkpoint, Config, Holdout | None]:
-    """What the fit goes on with, in the codes and with the seed of any kept rounds."""
+    """Open the checkpoint. Any rounds that it keeps decide the seed and the codes."""
     config = Config.of(settings, table, share)
     times = checksum_of_times(table) if share else None
     parameters = shaping_parameters(settings, config) | {"times": times}

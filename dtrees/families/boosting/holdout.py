@@ -7,6 +7,7 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.kernels import named_key
 from dtrees.kernels.hashing import checksum
+from dtrees.model.contents import Keys
 from dtrees.model.fitted import Fit
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.scoring.fold_assignment import Scheme, assign_within_fit, with_folds
@@ -14,9 +15,11 @@ from dtrees.tree import Block
 
 ATTRIBUTE = "holdout"  # of a fit: the fields of `Holdout`, or None if it may have learnt any row
 
+KEYS = Keys(share="share", seed="seed", times="times")
+
 
 class Holdout(NamedTuple):
-    """All that decides which rows of a table are held out. The names are stored."""
+    """All that decides which rows of a table are held out."""
 
     share: float
     seed: int
@@ -45,7 +48,7 @@ def of_warm_start(earlier: Fit, wanted: Holdout) -> Holdout:
             "so early stopping has none left to validate on. Pass X_val, set early_stopping=False, "
             "or set warm_start=False to start again."
         )
-    holdout = Holdout(**stored)
+    holdout = Holdout(**KEYS.unpack(stored))
     if holdout.share != wanted.share:
         raise InputError(
             f"warm_start keeps rounds that held out validation_fraction={holdout.share}, and have "

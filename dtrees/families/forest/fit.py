@@ -55,7 +55,7 @@ def grow_trees(
     runner: Runner,
     earlier: Ensemble | None = None,
 ) -> tuple[Builder, EncodedTable, str, FinishedTrees]:
-    """The builder and the table as they were used, the strategy, and the trees."""
+    """Grow the missing trees. Returns the final builder, table, strategy and trees."""
     strategy = choose_strategy(settings.strategy, table, runner)
     parameters = shaping_parameters(builder, table, strategy)
     with runner.progress.stage("Growing trees", settings.n_estimators, grows_trees=True) as advance:

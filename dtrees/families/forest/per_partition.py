@@ -30,7 +30,7 @@ def grow_per_partition(
 
     shared, indices = runner.share(builder), [index for run in finished.missing() for index in run]
     calls = [
-        finished.keeping(index, (Builder.build, shared, table.blocks[homes[index]], index))
+        finished.saving(index, (Builder.build, shared, table.blocks[homes[index]], index))
         for index in indices
     ]
     runner.run(calls, lambda position, trees: finished.add(indices[position], trees))

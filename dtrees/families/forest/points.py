@@ -18,7 +18,7 @@ _FAR = 2.0**-10  # of a target's distance from the centre, or of the typical one
 
 @dataclass(frozen=True)
 class _Missed:
-    """The lowest target of each bucket. They are as narrow as their number allows."""
+    """Targets that lie far from every quantile point, thinned to the lowest in each bucket."""
 
     targets: Array
     centre: float

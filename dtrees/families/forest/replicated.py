@@ -16,7 +16,7 @@ def grow_replicated(
     spare = runner.n_threads // len(batches) if runner is runner.local else 1
     shared = runner.share(replace(builder, threads_per_tree=max(1, spare)))
     calls = [
-        finished.keeping(batch.start, (Builder.build_many, shared, block, batch))
+        finished.saving(batch.start, (Builder.build_many, shared, block, batch))
         for batch in batches
     ]
     runner.spread(calls, lambda index, *result: finished.add(batches[index].start, *result))

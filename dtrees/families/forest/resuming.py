@@ -49,7 +49,7 @@ def resume_forest(
 
 
 def _has_same_bags(earlier: Ensemble, sampling: Sampling, keeps_max_samples: bool) -> bool:
-    """With the same `max_samples`, smaller bags count too: they lie within the new ones."""
+    """Whether the kept bags equal the new ones, or with the same `max_samples` lie within them."""
     before = earlier.origin.sampling
     if keeps_max_samples and before.rate < sampling.rate:
         before = before._replace(rate=sampling.rate, unit=sampling.unit)

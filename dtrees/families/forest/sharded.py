@@ -101,10 +101,10 @@ class _Coordinator:
             if self._fits_a_worker(rule, buckets):
                 indices.append(index)
                 graft = tasks.graft_tree, self._shared_builder, top, Many(buckets)
-                calls.append(finished.keeping(index, self._with_leaves(graft)))
+                calls.append(finished.saving(index, self._with_leaves(graft)))
             else:
                 drafts = runner.gather([(dict, bucket) for bucket in buckets])
-                function, *arguments = finished.keeping(index, (self._graft_here, top, drafts))
+                function, *arguments = finished.saving(index, (self._graft_here, top, drafts))
                 finished.add(index, function(*arguments))
         trees = runner.keep(calls)
         runner.fetch(trees, lambda place, tree: finished.add(indices[place], tree, trees[place]))

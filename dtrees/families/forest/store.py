@@ -102,7 +102,7 @@ class Store(FinishedTrees):
                 faults[first, count] = "cannot be read, so its trees are"
                 continue
             if found.needs_migration:  # under its own name, so the store is whole at any moment
-                write, trees = self.keeping(first, (migrate, self._files.read(first, count)))
+                write, trees = self.saving(first, (migrate, self._files.read(first, count)))
                 found = write(trees)
             if not self._is_held[first : first + count].any():
                 self.add(first, found)
@@ -114,7 +114,7 @@ class Store(FinishedTrees):
         """The same on any cluster, so that a store always has the same pieces."""
         return max(1, min(_PIECE_ROWS // n_rows, _PIECE_TREES))
 
-    def keeping(self, first: int, call: Call) -> Call:
+    def saving(self, first: int, call: Call) -> Call:
         return _Writing(self._files, self._runner.write_gate(), first, call[0]), *call[1:]
 
     def add(self, first: int, trees: Any, handle: Handle | None = None) -> None:

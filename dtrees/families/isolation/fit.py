@@ -10,7 +10,7 @@ import numpy as np
 from dtrees.errors import InputError, warn
 from dtrees.families.forest.building import CollectionSettings
 from dtrees.families.forest.resuming import resume_forest
-from dtrees.families.isolation.model import Isolating
+from dtrees.families.isolation.model import IsolationModel
 from dtrees.families.isolation.target import Anomalies
 from dtrees.families.isolation.trees import Edges, Isolator
 from dtrees.kernels import Array
@@ -39,7 +39,7 @@ class IsolationSettings(CollectionSettings):
 
 
 def fit_isolation(
-    table: EncodedTable, runner: Runner, settings: IsolationSettings, earlier: Isolating | None
+    table: EncodedTable, runner: Runner, settings: IsolationSettings, earlier: IsolationModel | None
 ) -> Fit:
     schema, n_samples = table.schema, _count_samples(settings.max_samples, table.totals.n_rows)
     if n_samples > max(most := _MOST_SAMPLE_CELLS // len(schema.names), _USUAL_SAMPLES):
@@ -68,7 +68,7 @@ def fit_isolation(
         )
         _grow(replace(isolator, seed=seed), table, finished, runner)
     origin = table.origin(seed, isolator.sampling)
-    model = Isolating(
+    model = IsolationModel(
         schema, Anomalies(), finished.take(), origin, np.zeros(1), n_samples=n_samples
     )
     if settings.contamination != "auto":
@@ -97,7 +97,7 @@ def _grow(isolator: Isolator, table: EncodedTable, finished: FinishedTrees, runn
     for wave in (batches[start : start + step] for start in range(0, len(batches), step)):
         samples = _samples(isolator, table, [index for batch in wave for index in batch])
         calls = [
-            finished.keeping(
+            finished.saving(
                 batch.start,
                 (Isolator.build_many, shared, batch, [samples[at] for at in batch], table.n_rows),
             )
@@ -126,5 +126,5 @@ def _draw(block: Block, isolator: Isolator, indices: list[int], until: float) ->
     return Each([isolator.draw(block, index, until) for index in indices])
 
 
-def _scores(block: Block, model: Isolating, share: float) -> list[Array]:
+def _scores(block: Block, model: IsolationModel, share: float) -> list[Array]:
     return [model.outputs(block.codes[drawn_rows(block, share)])[:, 0]]

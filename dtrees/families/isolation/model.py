@@ -13,7 +13,7 @@ from dtrees.table.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class Isolating(Averaged):
+class IsolationModel(Averaged):
     target: Anomalies
     n_samples: int = 0  # the rows that each tree drew
 

@@ -16,6 +16,7 @@ class Anomalies(Values):
     code_type, error = np.uint16, None  # type: ignore[assignment]
     criteria: ClassVar = {"isolation": 0}
     metrics: ClassVar = {}
+    is_supervised = False
 
     def __init__(self, threshold: float = 0.5) -> None:
         super().__init__()

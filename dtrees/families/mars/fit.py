@@ -19,7 +19,7 @@ from dtrees.runtime.memory import free_memory
 from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.sizing import choose_strategy, in_blocks_for_sharding
-from dtrees.training.weights import in_rows
+from dtrees.training.weights import with_scaled_weights
 from dtrees.tree import Sampling
 
 _FEWEST_BLOCK_ROWS = 2**14  # below which a block's sums outweigh its rows
@@ -42,7 +42,7 @@ class MarsSettings:
 
 
 def fit_mars(table: EncodedTable, runner: Runner, settings: MarsSettings) -> Fit:
-    strategy, table = _arrange(settings.strategy, in_rows(table), runner)
+    strategy, table = _arrange(settings.strategy, with_scaled_weights(table), runner)
     bins, responses = Bins.of(table), Responses.of(table)
     _check_memory(table.target.n_outputs, table, settings)
     limits = settings.most_terms(bins.n_predictors), settings.max_degree, settings.knot_cost

@@ -15,7 +15,7 @@ from dtrees.runtime.runner import Runner
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within, total_weight
 from dtrees.training.sizing import choose_strategy
-from dtrees.training.weights import in_rows
+from dtrees.training.weights import with_scaled_weights
 from dtrees.tree import Block, Builder
 from dtrees.tree.bag import draw_bag
 from dtrees.tree.classic.builder import ForkBuilder, Pruning
@@ -46,7 +46,7 @@ class ClassicSettings(ForestSettings):
 
 
 def fit_classic(table: EncodedTable, runner: Runner, settings: ClassicSettings) -> Fit:
-    table = in_rows(table)
+    table = with_scaled_weights(table)
     plain = make_builder(settings, table)
     sampling, rules, weight = plain.sampling, plain.rules, total_weight(table.totals, np.empty(0))
     if not by_class(rules):

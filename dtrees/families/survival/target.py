@@ -90,6 +90,8 @@ class Survival(Values):
     code_shape, n_strata, has_curves = (3,), 2, True
     column_kinds = None, Kind.NUMBER
 
+    has_events = True
+
     def __init__(self, timeline: Timeline, names: Sequence[str], n_times: int = 0) -> None:
         super().__init__()
         self.n_times = n_times or len(timeline.times)  # the most that a grid may have

@@ -86,7 +86,7 @@ class Bundle:
 
 
 def bundled(pieces: Iterable[Piece], options: ReadOptions) -> list[Bundle]:
-    """In order. Judging and converting a column costs much the same for few rows as for many."""
+    """Group consecutive pieces, since converting a column costs as much for few rows as many."""
     bundles: list[Bundle] = []
     for _, run in itertools.groupby(pieces, lambda piece: (piece.layout, set(piece.header.names))):
         alike = list(run)

@@ -60,7 +60,7 @@ class Reader(ABC):
 def check_same_columns(
     names_by_file: dict[File, list[str]], among: Collection[str] | None = None
 ) -> None:
-    """With `among`, the files may differ in all other columns."""
+    """Refuse files whose columns differ. With `among`, only those columns must match."""
     (first, names), *others = names_by_file.items()
     for file, other_names in others:
         unshared = set(names) ^ set(other_names)

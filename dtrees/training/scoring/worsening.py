@@ -48,7 +48,7 @@ def measure_for(name: str, sign: int, intact: float, scores: Scores, n_cells: in
     if isinstance(scores, ClassSums | ErrorSums) and name != "average_precision":
         n_counts = scores.confusion.size if isinstance(scores, ClassSums) else 0
         share = (_CELLS_OF_A_SCORE / 2 + n_counts) / _PASS_CELLS
-        return Amending(name, sign, intact, share, _without_ranks(scores))
+        return IncrementalRescoring(name, sign, intact, share, _without_ranks(scores))
     share = 2 * (n_cells + _CELLS_OF_A_SCORE) / _PASS_CELLS
     return Rescoring(name, sign, intact, min(share, 1 / _FEWEST_SCORES))
 
@@ -192,7 +192,7 @@ class Rescoring:
 
 
 @dataclass(frozen=True)
-class Amending(Rescoring):
+class IncrementalRescoring(Rescoring):
     """For a metric of sums over rows: a trial adds its changed rows, and takes out the old ones."""
 
     scores: Scores  # of the intact rows

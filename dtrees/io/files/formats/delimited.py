@@ -147,7 +147,7 @@ class TextPiece(pieces.Piece):
             return text.decode("utf-8" if self.is_streamed else self.encoding).encode()
 
     def _text(self) -> bytes:
-        """In UTF-8. Empty lines, which PyArrow skips, take the place of any title and header."""
+        """The piece in UTF-8. Any title and header become empty lines, which PyArrow skips."""
         text = self._utf8().removeprefix("\ufeff".encode())
         if self.header.n_lines and not self.start:
             text = re.sub(rb"[^\r\n]*(\r\n?|\n|\Z)", rb"\1", text, count=self.header.n_lines)
@@ -216,7 +216,7 @@ def _without_spaces_before_quotes(text: bytes, separator: str) -> bytes:
 
 
 def _longest_row(table: pa.Table) -> int:
-    """In bytes, of its cells and the separators between them."""
+    """The length of the longest row in bytes, with its separators."""
     lengths = functools.reduce(pc.add, map(pc.binary_length, table.columns))
     return pc.max(lengths).as_py() + table.num_columns - 1
 

@@ -80,7 +80,7 @@ def _split(file: File, most_lines: int = 2**31) -> Sequence[_Part]:
 
 
 def _keys(part: _Part, options: ReadOptions) -> dict[str, bool]:
-    """In the order of their first use, and whether each holds a list or an object anywhere."""
+    """The keys in order of first use, and whether each has a list or an object in any record."""
     keys: dict[str, object] = {}
     nested: set[str] = set()
     for _, record in _records(part, options):

@@ -47,7 +47,7 @@ def _text_column(cells: Sequence[object]) -> Texts:
 
 
 def as_text(value: object, options: ReadOptions) -> str:
-    """As the user's own text would have it, so that one decimal mark serves all cells."""
+    """Write a value with the file's decimal mark, so that it parses like the text cells."""
     if value is None or value != value:
         return ""
     if isinstance(value, float):

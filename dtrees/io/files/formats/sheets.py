@@ -28,7 +28,7 @@ _AS_CSV = "Save the sheet as CSV, which is read in pieces."
 
 @dataclass(frozen=True)
 class Sheet(File):
-    """It is read once, in this process, as that is slow."""
+    """A sheet, which is read once and in this process, because parsing it is slow."""
 
     title: str = ""
     rows: Sequence[list[str]] = field(default=(), compare=False, repr=False)  # of one length
@@ -38,7 +38,7 @@ class Sheet(File):
         return self.title
 
     def first_rows(self, start: int) -> list[Row]:
-        """Those that are not blank, from this one on."""
+        """The rows that are not blank, from this row on."""
         numbered = enumerate(self.rows[start - 1 :][:SAMPLE_ROWS], start)
         rows = (Row(cells, number, number) for number, cells in numbered)
         return [row for row in rows if any(row.cells)]

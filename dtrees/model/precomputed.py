@@ -13,7 +13,7 @@ from dtrees.targets.target import Target
 
 
 @dataclass(frozen=True, eq=False)
-class Relayed(Model):
+class PrecomputedOutputs(Model):
     inner: Model
     target: Target
 
