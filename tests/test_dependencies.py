@@ -27,6 +27,11 @@ def imports():
     for path in (ROOT / "dtrees").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_bytes())):
             match node:
+                case ast.If(ast.Name("TYPE_CHECKING"), body) if path.parent.name == "explain":
+                    # These annotate plots and never run, so the extra for plots may supply them.
+                    modules = {one.module.partition(".")[0] for one in body}
+                    yield from ((module, "plot") for module in modules)
+                    body.clear()
                 case ast.Import(names):
                     yield from ((one.name.partition(".")[0], None) for one in names)
                 case ast.ImportFrom(module, level=0):

@@ -54,7 +54,7 @@ def _warn_of_dates(model: Model) -> None:
     top = np.argsort(-importances, kind="stable")[:_TOP_IMPORTANCES]
     top = top[importances[top] >= importances.mean() / 2]
     is_date = np.isin(schema.kinds[top], (Kind.DATE, Kind.ZONED_DATE)) & (importances[top] > 0)
-    if is_date.any() and model.metrics and not model.extrapolates:
+    if is_date.any() and model.target.is_supervised and not model.extrapolates:
         warn(
             f"The date in {listing(schema.names[column] for column in top[is_date])} is among the "
             "most important columns. Trees cannot extrapolate, and an out-of-bag score does not "

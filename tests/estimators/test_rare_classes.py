@@ -88,7 +88,7 @@ def test_importance_out_of_bag_takes_a_scoring():
     assert not model.oob_permutation_importance(table, "y", scoring="accuracy")["mean"].any()
     rises = model.oob_permutation_importance(table, "y", scoring="log_loss")["mean"]
     assert rises["signal"] > 0.03
-    with pytest.raises(dtrees.InputError, match="no figure"):
+    with pytest.raises(dtrees.InputError, match="no metric"):
         model.oob_permutation_importance(table, "y", scoring="rmse")
 
 

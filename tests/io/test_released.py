@@ -172,3 +172,12 @@ def test_an_old_file_passes_through_each_migration_in_turn(monkeypatch):
     for model in (dtrees.load(path), pickle.loads(path.with_suffix(".pickle").read_bytes())):
         assert model._fitted.warnings == [*expected._fitted.warnings, "first", "second"]
         assert_same_model(model, expected)
+
+
+def test_a_pickled_search_opens():
+    search = pickle.loads((STORED / "v3" / "search.pickle").read_bytes())
+    assert (search.best_params_, search.best_score_) == (
+        {"min_samples_leaf": 1},
+        1.1272295993594534,
+    )
+    assert search.best_estimator_.predict(recording.rows()[:1]).tolist() == [1.854947689080197]

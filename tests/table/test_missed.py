@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import dtrees
-from dtrees.families.forest import points
+from dtrees.families.forest import leaf_targets
 from dtrees.model.exports.portable import description
 from dtrees.table.survey import findings
 from tests.support import assert_same_model, cut_at, forest_for, ignoring_advice
@@ -79,9 +79,9 @@ def test_rare_extremes(extreme):
     assert forest._model.schema.code_type == np.uint8
 
 
-@pytest.mark.parametrize("most_missed", [points._MOST_MISSED, 512])
+@pytest.mark.parametrize("most_missed", [leaf_targets._MOST_MISSED, 512])
 def test_the_quantiles_of_a_rare_segment(monkeypatch, most_missed):
-    monkeypatch.setattr(points, "_MOST_MISSED", most_missed)
+    monkeypatch.setattr(leaf_targets, "_MOST_MISSED", most_missed)
     y = NOISE.copy()
     y[missed(10)] = np.arange(1000, 2000, 100)
     forest, _ = fit("value", {"x": missed(10)}, y, keep_quantiles=True)

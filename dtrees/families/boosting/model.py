@@ -12,7 +12,7 @@ from dtrees.kernels import Array, ExactSums
 from dtrees.metrics.report import Metric, Scores
 from dtrees.model.contents import Contents, require
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.exports.onnx_trees import add_trees
+from dtrees.model.exports.onnx_export import add_trees
 from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
 from dtrees.model.scorer import ScoreSums

@@ -15,7 +15,7 @@ from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.contents import ArrayKeys, Contents, require
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.exports.onnx_trees import add_trees
+from dtrees.model.exports.onnx_export import add_trees
 from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
 from dtrees.model.scorer import Scorer, ScoreSums

@@ -9,7 +9,7 @@ import numpy as np
 from dtrees.families.forest.building import ForestSettings, make_builder
 from dtrees.families.forest.fit import fit_forest, grow_trees
 from dtrees.families.single.impurity import root_impurity
-from dtrees.families.single.leaf_errors import as_one_tree
+from dtrees.families.single.model import as_one_tree
 from dtrees.kernels import Array, ExactSums
 from dtrees.model.fitted import Fit
 from dtrees.model.tree_view import TreeView

@@ -8,7 +8,7 @@ import numpy as np
 
 from dtrees.families.forest.building import ForestSettings, make_builder
 from dtrees.families.forest.fit import fit_forest
-from dtrees.families.single.leaf_errors import as_one_tree
+from dtrees.families.single.model import as_one_tree
 from dtrees.kernels import ExactSums, logarithms
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Runner

@@ -1,14 +1,14 @@
 """Which of the first rows of a text file or a sheet has the columns' names."""
 
 import itertools
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from dtrees.errors import InputError
 from dtrees.io.files.finding import File
 from dtrees.io.files.options import ReadOptions
-from dtrees.io.files.second_header import is_second_header
 from dtrees.messages import listing
 from dtrees.tree.nodes import MAX_COLUMNS
 
@@ -17,6 +17,9 @@ _NO_HEADER = (
     "If another row has the names, give it with --header-row. If the file has no header, name its "
     "columns with --names."
 )
+_FEWEST_ROWS = 5
+_LIKE_A_NUMBER = re.compile(r"[^A-Za-z]*\d[^A-Za-z]*([eET][^A-Za-z]+Z?)?")  # or a date
+_WEAK, _STRONG, _ENOUGH = 1, 2, 3
 
 
 class Header(NamedTuple):
@@ -120,3 +123,34 @@ def checked_names(cells: list[str], subject: str, advice: str = "") -> list[str]
             f"{subject} has {count} columns named {name!r}. Rename them. {advice}".rstrip()
         )
     return names
+
+
+def is_second_header(rows: Sequence[Sequence[str]], marks: Collection[str]) -> bool:
+    """Whether the first of these rows has no cell like those below it, and several like names.
+
+    `marks` stand for missing values.
+    """
+    rows = [row for row in rows if len(row) == len(rows[0])]
+    if len(rows) <= _FEWEST_ROWS:
+        return False
+    evidence = 0
+    for cell, *below in zip(*rows, strict=True):
+        if not cell or cell in marks:
+            continue
+        if _LIKE_A_NUMBER.fullmatch(cell) or cell.casefold() in map(str.casefold, below):
+            return False
+        # The next row is passed over, as some exports have a third row of names.
+        evidence += _likeness_to_a_name(cell, [x for x in below[1:] if x and x not in marks])
+    return evidence >= _ENOUGH
+
+
+def _likeness_to_a_name(cell: str, values: list[str]) -> int:
+    if not values:
+        return 0
+    if all(map(_LIKE_A_NUMBER.fullmatch, values)):
+        return _STRONG
+    if cell.endswith("?") and not any(value.endswith("?") for value in values):
+        return _STRONG
+    if 2 * len(set(values)) > len(values):  # free text or ids, of which any may be unique
+        return 0
+    return _STRONG if len(cell) > 1.5 * max(map(len, values)) else _WEAK
