@@ -25,13 +25,15 @@ def requirements(lines):
 def imports():
     """Each top-level module that the package imports, with the extra that it asks for, if any."""
     for path in (ROOT / "dtrees").rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_bytes())):
+        tree = ast.parse(path.read_bytes())
+        for node in tree.body if path.parent.name == "explain" else ():
             match node:
-                case ast.If(ast.Name("TYPE_CHECKING"), body) if path.parent.name == "explain":
+                case ast.If(ast.Name("TYPE_CHECKING"), body):
                     # These annotate plots and never run, so the extra for plots may supply them.
-                    modules = {one.module.partition(".")[0] for one in body}
-                    yield from ((module, "plot") for module in modules)
+                    yield from ((one.module.partition(".")[0], "plot") for one in body)
                     body.clear()
+        for node in ast.walk(tree):
+            match node:
                 case ast.Import(names):
                     yield from ((one.name.partition(".")[0], None) for one in names)
                 case ast.ImportFrom(module, level=0):

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import functools
 import logging
+import re
 import shutil
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import click
 from dtrees.errors import InputError
 from dtrees.io.files.options import CHECKS, checked_flags
 from dtrees.io.files.recognising import FORMATS
+from dtrees.messages import for_command
 
 if TYPE_CHECKING:
     from dtrees.io.files.data import Data
@@ -132,7 +134,15 @@ def _with_standard_input(arguments: Sequence[str]) -> Iterator[Sequence[str]]:
     with tempfile.TemporaryDirectory(prefix="dtrees-") as folder:
         with (path := Path(folder, "standard input")).open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
-        yield [str(path) if one == "-" else one for one in arguments]
+        try:
+            yield [str(path) if one == "-" else one for one in arguments]
+        except InputError as error:
+            if repr(str(path)) not in (message := for_command(error)):
+                raise
+            # Neither the private file's name nor advice to change that is of use.
+            message = message.replace(repr(str(path)), "Standard input")
+            message = re.sub(r"End its name with \S+", "Unpack it first.", message)
+            raise InputError(re.sub(r",? or end its name with \.\w+", "", message)) from error
 
 
 def _client(address: str | None, workers: int | None) -> contextlib.AbstractContextManager[object]:

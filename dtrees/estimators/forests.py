@@ -57,7 +57,7 @@ class Storable(Resumable):
             raise InputError("A store is a checkpoint too. Leave out checkpoint.")
         if getattr(self, "keep_quantiles", False):
             raise InputError(
-                "keep_quantiles needs the whole forest in memory. Leave out it or store."
+                "keep_quantiles needs the whole forest in memory. Leave out either it or store."
             )
         if self.warm_start and self.__sklearn_is_fitted__():
             trees = self._model.stored_trees

@@ -1,5 +1,6 @@
 """`dtrees.read`, standard input, and the files of statistical packages."""
 
+import gzip
 import io
 import sys
 from pathlib import Path
@@ -94,6 +95,18 @@ def test_standard_input_is_read_as_a_file(run, monkeypatch):
     assert piped.out == run("predict", "model", "rows.csv").out
     assert piped.out.count("\n") == 81
     assert "cannot read standard input" in run("predict", "model", "-", "--scheduler", "none").err
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [(gzip.compress(b"a,y\n1,2\n"), "Unpack"), (b'{"a": 1}\n' * 3, "--format")],
+)
+def test_an_error_about_standard_input_names_no_file(content, advice, run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    error = run("fit", "-", "--target", "y").err
+    assert error.startswith("Error: Standard input")
+    assert advice in error
+    assert "its name" not in error
 
 
 @pytest.mark.parametrize("extension", WRITERS)

@@ -71,8 +71,8 @@ def test_a_file_and_a_pickle_open_whole(version, name):
 def grew_by_other_rules(version, name):
     """Whether today's next trees differ from that release's, or its own from today's."""
     if name == "booster-many":  # recorded with hessian_factor=2
-        return True
-    return version != "v3" and name in ("booster-limits", "forest-survival")
+        return version < "v4"
+    return version < "v3" and name in ("booster-limits", "forest-survival")
 
 
 def assert_starts_with(model, earlier, n_rounds):
@@ -102,7 +102,7 @@ def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
 def test_a_warm_start_keeps_the_trees_and_grows_the_rest(version, name, grown):
     path, case = STORED / version / f"{name}.dtrees", MODELS[name]
-    if name == "booster-limits" and version != "v3":  # it did not record its held-out rows
+    if name == "booster-limits" and version < "v3":  # it did not record its held-out rows
         case = case | {"early_stopping": False}
     model = recording.fit(case, N_ROUNDS + 1, dtrees.load(path), warm_start=True)
     assert len(grown) == model._model.trees_per_round
@@ -176,8 +176,6 @@ def test_an_old_file_passes_through_each_migration_in_turn(monkeypatch):
 
 def test_a_pickled_search_opens():
     search = pickle.loads((STORED / "v3" / "search.pickle").read_bytes())
-    assert (search.best_params_, search.best_score_) == (
-        {"min_samples_leaf": 1},
-        1.1272295993594534,
-    )
+    assert search.best_params_ == {"min_samples_leaf": 1}
+    assert search.best_score_ == 1.1272295993594534
     assert search.best_estimator_.predict(recording.rows()[:1]).tolist() == [1.854947689080197]

@@ -3,6 +3,7 @@
 Those releases named folders and files by other identities, which this derives from today's. The
 trees are kept as they are, and the rest grow by today's rules. Only the codes must stay those of
 the kept trees: version 1 had none for levels and extremes that the survey's sample missed.
+Up to version 3, a sparse table with column names was read as a dense one, with another checksum.
 """
 
 from __future__ import annotations
@@ -61,6 +62,8 @@ def find_checkpoint(
         return None
 
     found = search(table, range(2, 4)) if names else None
+    if found is None and names and (dense := _as_dense(table)):
+        found = search(dense, range(2, 4))
     if found is None and any(oldest(name) == 1 for name in names):
         return search(_in_codes_of_version_1(table), range(1, 2))
     return found
@@ -70,10 +73,25 @@ def is_store_of(
     folder: str, digest: str, identity: Identity, table: EncodedTable, settings: FitSettings
 ) -> bool:
     """Whether an earlier release gave this digest to the pieces of this fit."""
-    for old, last_version in _of_forests(_without(identity, "categories"), table, settings):
-        if digest_of(old) == digest:
-            return last_version == 3 or _oldest_version(folder, digest) <= last_version
-    return False
+
+    def is_of(checksum: int) -> bool:
+        first = _without(identity, "categories") | {"checksum": checksum}
+        for old, last_version in _of_forests(first, table, settings):
+            if digest_of(old) == digest:
+                return last_version == 3 or _oldest_version(folder, digest) <= last_version
+        return False
+
+    if is_of(table.totals.checksum):
+        return True
+    dense = _as_dense(table) if _oldest_version(folder, digest) <= 3 else None
+    return dense is not None and is_of(dense.totals.checksum)
+
+
+def _as_dense(table: EncodedTable) -> EncodedTable | None:
+    """The table as version 3 read it, if that was dense and it is now sparse."""
+    if not (table.schema.is_sparse and table.schema.selection.by_name and table.read_again):
+        return None
+    return replace(table.read_again(may_stay_sparse=False), target=table.target)
 
 
 def _in_codes_of_version_1(table: EncodedTable) -> EncodedTable:
