@@ -7,6 +7,9 @@ import sys
 from pathlib import Path
 
 import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
 import pytest
 
 import dtrees
@@ -84,11 +87,17 @@ def test_a_later_process_compiles_nothing():
     assert fit_elsewhere()[1:] == (0, "")
 
 
-def test_processes_that_fill_a_cache_together_leave_nothing_to_compile(tmp_path):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+@pytest.fixture(scope="module")
+def usual(tmp_path_factory):
+    """An environment whose cache has what an install brings, filled by several processes."""
+    cache = str(tmp_path_factory.mktemp("cache"))
+    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
     command = [Path(sys.executable).with_name("dtrees"), "compile", "--usual"]
-    said = subprocess.check_output(command, env=environment, text=True)
-    assert str(tmp_path) in said
+    assert cache in subprocess.check_output(command, env=environment, text=True)
+    return environment
+
+
+def test_processes_that_fill_a_cache_together_leave_nothing_to_compile(usual):
     fitting = """
 import dtrees, numpy as np
 from dtrees.kernels.numba_internals import on_compiling
@@ -97,4 +106,36 @@ with on_compiling(lambda: print("compiling")):
     for kind in (dtrees.RandomForestClassifier, dtrees.GradientBoostingRegressor):
         kind().fit(X, X[:, 0] > 0.5).predict(X)
 """
-    assert not subprocess.check_output([sys.executable, "-c", fitting], env=environment)
+    assert not subprocess.check_output([sys.executable, "-c", fitting], env=usual)
+
+
+_ON_A_CLUSTER = """
+import dask.dataframe as dd
+from dask.distributed import Client
+from dtrees import RandomForestClassifier
+if __name__ == "__main__":
+    with Client(n_workers=2, host="127.0.0.1", dashboard_address=None):
+        flights = dd.read_parquet("flights/")
+        forest = RandomForestClassifier(n_estimators=20, random_state=0).fit(flights, "late")
+        forest.predict(flights).compute()
+        forest.save("late.dtrees")
+"""
+
+
+@pytest.mark.parametrize("n_rows", [3000, 300_000])  # within the survey's sample, and past it
+def test_the_readmes_example_compiles_nothing_after_an_install(usual, n_rows, tmp_path):
+    random = np.random.default_rng(0)
+    flights = {
+        "departure": np.datetime64("2024-01-01T00:00:00") + random.integers(0, 10**7, n_rows),
+        "origin": random.integers(0, 400, n_rows).astype(str),
+        "distance": random.integers(0, 3000, n_rows),
+        "wind": np.where(random.random(n_rows) < 0.1, np.nan, random.random(n_rows)),
+        "late": random.random(n_rows) < 0.2,
+    }
+    dd.from_pandas(pd.DataFrame(flights), npartitions=4).to_parquet(tmp_path / "flights")
+    (tmp_path / "script.py").write_text(_ON_A_CLUSTER)
+    cache = Path(usual["NUMBA_CACHE_DIR"])
+    before = {*cache.rglob("*.nbc")}
+    assert before
+    subprocess.run([sys.executable, "script.py"], env=usual, cwd=tmp_path, check=True)
+    assert {*cache.rglob("*.nbc")} == before
