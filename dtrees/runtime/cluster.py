@@ -32,6 +32,7 @@ from dtrees.runtime.shipping import ship
 from dtrees.runtime.watch import Watch
 
 _USES_TO_ANCHOR = 100
+_TASKS_FOR_A_QUEUE = 2  # for each thread; with more, the scheduler deals them out itself
 _BACKLOG_SECONDS = 10  # twice what Dask's adaptive scaling aims at
 _CONFIG_LOCK = threading.Lock()  # Dask's configuration is shared by all threads
 
@@ -82,6 +83,7 @@ class Cluster(Runner):
         self._anchors: list[Future] = []
         self._has_user_tasks = False
         self._fused_keys: set[Key] = set()  # our tasks that also run some of the user's
+        self._shared_keys: set[Key] = set()
         self._watch: Watch | None = None  # started with the first task
 
     def __exit__(self, *failure: object) -> None:
@@ -115,7 +117,9 @@ class Cluster(Runner):
         return max(1, sum(self.client.nthreads().values()))
 
     def share(self, value: Any) -> Handle:
-        return self.keep([(unchanged, value)])[0]
+        [future] = self.keep([(unchanged, value)])
+        self._shared_keys.add(future.key)
+        return future
 
     def keep(self, calls: Sequence[Call], worker: Home = None) -> list[Future]:
         if not calls:
@@ -127,7 +131,9 @@ class Cluster(Runner):
         self._anchor_groups(graph)
         if graph.user_layers:
             self._has_user_tasks = True
-            self._fused_keys |= fuse_readings(graph.tasks, graph.own_keys)
+            fused = fuse_readings(graph.tasks, graph.own_keys)
+            self._fused_keys |= fused
+            self._deal_out(graph, fused)
         futures = send(self.client, graph, **_preferring(worker))
         with self._lock:  # so either `abort` finds these futures, or this finds its fault
             self._futures.update(futures)
@@ -185,6 +191,17 @@ class Cluster(Runner):
             batch = completed.next_batch()
             for future, result in zip(batch, self._results(batch), strict=True):
                 on_result(running.pop(future)[0], result, future)
+
+    def _deal_out(self, graph: Graph, fused: set[Key]) -> None:
+        """Give the workers turns at the tasks that read a partition and need only shared values.
+
+        Dask spreads these only if there are many to a thread. It would else run them all on the
+        worker that holds the shared values, and steal few, as they are short.
+        """
+        free = sorted(key for key in fused if graph.tasks[key].dependencies <= self._shared_keys)
+        if free and len(free) <= _TASKS_FOR_A_QUEUE * len(homes := self.homes()):
+            turns = zip(free, itertools.cycle(homes))
+            graph.homes |= {key: home for key, home in turns if home}
 
     def _anchor_groups(self, graph: Graph) -> None:
         """Keep one task alive in each busy task group, as the scheduler leaks emptied groups."""

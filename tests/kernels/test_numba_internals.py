@@ -1,7 +1,10 @@
 """If one of these fails, Numba has moved a name. Mend `dtrees/kernels/numba_internals.py`."""
 
+import os
 import platform
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numba
@@ -58,6 +61,26 @@ def test_built_kernels_serve_even_without_a_cache(tmp_path):
     internals.cache_in(Path(__file__, "no folder"), second, built=tmp_path / "built")
     assert first() == second() == 1
     assert second.stats.cache_hits
+
+
+def test_built_kernels_of_another_processor_are_passed_over(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, numba, pathlib\n"
+        "from dtrees.kernels.numba_internals import cache_in\n"
+        "one = numba.njit(lambda: 1)\n"
+        "cache_in(pathlib.Path(sys.argv[1]), one, built=pathlib.Path('built'))\n"
+        "print(one(), len(one.stats.cache_hits))\n"
+    )
+
+    def run(cache, **processor):
+        command = [sys.executable, script, cache]
+        return subprocess.check_output(command, env=os.environ | processor, cwd=tmp_path).split()
+
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    assert run("built", **plain) == [b"1", b"0"]
+    assert run("same", **plain) == [b"1", b"1"]
+    assert run("other") == [b"1", b"0"]
 
 
 def test_a_cache_fills_the_given_folder_under_a_lock(tmp_path):
