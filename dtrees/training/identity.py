@@ -28,7 +28,7 @@ def identity_of(parameters: Identity, table: EncodedTable) -> Identity:
     }
 
 
-def unless_default(**pairs: tuple[Any, Any]) -> Identity:
+def unless_default(pairs: dict[str, tuple[Any, Any]]) -> Identity:
     """Of pairs of a value and its default, the values that differ.
 
     A new parameter thus leaves the identities of the fits that do not use it as they were.

@@ -158,10 +158,11 @@ def shaping_parameters(settings: BoostSettings, config: Config) -> Identity:
     always |= {"share": config.validation_share, "class_weights": config.class_weights}
     if (name := config.loss.parameter_name) not in ("", "quantile"):
         always[name] = config.loss.parameter
-    return always | unless_default(
-        l1_regularization=(config.l1, 0),
-        category_smoothing=(config.smoothing, 0),
-        directions=(config.rules.directions.tolist(), []),
-        groups=(config.groups.tolist(), []),
-        row_weight=(config.row_weight, 1),
-    )
+    optional = {
+        "l1_regularization": (config.l1, 0),
+        "category_smoothing": (config.smoothing, 0),
+        "directions": (config.rules.directions.tolist(), []),
+        "groups": (config.groups.tolist(), []),
+        "row_weight": (config.row_weight, 1),
+    }
+    return always | unless_default(optional)

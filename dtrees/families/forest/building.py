@@ -88,22 +88,22 @@ def shaping_parameters(builder: Builder, table: EncodedTable, strategy: str) -> 
         "n_codes": table.schema.layout.n_codes.tolist(),
         "n_rows": table.n_rows,
     }
-    optional = unless_default(
-        max_depth=(rules.max_depth, UNLIMITED),
-        max_leaves=(rules.max_leaves, UNLIMITED),
-        min_split_rows=(rules.min_split_rows, 2),
-        min_leaf_rows=(rules.min_leaf_rows, 1),
-        random_cuts=(rules.random_cuts, False),
-        set_words=(rules.set_words, 0),
-        directions=(rules.directions.tolist(), []),
-        group_rate=(sampling.group_rate, 0),
-        min_weight_fraction_leaf=(builder.min_weight_fraction_leaf, 0),
-        min_impurity_decrease=(builder.min_impurity_decrease, 0),
-        balances_each_bag=(builder.balances_each_bag, False),
-        ccp_alpha=(builder.ccp_alpha, 0),
-        partitions=(table.lengths if strategy == "per_partition" else None, None),
-    )
-    return always | optional | (builder.refit.identity if builder.refit else {})
+    optional = {
+        "max_depth": (rules.max_depth, UNLIMITED),
+        "max_leaves": (rules.max_leaves, UNLIMITED),
+        "min_split_rows": (rules.min_split_rows, 2),
+        "min_leaf_rows": (rules.min_leaf_rows, 1),
+        "random_cuts": (rules.random_cuts, False),
+        "set_words": (rules.set_words, 0),
+        "directions": (rules.directions.tolist(), []),
+        "group_rate": (sampling.group_rate, 0),
+        "min_weight_fraction_leaf": (builder.min_weight_fraction_leaf, 0),
+        "min_impurity_decrease": (builder.min_impurity_decrease, 0),
+        "balances_each_bag": (builder.balances_each_bag, False),
+        "ccp_alpha": (builder.ccp_alpha, 0),
+        "partitions": (table.lengths if strategy == "per_partition" else None, None),
+    }
+    return always | unless_default(optional) | (builder.refit.identity if builder.refit else {})
 
 
 def _sampling(settings: ForestSettings, table: EncodedTable) -> Sampling:
