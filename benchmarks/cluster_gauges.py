@@ -104,7 +104,7 @@ def _rate_beside_busy_workers(client: Client) -> float:
 @contextlib.contextmanager
 def _counting_the_waist(client: Client, gauges: Gauges) -> Iterator[None]:
     """The bytes are those of the scheduler's port, by which each result leaves it once."""
-    port, fetch = f":{client.cluster.scheduler.port}", Cluster._fetch
+    port, fetch = f":{client.cluster.scheduler.port}", Cluster.fetch
 
     def counted(method: Any) -> Any:
         async def wrapper(comm: TCP, *arguments: Any, **options: Any) -> Any:
@@ -128,7 +128,7 @@ def _counting_the_waist(client: Client, gauges: Gauges) -> Iterator[None]:
     with (
         mock.patch.object(TCP, "write", counted(TCP.write)),
         mock.patch.object(tcp, "read_bytes_rw", counted_read),
-        mock.patch.object(Cluster, "_fetch", counted_fetch),
+        mock.patch.object(Cluster, "fetch", counted_fetch),
     ):
         yield
 
