@@ -4,7 +4,6 @@ import contextlib
 import csv
 import functools
 import logging
-import re
 import shutil
 import sys
 import tempfile
@@ -16,8 +15,7 @@ import click
 
 from dtrees.errors import InputError
 from dtrees.io.files.options import CHECKS, checked_flags
-from dtrees.io.files.recognising import FORMATS
-from dtrees.messages import for_command
+from dtrees.io.files.recognising import FORMATS, STANDARD_INPUT
 
 if TYPE_CHECKING:
     from dtrees.io.files.data import Data
@@ -132,17 +130,9 @@ def _with_standard_input(arguments: Sequence[str]) -> Iterator[Sequence[str]]:
         yield arguments
         return
     with tempfile.TemporaryDirectory(prefix="dtrees-") as folder:
-        with (path := Path(folder, "standard input")).open("wb") as file:
+        with (path := Path(folder, STANDARD_INPUT)).open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
-        try:
-            yield [str(path) if one == "-" else one for one in arguments]
-        except InputError as error:
-            if repr(str(path)) not in (message := for_command(error)):
-                raise
-            # Neither the private file's name nor advice to change that is of use.
-            message = message.replace(repr(str(path)), "Standard input")
-            message = re.sub(r"End its name with \S+", "Unpack it first.", message)
-            raise InputError(re.sub(r",? or end its name with \.\w+", "", message)) from error
+        yield [str(path) if one == "-" else one for one in arguments]
 
 
 def _client(address: str | None, workers: int | None) -> contextlib.AbstractContextManager[object]:

@@ -104,7 +104,7 @@ def test_standard_input_is_read_as_a_file(run, monkeypatch):
 def test_an_error_about_standard_input_names_no_file(content, advice, run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
     error = run("fit", "-", "--target", "y").err
-    assert error.startswith("Error: Standard input")
+    assert error.startswith("Error: standard input")
     assert advice in error
     assert "its name" not in error
 

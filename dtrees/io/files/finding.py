@@ -21,6 +21,7 @@ from fsspec.utils import infer_compression
 
 from dtrees.errors import InputError
 from dtrees.io.files.disk import FollowingLinks, identity_of
+from dtrees.io.files.recognising import STANDARD_INPUT
 from dtrees.io.storage import is_folder, reaching, shown
 
 MAX_WHOLE_BYTES = 2**28  # of a file that must be unpacked in memory
@@ -44,7 +45,13 @@ class File:
     member: str | None = None  # its name, if `url` is an archive
     may_be_a_note: bool = False  # in an archive whose first table has another extension
 
+    @property
+    def is_standard_input(self) -> bool:
+        return posixpath.basename(self.url) == STANDARD_INPUT
+
     def __str__(self) -> str:
+        if self.is_standard_input:
+            return "standard input"
         place = shown(self.url.removeprefix("file://"))
         return place if self.member is None else f"{self.member!r} in {place}"
 

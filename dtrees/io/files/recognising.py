@@ -53,10 +53,13 @@ FORMATS = {  # by the names of --format
     "sas": Format("a SAS file", (".sas7bdat",), rb"\0{12}\xc2\xea\x81\x60"),
     "xport": Format("a SAS transport file", (".xpt",), rb"HEADER RECORD\*{7}LIB"),
 }
+STANDARD_INPUT = "dtrees standard input"  # the name of the private file that holds it
+_PACKED = {  # which the right extension makes readable
+    rb"\x1f\x8b": ("is compressed with gzip", ".gz"),
+    rb"\xfd7zXZ\0": ("is compressed with xz", ".xz"),
+    rb"BZh\d1AY&SY": ("is compressed with bzip2", ".bz2"),
+}
 _UNREADABLE = {
-    rb"\x1f\x8b": "is compressed with gzip. End its name with .gz.",
-    rb"\xfd7zXZ\0": "is compressed with xz. End its name with .xz.",
-    rb"BZh\d1AY&SY": "is compressed with bzip2. End its name with .bz2.",
     rb"\x28\xb5\x2f\xfd": "is compressed with Zstandard. Unpack it first.",
     rb".{257}ustar(\0|  \0)": "is a tar archive. Unpack it first.",
     rb"\xd0\xcf\x11\xe0": "is an old Excel workbook, or has a password. Save it as plain .xlsx.",
@@ -74,6 +77,9 @@ def format_of(file: "File", given: str | None, usual: str | None, has_layout: bo
     """
     with file.open() as opened:
         start = opened.read(_START_BYTES)
+    for pattern, packing in _PACKED.items():
+        if re.match(pattern, start):
+            raise _packed(file, *packing)
     for pattern, cause in _UNREADABLE.items():
         if re.match(pattern, start, re.DOTALL):
             raise InputError(f"{file} {cause}")
@@ -85,16 +91,22 @@ def format_of(file: "File", given: str | None, usual: str | None, has_layout: bo
         named = None  # as some programs name their exports
     chosen = given or named or "csv"
     if seen is None and chosen != "excel" and start.startswith(b"PK\x03\x04"):
-        raise InputError(f"{file} is a zip archive. End its name with .zip.")
+        raise _packed(file, "is a zip archive", ".zip")
     if seen is None or seen == chosen:
         return chosen
     if FORMATS[seen].is_text and chosen == "csv" and (given or (has_layout and seen == "libsvm")):
         return chosen  # the user knows better than a likeness
-    renaming = "" if given else f", or end its name with {FORMATS[seen].extensions[0]}"
+    may_rename = not (given or file.is_standard_input)
+    renaming = f", or end its name with {FORMATS[seen].extensions[0]}" if may_rename else ""
     raise InputError(
         f"{file} seems to be {FORMATS[seen].title}, not {FORMATS[chosen].title}. "
         f"Pass --format {seen}{renaming}."
     )
+
+
+def _packed(file: "File", cause: str, extension: str) -> InputError:
+    advice = "Unpack it first" if file.is_standard_input else f"End its name with {extension}"
+    return InputError(f"{file} {cause}. {advice}.")
 
 
 def _starts_as(format: Format, start: bytes) -> bool:
