@@ -7,6 +7,7 @@ from dtrees.cli.printing import as_records
 from dtrees.errors import InputError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.fitter import Fitter
 from dtrees.explain.curve_charts import Curves
 from dtrees.explain.report import Columns, scores_on
 from dtrees.io.files.data import Data
@@ -58,8 +59,7 @@ class Validation:
             model = Fitted(fitted).model
         else:
             table, weight = self._read_files(data, columns, rows)
-            parameters = estimator.get_params()
-            watches = parameters.get("early_stopping") or parameters.get("keep_best")
+            watches = Fitter(estimator).watches_validation_rows
             watched = {"X_val": table, "y_val": columns.y, "sample_weight_val": weight}
             fitted = rows.fit(estimator, **watched if watches else {})
             model, scored = Fitted(fitted).to_score(table, columns.y, weight)

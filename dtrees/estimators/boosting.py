@@ -278,12 +278,7 @@ class GradientBoosting(Resumable):
     def __getstate__(self) -> dict[str, Any]:
         """Drop `callback` and a custom loss from a fitted pickle, as they may not pickle."""
         state = super().__getstate__()
-        if "_fit" in state:
-            state |= {
-                "callback": None,
-                "loss": Custom.name if callable(state["loss"]) else state["loss"],
-            }
-        return state
+        return state | self._without_functions() if "_fit" in state else state
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = type(self).__new__(type(self))
@@ -300,6 +295,20 @@ class GradientBoosting(Resumable):
         if isinstance(loss := vars(self)["loss"], str) and loss == Custom.name:
             raise InputError("A function as loss is not saved. To fit again, set loss to it.")
         super()._check_parameters()
+
+    def _without_functions(self) -> dict[str, Any]:
+        loss = vars(self)["loss"]
+        return {"callback": None, "loss": Custom.name if callable(loss) else loss}
+
+    def _check_as_job(self) -> None:
+        if self.callback is not None:
+            raise InputError(
+                "A callback runs in the client, and a job has none. Set callback=None, and follow "
+                "the job's progress, or call fit."
+            )
+
+    def _watches_validation_rows(self) -> bool:
+        return bool(self.early_stopping or self.keep_best)
 
     def _adopt(self, fit: Fit) -> Self:
         super()._adopt(fit)

@@ -71,6 +71,13 @@ class Fitter(Handle[Estimator]):
     def check_parameters(self) -> None:
         self.estimator._check_parameters()
 
+    def check_as_job(self) -> None:
+        self.estimator._check_as_job()
+
+    @property
+    def watches_validation_rows(self) -> bool:
+        return self.estimator._watches_validation_rows()
+
     def set_oob_score(self, is_wanted: bool) -> bool:
         """Turn the out-of-bag score on or off, and return whether a fit will now have one."""
         return self.estimator._set_oob_score(is_wanted)

@@ -21,7 +21,6 @@ from dtrees.io.storage import (
     shown,
     within,
 )
-from dtrees.targets.losses.custom import Custom
 
 
 def plain_parameters(estimator: Any, seed: int | None) -> dict[str, Any]:
@@ -30,9 +29,7 @@ def plain_parameters(estimator: Any, seed: int | None) -> dict[str, Any]:
         parameters["random_state"] = seed
     for name in ("checkpoint", "store"):  # a URL may hold a secret
         parameters.pop(name, None)
-    if "callback" in parameters:
-        loss = parameters["loss"]
-        parameters |= {"callback": None, "loss": Custom.name if callable(loss) else loss}
+    parameters |= estimator._without_functions()
     return {
         name: _to_json(value, name == "monotonic_cst") for name, value in sorted(parameters.items())
     }

@@ -101,6 +101,17 @@ class TakesTables(BaseEstimator):
         """The fields in which its `Request` differs from the usual one."""
         return {}
 
+    def _without_functions(self) -> dict[str, Any]:
+        """What a stored model has in place of the parameters that may be a user's functions."""
+        return {}
+
+    def _check_as_job(self) -> None:
+        """Raise if its fit needs the client."""
+
+    def _watches_validation_rows(self) -> bool:
+        """Whether `X_val` would change its model."""
+        return False
+
     def _set_oob_score(self, is_wanted: bool) -> bool:
         """Turn the out-of-bag score on or off, and return whether a fit will now have one."""
         return False

@@ -57,11 +57,7 @@ def submit(
         raise _name_taken(name)
     fitter, arguments = Fitter(estimator), (X, y, sample_weight, groups)
     inspect.signature(estimator.fit).bind(X, y, **others)  # refuses what `fit` would refuse
-    if getattr(estimator, "callback", None) is not None:
-        raise InputError(
-            "A callback runs in the client, and a job has none. Set callback=None, and follow the "
-            "job's progress, or call fit."
-        )
+    fitter.check_as_job()
     request, train, warnings = fitter.prepare(*arguments, **others)
     equip_current_cluster()
     assignment = Assignment(request, train)
