@@ -100,6 +100,7 @@ def test_standard_input_is_read_as_a_file(run, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "advice"),
     [(gzip.compress(b"a,y\n1,2\n"), "Unpack"), (b'{"a": 1}\n' * 3, "--format")],
+    ids=["gzip", "json"],
 )
 def test_an_error_about_standard_input_names_no_file(content, advice, run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
