@@ -97,6 +97,19 @@ def add_pair(code: Code, array: Value, offset: Value, first: Value, second: Valu
     builder.store(builder.add(builder.load(address, align=8), pair), address, align=8)
 
 
+@instruction(lambda *_: types.int64)
+def load_word(code: Code, array: Value, offset: Value) -> Value:
+    """`array.flat[offset]` and the next int32 as one int64."""
+    return code.builder.load(code.pointer(INT64, 2), align=4)
+
+
+@instruction(lambda *_: types.void)
+def add_word(code: Code, array: Value, offset: Value, word: Value) -> None:
+    """Add two int32, as from `load_word`, in one instruction. Neither sum may pass 0 or 2 ** 31."""
+    address = code.pointer(INT64, 2)
+    code.builder.store(code.builder.add(code.builder.load(address, align=4), word), address, align=4)
+
+
 @instruction(lambda *_: types.void)
 def prefetch(code: Code, array: Value, offset: Value) -> None:
     """Start to fetch `array.flat[offset]` into the cache. Any offset is safe."""
@@ -116,3 +129,9 @@ def count_bits(code: Code, word: Value) -> Value:
 def lowest_bit(code: Code, word: Value) -> Value:
     """The place of the lowest bit that is set in an int64, which may not be zero."""
     return code.builder.cttz(code.as_int64(0), cgutils.true_bit)
+
+
+@instruction(lambda word: types.int64)
+def highest_bit(code: Code, word: Value) -> Value:
+    """The place of the highest bit that is set in an int64, which may not be zero."""
+    return code.builder.sub(INT64(63), code.builder.ctlz(code.as_int64(0), cgutils.true_bit))

@@ -198,3 +198,14 @@ def value_of(array: Any) -> Any:
 def is_x86_without(context: Any, feature: str) -> bool:
     triple, _, features = context.codegen().magic_tuple()
     return triple.startswith("x86") and f"+{feature}" not in features
+
+
+def has_x86_feature(context: Any, feature: str) -> bool:
+    triple, _, features = context.codegen().magic_tuple()
+    return triple.startswith("x86") and f"+{feature}" in features
+
+
+def deposits_quickly(context: Any) -> bool:
+    """Whether the processor has `pdep` in hardware. AMD's first two Zen designs emulate it."""
+    is_emulated = context.codegen().magic_tuple()[1] in ("znver1", "znver2")
+    return has_x86_feature(context, "bmi2") and not is_emulated

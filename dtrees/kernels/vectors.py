@@ -9,10 +9,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from dtrees.kernels.compiling import Array
 from dtrees.kernels.intrinsics import INT32, INT64, Code, Value, instruction
 from dtrees.kernels.numba_internals import cgutils, is_x86_without
 
@@ -24,24 +26,24 @@ _ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}  # in
 _ARITHMETIC |= {"and": "and_", "or": "or_", "xor": "xor", "lshift": "shl", "rshift": "ashr"}
 
 
-class _VectorType(types.Type):
+class VectorType(types.Type):
     def __init__(self, dtype: Any, count: int | None = None) -> None:
         self.dtype = dtype
         self.count = count or 8 * VECTOR_BYTES // dtype.bitwidth
         super().__init__(f"Vector({dtype} x {self.count})")
 
 
-@register_model(_VectorType)
+@register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: _VectorType) -> None:
+    def __init__(self, manager: Any, vector: VectorType) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(lane, vector.count))
 
 
 def _spread(
-    context: Any, builder: ir.IRBuilder, value: Any, given: Any, wanted: _VectorType
+    context: Any, builder: ir.IRBuilder, value: Any, given: Any, wanted: VectorType
 ) -> Any:
-    if isinstance(given, _VectorType):
+    if isinstance(given, VectorType):
         return value
     blank = ir.Constant(context.get_value_type(wanted), None)
     lane = context.cast(builder, value, given, wanted.dtype)
@@ -50,14 +52,14 @@ def _spread(
 
 
 def _vector_among(*operands: Any) -> Any:
-    vectors = {operand for operand in operands if isinstance(operand, _VectorType)}
+    vectors = {operand for operand in operands if isinstance(operand, VectorType)}
     return vectors.pop() if len(vectors) == 1 else None
 
 
 def _define_operator(symbol: Any, emit: Callable[..., Any], gives_mask: bool = False) -> None:
     def result_type(left, right):  # type: ignore[no-untyped-def]  # Numba rejects annotations here
         vector = _vector_among(left, right)
-        return _VectorType(types.boolean, vector.count) if vector and gives_mask else vector
+        return VectorType(types.boolean, vector.count) if vector and gives_mask else vector
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         vector = _vector_among(*signature.args)
@@ -65,15 +67,16 @@ def _define_operator(symbol: Any, emit: Callable[..., Any], gives_mask: bool = F
         return emit(builder, vector.dtype, *(_spread(context, builder, *p, vector) for p in pairs))
 
     type_callable(symbol)(lambda context: result_type)
-    lower_builtin(symbol, _VectorType, _VectorType)(lower)
-    lower_builtin(symbol, _VectorType, types.Number)(lower)
-    lower_builtin(symbol, types.Number, _VectorType)(lower)
+    lower_builtin(symbol, VectorType, VectorType)(lower)
+    lower_builtin(symbol, VectorType, types.Number)(lower)
+    lower_builtin(symbol, types.Number, VectorType)(lower)
 
 
 def _define_arithmetic(name: str, on_integers: str) -> None:
     def emit(builder: ir.IRBuilder, dtype: Any, left: Value, right: Value) -> Value:
         prefix = "f" if isinstance(dtype, types.Float) else ""
-        return getattr(builder, prefix + on_integers)(left, right)
+        is_logical = on_integers == "ashr" and not dtype.signed
+        return getattr(builder, "lshr" if is_logical else prefix + on_integers)(left, right)
 
     _define_operator(getattr(operator, f"__{name}__"), emit)
     _define_operator(getattr(operator, f"__i{name}__"), emit)
@@ -94,11 +97,24 @@ for _comparison in {operator.gt: ">", operator.ge: ">=", operator.eq: "=="}.item
     _define_comparison(*_comparison)
 
 
-def _vector_of(array: Any, *_: Any) -> _VectorType:
-    return _VectorType(array.dtype)
+def aligned_empty(size: int, dtype: type) -> Array:
+    """An array that starts on a cache line, so that no vector in it spans two."""
+    spacious: Array = np.empty(size + VECTOR_BYTES, dtype)
+    start = -spacious.ctypes.data % VECTOR_BYTES // spacious.itemsize
+    return spacious[start : start + size]
 
 
-def _spread_argument(code: Code, argument: int, wanted: _VectorType) -> Any:
+def aligned_zeros(size: int, dtype: type = np.int64) -> Array:
+    zeros = aligned_empty(size, dtype)
+    zeros.fill(0)
+    return zeros
+
+
+def _vector_of(array: Any, *_: Any) -> VectorType:
+    return VectorType(array.dtype)
+
+
+def _spread_argument(code: Code, argument: int, wanted: VectorType) -> Any:
     return _spread(code.context, code.builder, code.values[argument], code.types[argument], wanted)
 
 
@@ -134,7 +150,7 @@ def load_repeated(code: Code, array: Value, offset: Value) -> Value:
     return code.builder.shuffle_vector(items, items, ir.VectorType(INT32, layout.count)(order))
 
 
-@instruction(lambda *_: _VectorType(types.int64))
+@instruction(lambda *_: VectorType(types.int64))
 def load_spaced(code: Code, array: Value, offset: Value) -> Value:
     """Every eighth unsigned item from `array.flat[offset]` on, as a vector of int64."""
     n_bits, builder = code.types[0].dtype.bitwidth, code.builder
@@ -150,7 +166,7 @@ def store(code: Code, array: Value, offset: Value, vector: Value) -> None:
     code.builder.store(lanes, code.pointer(lanes.type, lanes.type.count), align=1)
 
 
-@instruction(lambda value: _VectorType(types.unliteral(value)))
+@instruction(lambda value: VectorType(types.unliteral(value)))
 def spread(code: Code, value: Value) -> Value:
     """A vector with this value in every lane."""
     return _spread_argument(code, 0, code.result)
@@ -165,12 +181,13 @@ def where(code: Code, mask: Value, chosen: Value, otherwise: Value) -> Value:
 @instruction(lambda first, second: types.UniTuple(first, 2))
 def unzip(code: Code, first: Value, second: Value) -> Value:
     """The even lanes of two vectors, and their odd lanes."""
-    orders = (ir.VectorType(INT32, LANES)(list(range(start, 2 * LANES, 2))) for start in range(2))
+    count = first.type.count
+    orders = (ir.VectorType(INT32, count)(list(range(start, 2 * count, 2))) for start in range(2))
     halves = [code.builder.shuffle_vector(first, second, order) for order in orders]
     return code.context.make_tuple(code.builder, code.result, halves)
 
 
-@instruction(lambda integers: _VectorType(types.float64))
+@instruction(lambda integers: VectorType(types.float64))
 def to_float(code: Code, integers: Value) -> Value:
     """Each int64 as the nearest float64."""
     builder, bits, floats = code.builder, integers.type, ir.VectorType(ir.DoubleType(), LANES)
@@ -184,7 +201,7 @@ def to_float(code: Code, integers: Value) -> Value:
     return builder.fadd(high, builder.bitcast(low, floats))
 
 
-@instruction(lambda integers: _VectorType(types.float64))
+@instruction(lambda integers: VectorType(types.float64))
 def small_to_float(code: Code, integers: Value) -> Value:
     """Integers in [0, `SMALL`) as float64, in two instructions on any processor."""
     builder, floats = code.builder, ir.VectorType(ir.DoubleType(), LANES)
@@ -193,14 +210,14 @@ def small_to_float(code: Code, integers: Value) -> Value:
 
 
 def _other_type(value: Any) -> Any:
-    if isinstance(value, _VectorType):
-        return _VectorType(_other_type(value.dtype))
-    return types.int64 if value == types.float64 else types.float64
+    if isinstance(value, VectorType):
+        return VectorType(_other_type(value.dtype), value.count)
+    return getattr(types, f"{'int' if isinstance(value, types.Float) else 'float'}{value.bitwidth}")
 
 
 @instruction(_other_type)
 def reinterpret(code: Code, value: Value) -> Value:
-    """The bits of float64 as int64, or the reverse, for a vector or a scalar."""
+    """The bits of a float as an integer, or the reverse, for a vector or a scalar."""
     return code.builder.bitcast(value, code.context.get_value_type(code.result))
 
 
@@ -215,7 +232,7 @@ def lane_bits(code: Code, mask: Value) -> Value:
     return code.builder.zext(code.builder.bitcast(mask, ir.IntType(mask.type.count)), INT64)
 
 
-@instruction(lambda floats: types.float64)
+@instruction(lambda floats: floats.dtype)
 def largest(code: Code, floats: Value) -> Value:
     """The largest lane. None may be NaN."""
     builder = code.builder

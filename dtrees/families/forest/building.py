@@ -19,6 +19,7 @@ from dtrees.training.settings import (
 from dtrees.training.weights import weight_of_a_row
 from dtrees.tree import UNLIMITED, Builder
 from dtrees.tree.bag import MAX_COUNT, MAX_RATE, Sampling
+from dtrees.tree.compact.workspace import may_be_compact
 
 _ROOM_FOR_A_WEIGHT = 2.0**32 - 2 * MAX_COUNT  # rounding may add one to each draw
 _MOST_DRAWS = 1e150
@@ -60,6 +61,9 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         set_words=layout.set_words * settings.orders_levels_at_each_node,
         multi_output=target.multi_output,
     )
+    import os
+    if settings.bootstrap and may_be_compact(rules, len(layout.n_codes)):
+        rules = rules._replace(compact_rows=int(os.environ.get("T", 2**16)))
     return Builder(
         settings.seed,
         layout,

@@ -54,9 +54,7 @@ def make_schema(
 
 def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> tuple[Array, ...]:
     """The edges of these columns end to end, how many each has, and which are row numbers."""
-    ordered = np.hstack([sample[group] for sample in survey.samples])
-    ordered = np.ascontiguousarray(ordered)
-    ordered.sort(axis=1)
+    ordered = _sorted(np.hstack([sample[group] for sample in survey.samples]))
     is_row_number = _looks_like_row_number(ordered, n_rows)
     if survey.distinct is not None:  # the sample may lack a column's rare values
         values, is_known = survey.distinct.values[group], ~survey.distinct.has_more[group]
@@ -65,6 +63,15 @@ def _bin_columns(survey: Survey, group: slice, max_bins: int, n_rows: int) -> tu
         ordered[is_known] = np.nan
         ordered[is_known, : values.shape[1]] = np.sort(values[is_known], axis=1)
     return *find_edges(ordered, max_bins), is_row_number
+
+
+def _sorted(values: Array) -> Array:
+    """Each row in order. Values that are all float32 sort twice as fast as such."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32, order="C")
+    ordered = narrow if ((narrow == values) | np.isnan(narrow)).all() else np.ascontiguousarray(values)
+    ordered.sort(axis=1)
+    return ordered.astype(values.dtype, copy=False)
 
 
 def _looks_like_row_number(ordered: Array, n_rows: int) -> Array:

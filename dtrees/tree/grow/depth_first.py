@@ -9,7 +9,10 @@ import dtrees.tree.split.multi_output  # noqa: F401 - for its variants
 from dtrees.kernels import Array, at, generic, helper, int64, kernel, mix, variant, view
 from dtrees.kernels.numba_internals import is_compiled
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES
+from dtrees.tree.compact.subtree import grow_compact
+from dtrees.tree.compact.workspace import Compact
 from dtrees.tree.draft import Draft, too_many_nodes
+from dtrees.tree.grow.leaves import FULL, write_leaf
 from dtrees.tree.grow.partition import partition
 from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
@@ -30,7 +33,6 @@ from dtrees.tree.split.sparse_rows import SparseRows, SparseTable, sparse_rows
 _CACHE_BYTES = 2**18
 _WIDEST_ROW_TO_COPY = 256
 _FIRST_TRY_SUMS = 2**24
-_FULL = -1
 
 _PENDING = np.dtype(
     [(name, np.int64) for name in ("node", "start", "n_rows", "depth", "key")]
@@ -96,7 +98,7 @@ def _run(
     n_pure = count_pure(rules)
     n_values = min(n_leaves, _FIRST_TRY_SUMS // n_pure if n_pure else n_leaves)
     may_copy = width <= _WIDEST_ROW_TO_COPY and not stops_at_root  # a copy renumbers the samples
-    n_cached = _CACHE_BYTES // codes.dtype.itemsize if may_copy else 0
+    n_cached = _CACHE_BYTES // codes.dtype.itemsize if may_copy and not rules.compact_rows else 0
     n_top_gains = rules.max_leaves - 1 if rules.max_leaves < n_leaves else 0
     is_sparse = isinstance(codes, SparseCodes)
     table = SparseTable.of(codes, rules.max_features) if is_sparse else codes.reshape(-1)
@@ -114,10 +116,11 @@ def _run(
             stops_at_root=stops_at_root,
         )
         workspace.stack[0] = (0, 0, n_rows, depth, key, 0, 0, math.inf, *bounds)
-        used = _grow(table, layout, rules, workspace, BinSorter.allocate(rules), draft)
-        if used[0] == _FULL:
+        sorter, compact = BinSorter.allocate(rules), Compact.allocate(table, n_rows, width, rules)
+        used = _grow(table, layout, rules, workspace, sorter, compact, draft)
+        if used[0] == FULL:
             raise too_many_nodes()
-        if used[1] != _FULL:
+        if used[1] != FULL:
             return draft.first(*used), workspace.stack
         n_values = min(n_leaves, 4 * n_values)
 
@@ -133,9 +136,10 @@ def _grow(
     rules: Rules,
     workspace: _Workspace,
     sorter: BinSorter | None,
+    compact: Compact | None,
     draft: Draft,
 ) -> tuple[int, int]:
-    """Returns how many nodes and rows of values it wrote, or _FULL for the one that ran out."""
+    """Returns how many nodes and rows of values it wrote, or FULL for the one that ran out."""
     stack, histogram = workspace.stack, workspace.histogram
     n_pending, n_nodes, n_values = int64(1), int64(1), int64(0)
     cached_from = int64(UNLIMITED)
@@ -145,11 +149,18 @@ def _grow(
         pending = stack[at(n_pending)]
         node, sums = at(pending.node), Sums(pending.weight, pending.target_sum)
         samples = view(workspace.samples, pending.start, pending.n_rows)
+        rows, cached_from = _rows_of(samples, table, n_pending, cached_from, workspace)
+        if compact is not None:  # noqa: SIM102 - Numba prunes this branch only if it stands alone
+            if len(samples) <= rules.compact_rows:
+                used = n_nodes, n_values
+                n_nodes, n_values = grow_compact(pending, rows, used, rules, workspace, compact, draft)
+                if min(n_nodes, n_values) == FULL:
+                    return n_nodes, n_values
+                continue
+
         summary = summarise(samples, sums, workspace.class_weights, histogram, rules)
         draft.weights[node] = summary.weight
         histogram.bounds[0], histogram.bounds[1] = pending.low, pending.high
-
-        rows, cached_from = _rows_of(samples, table, n_pending, cached_from, workspace)
         split, gain, n_candidates = int64(0), NO_SCORE, int64(0)
         if may_split(summary, pending.depth, rules):
             split, gain, n_candidates = _find_split(
@@ -157,13 +168,13 @@ def _grow(
             )
         pending.least_gain = min(gain, pending.least_gain)
         if gain < rules.min_gain or not may_be_kept(pending.least_gain, workspace.top_gains):
-            n_values = _write_leaf(draft, node, n_values, summary, workspace)
-            if n_values == _FULL:
+            n_values = write_leaf(draft, node, n_values, summary, workspace.class_weights, histogram.totals)
+            if n_values == FULL:
                 return n_nodes, n_values
             continue
 
         if n_nodes + 2 > len(draft.nodes):
-            return _FULL, n_values
+            return FULL, n_values
         draft.nodes[node], draft.gains[node] = with_children(split, n_nodes), gain
         if has_set(split):
             keep_set(draft.sets[node], sorter)
@@ -271,24 +282,3 @@ def _bound_children(stack: Array, height: int, split: int, rules: Rules) -> None
     both += value_of(right.weight, right.target_sum, rules)
     left.low, left.high = bounds_of_side(split, int64(0), parent, both / 2, rules)
     right.low, right.high = bounds_of_side(split, int64(1), parent, both / 2, rules)
-
-
-@helper
-def _write_leaf(
-    draft: Draft, node: Any, n_values: int, summary: Summary, workspace: _Workspace
-) -> int:
-    """Write a leaf, and return the new number of rows of values, or _FULL."""
-    n_pure = len(workspace.class_weights)
-    draft.gains[node] = 0.0
-    if summary.n_sums == 1:  # all its rows have one class
-        draft.nodes[node] = int(summary.shared_target)
-        return n_values
-    if n_values == len(draft.sums):
-        return _FULL
-    draft.nodes[node] = n_pure + n_values
-    draft.shared_targets[at(n_values)] = summary.shared_target
-    for output in range(0 if n_pure else draft.sums.shape[1]):
-        draft.sums[at(n_values), output] = workspace.histogram.totals[output + 1]
-    for label in range(n_pure):
-        draft.sums[at(n_values), label] = workspace.class_weights[label]
-    return n_values + 1

@@ -11,7 +11,7 @@ from dtrees.tree.split.rows import Rows, fetch_row_ahead
 # This many rows usually show that the drawn columns vary, which saves a pass over the rest.
 _ROWS_TO_PROBE = 12
 _WIDEST_ROW_TO_PROBE = 256
-_FIRST_DRAW = 2  # positions 0 and 1 of a node's key are its children's keys
+FIRST_DRAW = 2  # positions 0 and 1 of a node's key are its children's keys
 
 
 class Candidates(NamedTuple):
@@ -90,7 +90,7 @@ def draw_varying(key: int, wanted: int, varies: Any, candidates: Candidates) -> 
     columns, deck, disturbed = candidates.columns, candidates.deck, candidates.disturbed
     n_found = n_drawn = 0
     while n_found < wanted and n_drawn < len(deck):
-        place = at(n_drawn + below(key, _FIRST_DRAW + n_drawn, len(deck) - n_drawn))
+        place = at(n_drawn + below(key, FIRST_DRAW + n_drawn, len(deck) - n_drawn))
         column = deck[place]
         deck[place] = deck[at(n_drawn)]
         disturbed[at(n_drawn)] = place

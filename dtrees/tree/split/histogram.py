@@ -16,7 +16,7 @@ import numpy as np
 from dtrees.kernels import Array, at, generic, helper, int64
 from dtrees.kernels.compiling import outlined
 from dtrees.kernels.intrinsics import add_pair, count_bits, view
-from dtrees.kernels.vectors import LANES, VECTOR_BYTES, load, load_repeated, store, unzip, where
+from dtrees.kernels.vectors import LANES, VECTOR_BYTES, aligned_zeros, load, load_repeated, store, unzip, where
 from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Rules, weighted_target
@@ -45,10 +45,10 @@ class Histogram(NamedTuple):
         n_bins = max(int(layout.n_codes.max()), _MOST_ROWS_TO_COMPARE + 1)
         n_statistics = max(n_sums, 2) + 1
         return Histogram(
-            cells=_aligned_zeros(n_bins * n_statistics * LANES),
+            cells=aligned_zeros(n_bins * n_statistics * LANES),
             totals=np.zeros(n_statistics, np.int64),
             offsets=LANES * np.arange(n_statistics, dtype=np.uint32),
-            running=_aligned_zeros(n_statistics * LANES),
+            running=aligned_zeros(n_statistics * LANES),
             bin_codes=np.zeros(n_bins * LANES, code_type),
             # Vectors that start at the last row read on past it.
             row_codes=np.zeros((n_rows + 2 * LANES) * LANES, code_type),
@@ -68,12 +68,6 @@ class Shape(NamedTuple):
     stride: int  # cells from one bin to the next
     bins_are_codes: bool | np.bool_
     n_rows_to_note: int  # whose codes `bin_codes` lacks: only the best lane's are needed
-
-
-def _aligned_zeros(size: int) -> Array:
-    spacious = np.zeros(size + LANES, np.int64)
-    start = -spacious.ctypes.data % VECTOR_BYTES // spacious.itemsize
-    return spacious[start : start + size]
 
 
 @helper

@@ -6,7 +6,7 @@ from dtrees.kernels import Array, at, helper, int64
 from dtrees.kernels.intrinsics import prefetch
 from dtrees.kernels.vectors import VECTOR_BYTES, load_padded, store
 
-_ROWS_AHEAD = 24
+_ROWS_AHEAD = 48
 
 
 class Rows(NamedTuple):
