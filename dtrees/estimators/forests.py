@@ -35,6 +35,8 @@ from dtrees.training.request import Request
 from dtrees.training.scoring.importance import permutation_importances
 from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
 
+_MOST_COARSE_BINS = 255  # whoever asks for more wants each node searched exactly
+
 
 class Storable(Resumable):
     """A forest whose trees can go to a folder."""
@@ -185,7 +187,7 @@ class Forest(Storable, GrowthLimits):
                 "oob_score=True and read oob_report_, or score the result of oob_predict."
             )
         changes: dict[str, Any] = {"oob_score": bool(oob_score), "random_cuts": self._random_cuts}
-        changes["store"] = request.store
+        changes |= {"store": request.store, "is_exact": self.max_bins > _MOST_COARSE_BINS}
         if (earlier := self._earlier_model()) is not None:
             before, now = self._fitted.parameters.get("max_samples"), self.max_samples
             changes["keeps_max_samples"] = isinstance(now, float) and now == before

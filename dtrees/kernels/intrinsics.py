@@ -107,7 +107,9 @@ def load_word(code: Code, array: Value, offset: Value) -> Value:
 def add_word(code: Code, array: Value, offset: Value, word: Value) -> None:
     """Add two int32, as from `load_word`, in one instruction. Neither sum may pass 0 or 2 ** 31."""
     address = code.pointer(INT64, 2)
-    code.builder.store(code.builder.add(code.builder.load(address, align=4), word), address, align=4)
+    code.builder.store(
+        code.builder.add(code.builder.load(address, align=4), word), address, align=4
+    )
 
 
 @instruction(lambda *_: types.void)

@@ -82,7 +82,9 @@ def joined(code: Code, first: Value, second: Value) -> Value:
 def zipped(code: Code, first: Value, second: Value) -> Value:
     """The lanes of two vectors in turn, which `unzip` undoes."""
     count = first.type.count
-    return reordered(code.builder, first, second, (i // 2 + i % 2 * count for i in range(2 * count)))
+    return reordered(
+        code.builder, first, second, (i // 2 + i % 2 * count for i in range(2 * count))
+    )
 
 
 @instruction(lambda vector: types.UniTuple(VectorType(vector.dtype, vector.count // 2), 2))

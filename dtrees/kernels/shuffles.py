@@ -41,7 +41,10 @@ pick_of_16, pick_of_32, pick_of_64, pick_of_any = map(_picker, (16, 32, 64, None
 
 def _pick_by_shuffling(builder: ir.IRBuilder, row: Value, n_bytes: int, indices: Value) -> Value:
     count = min(n_bytes, CHUNK)
-    piece, name = ir.VectorType(_BYTE, count), "avx2.pshuf.b" if count == CHUNK else "ssse3.pshuf.b.128"
+    piece, name = (
+        ir.VectorType(_BYTE, count),
+        "avx2.pshuf.b" if count == CHUNK else "ssse3.pshuf.b.128",
+    )
     repeated = reordered(builder, indices, indices, [*range(LANES)] * (count // LANES))
     picked = piece(None)
     for first in range(0, n_bytes, count):
@@ -50,7 +53,9 @@ def _pick_by_shuffling(builder: ir.IRBuilder, row: Value, n_bytes: int, indices:
         address = builder.bitcast(builder.gep(row, [INT64(first)]), piece.as_pointer())
         found = call(builder, f"llvm.x86.{name}", piece, builder.load(address, align=1), order)
         picked = builder.or_(picked, found)
-    ends = (reordered(builder, picked, picked, range(at, at + LANES)) for at in (0, count - _SHUFFLED))
+    ends = (
+        reordered(builder, picked, picked, range(at, at + LANES)) for at in (0, count - _SHUFFLED)
+    )
     return builder.or_(*ends)
 
 
@@ -76,5 +81,7 @@ def nth_bit(code: Code, word: Value, rank: Value) -> Value:
     for step in map(INT64, (32, 16, 8, 4, 2, 1)):  # a binary search without a branch
         further = builder.add(place, step)
         lower = builder.and_(word, builder.sub(builder.shl(INT64(1), further), INT64(1)))
-        place = builder.select(builder.icmp_signed("<=", builder.ctpop(lower), rank), further, place)
+        place = builder.select(
+            builder.icmp_signed("<=", builder.ctpop(lower), rank), further, place
+        )
     return builder.shl(INT64(1), place)

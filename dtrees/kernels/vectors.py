@@ -40,9 +40,7 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(lane, vector.count))
 
 
-def _spread(
-    context: Any, builder: ir.IRBuilder, value: Any, given: Any, wanted: VectorType
-) -> Any:
+def _spread(context: Any, builder: ir.IRBuilder, value: Any, given: Any, wanted: VectorType) -> Any:
     if isinstance(given, VectorType):
         return value
     blank = ir.Constant(context.get_value_type(wanted), None)

@@ -70,7 +70,7 @@ class Checkpoint:
             if metadata["kernel_version"] != KERNEL_VERSION:
                 warn(
                     f"Another release of dtrees grew trees in {shown(self._folder)}. The model "
-                    "keeps them, so it differs from a new fit. For a new fit, empty that folder."
+                    "keeps them, so it may differ from a new fit. For a new fit, empty that folder."
                 )
             yield first, trees
 

@@ -14,7 +14,7 @@ from dtrees.tree import Trees
 _BUNDLE_BYTES = 2**26
 _BATCHES_PER_THREAD = 16
 _OR_A_STORE = " Or give a forest a " + Wording("store=.", "--store.")
-_DRAFT_COPIES = 4  # the subtrees, their graft, the renumbered tree and the finished one
+_DRAFT_COPIES = 3  # the subtrees, the whole draft and the finished tree
 _BATCH_ROWS = 2**23  # the most that a batch of trees visits, which takes a few seconds
 
 

@@ -40,5 +40,6 @@ def subfolder_for(parameters: dict[str, Any], table: EncodedTable) -> str:
     """The name of a candidate's or a fold's own store, from its estimator's parameters."""
     partitions = table.lengths if parameters["strategy"] == "per_partition" else None
     identity = identity_of({"parameters": parameters, "partitions": partitions}, table)
-    del identity["categories"]  # these names are stored, and the store itself checks it
-    return digest_of(identity)
+    # These names are stored, so they must not change. The store itself checks these two keys.
+    del identity["categories"]
+    return digest_of(identity | {"versions": [1, 1]})

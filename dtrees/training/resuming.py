@@ -51,4 +51,4 @@ def check_warm_start(
             "Pass what the last fit took, or set warm_start=False to start again."
         )
     if origin.kernel_version != KERNEL_VERSION:
-        warn("Another release of dtrees grew the first trees, so a new fit would differ.")
+        warn("Another release of dtrees grew the first trees, so a new fit may differ.")

@@ -10,15 +10,19 @@ from typing import Any
 import numpy as np
 
 from dtrees.kernels import Array, named_key
-from dtrees.tree.bag import ALL_ROWS, Sampling, draw_bag, fold_key
+from dtrees.tree.bag import ALL_ROWS, SAMPLE, Sampling, draw_bag, fold_key
 from dtrees.tree.block import Block
 from dtrees.tree.draft import Draft
+from dtrees.tree.grow.assembling import assemble
 from dtrees.tree.grow.cart_rule import CartRule
 from dtrees.tree.grow.depth_first import Branch
 from dtrees.tree.grow.on_threads import grow_on_threads
+from dtrees.tree.grow.sampled_top import SampledRule, grow_top, sampled_rows
+from dtrees.tree.grow.sorting import samples_by_node
 from dtrees.tree.grow.summed import Scratch
 from dtrees.tree.grow.top import TopRule
 from dtrees.tree.layout import Layout
+from dtrees.tree.predict.traverse import route
 from dtrees.tree.predict.walk import Predictor
 from dtrees.tree.prune import best_first, prune
 from dtrees.tree.refit import Refit
@@ -30,7 +34,7 @@ from dtrees.tree.weakest_link import weakest_links
 
 # Raised whenever the same seed and rows would give other bags, or other trees from the same bags.
 BAG_VERSION = 1
-KERNEL_VERSION = 1
+KERNEL_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Builder:
     keeps_gains: bool = False
     refit: Refit | None = None
     threads_per_tree: int = 1
+    most_exact_rows: int = UNLIMITED  # a node that seems to have more is split from a sample
 
     def build_many(self, block: Block, indices: Iterable[int]) -> Trees:
         return Trees.join([self.build(block, index) for index in indices])
@@ -59,13 +64,36 @@ class Builder:
                 break
         sums = self.sum_levels(block, samples)
         plan = self.plan(index, bag_key, len(samples), sums)
-        codes, samples = block.codes, _balanced(samples, plan)
-        if len(self.layout.category_columns):
-            codes = gather_ranked(codes, samples, self.layout, plan.ranks)
-        draft = self.grow(codes, Branch(samples, plan.root_key), plan.rules.on(block.targets))
+        branches, top = {0: Branch(_balanced(samples, plan), plan.root_key)}, None
+        del samples
+        if plan.most_exact_rows != UNLIMITED:
+            top, branches = self._grow_top(block, plan, branches[0].samples)
+        drafts = {node: self._grow_here(block, plan, branches.pop(node)) for node in [*branches]}
+        draft = drafts.pop(0) if top is None else assemble(top, drafts, count_pure(self.rules))
         tree = self.finish(draft, plan, range(block.first_row, block.first_row + len(block)))
-        del codes, samples, draft
+        del draft
         return self.fill_leaves(tree, [self.tally([block], tree)]) if self.refit else tree
+
+    def _grow_top(
+        self, block: Block, plan: TreePlan, samples: Array
+    ) -> tuple[Draft, dict[int, Branch]]:
+        """The splits that come from a sample, and the branch at each of their leaves."""
+        rule = SampledRule(
+            plan, Scratch.allocate(self.layout, self.rules, block.codes.dtype), UNLIMITED
+        )
+        among = sampled_rows(block, plan)
+        sample = self.draw_again(block, plan, np.empty(len(among) + 1, SAMPLE), among)
+        grower = grow_top(rule, len(samples), block.codes, sample)
+        slots = route(rule.router(grower, [one.node for one in rule.small]), block.codes, samples)
+        pairs = zip(rule.small, samples_by_node(samples, slots, len(rule.small)), strict=True)
+        return rule.top(grower), {one.node: Branch(own, one.key, one.depth) for one, own in pairs}
+
+    def _grow_here(self, block: Block, plan: TreePlan, root: Branch) -> Draft:
+        """A branch's rows are copied together if their levels need ranks, or they lie far apart."""
+        codes = block.codes
+        if len(self.layout.category_columns) or root.depth:
+            codes = gather_ranked(codes, root.samples, self.layout, plan.ranks)
+        return self.grow(codes, root, plan.rules.on(block.targets))
 
     def draw(
         self, block: Block, key: int, buffer: Array | None = None, among: Array = ALL_ROWS
@@ -96,7 +124,13 @@ class Builder:
     def top_rules(self, code_type: np.dtype, most_rows: int) -> Callable[[TreePlan], TopRule]:
         """A factory of each tree's split rule for nodes of over `most_rows`, which span blocks."""
         scratch = Scratch.allocate(self.layout, self.rules, code_type)
-        return lambda plan: CartRule(plan, scratch, most_rows)
+        most_rows = max(most_rows, self.rules.compact_rows)  # only the grower searches those
+
+        def rule_for(plan: TreePlan) -> TopRule:
+            kind = CartRule if plan.most_exact_rows == UNLIMITED else SampledRule
+            return kind(plan, scratch, most_rows)
+
+        return rule_for
 
     def bag_key(self, index: int, attempt: int) -> int:
         """The key of a tree's bag. An empty bag is drawn again with the next attempt.
@@ -124,7 +158,9 @@ class Builder:
         else:
             rules = rules._replace(min_leaf_weight=max(1, math.ceil(share * weight)))
         ranks = rank_levels(sums, n_rows, self.layout, rules)
-        return TreePlan(named_key(self.seed, "root", index), bag_key, rules, ranks, factors)
+        most_exact_rows = self.most_exact_rows if n_rows > self.most_exact_rows else UNLIMITED
+        root_key = named_key(self.seed, "root", index)
+        return TreePlan(root_key, bag_key, rules, ranks, factors, most_exact_rows)
 
     def draw_again(
         self, block: Block, plan: TreePlan, buffer: Array, among: Array = ALL_ROWS

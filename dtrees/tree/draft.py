@@ -6,7 +6,7 @@ import numpy as np
 
 from dtrees.errors import InputError
 from dtrees.kernels import Array
-from dtrees.tree.nodes import MAX_NODES, left_child, with_children
+from dtrees.tree.nodes import MAX_NODES
 
 # The notes on a split of a classic tree.
 IS_LINK = 0  # whether it continues its parent's multiway split
@@ -61,20 +61,3 @@ def too_many_nodes() -> InputError:
         f"A tree would have over {MAX_NODES:,} nodes. "
         "Raise min_samples_leaf, or set max_depth or max_samples."
     )
-
-
-def graft(top: Draft, subtrees: dict[int, Draft], n_pure: int) -> Draft:
-    """The top with these subtrees in place of its leaves, to be renumbered by `prune`."""
-    whole = Draft(*map(np.concatenate, zip(top, *subtrees.values(), strict=True)))
-    if len(whole.nodes) > MAX_NODES:
-        raise too_many_nodes()
-    root, n_values = len(top.nodes), len(top.sums)
-    for leaf, subtree in subtrees.items():
-        nodes = whole.nodes[root : root + len(subtree.nodes)]
-        children = left_child(nodes)
-        leaves = nodes + n_values * (nodes >= n_pure)
-        nodes[:] = np.where(children, with_children(nodes, children + root), leaves)
-        for by_node in whole.by_node:
-            by_node[leaf], by_node[root] = by_node[root], 0
-        root, n_values = root + len(nodes), n_values + len(subtree.sums)
-    return whole

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from dtrees.errors import InputError
+from dtrees.families.forest.shortcuts import with_shortcuts
 from dtrees.targets.totals import Totals
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.identity import Identity, unless_default
@@ -19,7 +20,6 @@ from dtrees.training.settings import (
 from dtrees.training.weights import weight_of_a_row
 from dtrees.tree import UNLIMITED, Builder
 from dtrees.tree.bag import MAX_COUNT, MAX_RATE, Sampling
-from dtrees.tree.compact.workspace import may_be_compact
 
 _ROOM_FOR_A_WEIGHT = 2.0**32 - 2 * MAX_COUNT  # rounding may add one to each draw
 _MOST_DRAWS = 1e150
@@ -47,6 +47,7 @@ class ForestSettings(Settings, CollectionSettings):
     max_samples: float | None = None
     random_cuts: bool = False
     orders_levels_at_each_node: bool = False
+    is_exact: bool = True  # whether each node must try every cut, on all its rows
 
 
 def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
@@ -61,10 +62,7 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         set_words=layout.set_words * settings.orders_levels_at_each_node,
         multi_output=target.multi_output,
     )
-    import os
-    if settings.bootstrap and may_be_compact(rules, len(layout.n_codes)):
-        rules = rules._replace(compact_rows=int(os.environ.get("T", 2**16)))
-    return Builder(
+    builder = Builder(
         settings.seed,
         layout,
         sampling,
@@ -74,6 +72,7 @@ def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
         balances_each_bag=settings.class_weight == "balanced_subsample",
         ccp_alpha=float(settings.ccp_alpha),
     )
+    return builder if settings.is_exact else with_shortcuts(builder, table)
 
 
 def shaping_parameters(builder: Builder, table: EncodedTable, strategy: str) -> Identity:
@@ -99,6 +98,7 @@ def shaping_parameters(builder: Builder, table: EncodedTable, strategy: str) -> 
         "min_leaf_rows": (rules.min_leaf_rows, 1),
         "random_cuts": (rules.random_cuts, False),
         "set_words": (rules.set_words, 0),
+        "compact_rows": (rules.compact_rows, 0),
         "directions": (rules.directions.tolist(), []),
         "group_rate": (sampling.group_rate, 0),
         "min_weight_fraction_leaf": (builder.min_weight_fraction_leaf, 0),

@@ -13,11 +13,13 @@ from dtrees.tree import Block, Predictor, Rules, Trees
 from dtrees.tree.bag import ALL_ROWS, SAMPLE
 from dtrees.tree.builder import Builder
 from dtrees.tree.draft import Draft
+from dtrees.tree.grow.assembling import assemble
 from dtrees.tree.grow.block_histograms import add_samples, blank_histograms
 from dtrees.tree.grow.depth_first import Branch
 from dtrees.tree.grow.open_rows import blank_bits, list_rows, note_rows
+from dtrees.tree.grow.sampled_top import sampled_rows
 from dtrees.tree.grow.sorting import Sorted, place_rows, taken_by_node
-from dtrees.tree.grow.top import HistogramRequest, SmallNode, assemble
+from dtrees.tree.grow.top import HistogramRequest, SmallNode
 from dtrees.tree.predict.traverse import route
 from dtrees.tree.rules import TreePlan
 from dtrees.tree.sparse import SparseCodes, joined
@@ -36,7 +38,8 @@ class Workspace:
 
     def __init__(self, blocks: list[Block], n_trees: int) -> None:
         self._n_bytes = sum(map(len, blocks)) * n_trees // 8
-        self.open_rows: dict[tuple[int, int], Array] = {}  # by the tree and the run's first row
+        # By the tree, the run's first row, and whether they are only those of the sample.
+        self.open_rows: dict[tuple[int, int, bool], Array] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"open_rows": {}}
@@ -80,14 +83,16 @@ def sum_histograms(
     ]
     listed = np.empty(len(buffer), np.uint32)
     for run, (answer, index) in itertools.product(runs, zip(answers, requests, strict=True)):
-        (plan, router, query, _), among = requests[index], ALL_ROWS
-        known = workspace.open_rows.get((index, run.first_row))
-        if known is not None and not len(among := listed[: list_rows(known, listed)]):
-            continue
+        (plan, router, query, _, is_sampled), among = requests[index], ALL_ROWS
+        known = workspace.open_rows.get(which := (index, run.first_row, is_sampled))
+        if known is not None or is_sampled:
+            among = sampled_rows(run, plan) if known is None else listed[: list_rows(known, listed)]
+            if not len(among):
+                continue
         samples = builder.draw_again(run, plan, buffer, among)
         slots = route(router, run.codes, samples)
         note_rows(bits := blank_bits(len(run)), samples, slots, len(answer.bits))
-        workspace.open_rows[index, run.first_row] = bits
+        workspace.open_rows[which] = bits
         add_samples(run.codes, samples, slots, query, plan.rules.on(run.targets), answer)
     return Each(answers)
 
@@ -120,7 +125,7 @@ def grow_subtrees(
     for place, root in enumerate(roots):
         arrays = list(zip(*(piece[place] for piece in pieces), strict=True))
         codes, samples, *targets = map(joined if arrays[2:] else buffers.joined, arrays)
-        assert len(samples) == root.n_rows, "the shuffle lost or repeated rows"
+        assert len(samples) == root.n_rows or not root.is_counted, "the shuffle lost or added rows"
         samples["row"] = np.arange(len(samples), dtype=np.uint32)
         if rules.multi_output is not None:
             samples["target"], rules = samples["row"], rules.on(*targets)

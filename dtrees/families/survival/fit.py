@@ -16,6 +16,7 @@ from dtrees.training.encoded import EncodedTable
 def fit_survival(
     table: EncodedTable, runner: Runner, settings: ForestSettings, earlier: Ensemble | None
 ) -> Fit:
-    builder = replace(make_builder(settings, table), refit=cast(Survival, table.target).hazards)
+    exact = make_builder(replace(settings, is_exact=True), table)
+    builder = replace(exact, refit=cast(Survival, table.target).hazards)
     fit = fit_forest(table, runner, settings, earlier, builder)
     return replace(fit, model=SurvivalForest.of(fit.model))

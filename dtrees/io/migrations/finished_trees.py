@@ -4,6 +4,7 @@ Those releases named folders and files by other identities, which this derives f
 trees are kept as they are, and the rest grow by today's rules. Only the codes must stay those of
 the kept trees: version 1 had none for levels and extremes that the survey's sample missed.
 Up to version 3, a sparse table with column names was read as a dense one, with another checksum.
+Version 1 of the kernel searched every node exactly.
 """
 
 from __future__ import annotations
@@ -47,6 +48,10 @@ def find_checkpoint(
     folder: str, identity: Identity, table: EncodedTable, settings: FitSettings, seed: int | None
 ) -> tuple[str, EncodedTable] | None:
     """This fit's subfolder and the table in its codes, if it has trees of `seed`, or of any."""
+    identity = _of_first_kernel(identity)
+    last = within(folder, f"fit-{digest_of(identity)}")
+    if _oldest_version(last, "" if seed is None else f"{seed}-") < math.inf:
+        return last, table
     names = {name for name in _listed(folder) if re.fullmatch("[0-9a-f]{20}(-2)?", name)}
 
     def oldest(name: str) -> float:
@@ -73,6 +78,7 @@ def is_store_of(
     folder: str, digest: str, identity: Identity, table: EncodedTable, settings: FitSettings
 ) -> bool:
     """Whether an earlier release gave this digest to the pieces of this fit."""
+    identity = _of_first_kernel(identity)
 
     def is_of(checksum: int) -> bool:
         first = _without(identity, "categories") | {"checksum": checksum}
@@ -81,10 +87,14 @@ def is_store_of(
                 return last_version == 3 or _oldest_version(folder, digest) <= last_version
         return False
 
-    if is_of(table.totals.checksum):
+    if digest_of(identity) == digest or is_of(table.totals.checksum):
         return True
     dense = _as_dense(table) if _oldest_version(folder, digest) <= 3 else None
     return dense is not None and is_of(dense.totals.checksum)
+
+
+def _of_first_kernel(identity: Identity) -> Identity:
+    return _without(identity, "compact_rows") | {"versions": [1, 1]}
 
 
 def _as_dense(table: EncodedTable) -> EncodedTable | None:

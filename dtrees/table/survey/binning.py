@@ -69,7 +69,9 @@ def _sorted(values: Array) -> Array:
     """Each row in order. Values that are all float32 sort twice as fast as such."""
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32, order="C")
-    ordered = narrow if ((narrow == values) | np.isnan(narrow)).all() else np.ascontiguousarray(values)
+    ordered = (
+        narrow if ((narrow == values) | np.isnan(narrow)).all() else np.ascontiguousarray(values)
+    )
     ordered.sort(axis=1)
     return ordered.astype(values.dtype, copy=False)
 

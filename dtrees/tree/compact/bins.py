@@ -27,8 +27,6 @@ from dtrees.tree.compact.targets import Targets, count_pairs, write_terms
 from dtrees.tree.compact.workspace import N_CODES, ROWS_IN_A_RUN, Compact
 from dtrees.tree.nodes import MISSING
 
-import os
-_R1, _R2, _R3 = eval(os.environ.get("RS", "48, 512, 2048"))
 PAIR = 2 * LANES  # the cells that one pair of sums takes in a bin
 _FRACTION_BITS = 8
 _ONE = 1 << _FRACTION_BITS
@@ -46,16 +44,20 @@ class Bins(NamedTuple):
 
 @helper
 def count_bins(n_rows: int) -> int:
-    return 16 if n_rows <= _R1 else 32 if n_rows <= _R2 else 64 if n_rows <= _R3 else N_CODES
+    return 16 if n_rows <= 48 else 32 if n_rows <= 512 else 64 if n_rows <= 2048 else N_CODES
 
 
 @helper
-def fill_bins(span: Span, n_lanes: int, targets: Targets, counts_rows: bool, compact: Compact) -> Bins:
+def fill_bins(
+    span: Span, n_lanes: int, targets: Targets, counts_rows: bool, compact: Compact
+) -> Bins:
     """From the picked codes. Each bin then has the sums of its own rows and all lower bins'."""
     n_bins, n_pairs = count_bins(span.n_rows), count_pairs(targets)
     low, high = _find_range(span.n_rows, compact.picked)
     scale = as_int32(np.float32(n_bins * _ONE) / as_float32(where(high > low, high + 1 - low, 1)))
-    bins = Bins(low, where(scale > _ONE, _ONE, scale), n_bins, n_pairs, (n_pairs + counts_rows) * PAIR)
+    bins = Bins(
+        low, where(scale > _ONE, _ONE, scale), n_bins, n_pairs, (n_pairs + counts_rows) * PAIR
+    )
     for first in range(0, span.n_rows, ROWS_IN_A_RUN):
         n_rows = min(ROWS_IN_A_RUN, span.n_rows - first)
         write_terms(Span(span.first + first, n_rows), targets, compact)
@@ -99,7 +101,9 @@ def _find_range(n_rows: int, picked: Array) -> tuple[Vector, Vector]:
     for place in range(CHUNK, n_rows * LANES, CHUNK):
         codes = load_chunk(picked, place)
         low, high = _lower(low, codes - 1), _higher(high, codes)
-    return as_int32(_lower(*halves(_lower(*halves(low))))) + 1, as_int32(_higher(*halves(_higher(*halves(high)))))
+    return as_int32(_lower(*halves(_lower(*halves(low))))) + 1, as_int32(
+        _higher(*halves(_higher(*halves(high))))
+    )
 
 
 @helper
@@ -120,7 +124,11 @@ def _in_every_row(lanes: Vector) -> Vector:
 
 @helper
 def _place_rows(first: int, n_rows: int, bins: Bins, has_offsets: bool, compact: Compact) -> None:
-    low, scale, lanes = _in_every_row(bins.low), _in_every_row(bins.scale), _in_every_row(lane_numbers())
+    low, scale, lanes = (
+        _in_every_row(bins.low),
+        _in_every_row(bins.scale),
+        _in_every_row(lane_numbers()),
+    )
     for row in range(0, n_rows, CHUNK // LANES):
         codes = as_uint16(load_chunk(compact.picked, (first + row) * LANES))
         own = where(codes == MISSING, codes, ((codes - low) * scale >> _FRACTION_BITS) + 1)

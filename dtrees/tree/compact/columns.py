@@ -57,7 +57,9 @@ def _find_varying(span: Span, column: int, may_vary: int, compact: Compact) -> i
 
 
 @outlined
-def _draw_among_many(span: Span, key: int, wanted: int, candidates: Candidates, compact: Compact) -> int:
+def _draw_among_many(
+    span: Span, key: int, wanted: int, candidates: Candidates, compact: Compact
+) -> int:
     width = len(candidates.deck)
     for column in range(0, width, 64):
         varying = _find_varying(span, column, all_columns(width - column), compact)

@@ -61,7 +61,9 @@ def better_cuts(best: Cuts, other: Cuts) -> Cuts:
 def best_cut(cuts: Cuts, missing_lanes: int, weight: int) -> Cut:
     """The first lane's of the best. If it has no missing values, they go to the heavier side."""
     scores, places, weights = halves(cuts.score), halves(cuts.place), halves(cuts.left_weight)
-    best = better_cuts(Cuts(scores[0], places[0], weights[0]), Cuts(scores[1], places[1], weights[1]))
+    best = better_cuts(
+        Cuts(scores[0], places[0], weights[0]), Cuts(scores[1], places[1], weights[1])
+    )
     score = largest(best.score)
     lane = lowest_bit(lane_bits(best.score == score))
     place, left_weight = int64(lane_of(best.place, lane)), int64(lane_of(best.left_weight, lane))

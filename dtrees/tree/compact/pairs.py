@@ -3,7 +3,7 @@
 import numpy as np
 
 from dtrees.kernels import at, helper, int64
-from dtrees.kernels.lanes import as_int32, halves, load_lanes_twice, load_two_lanes
+from dtrees.kernels.lanes import as_int32, load_lanes_twice, load_two_lanes
 from dtrees.kernels.vectors import LANES, lane_bits, spread, where
 from dtrees.tree.compact.cuts import (
     MISSING_RIGHT,
@@ -19,6 +19,8 @@ from dtrees.tree.compact.rows import Span
 from dtrees.tree.compact.targets import Targets, write_terms
 from dtrees.tree.compact.workspace import Compact
 from dtrees.tree.nodes import MISSING
+
+MOST_TINY_ROWS = 16
 
 
 @helper
@@ -50,7 +52,9 @@ def _compare(
         missing_lanes |= lane_bits(last_left == MISSING)
         left_weight = left_sum = spread(np.int32(0))
         for row in range(n_rows):
-            is_left = last_left - missing_right >= load_lanes_twice(picked, row * LANES) - missing_right
+            is_left = (
+                last_left - missing_right >= load_lanes_twice(picked, row * LANES) - missing_right
+            )
             left_weight = where(is_left, left_weight + terms[at(2 * row)], left_weight)
             left_sum = where(is_left, left_sum + terms[at(2 * row + 1)], left_sum)
         score = score_cuts(left_weight, left_sum, weight, total)

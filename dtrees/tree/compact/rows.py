@@ -79,7 +79,7 @@ def rescale(span: Span, samples: Array, rules: Rules, compact: Compact) -> tuple
 
 @helper
 def partition(span: Span, lane: int, split: int, compact: Compact) -> tuple[int, int]:
-    """Split by a lane of the picked codes. Returns where the rows now start, and how many went left.
+    """Split by a lane of the picked codes. Returns where the rows now start, and how many go left.
 
     Eight rows are put in order, left side first, and written at both ends of the unfilled space.
     """

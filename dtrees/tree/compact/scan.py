@@ -6,7 +6,7 @@ from dtrees.kernels import Array, at, helper, int64
 from dtrees.kernels.compiling import outlined
 from dtrees.kernels.intrinsics import load_word
 from dtrees.kernels.lanes import as_float32, joined, lane_numbers
-from dtrees.kernels.vectors import LANES, Vector, lane_bits, load, spread, unzip, where
+from dtrees.kernels.vectors import Vector, lane_bits, load, spread, unzip, where
 from dtrees.tree.compact.bins import PAIR, Bins, clear_bins, code_between, fill_bins
 from dtrees.tree.compact.cuts import (
     MISSING_RIGHT,
@@ -53,7 +53,9 @@ def search_bins(
 def _is_empty(bin_: int, lane: int, bins: Bins, cells: Array) -> bool:
     cell, change = bin_ * bins.stride + 2 * lane, int64(0)
     for pair in range(bins.n_pairs):
-        change |= load_word(cells, cell + pair * PAIR) ^ load_word(cells, cell + pair * PAIR - bins.stride)
+        change |= load_word(cells, cell + pair * PAIR) ^ load_word(
+            cells, cell + pair * PAIR - bins.stride
+        )
     return change == 0
 
 

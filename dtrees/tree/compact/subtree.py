@@ -10,8 +10,7 @@ from dtrees.kernels.intrinsics import count_bits, lowest_bit
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.compact.columns import all_columns, find_candidates, next_candidates, pick_codes
 from dtrees.tree.compact.cuts import NO_CUT, Cut
-from dtrees.tree.compact.pairs import search_pairs
-from dtrees.tree.compact.pending import MOST_TINY_ROWS, count_put_off, first_turn, next_turn, pop, push
+from dtrees.tree.compact.pairs import MOST_TINY_ROWS, search_pairs
 from dtrees.tree.compact.rows import Span, copy_rows, partition, rescale, row_at
 from dtrees.tree.compact.scan import search_bins
 from dtrees.tree.compact.targets import Targets, count_pairs, find_targets, gain_of
@@ -42,27 +41,41 @@ def grow_compact(
 ) -> tuple[int, int]:
     """`root` is a pending node of these rows. Takes and returns the counts that `_grow` does."""
     (n_nodes, n_values), samples = used, rows.samples
-    fewest_rows, candidates = max(rules.min_split_rows, 2 * rules.min_leaf_rows), workspace.candidates
+    fewest_rows, candidates = (
+        max(rules.min_split_rows, 2 * rules.min_leaf_rows),
+        workspace.candidates,
+    )
     copy_rows(rows, compact)
     span = Span(int64(0), len(samples))
     weight, gain_unit = rescale(span, samples, rules, compact)
-    _put(compact, root.node, span, root.depth, root.key, weight, all_columns(rows.width), gain_unit)
-    turn = first_turn(span.n_rows)
-    while True:
-        turn = next_turn(compact.pending, turn)
-        if not turn.size:
-            break
-        pending = pop(compact.pending, turn)
+    _put(
+        compact.stack[0],
+        root.node,
+        span,
+        root.depth,
+        root.key,
+        weight,
+        all_columns(rows.width),
+        gain_unit,
+    )
+    n_pending = int64(1)
+    while n_pending:
+        n_pending -= 1
+        pending = compact.stack[at(n_pending)]
         node, span = int64(pending.node), Span(int64(pending.first), int64(pending.n_rows))
         if span.n_rows == 1:
-            n_values += write_single_row(draft, node, n_values, samples[row_at(span.first, compact)], rules)
+            n_values += write_single_row(
+                draft, node, n_values, samples[row_at(span.first, compact)], rules
+            )
             continue
         depth, key = int64(pending.depth), pending.key
         weight, varying, gain_unit = pending.weight, pending.may_vary, pending.gain_unit
         may_split = (depth < rules.max_depth) & (span.n_rows >= fewest_rows)
 
         if may_split & (span.n_rows == 2):
-            split, gain, left, right = _split_two(span, varying, key, samples, rules, candidates, compact)
+            split, gain, left, right = _split_two(
+                span, varying, key, samples, rules, candidates, compact
+            )
             if gain >= rules.min_gain:
                 if n_nodes + 2 > len(draft.nodes):
                     return FULL, n_values
@@ -82,11 +95,25 @@ def grow_compact(
             targets = find_targets(span, rules, compact)
         gain, split, cut = NO_CUT, int64(0), Cut(NO_CUT, int64(0), int64(0), int64(0), int64(0))
         if may_split & (targets.extent > 0):
-            n_candidates, varying = find_candidates(span, varying, key, rules.max_features, candidates, compact)
-            split, cut = _search(span, weight, targets, varying, key, n_candidates, rules, candidates, compact)
+            n_candidates, varying = find_candidates(
+                span, varying, key, rules.max_features, candidates, compact
+            )
+            split, cut = _search(
+                span, weight, targets, varying, key, n_candidates, rules, candidates, compact
+            )
             gain = gain_of(cut.score, weight, gain_unit, targets) if cut.score >= 0 else NO_CUT
         if gain < rules.min_gain:
-            n_values = _write_leaf(draft, node, n_values, span, samples, rules, workspace.class_weights, workspace.histogram, compact)
+            n_values = _write_leaf(
+                draft,
+                node,
+                n_values,
+                span,
+                samples,
+                rules,
+                workspace.class_weights,
+                workspace.histogram,
+                compact,
+            )
             if n_values == FULL:
                 return n_nodes, n_values
             continue
@@ -98,8 +125,17 @@ def grow_compact(
         for side in range(1, -1, -1):
             child = Span(first + n_left, span.n_rows - n_left) if side else Span(first, n_left)
             own = weight - cut.left_weight if side else cut.left_weight
-            _put(compact, n_nodes + side, child, depth + 1, mix(key, side), own, varying, gain_unit)
-            turn = count_put_off(turn, child.n_rows)
+            _put(
+                compact.stack[at(n_pending)],
+                n_nodes + side,
+                child,
+                depth + 1,
+                mix(key, side),
+                own,
+                varying,
+                gain_unit,
+            )
+            n_pending += 1
         n_nodes += 2
 
     for node in range(n_nodes - 1, used[0] - 1, -1):
@@ -110,11 +146,27 @@ def grow_compact(
 
 @helper
 def _put(
-    compact: Compact, node: int, span: Span, depth: int, key: int, weight: int, may_vary: int, gain_unit: float
+    pending: Any,
+    node: int,
+    span: Span,
+    depth: int,
+    key: int,
+    weight: int,
+    may_vary: int,
+    gain_unit: float,
 ) -> None:
-    pending = push(compact.pending, span.n_rows)
-    pending.node, pending.first, pending.n_rows, pending.depth = node, span.first, span.n_rows, depth
-    pending.key, pending.weight, pending.may_vary, pending.gain_unit = key, weight, may_vary, gain_unit
+    pending.node, pending.first, pending.n_rows, pending.depth = (
+        node,
+        span.first,
+        span.n_rows,
+        depth,
+    )
+    pending.key, pending.weight, pending.may_vary, pending.gain_unit = (
+        key,
+        weight,
+        may_vary,
+        gain_unit,
+    )
 
 
 @helper
@@ -153,7 +205,9 @@ def _search(
         first += LANES
     if best_columns != columns:
         _pick_again(span, best_columns, compact)
-    return split_node(best_columns >> 8 * best.lane & 0xFF, best.last_left, best.missing_right), best
+    return split_node(
+        best_columns >> 8 * best.lane & 0xFF, best.last_left, best.missing_right
+    ), best
 
 
 @outlined
@@ -163,7 +217,13 @@ def _pick_again(span: Span, columns: int, compact: Compact) -> None:
 
 @helper
 def _split_two(
-    span: Span, may_vary: int, key: int, samples: Array, rules: Rules, candidates: Candidates, compact: Compact
+    span: Span,
+    may_vary: int,
+    key: int,
+    samples: Array,
+    rules: Rules,
+    candidates: Candidates,
+    compact: Compact,
 ) -> tuple[int, float, int, int]:
     """The split, its gain or else NO_CUT, and the two rows from left to right.
 
@@ -172,7 +232,9 @@ def _split_two(
     one, other = row_at(span.first, compact), row_at(span.first + 1, compact)
     if samples[one].target == samples[other].target:
         return int64(0), NO_CUT, one, other
-    n_candidates, varying = find_candidates(Span(span.first, int64(2)), may_vary, key, int64(1), candidates, compact)
+    n_candidates, varying = find_candidates(
+        Span(span.first, int64(2)), may_vary, key, int64(1), candidates, compact
+    )
     if not n_candidates:
         return int64(0), NO_CUT, one, other
     column = next_candidates(varying, key, int64(0), int64(1), candidates, compact)[0] & 0xFF
@@ -181,14 +243,18 @@ def _split_two(
     left, right = (one, other) if first < second else (other, one)
     weights = float(samples[left].weight), float(samples[right].weight)
     has_both = min(first, second) != MISSING
-    split = split_node(column, (first + second - 1 >> 1) * has_both, int64(has_both & (weights[0] < weights[1])))
+    split = split_node(
+        column, (first + second - 1 >> 1) * has_both, int64(has_both & (weights[0] < weights[1]))
+    )
     contrast = (samples[one].target - samples[other].target) * rules.scale
     squared = 2.0 if by_class(rules) else contrast * contrast
     return split, weights[0] * weights[1] / (weights[0] + weights[1]) * squared, left, right
 
 
 @helper
-def _write_pure_leaf(draft: Draft, node: int, label: int, span: Span, samples: Array, compact: Compact) -> None:
+def _write_pure_leaf(
+    draft: Draft, node: int, label: int, span: Span, samples: Array, compact: Compact
+) -> None:
     weight = int64(0)
     for position in range(span.first, span.first + span.n_rows):
         weight += samples[row_at(position, compact)].weight
@@ -222,4 +288,6 @@ def _weigh_split(draft: Draft, node: int) -> None:
     left = left_child(draft.nodes[at(node)])
     is_split = int64(left > 0)
     left += node * (1 - is_split)
-    draft.weights[at(node)] = draft.weights[at(left)] + draft.weights[at(left + is_split)] * is_split
+    draft.weights[at(node)] = (
+        draft.weights[at(left)] + draft.weights[at(left + is_split)] * is_split
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from dtrees.kernels import Array
 from dtrees.kernels.vectors import LANES, VECTOR_BYTES, aligned_empty, aligned_zeros
 from dtrees.tree.bag import SAMPLE
-from dtrees.tree.compact.pending import Pending
+from dtrees.tree.layout import Layout
 from dtrees.tree.rules import UNLIMITED, Rules
 from dtrees.tree.split.criteria import GINI, SQUARED_ERROR
 
@@ -15,6 +15,14 @@ N_CODES = 256
 MOST_COLUMNS = 256  # a column's number is a byte
 MOST_CLASSES = 32  # each has a bit in a lane
 ROWS_IN_A_RUN = 256
+
+_PENDING = np.dtype(
+    [(name, np.int32) for name in ("node", "first", "n_rows", "depth")]
+    + [("key", np.int64)]
+    + [("weight", np.int64)]  # the sum of its rows' `weights`
+    + [("may_vary", np.int64)]  # a bit for each column that varied in its parent
+    + [("gain_unit", np.float64)]  # the gain of a weight of one times a target of one squared
+)
 
 
 class Compact(NamedTuple):
@@ -36,13 +44,12 @@ class Compact(NamedTuple):
     cells: Array  # [bin, pair, lane, first or second], all zero between uses
     orders: Array  # [sides, lane]: for a bit per row that goes right, the rows in their new order
     leaf_samples: Array
-    pending: Pending
+    stack: Array  # the nodes that are still to be grown
 
     @staticmethod
     def allocate(table: Any, n_rows: int, width: int, rules: Rules) -> "Compact | None":
         """None for the kinds of table and rule whose kernels need no code for compact subtrees."""
-        is_plain = rules.multi_output is None and not (rules.random_cuts or rules.set_words)
-        if not (is_plain and isinstance(table, np.ndarray) and table.dtype == np.uint8):
+        if not (_is_plain(rules) and isinstance(table, np.ndarray) and table.dtype == np.uint8):
             return None
         room = min(n_rows, rules.compact_rows)
         row_bits, half = max(3, (width - 1).bit_length()), room + 2 * LANES
@@ -61,19 +68,27 @@ class Compact(NamedTuple):
             cells=aligned_zeros((N_CODES + 1) * n_pairs * LANES * 2, np.int32),
             orders=_ORDERS,
             leaf_samples=np.empty(room, SAMPLE),
-            pending=Pending.allocate(room),
+            stack=np.empty(room + 1, _PENDING),
         )
 
 
-_ORDERS = np.argsort(np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(np.uint8)
+_ORDERS = np.argsort(np.arange(2**LANES)[:, None] >> np.arange(LANES) & 1, kind="stable").astype(
+    np.uint8
+)
 
 
-def may_be_compact(rules: Rules, n_columns: int) -> bool:
-    """Whether compact subtrees know all these rules, for a table of one byte a code."""
+def may_be_compact(rules: Rules, layout: Layout) -> bool:
+    """Whether compact subtrees know all these rules, and have room for these codes."""
     return (
         rules.criterion in (GINI, SQUARED_ERROR)
         and rules.n_sums <= MOST_CLASSES
-        and n_columns <= MOST_COLUMNS
+        and len(layout.n_codes) <= MOST_COLUMNS
+        and layout.n_codes.max() <= N_CODES
         and rules.max_leaves == UNLIMITED
-        and not (rules.random_cuts or rules.set_words or len(rules.directions))
+        and _is_plain(rules)
+        and not len(rules.directions)
     )
+
+
+def _is_plain(rules: Rules) -> bool:
+    return rules.multi_output is None and not (rules.random_cuts or rules.set_words)

@@ -26,17 +26,21 @@ class CartRule(TopRule):
 
     def open(self, grower: LevelGrower[Any], nodes: Array, kept: dict[int, Array]) -> bool:
         """Draw each node's candidates, guessing that columns that varied in its parent still do."""
-        table = grower.table
         for node in nodes.tolist():
-            varies = kept[table.splits[(node - 1) // 2]] if node else self.layout.n_codes > 2
-            self._scratch.candidates.varies[: len(varies)] = varies
+            varied = kept[grower.table.splits[(node - 1) // 2]] if node else self.layout.n_codes > 2
             if not self.set_aside(grower, node):
-                self.open_nodes[node] = self._draw(table.keys[node], table.depths[node])
+                self.ask_about(grower, node, varied)
         return bool(self.open_nodes)
+
+    def ask_about(self, grower: LevelGrower[Any], node: int, may_vary: Array) -> None:
+        self._scratch.candidates.varies[: len(may_vary)] = may_vary
+        self.open_nodes[node] = self._draw(grower.table.keys[node], grower.table.depths[node])
 
     def search(self, grower: LevelGrower[Any], answer: Histograms) -> Found:
         table, scratch, query, varying = grower.table, self._scratch, grower.request.query, {}
         for slot, node, asked in self.answered(grower, answer):
+            if self.set_aside(grower, node):  # it may have fewer rows than were estimated
+                continue
             scratch.candidates.varies[:] = varies = answer.bits[slot, 0] & answer.bits[slot, 1]
             shared_target = answer.shared_target(slot)
             summary, splits = _summarise(table, node, shared_target, grower.rules, scratch)
@@ -46,7 +50,7 @@ class CartRule(TopRule):
                 continue
             scratch.first_cells[asked] = query.first_cells[slice(*query.first_columns[slot:][:2])]
             summed = Summed(node, answer.cells, columns, summary)
-            gain = _search(table, summed, grower.rules, scratch)
+            gain = _search(table, summed, grower.rules, scratch) * self.stride
             if gain < grower.rules.min_gain:
                 self.make_leaf(grower, node, shared_target)
             else:

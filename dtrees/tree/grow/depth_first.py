@@ -153,7 +153,9 @@ def _grow(
         if compact is not None:  # noqa: SIM102 - Numba prunes this branch only if it stands alone
             if len(samples) <= rules.compact_rows:
                 used = n_nodes, n_values
-                n_nodes, n_values = grow_compact(pending, rows, used, rules, workspace, compact, draft)
+                n_nodes, n_values = grow_compact(
+                    pending, rows, used, rules, workspace, compact, draft
+                )
                 if min(n_nodes, n_values) == FULL:
                     return n_nodes, n_values
                 continue
@@ -168,7 +170,9 @@ def _grow(
             )
         pending.least_gain = min(gain, pending.least_gain)
         if gain < rules.min_gain or not may_be_kept(pending.least_gain, workspace.top_gains):
-            n_values = write_leaf(draft, node, n_values, summary, workspace.class_weights, histogram.totals)
+            n_values = write_leaf(
+                draft, node, n_values, summary, workspace.class_weights, histogram.totals
+            )
             if n_values == FULL:
                 return n_nodes, n_values
             continue

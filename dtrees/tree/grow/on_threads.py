@@ -3,10 +3,13 @@
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
-from dtrees.tree.draft import Draft, graft
+import numpy as np
+
+from dtrees.tree.draft import Draft
+from dtrees.tree.grow.assembling import assemble
 from dtrees.tree.grow.depth_first import Branch, grow, split_once
-from dtrees.tree.grow.top import assemble
 from dtrees.tree.layout import Layout
+from dtrees.tree.nodes import with_children
 from dtrees.tree.rules import UNLIMITED, Rules
 from dtrees.tree.split.criteria import count_pure
 
@@ -19,7 +22,8 @@ def grow_on_threads(
     codes: Any, root: Branch, layout: Layout, rules: Rules, n_threads: int
 ) -> Draft:
     """The same draft as `grow` gives, whatever the number of threads."""
-    most_rows = max(_FEWEST_ROWS_TO_SHARE, len(root.samples) // (_BRANCHES_PER_THREAD * n_threads))
+    share = len(root.samples) // (_BRANCHES_PER_THREAD * n_threads)
+    most_rows = max(_FEWEST_ROWS_TO_SHARE, share, rules.compact_rows)
 
     def advance(branch: Branch) -> tuple[Draft, list[Branch]]:
         if len(branch.samples) > most_rows and branch.depth < root.depth + _MOST_LEVELS:
@@ -39,7 +43,17 @@ def grow_on_threads(
             done = wait(nodes, return_when=FIRST_COMPLETED).done.pop()
             (draft, children), node = done.result(), nodes.pop(done)
             if children:
-                top = graft(top, {node: draft}, count_pure(rules))
+                top = _with_split(top, node, draft)
             else:
                 subtrees[node] = draft
     return assemble(top, subtrees, count_pure(rules))
+
+
+def _with_split(top: Draft, leaf: int, stump: Draft) -> Draft:
+    """The top with a stump's split in place of a leaf, and its children at the end."""
+    pairs = zip(top.by_node, stump.by_node, strict=True)
+    grown = Draft._make([*(np.concatenate([old, new[1:]]) for old, new in pairs), *top[-2:]])
+    for to, source in zip(grown.by_node, stump.by_node, strict=True):
+        to[leaf] = source[0]
+    grown.nodes[leaf] = with_children(stump.nodes[0], len(top.nodes))
+    return grown

@@ -38,6 +38,13 @@ class Sorted(NamedTuple):
         return [(self.codes[span], self.samples[span]) for span in spans]
 
 
+def samples_by_node(samples: Array, slots: Array, n_nodes: int) -> list[Array]:
+    """Each node's samples, which still point to the same codes."""
+    result = Sorted.allocate([slots], n_nodes, np.empty((0, 0)))
+    _place_samples(samples, slots, result.next_places, result.samples)
+    return [own for _, own in result.by_node()]
+
+
 def taken_by_node(
     bags: Iterable[tuple[Block, Array]],
     slots: list[Array],
@@ -62,6 +69,15 @@ def taken_by_node(
 def _count_slots(slots: Array, counts: Array) -> None:
     for slot in slots:
         counts[slot] += 1
+
+
+@kernel
+def _place_samples(samples: Array, slots: Array, next_places: Array, placed: Array) -> None:
+    for position in range(len(samples)):
+        if slots[position]:
+            node = at(slots[position] - 1)
+            placed[at(next_places[node])] = samples[position]
+            next_places[node] += 1
 
 
 @kernel

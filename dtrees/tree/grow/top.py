@@ -10,13 +10,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dtrees.kernels import Array
-from dtrees.tree.draft import Draft, graft
+from dtrees.tree.draft import Draft
 from dtrees.tree.grow.block_histograms import Histograms, Query
 from dtrees.tree.grow.by_level import LevelGrower, SplitRule
 from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.walk import Predictor
-from dtrees.tree.prune import prune
 from dtrees.tree.rules import UNLIMITED, Bounds, TreePlan
 from dtrees.tree.split.criteria import count_pure, count_values
 from dtrees.tree.split.levels import weights_in
@@ -33,6 +32,7 @@ class SmallNode(NamedTuple):
     depth: int
     bounds: Bounds
     n_rows: int
+    is_counted: bool  # else `n_rows` is estimated from a sample
 
 
 class HistogramRequest(NamedTuple):
@@ -40,14 +40,16 @@ class HistogramRequest(NamedTuple):
     router: Predictor
     query: Query
     n_bytes: int  # of the answer
+    is_sampled: bool  # whether it asks only about the rows of `sampled_rows`
 
 
 class TopRule(SplitRule):
     n_notes = 0  # the width of its drafts' `notes`
+    stride = 1  # how many rows each one that it sums stands for
 
     def __init__(self, plan: TreePlan, layout: Layout, most_rows: int) -> None:
         """A node of at most `most_rows` rows is set aside as small."""
-        self.plan, self.layout, self._most_rows = plan, layout, most_rows
+        self.plan, self.layout, self.most_rows = plan, layout, most_rows
         self.small: list[SmallNode] = []
         self.subtrees: dict[int, Draft] = {}  # of the nodes that it has made leaves
         self.open_nodes: dict[int, Array] = {}  # with the columns to ask for
@@ -59,11 +61,15 @@ class TopRule(SplitRule):
 
     def set_aside(self, grower: LevelGrower[Any], node: int) -> bool:
         """Set the node aside if it is small, and return whether it was."""
+        one = self.as_small(grower, node)
+        self.small += [one] * (one.n_rows <= self.most_rows)
+        return one.n_rows <= self.most_rows
+
+    def as_small(self, grower: LevelGrower[Any], node: int) -> SmallNode:
         table = grower.table
-        (low, high), key = table.bounds[node], table.keys[node]
-        one = SmallNode(node, key, table.depths[node], (low, high), int(table.sums[node, -1]))
-        self.small += [one] * (one.n_rows <= self._most_rows)
-        return one.n_rows <= self._most_rows
+        (low, high), n_rows = table.bounds[node], int(table.sums[node, -1]) * self.stride
+        key, depth = table.keys[node], table.depths[node]
+        return SmallNode(node, key, depth, (low, high), n_rows, self.stride == 1)
 
     def request(self, grower: LevelGrower[Any]) -> HistogramRequest | None:
         """Request the histograms of the first open nodes, up to about `REQUEST_BYTES`."""
@@ -77,7 +83,9 @@ class TopRule(SplitRule):
         if not asked:
             return None
         router = self.router(grower, list(self.open_nodes)[: len(asked)])
-        return HistogramRequest(self.plan, router, Query.of(asked, layout), n_bytes)
+        return HistogramRequest(
+            self.plan, router, Query.of(asked, layout), n_bytes, self.stride > 1
+        )
 
     def answered(
         self, grower: LevelGrower[Any], answer: Histograms
@@ -116,9 +124,3 @@ class TopRule(SplitRule):
         weights = weights_in(table.sums, rules)
         top = blank._replace(nodes=table.nodes, gains=table.gains, weights=weights, sets=table.sets)
         return top.first(grower.n_nodes, 0)
-
-
-def assemble(top: Draft, subtrees: dict[int, Draft], n_pure: int) -> Draft:
-    """Join the top and its subtrees, with nodes numbered as the depth-first grower would."""
-    whole = graft(top, subtrees, n_pure)
-    return prune(whole, left_child(whole.nodes) > 0, n_pure)

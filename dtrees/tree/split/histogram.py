@@ -16,7 +16,16 @@ import numpy as np
 from dtrees.kernels import Array, at, generic, helper, int64
 from dtrees.kernels.compiling import outlined
 from dtrees.kernels.intrinsics import add_pair, count_bits, view
-from dtrees.kernels.vectors import LANES, VECTOR_BYTES, aligned_zeros, load, load_repeated, store, unzip, where
+from dtrees.kernels.vectors import (
+    LANES,
+    VECTOR_BYTES,
+    aligned_zeros,
+    load,
+    load_repeated,
+    store,
+    unzip,
+    where,
+)
 from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import MISSING
 from dtrees.tree.rules import Rules, weighted_target
