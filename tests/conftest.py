@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from dtrees.cli.main import main
-from tests.support import Outcome, start_cluster
+from tests.support import Outcome, shortcuts_for_small_tables, start_cluster
 from tests.workers import bare_cluster
 
 # Dask's profiler reads other threads' frames, which can crash Python 3.11 in a garbage collection.
@@ -25,6 +25,12 @@ settings.load_profile("seeded")
 def own_configuration():
     """`Client.as_current` on two threads at once leaves its setting behind."""
     with dask.config.set(scheduler=None):
+        yield
+
+
+@pytest.fixture
+def early_shortcuts():
+    with shortcuts_for_small_tables():
         yield
 
 

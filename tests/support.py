@@ -10,6 +10,7 @@ import shutil
 import time
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import dask
 import dask.dataframe as dd
@@ -46,6 +47,12 @@ def start_cluster(n_workers, **options):
     )
     with local, Client(local, set_as_default=False) as client:
         yield client
+
+
+def shortcuts_for_small_tables():
+    """A forest of a few hundred rows then has sampled nodes, exact ones and compact subtrees."""
+    sizes = {"COMPACT_ROWS": 20, "FEWEST_SAMPLED_ROWS": 10, "FEWEST_TELLING_ROWS": 0}
+    return mock.patch.multiple("dtrees.families.forest.shortcuts", **sizes)
 
 
 def program(name):

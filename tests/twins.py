@@ -87,3 +87,11 @@ def best_gain(codes, y, weights, criterion, min_leaf):
                 if min(right.sum(), (~right).sum()) >= min_leaf:
                     gains.append(gain(y, weights, right, criterion))
     return max(gains, default=None)
+
+
+def coarse_bins(codes):
+    """The bin of each code in a compact node of these rows. Missing values keep their own."""
+    n_bins = next((n for most, n in [(48, 16), (512, 32), (2048, 64)] if len(codes) <= most), 256)
+    low, high = np.where(codes > 0, codes, 256).min(axis=0), codes.max(axis=0)
+    scale = np.minimum(n_bins * 256 // np.maximum(high + 1 - low, 1), 256)
+    return np.where(codes > 0, 1 + (codes - low) * scale // 256, 0)

@@ -47,7 +47,7 @@ STAGES = {
 
 
 @pytest.fixture(autouse=True)
-def small_subtrees(monkeypatch):
+def small_subtrees(monkeypatch, early_shortcuts):
     """And the shuffle and the bundles of trees that a large fit would have."""
     monkeypatch.setattr("dtrees.runtime.shuffle._MOST_PAIRS_PER_TASK", 0)
     monkeypatch.setattr("dtrees.training.finished._BUNDLE_BYTES", 5000)

@@ -52,7 +52,7 @@ def assert_is_the_forest(stored, expected):
 
 @pytest.mark.parametrize("strategy", ["replicated", "sharded", "per_partition"])
 @pytest.mark.parametrize("place", ["threads", "cluster"])
-def test_a_stored_forest_is_the_one_in_memory(cluster, strategy, place):
+def test_a_stored_forest_is_the_one_in_memory(cluster, strategy, place, early_shortcuts):
     lazy = cut_at(TABLE, [200])
     expected = fit(table=lazy, strategy=strategy)
     where = cluster.as_current() if place == "cluster" else contextlib.nullcontext()
@@ -278,7 +278,7 @@ def test_a_job_and_the_command_fill_a_store(cluster, run):
 @pytest.mark.parametrize(
     ("strategy", "stage"), [("replicated", "build"), ("sharded", "graft"), ("sharded", "score")]
 )
-def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage):
+def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage, early_shortcuts):
     workers.fill_to(2)
     workers.client.register_plugin(KillOnce(stage, tmp_path / "killed"))
     with workers.client.as_current(), dask.config.set({"dtrees.subtree-rows": 80}):

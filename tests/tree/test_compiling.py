@@ -19,6 +19,7 @@ from tests.support import (
     booster_for,
     forest_for,
     labelled_table,
+    shortcuts_for_small_tables,
     sparse_table,
     survival_table,
 )
@@ -43,7 +44,13 @@ def fit_all():
         models.append(forest.fit(labelled_table(target), "y"))
     table = labelled_table("many")
     models.append(forest_for("value", criterion="poisson").fit(table, "y"))
-    with dask.config.set({"dtrees.subtree-rows": 100}):
+    for width in (5, 20, 40, 70):  # each has its own way to pick a row's codes
+        X = np.random.default_rng(0).integers(99, size=(4000, width))
+        for target, y in {"many": X[:, -1] % 5, "value": X[:, -1] + X[:, 0] / 2}.items():
+            models.append(forest_for(target, 2, oob_score=False).fit(X, y))
+    with shortcuts_for_small_tables():
+        models.append(forest_for("many").fit(table, "y"))
+    with dask.config.set({"dtrees.subtree-rows": 100}), shortcuts_for_small_tables():
         models.append(forest_for("many", strategy="sharded").fit(table, "y"))
     with pytest.warns(UserWarning, match="match no class"):
         dtrees.evaluate(models[-1], table.assign(y=table["y"].mask(table.index < 9, 99)), "y")

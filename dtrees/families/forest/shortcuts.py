@@ -23,8 +23,8 @@ def with_shortcuts(builder: Builder, table: EncodedTable) -> Builder:
     schema, rules = table.schema, builder.rules
     if builder.min_weight_fraction_leaf or not may_be_compact(rules, schema.layout):
         return builder
-    n_telling = FEWEST_TELLING_ROWS * max(_rarity(builder, table), rules.min_leaf_rows)
-    most_exact_rows = STRIDE * int(max(FEWEST_SAMPLED_ROWS, min(n_telling, table.n_rows)))
+    rarity = max(min(_rarity(builder, table), table.n_rows), rules.min_leaf_rows)
+    most_exact_rows = STRIDE * max(FEWEST_SAMPLED_ROWS, int(FEWEST_TELLING_ROWS * rarity))
     rules = rules._replace(compact_rows=COMPACT_ROWS)
     return replace(builder, rules=rules, most_exact_rows=max(most_exact_rows, COMPACT_ROWS))
 

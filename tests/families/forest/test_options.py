@@ -25,7 +25,7 @@ pytestmark = ignoring_advice
 @settings(max_examples=30)
 @given(problems(), st.sampled_from(["ExtraTrees", "DecisionTree", "BaggedTrees"]), st.booleans())
 @pytest.mark.slow
-def test_every_family_is_the_same_when_sharded(problem, family, has_groups):
+def test_every_family_is_the_same_when_sharded(early_shortcuts, problem, family, has_groups):
     kind = getattr(dtrees, family + ("Regressor" if problem.target == "value" else "Classifier"))
     parameters = problem.parameters | {"n_estimators": 2, "ccp_alpha": 0.001 * has_groups}
     if family != "BaggedTrees":

@@ -19,7 +19,7 @@ from tests.support import (
     problems,
 )
 
-pytestmark = ignoring_advice
+pytestmark = [ignoring_advice, pytest.mark.usefixtures("early_shortcuts")]
 
 
 def assert_sharded_is_the_same(problem, subtree_rows, client=None):
@@ -32,7 +32,7 @@ def assert_sharded_is_the_same(problem, subtree_rows, client=None):
 
 
 @settings(max_examples=60)
-@given(problems(), st.sampled_from([1, 5, 30, 200, None]))
+@given(problem=problems(), subtree_rows=st.sampled_from([1, 5, 30, 200, None]))
 def test_the_model_is_that_of_one_machine(problem, subtree_rows):
     assert_sharded_is_the_same(problem, subtree_rows)
 
