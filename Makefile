@@ -9,7 +9,7 @@ export DTREES_BUILD_KERNELS = 0
 .PHONY: demo examples test test-slow test-kube constraints lint bench
 .PRECIOUS: $(VENV)/.has-%
 
-demo: $(VENV)/.installed
+demo: $(VENV)/.compiled
 	$(BIN)/python examples/adult.py
 
 examples: $(VENV)/.has-test
@@ -54,6 +54,11 @@ $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
 	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# What `pip install .` does for a package that is not editable.
+$(VENV)/.compiled: $(VENV)/.installed
+	$(BIN)/dtrees compile --usual
 	touch $@
 
 $(VENV)/.has-%: $(VENV)/.installed

@@ -4,7 +4,6 @@ from typing import Any
 
 from sklearn import ensemble, metrics
 
-import dtrees
 from benchmarks.comparing import THREADS, Contest
 from benchmarks.workloads import Workload
 
@@ -45,6 +44,8 @@ class Boosters(Contest):
 
             limits = {"num_leaves": 2**DEPTH, "min_child_samples": 1, "min_child_weight": 1}
             return getattr(lightgbm, f"LGBM{task}")(reg_lambda=1, verbose=-1, **limits, **shared)
+        import dtrees
+
         return getattr(dtrees, f"GradientBoosting{task}")(**shared)
 
     def score(self, library: str, workload: Workload, model: Any, X: Any, y: Any) -> float:

@@ -2,9 +2,12 @@
 
 import argparse
 import faulthandler
+import importlib
 import os
 import pickle
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -19,7 +22,7 @@ from benchmarks.measuring import MIB, print_row, seconds
 from benchmarks.workloads import WORKLOADS, Workload, as_floats
 
 THREADS = 2
-OURS, RAW = "dtrees", "dtrees, raw table"
+OURS, RAW, EARLIER = "dtrees", "dtrees, raw table", "dtrees, earlier"
 _FEWEST_ROWS_FOR_MEMORY = 250_000
 _WARM_UP_ROWS, _WARM_UP_TREES = 3000, 4
 
@@ -31,6 +34,12 @@ class Result(NamedTuple):
     peak_bytes: int
     model_bytes: int
     score: float
+
+    @staticmethod
+    def of(runs: "list[Result]") -> "Result":
+        """The best of each time, the median of each size, and the mean score."""
+        *times, peaks, sizes, scores = zip(*runs, strict=True)
+        return Result(*map(min, times), *map(statistics.median, (peaks, sizes)), np.mean(scores))
 
 
 class Contest:
@@ -54,16 +63,18 @@ class Contest:
         parser.add_argument("--beside", nargs="*", choices=choices, default=choices)
         parser.add_argument("--repeats", type=int, default=3)
         parser.add_argument("--limit", type=int, default=120, help="seconds for a peer's fit")
+        parser.add_argument("--earlier", metavar="COMMIT", help="adds dtrees as it was then")
         options = parser.parse_args()
 
         peers = [library for library in options.beside if library != RAW]
         measuring.print_machine("dask-dtrees", "numba", *peers)
+        earlier = [EARLIER] if options.earlier else []
         measuring.print_header(
             *("Workload", "Library", "Fit (s)", "Times ours", "Predict (s)", "One row (ms)"),
             *("Peak (MiB)", "Model (MiB)", self.score_name),
         )
         results = [
-            self._compare(name, [OURS, *options.beside], options.repeats, options.limit)
+            self._compare(name, [OURS, *earlier, *options.beside], options)
             for name in options.workloads
         ]
         counted = [
@@ -71,7 +82,7 @@ class Contest:
             for name, one in zip(options.workloads, results, strict=True)
             if name in self.headline
         ]
-        for peer in peers if counted else []:
+        for peer in [*earlier, *peers] if counted else []:
             ratios = [
                 one[peer].fit_seconds / one[OURS].fit_seconds for one in counted if peer in one
             ]
@@ -80,10 +91,10 @@ class Contest:
                 print(f"\nFit speed over {peer}: {mean:.2f}, the geometric mean of {len(ratios)}.")
 
     def _compare(
-        self, name: str, libraries: list[str], repeats: int, limit: int
+        self, name: str, libraries: list[str], options: argparse.Namespace
     ) -> dict[str, Result]:
-        """The median of each figure. Libraries take turns, so that a slow spell hits them alike."""
-        workload = WORKLOADS[name]
+        """Libraries take turns, so that a slow spell hits them alike. Each repeat has its seed."""
+        workload, limit = WORKLOADS[name], options.limit
         table, target = workload.read()
         held = workload.held_out(len(table))
         y = np.unique(target, return_inverse=True)[1] if workload.has_classes else target.to_numpy()
@@ -93,9 +104,14 @@ class Contest:
             shared = table if workload.keeps_categories else as_floats(table)
             for path, X in ((floats, shared), (raw, table)):
                 path.write_bytes(pickle.dumps((X[~held], y[~held], X[held], y[held]), protocol=5))
-            for seed in range(repeats):
+            if options.earlier:
+                _check_out(options.earlier, folder)
+            for seed in range(options.repeats):
                 for library in list(runs):
-                    path, is_ours = raw if library == RAW else floats, library in (OURS, RAW)
+                    is_ours = library in (OURS, RAW, EARLIER)
+                    path = (
+                        raw if library == RAW or (is_ours and workload.is_as_it_comes) else floats
+                    )
                     arguments = library, name, path, seed, 0 if is_ours else limit
                     start = time.perf_counter()
                     try:
@@ -105,10 +121,7 @@ class Contest:
                             raise
                         print_row([name, library, f"over {limit}"])
                         del runs[library]
-        results = {
-            library: Result(*map(statistics.median, zip(*measured, strict=True)))
-            for library, measured in runs.items()
-        }
+        results = {library: Result.of(measured) for library, measured in runs.items()}
         for library, result in results.items():
             is_large = (~held).sum() >= _FEWEST_ROWS_FOR_MEMORY
             print_row(
@@ -128,6 +141,9 @@ class Contest:
 
     def _measure(self, library: str, name: str, path: Path, seed: int, limit: int) -> Result:
         warnings.simplefilter("ignore", UserWarning)
+        if library == EARLIER:
+            sys.path.insert(0, str(path.parent))
+            assert path.parent in Path(importlib.import_module("dtrees").__file__).parents
         workload = WORKLOADS[name]
         with path.open("rb") as file:
             X, y, X_test, y_test = pickle.load(file)
@@ -149,3 +165,8 @@ class Contest:
         one_row = statistics.median(seconds(model.predict, X_test[at : at + 1]) for at in range(21))
         score = self.score(library, workload, model, X_test, y_test)
         return Result(fit_seconds, batch, one_row, peak_bytes, len(pickle.dumps(model)), score)
+
+
+def _check_out(commit: str, folder: str) -> None:
+    package = subprocess.check_output(["git", "archive", commit, "dtrees"])
+    subprocess.run(["tar", "-xC", folder], input=package, check=True)

@@ -5,14 +5,15 @@ import logging
 import logging.handlers
 from typing import Any
 
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
-from benchmarks.comparing import OURS, RAW, THREADS, Contest
+from benchmarks.comparing import EARLIER, OURS, RAW, THREADS, Contest
 from benchmarks.other_forests import LightgbmForest, YdfForest
 from benchmarks.workloads import Workload
 
 INTEL, PLAIN = "scikit-learn-intelex", "scikit-learn"
-_MODULES = {OURS: "dtrees", RAW: "dtrees", INTEL: "sklearnex.ensemble", PLAIN: "sklearn.ensemble"}
+_MODULES = dict.fromkeys([OURS, RAW, EARLIER], "dtrees")
+_MODULES |= {INTEL: "sklearnex.ensemble", PLAIN: "sklearn.ensemble"}
 _OTHERS = {"ydf": YdfForest, "lightgbm": LightgbmForest}
 _INTELS_LOG = logging.handlers.BufferingHandler(10_000)
 
@@ -21,7 +22,7 @@ class Forests(Contest):
     """dtrees beside scikit-learn, Intel's extension of it, YDF and LightGBM's forest mode."""
 
     headline = ("covertype", "flights", "california", "two-classes", "regression")
-    workloads = (*headline, "wide", "26-classes", "categories", "ten-million")
+    workloads = (*headline, "wide", "26-classes", "categories", "as-it-comes", "ten-million")
     peers = (INTEL, PLAIN, *_OTHERS)
 
     def make(self, library: str, workload: Workload, n_trees: int | None, seed: int) -> Any:
@@ -34,7 +35,8 @@ class Forests(Contest):
         return family(
             n_estimators=n_trees,
             max_features="sqrt" if workload.has_classes else 1 / 3,
-            oob_score=False,
+            min_samples_leaf=workload.min_samples_leaf,
+            oob_score=workload.is_as_it_comes,
             n_jobs=THREADS,
             random_state=seed,
         )
@@ -42,6 +44,8 @@ class Forests(Contest):
     def score(self, library: str, workload: Workload, model: Any, X: Any, y: Any) -> float:
         if library == INTEL:
             _assert_accelerated([record.getMessage() for record in _INTELS_LOG.buffer])
+        if workload.is_ranked:
+            return roc_auc_score(y, model.predict_proba(X)[:, 1])
         return (accuracy_score if workload.has_classes else r2_score)(y, model.predict(X))
 
 

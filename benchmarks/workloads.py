@@ -22,6 +22,9 @@ class Workload:
     has_classes: bool
     is_tall: bool = True
     keeps_categories: bool = False  # for every library
+    is_as_it_comes: bool = False  # with all defaults, scored out of bag, and raw for dtrees
+    min_samples_leaf: int = 1
+    is_ranked: bool = False  # by the ROC AUC, where accuracy would hide a loss
 
     def held_out(self, n_rows: int) -> np.ndarray:
         """Every sixth row. A wide table learns from those, so that its score rests on many."""
@@ -86,6 +89,17 @@ def wide() -> Table:
     return pd.DataFrame(X), pd.Series(y)
 
 
+def weak_effects(n_rows: int, base: float, strength: float) -> Table:
+    """Eight of ten columns shift the log odds from `base`, each by about `strength` or less."""
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n_rows, 10), np.float32)
+    signal = (
+        X[:, :4] @ [1, 0.5, 0.25, 0.125] + X[:, 4] * X[:, 5] + np.sin(3 * X[:, 6]) + (X[:, 7] > 1)
+    )
+    return pd.DataFrame(X), pd.Series(base + strength * signal + random.logistic(size=n_rows) > 0)
+
+
+_GUARD = {"has_classes": True, "min_samples_leaf": 500, "is_ranked": True}
 WORKLOADS = {
     "adult": Workload(adult, 100, has_classes=True),
     "covertype": Workload(covertype, 24, has_classes=True),
@@ -101,6 +115,9 @@ WORKLOADS = {
         lambda: generated_categories(360_000), 24, has_classes=True, keeps_categories=True
     ),
     "ten-million": Workload(lambda: generated_classes(12_000_000, 10, 6), 4, has_classes=True),
+    "as-it-comes": Workload(adult, 100, has_classes=True, is_as_it_comes=True),
+    "weak-effects": Workload(lambda: weak_effects(24_000_000, 0, 0.1), 8, **_GUARD),
+    "rare-class": Workload(lambda: weak_effects(12_000_000, -7.4, 0.5), 12, **_GUARD),
 }
 
 

@@ -34,6 +34,12 @@ def early_shortcuts():
         yield
 
 
+@pytest.fixture
+def exact_forests(monkeypatch):
+    """Forests search a small node as they do a large one, and as the first kernel did."""
+    monkeypatch.setattr("dtrees.families.forest.shortcuts.COMPACT_ROWS", 0)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(__file__).parents[2] / "shared" / "data"

@@ -103,15 +103,16 @@ def _sparse() -> None:
         kind(2, strategy="sharded", verbose=0).fit(words, _TWO).predict(words)
 
 
-def _past_the_surveys_sample() -> None:
-    long = pd.DataFrame({"double": np.arange(200_000.0) % 7}).assign(single=np.float32(1))
+def _long_table() -> None:
+    """It is past the survey's sample, and its root is split from a sample."""
+    long = pd.DataFrame({"double": np.arange(3e6) % 7}).assign(single=np.float32(1))
     dtrees.RandomForestClassifier(1, oob_score=False, verbose=0).fit(long, long["double"] > 3)
 
 
 USUAL: list[Callable[[], None]] = [
     partial(_with_defaults, "RandomForest"),
     partial(_with_defaults, "GradientBoosting"),
-    _past_the_surveys_sample,
+    _long_table,
 ]
 ALL: list[Callable[[], None]] = [
     *USUAL,

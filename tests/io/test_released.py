@@ -17,10 +17,22 @@ from dtrees.targets.losses.softmax import Softmax
 from dtrees.tree.builder import Builder
 from tests.io import recording
 from tests.io.recording import FITS, N_CHECKPOINTED, N_ROUNDS, STORED, digest
-from tests.support import assert_same_model, booster_for, forest_for, ignoring_advice
+from tests.support import (
+    assert_same_model,
+    booster_for,
+    forest_for,
+    ignoring_advice,
+    shortcuts_for_small_tables,
+)
 
 VERSIONS = sorted(path.parent.name for path in STORED.glob("v*/digests.json"))
 MODELS = recording.MODELS | recording.LATER
+KERNEL_2 = {
+    "forest-two": ["661d03e4db3ff26059ff", "844420252edf0328f772"],
+    "forest-many": ["7de01d1ca1ea357458ea", "75ab8aa8e030fe62d633"],
+    "forest-value": ["542ebad997bf0d575153", "af8eb93fca4dab1b44dc"],
+    "forest-rare": ["ceb6fb58060f738571c6", "c7257e170a06957a2588"],
+}
 pytestmark = ignoring_advice
 
 
@@ -44,7 +56,7 @@ def grown(monkeypatch):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_a_fit_is_the_released_one_on_every_strategy(name, monkeypatch):
+def test_a_fit_is_the_released_one_on_every_strategy(name, monkeypatch, exact_forests):
     case = FITS[name]
     if case["target"] == "many":  # boosters were recorded with a hessian of 2 p (1 - p)
         monkeypatch.setattr(Softmax, "of", lambda target, _: Softmax(target, 2.0))
@@ -53,6 +65,14 @@ def test_a_fit_is_the_released_one_on_every_strategy(name, monkeypatch):
     assert digest(recording.fit(case)) == expected
     if "strategy" not in case:
         assert digest(recording.fit(case, strategy="sharded")) == expected
+
+
+@pytest.mark.parametrize(("name", "expected"), KERNEL_2.items())
+def test_a_seed_keeps_its_forest_until_the_kernels_version_rises(name, expected):
+    found = [digest(recording.fit(MODELS[name]))]
+    with shortcuts_for_small_tables():
+        found.append(digest(recording.fit(MODELS[name])))
+    assert found == expected
 
 
 @pytest.mark.parametrize(("version", "name"), stored("models"))
@@ -89,7 +109,9 @@ def assert_starts_with(model, earlier, n_rounds):
 
 
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
-def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp_path, grown):
+def test_a_checkpoint_resumes_without_growing_its_trees_again(
+    version, name, tmp_path, grown, exact_forests
+):
     shutil.copytree(STORED / version / "checkpoints", tmp_path / "folder")
     for _ in range(2):  # the second fit finds the trees that the first one added
         model = recording.fit(MODELS[name], checkpoint=tmp_path / "folder", random_state=None)
@@ -100,7 +122,7 @@ def test_a_checkpoint_resumes_without_growing_its_trees_again(version, name, tmp
 
 
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
-def test_a_warm_start_keeps_the_trees_and_grows_the_rest(version, name, grown):
+def test_a_warm_start_keeps_the_trees_and_grows_the_rest(version, name, grown, exact_forests):
     path, case = STORED / version / f"{name}.dtrees", MODELS[name]
     if name == "booster-limits" and version < "v3":  # it did not record its held-out rows
         case = case | {"early_stopping": False}
@@ -109,6 +131,18 @@ def test_a_warm_start_keeps_the_trees_and_grows_the_rest(version, name, grown):
     assert_starts_with(model, dtrees.load(path), N_ROUNDS)
     if not grew_by_other_rules(version, name):
         assert digest(model) == recorded(version)["longer"][name]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("name", ["forest-two", "forest-value", "forest-rare"])
+def test_exact_trees_are_kept_beside_compact_ones(version, name, tmp_path, grown):
+    folder = shutil.copytree(STORED / version / "checkpoints", tmp_path / "folder")
+    path = STORED / version / f"{name}.dtrees"
+    resumed = recording.fit(MODELS[name], checkpoint=folder)
+    assert len(grown) == N_ROUNDS - N_CHECKPOINTED
+    assert_starts_with(resumed, dtrees.load(path), N_CHECKPOINTED)
+    longer = recording.fit(MODELS[name], N_ROUNDS + 1, dtrees.load(path), warm_start=True)
+    assert_starts_with(longer, dtrees.load(path), N_ROUNDS)
 
 
 @pytest.mark.parametrize("name", ["booster-two", "booster-many", "booster-rare"])

@@ -51,7 +51,7 @@ def test_rounds_that_held_out_other_rows_draw_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize("name", FORESTS)
-def test_a_number_of_draws_gives_the_released_forest(name, tmp_path):
+def test_a_number_of_draws_gives_the_released_forest(name, tmp_path, exact_forests):
     folder = shutil.copytree(FOLDER / "checkpoints", tmp_path / "to")
     rate = dtrees.load(FOLDER / f"{name}.dtrees")._model.origin.sampling.rate
     weight = 200 if name == "regressor" else np.where(Y, 0.9, 0.1).sum()

@@ -22,6 +22,7 @@ def fit(n_trees, **folder):
     return forest.set_params(verbose=0, **folder).fit(X, CELLS[:, 0])
 
 
+@pytest.mark.filterwarnings("ignore:Another release")
 @pytest.mark.parametrize("kind", ["checkpoint", "store"])
 def test_finished_trees_are_kept(kind, tmp_path):
     folder = shutil.copytree(FOLDER / kind, tmp_path / kind)

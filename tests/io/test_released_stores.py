@@ -33,7 +33,12 @@ def test_a_store_and_its_pickle_open(version, name):
 
 @pytest.mark.parametrize("name", ["forest-two", "extra-value", "forest-isolation"])
 @pytest.mark.parametrize("is_warm", [False, True])
-def test_a_store_keeps_its_pieces_and_takes_more_trees(version, name, is_warm, tmp_path):
+@pytest.mark.parametrize("is_exact", [False, True])
+def test_a_store_keeps_its_pieces_and_takes_more_trees(
+    version, name, is_warm, is_exact, tmp_path, request
+):
+    if is_exact:
+        request.getfixturevalue("exact_forests")
     store = shutil.copytree(STORED / f"{version}-stores" / name, tmp_path / "store")
     before = {path: path.read_bytes() for path in store.glob("*.trees")}
     earlier = dtrees.load(store) if is_warm else None
@@ -41,8 +46,9 @@ def test_a_store_keeps_its_pieces_and_takes_more_trees(version, name, is_warm, t
     recording.fit(CASES[name], N_ROUNDS + 1, earlier, **options)
     assert {path: path.read_bytes() for path in before} == before
     assert len(list(store.glob("*.trees"))) == len(before) + 1
-    expected = recording.outputs(recording.fit(CASES[name], N_ROUNDS + 1))
-    np.testing.assert_array_equal(recording.outputs(dtrees.load(store)), expected)
+    if is_exact:
+        expected = recording.outputs(recording.fit(CASES[name], N_ROUNDS + 1))
+        np.testing.assert_array_equal(recording.outputs(dtrees.load(store)), expected)
 
 
 def test_a_store_without_a_claim_is_not_taken_by_another_fit(version, tmp_path):

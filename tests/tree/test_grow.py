@@ -1,5 +1,3 @@
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -21,6 +19,7 @@ TASKS = [
 ]
 
 
+@pytest.mark.usefixtures("exact_forests")
 @pytest.mark.parametrize(("target", "criterion"), TASKS)
 @settings(max_examples=5)
 @given(
@@ -40,8 +39,7 @@ def test_every_node_agrees_with_brute_force(
     max_depth = 4 if n_rows > 200 else 99
     limits = {"max_bins": max_bins, "min_samples_leaf": min_leaf, "max_depth": max_depth}
     forest = forest_for(target, 1, criterion=criterion, max_features=None, **limits)
-    with mock.patch("dtrees.families.forest.shortcuts.COMPACT_ROWS", 0):  # as in large nodes
-        forest.set_params(random_state=seed).fit(X, y, weights)
+    forest.set_params(random_state=seed).fit(X, y, weights)
 
     bag = twins.bag_weights(forest, 0, weights)
     codes, outputs = twins.ranked_codes(forest, 0, X)[bag > 0], twins.tree_outputs(forest, 0, X)

@@ -27,7 +27,7 @@ pytestmark = ignoring_advice
         ("two", dtrees.DecisionTreeClassifier(max_bins=255, random_state=0, max_depth=7)),
     ],
 )
-def test_a_tree_is_the_same_on_several_threads(target, model, monkeypatch):
+def test_a_tree_is_the_same_on_several_threads(target, model, monkeypatch, early_shortcuts):
     table, stumps, split_once = labelled_table(target), [], on_threads.split_once
     monkeypatch.setattr(on_threads, "_FEWEST_ROWS_TO_SHARE", 9)
     monkeypatch.setattr(

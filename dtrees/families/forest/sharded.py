@@ -205,7 +205,7 @@ def _next_wave(tops: dict[int, _Top], sizes: ShardSizes, n_threads: int) -> dict
 def _pack(roots: list[SmallNode], bucket_rows: int) -> list[list[SmallNode]]:
     """Pack the nodes into buckets: largest first, each into the first with room."""
     buckets: list[list[SmallNode]] = []
-    room = np.full(len(roots), bucket_rows)
+    room = np.full(len(roots), max([bucket_rows, *(root.n_rows for root in roots)]))
     for root in sorted(roots, key=lambda root: -root.n_rows):
         place = int(np.argmax(room >= root.n_rows))
         buckets += [[]] * (place == len(buckets))
