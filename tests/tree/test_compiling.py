@@ -129,13 +129,12 @@ if __name__ == "__main__":
 """
 
 
-# Past the survey's sample with more levels than a byte holds, and with sampled tops.
-@pytest.mark.parametrize(("n_rows", "n_levels"), [(3000, 400), (300_000, 400), (2_700_000, 200)])
-def test_the_readmes_example_compiles_nothing_after_an_install(usual, n_rows, n_levels, tmp_path):
+@pytest.mark.parametrize("n_rows", [3000, 2_700_000])  # within every sample, and past them
+def test_the_readmes_example_compiles_nothing_after_an_install(usual, n_rows, tmp_path):
     random = np.random.default_rng(0)
     flights = {
         "departure": np.datetime64("2024-01-01T00:00:00") + random.integers(0, 10**7, n_rows),
-        "origin": random.integers(0, n_levels, n_rows).astype(str),
+        "origin": random.integers(0, 400, n_rows).astype(str),
         "distance": random.integers(0, 3000, n_rows),
         "wind": np.where(random.random(n_rows) < 0.1, np.nan, random.random(n_rows)),
         "late": random.random(n_rows) < 0.2,

@@ -170,7 +170,7 @@ def _put(
 
 
 @helper
-def _is_blurred(span: Span, weight: int, targets: Targets) -> bool:
+def _is_blurred(span: Span, weight: int, targets: Targets) -> np.bool_:
     """Whether the scale of an ancestor leaves this node too few bits."""
     is_narrow = targets.extent <= targets.low * np.float32(_LEAST_EXTENT) + np.float32(_TINY)
     return is_narrow | (weight < _LEAST_WEIGHT * span.n_rows)
