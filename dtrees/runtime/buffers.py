@@ -32,10 +32,7 @@ class Buffers:
 
     def joined(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         result = self.empty((sum(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
-        # NumPy copies records field by field, and plain bytes far faster.
-        target, *sources = (array.ravel().view(np.uint8) for array in (result, *arrays))
-        np.concatenate(sources, out=target)
-        return result
+        return np.concatenate(arrays, out=result)
 
     def _take(self, n_bytes: int) -> np.ndarray:
         with contextlib.suppress(IndexError):  # another thread took the last

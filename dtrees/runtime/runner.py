@@ -17,6 +17,7 @@ from dask.typing import Key
 
 from dtrees.runtime.adding import total
 from dtrees.runtime.aliases import Client
+from dtrees.runtime.allocator import reusing_memory
 from dtrees.runtime.blame import marking_errors, raise_if_read_error
 from dtrees.runtime.dask_internals import forget_thread_pools, layers_of
 from dtrees.runtime.memory import memory_limit
@@ -48,8 +49,9 @@ class Many(list[Any]):
 class Step:
     """A call as an argument. It runs once, as a task of its own, however many calls use it."""
 
-    def __init__(self, *call: Any) -> None:
-        self.call = call
+    def __init__(self, *call: Any, behind: "Graph | None" = None) -> None:
+        """`behind` has tasks of its delayed arguments: their workers, and the handles they need."""
+        self.call, self.behind = call, behind
 
 
 class Graph:
@@ -66,10 +68,10 @@ class Graph:
         self._unresolved: list[tuple[Key, Call]] = []  # a queue, as chains of steps may be long
         self.keys = [self._add(call) for call in calls]
         for key, (function, *arguments) in self._unresolved:
-            self.tasks[key] = Task(key, marking_errors, function, *map(self._resolve, arguments))
+            self.tasks[key] = Task(key, _run_task, function, *map(self._resolve, arguments))
         self.own_keys = {key for key, _ in self._unresolved}
 
-    def _add(self, call: Call) -> Key:
+    def _add(self, call: Call) -> tuple[str, int, int]:
         name = getattr(call[0], "__name__", "task").strip("_")
         key = f"dtrees-{name}-{self._token}", self._number, len(self._unresolved)
         self._unresolved.append((key, call))
@@ -83,6 +85,7 @@ class Graph:
         if isinstance(argument, Step):
             if argument not in self._steps:
                 self._steps[argument] = TaskRef(self._add(argument.call))
+                self.homes |= argument.behind.homes if argument.behind else {}
             return self._steps[argument]
         if isinstance(argument, Delayed):
             # The partitions of a collection share their layers, which are merged only once.
@@ -91,6 +94,11 @@ class Graph:
                     self.user_layers.add(id(layer))
                     self.tasks.update(layer)
         return TaskRef(argument.key) if isinstance(argument, Delayed | TaskRef) else argument
+
+
+def _run_task(function: Callable[..., Any], *arguments: Any) -> Any:
+    with reusing_memory():
+        return marking_errors(function, *arguments)
 
 
 def home_of(call: Call) -> Home:

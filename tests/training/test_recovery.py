@@ -37,7 +37,7 @@ STAGES = {
         "sum_bags",
         "Workspace",
         "sum_histograms",
-        "as_row",
+        "as_column",
         "barrier",
         "grow_subtrees",
         "graft",
@@ -84,7 +84,7 @@ def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage, is_
     ("family", "stage"),
     [
         ("ID3", "grow_subtrees"),
-        ("C45", "as_row"),
+        ("C45", "as_column"),
         ("CHAID", "sum_histograms"),
         ("ConditionalTree", "sum_histograms"),
     ],
@@ -207,7 +207,7 @@ def interruptible():
 
 
 @pytest.mark.usefixtures("interruptible")
-@pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "as_row")])
+@pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "as_column")])
 def test_an_interrupt_frees_the_cluster(cluster, strategy, task):
     def interrupt():
         wait_until(lambda: has_task(cluster, task))

@@ -15,7 +15,7 @@ import numpy as np
 
 from dtrees.families.forest import sharded_tasks as tasks
 from dtrees.runtime.buffers import Buffers
-from dtrees.runtime.placing import balanced
+from dtrees.runtime.placing import balanced, in_groups
 from dtrees.runtime.runner import FEW_PARTS, Call, Handle, Many, Runner
 from dtrees.runtime.shuffle import shuffle
 from dtrees.training.encoded import EncodedTable
@@ -31,6 +31,7 @@ from dtrees.tree.split.criteria import count_values
 _MOST_TREES_IN_A_GROUP = 32
 _GRAFTING_SHARE = 0.1  # of a thread's memory, for one tree's subtrees
 _BUCKETS_PER_THREAD = 8  # in one shuffle, so that little time is lost to its last ones
+_GROUPS_IN_A_SUM = 4  # a task that sums histograms copies no rows, so it can take more of them
 
 _Top = LevelGrower[TopRule]
 
@@ -84,10 +85,15 @@ class _Coordinator:
 
     def _grow_tops(self, tops: dict[int, _Top]) -> None:
         runner = self._runner
-        workspaces = runner.keep([(tasks.Workspace, group, len(tops)) for group in self._groups])
+        homes, sizes = [group.home for group in self._groups], [1] * len(self._groups)
+        groups = [
+            Many((block for place in places for block in self._groups[place]), homes[places[0]])
+            for places in in_groups(homes, sizes, runner.homes(), _GROUPS_IN_A_SUM)
+        ]
+        workspaces = runner.keep([(tasks.Workspace, group, len(tops)) for group in groups])
         while requests := _next_round(tops):
             shared = self._shared_builder, runner.share(requests)
-            pairs = zip(self._groups, workspaces, strict=True)
+            pairs = zip(groups, workspaces, strict=True)
             calls = [(tasks.sum_histograms, *pair, *shared) for pair in pairs]
             answers = runner.total(calls, most_parts=FEW_PARTS)
             for index, answer in zip(requests, answers.items, strict=True):

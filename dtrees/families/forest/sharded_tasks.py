@@ -26,7 +26,7 @@ from dtrees.tree.sparse import SparseCodes, joined
 from dtrees.tree.split.criteria import count_pure
 
 RUN_ROWS = 2**17  # whose samples stay in cache
-Piece = list[tuple[Any, ...]]  # for each root of a bucket: codes, samples and multi-output targets
+Piece = list[tuple[Any, ...]]  # for each root of a bucket: its rows' codes, weights and targets
 
 
 class Workspace:
@@ -109,13 +109,22 @@ def sort_rows(
     bags = ((run, builder.draw_again(run, plan, buffer)) for run in runs)
     is_sparse, n_roots = isinstance(runs[0].codes, SparseCodes), sum(bucket_sizes)
     if is_sparse or plan.rules.multi_output is not None:
-        by_root = iter(taken_by_node(bags, slots, n_roots, builder.layout, plan.ranks))
+        by_root = taken_by_node(bags, slots, n_roots, builder.layout, plan.ranks)
     else:
         result = Sorted.allocate(slots, n_roots, runs[0].codes, buffers.empty)
         for (run, samples), own in zip(bags, slots, strict=True):
             place_rows(run.codes, samples, own, builder.layout, plan.ranks, result)
-        by_root = iter(result.by_node())
-    return [list(itertools.islice(by_root, size)) for size in bucket_sizes]
+        by_root = result.by_node()
+    slim = (_slim(plan.rules, *one) for one in by_root)
+    return [list(itertools.islice(slim, size)) for size in bucket_sizes]
+
+
+def _slim(rules: Rules, codes: Any, samples: Array, targets: Any = None) -> tuple[Any, ...]:
+    """A node's rows in few bytes, as the shuffle copies them several times."""
+    if rules.multi_output is None:
+        n_classes = count_pure(rules)
+        targets = samples["target"].astype(np.min_scalar_type(n_classes) if n_classes else float)
+    return codes, samples["weight"].copy(), targets
 
 
 def grow_subtrees(
@@ -123,12 +132,17 @@ def grow_subtrees(
 ) -> dict[int, Draft]:
     drafts = {}
     for place, root in enumerate(roots):
-        arrays = list(zip(*(piece[place] for piece in pieces), strict=True))
-        codes, samples, *targets = map(joined if arrays[2:] else buffers.joined, arrays)
-        assert len(samples) == root.n_rows or not root.is_counted, "the shuffle lost or added rows"
+        by_sender, weights, targets = zip(*(piece[place] for piece in pieces), strict=True)
+        is_dense = isinstance(by_sender[0], np.ndarray)
+        codes = buffers.joined(by_sender) if is_dense else joined(by_sender)
+        assert len(codes) == root.n_rows or not root.is_counted, "the shuffle lost or added rows"
+        samples = buffers.empty((len(codes),), SAMPLE)
         samples["row"] = np.arange(len(samples), dtype=np.uint32)
-        if rules.multi_output is not None:
-            samples["target"], rules = samples["row"], rules.on(*targets)
+        np.concatenate(weights, out=samples["weight"])
+        if rules.multi_output is None:
+            np.concatenate(targets, out=samples["target"])
+        else:
+            samples["target"], rules = samples["row"], rules.on(joined(targets))
         draft = builder.grow(codes, Branch(samples, root.key, root.depth, root.bounds), rules)
         del codes, samples  # so that the next root gets their memory
         drafts[root.node] = Draft(*(array.copy() for array in draft))
