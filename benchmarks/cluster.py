@@ -170,9 +170,7 @@ def _scale(n_rows: int, n_workers: int, memory: str, strategy: str, n_trees: int
         n_trees, min_samples_leaf=100, strategy=strategy, random_state=0, n_jobs=2, verbose=0
     )
     with local_cluster(n_workers, memory) if n_workers else contextlib.nullcontext() as client:
-        with dask.config.set({"dtrees.subtree-rows": 10_000}):
-            forest.set_params(strategy="sharded").fit(*generated(100_000))
-        forest.set_params(strategy=strategy)
+        clone(forest).set_params(n_estimators=2, strategy="sharded").fit(*generated(3_000_000))
         if client is None:
             cells = [
                 f"{measuring.seconds(forest.fit, *generated(n_rows)):.1f}",

@@ -155,7 +155,8 @@ All estimators
 ==============
 max_bins : int
     The maximum number of bins for a column, from 2 to 65,535. A column with at most this many
-    distinct values is split exactly. If a category has more levels, the rarest share one bin.
+    distinct values has a bin for each. If a category has more levels, the rarest share one bin.
+    Up to 255, a forest searches its small nodes in fewer bins; above that, every node exactly.
 categorical_features : str, list or None
     Columns to treat as categories, besides text and unordered categoricals: names, positions or a
     mask. A split may send any subset of their levels left.

@@ -179,18 +179,20 @@ class Cluster(Runner):
         """
         running: dict[Future, tuple[int, Home]] = {}
         completed = self._as_completed([])
-        n_sent, start = 0, time.monotonic()
+        n_sent, start, proven = 0, time.monotonic(), set[Home]()
         while n_sent < len(calls) or running:
             busy = Counter(worker for _, worker in running.values())
             pace = (n_sent - len(running)) / (time.monotonic() - start + 1e-3)
-            for worker in self._free_slots(busy, len(calls) - n_sent, pace):
+            for worker in self._free_slots(busy, proven, len(calls) - n_sent, pace):
                 [future] = self.keep([calls[n_sent]], worker=worker)
                 running[future] = n_sent, worker
                 completed.add(future)
                 n_sent += 1
             batch = completed.next_batch()
             for future, result in zip(batch, self._results(batch), strict=True):
-                on_result(running.pop(future)[0], result, future)
+                index, worker = running.pop(future)
+                proven.add(worker)
+                on_result(index, result, future)
 
     def _deal_out(self, graph: Graph, fused: set[Key]) -> None:
         """Give the workers turns at the tasks that read a partition and need only shared values.
@@ -210,10 +212,13 @@ class Cluster(Runner):
             if self._uses[group] == _USES_TO_ANCHOR:
                 self._anchors.append(self.client.submit(int, key=(group, -1)))
 
-    def _free_slots(self, busy: Counter[Home], n_left: int, pace: float) -> list[Home]:
+    def _free_slots(
+        self, busy: Counter[Home], proven: set[Home], n_left: int, pace: float
+    ) -> list[Home]:
         """One worker address for each call to send now, the least loaded workers first.
 
-        `pace` is the number of calls that the cluster has finished per second.
+        The `proven` workers have finished a call, and so hold the shared input. `pace` is the
+        number of calls that the cluster has finished per second.
         """
         if not n_left:
             return []
@@ -221,12 +226,16 @@ class Cluster(Runner):
             return [] if busy else [None]
         # Queued calls hide the network's latency, and tell an adaptive cluster to grow.
         # The last calls are not queued, since they could get stuck behind a slow one.
+        # Nor are a worker's first: while it fetched the input, the holder would steal them.
         n_threads = sum(threads.values())
         backlog = min(_BACKLOG_SECONDS * pace, n_left / 4) / n_threads  # for each thread
         slots = [
             (load / count, worker)
             for worker, count in threads.items()
-            for load in range(busy[worker], count + max(n_left > n_threads, int(count * backlog)))
+            for load in range(
+                busy[worker],
+                count + (worker in proven) * max(n_left > n_threads, int(count * backlog)),
+            )
         ]
         return [worker for _, worker in sorted(slots)[:n_left]]
 

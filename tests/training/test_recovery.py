@@ -80,6 +80,15 @@ def test_a_killed_worker_changes_nothing(workers, tmp_path, strategy, stage, is_
     wait_until(lambda: not tasks_on(client))
 
 
+@pytest.mark.parametrize("n_rounds_before", [1, 2, 3, 4])  # on samples first, and then on all rows
+def test_a_worker_may_die_in_any_round_of_the_tops(workers, tmp_path, n_rounds_before):
+    flag = tmp_path / "killed"
+    workers.fill_to(2)
+    workers.client.register_plugin(KillOnce("sum_histograms", flag, after=n_rounds_before))
+    assert_same_model(fit("sharded", workers.client), fit("replicated"))
+    assert flag.exists()
+
+
 @pytest.mark.parametrize(
     ("family", "stage"),
     [
