@@ -27,8 +27,13 @@ def _is_set_by_dask() -> bool:
     """
     if "MALLOC_TRIM_THRESHOLD_" not in os.environ or platform.libc_ver()[0] != "glibc":
         return False
-    at_start = psutil.Process().environ()
-    given = {name: value for name, value in at_start.items() if name.startswith("MALLOC_")}
+    try:
+        at_start = psutil.Process().environ()
+    except (psutil.Error, OSError):
+        return False
+    given = {
+        name: value for name, value in at_start.items() if name.startswith(("MALLOC_", "GLIBC_"))
+    }
     return given == {"MALLOC_TRIM_THRESHOLD_": str(_DASKS[_TRIM_THRESHOLD])}
 
 

@@ -50,7 +50,7 @@ class Step:
     """A call as an argument. It runs once, as a task of its own, however many calls use it."""
 
     def __init__(self, *call: Any, behind: "Graph | None" = None) -> None:
-        """`behind` has tasks of its delayed arguments: their workers, and the handles they need."""
+        """`behind` made its delayed arguments. It names their workers, and keeps their handles."""
         self.call, self.behind = call, behind
 
 

@@ -32,7 +32,8 @@ def shuffle(senders: Sequence[Call], homes: list[Home], runner: Runner) -> list[
     # Rechunk a [receiver, sender] array of objects from columns to rows. A DataFrame shuffle would
     # copy each piece a dozen times, which took longer than growing the trees.
     graph = Graph([(_as_column, *sender) for sender in senders])
-    name, chunks = graph.keys[0][0], ((n_receivers,), (1,) * len(senders))  # its keys are 2-D
+    name, chunks = graph.keys[0][0], ((n_receivers,), (1,) * len(senders))
+    assert graph.keys == [(name, 0, place) for place in range(len(senders))], "not an array's keys"
     table = da.Array(graph.tasks, name, chunks, meta=np.empty((0, 0), object))
     rows = table.rechunk((1, -1), method="p2p").to_delayed(optimize_graph=False)
     return [Step(_as_list, row, behind=graph) for row in rows.flat]

@@ -55,6 +55,7 @@ class Checkpoint:
 
     def read(self, n_trees: int) -> Iterator[tuple[int, Trees]]:
         """Each sound piece with the index of its first tree. A damaged one is grown again."""
+        has_warned = False
         for first, count in self.spans:
             if first >= n_trees:
                 return
@@ -67,7 +68,8 @@ class Checkpoint:
                 continue
             if metadata["bag_version"] != BAG_VERSION:
                 continue  # its bags could not be drawn again for the out-of-bag score
-            if metadata["kernel_version"] != KERNEL_VERSION:
+            if metadata["kernel_version"] != KERNEL_VERSION and not has_warned:
+                has_warned = True
                 warn(
                     f"Another release of dtrees grew trees in {shown(self._folder)}. The model "
                     "keeps them, so it may differ from a new fit. For a new fit, empty that folder."

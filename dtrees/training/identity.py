@@ -8,6 +8,7 @@ import hashlib
 from typing import Any
 
 from dtrees.io.container import digest_of
+from dtrees.io.migrations.finished_trees import FIRST_VERSIONS
 from dtrees.training.encoded import EncodedTable
 from dtrees.tree import BAG_VERSION, KERNEL_VERSION
 
@@ -42,4 +43,4 @@ def subfolder_for(parameters: dict[str, Any], table: EncodedTable) -> str:
     identity = identity_of({"parameters": parameters, "partitions": partitions}, table)
     # These names are stored, so they must not change. The store itself checks these two keys.
     del identity["categories"]
-    return digest_of(identity | {"versions": [1, 1]})
+    return digest_of(identity | FIRST_VERSIONS)

@@ -35,6 +35,7 @@ from dtrees.tree.weakest_link import weakest_links
 # Raised whenever the same seed and rows would give other bags, or other trees from the same bags.
 BAG_VERSION = 1
 KERNEL_VERSION = 2
+_MOST_CODES_TO_COPY = 2**26  # for speed alone, as `sizing.py` counts no room for more
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class Builder:
     def _grow_here(self, block: Block, plan: TreePlan, root: Branch) -> Draft:
         """A branch's rows are copied together if their levels need ranks, or they lie far apart."""
         codes = block.codes
-        if len(self.layout.category_columns) or root.depth:
+        is_worth_a_copy = root.depth and len(root.samples) * codes.shape[1] <= _MOST_CODES_TO_COPY
+        if len(self.layout.category_columns) or is_worth_a_copy:
             codes = gather_ranked(codes, root.samples, self.layout, plan.ranks)
         return self.grow(codes, root, plan.rules.on(block.targets))
 

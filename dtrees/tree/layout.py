@@ -31,6 +31,11 @@ class Layout(NamedTuple):
         same_codes = np.array_equal(self.n_codes, other.n_codes)
         return same_codes and np.array_equal(self.level_starts, other.level_starts)
 
+    @property
+    def may_vary(self) -> Array:
+        """Whether each column has two codes or more, besides the missing one."""
+        return self.n_codes > 2
+
     def first_cells(self) -> Array:
         """Where each column starts in a list of all columns' codes, and then the total."""
         return np.append(0, np.cumsum(self.n_codes)).astype(np.uint32)

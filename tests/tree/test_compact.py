@@ -29,6 +29,8 @@ def assert_each_node_is_the_best(X, y, weights, min_leaf=1, max_depth=99, seed=0
         in_pairs = len(rows) <= 16 and min_leaf == 1 and not (has_classes and len({*y[rows]}) > 2)
         bins = codes[rows] if in_pairs else twins.coarse_bins(codes[rows])
         best = twins.best_gain(bins, y[rows], bag[rows], criterion, min_leaf)
+        if best is None:
+            best = twins.best_gain(codes[rows], y[rows], bag[rows], criterion, min_leaf)
         if right is None:
             assert best is None or depth == max_depth or len({*y[rows]}) == 1
             truth = np.eye(outputs.shape[1])[y[rows]] if has_classes else y[rows, None]
@@ -40,9 +42,15 @@ def assert_each_node_is_the_best(X, y, weights, min_leaf=1, max_depth=99, seed=0
         )
         assert min(right.sum(), (~right).sum()) >= min_leaf
         assert cut_of(node) < n_codes[column_of(node)] - 1
-        assert best - gain == pytest.approx(
-            0, abs=1e-3 * twins.impurity(y[rows], bag[rows], criterion)
-        )
+        slack = 1e-3 * twins.impurity(y[rows], bag[rows], criterion)
+        assert gain >= best - slack
+        own, own_bins = codes[rows, column_of(node)], bins[:, column_of(node)]
+        if own.all():  # then no cut within the bins on either side is better
+            beside = own_bins[~right].max(), own_bins[right].min()
+            for cut in {*own[np.isin(own_bins, beside)]}:
+                if min((own > cut).sum(), (own <= cut).sum()) >= min_leaf:
+                    assert gain >= twins.gain(y[rows], bag[rows], own > cut, criterion) - slack
+            assert cut_of(node) == (own[~right].max() + own[right].min() - 1) // 2
         gains[column_of(node)] += gain
     assert forest.feature_importances_ == pytest.approx(gains / gains.sum(), abs=1e-4)
 
@@ -100,6 +108,51 @@ def test_targets_of_any_size_are_told_apart(spread):
     y = spread(X[:, 0] / 200)
     forest = forest_for("value", 1, bootstrap=False).fit(X, y)
     np.testing.assert_array_equal(forest.predict(X), y)
+
+
+@pytest.mark.parametrize("n_rows", [40, 500, 2000])
+@pytest.mark.parametrize("target", ["two", "value"])
+def test_a_sharp_threshold_is_found_between_coarse_bins(n_rows, target):
+    X = np.random.default_rng(0).integers(200, size=(n_rows, 3))
+    for threshold in (23, 101, 166):
+        forest = forest_for(target, 1, bootstrap=False, max_features=None, max_depth=1)
+        assert forest.fit(X, X[:, 1] >= threshold).score(X, X[:, 1] >= threshold) == 1
+
+
+def test_a_far_value_hides_no_cut_from_a_limit_on_leaves():
+    X = np.array([[0, 0]] * 21 + [[0, 1]] * 21 + [[0, 249]] + [[1, value] for value in range(250)])
+    y = np.where(X[:, 0], 100.0, X[:, 1] > 0)
+    forest = forest_for("value", 1, bootstrap=False, max_features=None, min_samples_leaf=2)
+    assert forest.fit(X, y).predict([[0, 0], [0, 1]]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("n_classes", [0, 32])
+def test_the_largest_subtree_does_not_depend_on_the_order_of_its_rows(n_classes):
+    random = np.random.default_rng(0)
+    X, weights = random.integers(255, size=(2**16, 9)), random.choice([0.5, 1, 64], 2**16)
+    y = (X[:, 0] + X[:, 8]) // 16 if n_classes else X[:, 0] + X[:, 8] / 2
+    forest = forest_for("many" if n_classes else "value", 1, bootstrap=False, max_features=None)
+    forest.set_params(min_samples_leaf=3)
+    trees = forest.fit(X, y, weights)._model.trees
+    assert forest.score(X, y) > 0.9
+    for one, other in zip(
+        trees, forest.fit(X[::-1], y[::-1], weights[::-1])._model.trees, strict=True
+    ):
+        np.testing.assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize("target", ["two", "many", "value"])
+def test_min_impurity_decrease_means_what_it_does_in_an_exact_search(target):
+    random = np.random.default_rng(0)
+    X, weights = random.integers(12, size=(900, 4)), random.uniform(0.5, 2, 900)
+    y = X[:, 0] * (X[:, 1] > 4) + 3 * random.normal(size=900)
+    y = y if target == "value" else np.digitize(y, [3] if target == "two" else [0, 3, 6])
+    least = 0.05 if target == "value" else 0.003
+    forest = forest_for(target, 3, max_features=None, min_impurity_decrease=least)
+    found = forest.fit(X, y, weights)._model.trees.leaf_weights
+    exact = forest.set_params(max_bins=256).fit(X, y, weights)._model.trees.leaf_weights
+    assert 20 < len(found) < 400
+    np.testing.assert_array_equal(np.sort(found), np.sort(exact))  # a tie may swap two leaves
 
 
 def test_light_rows_beside_heavy_ones_get_their_best_split():

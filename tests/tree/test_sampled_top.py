@@ -65,6 +65,7 @@ def test_a_sample_must_hold_enough_of_the_rows_that_tell(monkeypatch):
     assert is_sampled(X, noise)
     assert not is_sampled(X, noise < 0.01)
     assert not is_sampled(X, noise < 0.01, class_weight="balanced")
+    assert not is_sampled(X, np.digitize(noise, [0.01, 0.5]))
     assert not is_sampled(X, (noise < 0.01) * noise)
     assert not is_sampled(X, noise < 0.3, np.where(noise > 0.99, 100, 1))
     assert not is_sampled(X, noise < 0.3, min_samples_leaf=50)

@@ -209,11 +209,11 @@ def _next_wave(tops: dict[int, _Top], sizes: ShardSizes, n_threads: int) -> dict
 
 
 def _pack(roots: list[SmallNode], bucket_rows: int) -> list[list[SmallNode]]:
-    """Pack the nodes into buckets: largest first, each into the first with room."""
+    """Pack the nodes into buckets: largest first, each into the first with room, or empty."""
     buckets: list[list[SmallNode]] = []
-    room = np.full(len(roots), max([bucket_rows, *(root.n_rows for root in roots)]))
+    room = np.full(len(roots), bucket_rows)
     for root in sorted(roots, key=lambda root: -root.n_rows):
-        place = int(np.argmax(room >= root.n_rows))
+        place = int(np.argmax(room >= min(root.n_rows, bucket_rows)))
         buckets += [[]] * (place == len(buckets))
         buckets[place].append(root)
         room[place] -= root.n_rows

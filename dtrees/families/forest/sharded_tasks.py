@@ -92,6 +92,7 @@ def sum_histograms(
         samples = builder.draw_again(run, plan, buffer, among)
         slots = route(router, run.codes, samples)
         note_rows(bits := blank_bits(len(run)), samples, slots, len(answer.bits))
+        workspace.open_rows.pop((index, run.first_row, not is_sampled), None)
         workspace.open_rows[which] = bits
         add_samples(run.codes, samples, slots, query, plan.rules.on(run.targets), answer)
     return Each(answers)

@@ -1,6 +1,7 @@
 """Which forests search their nodes less than exactly, and at what sizes.
 
-These sizes are a part of the model: a change to one changes a seed's trees.
+These sizes, and those of the bins in `tree/compact/`, are a part of the model: a change to one
+changes a seed's trees.
 """
 
 from dataclasses import replace
@@ -21,7 +22,8 @@ FEWEST_TELLING_ROWS = 100  # among those
 def with_shortcuts(builder: Builder, table: EncodedTable) -> Builder:
     """The builder with compact subtrees and sampled tops, if they serve its rules and codes."""
     schema, rules = table.schema, builder.rules
-    if builder.min_weight_fraction_leaf or not may_be_compact(rules, schema.layout):
+    is_served = may_be_compact(rules, schema.layout) and not schema.is_sparse
+    if builder.min_weight_fraction_leaf or not is_served:
         return builder
     rarity = max(min(_rarity(builder, table), table.n_rows), rules.min_leaf_rows)
     most_exact_rows = STRIDE * max(FEWEST_SAMPLED_ROWS, int(FEWEST_TELLING_ROWS * rarity))
@@ -35,7 +37,8 @@ def _rarity(builder: Builder, table: EncodedTable) -> float:
     factors, weight = by_class if len(by_class) else 1.0, total_weight(totals, by_class)
     heaviness = float((totals.heaviest * factors).max()) / weight * totals.n_rows
     if table.target.n_pure:
-        farthest, mean = 1.0, 1 - float((totals.weights.floats() * factors).max()) / weight
+        by_class = totals.weights.floats() * factors
+        farthest, mean = 1.0, float(by_class[by_class > 0].min()) / weight
     else:
         farthest = float(np.abs(totals.extremes.items[0].values - table.target.zero).max())
         mean = float(totals.deviations.floats()[0]) / totals.n_rows

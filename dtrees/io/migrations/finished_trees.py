@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 # For each earlier way to make codes, how its `Request` differs from today's.
 EARLIER_CODES: list[dict[str, Any]] = [{"completes_schema": False, "may_stay_sparse": False}]
+FIRST_VERSIONS = {"versions": [1, 1]}  # of the bags and the kernel, in an identity
 _ONLY_IN_STORES = ("names", "edges", "levels", "labels", "targets", "versions", "voting")
 
 
@@ -94,7 +95,7 @@ def is_store_of(
 
 
 def _of_first_kernel(identity: Identity) -> Identity:
-    return _without(identity, "compact_rows") | {"versions": [1, 1]}
+    return _without(identity, "compact_rows") | FIRST_VERSIONS
 
 
 def _as_dense(table: EncodedTable) -> EncodedTable | None:

@@ -24,7 +24,7 @@ from dtrees.kernels.lanes import (
 from dtrees.kernels.vectors import LANES, Vector, lane_of, load, store, where
 from dtrees.tree.compact.rows import Span
 from dtrees.tree.compact.targets import Targets, count_pairs, write_terms
-from dtrees.tree.compact.workspace import N_CODES, ROWS_IN_A_RUN, Compact
+from dtrees.tree.compact.workspace import MOST_COARSE_ROWS, N_CODES, ROWS_IN_A_RUN, Compact
 from dtrees.tree.nodes import MISSING
 
 PAIR = 2 * LANES  # the cells that one pair of sums takes in a bin
@@ -42,17 +42,25 @@ class Bins(NamedTuple):
     stride: int  # cells from one bin to the next, with a pair for the number of rows if it counts
 
 
+class Limits(NamedTuple):
+    n_lanes: int  # of the picked codes
+    n_bins: int
+    min_leaf_rows: int
+
+
 @helper
 def count_bins(n_rows: int) -> int:
-    return 16 if n_rows <= 48 else 32 if n_rows <= 512 else 64 if n_rows <= 2048 else N_CODES
+    """These sizes are a part of the model."""
+    if n_rows > MOST_COARSE_ROWS:
+        return N_CODES
+    return 16 if n_rows <= 48 else 32 if n_rows <= 512 else 64
 
 
 @helper
-def fill_bins(
-    span: Span, n_lanes: int, targets: Targets, counts_rows: bool, compact: Compact
-) -> Bins:
+def fill_bins(span: Span, targets: Targets, limits: Limits, compact: Compact) -> Bins:
     """From the picked codes. Each bin then has the sums of its own rows and all lower bins'."""
-    n_bins, n_pairs = count_bins(span.n_rows), count_pairs(targets)
+    (n_lanes, n_bins, _), n_pairs = limits, count_pairs(targets)
+    counts_rows = limits.min_leaf_rows > 1
     low, high = _find_range(span.n_rows, compact.picked)
     scale = as_int32(np.float32(n_bins * _ONE) / as_float32(where(high > low, high + 1 - low, 1)))
     bins = Bins(
@@ -67,7 +75,7 @@ def fill_bins(
             for row in range(0, n_rows, LANES):
                 store(compact.terms, 2 * row, 1)
             if n_pairs > 1:
-                _place_rows(first, n_rows, bins, n_pairs < 0, compact)
+                _place_rows(first, n_rows, bins, np.False_, compact)
             counts = view(compact.cells, n_pairs * PAIR, len(compact.cells) - n_pairs * PAIR)
             _add_terms(n_rows, n_lanes, compact.terms, compact.places, counts)
     for first in range(0, bins.stride, PAIR):
@@ -80,17 +88,20 @@ def fill_bins(
 
 @helper
 def clear_bins(bins: Bins, cells: Array) -> None:
-    for cell in range((bins.last + 1) * bins.stride >> 4):
+    for cell in range((bins.last + 1) * bins.stride // PAIR):
         store(cells, cell * PAIR, 0)
 
 
 @helper
-def code_between(first_bin: int, last_bin: int, lane: int, bins: Bins) -> int:
-    """The code halfway from the highest of one bin to the highest of another."""
-    if first_bin == MISSING:
-        return first_bin
-    above_low = at((first_bin + last_bin) * (_ONE // 2) - 1) // at(lane_of(bins.scale, lane))
-    return min(lane_of(bins.low, lane) + int64(above_low), N_CODES - 1)
+def is_exact(lane: int, bins: Bins) -> bool:
+    """Whether each code has a bin of its own."""
+    return lane_of(bins.scale, lane) == _ONE
+
+
+@helper
+def first_code(bin_: int, lane: int, bins: Bins) -> int:
+    scale = np.uint32(lane_of(bins.scale, lane))
+    return int64(lane_of(bins.low, lane)) + int64(np.uint32((bin_ - 1) * _ONE + scale - 1) // scale)
 
 
 @helper

@@ -19,7 +19,7 @@ _EVERY_BYTE = 0x0101010101010101
 @helper
 def all_columns(width: int) -> int:
     """A bit for each of the first 64 columns."""
-    return ~(-2 << min(width, 64) - 1)
+    return ~(-2 << (min(width, 64) - 1))
 
 
 @helper
@@ -82,11 +82,11 @@ def next_candidates(
         if compact.row_bits > _WORD_BITS:
             column = int64(candidates.columns[at(first + lane)])
         else:  # each draw takes the whole part of a product, and leaves the fraction to the next
-            fraction = (fraction & 2**_RANDOM_BITS - 1) * (n_undrawn - lane)
+            fraction = (fraction & (2**_RANDOM_BITS - 1)) * (n_undrawn - lane)
             bit = nth_bit(undrawn, fraction >> _RANDOM_BITS)
             undrawn, column = undrawn ^ bit, lowest_bit(bit)
         columns |= column << 8 * lane
-    return columns | int64(at(column) * at(_EVERY_BYTE)) << 8 * n_lanes - 8, undrawn
+    return columns | (int64(at(column) * at(_EVERY_BYTE)) << 8 * (n_lanes - 1)), undrawn
 
 
 @helper

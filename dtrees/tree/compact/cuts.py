@@ -29,6 +29,11 @@ class Cut(NamedTuple):
 
 
 @helper
+def no_cut() -> Cut:
+    return Cut(NO_CUT, int64(0), int64(0), int64(0), int64(0))
+
+
+@helper
 def no_cuts() -> Cuts:
     return Cuts(spread(np.float32(NO_CUT)), spread(np.int32(0)), spread(np.int32(0)))
 
@@ -69,7 +74,7 @@ def best_cut(cuts: Cuts, missing_lanes: int, weight: int) -> Cut:
     place, left_weight = int64(lane_of(best.place, lane)), int64(lane_of(best.left_weight, lane))
     is_right_heavier = ~(missing_lanes >> lane) & (weight > 2 * left_weight)
     missing_right = (place >= MISSING_RIGHT) | is_right_heavier
-    return Cut(np.float64(score), lane, place & MISSING_RIGHT - 1, missing_right, left_weight)
+    return Cut(np.float64(score), lane, place & (MISSING_RIGHT - 1), missing_right, left_weight)
 
 
 @helper

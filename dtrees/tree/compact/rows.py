@@ -29,7 +29,9 @@ from dtrees.tree.rules import Rules
 from dtrees.tree.split.criteria import by_class
 from dtrees.tree.split.rows import Rows, fetch_row_ahead
 
-_WEIGHT_BITS = 30  # of a node's whole weight, before light rows are rounded up
+# Of a node's whole weight. With light rows rounded up, its sums still fit an int32, and the square
+# of a product of two of them fits a float32.
+_WEIGHT_BITS = 30
 _ALL_LANES = 2**LANES - 1
 
 
@@ -38,6 +40,11 @@ class Span(NamedTuple):
 
     first: int
     n_rows: int
+
+
+class Scale(NamedTuple):
+    weight: int  # the sum of a node's `weights`
+    gain_unit: float  # the gain of a weight of one times a target of one squared
 
 
 @helper
@@ -57,8 +64,8 @@ def row_at(position: int, compact: Compact) -> int:
 
 
 @outlined
-def rescale(span: Span, samples: Array, rules: Rules, compact: Compact) -> tuple[int, float]:
-    """Set the rows' weights and targets from their samples. Returns their weight and gain unit."""
+def rescale(span: Span, samples: Array, rules: Rules, compact: Compact) -> Scale:
+    """Set the rows' weights and targets from their samples."""
     whole, low, high = int64(0), math.inf, -math.inf
     for position in range(span.first, span.first + span.n_rows):
         sample = samples[row_at(position, compact)]
@@ -74,7 +81,7 @@ def rescale(span: Span, samples: Array, rules: Rules, compact: Compact) -> tuple
         else:
             compact.targets[at(position)] = reinterpret(np.float32((sample.target - low) / extent))
     extent = 1.0 if by_class(rules) else extent * rules.scale
-    return weight, (1 << down) / (1 << up) * extent * extent
+    return Scale(weight, (1 << down) / (1 << up) * extent * extent)
 
 
 @helper
@@ -85,12 +92,12 @@ def partition(span: Span, lane: int, split: int, compact: Compact) -> tuple[int,
     """
     first, n_rows = span
     if n_rows <= LANES:  # in place, where the rows after the node count as going right
-        sides = _sides(int64(0), lane, split, compact) | _ALL_LANES << n_rows & _ALL_LANES
+        sides = _sides(int64(0), lane, split, compact) | ((_ALL_LANES << n_rows) & _ALL_LANES)
         _move(first, sides, first, first, compact)
         return first, LANES - count_bits(sides)
     moved = first + compact.half if first < compact.half else first - compact.half
     # The odd rows go first, so that the unfilled space is a whole number of vectors.
-    n_odd = (n_rows - 1 & LANES - 1) + 1
+    n_odd = ((n_rows - 1) & (LANES - 1)) + 1
     sides = _sides(int64(0), lane, split, compact) & ~(-1 << n_odd)
     _move(first, sides, moved, moved + n_rows - LANES, compact)
     n_right = count_bits(sides)

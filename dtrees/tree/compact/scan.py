@@ -6,8 +6,8 @@ from dtrees.kernels import Array, at, helper, int64
 from dtrees.kernels.compiling import outlined
 from dtrees.kernels.intrinsics import load_word
 from dtrees.kernels.lanes import as_float32, joined, lane_numbers
-from dtrees.kernels.vectors import Vector, lane_bits, load, spread, unzip, where
-from dtrees.tree.compact.bins import PAIR, Bins, clear_bins, code_between, fill_bins
+from dtrees.kernels.vectors import Vector, lane_bits, lane_of, load, spread, unzip, where
+from dtrees.tree.compact.bins import PAIR, Bins, Limits, clear_bins, fill_bins, first_code, is_exact
 from dtrees.tree.compact.cuts import (
     MISSING_RIGHT,
     NO_CUT,
@@ -19,19 +19,20 @@ from dtrees.tree.compact.cuts import (
     score_cuts,
     with_last_left,
 )
+from dtrees.tree.compact.refining import Zone, fill_fine_cells, fine_code, gather_zone, middle_code
 from dtrees.tree.compact.rows import Span
 from dtrees.tree.compact.targets import Targets
-from dtrees.tree.compact.workspace import Compact
+from dtrees.tree.compact.workspace import FINE_BINS, Compact
+from dtrees.tree.nodes import MISSING
 
 _YES, _NO = np.True_, np.False_  # Numba would compile a helper anew for Python's True and False
 
 
 @outlined
-def search_bins(
-    span: Span, n_lanes: int, weight: int, targets: Targets, min_leaf_rows: int, compact: Compact
-) -> Cut:
-    """For the first `n_lanes` lanes of the picked codes."""
-    bins, cells = fill_bins(span, n_lanes, targets, min_leaf_rows > 1, compact), compact.cells
+def search_bins(span: Span, weight: int, targets: Targets, limits: Limits, compact: Compact) -> Cut:
+    """For the picked codes."""
+    bins, cells = fill_bins(span, targets, limits, compact), compact.cells
+    min_leaf_rows = limits.min_leaf_rows
     in_missing_bin = spread(np.int32(0))
     for pair in range(bins.n_pairs):
         in_missing_bin |= load(cells, pair * PAIR)
@@ -42,11 +43,50 @@ def search_bins(
     if missing_lanes:
         cuts = _scan(cuts, bins, _YES, span.n_rows, weight, min_leaf_rows, cells)
     cut = best_cut(cuts, missing_lanes, weight)
-    last_bin = cut.last_left
-    while last_bin + 1 < bins.last and _is_empty(last_bin + 1, cut.lane, bins, cells):
-        last_bin += 1
+    if cut.last_left != MISSING:
+        right_bin = cut.last_left + 1
+        while right_bin < bins.last and _is_empty(right_bin, cut.lane, bins, cells):
+            right_bin += 1
+        if is_exact(cut.lane, bins):
+            middle = (cut.last_left + right_bin - 3) >> 1
+            cut = with_last_left(cut, int64(lane_of(bins.low, cut.lane)) + middle)
+        else:
+            has_missing = (missing_lanes >> cut.lane) & 1
+            cut = _refined(
+                cut, right_bin, has_missing, span, weight, targets, bins, limits, compact
+            )
     clear_bins(bins, cells)
-    return with_last_left(cut, code_between(cut.last_left, last_bin, cut.lane, bins))
+    return cut
+
+
+@helper
+def _refined(
+    coarse: Cut,
+    right_bin: int,
+    has_missing: int,
+    span: Span,
+    weight: int,
+    targets: Targets,
+    bins: Bins,
+    limits: Limits,
+    compact: Compact,
+) -> Cut:
+    """The best cut at any code of its last bin on the left, or of `right_bin`."""
+    lane, cut = coarse.lane, coarse
+    right = first_code(right_bin, lane, bins), first_code(right_bin + 1, lane, bins)
+    zone = Zone(first_code(coarse.last_left, lane, bins), right[0], right[1])
+    rows, last_left = gather_zone(span, lane, zone, compact), zone.first_right - 1
+    fill_fine_cells(rows, zone, coarse, bins, targets, compact)
+    fine_bins = Bins(bins.low, bins.scale, int64(FINE_BINS), bins.n_pairs, bins.stride)
+    cuts = _scan(
+        no_cuts(), fine_bins, _NO, span.n_rows, weight, limits.min_leaf_rows, compact.fine_cells
+    )
+    fine = best_cut(cuts, int64(0), weight)
+    if fine.score > coarse.score:
+        last_left = fine_code(fine.last_left, fine.lane, zone)
+        missing_right = coarse.missing_right if has_missing else fine.missing_right
+        cut = Cut(fine.score, lane, last_left, missing_right, fine.left_weight)
+    return with_last_left(cut, middle_code(rows, last_left, compact))
 
 
 @helper

@@ -26,7 +26,7 @@ from dtrees.kernels.lanes import (
     zipped,
 )
 from dtrees.kernels.vectors import LANES, reinterpret, where
-from dtrees.tree.compact.rows import Span
+from dtrees.tree.compact.rows import Scale, Span
 from dtrees.tree.compact.workspace import Compact
 from dtrees.tree.rules import Rules
 from dtrees.tree.split.criteria import by_class
@@ -58,7 +58,7 @@ def find_targets(span: Span, rules: Rules, compact: Compact) -> Targets:
 
 @helper
 def count_pairs(targets: Targets) -> int:
-    return max(1, count_bits(targets.classes) + 1 >> 1)
+    return max(1, (count_bits(targets.classes) + 1) >> 1)
 
 
 @helper
@@ -73,10 +73,10 @@ def write_terms(span: Span, targets: Targets, compact: Compact) -> int:
         if not classes:
             second = as_int32((reinterpret(own) - targets.low) * as_float32(first) * stretch)
         elif count_pairs(targets) == 1:
-            second = where((1 << own) == classes & -classes, 0, first)
+            second = where((1 << own) == (classes & -classes), 0, first)
         else:
             slot = count_lane_bits(((1 << own) - 1) & classes)
-            second = first & 0 - (slot & 1)
+            second = first & (0 - (slot & 1))
             first -= second
             store_lanes(compact.offsets, position, as_uint16((slot >> 1) * LANES))
         store_lanes(compact.terms, 2 * position, zipped(first, second))
@@ -85,8 +85,8 @@ def write_terms(span: Span, targets: Targets, compact: Compact) -> int:
 
 
 @helper
-def gain_of(score: float, weight: int, gain_unit: float, targets: Targets) -> float:
+def gain_of(score: float, scale: Scale, targets: Targets) -> float:
     """Gini between two classes is twice the squared error of a target of 0 and 1."""
     extent = np.float64(targets.extent)
     factor = 2.0 if count_bits(targets.classes) == 2 else extent * extent
-    return score * (gain_unit * factor / weight)
+    return score * (scale.gain_unit * factor / scale.weight)

@@ -15,20 +15,21 @@ N_CODES = 256
 MOST_COLUMNS = 256  # a column's number is a byte
 MOST_CLASSES = 32  # each has a bit in a lane
 ROWS_IN_A_RUN = 256
+MOST_COARSE_ROWS = 2048  # a larger node has a bin for each code
+FINE_BINS = 4  # whose lanes stand for the cuts within two coarse bins
 
-_PENDING = np.dtype(
+_PENDING = np.dtype(  # the fields of a `Node`
     [(name, np.int32) for name in ("node", "first", "n_rows", "depth")]
-    + [("key", np.int64)]
-    + [("weight", np.int64)]  # the sum of its rows' `weights`
-    + [("may_vary", np.int64)]  # a bit for each column that varied in its parent
-    + [("gain_unit", np.float64)]  # the gain of a weight of one times a target of one squared
+    + [(name, np.int64) for name in ("key", "weight", "may_vary")]
+    + [("gain_unit", np.float64)]
 )
 
 
 class Compact(NamedTuple):
     """A node's rows lie side by side in `starts`, `weights` and `targets`.
 
-    Those have two halves, and a split moves the rows to the same places in the other.
+    Those have two halves, and a split moves the rows to the same places in the other. Past both is
+    room for a copy of some rows.
     """
 
     codes: Array  # row after row
@@ -42,6 +43,8 @@ class Compact(NamedTuple):
     offsets: Array  # [row]: which pair of a bin it adds them to, if there are several
     places: Array  # [row, lane]: the cells that it adds them to
     cells: Array  # [bin, pair, lane, first or second], all zero between uses
+    fine_cells: Array  # as `cells`, for `refining.py`
+    fine_words: Array  # the same memory, with a pair to an item
     orders: Array  # [sides, lane]: for a bit per row that goes right, the rows in their new order
     leaf_samples: Array
     stack: Array  # the nodes that are still to be grown
@@ -54,18 +57,22 @@ class Compact(NamedTuple):
         room = min(n_rows, rules.compact_rows)
         row_bits, half = max(3, (width - 1).bit_length()), room + 2 * LANES
         n_pairs = ((rules.n_sums + 1) // 2 + 1) * bool(room)  # with one for the number of rows
+        n_places = 2 * half + min(room, MOST_COARSE_ROWS) + 2 * LANES
+        fine_words = aligned_empty((FINE_BINS + 1) * n_pairs * LANES, np.int64)
         return Compact(
             codes=aligned_empty((room << row_bits) + VECTOR_BYTES, np.uint8),
             row_bits=row_bits,
-            starts=np.empty(2 * half, np.int32),
-            weights=np.empty(2 * half, np.int32),
-            targets=np.empty(2 * half, np.int32),
+            starts=np.empty(n_places, np.int32),
+            weights=np.empty(n_places, np.int32),
+            targets=np.empty(n_places, np.int32),
             half=half,
             picked=aligned_empty(half * LANES, np.uint8),
             terms=aligned_empty(2 * ROWS_IN_A_RUN, np.int32),
             offsets=aligned_empty(ROWS_IN_A_RUN, np.uint16),
             places=aligned_empty(ROWS_IN_A_RUN * LANES, np.uint16),
             cells=aligned_zeros((N_CODES + 1) * n_pairs * LANES * 2, np.int32),
+            fine_cells=fine_words.view(np.int32),
+            fine_words=fine_words,
             orders=_ORDERS,
             leaf_samples=np.empty(room, SAMPLE),
             stack=np.empty(room + 1, _PENDING),

@@ -27,7 +27,7 @@ class CartRule(TopRule):
     def open(self, grower: LevelGrower[Any], nodes: Array, kept: dict[int, Array]) -> bool:
         """Draw each node's candidates, guessing that columns that varied in its parent still do."""
         for node in nodes.tolist():
-            varied = kept[grower.table.splits[(node - 1) // 2]] if node else self.layout.n_codes > 2
+            varied = kept[grower.table.splits[(node - 1) // 2]] if node else self.layout.may_vary
             if not self.set_aside(grower, node):
                 self.ask_about(grower, node, varied)
         return bool(self.open_nodes)

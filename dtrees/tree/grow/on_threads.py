@@ -52,7 +52,8 @@ def grow_on_threads(
 def _with_split(top: Draft, leaf: int, stump: Draft) -> Draft:
     """The top with a stump's split in place of a leaf, and its children at the end."""
     pairs = zip(top.by_node, stump.by_node, strict=True)
-    grown = Draft._make([*(np.concatenate([old, new[1:]]) for old, new in pairs), *top[-2:]])
+    by_node = [np.concatenate([old, new[1:]]) for old, new in pairs]
+    grown = Draft._make([*by_node, top.sums, top.shared_targets])
     for to, source in zip(grown.by_node, stump.by_node, strict=True):
         to[leaf] = source[0]
     grown.nodes[leaf] = with_children(stump.nodes[0], len(top.nodes))

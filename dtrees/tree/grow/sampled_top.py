@@ -33,19 +33,23 @@ class SampledRule(CartRule):
 
     def make_leaf(self, grower: LevelGrower[Any], node: int, shared_target: float) -> None:
         """A node that its sample cannot split is left to all its rows."""
-        if self.stride == 1:
-            super().make_leaf(grower, node, shared_target)
-        else:
+        if self.is_sampling:
             self.small.append(self.as_small(grower, node))
+        else:
+            super().make_leaf(grower, node, shared_target)
 
     def request(self, grower: LevelGrower[Any]) -> HistogramRequest | None:
-        if self.stride > 1 and not self.open_nodes:
-            self.stride, self.most_rows = 1, self._most_rows_at_last
-            large = [one.node for one in self.small if one.n_rows > self.most_rows]
-            self.small = [one for one in self.small if one.n_rows <= self.most_rows]
-            for node in large:
-                self.ask_about(grower, node, self.layout.n_codes > 2)
+        if self.is_sampling and not self.open_nodes:
+            self._turn_to_all_rows(grower)
         return super().request(grower)
+
+    def _turn_to_all_rows(self, grower: LevelGrower[Any]) -> None:
+        """Open again the nodes that were set aside, if they are too large for one task."""
+        self.stride, self.most_rows = 1, self._most_rows_at_last
+        large = [one.node for one in self.small if one.n_rows > self.most_rows]
+        self.small = [one for one in self.small if one.n_rows <= self.most_rows]
+        for node in large:
+            self.ask_about(grower, node, self.layout.may_vary)
 
 
 def sampled_rows(block: Block, plan: TreePlan) -> Array:

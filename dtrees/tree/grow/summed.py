@@ -33,7 +33,7 @@ class Scratch(NamedTuple):
     @staticmethod
     def allocate(layout: Layout, rules: Rules, code_type: np.dtype) -> "Scratch":
         candidates = Candidates.allocate(len(layout.n_codes), code_type)
-        candidates.varies[: len(layout.n_codes)] = layout.n_codes > 2
+        candidates.varies[: len(layout.n_codes)] = layout.may_vary
         scratch = Histogram.allocate(layout, rules.n_sums, code_type), BinSorter.allocate(rules)
         return Scratch(layout, layout.unchanged_ranks(), layout.first_cells(), candidates, *scratch)
 

@@ -54,6 +54,10 @@ class TopRule(SplitRule):
         self.subtrees: dict[int, Draft] = {}  # of the nodes that it has made leaves
         self.open_nodes: dict[int, Array] = {}  # with the columns to ask for
 
+    @property
+    def is_sampling(self) -> bool:
+        return self.stride > 1
+
     def start(self, n_rows: int) -> LevelGrower[Self]:
         """A grower for the tree. `max_leaves` is left to pruning, which sees the subtrees too."""
         rules = self.plan.rules._replace(max_leaves=UNLIMITED)
@@ -62,14 +66,15 @@ class TopRule(SplitRule):
     def set_aside(self, grower: LevelGrower[Any], node: int) -> bool:
         """Set the node aside if it is small, and return whether it was."""
         one = self.as_small(grower, node)
-        self.small += [one] * (one.n_rows <= self.most_rows)
-        return one.n_rows <= self.most_rows
+        if is_small := one.n_rows <= self.most_rows:
+            self.small.append(one)
+        return is_small
 
     def as_small(self, grower: LevelGrower[Any], node: int) -> SmallNode:
         table = grower.table
         (low, high), n_rows = table.bounds[node], int(table.sums[node, -1]) * self.stride
         key, depth = table.keys[node], table.depths[node]
-        return SmallNode(node, key, depth, (low, high), n_rows, self.stride == 1)
+        return SmallNode(node, key, depth, (low, high), n_rows, not self.is_sampling)
 
     def request(self, grower: LevelGrower[Any]) -> HistogramRequest | None:
         """Request the histograms of the first open nodes, up to about `REQUEST_BYTES`."""
@@ -84,7 +89,7 @@ class TopRule(SplitRule):
             return None
         router = self.router(grower, list(self.open_nodes)[: len(asked)])
         return HistogramRequest(
-            self.plan, router, Query.of(asked, layout), n_bytes, self.stride > 1
+            self.plan, router, Query.of(asked, layout), n_bytes, self.is_sampling
         )
 
     def answered(

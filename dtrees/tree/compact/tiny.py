@@ -24,7 +24,7 @@ MOST_TINY_ROWS = 16
 
 
 @helper
-def search_pairs(span: Span, weight: int, targets: Targets, compact: Compact) -> Cut:
+def search_tiny(span: Span, weight: int, targets: Targets, compact: Compact) -> Cut:
     """For a numeric target or two classes, and the picked codes."""
     n_rows, total = span.n_rows, write_terms(span, targets, compact)
     cuts, missing_lanes = _compare(no_cuts(), n_rows, int64(0), weight, total, compact)
