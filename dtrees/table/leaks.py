@@ -56,8 +56,8 @@ def copies_of_target(part: Part) -> list[set[int]]:
     if part.target is None or len(part) < _FEWEST_ROWS or is_sparse(part.table):
         return []
     first = part.cut(0, _FEWEST_ROWS)
-    cells, copies = _as_objects(first.cells()), set()
-    for place, target in enumerate(_as_objects(first.target).T):
+    cells, copies = _comparable(first.cells()), set()
+    for place, target in enumerate(_comparable(first.target).T):
         for feature in np.flatnonzero((cells == target[:, None]).all(axis=0)).tolist():
             whole = _column(part.target, place)
             if (whole == whole[0]).all():
@@ -67,15 +67,20 @@ def copies_of_target(part: Part) -> list[set[int]]:
     return [copies]
 
 
-def _as_objects(values: Table | Values) -> np.ndarray:
-    objects = pd.DataFrame(values).to_numpy(object, copy=True)
+def _comparable(values: Table | Values) -> np.ndarray:
+    """Cells that compare equal where both are missing. Plain numbers need no objects for that."""
+    frame = pd.DataFrame(values, copy=False)
+    are_numbers = all(isinstance(one, np.dtype) and one.kind in "iuf" for one in set(frame.dtypes))
+    if are_numbers and not np.isnan(numbers := frame.to_numpy()).any():
+        return numbers
+    objects = frame.to_numpy(object, copy=True)
     objects[pd.isna(objects)] = None
     return objects
 
 
 def _column(values: Table | Values, position: int) -> np.ndarray:
     column = pd.DataFrame(values, copy=False).iloc[:, position]
-    return _as_objects(column)[:, 0] if column.hasnans else column.to_numpy()
+    return _comparable(column)[:, 0] if column.hasnans else column.to_numpy()
 
 
 def warn_of_copies(by_part: list[set[int]], names: list[str]) -> None:

@@ -54,7 +54,8 @@ class Builder:
     most_exact_rows: int = UNLIMITED  # a node that seems to have more is split from a sample
 
     def build_many(self, block: Block, indices: Iterable[int]) -> Trees:
-        return Trees.join([self.build(block, index) for index in indices])
+        trees = [self.build(block, index) for index in indices]
+        return Trees.join(trees) if trees[1:] else trees[0]
 
     def build(self, block: Block, index: int) -> Trees:
         """Tree number `index`, from the rows of this block."""

@@ -134,7 +134,9 @@ def _in_every_row(lanes: Vector) -> Vector:
 
 
 @helper
-def _place_rows(first: int, n_rows: int, bins: Bins, has_offsets: bool, compact: Compact) -> None:
+def _place_rows(
+    first: int, n_rows: int, bins: Bins, has_offsets: bool | np.bool_, compact: Compact
+) -> None:
     low, scale, lanes = (
         _in_every_row(bins.low),
         _in_every_row(bins.scale),

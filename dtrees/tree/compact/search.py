@@ -20,7 +20,7 @@ from dtrees.tree.split.criteria import by_class
 
 
 class Node(NamedTuple):
-    index: int  # in the draft
+    number: int  # in the draft
     span: Span
     depth: int
     key: int

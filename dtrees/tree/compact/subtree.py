@@ -14,7 +14,7 @@ from dtrees.tree.compact.search import Node, find_split, split_two
 from dtrees.tree.compact.targets import Targets, find_targets, gain_of
 from dtrees.tree.compact.workspace import Compact
 from dtrees.tree.draft import Draft
-from dtrees.tree.grow.leaves import FULL, write_leaf, write_single_row
+from dtrees.tree.leaves import FULL, write_leaf, write_single_row
 from dtrees.tree.nodes import left_child, with_children
 from dtrees.tree.rules import Rules
 from dtrees.tree.split.node_sums import sum_rows, summarise
@@ -47,7 +47,7 @@ def grow_compact(
     while n_pending:
         n_pending -= 1
         node = _take(compact.stack[at(n_pending)])
-        index, span = node.index, node.span
+        index, span = node.number, node.span
         if span.n_rows == 1:
             sample = samples[row_at(span.first, compact)]
             n_values += write_single_row(draft, index, n_values, sample, rules)
@@ -104,7 +104,7 @@ def grow_compact(
 
 @helper
 def _put(pending: Any, node: Node) -> None:
-    pending.node, pending.depth, pending.key = node.index, node.depth, node.key
+    pending.node, pending.depth, pending.key = node.number, node.depth, node.key
     pending.first, pending.n_rows = node.span
     pending.weight, pending.gain_unit = node.scale
     pending.may_vary = node.may_vary
@@ -139,7 +139,7 @@ def _is_blurred(node: Node, targets: Targets) -> np.bool_:
 def _write_pure_leaf(
     draft: Draft, node: Node, label: int, samples: Array, compact: Compact
 ) -> None:
-    weight, index = int64(0), at(node.index)
+    weight, index = int64(0), at(node.number)
     for position in range(node.span.first, node.span.first + node.span.n_rows):
         weight += samples[row_at(position, compact)].weight
     draft.nodes[index], draft.gains[index], draft.weights[index] = label, 0.0, weight

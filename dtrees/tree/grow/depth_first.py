@@ -12,9 +12,9 @@ from dtrees.kernels.vectors import LANES, VECTOR_BYTES
 from dtrees.tree.compact.subtree import grow_compact
 from dtrees.tree.compact.workspace import Compact
 from dtrees.tree.draft import Draft, too_many_nodes
-from dtrees.tree.grow.leaves import FULL, write_leaf
 from dtrees.tree.grow.partition import partition
 from dtrees.tree.layout import Layout
+from dtrees.tree.leaves import FULL, write_leaf
 from dtrees.tree.nodes import MAX_NODES, column_of, has_set, with_children
 from dtrees.tree.prune import may_be_kept
 from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Bounds, Rules
