@@ -95,7 +95,7 @@ class FinishedTrees:
             size += batch.nbytes
         return runner.keep([(Trees.join, group) for group in groups])
 
-    def take(self) -> Trees:
+    def take(self, n_threads: int = 1) -> Trees:
         """Hand over all trees, in order, and release them here."""
         self._handles.clear()
-        return Trees.join([self._batches.pop(first) for first in sorted(self._batches)])
+        return Trees.join([self._batches.pop(first) for first in sorted(self._batches)], n_threads)

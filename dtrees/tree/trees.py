@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from dtrees.tree.split.criteria import count_pure
 NODES, VALUES, LEAVES, COLUMNS, CURVES = range(5)
 # The column that indexes each array of uneven length, in the order of the fields.
 _PARTS = (NODES, NODES, NODES, VALUES, LEAVES, COLUMNS, COLUMNS, CURVES)
+_FEWEST_BYTES_TO_SHARE = 2**23  # among threads, which page in new memory side by side
 NO_CURVES = np.empty(0, np.int64)
 
 
@@ -84,18 +86,26 @@ class Trees(NamedTuple):
         return self.cut(index, index + 1)
 
     @staticmethod
-    def join(pieces: "list[Trees]") -> "Trees":
+    def join(pieces: "list[Trees]", n_threads: int = 1) -> "Trees":
         """Concatenate the pieces. It empties the list, so that the trees are not held twice."""
         sizes = np.concatenate([np.diff(piece.starts, axis=0) for piece in pieces])
         starts = np.vstack([np.zeros_like(sizes[0]), np.cumsum(sizes, axis=0)])
         lengths = zip(pieces[0][1:], pieces[0]._replace(starts=starts).lengths, strict=True)
         arrays = [np.empty((length, *like.shape[1:]), like.dtype) for like, length in lengths]
-        joined, stop = Trees(starts, *arrays), len(sizes)
-        while pieces:
-            piece = pieces.pop()
+        joined, stops = Trees(starts, *arrays), np.cumsum([piece.n_trees for piece in pieces])
+
+        def move(place: int) -> None:
+            piece, stop = pieces[place], stops[place]
+            pieces[place] = joined  # which frees the piece
             for target, source in zip(joined.cut(stop - piece.n_trees, stop), piece, strict=True):
                 target[...] = source
-            stop -= piece.n_trees
+
+        if n_threads > 1 and joined.nbytes > _FEWEST_BYTES_TO_SHARE:
+            with ThreadPoolExecutor(n_threads) as pool:
+                list(pool.map(move, reversed(range(len(pieces)))))
+        else:
+            list(map(move, reversed(range(len(pieces)))))
+        pieces.clear()
         return joined
 
     def importances(self, n_columns: int) -> Array:

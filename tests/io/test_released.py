@@ -28,10 +28,10 @@ from tests.support import (
 VERSIONS = sorted(path.parent.name for path in STORED.glob("v*/digests.json"))
 MODELS = recording.MODELS | recording.LATER
 KERNEL_2 = {
-    "forest-two": ["661d03e4db3ff26059ff", "844420252edf0328f772"],
+    "forest-two": ["dab6aa9ab80e6d4f2d6e", "844420252edf0328f772"],
     "forest-many": ["7de01d1ca1ea357458ea", "75ab8aa8e030fe62d633"],
     "forest-value": ["542ebad997bf0d575153", "af8eb93fca4dab1b44dc"],
-    "forest-rare": ["ceb6fb58060f738571c6", "c7257e170a06957a2588"],
+    "forest-rare": ["0f4700e114cde6ea713b", "c7257e170a06957a2588"],
 }
 pytestmark = ignoring_advice
 

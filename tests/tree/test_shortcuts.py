@@ -39,6 +39,13 @@ def test_a_tree_is_the_same_on_several_threads(target, model, monkeypatch, early
     assert len(stumps) > 3
 
 
+def test_a_large_forest_is_the_same_when_threads_join_its_trees():
+    table = labelled_table("value", 20_000)
+    forests = [forest_for("value", 40, n_jobs=n_jobs).fit(table, "y") for n_jobs in (1, 3)]
+    assert forests[0]._model.trees.nbytes > 2**23
+    assert_same_model(*forests)
+
+
 @pytest.mark.parametrize(
     "limits", [{}, {"min_samples_leaf": 9, "subsample": 0.7, "max_bins": 1000}]
 )

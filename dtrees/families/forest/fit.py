@@ -44,7 +44,7 @@ def fit_forest(
     # Gathering takes the finished trees, so those that workers will score are set aside first.
     on_cluster = settings.oob_score and table.runner is not runner.local
     bundles = finished.bundles(runner) if on_cluster else None
-    model = _gather(finished.take(), builder, table, settings)
+    model = _gather(finished.take(runner.local.n_threads), builder, table, settings)
     return _scored(model, strategy, table, bundles) if settings.oob_score else Fit(model, strategy)
 
 

@@ -127,7 +127,7 @@ class Store(FinishedTrees):
     def bundles(self, runner: Runner) -> list[Handle]:
         return [runner.share(self.take())]
 
-    def take(self) -> Any:
+    def take(self, n_threads: int = 1) -> Any:
         pieces, columns, shares, cells, _ = zip(
             *sorted(self._written, key=lambda one: one.piece), strict=True
         )
