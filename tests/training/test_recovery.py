@@ -47,8 +47,10 @@ STAGES = {
 
 
 @pytest.fixture(autouse=True)
-def small_subtrees(monkeypatch, early_shortcuts):
-    """And the shuffle and the bundles of trees that a large fit would have."""
+def small_subtrees(monkeypatch, request):
+    """And the tops, the shuffle and the bundles of trees that a large fit would have."""
+    if "job" not in request.node.name:  # a job plans its trees on a worker, which no patch reaches
+        request.getfixturevalue("early_shortcuts")
     monkeypatch.setattr("dtrees.runtime.shuffle._MOST_PAIRS_PER_TASK", 0)
     monkeypatch.setattr("dtrees.training.finished._BUNDLE_BYTES", 5000)
     with dask.config.set({"dtrees.subtree-rows": 60}):
