@@ -31,7 +31,7 @@ from dtrees.runtime.runner import Call, Capacity, Graph, Handle, Many, OnResult,
 from dtrees.runtime.shipping import ship
 from dtrees.runtime.watch import Watch
 
-_USES_TO_ANCHOR = 100
+_USES_TO_ANCHOR = 50
 _TASKS_FOR_A_QUEUE = 2  # for each thread; with more, the scheduler deals them out itself
 _BACKLOG_SECONDS = 10  # twice what Dask's adaptive scaling aims at
 _CONFIG_LOCK = threading.Lock()  # Dask's configuration is shared by all threads
