@@ -60,7 +60,8 @@ def sampled_rows(block: Block, plan: TreePlan) -> Array:
 
 def grow_top(rule: SampledRule, n_rows: int, codes: Array, sample: Array) -> LevelGrower[Any]:
     """For a bag of `n_rows` that are all here, so that the rule need never ask for all of them."""
-    grower = rule.start(n_rows)
+    grower, codes = rule.start(n_rows), codes.take(sample["row"], axis=0)  # for the cache
+    sample["row"] = np.arange(len(sample))
     while (request := grower.request) is not None:
         answer = blank_histograms(codes, request.query, rule.plan.rules)
         slots = route(request.router, codes, sample)
