@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import itertools
 import math
 import os
@@ -255,6 +256,7 @@ def _spread(n_workers: int, strategy: str) -> None:
     X, y = generated(2**21, 2**15)
     with dask.config.set({"dtrees.subtree-rows": 1000}):
         clone(forest).set_params(n_estimators=1).fit(*generated(100_000))
+    gc.disable()  # one collection walks all workers' objects, and would count as one worker's work
     with local_cluster(n_workers, "16GiB", processes=False, protocol="tcp://") as client:
         with gauging(client) as gauges:
             forest.fit(X, y)
