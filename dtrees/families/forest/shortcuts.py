@@ -37,8 +37,8 @@ def _rarity(builder: Builder, table: EncodedTable) -> float:
     factors, weight = by_class if len(by_class) else 1.0, total_weight(totals, by_class)
     heaviness = float((totals.heaviest * factors).max()) / weight * totals.n_rows
     if table.target.n_pure:
-        by_class = totals.weights.floats() * factors
-        farthest, mean = 1.0, float(by_class[by_class > 0].min()) / weight
+        of_classes = totals.weights.floats() * factors
+        farthest, mean = 1.0, float(of_classes[of_classes > 0].min()) / weight
     else:
         farthest = float(np.abs(totals.extremes.items[0].values - table.target.zero).max())
         mean = float(totals.deviations.floats()[0]) / totals.n_rows
