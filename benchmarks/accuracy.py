@@ -9,7 +9,8 @@ from scipy.stats import gmean
 from sklearn import metrics
 
 import dtrees
-from benchmarks.accuracy_tables import CASES, FOR_THE_VERDICT, Case, as_categories
+from benchmarks.accuracy_tables import CASES, FOR_THE_VERDICT, Case
+from benchmarks.real_tables import as_categories
 
 SHARED = {"n_estimators": 100, "max_depth": 6, "learning_rate": 0.1, "random_state": 0}
 LIBRARIES = ("dtrees", "no smoothing", "LightGBM", "XGBoost", "CatBoost")

@@ -97,15 +97,3 @@ FOR_THE_VERDICT = {
     "four-classes": _generated(5_000, {8: 0.6, 50: 0.6, 150: 0.3, 400: 0}, 4),
 }
 CASES = FOR_CHOOSING | FOR_THE_VERDICT
-
-
-def as_categories(table: pd.DataFrame) -> pd.DataFrame:
-    """What every booster takes natively: categoricals, and dates as numbers."""
-    columns = {}
-    for name, column in table.items():
-        if column.dtype.kind == "M":
-            column = (column - column.min()).dt.total_seconds()
-        elif column.dtype.kind not in "fiub":
-            column = column.astype(object).fillna("unknown").astype(str).astype("category")
-        columns[name] = column
-    return pd.DataFrame(columns)

@@ -21,6 +21,8 @@ class Boosters(Contest):
         "flights",
         "100-columns",
         "as-categories",
+        "5000-rows",
+        "26-classes",
     )
     peers = (XGBOOST, LIGHTGBM, PLAIN)
     score_name = "Log loss or RMSE"

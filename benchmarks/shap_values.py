@@ -16,7 +16,7 @@ def shap_explainer(estimator: Any) -> Any:
     """The shap package's, for a regressor on numbers without gaps."""
     model, trees = estimator._model, []
     for view in map(model.view, range(model.trees.n_trees)):
-        tests = tests_of(view, model.schema)
+        tests = tests_of(view, model)
         columns, thresholds = np.full((2, len(view.children)), -2.0)
         columns[tests.nodes], thresholds[tests.nodes] = tests.columns, tests.thresholds
         left = np.where(view.children, view.children, -1)

@@ -114,6 +114,7 @@ WORKLOADS = {
     "as-categories": Workload(
         lambda: generated_categories(360_000), 24, has_classes=True, keeps_categories=True
     ),
+    "5000-rows": Workload(lambda: generated_classes(6_000, 28, 14), 100, has_classes=True),
     "ten-million": Workload(lambda: generated_classes(12_000_000, 10, 6), 4, has_classes=True),
     "as-it-comes": Workload(adult, 100, has_classes=True, is_as_it_comes=True),
     "weak-effects": Workload(lambda: weak_effects(24_000_000, 0, 0.1), 8, **_GUARD),

@@ -109,6 +109,21 @@ def labelled_table(target="two", n_rows=600, seed=0):
     return table.assign(y=targets[target])
 
 
+def table_of_ids(n_rows, seed=0):
+    """Users, who are more than there are codes, and shops and items whose pairs matter."""
+    truth, random = np.random.default_rng(99), np.random.default_rng(seed)
+    ids = {"user": 900, "shop": 20, "item": 20}
+    user, shop, item = (random.integers(count, size=n_rows) for count in ids.values())
+    size, pairs = random.normal(size=n_rows), truth.normal(size=(20, 20))
+    value = size + truth.normal(size=900)[user] + pairs[shop, item] + 0.1 * (shop - item) / 2
+    value += random.normal(scale=0.3, size=n_rows)
+    table = pd.DataFrame({"size": size})
+    for name, numbers in zip(ids, (user, shop, item), strict=True):
+        table[name] = [f"{name} {number}" for number in numbers]
+    table["shop"] = table["shop"].mask(random.random(n_rows) < 0.03)
+    return table.assign(value=value, two=value > 0, many=np.clip(value + 1, 0, 2).astype(int))
+
+
 def survival_table(n_rows=600, seed=0):
     """With a `time` to an `event`, which comes sooner for a higher value."""
     table, targets = mixed_table(n_rows, seed)

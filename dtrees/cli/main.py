@@ -56,7 +56,11 @@ _trains = all_of(
     click.option(
         "--positive", metavar="LABEL", help="Of two classes, the one that scores describe."
     ),
-    click.option("--trees", type=click.IntRange(1), help="How many to grow.  [default: 100]"),
+    click.option(
+        "--trees",
+        type=click.IntRange(1),
+        help="How many to grow.  [default: 100, or a booster's own choice]",
+    ),
     click.option("--seed", type=click.IntRange(0), help="One seed gives one model."),
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter."),
     click.option("--ignore", multiple=True, metavar="COLUMN", help="No feature, such as an id."),

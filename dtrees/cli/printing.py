@@ -28,6 +28,11 @@ def print_model(
     click.echo(f"{summary['model']} {headline(summary, fitted.model)}")
     if in_full:
         _print_table(["Parameter", "Value"], list(summary["parameters"].items()))
+    if chosen := summary["chosen"]:
+        cells = [[name, f"{x:.3g}" if isinstance(x, float) else x] for name, x in chosen.items()]
+        _print_table(["Left at auto", "Value"], cells)
+    if held := summary["statistics"]:
+        click.echo(f"It holds the values of {', '.join(map(repr, held))}, with target statistics.")
     if summary["oob_report"] is not None:
         _print_report("Out of bag", summary["oob_report"], fitted.model)
     elif fitted.model.metrics and not held_out:

@@ -30,6 +30,7 @@ _TABLE = pd.DataFrame(
     }
 )
 _NUMBERS = _TABLE[["double", "single"]]
+_IDS = _TABLE.assign(id=_RANDOM.integers(300, size=_N_ROWS).astype(str))
 _TWO, _THREE = ((_TABLE["double"].to_numpy() * count).astype(int) for count in (2, 3))
 
 
@@ -52,6 +53,11 @@ def _with_defaults(family: str) -> None:
             model = getattr(dtrees, family + task)(n_trees, max_depth=min(n_trees, 6), verbose=0)
             model.fit(rows, target).predict(rows)
             model.score(rows, target)
+    for rows, target in [(_IDS, _TWO), (_IDS, _THREE)] if family == "GradientBoosting" else ():
+        for kind in dtrees.GradientBoostingClassifier, dtrees.GradientBoostingRegressor:
+            kind(learning_rate=1, category_statistics=True, verbose=0).fit(rows, target).predict(
+                rows
+            )
 
 
 def _sharded(family: str, max_bins: int) -> None:

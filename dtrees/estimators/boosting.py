@@ -2,9 +2,25 @@
 
 These entries add to those in `glossary.py`.
 
-GradientBoosting.n_estimators : int
+GradientBoosting.n_estimators : int or "auto"
     The maximum number of rounds. A round grows one tree, or with three or more classes one for each
-    class.
+    class. With "auto", short fits on a sample choose it and every other "auto", by held-out rows.
+    The model then learns from all rows. With a number nothing is searched.
+GradientBoosting.max_depth : int, None or "auto"
+    The maximum depth of a tree. With a number of rounds, "auto" is 6.
+GradientBoosting.max_features : int, float, {"sqrt", "log2", "auto"} or None
+    How many columns each split tries: a number, a share, or None for all. With a number of rounds,
+    "auto" is None.
+max_cuts : int, None or "auto"
+    How many cuts of a number each split tries, evenly spaced among its bins from a random start, or
+    None for all. Fewer give a smoother model. With a number of rounds, "auto" is None.
+category_statistics : bool or "auto"
+    Whether trees also split on target statistics of categories with many levels, and of pairs of
+    them. The model then holds those levels' names. "auto" keeps them where held-out rows gain, and
+    with a number of rounds is False.
+GradientBoosting.order : str or array-like
+    A column of dates or numbers that orders the rows in time. It stays a feature. Whatever the fit
+    holds out is the latest rows, and a row's statistics come from earlier ones.
 GradientBoostingClassifier.loss : "log_loss" or callable
     The loss to minimise. With two classes it may be a function of y (0 or 1) and the log odds,
     which returns each row's gradient and hessian.
@@ -39,14 +55,16 @@ callback : callable or None
     Called in the client after each round, with the round's number (from 1) and a dict of metrics:
     "train_loss" and, where they apply, "validation_loss", "train_<scoring>" and
     "validation_<scoring>". Returning True stops the fit. It is not saved with the model.
-learning_rate : float
-    The factor on each tree's values. A lower one needs more rounds.
-min_child_weight : float
-    The minimum sum of weighted hessians in a leaf. Lower it for tiny tables.
-l2_regularization : float
-    The L2 penalty: added to the sum of hessians, in gains and leaf values.
-subsample : float
-    The fraction of the rows that each round uses.
+learning_rate : float or "auto"
+    The factor on each tree's values. A lower one needs more rounds. With a number of rounds, "auto"
+    is 0.1.
+min_child_weight : float or "auto"
+    The minimum sum of weighted hessians in a leaf. With a number of rounds, "auto" is 1.
+l2_regularization : float or "auto"
+    The L2 penalty: added to the sum of hessians, in gains and leaf values. With a number of rounds,
+    "auto" is 1.
+subsample : float or "auto"
+    The fraction of the rows that each round uses. With a number of rounds, "auto" is 1.0.
 early_stopping : bool or "auto"
     Whether to stop once the validation loss no longer falls. "auto" turns it on if there is an
     `X_val`, or more than 10,000 rows.
@@ -60,6 +78,10 @@ tol : float
     The smallest improvement that counts for early stopping, in the unit of the monitored metric.
 GradientBoosting.n_iter_ : int
     The number of rounds in the model.
+GradientBoosting.learning_rate_ : float
+    The rate of its rounds.
+GradientBoosting.chosen_params_ : dict
+    The value that the fit took for each number that was left at "auto".
 GradientBoosting.best_iteration_ : int
     The number of rounds with the best `validation_score_`, or without validation rows the best
     `train_score_`.
@@ -74,7 +96,7 @@ GradientBoosting.validation_score_ : ndarray
 import copy
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -84,6 +106,7 @@ from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.mixins import Resumable
 from dtrees.estimators.parameters import (
+    ALLOWED,
     BOOLEAN,
     CLASS_WEIGHTS,
     FOR_ALL_ROWS,
@@ -101,7 +124,8 @@ from dtrees.estimators.tables import check_single_target, offset_of_validation
 from dtrees.families.boosting.fit import fit_booster, truncated
 from dtrees.families.boosting.model import Boosted
 from dtrees.families.boosting.monitor import best_round
-from dtrees.families.boosting.settings import BoostSettings
+from dtrees.families.boosting.record import chosen_by
+from dtrees.families.boosting.settings import UNSEARCHED, BoostSettings
 from dtrees.kernels import Array
 from dtrees.metrics.report import Metric
 from dtrees.model.base import Model, as_decisions
@@ -139,22 +163,28 @@ _ALLOWED = {
     "validation_fraction": fraction("a share between 0 and 1", lambda x: 0 < x < 1) | NONE,
     "n_iter_no_change": whole(1),
     "tol": NOT_NEGATIVE,
+    "max_cuts": whole(1) | NONE,
+    "category_statistics": one_of("auto") | BOOLEAN,
 }
+_ALLOWED |= {name: (ALLOWED | _ALLOWED)[name] | one_of("auto") for name in UNSEARCHED}
 
 
 class GradientBoosting(Resumable):
-    learning_rate: float = 0.1
-    max_depth: int | None = 6
+    n_estimators: int | str = field(default="auto", kw_only=False)  # type: ignore[assignment]
+    learning_rate: float | str = "auto"
+    max_depth: int | str | None = "auto"
     max_leaf_nodes: int | None = None
     min_samples_leaf: float = 1
-    min_child_weight: float = 1
-    max_features: float | str | None = None
+    min_child_weight: float | str = "auto"
+    max_features: float | str | None = "auto"
+    max_cuts: int | str | None = "auto"
     l1_regularization: float = 0
-    l2_regularization: float = 1
+    l2_regularization: float | str = "auto"
+    category_statistics: bool | str = "auto"
     category_smoothing: float = 1.0
     monotonic_cst: Any = None
     interaction_cst: Any = None
-    subsample: float = 1.0
+    subsample: float | str = "auto"
     early_stopping: bool | str = False
     validation_fraction: float | None = 0.1
     n_iter_no_change: int = 10
@@ -172,6 +202,7 @@ class GradientBoosting(Resumable):
         sample_weight: Any = None,
         *,
         groups: Any = None,
+        order: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -193,9 +224,8 @@ class GradientBoosting(Resumable):
         4
         """
         held_out = {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        return Fitter(self).fit(
-            X, y, sample_weight, groups, offset=offset, offset_val=offset_val, **held_out
-        )
+        held_out["offset_val"] = offset_val
+        return Fitter(self).fit(X, y, sample_weight, groups, offset, order, **held_out)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Any]:
         """What `predict` gives after each round.
@@ -265,15 +295,17 @@ class GradientBoosting(Resumable):
             Fitted as if it had ended there.
 
         $example_with_numbers
-        >>> model = dtrees.GradientBoostingRegressor().fit(X, y, X_val=[[3]], y_val=[4.0])
+        >>> model = dtrees.GradientBoostingRegressor(100).fit(X, y, X_val=[[3]], y_val=[4.0])
         >>> model.truncate(model.best_iteration_).n_iter_
         7
         """
         whole(1, self._model.n_rounds).check("rounds", rounds)
         fit, shorter = truncated(self._fit, int(rounds)), type(self).__new__(type(self))
-        shorter.__dict__.update(vars(self), n_estimators=int(rounds))
-        parameters = fit.parameters | {"n_estimators": int(rounds)}
-        return shorter._adopt(replace(fit, parameters=parameters))
+        fixed = {"n_estimators": int(rounds)}
+        if "n_estimators" in self.chosen_params_:  # else "auto" would now mean other values
+            fixed = self.chosen_params_ | fixed
+        shorter.__dict__.update(vars(self), **fixed)
+        return shorter._adopt(replace(fit, parameters=fit.parameters | fixed))
 
     def __getstate__(self) -> dict[str, Any]:
         """Drop `callback` and a custom loss from a fitted pickle, as they may not pickle."""
@@ -312,7 +344,8 @@ class GradientBoosting(Resumable):
 
     def _adopt(self, fit: Fit) -> Self:
         super()._adopt(fit)
-        self.n_iter_ = self._model.n_rounds
+        self.n_iter_, self.chosen_params_ = self._model.n_rounds, chosen_by(fit)
+        self.learning_rate_ = (fit.parameters | self.chosen_params_)["learning_rate"]
         self.train_score_ = np.array(fit.attributes["train_score_"])
         self.validation_score_ = np.array(fit.attributes["validation_score_"])
         self.best_iteration_ = best_round(fit.attributes, self.n_iter_)
@@ -320,7 +353,11 @@ class GradientBoosting(Resumable):
 
     def _details(self) -> dict[str, Any]:
         loss = self._model.loss
-        return {"loss": loss.name, "loss_is_halved": loss.report_factor == 2}
+        halved = {"loss_is_halved": loss.report_factor == 2}
+        return {"loss": loss.name, "chosen": self.chosen_params_, **halved}
+
+    def _request_overrides(self) -> dict[str, Any]:
+        return {"extras": ("numbers",)}
 
     def _learning_curves(self) -> tuple[str, dict[str, Array]]:
         fit = self._fitted
@@ -355,7 +392,9 @@ class GradientBoosting(Resumable):
         name, sign = ("loss", -1) if self.scoring is None else Fitter(self).metric(self.scoring)
         watching = {"scoring": None if name == "loss" else name, "scoring_sign": sign}
         watching["scoring_as_given"] = self.scoring
-        settings = self._settings(BoostSettings, offset_name=request.offset_name, **watching)
+        left = {name: one for name, one in UNSEARCHED.items() if getattr(self, name) == "auto"}
+        left |= {"automatic": tuple(left), "offset_name": request.offset_name}
+        settings = self._settings(BoostSettings, **left, **watching)
         _check_loss(settings, Fitter(self).task)
         held_out = self._held_out(request, **extras)
         earlier = None if self._earlier_model() is None else self._fitted

@@ -8,7 +8,7 @@ import numpy as np
 from dtrees.errors import InputError, noting_warnings, warn
 from dtrees.estimators.saving import plain_parameters
 from dtrees.estimators.tables import Estimator, Handle, name_of
-from dtrees.messages import listing, suggestion
+from dtrees.messages import Wording, listing, suggestion
 from dtrees.metrics.report import Metric
 from dtrees.model.fitted import Fit
 from dtrees.table import rasters
@@ -87,18 +87,26 @@ class Fitter(Handle[Estimator]):
         self.estimator._use_own_store(table)
 
     def fit(self, *columns: Any, **extras: Any) -> Estimator:
-        """Fit on X, y, weights, groups and offset. Those that it cannot take are refused."""
+        """Fit on X, y, weights, groups, offset and order. Those that it cannot take are refused."""
         request, train, warnings = self.prepare(*columns, **extras)
         with self.runner() as runner:
             return self.adopt(run_fit(request, train, runner), warnings)
 
     def prepare(
-        self, X: Any, y: Any, weights: Any, groups: Any, offset: Any = None, **extras: Any
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        groups: Any,
+        offset: Any = None,
+        order: Any = None,
+        **extras: Any,
     ) -> tuple[Request, Trainer, list[str]]:
         """All that `run_fit` needs, and the warnings so far. It reads no data."""
         self.check_parameters()
         with noting_warnings() as warnings:
-            return *self.plan(self.request(X, y, weights, groups, offset), **extras), warnings
+            request = self.request(X, y, weights, groups, offset, order)
+            return *self.plan(request, **extras), warnings
 
     def plan(self, request: Request, **extras: Any) -> tuple[Request, Trainer]:
         """The request with this estimator's folders, and the function that fits its table."""
@@ -156,4 +164,9 @@ class Fitter(Handle[Estimator]):
             None if offset is None else offset if isinstance(offset, str) else "",
             may_stay_sparse=True,
         )
+        if {"groups", "order"} <= request.source.columns.keys():
+            raise InputError(
+                "Holding out the latest rows would cut through groups. Leave out "
+                + Wording("order or groups.", "--order or --groups.")
+            )
         return request._replace(**estimator._request_overrides())

@@ -66,7 +66,7 @@ class MARS(TreeEstimator):
     }
 
     def _request_overrides(self) -> dict[str, Any]:
-        return {"keeps_values": True, "may_stay_sparse": False}
+        return {"extras": ("values",), "may_stay_sparse": False}
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         return functools.partial(fit_mars, settings=self._settings(MarsSettings))

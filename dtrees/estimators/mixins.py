@@ -127,12 +127,13 @@ class Resumable(OfTrees):
                     f"{name} has changed, and the trees that warm_start keeps would not obey it. "
                     "Set warm_start=False to start again."
                 )
-        if self.n_estimators < n_trees:
+        wanted = n_trees if isinstance(self.n_estimators, str) else self.n_estimators
+        if wanted < n_trees:
             raise InputError(
                 f"n_estimators={self.n_estimators} is below the {n_trees} trees that warm_start "
                 "keeps. Raise it, or set warm_start=False."
             )
-        if self.n_estimators == n_trees:
+        if wanted == n_trees:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return self._model
 

@@ -47,12 +47,13 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "positive": _positive_in(model),
         "rows": model.origin.n_rows,
         "features": names,
-        "columns": {name: model.schema.describe(column) for column, name in enumerate(names)},
+        "columns": {name: _read_as(model, column) for column, name in enumerate(names)},
+        "statistics": [names[column] for column in model.held_features],
         **model.sizes,
         "strategy": estimator.strategy_,
         "seed": model.origin.seed,
         "parameters": fitted.fit.parameters,
-        **{name: fitted.details.get(name) for name in ("ccp_alpha", "terms", "gcv")},
+        **{name: fitted.details.get(name) for name in ("ccp_alpha", "terms", "gcv", "chosen")},
         "offset": model.offset_name,
         "watched": watched,
         "losses": {rows: float(curve[-1]) for rows, curve in curves.items()},
@@ -60,6 +61,10 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "oob_report": report,
         "importances": dict(zip(names, model.importances().tolist(), strict=True)),
     }
+
+
+def _read_as(model: Model, column: int) -> str:
+    return model.schema.describe(column) + ", with statistics" * (column in model.held_features)
 
 
 def _positive_in(model: Model) -> Any:

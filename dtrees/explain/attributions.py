@@ -121,7 +121,7 @@ def shap(
     n_rows = min(_DRAWN_ROWS, max(_FEWEST_DRAWN_ROWS, _DRAWN_CELLS // len(names)))
     with fitted.runner() as runner:
         sample = sample_rows(trees, fitted.rows(X), list(range(len(names))), n_rows, runner)
-    values, title = attributions(trees, sample.codes)[:, :-1], "SHAP value"
+    values, title = attributions(trees, sample.inputs)[:, :-1], "SHAP value"
     if values.ndim > 2:
         if (output := trees.target.positive) is None:
             output = np.abs(values).sum(axis=(0, 1)).argmax()

@@ -55,7 +55,7 @@ class TreeOutline:
         self._criterion: str = (fitted.details | fitted.fit.parameters).get("criterion", "")
         features = _renamed(schema.names, feature_names, "feature_names", "features")
         classes = _renamed(target.labels.tolist(), class_names, "class_names", "classes")
-        self._features: list[str] = features
+        self._features: list[str] = self.model.column_names(features)
         self.classes: list[str] = classes if self.model.leaf_target.n_pure else []  # of its nodes
 
     @cached_property
@@ -66,7 +66,7 @@ class TreeOutline:
         """The nodes down to a depth, with parents first, and left before right."""
         if max_depth is not None and not (isinstance(max_depth, Integral) and max_depth >= 0):
             raise InputError(f"max_depth={max_depth!r} is not valid. Give a whole number, or None.")
-        view, branching = self.view, Branching(self.view, self.model.schema)
+        view, branching = self.view, Branching(self.view, self.model.tree_schema)
         n_leaves = view.summed_up(np.ones(len(view.leaves)))
         # Each node comes with the last branch of each column on the path to it.
         stack: list[tuple[int, int, str, str, dict[int, Branch]]] = [(0, 0, "", "", {})]

@@ -4,6 +4,7 @@ A sum is one long fixed-point number that spans the range of float64, in limbs o
 is an int64, which leaves room for 2**31 additions before a carry.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -67,10 +68,27 @@ def blank_coarse_sums(n_sums: int) -> Array:
 
 def coarse_total(counters: Array) -> float:
     """The value of one coarse sum. It is infinite if a term was not finite."""
-    exponents = np.flatnonzero(counters)
-    with np.errstate(over="ignore"):
-        terms = np.ldexp(counters[exponents].astype(np.float64), exponents - 1023 - _COARSE_BITS)
-    return math.fsum(terms) if terms.max(initial=0) < 1e300 else math.inf
+    return coarse_totals(counters[None])[0]
+
+
+def coarse_totals(sums: Array) -> list[float]:
+    terms, ends = np.empty(sums.size), np.empty(len(sums), np.int64)
+    _list_terms(np.require(sums, requirements="W"), terms, ends)
+    bounds = itertools.pairwise([0, *ends.tolist()])
+    pieces = (terms[start:stop].tolist() for start, stop in bounds)
+    return [math.fsum(one) if max(one, default=0) < 1e300 else math.inf for one in pieces]
+
+
+@kernel
+def _list_terms(sums: Array, terms: Array, ends: Array) -> None:
+    n_terms = 0
+    for index in range(len(sums)):
+        for exponent in range(sums.shape[1]):
+            counter = sums[index, exponent]
+            if counter:
+                terms[n_terms] = math.ldexp(float(counter), exponent - 1023 - _COARSE_BITS)
+                n_terms += 1
+        ends[index] = n_terms
 
 
 @helper

@@ -157,6 +157,22 @@ def load_spaced(code: Code, array: Value, offset: Value) -> Value:
     return builder.zext(firsts, ir.VectorType(INT64, LANES))
 
 
+@instruction(lambda *_: types.UniTuple(VectorType(types.int64), 2))
+def load_pairs(code: Code, array: Value, starts: Value, offset: Value) -> Value:
+    """For each lane the int64 at `array.flat[start + offset]`, and as a second vector the next."""
+    builder, pieces = code.builder, []
+    for lane in range(LANES):
+        place = builder.add(builder.extract_element(starts, INT32(lane)), code.as_int64(2))
+        own = code._replace(types=(code.types[0], types.int64), values=(array, place))
+        pieces.append(builder.load(own.pointer(ir.VectorType(INT64, 2), 2), align=8))
+    while len(pieces) > 2:
+        both = ir.VectorType(INT32, count := 2 * pieces[0].type.count)(list(range(count)))
+        pieces = [
+            builder.shuffle_vector(*pieces[at : at + 2], both) for at in range(0, len(pieces), 2)
+        ]
+    return _unzipped(code, *pieces)
+
+
 @instruction(lambda *_: types.void)
 def store(code: Code, array: Value, offset: Value, vector: Value) -> None:
     """Write a vector from `array.flat[offset]` on."""
@@ -179,6 +195,10 @@ def where(code: Code, mask: Value, chosen: Value, otherwise: Value) -> Value:
 @instruction(lambda first, second: types.UniTuple(first, 2))
 def unzip(code: Code, first: Value, second: Value) -> Value:
     """The even lanes of two vectors, and their odd lanes."""
+    return _unzipped(code, first, second)
+
+
+def _unzipped(code: Code, first: Value, second: Value) -> Value:
     count = first.type.count
     orders = (ir.VectorType(INT32, count)(list(range(start, 2 * count, 2))) for start in range(2))
     halves = [code.builder.shuffle_vector(first, second, order) for order in orders]

@@ -26,9 +26,9 @@ def _for_each_output(target: Target, names: list[str]) -> list[str]:
     return paired_names((own, one) for own, part in parts for one in _for_each_output(part, names))
 
 
-def attributions(model: Ensemble, codes: Array) -> Array:
+def attributions(model: Ensemble, inputs: Array) -> Array:
     """SHAP values by row, feature and, for a classifier, class. The last feature is the base."""
-    codes = np.asarray(codes)
+    codes = model.tree_codes(np.asarray(inputs))
     n_rows, n_columns = codes.shape
     per_round, is_binary = model.trees_per_round, len(model.target.labels) == 2
     n_outputs = 1 if is_binary else model.leaf_target.n_outputs
@@ -44,6 +44,8 @@ def attributions(model: Ensemble, codes: Array) -> Array:
 
     shape = sums.shape[1] * TILE_ROWS, n_columns + 1, base.size
     result = sums.transpose(1, 4, 2, 0, 3).reshape(shape)[:n_rows]
+    if model.statistics:
+        result = np.hstack([model.statistics.by_feature(result[:, :-1], axis=1), result[:, -1:]])
     result[:, -1] = base.ravel() + model.starting_scores(n_rows)[:, -base.size :]
     result /= model.divisor
     if is_binary:  # the first class has the opposite

@@ -111,11 +111,17 @@ class Model(ABC):
 
     def when_replaced(self, block: Block, trials: Trials, is_out_of_bag: bool) -> Runs:
         """The outputs of the intact rows, and those that change when a column is replaced."""
-        return by_predicting_again(self.outputs, self.target.n_outputs, block, trials)
+        n_outputs = self.target.n_outputs
+        return by_predicting_again(lambda inputs, _: self.outputs(inputs), n_outputs, block, trials)
 
     def used_columns(self) -> Array:
         """The features on which its outputs may depend."""
         return np.arange(len(self.schema.names))
+
+    @property
+    def held_features(self) -> list[int]:
+        """The features of which it holds every level's name, with statistics of its targets."""
+        return []
 
     # Scoring
 

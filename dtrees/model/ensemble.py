@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
@@ -12,8 +12,9 @@ from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.origin import Origin
-from dtrees.model.replacing import Runs, by_walking_trees
+from dtrees.model.replacing import Runs, by_predicting_again, by_walking_trees
 from dtrees.model.scorer import Scorer, ScoreSums
+from dtrees.model.statistics import Statistics
 from dtrees.model.tree_view import TreeView
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
@@ -35,6 +36,7 @@ class Ensemble(Model):
     trees: Trees  # or if it `is_stored` a stand-in, which has their methods and no arrays
     origin: Origin
     baseline: Array  # a raw score for each output of the sum
+    statistics: Statistics = field(default=Statistics(), kw_only=True)
 
     weights_are_rows: ClassVar[bool]  # whether a leaf's weight counts rows, and not hessians
     raw_total: ClassVar[float]  # what the raw scores of two classes add up to
@@ -52,8 +54,20 @@ class Ensemble(Model):
     def divisor(self) -> int: ...
 
     @cached_property
+    def tree_schema(self) -> Schema:
+        """That of the columns which the trees split: the features, and any statistics of them."""
+        return self.statistics.widened(self.schema)
+
+    def tree_codes(self, inputs: Array) -> Array:
+        return self.statistics.tree_codes(inputs, self.schema)
+
+    def column_names(self, features: list[str]) -> list[str]:
+        """The names of the trees' columns, given those of the features."""
+        return features + self.statistics.titles(features, self.target.labels.tolist())
+
+    @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.trees, self.schema.layout, self.leaf_target.n_pure)
+        return Predictor(self.trees, self.tree_schema.layout, self.leaf_target.n_pure)
 
     def predictors(self) -> Iterator[Predictor]:
         """Predictors for all trees in order, as many at a time as are in memory."""
@@ -82,12 +96,21 @@ class Ensemble(Model):
         return self.schema.cuts_at(column_of(splits), cut_of(splits))
 
     def thinned_schema(self) -> Schema:
-        return thinning.for_trees(self.schema, self.trees)
+        return thinning.for_trees(self.schema, self.trees, self.statistics)
 
     def inputs(self, part: Part) -> Array:
-        return self.schema.encode_new_rows(part)
+        return (self.schema.number_new_rows if self.statistics else self.schema.encode_new_rows)(
+            part
+        )
+
+    def inputs_in(self, block: Block) -> Array:
+        if not self.statistics:
+            return block.codes
+        return self.schema.with_numbers(block.codes, block.numbers)
 
     def quick_inputs(self, part: Part) -> Array:
+        if self.statistics:
+            return self.inputs(part)
         return self.schema.encode_new_rows(part, None if part.stays_sparse else self.few_cuts)
 
     def reads_sparsely(self, part: Part) -> bool:
@@ -96,20 +119,34 @@ class Ensemble(Model):
     def starting_scores(self, n_rows: int) -> Array:
         return np.full((n_rows, len(self.baseline)), self.baseline)
 
-    def raw_scores(self, codes: Array) -> Array:
-        sums = self.starting_scores(len(codes))
+    def raw_scores(self, inputs: Array) -> Array:
+        return self._added_to(self.starting_scores(len(inputs)), inputs)
+
+    def _added_to(self, sums: Array, inputs: Array) -> Array:
+        codes = self.tree_codes(inputs)
         for predictor in self.predictors() if len(codes) else ():
             add_outputs(predictor, codes, sums)
         sums /= self.divisor
         return sums
 
-    def leaves(self, codes: Array) -> Array:
-        if not len(codes):  # as for the type of a lazy result, which should read no store
+    def leaves(self, inputs: Array) -> Array:
+        if not len(
+            codes := self.tree_codes(inputs)
+        ):  # as for the type of a lazy result, which should read no store
             return np.empty((0, self.trees.n_trees), np.int64)
         found = [find_leaves(predictor, codes) for predictor in self.predictors()]
         return np.hstack(found) if found[1:] else found[0]
 
     def when_replaced(self, block: Block, trials: Trials, is_out_of_bag: bool) -> Runs:
+        starts = self.starting_scores(len(block))
+
+        def predict(inputs: Array, rows: slice) -> Array:
+            return self.through_link(self._added_to(starts[rows].copy(), inputs))
+
+        if self.statistics:  # a feature then changes several of the trees' columns
+            yield from by_predicting_again(predict, self.target.n_outputs, block, trials)
+            return
+
         def outputs(sums: Array, n_votes: Array) -> Array:
             if is_out_of_bag:
                 return sums / np.maximum(n_votes, 1)[:, None]
@@ -117,7 +154,6 @@ class Ensemble(Model):
 
         sampling = self.origin.sampling if is_out_of_bag else None
         scorer = Scorer(self.predictor, self.target, sampling)
-        starts = self.starting_scores(len(block))
         runs = by_walking_trees(self.predictors, scorer, starts, self.is_stored, block, trials)
         for run, found in runs:
             changed = outputs(found.sums, found.n_votes[found.rows])
@@ -126,7 +162,13 @@ class Ensemble(Model):
     def used_columns(self) -> Array:
         if self.is_stored:
             return super().used_columns()
-        return np.unique(column_of(self.trees.nodes[left_child(self.trees.nodes) > 0]))
+        splits = self.trees.nodes[left_child(self.trees.nodes) > 0]
+        counts = np.bincount(column_of(splits), minlength=len(self.tree_schema.names))
+        return np.flatnonzero(self.statistics.by_feature(counts.astype(float)))
+
+    @property
+    def held_features(self) -> list[int]:
+        return self.statistics.features
 
     @abstractmethod
     def score(self, block: Block) -> ScoreSums: ...
@@ -154,4 +196,4 @@ class Ensemble(Model):
         return self.first(0)
 
     def importances(self) -> Array:
-        return self.trees.importances(len(self.schema.names))
+        return self.statistics.by_feature(self.trees.importances(len(self.tree_schema.names)))

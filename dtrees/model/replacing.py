@@ -21,18 +21,19 @@ Runs = Iterator[tuple[Block, Replaced]]
 
 
 def by_predicting_again(
-    predict: Callable[[Array], Array], n_outputs: int, block: Block, trials: Trials
+    predict: Callable[[Array, slice], Array], n_outputs: int, block: Block, trials: Trials
 ) -> Runs:
-    """For any model: predict all rows in each trial."""
+    """For any model: predict all rows in each trial. `predict` is also told which rows they are."""
     step = max(_FEWEST_ROWS, _RUN_CELLS // (trials.keys.size * n_outputs))
     for run in block.runs(step) or [block]:
         original = np.asarray(run.codes)
-        inputs, intact, found = original.copy(), predict(original), list[tuple[Array, ...]]()
+        own = slice(start := run.first_row - block.first_row, start + len(run))
+        inputs, intact, found = original.copy(), predict(original, own), list[tuple[Array, ...]]()
         for place, column in enumerate(np.flatnonzero(trials.places >= 0)):
             for key in trials.keys[place].tolist():
                 draws = row_uniforms(key, run.first_row, len(run)) * trials.donors.shape[1]
                 inputs[:, column] = trials.donors[place, draws.astype(np.intp)]
-                outputs = predict(inputs)
+                outputs = predict(inputs, own)
                 rows = np.flatnonzero((outputs != intact).any(axis=1))
                 found.append((rows, np.full(len(rows), len(found)), outputs[rows]))
             inputs[:, column] = original[:, column]

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from dtrees.kernels import Array
+from dtrees.model.statistics import Statistics
 from dtrees.model.usage import used_cells
 from dtrees.table.columns import Kind
 from dtrees.table.levels import Levels
@@ -17,9 +18,18 @@ from dtrees.tree import Trees
 _MOST_LEVELS_TO_LIST = 50
 
 
-def for_trees(schema: Schema, trees: Trees) -> Schema:
-    examined = [column for column, levels in schema.levels.items() if not _is_listed(levels)]
-    return for_cells(schema, used_cells(trees, schema.layout, np.array(examined, np.int64)))
+def for_trees(schema: Schema, trees: Trees, statistics: Statistics) -> Schema:
+    """A feature that has statistics keeps all its names, since each has its own."""
+    held = {column: schema.levels[column] for column in statistics.features}
+    examined = [
+        at for at, levels in schema.levels.items() if not (_is_listed(levels) or at in held)
+    ]
+    layout = statistics.widened(schema).layout
+    cells = used_cells(trees, layout, np.array(examined, np.int64))
+    second, cells = np.divmod(cells, int(layout.n_codes.sum()))
+    n_cells = int(schema.layout.n_codes.sum())
+    kept = for_cells(schema, (second * n_cells + cells)[cells < n_cells])
+    return replace(kept, levels=kept.levels | held)
 
 
 def for_cells(schema: Schema, cells: Array) -> Schema:

@@ -7,13 +7,12 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from dtrees.errors import InputError, noting_warnings
+from dtrees.errors import noting_warnings
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.parameters import draw_seed, whole
-from dtrees.messages import Wording
 from dtrees.metrics.report import Report
 from dtrees.runtime.runner import Runner
 from dtrees.training.announcing import announcing_compilation
@@ -96,11 +95,6 @@ class SharedTable:
         """`arguments` are X, y, the weights, groups, offset and order."""
         with noting_warnings() as warnings, announcing_compilation(runner):
             request = Fitter(estimator).request(*arguments)
-            if {"groups", "order"} <= request.source.columns.keys():
-                raise InputError(
-                    "Folds by time would cut through groups. Leave out "
-                    + Wording("order or groups.", "--order or --groups.")
-                )
             return SharedTable(request, read_table(request, runner), warnings, runner)
 
     def fit(

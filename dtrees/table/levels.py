@@ -63,6 +63,13 @@ class Levels:
         return self.rare_code if known is None else self.codes[known]
 
     @cached_property
+    def numbered(self) -> "Levels":
+        """These levels with a *number* each: its code, or if that is shared one past all codes."""
+        rare = sorted(name for name, code in self.codes.items() if code == self.rare_code)
+        numbers = {name: number for number, name in enumerate(rare, self.rare_code + 1)}
+        return replace(self, codes=self.codes | numbers)
+
+    @cached_property
     def _by_plain_spelling(self) -> dict[str, str | None]:
         return _by_key(self.codes, plain_spelling)
 

@@ -63,6 +63,17 @@ class Schema:
         return np.dtype(np.uint8 if self.layout.n_codes.max() <= 256 else np.uint16)
 
     @cached_property
+    def crowded_columns(self) -> list[int]:
+        """The categories whose rarest levels share a code."""
+        return [column for column, levels in self.levels.items() if levels.rare_code]
+
+    def with_numbers(self, codes: Array, numbers: Array) -> Array:
+        """The codes, with the numbers of the levels in the crowded columns."""
+        inputs = codes.astype(np.uint32)
+        inputs[:, self.crowded_columns] = numbers.reshape(len(codes), len(self.crowded_columns))
+        return inputs
+
+    @cached_property
     def _numeric_columns(self) -> Array:
         is_numeric = self.kinds != Kind.EMPTY
         is_numeric[list(self.levels)] = False
@@ -126,8 +137,13 @@ class Schema:
     def for_new_rows(self) -> "Schema":
         return replace(self, respells=True)
 
-    def encode(self, chunk: Chunk, codes: Array, cuts: Cuts | None = None) -> None:
-        """Write the codes of some rows into `codes`, which must start as zeros."""
+    def encode(
+        self, chunk: Chunk, codes: Array, cuts: Cuts | None = None, numbers: Array | None = None
+    ) -> None:
+        """Write the codes of some rows into `codes`, which must start as zeros.
+
+        `numbers[row, crowded column]` gets the numbers of those columns' levels.
+        """
         chunk = self._in_kinds_of_fit(chunk)
         numeric = self._numeric_columns if cuts is None else cuts.columns
         for places, grid in grids_of(chunk, numeric, self.kinds):
@@ -138,8 +154,14 @@ class Schema:
         for column, levels in self.levels.items():
             kind = Kind(self.kinds[column])
             indices, names = as_levels(column_at(chunk, column), kind)
-            by_index = [levels.code_of(name, kind, self.respells) for name in names]
-            codes[:, column] = np.array([*by_index, MISSING], codes.dtype)[indices]
+            known = levels if numbers is None else levels.numbered
+            by_index = np.array(
+                [*(known.code_of(one, kind, self.respells) for one in names), MISSING]
+            )
+            if numbers is not None and levels.rare_code:
+                numbers[:, self.crowded_columns.index(column)] = by_index[indices]
+                by_index = np.minimum(by_index, levels.rare_code)
+            codes[:, column] = by_index.astype(codes.dtype)[indices]
 
     def encode_new_rows(self, part: Part, cuts: Cuts | None = None) -> Any:
         """The codes of rows to predict, as an array or as `SparseCodes`.
@@ -153,6 +175,15 @@ class Schema:
             start = chunk.first_row - part.first_row
             self.for_new_rows.encode(chunk.cells(), codes[start : start + len(chunk)], cuts)
         return codes
+
+    def number_new_rows(self, part: Part) -> Array:
+        """As `encode_new_rows`, with the numbers of levels in place of codes that they share."""
+        codes = np.zeros((len(part), len(self.names)), self.code_type)
+        numbers = np.empty((len(part), len(self.crowded_columns)), np.uint32)
+        for chunk in part.chunks():
+            rows = slice(start := chunk.first_row - part.first_row, start + len(chunk))
+            self.for_new_rows.encode(chunk.cells(), codes[rows], numbers=numbers[rows])
+        return self.with_numbers(codes, numbers)
 
     def encode_sparsely(self, part: Part) -> SparseCodes:
         if not self.reads_sparsely(part):

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from dtrees.kernels import Array
+from dtrees.kernels import Array, named_key
+from dtrees.kernels.hashing import checksum
 from dtrees.metrics.error_sums import check_squares
 from dtrees.model.origin import Origin
 from dtrees.model.prediction import run_rows
@@ -33,7 +34,7 @@ class EncodedTable:
     roles: list[str]  # of the columns beside the features, as named in `Part`
     was_in_memory: bool
     runner: Runner  # which holds the blocks
-    has_values: bool = False  # whether the blocks hold the values beside the codes
+    extras: tuple[str, ...] = ()  # as in `Request`
     target_name: str | None = None
     target_findings: Any = None  # what the survey found of the target
     bin_values: Array = field(default_factory=lambda: np.empty(0))  # if the request asked for them
@@ -52,10 +53,11 @@ class EncodedTable:
 
     @property
     def row_bytes(self) -> int:
-        cell = self.schema.code_type.itemsize + 8 * self.has_values
+        cell = self.schema.code_type.itemsize + 8 * ("values" in self.extras)
         cell = 2 * (cell + 4) if self.schema.is_sparse else cell  # with an index, by row and column
         targets = np.dtype(self.target.code_type).itemsize * math.prod(self.target.code_shape)
-        return self.width * cell + targets + 8 * len({*self.roles} - {"target"})
+        numbers = 4 * len(self.schema.crowded_columns) * ("numbers" in self.extras)
+        return self.width * cell + numbers + targets + 8 * len({*self.roles} - {"target"})
 
     @property
     def nbytes(self) -> int:
@@ -81,6 +83,10 @@ class EncodedTable:
         shared = self.runner.share(arguments)
         runs = self.runs(self.width)
         return self.runner.total([(_on_run, function, *run, shared) for run in runs], stage)
+
+    def checksum_of(self, name: str) -> int:
+        """That of a field of the blocks which the table's own checksum leaves out."""
+        return int(np.bitwise_xor.reduce(self.total(_checksums, name)))
 
     def in_groups(self, state_per_row: int = 0) -> list[Many]:
         """The blocks by worker, as many to a group as one task should take."""
@@ -135,3 +141,7 @@ def _on_run(
     function: Callable[..., Any], block: Block, rows: tuple[int, int], arguments: tuple[Any, ...]
 ) -> Any:
     return function(block.cut(*rows), *arguments)
+
+
+def _checksums(block: Block, name: str) -> list[int]:
+    return [checksum(named_key(name), block.first_row, getattr(block, name))]

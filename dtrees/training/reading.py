@@ -25,6 +25,7 @@ from dtrees.training.surveying import find_schema, plan_survey
 from dtrees.tree import Block
 
 _Coding = tuple[Schema, Target]
+_Extras = tuple[str, ...]
 
 
 def read_table(request: Request, runner: Runner, is_quiet: bool = False) -> EncodedTable:
@@ -36,7 +37,7 @@ def read_table(request: Request, runner: Runner, is_quiet: bool = False) -> Enco
         if n_bins := request.n_even_bins:
             schema = with_even_edges(schema, plan.numeric_columns, survey.extremes, n_bins)
         coding = schema, kind.of(survey.target)
-        table = _encode(source, coding, findings.fingerprints, runner, request.keeps_values)
+        table = _encode(source, coding, findings.fingerprints, runner, request.extras)
     if not is_quiet:
         copies = findings.copies if source.is_lazy else copies_of_target(source.whole())
         warn_of_copies(copies, request.selection.names)
@@ -58,7 +59,8 @@ def read_like(table: EncodedTable, source: Source, runner: Runner) -> EncodedTab
     source = align(source, runner)
     with naming_bad_rows(source, table.target.encode, runner):
         fingerprints = runner.gather(source.calls(_check_labels, runner.share(table.target)))
-        return _encode(source, (table.schema.for_new_rows, table.target), fingerprints, runner)
+        coding = table.schema.for_new_rows, table.target
+        return _encode(source, coding, fingerprints, runner, table.extras)
 
 
 def _check_labels(part: Part, target: Target) -> int:
@@ -72,11 +74,11 @@ def _check_labels(part: Part, target: Target) -> int:
 
 
 def _encode(
-    source: Source, coding: _Coding, fingerprints: list[int], runner: Runner, values: bool = False
+    source: Source, coding: _Coding, fingerprints: list[int], runner: Runner, extras: _Extras
 ) -> EncodedTable:
     filled = [index for index, length in enumerate(source.lengths) if length]
     if source.is_lazy:
-        calls = source.calls(_encode_checked, runner.share(coding), values)
+        calls = source.calls(_encode_checked, runner.share(coding), extras)
         blocks = runner.keep([(*calls[index], fingerprints[index]) for index in filled])
         target = runner.share(coding[1])
         calls = [(Totals.of, block, target) for block in blocks]
@@ -84,19 +86,19 @@ def _encode(
         blocks = [Block.join(runner.gather(source.calls(encode_part, *coding)))]
         calls = [(Totals.of, blocks[0], coding[1])]
     else:
-        blocks = [blank_block(source.whole(), *coding, values)]
+        blocks = [blank_block(source.whole(), *coding, extras)]
         calls = source.calls(_encode_into, coding, blocks[0])
     totals, lengths = runner.total(calls, "Encoding"), [source.lengths[index] for index in filled]
     roles, in_memory = list(source.columns), not source.is_lazy
-    return EncodedTable(*coding, blocks, lengths, totals, roles, in_memory, runner, values)
+    return EncodedTable(*coding, blocks, lengths, totals, roles, in_memory, runner, extras)
 
 
 def _encode_into(part: Part, coding: _Coding, whole: Block) -> Totals:
     return Totals.of(encode_part(part, *coding, whole), coding[1])
 
 
-def _encode_checked(part: Part, coding: _Coding, values: bool, fingerprint: int) -> Block:
+def _encode_checked(part: Part, coding: _Coding, extras: _Extras, fingerprint: int) -> Block:
     """Encode a part, unless it has changed since the survey, as it may once a worker is lost."""
     if part.fingerprint() != fingerprint:
         raise source_changed(part.first_row)
-    return encode_part(part, *coding, blank_block(part, *coding, values))
+    return encode_part(part, *coding, blank_block(part, *coding, extras))

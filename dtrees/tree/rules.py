@@ -34,6 +34,7 @@ class Rules(NamedTuple):
     square_scale: float = 0.0  # if not 0, two more sums hold the targets' squares times this
     l1: float = 0.0  # taken off the size of each side's target sum
     level_noise: float = 0.0  # by which levels are shrunk: see `split/shrinking.py`
+    max_cuts: int = 0  # if not 0, of a number at a booster's node: see `grow/grids.py`
     compact_rows: int = 0  # a node of at most this many rows grows as a compact subtree
     directions: Array = np.empty(0)  # by column: 1 to rise, -1 to fall or 0; empty if all are free
     multi_output: Any = None  # a `MultiOutput`, or None for a single target

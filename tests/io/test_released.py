@@ -47,11 +47,11 @@ def stored(kind):
 @pytest.fixture
 def grown(monkeypatch):
     """An entry for each tree that this process grows."""
-    trees, plan, grow = [], Builder.plan, Rounds._grow
+    trees, plan, grow = [], Builder.plan, Rounds._with_leaves
     monkeypatch.setattr(Builder, "plan", lambda *given: trees.append(1) or plan(*given))
     isolate = Isolator._build
     monkeypatch.setattr(Isolator, "_build", lambda *given: trees.append(1) or isolate(*given))
-    monkeypatch.setattr(Rounds, "_grow", lambda *given: trees.append(1) or grow(*given))
+    monkeypatch.setattr(Rounds, "_with_leaves", lambda *given: trees.append(1) or grow(*given))
     return trees
 
 

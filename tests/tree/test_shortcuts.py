@@ -63,5 +63,5 @@ def test_bundles_change_no_booster(limits, monkeypatch):
     )
     bundled = booster_for("huber", n_jobs=2, **limits).fit(table, "y")
     assert [one.codes.shape[1] < table.shape[1] / 2 for one in found] == [True, True]
-    monkeypatch.setattr(shard.Bundles, "of", lambda *_: None)
+    monkeypatch.setattr(shard.Bundles, "of", lambda codes, _: shard.Bundles.none(codes.dtype))
     assert_same_model(bundled, booster_for("huber", n_jobs=1, **limits).fit(table, "y"))

@@ -3,9 +3,11 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
-from dtrees.errors import warn
+from dtrees.errors import InputError, warn
+from dtrees.families.boosting.choosing import chosen
 from dtrees.families.boosting.holdout import (
     ATTRIBUTE,
     KEYS,
@@ -15,13 +17,21 @@ from dtrees.families.boosting.holdout import (
 )
 from dtrees.families.boosting.model import Boosted
 from dtrees.families.boosting.monitor import Monitor, best_round
+from dtrees.families.boosting.record import as_earlier, record_of
 from dtrees.families.boosting.rounds import Round, constant_trees
 from dtrees.families.boosting.running import run_rounds
-from dtrees.families.boosting.settings import BoostSettings, Config, shaping_parameters
+from dtrees.families.boosting.settings import (
+    BoostSettings,
+    Config,
+    shaping_parameters,
+    warn_of_crowded_sets,
+)
+from dtrees.families.boosting.statistics import Learner, planned_layout, with_statistics
 from dtrees.families.boosting.strategy import arrange
 from dtrees.kernels import Array
 from dtrees.messages import Wording
 from dtrees.model.fitted import Fit
+from dtrees.model.statistics import Statistics
 from dtrees.runtime.runner import Runner
 from dtrees.table.source import Source
 from dtrees.targets.fill_values import refuse_fill_values
@@ -47,7 +57,10 @@ def fit_booster(
     """`held_out` is the user's validation table, and `earlier_fit` is for a warm start."""
     earlier = cast(Boosted, earlier_fit.model) if earlier_fit else None
     if earlier:  # its trees may stem from other parameters, so none go to a checkpoint
-        settings = replace(settings, checkpoint=None)
+        settings = replace(as_earlier(settings, cast(Fit, earlier_fit)), checkpoint=None)
+    else:
+        settings = chosen(settings, table, runner)
+    warn_of_crowded_sets(table.schema)
     stops_early = _stops_early(settings, table, bool(held_out))
     share = float(settings.validation_fraction or 0) if stops_early and not held_out else 0.0
     table, checkpoint, config, holdout = _resume(settings, table, share, earlier)
@@ -63,13 +76,16 @@ def fit_booster(
     if held_out:
         tables.append(read_like(table, held_out, runner))
         refuse_fill_values(tables[1].totals.extremes, table.target)
+    statistics, tables = _with_statistics(settings, config, tables, earlier)
+    config = config.for_columns(settings, statistics, tables[0].schema)
     strategy, config, tables = arrange(settings.strategy, config, tables, runner)
     rounds = run_rounds(config, tables, kept, 1 + settings.n_estimators, strategy, runner)
     monitor = Monitor(settings, config.loss, earlier.n_rounds if earlier else 0, stops_early)
     trees = _collect(rounds, monitor, checkpoint, len(kept), config, settings.n_estimators, runner)
     _warn_of_failure(trees, monitor, config)
     model = _gather(trees, monitor.baseline, config, table, settings.offset_name)
-    attributes = {"n_iter_": model.n_rounds, **monitor.attributes}
+    model = replace(model, statistics=statistics)
+    attributes = {"n_iter_": model.n_rounds, **monitor.attributes, **record_of(settings)}
     fit = Fit(model, strategy, attributes=attributes | {ATTRIBUTE: holdout and KEYS.pack(holdout)})
     return _best_rounds(fit) if settings.keep_best else fit
 
@@ -88,13 +104,32 @@ def _resume(
 ) -> tuple[EncodedTable, Checkpoint, Config, Holdout | None]:
     """Open the checkpoint. Any rounds that it keeps decide the seed and the codes."""
     config = Config.of(settings, table, share)
-    times = checksum_of_times(table) if share else None
+    times = checksum_of_times(table) if share or settings.sources else None
     parameters = shaping_parameters(settings, config) | {"times": times}
-    resumed, checkpoint = resume(settings, table, parameters, Boosted.leaf_target, earlier)
+    if settings.sources and settings.checkpoint:
+        parameters["numbers"] = table.checksum_of("numbers")
+    widened = partial(planned_layout, sources=settings.sources, n_scores=config.n_scores)
+    resumed, checkpoint = resume(settings, table, parameters, Boosted.leaf_target, earlier, widened)
     if resumed.schema is not table.schema:
         config = Config.of(settings, resumed, share)
     holdout = Holdout(share, checkpoint.seed, times) if share else None
     return resumed, checkpoint, replace(config, seed=checkpoint.seed), holdout
+
+
+def _with_statistics(
+    settings: BoostSettings, config: Config, tables: list[EncodedTable], earlier: Boosted | None
+) -> tuple[Statistics, list[EncodedTable]]:
+    """The statistics of the training rows, and the tables with their codes."""
+    if not settings.sources:
+        return Statistics(), tables
+    statistics, table = Learner.of(tables[0], config).learn(settings.sources)
+    if earlier and not statistics.equals(earlier.statistics):
+        raise InputError(
+            "warm_start keeps trees that split on statistics of the training rows, and those have "
+            "changed with class_weight, early_stopping or order. Set them as for the last fit, or "
+            "set warm_start=False to start again."
+        )
+    return statistics, [table, *(with_statistics(one, statistics) for one in tables[1:])]
 
 
 def _stops_early(settings: BoostSettings, table: EncodedTable, has_validation: bool) -> bool:

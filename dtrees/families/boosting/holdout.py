@@ -2,16 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from dtrees.errors import InputError
-from dtrees.kernels import named_key
-from dtrees.kernels.hashing import checksum
 from dtrees.model.contents import Keys
 from dtrees.model.fitted import Fit
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.scoring.fold_assignment import Scheme, assign_within_fit, with_folds
-from dtrees.tree import Block
 
 ATTRIBUTE = "holdout"  # of a fit: the fields of `Holdout`, or None if it may have learnt any row
 
@@ -31,13 +26,7 @@ class Holdout(NamedTuple):
 
 
 def checksum_of_times(table: EncodedTable) -> int | None:
-    if "order" not in table.roles:
-        return None
-    return int(np.bitwise_xor.reduce(table.total(_checksums)))
-
-
-def _checksums(block: Block) -> list[int]:
-    return [checksum(named_key("times"), block.first_row, block.times)]
+    return table.checksum_of("times") if "order" in table.roles else None
 
 
 def of_warm_start(earlier: Fit, wanted: Holdout) -> Holdout:

@@ -16,6 +16,7 @@ from dtrees.model.exports.onnx_export import add_trees
 from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
 from dtrees.model.scorer import ScoreSums
+from dtrees.model.statistics import Statistics
 from dtrees.table.schema import Schema
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.loss import Loss
@@ -50,8 +51,9 @@ class Boosted(Ensemble):
         scores = super().starting_scores(n_rows)
         return scores + self.offsets[:, None] if len(self.offsets) else scores
 
-    def staged_raw_scores(self, codes: Array) -> Iterator[Array]:
+    def staged_raw_scores(self, inputs: Array) -> Iterator[Array]:
         """The raw scores after each round."""
+        codes = self.tree_codes(inputs)
         sums, step = self.starting_scores(len(codes)), self.trees_per_round
         for first in range(0, self.trees.n_trees, step):
             trees = self.trees.cut(first, first + step)
@@ -81,7 +83,8 @@ class Boosted(Ensemble):
     def pack(self) -> Contents:
         loss = {"loss": self.loss.name, "loss_parameter": self.loss.parameter}
         metadata = pack_target(self.target) | loss | {"offset": self.offset_name}
-        return Contents(metadata, {"baseline": self.baseline}) | pack_trees(self.trees)
+        own = Contents(metadata, {"baseline": self.baseline})
+        return own | pack_trees(self.trees) | self.statistics.pack()
 
     @classmethod
     def unpack(cls, stored: Contents, schema: Schema, origin: Origin) -> Self:
@@ -89,5 +92,6 @@ class Boosted(Ensemble):
         target = unpack_target(metadata)
         loss = loss_for(metadata["loss"], target)(target, metadata["loss_parameter"])
         require(len(baseline) == loss.n_scores)
-        trees = unpack_trees(stored, schema.layout, cls.leaf_target)
-        return cls(schema, target, trees, origin, baseline, loss, metadata["offset"])
+        statistics, offset = Statistics.unpack(stored, schema, loss.n_scores), metadata["offset"]
+        trees = unpack_trees(stored, statistics.widened(schema).layout, cls.leaf_target)
+        return cls(schema, target, trees, origin, baseline, loss, offset, statistics=statistics)

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.errors import InputError
+from dtrees.families.boosting.leaves import Leaves
 from dtrees.families.boosting.settings import Config
 from dtrees.families.boosting.shard import Shard, Start
 from dtrees.families.boosting.shards import Shards
 from dtrees.kernels import Array, named_key
-from dtrees.kernels.exact import coarse_total
+from dtrees.kernels.exact import coarse_total, coarse_totals
 from dtrees.targets.losses.derivatives import TRAINING, VALIDATION, Scales
 from dtrees.targets.losses.loss import TargetSums
 from dtrees.training.settings import ROOM_FOR_A_SUM, power_of_two_within, unit_of_weight
-from dtrees.tree import Trees
-from dtrees.tree.grow.by_level import LevelGrower
+from dtrees.tree import Rules, Trees
+from dtrees.tree.grow.by_level import LevelGrower, NodeTable
 from dtrees.tree.grow.gradient_rule import GradientRule, growth_of
 from dtrees.tree.grow.leaf_quantiles import find_quantiles
 from dtrees.tree.grow.sparse_rule import SparseGradientRule
-from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, Growth
-from dtrees.tree.nodes import column_of, left_child
+from dtrees.tree.grow.tiles import HESSIAN, Growth
 from dtrees.tree.split.monotonic import in_order
 
 _TINY = 1e-250
@@ -34,14 +34,14 @@ class Round(NamedTuple):
     train_loss: float  # the means, after these trees
     validation_loss: float | None
     metrics: list[float]  # `config.scoring` on those rows, if it is set
+    scales: Scales  # of the next round's derivatives
 
 
 class Rounds:
     def __init__(self, config: Config, shards: Shards) -> None:
         self._config, self._shards = config, shards
-        arguments = config.layout, config.rules, config.code_type, config.groups
         kind = SparseGradientRule if config.is_sparse else GradientRule
-        self._rules = [kind(*arguments) for _ in range(config.n_together)]
+        self._rules = [kind(config.new_search()) for _ in range(config.n_together)]
         self._ranks = config.layout.unchanged_ranks()
         self._targets: TargetSums = shards.ask(Shard.target_sums)
         self._weight = self._targets.weight
@@ -61,6 +61,8 @@ class Rounds:
         trees, n_scores, scales = self._shards.trees, self._config.n_scores, None
         if kept or not trees:
             trees += kept or self._baseline()
+        elif self._shards.grow_whole:
+            trees += self._shards.grow_round(functools.partial(self._grow_whole, self._scales()))
         else:
             scales, stop = self._scales(), len(trees) + n_scores
             while len(trees) < stop:
@@ -70,9 +72,8 @@ class Rounds:
                 )
         sums, validation_weight = self._measure(scales), self._validation_weight
         validation_loss = sums[VALIDATION] / validation_weight if validation_weight else None
-        return Round(
-            trees[-n_scores:], sums[TRAINING] / self._weight, validation_loss, self._metrics()
-        )
+        losses = sums[TRAINING] / self._weight, validation_loss
+        return Round(trees[-n_scores:], *losses, self._metrics(), self._scales())
 
     def _metrics(self) -> list[float]:
         if not (name := self._config.scoring):
@@ -98,7 +99,7 @@ class Rounds:
             roots = [(Shard.root, Start(first + n, scales)) for n in range(len(self._rules))]
         losses, *answers = self._shards.ask(Shard.each, [(Shard.losses,), *roots]).items
         self._prefetched = dict(zip(roots, answers, strict=True))
-        self._sums = [coarse_total(one) if one.any() else 0.0 for one in losses]
+        self._sums = coarse_totals(losses)
         if not math.isfinite(sum(self._sums[TRAINING:])):
             raise diverged(len(self._shards.trees) // self._config.n_scores - 1)
         return self._sums
@@ -131,35 +132,41 @@ class Rounds:
         return [grown[index] for index in range(len(growing))]
 
     def _grow(self, start: Start, rule: GradientRule) -> _GrowingTree:
-        config, scales = self._config, start.scales
-        lightest = min(config.min_child_weight * scales.hessian, 2 * ROOM_FOR_A_SUM)
-        l1, l2 = min(config.l1 * scales.residual, 1e100), min(config.l2 * scales.hessian, 1e100)
-        rules = config.rules._replace(min_leaf_weight=max(1, math.ceil(lightest)), l1=l1, l2=l2)
         cells, squares = (yield Shard.root, start).items
-        if len(squares):
-            hessian = int(cells[0, : config.layout.n_codes[0], HESSIAN].sum())
-            noise = coarse_total(squares[0]) / max(hessian, 1)
-            rules = rules._replace(level_noise=config.smoothing * noise)
-        key = named_key(config.seed, "columns", start.number)
-        grower = LevelGrower(rule, rules, key, np.zeros(config.n_statistics, np.int64))
+        rules, key = self._rules_for(start, cells, squares)
+        grower = LevelGrower(rule, rules, key, np.zeros(self._config.n_statistics, np.int64))
         grower.learn(cells)
         while grower.request is not None:
             grower.learn((yield (Shard.histograms, start, *grower.request)))
+        return self._with_leaves(start, rules, grower.table, grower.n_splits)
 
-        growth = growth_of(grower)
-        leaves = np.flatnonzero(left_child(growth.nodes) == 0)
-        hessians, residuals = grower.table.sums[leaves][:, [HESSIAN, RESIDUAL]].T
-        residuals = residuals - residuals.clip(-l1, l1) if l1 else residuals
-        steps = residuals / scales.residual / (np.maximum(hessians + l2, 1) / scales.hessian)
-        if hessians[0]:  # else the subsample is empty
-            quantiles = functools.partial(self._quantiles, start, growth, leaves)
+    def _grow_whole(self, scales: Scales, shard: Shard, number: int) -> Trees:
+        cells, squares = shard.root(start := Start(number, scales)).items
+        rules, key = self._rules_for(start, cells, squares)
+        return self._with_leaves(start, rules, *shard.whole_tree(start, cells, rules, key))
+
+    def _rules_for(self, start: Start, root: Any, squares: Array) -> tuple[Rules, int]:
+        """A tree's rules in the units of its derivatives, and its key."""
+        config, scales, noise = self._config, start.scales, 0.0
+        lightest = min(config.min_child_weight * scales.hessian, 2 * ROOM_FOR_A_SUM)
+        l1, l2 = min(config.l1 * scales.residual, 1e100), min(config.l2 * scales.hessian, 1e100)
+        if len(squares):
+            hessian = int(root[0, : config.layout.n_codes[0], HESSIAN].sum())
+            noise = config.smoothing * (coarse_total(squares[0]) / max(hessian, 1))
+        lightest = max(1, math.ceil(lightest))
+        key = named_key(config.seed, "columns", start.number)
+        return config.rules._replace(min_leaf_weight=lightest, l1=l1, l2=l2, level_noise=noise), key
+
+    def _with_leaves(self, start: Start, rules: Rules, table: NodeTable, n_splits: int) -> Trees:
+        config, growth = self._config, growth_of(table, n_splits)
+        leaves = Leaves.of(growth, table, rules, start.scales, len(config.layout.n_codes))
+        steps = leaves.steps
+        if table.sums[0, HESSIAN]:  # else the subsample is empty
+            quantiles = functools.partial(self._quantiles, start, growth, leaves.places)
             steps = config.loss.leaf_steps(steps, quantiles)
         if len(rules.directions):
             steps = in_order(growth.nodes, steps, rules.directions)
-        gains = grower.table.gains[growth.splits] / scales.residual
-        gains *= scales.hessian / scales.residual
-        by_leaf = config.learning_rate * steps, hessians / scales.hessian
-        return _finish(growth, gains, *by_leaf, self._ranks)
+        return leaves.tree(config.learning_rate * steps, growth.sets, self._ranks)
 
     def _quantiles(self, start: Start | None, growth: Growth, leaves: Array, level: float) -> Array:
         start = start or Start(0, self._scales())
@@ -168,22 +175,8 @@ class Rounds:
 
 
 def constant_trees(values: Array, config: Config) -> list[Trees]:
-    root, ranks = Growth.root(config.rules), config.layout.unchanged_ranks()
-    return [_finish(root, np.empty(0), np.array([value]), np.ones(1), ranks) for value in values]
-
-
-def _finish(growth: Growth, gains: Array, values: Array, hessians: Array, ranks: Array) -> Trees:
-    nodes = growth.nodes.copy()
-    nodes[left_child(nodes) == 0] = np.arange(len(values))
-    by_column = np.bincount(column_of(nodes[growth.splits]), gains).astype(np.float64)
-    columns = np.flatnonzero(by_column).astype(np.uint32)
-    return Trees.skeleton(nodes, growth.sets.copy(), ranks)._replace(
-        starts=np.array([[0] * 5, [len(nodes), len(values), len(values), len(columns), 0]]),
-        values=values.reshape(-1, 1),
-        leaf_weights=hessians.clip(1e-30, 1e30).astype(np.float32),
-        split_columns=columns,
-        column_shares=by_column[columns],
-    )
+    sets, ranks = Growth.root(config.rules).sets, config.layout.unchanged_ranks()
+    return [Leaves.of_a_root().tree(np.array([value]), sets, ranks) for value in values]
 
 
 def diverged(round_: int) -> InputError:

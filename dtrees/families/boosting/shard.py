@@ -5,6 +5,7 @@ between requests, but only as a cache: a new or outdated shard catches up from t
 may copy, spill or lose it, and no chain of tasks builds up behind it.
 """
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable
@@ -26,12 +27,14 @@ from dtrees.targets.losses.derivatives import (
     add_squares,
 )
 from dtrees.targets.losses.loss import TargetSums
-from dtrees.tree import Block, Predictor, Trees, add_outputs
+from dtrees.tree import Block, Predictor, Rules, Trees, add_outputs
 from dtrees.tree.bag import choose_rows
 from dtrees.tree.grow.bundles import BundledPartition, Bundles
+from dtrees.tree.grow.by_level import NodeTable
 from dtrees.tree.grow.leaf_quantiles import ResidualBins
 from dtrees.tree.grow.sparse_cells import SparsePartition, Tallies
 from dtrees.tree.grow.tiles import Growth, Partition
+from dtrees.tree.grow.whole import WholeGrower
 from dtrees.tree.nodes import left_child
 
 
@@ -59,6 +62,12 @@ class _Growing(NamedTuple):
     chosen: Array
 
 
+class _OfAThread(threading.local):
+    def __init__(self) -> None:
+        self.strip = np.zeros((2, STRIP_ROWS))
+        self.grower: WholeGrower | None = None
+
+
 class Shard:
     def __init__(self, config: Config, block: Block, is_held_out: bool) -> None:
         self._config, self._block = config, block
@@ -69,12 +78,11 @@ class Shard:
         self._make_scratch()
 
     def _make_scratch(self) -> None:
-        self._lock, self._strip = threading.Lock(), np.zeros((2, STRIP_ROWS))
+        self._lock, self._own = threading.RLock(), _OfAThread()
         self._trains = self._rows.roles == TRAINING
         self._growing: dict[int, _Growing] = {}  # by the number of the tree
         self._spare: list[Partition] = []
         self._tallies: Tallies | None = None
-        self._bundles: Bundles | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
         """A copy, since the next request may come while this is being sent."""
@@ -106,8 +114,25 @@ class Shard:
             for tree in history.recent[self._n_added - history.first_known :]:
                 if self._n_added == round_start:
                     self.losses()  # for its normalisers
-                self._add(tree)
+                self._add(self._n_added, tree)
+                self._n_added += 1
             return request(self, *arguments)
+
+    def grow_round(self, grow: Callable[[int], Trees], map_: Callable[..., Any]) -> list[Trees]:
+        """A round's trees, if this shard has all training rows. `map_` may use several threads.
+
+        Each tree changes only its own raw scores, on which the round's others do not depend.
+        """
+
+        def grow_and_add(number: int) -> Trees:
+            self._add(number, tree := grow(number))
+            return tree
+
+        self.losses(), self._bundles
+        numbers = range(self._n_added, self._n_added + self._config.n_scores)
+        trees = list(map_(grow_and_add, numbers))
+        self._n_added = numbers.stop
+        return trees
 
     def target_sums(self) -> TargetSums:
         return self._target_sums
@@ -139,9 +164,19 @@ class Shard:
         """Coarse sums of the rows' losses, by role."""
         if self._losses[0] != self._n_added:
             sums = blank_coarse_sums(EXTENT + 1)
-            self._config.loss.kernels.add_losses(self._rows, self._strip, sums)
+            self._config.loss.kernels.add_losses(self._rows, self._own.strip, sums)
             self._losses = self._n_added, sums
         return self._losses[1]
+
+    def derivatives(self, scales: Scales, outputs: tuple[int, ...]) -> Array:
+        """[row, output, hessian or residual], for the trees so far."""
+        pairs = np.zeros((len(outputs), len(self._block), 2), np.int64)
+        self.losses()  # for its normalisers
+        for output, own in zip(outputs, pairs, strict=True):
+            self._config.loss.kernels.fill_derivatives(
+                self._rows, output, scales, self._own.strip, own
+            )
+        return np.ascontiguousarray(pairs.swapaxes(0, 1))
 
     def each(self, requests: list[tuple[Any, ...]]) -> Each:
         return Each([request(self, *arguments) for request, *arguments in requests])
@@ -160,6 +195,14 @@ class Shard:
     def histograms(self, start: Start, growth: Growth, nodes: Array) -> Any:
         return self._started(start).partition.histograms(growth, nodes, self._config.n_statistics)
 
+    def whole_tree(
+        self, start: Start, root: Array, rules: Rules, key: int
+    ) -> tuple[NodeTable, int]:
+        """The nodes below a root, and the number of splits, if this shard has all training rows."""
+        own, config = self._own, self._config
+        own.grower = own.grower or WholeGrower(config.new_search(), config.rules, self._bundles)
+        return own.grower.table, own.grower.grow(self._started(start).partition, root, rules, key)
+
     def residual_bins(self, start: Start, growth: Growth, ranges: Array) -> ResidualBins:
         tiles = self._started(start).partition.caught_up(growth)
         return ResidualBins.of(tiles, self._rows.targets, self._rows.raw[0], ranges)
@@ -173,9 +216,9 @@ class Shard:
         if config.n_scores > 1 and not self._n_added % config.n_scores:
             self.losses()  # for its normalisers
         self._spare += [known.partition] if known else []
-        partition = self._spare.pop() if self._spare else self._new_partition()
+        partition = self._spare_partition()
         config.loss.kernels.fill_derivatives(
-            self._rows, output, scales, self._strip, partition.pairs
+            self._rows, output, scales, self._own.strip, partition.pairs
         )
         if config.subsample < 1 and round_:
             key = named_key(config.seed, "subsample", round_)
@@ -184,24 +227,32 @@ class Shard:
         self._growing[number] = _Growing(scales, partition, chosen)
         return self._growing[number]
 
-    def _new_partition(self) -> Partition:
+    @functools.cached_property
+    def _bundles(self) -> Bundles:
+        if not self._trains.any():
+            return Bundles.none(self._config.code_type)
+        return Bundles.of(self._block.codes, self._config.layout)
+
+    def _spare_partition(self) -> Partition:
+        with contextlib.suppress(IndexError):  # a test before would race with other threads
+            return self._spare.pop()
         codes, config = self._block.codes, self._config
         if config.is_sparse:
             self._tallies = self._tallies or Tallies.of(codes, config.layout, config.n_statistics)
             return SparsePartition(codes, config.layout, self._tallies)
-        if not (self._growing or self._bundles) and self._trains.any():  # as for the first tree
-            self._bundles = Bundles.of(codes, config.layout)
-        if self._bundles:
+        if len(self._bundles.homes):
             return BundledPartition(self._bundles, config.layout)
         return Partition(codes, config.layout)
 
-    def _add(self, tree: Trees) -> None:
-        raw = self._rows.raw[self._n_added % self._config.n_scores, : len(self._block)]
-        if (grown := self._growing.pop(self._n_added, None)) and grown.chosen.all():
-            children = left_child(tree.nodes)
-            splits = np.argsort(children)[(len(children) + 1) // 2 :]
-            grown.partition.add_leaves(Growth(tree.nodes, tree.sets, splits), tree.values, raw)
-        else:
+    def _add(self, number: int, tree: Trees) -> None:
+        raw = self._rows.raw[number % self._config.n_scores, : len(self._block)]
+        if not (grown := self._growing.pop(number, None)):
             add_outputs(Predictor(tree, self._config.layout), self._block.codes, raw.reshape(-1, 1))
-        self._spare += [grown.partition] if grown else []
-        self._n_added += 1
+            return
+        children, partition = left_child(tree.nodes), grown.partition
+        growth = Growth(tree.nodes, tree.sets, children.argsort()[(len(children) + 1) // 2 :])
+        partition.add_leaves(growth, tree.values, raw)
+        if not grown.chosen.all():  # splitting the others too is faster than walking them
+            partition.start(~grown.chosen)
+            partition.add_leaves(growth, tree.values, raw)
+        self._spare.append(partition)

@@ -1,6 +1,8 @@
 """All the shards of a table: on the threads of one process, or spread over a cluster."""
 
+import functools
 import itertools
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,39 +18,48 @@ from dtrees.training.encoded import EncodedTable
 from dtrees.tree import Block, Trees
 
 _FEWEST_CELLS_FOR_A_THREAD = 2**19
+_FEWEST_CELLS_FOR_A_TREE = 2**15  # on a thread of its own, which would else wait for the GIL
+_USE_OF_A_THREAD = 0.8  # that shares the rows, and waits for the others at each level
 
 
 class Shards(ABC):
     trees: list[Trees]
     are_remote = False
+    grow_whole = False  # whether one of them has all training rows, and `grow_round` serves
 
     @abstractmethod
     def ask(self, request: Callable[..., Any], *arguments: Any) -> Any:
         """The sum of the shards' answers, given the trees so far. `request` is their method."""
 
+    def grow_round(self, grow: Callable[[Shard, int], Trees]) -> list[Trees]:
+        """A round's trees, each from `grow(the shard of all training rows, the tree's number)`."""
+        raise NotImplementedError
+
 
 class LocalShards(Shards):
-    def __init__(self, shards: list[list[Shard]], trees: list[Trees]) -> None:
-        """Each list of shards gets a thread."""
+    def __init__(self, shards: list[list[Shard]], trees: list[Trees], n_growers: int) -> None:
+        """Each list of shards gets a thread. Or `n_growers` threads grow a tree each."""
         self.trees, self.lock, self._shards = trees, threading.Lock(), shards
-        self._pool = ThreadPoolExecutor(max(1, len(shards) - 1))  # its threads end with it
+        self._n_growers, self.grow_whole = n_growers, n_growers > 0
+        self._pool = ThreadPoolExecutor(max(1, len(shards) - 1, n_growers))  # they end with it
 
     @staticmethod
     def of(
         config: Config, blocks: list[Block], are_held_out: list[bool], n_threads: int
     ) -> "LocalShards":
+        """The first block has the training rows."""
         n_cells = sum(block.codes.size for block in blocks)
-        n_threads = max(1, min(n_threads, n_cells // _FEWEST_CELLS_FOR_A_THREAD))
+        n_growers, n_threads = _count_threads(config, n_cells, n_threads)
         shards: list[list[Shard]] = [[] for _ in range(n_threads)]
         for block, is_held_out in zip(blocks, are_held_out, strict=True):
             bounds = [len(block) * thread // n_threads for thread in range(n_threads + 1)]
             for own, (start, stop) in zip(shards, itertools.pairwise(bounds), strict=True):
                 if start < stop:
                     own.append(Shard(config, block.cut(start, stop), is_held_out))
-        return LocalShards(list(filter(None, shards)), [])
+        return LocalShards(list(filter(None, shards)), [], n_growers)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LocalShards, (self._shards, list(self.trees))
+        return LocalShards, (self._shards, list(self.trees), self._n_growers)
 
     def __sizeof__(self) -> int:
         return sum(shard.__sizeof__() for own in self._shards for shard in own)
@@ -61,6 +72,21 @@ class LocalShards(Shards):
 
         others = [self._pool.submit(answer, own) for own in self._shards[1:]]
         return total([answer(self._shards[0]), *(future.result() for future in others)])
+
+    def grow_round(self, grow: Callable[[Shard, int], Trees]) -> list[Trees]:
+        shard, map_ = self._shards[0][0], self._pool.map if self._n_growers > 1 else map
+        history = History(len(self.trees), self.trees)
+        return shard.answer(history, Shard.grow_round, functools.partial(grow, shard), map_)
+
+
+def _count_threads(config: Config, n_cells: int, n_threads: int) -> tuple[int, int]:
+    """How many threads grow whole trees, which may be none, and how many share the rows."""
+    by_rows = max(1, min(n_threads, n_cells // _FEWEST_CELLS_FOR_A_THREAD))
+    by_trees = min(n_threads, config.n_scores) if n_cells >= _FEWEST_CELLS_FOR_A_TREE else 1
+    busy = config.n_scores / math.ceil(config.n_scores / by_trees)  # threads, on average
+    if config.grows_whole and busy >= _USE_OF_A_THREAD * by_rows:
+        return by_trees, 1
+    return 0, by_rows
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
+from dtrees.model.exports.onnx_statistics import add_statistics
 from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
 from dtrees.model.onnx_graph import Graph
 from dtrees.model.tree_view import TreeView
@@ -41,7 +42,7 @@ def add_trees(graph: Graph, model: Ensemble) -> str:
     attributes, leaf_values = _describe_trees(model)
     for name in attributes.keys() & _TENSORS:
         attributes[name] = graph.onnx.numpy_helper.from_array(attributes[name])
-    raw = graph.add("TreeEnsemble", "X", domain="ai.onnx.ml", **attributes)
+    raw = graph.add("TreeEnsemble", add_statistics(graph, model), domain="ai.onnx.ml", **attributes)
     if _gathers(model):
         leaves = graph.add("Cast", raw, to=graph.onnx.TensorProto.INT64)
         by_tree = graph.add("Gather", leaf_values, leaves)
@@ -91,7 +92,7 @@ def _describe_trees(model: Ensemble) -> tuple[dict[str, Any], Array]:
     n_targets = model.trees.n_trees if _gathers(model) else model.trees_per_round
     for index in range(model.trees.n_trees):
         view = model.view(index)
-        tests = tests_of(view, model.schema) if view.children[0] else _NO_TEST
+        tests = tests_of(view, model) if view.children[0] else _NO_TEST
         for name, values in _describe_splits(view, tests, n_splits, n_leaves).items():
             pieces[name].append(values)
         pieces["leaf_targetids"].append(np.full(len(view.leaves), index % n_targets))

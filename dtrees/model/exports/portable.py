@@ -8,6 +8,8 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.kernels import Array
 from dtrees.model.base import Model
+from dtrees.model.ensemble import Ensemble
+from dtrees.model.statistics import numbers_in
 from dtrees.model.tree_view import TreeView
 from dtrees.table.columns import Kind
 from dtrees.table.date_parts import part_names
@@ -29,7 +31,9 @@ class Tests(NamedTuple):
     if_failed: Array
 
 
-def tests_of(view: TreeView, schema: Schema) -> Tests:
+def tests_of(view: TreeView, model: Ensemble) -> Tests:
+    """Levels and statistics are tested by their codes."""
+    schema = model.tree_schema
     nodes, layout = np.flatnonzero(view.children), schema.layout
     splits, lefts = view.tree.nodes[nodes], view.children[nodes]
     columns, cuts = column_of(splits), cut_of(splits)
@@ -38,7 +42,7 @@ def tests_of(view: TreeView, schema: Schema) -> Tests:
     has_edge = (cuts > 0) & (cuts <= np.diff(schema.edge_starts)[columns])
     thresholds = np.full(len(nodes), np.inf)
     thresholds[has_edge] = schema.edges[(schema.edge_starts[columns] + cuts - 1)[has_edge]]
-    has_levels = np.isin(columns, list(schema.levels))
+    has_levels = np.isin(columns, list(schema.levels)) | (columns >= len(model.schema.names))
     thresholds[has_levels] = cuts[has_levels] + 0.5
     # Only missing values go left of cut 0. So every number passes that test, and goes right.
     passing_goes_right = (cuts == 0) & ~has_levels
@@ -54,10 +58,24 @@ def tests_of(view: TreeView, schema: Schema) -> Tests:
     return Tests(nodes, columns, thresholds, members, passes_missing, *following)
 
 
-def _levels_of(schema: Schema, column: int) -> dict[str, Any]:
+def _levels_of(schema: Schema, column: int, is_numbered: bool) -> dict[str, Any]:
     if (levels := schema.levels.get(column)) is None:
         return {}
-    return {"levels": levels.codes} | ({"other": levels.rare_code} if levels.rare_code else {})
+    codes = levels.numbered.codes if is_numbered else levels.codes
+    return {"levels": codes} | ({"other": levels.rare_code} if levels.rare_code else {})
+
+
+def statistics_of(model: Ensemble) -> list[dict[str, Any]]:
+    """Further features, for a runtime that leaves it to its server to look statistics up."""
+    titles = iter(model.column_names(model.schema.names)[len(model.schema.names) :])
+    features = []
+    for lookup in model.statistics.lookups:
+        columns, keys, _ = lookup.keys
+        levels = np.column_stack(numbers_in(keys))[:, : len(columns)].tolist()
+        shared = {"kind": "statistic", "columns": list(columns), "keys": levels}
+        for *values, other, _ in lookup.codes.T.tolist():
+            features.append({"name": next(titles), **shared, "values": values, "other": other})
+    return features
 
 
 def description(model: Model) -> str:
@@ -74,7 +92,7 @@ def description(model: Model) -> str:
     }
     features = [
         {"name": name, "kind": Kind(schema.kinds[column]).name.lower()}
-        | _levels_of(schema, column)
+        | _levels_of(schema, column, column in model.held_features)
         | parts.get(name, {})
         for column, name in enumerate(schema.names)
     ]

@@ -8,7 +8,7 @@ import numpy as np
 from dtrees.extras import import_extra
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.exports.portable import METADATA_KEY, Tests, description, tests_of
+from dtrees.model.exports.portable import METADATA_KEY, Tests, description, statistics_of, tests_of
 
 _TASKS = {  # and postprocessors, by the link and by whether there are several raw scores
     ("identity", False): ("kRegressor", "identity"),
@@ -25,7 +25,7 @@ def build(model: Ensemble) -> Any:
         view = model.view(index)
         builder.start_tree()
         # The first node that it is given becomes the root.
-        _add_splits(builder, tests_of(view, model.schema))
+        _add_splits(builder, tests_of(view, model))
         outputs = _padded(view.leaf_outputs, model).tolist()
         for node, values in zip(view.leaves.tolist(), outputs, strict=True):
             builder.start_node(node)
@@ -53,13 +53,15 @@ def _start(model: Ensemble) -> Any:
     turns = [-1] * n_trees if max(widths) > 1 else (np.arange(n_trees) % n_classes[0]).tolist()
     baseline = _padded(model.baseline[None], model)[0] if widths[1:] else model.baseline
     metadata = library.Metadata(
-        num_feature=len(model.schema.names),
+        num_feature=len(model.tree_schema.names),
         task_type=task,
         average_tree_output=model.divisor > 1,
         num_target=len(widths),
         num_class=n_classes,
         leaf_vector_shape=(len(widths), max(widths)),
     )
+    described = json.loads(description(model))
+    described["features"] += statistics_of(model)
     return library.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
@@ -67,7 +69,7 @@ def _start(model: Ensemble) -> Any:
         tree_annotation=library.TreeAnnotation(n_trees, [-1 if widths[1:] else 0] * n_trees, turns),
         postprocessor=library.PostProcessorFunc(link),
         base_scores=baseline.tolist(),
-        attributes={METADATA_KEY: json.loads(description(model))},
+        attributes={METADATA_KEY: described},
     )
 
 

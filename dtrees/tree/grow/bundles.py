@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dtrees.kernels import Array, at, int64, kernel
-from dtrees.tree.grow.tiles import Growth, Partition
+from dtrees.kernels import Array, at, helper, int64, kernel, plain_helper
+from dtrees.kernels.intrinsics import add_pair
+from dtrees.tree.grow.tiles import HESSIAN, RESIDUAL, ROWS, Growth, Partition
 from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import column_of, sends_right, split_node, with_set
 
@@ -26,17 +27,22 @@ class Bundles(NamedTuple):
     meanings: Array  # [member, code of its bundle]: the column's code
 
     @staticmethod
-    def of(codes: Array, layout: Layout) -> "Bundles | None":
-        """Bundle the columns, or return None if that would save little."""
+    def none(code_type: np.dtype) -> "Bundles":
+        blank, meanings = np.zeros(0, np.int64), np.zeros((0, 0), np.uint8)
+        return Bundles(np.zeros((0, 0), code_type), np.zeros(1, np.int64), blank, blank, meanings)
+
+    @staticmethod
+    def of(codes: Array, layout: Layout) -> "Bundles":
+        """Bundle the columns, or none of them if that would save little."""
         n_rows, n_columns = codes.shape
         room = min(_MOST_CODES, n_rows // _ROWS_FOR_A_CODE)
         is_small = layout.n_codes <= min(_MOST_CODES_OF_A_MEMBER, room // 2)
         small, large = np.flatnonzero(is_small), np.flatnonzero(~is_small)
         if len(large) + 1 > _WORTHWHILE_SHARE * n_columns:
-            return None
+            return Bundles.none(codes.dtype)
         bundles = _bundled(codes, small[layout.n_codes[small].argsort(kind="stable")], room)
         if len(large) + len(bundles) > _WORTHWHILE_SHARE * n_columns:
-            return None
+            return Bundles.none(codes.dtype)
         joint = np.empty((n_rows, len(large) + len(bundles)), codes.dtype)
         homes, members = np.zeros(n_columns, np.int64), np.full(n_columns, -1)
         meanings = np.zeros((len(small), _MOST_CODES), np.uint8)
@@ -48,6 +54,12 @@ class Bundles(NamedTuple):
             meanings[members[bundle.columns], : len(examples)] = examples.T
         sizes = [0, *layout.n_codes[large], *(len(bundle.examples) for bundle in bundles)]
         return Bundles(joint, np.cumsum(sizes, dtype=np.int64), homes, members, meanings)
+
+    @staticmethod
+    def blank_growth(n_nodes: int, set_words: int, splits: Array) -> Growth:
+        """Room for a tree's splits in the codes of bundles."""
+        sets = np.zeros((n_nodes, max(set_words, _MOST_CODES // 64)), np.int64)
+        return Growth(np.zeros(n_nodes, np.int64), sets, splits)
 
 
 def most_bundles(layout: Layout) -> int:
@@ -115,36 +127,48 @@ class BundledPartition(Partition):
 
     def _pending_splits(self, growth: Growth) -> Growth:
         growth = super()._pending_splits(growth)
-        sets = np.zeros((len(growth.nodes), max(growth.sets.shape[1], _MOST_CODES // 64)), np.int64)
-        _translate(growth, self._bundles, own := Growth(growth.nodes.copy(), sets, growth.splits))
+        own = Bundles.blank_growth(len(growth.nodes), growth.sets.shape[1], growth.splits)
+        own.nodes[:] = growth.nodes
+        _translate(growth, self._bundles, own)
         return own
 
 
 @kernel
 def _unbundle(bundled: Array, bundles: Bundles, first_cells: Array, cells: Array) -> None:
     for node in range(len(cells)):
-        for column, home in enumerate(bundles.homes):
-            start, member = bundles.first_cells[home], bundles.members[column]
-            for code in range(bundles.first_cells[home + 1] - start):
-                own = code if member < 0 else int64(bundles.meanings[at(member), code])
-                cell = at(first_cells[column] + own)
-                for statistic in range(cells.shape[2]):
-                    cells[node, cell, statistic] += bundled[node, at(start + code), statistic]
+        unbundle(bundled[node], bundles, first_cells, cells[node])
 
 
-@kernel
-def _translate(growth: Growth, bundles: Bundles, own: Growth) -> None:
+@helper
+def unbundle(bundled: Array, bundles: Bundles, first_cells: Array, cells: Array) -> None:
+    """Add one node's histograms of the bundles to those of their columns."""
+    width = cells.shape[1]
+    for column, home in enumerate(bundles.homes):
+        start, member = bundles.first_cells[home], bundles.members[column]
+        for code in range(bundles.first_cells[home + 1] - start):
+            own = code if member < 0 else int64(bundles.meanings[at(member), code])
+            cell, sums = width * (first_cells[column] + own), bundled[at(start + code)]
+            add_pair(cells, cell, sums[HESSIAN], sums[RESIDUAL])
+            if width > ROWS:
+                cells.flat[at(cell + ROWS)] += sums[ROWS]
+
+
+@plain_helper
+def translate(growth: Growth, bundles: Bundles, own: Growth) -> None:
     """Rewrite each split on a bundled column as a split on a set of its bundle's codes."""
     for node in growth.splits:
         split, words = growth.nodes[node], growth.sets[node]
         column, zero = column_of(split), int64(0)
         member = bundles.members[column]
         own.nodes[node] = split ^ split_node(column ^ bundles.homes[column], zero, zero)
+        for word in range(own.sets.shape[1]):
+            own.sets[node, word] = words[word] if member < 0 and word < len(words) else 0
         if member < 0:
-            for word in range(len(words)):
-                own.sets[node, word] = words[word]
             continue
         own.nodes[node] = with_set(own.nodes[node])
         for code in range(_MOST_CODES):
             side = sends_right(split, words, int64(bundles.meanings[member, code]))
             own.sets[node, code >> 6] |= side << (code & 63)
+
+
+_translate = kernel(translate)

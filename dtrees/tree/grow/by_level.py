@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from dtrees.kernels import Array, helper, kernel, mix
+from dtrees.kernels import Array, helper, kernel, mix, plain_helper
 from dtrees.tree.draft import too_many_nodes
 from dtrees.tree.nodes import MAX_NODES, with_children
 from dtrees.tree.rules import UNBOUNDED, UNLIMITED, Rules
@@ -43,6 +43,10 @@ class NodeTable(NamedTuple):
         shapes = [()] * 6 + [(set_words,)] * 2 + [(n_statistics,)] * 2
         arrays = [np.zeros((n_nodes, *shape), np.int64) for shape in shapes]
         return NodeTable._make([*arrays, np.zeros(n_nodes), np.zeros((n_nodes, 2))])
+
+    def start(self, key: int, root_sums: Array) -> None:
+        self.nodes[:], self.sets[:], self.best_sets[:] = 0, 0, 0
+        self.keys[0], self.sums[0], self.bounds[0] = key, root_sums, UNBOUNDED
 
     def with_room(self, n_nodes: int) -> "NodeTable":
         if n_nodes > MAX_NODES:
@@ -81,7 +85,7 @@ class LevelGrower(Generic[Rule]):
         """`root_sums` has a cell for each statistic. The rule fills in those that are unknown."""
         self.rule, self.rules, self.n_splits = rule, rules, 0
         self.table = NodeTable.allocate(_INITIAL_NODES, rules.set_words, len(root_sums))
-        self.table.keys[0], self.table.sums[0], self.table.bounds[0] = key, root_sums, UNBOUNDED
+        self.table.start(key, root_sums)
         self._plain_rules = rules._replace(multi_output=None)  # saves compiling `_split` again
         self._frontier: list[tuple[float, int, Array, Any]] = []
         rule.open(self, np.zeros(1, np.int64), None)
@@ -113,8 +117,8 @@ class LevelGrower(Generic[Rule]):
             heapq.heappush(self._frontier, (-priority[batch[0]], batch[0], batch, found.kept))
 
 
-@kernel
-def _split(table: NodeTable, n_splits: int, parents: Array, rules: Rules) -> int:
+@plain_helper
+def make_splits(table: NodeTable, n_splits: int, parents: Array, rules: Rules) -> int:
     """Make each parent's best split, and return the new count of splits."""
     for parent in parents:
         left = 2 * n_splits + 1
@@ -132,6 +136,9 @@ def _split(table: NodeTable, n_splits: int, parents: Array, rules: Rules) -> int
             _bound_children(table, parent, left, rules)
         n_splits += 1
     return n_splits
+
+
+_split = kernel(make_splits)
 
 
 @helper

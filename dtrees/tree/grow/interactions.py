@@ -6,13 +6,15 @@ from dtrees.tree.nodes import column_of
 
 
 @helper
-def mark_allowed(table: NodeTable, node: int, groups: Array, is_allowed: Array) -> None:
-    """Mark the columns that the node may split on. `groups` is a mask of [group, column]."""
+def mark_allowed(
+    table: NodeTable, node: int, groups: Array, usable: Array, is_allowed: Array
+) -> None:
+    """Mark the `usable` columns that the node may split on. `groups` is [group, column]."""
     is_allowed[:] = 0
     for group in range(len(groups)):
         ancestor, holds_path = node, True
         while ancestor and holds_path:
             ancestor = table.splits[(ancestor - 1) // 2]
             holds_path = groups[group, column_of(table.nodes[ancestor])]
-        for column in range(groups.shape[1] if holds_path else 0):
-            is_allowed[column] |= groups[group, column]
+        for place in range(len(usable) if holds_path else 0):
+            is_allowed[place] |= groups[group, usable[place]]

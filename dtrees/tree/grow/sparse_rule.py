@@ -7,9 +7,9 @@ import numpy as np
 from dtrees.kernels import Array, at, int64, kernel, variant, view
 from dtrees.kernels.vectors import LANES
 from dtrees.tree.grow.by_level import Found, LevelGrower, NodeTable
-from dtrees.tree.grow.gradient_rule import GradientRule, search_nodes
+from dtrees.tree.grow.gradient_rule import GradientRule, Search, search_node
 from dtrees.tree.grow.sparse_cells import CODE_BITS, KEY, CellLists, subtract
-from dtrees.tree.grow.summed import Scratch, lay_out, sum_right_side, worth_a_search
+from dtrees.tree.grow.summed import Scratch, lay_out, lay_out_grids, sum_right_side, worth_a_search
 from dtrees.tree.grow.tiles import HESSIAN
 from dtrees.tree.nodes import column_of, goes_right
 from dtrees.tree.rules import Rules
@@ -42,20 +42,13 @@ class SparseGradientRule(GradientRule):
         for node, cells in zip(nodes.tolist(), lists, strict=True):
             by_column = np.zeros((len(zeros), 3), np.int64)
             sparse = _SparseNode(cells, zeros, by_column, np.empty(len(zeros), np.uint32))
-            if _search(table, np.array([node]), sparse, self._usable, grower.rules, self._scratch):
+            if _search(table, node, sparse, self._search, grower.rules):
                 worthy[node] = cells
         return Found(np.array(list(worthy), np.int64), self._batch_size(table), worthy)
 
 
 @kernel
-def _search(
-    table: NodeTable,
-    nodes: Array,
-    sparse: _SparseNode,
-    usable: tuple[Array, Array],
-    rules: Rules,
-    scratch: Scratch,
-) -> int:
+def _search(table: NodeTable, node: int, sparse: _SparseNode, search: Search, rules: Rules) -> bool:
     cells, by_column, last, start, weight = sparse.cells, sparse.by_column, -1, 0, 0
     for cell in range(1, len(cells)):
         column = cells[cell, KEY] >> CODE_BITS
@@ -63,7 +56,7 @@ def _search(
         weight, last = weight + cells[cell, 1 + HESSIAN], column
         own = by_column[at(column)]
         own[_START], own[_STOP], own[_WEIGHT] = start, cell + 1, weight
-    return search_nodes(table, nodes, (sparse,), usable, rules, scratch)
+    return search_node(table, node, sparse, search, rules)
 
 
 @variant(worth_a_search, _SparseNode)
@@ -94,6 +87,14 @@ def _lay_out(
         n_bins = max(n_bins, count_bins(zero, place, lane, histogram))
     shape = shape_by_code(n_bins, summary.n_sums, rules)
     return fill_zero_bins(histogram, shape, len(columns), summary.n_rows)
+
+
+@variant(lay_out_grids, _SparseNode)
+def _no_grids(
+    sparse: _SparseNode, columns: Array, key: int, first: int, rules: Rules, scratch: Scratch
+) -> Shape:
+    """It only has to compile, as sparse rows refuse `max_cuts`."""
+    return shape_by_code(int64(0), int64(2), rules)
 
 
 @variant(sum_right_side, _SparseNode)

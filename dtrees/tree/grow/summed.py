@@ -6,8 +6,10 @@ import numpy as np
 
 import dtrees.tree.split.multi_output  # noqa: F401 - for its variants
 from dtrees.kernels import Array, at, generic, helper, int64
-from dtrees.kernels.vectors import LANES
+from dtrees.kernels.compiling import outlined
+from dtrees.kernels.vectors import LANES, Vector, load, load_pairs, store, where
 from dtrees.tree.grow.by_level import NodeTable
+from dtrees.tree.grow.grids import grid_of, in_codes, merge_codes
 from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import column_of, has_set, sends_right
 from dtrees.tree.rules import Rules
@@ -29,13 +31,15 @@ class Scratch(NamedTuple):
     candidates: Candidates
     histogram: Histogram
     sorter: BinSorter | None
+    by_lane: Array  # where each lane's column starts, and its number of codes
 
     @staticmethod
     def allocate(layout: Layout, rules: Rules, code_type: np.dtype) -> "Scratch":
         candidates = Candidates.allocate(len(layout.n_codes), code_type)
         candidates.varies[: len(layout.n_codes)] = layout.may_vary
         scratch = Histogram.allocate(layout, rules.n_sums, code_type), BinSorter.allocate(rules)
-        return Scratch(layout, layout.unchanged_ranks(), layout.first_cells(), candidates, *scratch)
+        shared = layout, layout.unchanged_ranks(), layout.first_cells()
+        return Scratch(*shared, candidates, *scratch, np.zeros((2, LANES), np.int64))
 
 
 class Summed(NamedTuple):
@@ -58,10 +62,15 @@ def find_split(table: NodeTable, summed: Summed, rules: Rules, scratch: Scratch)
     (all_columns,) = worth_a_search(cells, all_columns, rules)
     for first in range(0, len(all_columns), LANES):
         columns = all_columns[first : first + LANES]
-        shape = lay_out(cells, columns, summary, rules, scratch)
+        if rules.max_cuts:
+            shape = lay_out_grids(cells, columns, searched.key, first, rules, scratch)
+        else:
+            shape = lay_out(cells, columns, summary, rules, scratch)
         best = search(best, histogram, shape, columns, searched, layout, rules, sorter)
     if best.score > NO_SCORE:
         table.best[node] = best.node
+        if rules.max_cuts:
+            table.best[node] = in_codes(best.node, searched.key, all_columns, layout, rules)
         if has_set(best.node):
             keep_set(table.best_sets[node], sorter)
         sum_right_side(table, node, cells, scratch)
@@ -92,15 +101,13 @@ def lay_out(cells: Any, columns: Array, summary: Summary, rules: Rules, scratch:
     """Copy the cells to the scan's histogram: a column to a lane, and each level at its rank."""
     layout, histogram, n_bins = scratch.layout, scratch.histogram, int64(0)
     stride = shape_by_code(n_bins, summary.n_sums, rules).stride
+    are_pairs = cells.shape[1] == 2  # as only boosting has, whose levels keep their order
+    if are_pairs:
+        _copy_pairs(cells, columns, scratch)
     for lane, column in enumerate(columns):
         n_codes, start = layout.n_codes[column], layout.level_starts[column]
         n_bins, own = max(n_bins, n_codes), cells[scratch.first_cells[column] :]
-        if cells.shape[1] == 2 and not start:  # boosting's usual case, in one pass
-            for code in range(n_codes):
-                histogram.cells[at(code * stride + lane)] = own[at(code), 0]
-                histogram.cells[at(code * stride + lane + LANES)] = own[at(code), 1]
-            continue
-        for statistic in range(rules.n_sums + (rules.min_leaf_rows > 1)):
+        for statistic in range(0 if are_pairs else rules.n_sums + (rules.min_leaf_rows > 1)):
             # A class that the node lacks has no place of its own, but adds only zeros.
             offset = histogram.offsets[statistic] if statistic < rules.n_sums else stride - LANES
             for code in range(n_codes):
@@ -109,3 +116,42 @@ def lay_out(cells: Any, columns: Array, summary: Summary, rules: Rules, scratch:
         if start and rules.level_noise:
             shrink_levels(histogram.cells, lane, stride, n_codes, rules.level_noise)
     return shape_by_code(n_bins, summary.n_sums, rules)
+
+
+@generic
+def lay_out_grids(
+    cells: Any, columns: Array, key: int, first: int, rules: Rules, scratch: Scratch
+) -> Shape:
+    """As `lay_out`, with a number's codes merged into the bins of its grid."""
+    layout, bins, n_bins = scratch.layout, scratch.histogram.cells, int64(0)
+    for lane, column in enumerate(columns):
+        own, n_codes = cells[scratch.first_cells[column] :], layout.n_codes[column]
+        grid = grid_of(key, first + lane, column, layout, rules)
+        n_bins = max(n_bins, merge_codes(own, n_codes, grid, bins, lane))
+        if layout.level_starts[column] and rules.level_noise:
+            shrink_levels(bins, lane, cells.shape[1] * LANES, n_codes, rules.level_noise)
+    return shape_by_code(n_bins, int64(2), rules)
+
+
+@outlined
+def _copy_pairs(cells: Array, columns: Array, scratch: Scratch) -> None:
+    """Write each code's pairs of eight columns as a vector of hessians and one of residuals."""
+    starts, sizes, n_bins, last = scratch.by_lane[0], scratch.by_lane[1], int64(0), int64(0)
+    for lane in range(LANES):
+        column = columns[min(lane, len(columns) - 1)]
+        size = scratch.layout.n_codes[column]
+        starts[lane], sizes[lane] = 2 * scratch.first_cells[column], size * (lane < len(columns))
+        n_bins, last = max(n_bins, size), max(last, starts[lane])
+    n_codes, firsts, bins = load(sizes, 0), load(starts, 0), scratch.histogram.cells
+    n_within = min(n_bins, (cells.size - last) // 2)
+    for code in range(n_within):
+        _store_pairs(bins, code, load_pairs(cells, firsts, 2 * code), n_codes)
+    for code in range(n_within, n_bins):  # where a short column's lane would leave the array
+        places = where(n_codes > code, firsts + 2 * code, 0)
+        _store_pairs(bins, code, load_pairs(cells, places, int64(0)), n_codes)
+
+
+@helper
+def _store_pairs(bins: Array, code: int, pairs: tuple[Vector, Vector], n_codes: Vector) -> None:
+    store(bins, 2 * LANES * code, where(n_codes > code, pairs[0], 0))
+    store(bins, 2 * LANES * code + LANES, where(n_codes > code, pairs[1], 0))

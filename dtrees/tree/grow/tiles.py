@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.kernels.compiling import outlined
 from dtrees.kernels.intrinsics import add_pair, prefetch
 from dtrees.tree.layout import Layout
 from dtrees.tree.nodes import column_of, goes_right, has_set, left_child
@@ -55,13 +56,13 @@ class Partition:
     def __init__(self, codes: Any, layout: Layout) -> None:
         self.pairs, n_tiles = np.empty((len(codes), 2), np.int64), -(-len(codes) // TILE_ROWS)
         rows = np.zeros((n_tiles, TILE_ROWS + 2 * _PREFETCH_ROWS), np.uint16)
-        places = rows, np.zeros((1, n_tiles, 2), np.uint16), np.empty_like(rows[0])
+        places = rows, np.zeros((1, n_tiles, 2), np.uint16), np.empty((2, TILE_ROWS), np.uint16)
         self._tiles = Tiles(for_kernels(codes), self.pairs, layout.first_cells(), *places)
-        self._n_splits = 0
+        self.n_splits = 0  # that the rows have followed
 
     def start(self, chosen: Array) -> None:
         _start(chosen, self._tiles)
-        self._n_splits = 0
+        self.n_splits = 0
 
     def histograms(self, growth: Growth, nodes: Array, n_statistics: int) -> Any:
         """[node, cell, statistic]: the sums of the pairs by code. A third counts the rows."""
@@ -76,15 +77,19 @@ class Partition:
         self.histograms(growth, np.empty(0, np.int64), 2)
         return self._tiles
 
-    def _pending_splits(self, growth: Growth) -> Growth:
-        """The tree with only those splits that the rows have not yet been partitioned by."""
+    def with_room(self, n_nodes: int) -> Tiles:
         spans = self._tiles.spans
-        if len(spans) < len(growth.nodes):
-            roomy = np.zeros((2 * len(growth.nodes), *spans.shape[1:]), spans.dtype)
+        if len(spans) < n_nodes:
+            roomy = np.zeros((2 * n_nodes, *spans.shape[1:]), spans.dtype)
             roomy[: len(spans)] = spans
             self._tiles = self._tiles._replace(spans=roomy)
-        due = Growth(growth.nodes, growth.sets, growth.splits[self._n_splits :])
-        self._n_splits += len(due.splits)
+        return self._tiles
+
+    def _pending_splits(self, growth: Growth) -> Growth:
+        """The tree with only those splits that the rows have not yet been partitioned by."""
+        self.with_room(len(growth.nodes))
+        due = Growth(growth.nodes, growth.sets, growth.splits[self.n_splits :])
+        self.n_splits += len(due.splits)
         return due
 
 
@@ -123,31 +128,38 @@ def _partition(
     rows: Array, codes: Any, tile: int, split: int, words: Array, spare: Array, is_set: np.bool_
 ) -> int:
     """Partition the rows, keeping their order on each side. Returns how many went left."""
-    column, n_left = column_of(split), int64(0)
+    column, n_right, first = column_of(split), int64(0), tile * TILE_ROWS
+    lefts, rights = spare[0], spare[1]  # a write to `rows` would hold up the reads that follow
     for place in range(len(rows)):
         row = rows[place]
-        code = code_at(codes, start_of_row(codes, tile * TILE_ROWS + row), column)
-        rows[at(n_left)] = spare[at(place - n_left)] = row
-        n_left += 1 - (
-            words[at(code >> 6)] >> (code & 63) & 1 if is_set else goes_right(split, code)
-        )
-    for place in range(len(rows) - n_left):
-        rows[at(n_left + place)] = spare[place]
+        code = code_at(codes, start_of_row(codes, first + row), column)
+        lefts[at(place - n_right)] = rights[at(n_right)] = row
+        n_right += words[at(code >> 6)] >> (code & 63) & 1 if is_set else goes_right(split, code)
+    n_left = len(rows) - n_right
+    for place in range(n_left):
+        rows[at(place)] = lefts[at(place)]
+    for place in range(n_right):
+        rows[at(n_left + place)] = rights[at(place)]
     return n_left
 
 
 @kernel
 def _fill(growth: Growth, tiles: Tiles, nodes: Array, cells: Array) -> None:
     for tile in range(len(tiles.rows)):
-        codes, pairs = tiles.codes[tile * TILE_ROWS :], tiles.pairs[tile * TILE_ROWS :]
         follow(growth, tiles, tile)
         for slot, node in enumerate(nodes):
-            span = span_of(tiles, tile, node)
-            rows = _Rows(tiles.rows[tile], span.stop, codes, pairs)
-            if cells.shape[2] > ROWS:  # with a constant width, the loop needs no multiplication
-                _add_rows(rows, span.start, tiles.first_cells, cells[slot], int64(3))
-            else:
-                _add_rows(rows, span.start, tiles.first_cells, cells[slot], int64(2))
+            add_node(tiles, tile, node, cells[slot])
+
+
+@outlined
+def add_node(tiles: Tiles, tile: int, node: int, cells: Array) -> None:
+    """Add a node's rows in one tile to its histograms."""
+    span, first = span_of(tiles, tile, node), tile * TILE_ROWS
+    rows = _Rows(tiles.rows[tile], span.stop, tiles.codes[first:], tiles.pairs[first:])
+    if cells.shape[1] > ROWS:  # with a constant width, the loop needs no multiplication
+        _add_rows(rows, span.start, tiles.first_cells, cells, int64(3))
+    else:
+        _add_rows(rows, span.start, tiles.first_cells, cells, int64(2))
 
 
 @helper

@@ -37,6 +37,7 @@ from dtrees.tree.split.criteria import (
 )
 from dtrees.tree.split.histogram import Histogram, Shape, code_of_bin, note_codes
 from dtrees.tree.split.monotonic import keeps_order, note_directions, values_of
+from dtrees.tree.split.sieve import bar_for, may_reach, sieve_for
 
 NO_SCORE = -math.inf
 
@@ -71,7 +72,9 @@ def better_split(
     scores_with_missing_left = cuts.score
     # A scan that skips the missing bin leaves its rows on the right.
     for first_bin in range(2 if lane_bits(has_missing) else 1):
-        if _is_plain(shape, rules):
+        if _is_plain(shape, rules) and rules.l2 > 0:
+            cuts = _scan_sifting(cuts, best.score, histogram, shape, first_bin, weight, rules)
+        elif _is_plain(shape, rules):
             cuts = _scan_means(cuts, histogram, shape, first_bin, weight, rules)
         else:
             cuts = _scan(cuts, histogram, shape, first_bin, n_rows, weight, rules)
@@ -222,6 +225,31 @@ def _scan_means(
         score = score_float_means(left_sum, right_sum, left + rules.l2, right + rules.l2)
         score = _if_heavy_enough(score, weight, total_weight - weight, rules.min_leaf_weight)
         best = _better_cuts(best, score, bin_, weight)
+    return best
+
+
+@outlined
+def _scan_sifting(
+    best: _Cuts,
+    to_beat: float,
+    histogram: Histogram,
+    shape: Shape,
+    first_bin: int,
+    total_weight: int,
+    rules: Rules,
+) -> _Cuts:
+    """As `_scan_means`, but it scores only cuts that pass a sieve. It pays for a booster's sums."""
+    cells, total, weight, target_sum = histogram.cells, histogram.totals[1], spread(0), spread(0)
+    sieve, bar = sieve_for(total, total_weight, rules), bar_for(max(to_beat, largest(best.score)))
+    for bin_ in range(first_bin, shape.n_bins - 1):
+        weight += load(cells, bin_ * shape.stride)
+        target_sum += load(cells, bin_ * shape.stride + LANES)
+        if may_reach(bar, weight, target_sum, sieve):
+            rest = total_weight - weight
+            left, right = to_float(weight) + rules.l2, to_float(rest) + rules.l2
+            score = score_means(target_sum, total, left, right)
+            score = _if_heavy_enough(score, weight, rest, rules.min_leaf_weight)
+            best, bar = _better_cuts(best, score, bin_, weight), max(bar, bar_for(largest(score)))
     return best
 
 

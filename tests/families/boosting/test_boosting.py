@@ -140,9 +140,9 @@ def test_early_stopping_holds_out_whole_groups():
 
 
 def test_a_warm_start_and_a_checkpoint_give_the_model_of_one_fit(tmp_path, monkeypatch):
-    table, grown, grow = labelled_table("many"), [], Rounds._grow
+    table, grown, grow = labelled_table("many"), [], Rounds._with_leaves
     expected = booster_for("many", 9, subsample=0.7).fit(table, "y")
-    monkeypatch.setattr(Rounds, "_grow", lambda *given: grown.append(1) or grow(*given))
+    monkeypatch.setattr(Rounds, "_with_leaves", lambda *given: grown.append(1) or grow(*given))
     for resuming in ({"warm_start": True}, {"checkpoint": tmp_path}):
         booster = booster_for("many", 4, subsample=0.7, **resuming).fit(table, "y")
         grown.clear()

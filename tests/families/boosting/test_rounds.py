@@ -67,7 +67,7 @@ def test_levels_of_noise_are_held_back_and_real_ones_are_not():
     y = random.normal(size=30)[real] + random.normal(size=6000)
     errors = {}
     for smoothing in (0, 1):
-        model = GradientBoostingRegressor(category_smoothing=smoothing).fit(X[:2000], y[:2000])
+        model = GradientBoostingRegressor(100, category_smoothing=smoothing).fit(X[:2000], y[:2000])
         errors[smoothing] = metrics.mean_squared_error(y[2000:], model.predict(X[2000:]))
     assert errors[1] < 1.15 < 1.3 < errors[0]
 
@@ -75,7 +75,7 @@ def test_levels_of_noise_are_held_back_and_real_ones_are_not():
 @pytest.mark.parametrize(("n_rows", "lightgbms"), [(10_000, 0.462), (70_000, 0.432)])
 def test_the_airlines_levels_are_learnt(public_data, n_rows, lightgbms):
     table, target = pd.read_csv(public_data / "airline-100k.csv.gz"), "dep_delayed_15min"
-    model = dtrees.GradientBoostingClassifier(random_state=0).fit(table[:n_rows], target)
+    model = dtrees.GradientBoostingClassifier(100, random_state=0).fit(table[:n_rows], target)
     assert dtrees.evaluate(model, table[-30_000:], target)["log_loss"] < lightgbms
 
 

@@ -14,7 +14,7 @@ from tests.support import code_in, forest_for, ignoring_advice, mixed_table
 exec(code_in("docs/export.md"), SERVER := {})
 
 
-def assert_both_runtimes_agree(run, model, rows):
+def assert_both_runtimes_agree(run, model, rows, treelites_error=1e-7):
     model.save("model")
     for runtime in ("onnx", "treelite"):
         assert run("export", "model", "--to", runtime, "--output", runtime).status == 0
@@ -24,7 +24,7 @@ def assert_both_runtimes_agree(run, model, rows):
     exported = treelite.Model.deserialize("treelite")
     description = json.loads(exported.get_header_accessor().get_field("attributes"))["dtrees"]
     found = treelite.gtil.predict(exported, SERVER["encode"](rows, description["features"]))[:, 0]
-    np.testing.assert_allclose(found, expected[:, -found.shape[1] :], atol=1e-9)
+    np.testing.assert_allclose(found, expected[:, -found.shape[1] :], treelites_error, 1e-9)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -85,7 +85,7 @@ def test_intervals_bytes_spellings_and_the_parts_of_dates(run):
 def test_the_guard_counts_the_levels_that_the_sets_would_list(name):
     model = fitted(name)._model
     for view in map(model.view, range(model.trees.n_trees)):
-        sets = portable.tests_of(view, model.schema).members.values()
+        sets = portable.tests_of(view, model).members.values()
         assert onnx_export._count_members(view) == sum(len(levels) + 1 for levels in sets)
 
 
