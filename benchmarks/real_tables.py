@@ -71,8 +71,10 @@ def _forest_cover() -> Table:
     return table, table.pop("Cover_Type")
 
 
-# The defaults were chosen on these.
+# The defaults were chosen on these, and on five more of under 1,100 rows.
 FOR_CHOOSING = {
+    "churn": RealTable(_from_r("modeldata/mlc_churn", "churn"), True),
+    "boston": RealTable(_from_r("MASS/Boston", "medv"), False),
     "titanic": RealTable(_from_file("titanic.csv", "Survived", index_col="PassengerId"), True),
     "concrete": RealTable(_from_r("modeldata/concrete", "compressive_strength"), False),
     "ames": RealTable(_from_r("modeldata/ames", "Sale_Price"), False),
@@ -83,8 +85,10 @@ FOR_CHOOSING = {
     "airline": RealTable(_from_file("airline-100k.csv.gz", "dep_delayed_15min"), True),
 }
 FOR_THE_VERDICT = {
-    "boston": RealTable(_from_r("MASS/Boston", "medv"), False),
-    "churn": RealTable(_from_r("modeldata/mlc_churn", "churn"), True),
+    "attrition": RealTable(_from_r("modeldata/attrition", "Attrition"), True),
+    "cells": RealTable(_from_r("modeldata/cells", "class"), True),
+    "wages": RealTable(_from_r("AER/CPS1988", "wage"), False),
+    "schools": RealTable(_from_r("AER/CollegeDistance", "score"), False),
     "lending": RealTable(_from_r("modeldata/lending_club", "Class"), True),
     "california": RealTable(california, False),
     "adult": RealTable(adult, True),

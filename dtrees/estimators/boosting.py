@@ -81,7 +81,7 @@ GradientBoosting.n_iter_ : int
 GradientBoosting.learning_rate_ : float
     The rate of its rounds.
 GradientBoosting.chosen_params_ : dict
-    The value that the fit took for each number that was left at "auto".
+    The value that the fit took for each parameter that was left at "auto".
 GradientBoosting.best_iteration_ : int
     The number of rounds with the best `validation_score_`, or without validation rows the best
     `train_score_`.
@@ -357,7 +357,7 @@ class GradientBoosting(Resumable):
         return {"loss": loss.name, "chosen": self.chosen_params_, **halved}
 
     def _request_overrides(self) -> dict[str, Any]:
-        return {"extras": ("numbers",)}
+        return {"extras": ("level_numbers",)}
 
     def _learning_curves(self) -> tuple[str, dict[str, Array]]:
         fit = self._fitted

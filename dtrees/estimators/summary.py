@@ -47,7 +47,7 @@ def summarise(estimator: Any) -> dict[str, Any]:
         "positive": _positive_in(model),
         "rows": model.origin.n_rows,
         "features": names,
-        "columns": {name: _read_as(model, column) for column, name in enumerate(names)},
+        "columns": {name: _read_as(fitted, column) for column, name in enumerate(names)},
         "statistics": [names[column] for column in model.held_features],
         **model.sizes,
         "strategy": estimator.strategy_,
@@ -63,8 +63,11 @@ def summarise(estimator: Any) -> dict[str, Any]:
     }
 
 
-def _read_as(model: Model, column: int) -> str:
-    return model.schema.describe(column) + ", with statistics" * (column in model.held_features)
+def _read_as(fitted: Fitted, column: int) -> str:
+    has_statistics = column in fitted.model.held_features
+    is_unused = column in fitted.fit.attributes.get("unused", ())
+    notes = ", with statistics" * has_statistics + ", left out" * is_unused
+    return fitted.model.schema.describe(column) + notes
 
 
 def _positive_in(model: Model) -> Any:

@@ -42,7 +42,7 @@ class Ensemble(Model):
     raw_total: ClassVar[float]  # what the raw scores of two classes add up to
 
     def __sizeof__(self) -> int:
-        return self.trees.nbytes + self.schema.edges.nbytes
+        return self.trees.nbytes + self.schema.edges.nbytes + self.statistics.nbytes
 
     @property
     @abstractmethod
@@ -106,7 +106,7 @@ class Ensemble(Model):
     def inputs_in(self, block: Block) -> Array:
         if not self.statistics:
             return block.codes
-        return self.schema.with_numbers(block.codes, block.numbers)
+        return self.schema.with_level_numbers(block.codes, block.level_numbers)
 
     def quick_inputs(self, part: Part) -> Array:
         if self.statistics:

@@ -17,10 +17,11 @@ from dtrees.tree.nodes import MISSING
 
 Columns = tuple[int, ...]  # one, or a pair
 NUMBER_BITS = 26  # two numbers make one key, which a float64 still holds exactly
+N_BINS = 255  # of a statistic
 _NUMBER = 2**NUMBER_BITS - 1
 
 
-class Keys(NamedTuple):
+class Places(NamedTuple):
     """The levels or pairs that have statistics. Two more places follow: any other, and missing."""
 
     columns: Columns
@@ -28,23 +29,19 @@ class Keys(NamedTuple):
     starts: Array  # for each number of the first column, where its keys start
 
     @staticmethod
-    def of(columns: Columns, keys: Array) -> "Keys":
+    def of(columns: Columns, keys: Array) -> "Places":
         firsts = keys >> NUMBER_BITS
-        return Keys(columns, keys, firsts.searchsorted(np.arange(firsts.max(initial=0) + 3)))
+        return Places(columns, keys, firsts.searchsorted(np.arange(firsts.max(initial=0) + 3)))
 
-    @property
-    def n_places(self) -> int:
-        return len(self.keys) + 2
-
-    def places(self, inputs: Array) -> Array:
+    def find(self, inputs: Array) -> Array:
         places = np.empty(len(inputs), np.int64)
         _find(inputs, self.columns[0], self.columns[-1], self.keys, self.starts, places)
         return places
 
 
-def keys_in(inputs: Array, columns: Columns) -> Array:
-    """The key of each row that has no missing value in these columns. One column counts twice."""
-    first, last = (inputs[:, columns[place]].astype(np.int64) for place in (0, -1))
+def keys_in(inputs: Array) -> Array:
+    """The key of each row of one number or two, unless one is missing. One number counts twice."""
+    first, last = (inputs[:, place].astype(np.int64) for place in (0, -1))
     return (first << NUMBER_BITS | last)[(first != MISSING) & (last != MISSING)]
 
 
@@ -53,7 +50,7 @@ def numbers_in(keys: Array) -> tuple[Array, Array]:
 
 
 class Lookup(NamedTuple):
-    keys: Keys
+    places: Places
     codes: Array  # [place, statistic]: the effect on each of the outputs, and then the rows
     edges: list[Array]  # by statistic
 
@@ -66,10 +63,14 @@ class Statistics:
     def __bool__(self) -> bool:
         return bool(self.lookups)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(one.places.keys.nbytes + one.codes.nbytes for one in self.lookups)
+
     @cached_property
     def sources(self) -> list[Columns]:
         """For each statistic, the features that it is of."""
-        return [one.keys.columns for one in self.lookups for _ in one.edges]
+        return [one.places.columns for one in self.lookups for _ in one.edges]
 
     @cached_property
     def features(self) -> list[int]:
@@ -80,7 +81,7 @@ class Statistics:
         """The name of each statistic. With three or more `classes`, an effect is on one of them."""
         effects = [f"effect on {classes[at]}" if classes[2:] else "effect" for at in self.outputs]
         return [
-            f"{' and '.join(names[column] for column in one.keys.columns)} ({what})"
+            f"{' and '.join(names[column] for column in one.places.columns)} ({what})"
             for one in self.lookups
             for what in (*effects, "rows")
         ]
@@ -113,7 +114,7 @@ class Statistics:
         inputs, n_features = np.ascontiguousarray(inputs), inputs.shape[1]
         codes = np.empty((len(inputs), n_features + len(self.sources)), schema.code_type)
         codes[:, :n_features] = np.minimum(inputs, schema.layout.n_codes.astype(inputs.dtype) - 1)
-        found = [one.codes.take(one.keys.places(inputs), axis=0) for one in self.lookups]
+        found = [one.codes.take(one.places.find(inputs), axis=0) for one in self.lookups]
         codes[:, n_features:] = np.hstack(found)
         return codes
 
@@ -138,14 +139,14 @@ class Statistics:
             return Contents({}, {})
         described = [
             {
-                "columns": list(one.keys.columns),
-                "n_keys": len(one.keys.keys),
+                "columns": list(one.places.columns),
+                "n_keys": len(one.places.keys),
                 "n_edges": [len(own) for own in one.edges],
             }
             for one in self.lookups
         ]
         arrays = {
-            "statistic_keys": np.concatenate([one.keys.keys for one in self.lookups]),
+            "statistic_keys": np.concatenate([one.places.keys for one in self.lookups]),
             "statistic_codes": np.concatenate([one.codes for one in self.lookups]),
             "statistic_edges": np.concatenate([own for one in self.lookups for own in one.edges]),
         }
@@ -156,7 +157,7 @@ class Statistics:
         if (metadata := stored.metadata.get("statistics")) is None:
             return Statistics()
         described, outputs = metadata["of"], tuple(metadata["outputs"])
-        require(all(0 <= output < n_scores for output in outputs))
+        require(all(type(output) is int and 0 <= output < n_scores for output in outputs))
         sizes = np.array([one["n_keys"] for one in described])
         n_edges = np.array([one["n_edges"] for one in described])
         all_keys = _pieces(stored.array("statistic_keys", np.int64), sizes)
@@ -165,11 +166,14 @@ class Statistics:
         lookups = []
         for one, keys, codes, counts in zip(described, all_keys, all_codes, n_edges, strict=True):
             columns = tuple(one["columns"])
-            require(1 <= len(columns) <= 2 and all(column in schema.levels for column in columns))
+            require(
+                1 <= len(columns) <= 2
+                and all(type(at) is int and at in schema.levels for at in columns)
+            )
             require((np.diff(keys, prepend=0) > 0).all() and (keys >> NUMBER_BITS < 2**20).all())
             require(codes.shape[1] == len(counts) == len(outputs) + 1)
-            require((counts < 255).all() and (codes <= counts + 1).all())
-            lookups.append(Lookup(Keys.of(columns, keys), codes, [next(edges) for _ in counts]))
+            require((counts < N_BINS).all() and (codes <= counts + 1).all())
+            lookups.append(Lookup(Places.of(columns, keys), codes, [next(edges) for _ in counts]))
         return Statistics(tuple(lookups), outputs)
 
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 def blank_block(
     part: Part, schema: Schema, target: "Target", extras: Collection[str] = ()
 ) -> Block:
-    """`extras` may name the "values" and the "numbers", which only some families need."""
-    n_numbered = len(schema.crowded_columns) * ("numbers" in extras)
+    """`extras` may name the "values" and the "level_numbers", which only some families need."""
+    n_numbered = len(schema.crowded_columns) * ("level_numbers" in extras)
     return Block(
         codes=np.zeros((len(part), 0 if schema.is_sparse else len(schema.names)), schema.code_type),
         targets=np.empty((len(part), *target.code_shape), target.code_type),
@@ -29,7 +29,7 @@ def blank_block(
         first_row=part.first_row,
         groups=np.empty(0 if part.groups is None else len(part), np.int64),
         values=np.empty((len(part), len(schema.names)) if "values" in extras else (0, 0)),
-        numbers=np.empty((len(part) * bool(n_numbered), n_numbered), np.uint32),
+        level_numbers=np.empty((len(part) * bool(n_numbered), n_numbered), np.uint32),
         offsets=np.empty(0 if part.offset is None else len(part)),
         times=np.empty(0 if part.order is None else len(part)),
     )
@@ -41,7 +41,7 @@ def encode_part(part: Part, schema: Schema, target: "Target", whole: Block | Non
     for chunk in part.chunks(part.sparse_rows if schema.is_sparse else None):
         block = _rows_for(chunk, whole)
         if block.codes.size:
-            numbers = block.numbers if block.numbers.size else None
+            numbers = block.level_numbers if block.level_numbers.size else None
             schema.encode(cells := chunk.cells(), block.codes, numbers=numbers)
         if block.values.size:
             schema.write_values(cells, block.codes, block.values)

@@ -67,10 +67,14 @@ class Schema:
         """The categories whose rarest levels share a code."""
         return [column for column, levels in self.levels.items() if levels.rare_code]
 
-    def with_numbers(self, codes: Array, numbers: Array) -> Array:
-        """The codes, with the numbers of the levels in the crowded columns."""
-        inputs = codes.astype(np.uint32)
-        inputs[:, self.crowded_columns] = numbers.reshape(len(codes), len(self.crowded_columns))
+    def with_level_numbers(
+        self, codes: Array, numbers: Array, columns: list[int] | None = None
+    ) -> Array:
+        """The codes of these columns or of all, with the levels' numbers in the crowded ones."""
+        inputs = (codes if columns is None else codes[:, columns]).astype(np.uint32, order="C")
+        for place, column in enumerate(self.crowded_columns if len(codes) else ()):
+            if columns is None or column in columns:
+                inputs[:, column if columns is None else columns.index(column)] = numbers[:, place]
         return inputs
 
     @cached_property
@@ -183,7 +187,7 @@ class Schema:
         for chunk in part.chunks():
             rows = slice(start := chunk.first_row - part.first_row, start + len(chunk))
             self.for_new_rows.encode(chunk.cells(), codes[rows], numbers=numbers[rows])
-        return self.with_numbers(codes, numbers)
+        return self.with_level_numbers(codes, numbers)
 
     def encode_sparsely(self, part: Part) -> SparseCodes:
         if not self.reads_sparsely(part):

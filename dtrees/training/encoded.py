@@ -56,7 +56,7 @@ class EncodedTable:
         cell = self.schema.code_type.itemsize + 8 * ("values" in self.extras)
         cell = 2 * (cell + 4) if self.schema.is_sparse else cell  # with an index, by row and column
         targets = np.dtype(self.target.code_type).itemsize * math.prod(self.target.code_shape)
-        numbers = 4 * len(self.schema.crowded_columns) * ("numbers" in self.extras)
+        numbers = 4 * len(self.schema.crowded_columns) * ("level_numbers" in self.extras)
         return self.width * cell + numbers + targets + 8 * len({*self.roles} - {"target"})
 
     @property

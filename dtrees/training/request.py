@@ -25,7 +25,7 @@ class Request(NamedTuple):
     on_fit: Callable[[Fit], None] | None = None  # such as writing a store's index
     max_levels: int | None = None  # of a category, if not `max_bins`
     wants_bin_values: bool = False
-    extras: tuple[str, ...] = ()  # what blocks hold beside the codes: "values" or "numbers"
+    extras: tuple[str, ...] = ()  # of the blocks: "values" or "level_numbers"
     may_stay_sparse: bool = False
     n_even_bins: int = 0  # besides `max_bins`, of equal width
     completes_schema: bool = True  # with codes for what the survey's sample missed

@@ -19,7 +19,7 @@ class Block:
     first_row: int  # the position of the first row in the whole table
     groups: Array = field(default_factory=lambda: np.empty(0, np.int64))  # hashes, or empty
     values: Array = field(default_factory=lambda: np.empty((0, 0)))  # before binning, or empty
-    numbers: Array = field(default_factory=lambda: np.empty((0, 0), np.uint32))  # of rare levels
+    level_numbers: Array = field(default_factory=lambda: np.empty((0, 0), np.uint32))  # or empty
     offsets: Array = field(default_factory=lambda: np.empty(0))  # on the raw scores, or empty
     times: Array = field(default_factory=lambda: np.empty(0))  # that order the rows, or empty
     folds: Array = field(default_factory=lambda: np.empty(0, np.uint16))  # if a fit holds rows out

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from dtrees.families.boosting.probes import Outcome, Probes, sample_in_process
+from dtrees.families.boosting.probes import FEWEST_LONG_ROWS, Outcome, Probes
+from dtrees.families.boosting.sample import sample_in_process
 from dtrees.families.boosting.screening import Screened, many_levelled, screen
 from dtrees.families.boosting.settings import BoostSettings, Config
-from dtrees.families.boosting.statistics import count_statistics
+from dtrees.families.boosting.statistics import statistics_per_source
 from dtrees.runtime.runner import Runner
 from dtrees.table.parts import MOST_DENSE_COLUMNS
 from dtrees.training.encoded import EncodedTable
@@ -30,19 +31,45 @@ class _Regime(NamedTuple):
     margin_of_all_cuts: float  # which learn faster, and so look better in a short probe
     margin_of_ids: float  # in which the screening found nothing
     share_of_columns: float
-    l2: float
+    l2: dict[str, float]  # by task
+    depth: int  # of the first probe
 
 
-_SHORT = _Regime(0.25, 200, 10, 1e-3, 0.01, 0.03, 0.08, 0.25, 2.0)
-_LONG = _Regime(0.15, 400, 25, 1e-4, 0.002, 0.003, 0.015, 0.5, 8.0)
-_FEWEST_ROWS, _FEWEST_LONG_ROWS = 20, 10_000
-_DEPTH, _DEPTHS, _LENGTH_TO_GO_DEEPER = 6, range(4, 11), 12
-_FEWEST_CANDIDATES, _SHARE_WITH_STATISTICS, _SHARE_WITH_ALL_CUTS = 3, 0.2, 0.8
-_STRETCH = 1.4  # of the best length, as the fit has more rows and a lower rate than the probes
+_SHORT = _Regime(
+    rate=0.25,
+    most_rounds=200,
+    patience=10,
+    least_progress=1e-3,
+    margin=0.01,
+    margin_of_all_cuts=0.03,
+    margin_of_ids=0.08,
+    share_of_columns=0.3,
+    l2={"regression": 4.0, "classification": 1.0},
+    depth=5,
+)
+_LONG = _Regime(
+    rate=0.15,
+    most_rounds=400,
+    patience=25,
+    least_progress=1e-4,
+    margin=0.002,
+    margin_of_all_cuts=0.003,
+    margin_of_ids=0.015,
+    share_of_columns=0.5,
+    l2={"regression": 8.0, "classification": 8.0},
+    depth=6,
+)
+_FEWEST_ROWS = 20
+_DEPTH, _DEPTHS, _LENGTH_TO_GO_DEEPER = 6, range(3, 11), 12
+_FEWEST_CANDIDATES, _SHARE_WITH_STATISTICS = 3, 0.2
+_LOOSENING = 8  # of the limits on a leaf, for sharper trees
+_STRETCH = 1.3  # of the best length, as the fit has more rows and a lower rate than the probes
+_LENGTH_FOR_UNSEEN_ROWS = 5  # which learns 99% of a plain effect
 _LOWEST_RATE, _HIGHEST_RATE = 0.02, 0.3
 _MOST_ROUNDS, _MOST_ROUNDS_AT_A_GIVEN_RATE = 1000, 10_000
 _MOST_VISITS, _FEWEST_ROUNDS_ALLOWED = 6e8, 330  # rows times rounds; both for trees of `_DEPTH`
-_MOST_CUTS, _USUAL_PROBES = 127, 5  # with more cuts than that, a node tries all
+_FEWEST_CUTS, _MOST_CUTS = 12, 127  # with more than that, a node tries all
+_USUAL_PROBES = 5  # for the progress bar
 
 
 def chosen(settings: BoostSettings, table: EncodedTable, runner: Runner) -> BoostSettings:
@@ -54,7 +81,8 @@ def chosen(settings: BoostSettings, table: EncodedTable, runner: Runner) -> Boos
     if not (is_searched or forced):
         return settings
     with runner.progress.stage("Choosing", _USUAL_PROBES) as advance:
-        sample = with_scaled_weights(sample_in_process(table, runner), config.row_weight)
+        sample, share = sample_in_process(table, runner)
+        sample = with_scaled_weights(sample, config.row_weight)
         screened = screen(sample, config)
         if forced:
             pairs = [columns for columns in screened.sources if columns[1:]]
@@ -64,7 +92,7 @@ def chosen(settings: BoostSettings, table: EncodedTable, runner: Runner) -> Boos
             screened = screened._replace(sources=())
         if not is_searched:
             return settings
-        return _Search(settings, config, sample, advance).run(screened, n_rows)
+        return _Search(settings, config, sample, advance).run(screened, n_rows, share)
 
 
 class _Search:
@@ -80,63 +108,75 @@ class _Search:
         self._settings, self._sample, self._advance = settings, sample, advance
         self._class_weights, self._n_scores = config.class_weights, config.n_scores
         self._takes_quantiles = config.loss.asks_for_quantiles
-        self._regime = regime = _SHORT if sample.n_rows < _FEWEST_LONG_ROWS else _LONG
+        self._regime = regime = _SHORT if sample.n_rows < FEWEST_LONG_ROWS else _LONG
         most_rounds = max(regime.patience * 2, int(regime.most_rounds / math.sqrt(config.n_scores)))
         self._probes = Probes(sample, most_rounds, regime.patience, regime.least_progress)
-        self._best, self._n_probes = Outcome(math.inf, 0.0), 0
+        self._best, self._n_probes = Outcome([math.inf], 0.0), 0
 
-    def run(self, screened: Screened, n_rows: int) -> BoostSettings:
+    def run(self, screened: Screened, n_rows: int, sampled_share: float) -> BoostSettings:
         given, regime = self._settings, self._regime
         self._settings = replace(given, unused=screened.silent)
         if not self._tries(0.0, **self._start()):
             return given
-        if screened.sources:
-            share = {
-                "max_features": self._candidates(replace(self._settings, sources=screened.sources))
-            }
-            self._tries(regime.margin, sources=screened.sources, **self._left(share))
+        if sources := screened.sources:
+            count = self._candidates(replace(self._settings, sources=sources))
+            self._tries(regime.margin, sources=sources, **self._left(max_features=count))
         if screened.silent:
             self._tries(regime.margin_of_ids, unused=())
         if not self._settings.sources:
-            sharper = {"max_cuts": None, "max_features": self._candidates(self._settings, True)}
-            self._tries(regime.margin_of_all_cuts, **self._left(sharper))
+            self._try_sharper_trees()
         step = 2 if self._best.length > _LENGTH_TO_GO_DEEPER else -2
         while "max_depth" in given.automatic and (depth := self._depth + step) in _DEPTHS:
             if not self._tries(regime.margin, max_depth=depth):
                 break
-        return self._for_all_rows(given, n_rows)
+        return self._for_all_rows(given, n_rows, sampled_share)
+
+    def _try_sharper_trees(self) -> None:
+        """For a target that follows rules or exact values, and not a smooth function."""
+        now, regime = self._settings, self._regime
+        sharper = self._left(
+            max_cuts=None,
+            max_features=min(2 * self._candidates(now), self._width(now)),
+            max_depth=self._depth + (regime is _SHORT),
+            l2_regularization=now.l2_regularization / _LOOSENING,
+            min_child_weight=now.min_child_weight / _LOOSENING,
+        )
+        if self._tries(regime.margin_of_all_cuts, **sharper):
+            self._tries(regime.margin_of_all_cuts, **self._left(max_features=None, subsample=1.0))
 
     @property
     def _depth(self) -> int:
         return min(self._settings.max_depth or _DEPTHS[-1], _DEPTHS[-1])
 
-    def _left(self, values: dict[str, Any]) -> dict[str, Any]:
+    def _left(self, **values: Any) -> dict[str, Any]:
+        """Those of the values that the user left to the fit."""
         return {name: one for name, one in values.items() if name in self._settings.automatic}
 
     def _start(self) -> dict[str, Any]:
         regime, settings = self._regime, self._settings
-        values = {
-            "max_depth": _DEPTH,
-            "subsample": 0.8,
-            "max_features": self._candidates(settings),
-            "max_cuts": self._cuts(self._sample.n_rows),
-            "l2_regularization": regime.l2,
-            "min_child_weight": 5.0 if self._takes_quantiles else 0.1,  # a row alone has none
-        }
         is_free = "learning_rate" in settings.automatic
         rate = regime.rate if is_free else max(regime.rate, settings.learning_rate)
-        return self._left(values) | {"learning_rate": rate}
+        return {"learning_rate": rate} | self._left(
+            max_depth=regime.depth,
+            subsample=0.8,
+            max_features=self._candidates(settings),
+            max_cuts=self._cuts(self._sample.n_rows),
+            l2_regularization=regime.l2[self._sample.target.task],
+            min_child_weight=5.0 if self._takes_quantiles else 0.1,  # a row alone has no quantile
+        )
 
-    def _candidates(self, settings: BoostSettings, has_all_cuts: bool = False) -> int:
-        n_plain = len(self._sample.schema.names) - len(settings.unused)
-        n_added = count_statistics(settings.sources, self._n_scores)
-        share = _SHARE_WITH_ALL_CUTS if has_all_cuts else self._regime.share_of_columns
-        count = round(share * n_plain + _SHARE_WITH_STATISTICS * n_added)
+    def _width(self, settings: BoostSettings) -> int:
+        return len(self._sample.schema.names) - len(settings.unused)
+
+    def _candidates(self, settings: BoostSettings) -> int:
+        n_plain = self._width(settings)
+        n_added = len(settings.sources) * statistics_per_source(self._n_scores)
+        count = round(self._regime.share_of_columns * n_plain + _SHARE_WITH_STATISTICS * n_added)
         return min(n_plain + n_added, max(_FEWEST_CANDIDATES, count))
 
     def _cuts(self, n_rows: int) -> int | None:
         """A wide table takes all, as it may stay sparse and must give the same model then."""
-        n_cuts, schema = max(4, round(math.sqrt(n_rows) / 5)), self._sample.schema
+        n_cuts, schema = max(_FEWEST_CUTS, round(math.sqrt(n_rows) / 5)), self._sample.schema
         return None if len(schema.names) > MOST_DENSE_COLUMNS or n_cuts > _MOST_CUTS else n_cuts
 
     def _tries(self, margin: float, **changes: Any) -> bool:
@@ -147,22 +187,21 @@ class _Search:
         outcome = self._probes.run(settings, replace(config, class_weights=self._class_weights))
         self._n_probes += 1
         self._advance(int(self._n_probes <= _USUAL_PROBES))
-        if outcome is None or outcome.loss + margin * abs(outcome.loss) >= self._best.loss:
+        if outcome is None or not outcome.beats(self._best, margin):
             return False
         self._settings, self._best = settings, outcome
         return True
 
-    def _for_all_rows(self, given: BoostSettings, n_rows: int) -> BoostSettings:
+    def _for_all_rows(self, given: BoostSettings, n_rows: int, share: float) -> BoostSettings:
         """More rows than the sample's bear deeper trees, more cuts and a longer fit."""
-        growth = math.sqrt(math.sqrt(n_rows / self._sample.n_rows))
-        finer: dict[str, Any] = {
-            "max_depth": min(self._depth + min(int(2 * growth - 2), 2), _DEPTHS[-1])
-        }
-        if self._settings.max_cuts:
-            finer["max_cuts"] = self._cuts(n_rows)
-        self._settings = settings = replace(self._settings, **self._left(finer))
+        growth = math.sqrt(math.sqrt(1 / share))
+        depth = min(self._depth + min(int(2 * growth - 2), 2), _DEPTHS[-1])
+        finer = self._left(max_depth=depth, max_cuts=self._settings.max_cuts and self._cuts(n_rows))
+        self._settings = settings = replace(self._settings, **finer)
         length = self._best.length * _STRETCH * growth
         length *= math.sqrt(math.sqrt(max(1, self._best.length / _LENGTH_TO_GO_DEEPER)))
+        if share < 1 or "order" in self._sample.roles:  # the probes never learnt some rows
+            length = max(length, _LENGTH_FOR_UNSEEN_ROWS)
         if "learning_rate" in given.automatic:
             most_rounds = self._most_rounds(n_rows)
             rate = min(max(round(length / most_rounds, 3), _LOWEST_RATE), _HIGHEST_RATE)
@@ -174,7 +213,7 @@ class _Search:
     def _most_rounds(self, n_rows: int) -> int:
         """A long table gets a few times the work of 100 plain rounds, and so a higher rate."""
         width = len(self._sample.schema.names)
-        n_added = count_statistics(self._settings.sources, self._n_scores)
+        n_added = len(self._settings.sources) * statistics_per_source(self._n_scores)
         work = max(self._depth / _DEPTH, 1) * (1 + n_added / (width + 8))
         affordable = max(_MOST_VISITS / n_rows, _FEWEST_ROUNDS_ALLOWED) / work
         return int(min(affordable, max(_MOST_ROUNDS / math.sqrt(self._n_scores), 100)))

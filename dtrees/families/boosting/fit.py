@@ -26,7 +26,7 @@ from dtrees.families.boosting.settings import (
     shaping_parameters,
     warn_of_crowded_sets,
 )
-from dtrees.families.boosting.statistics import Learner, planned_layout, with_statistics
+from dtrees.families.boosting.statistics import learn, planned_layout, with_statistics
 from dtrees.families.boosting.strategy import arrange
 from dtrees.kernels import Array
 from dtrees.messages import Wording
@@ -107,7 +107,7 @@ def _resume(
     times = checksum_of_times(table) if share or settings.sources else None
     parameters = shaping_parameters(settings, config) | {"times": times}
     if settings.sources and settings.checkpoint:
-        parameters["numbers"] = table.checksum_of("numbers")
+        parameters["numbers"] = table.checksum_of("level_numbers")
     widened = partial(planned_layout, sources=settings.sources, n_scores=config.n_scores)
     resumed, checkpoint = resume(settings, table, parameters, Boosted.leaf_target, earlier, widened)
     if resumed.schema is not table.schema:
@@ -122,11 +122,11 @@ def _with_statistics(
     """The statistics of the training rows, and the tables with their codes."""
     if not settings.sources:
         return Statistics(), tables
-    statistics, table = Learner.of(tables[0], config).learn(settings.sources)
+    statistics, table = learn(tables[0], config, settings.sources)
     if earlier and not statistics.equals(earlier.statistics):
         raise InputError(
             "warm_start keeps trees that split on statistics of the training rows, and those have "
-            "changed with class_weight, early_stopping or order. Set them as for the last fit, or "
+            "changed with class_weight, early_stopping, groups or order. Set them as before, or "
             "set warm_start=False to start again."
         )
     return statistics, [table, *(with_statistics(one, statistics) for one in tables[1:])]

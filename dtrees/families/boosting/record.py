@@ -11,6 +11,8 @@ from dtrees.model.fitted import Fit
 
 def record_of(settings: BoostSettings) -> dict[str, Any]:
     values = {name: getattr(settings, name) for name in settings.automatic}
+    if settings.category_statistics == "auto":
+        values["category_statistics"] = bool(settings.sources)
     return {"chosen": values, "unused": list(settings.unused)}
 
 
@@ -31,7 +33,7 @@ def as_earlier(settings: BoostSettings, earlier: Fit) -> BoostSettings:
     values = {name: taken[name] for name in settings.automatic}
     if "n_estimators" in values:
         values["n_estimators"] = model.n_rounds
-    sources = tuple(one.keys.columns for one in model.statistics.lookups)
+    sources = tuple(one.places.columns for one in model.statistics.lookups)
     asked = settings.category_statistics
     if asked not in ("auto", bool(sources), earlier.parameters.get("category_statistics")):
         raise InputError(

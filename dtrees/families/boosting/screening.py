@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dtrees.families.boosting.settings import Config
-from dtrees.families.boosting.statistics import N_BUCKETS, Learner, count_statistics
+from dtrees.families.boosting.statistics import N_BUCKETS, Learner, statistics_per_source
 from dtrees.kernels import Array
 from dtrees.model.statistics import Columns
 from dtrees.table.schema import Schema
@@ -36,31 +36,29 @@ def screen(sample: EncodedTable, config: Config) -> Screened:
     """`sample` is one block in this process."""
     if not (columns := many_levelled(sample.schema)):
         return Screened()
-    learner = Learner.of(sample, config)
-    [[[rows]]] = learner.rows()
-    pairs = rows.pairs[rows.buckets < N_BUCKETS].astype(float)
-    residuals = pairs[:, :, RESIDUAL].ravel()
+    learner = Learner(sample, config, columns)
+    [[[rows]]] = learner.rows
+    inputs, buckets, pairs = (one[rows.buckets < N_BUCKETS] for one in rows[:3])
+    hessians, residuals = pairs[:, :, HESSIAN], pairs[:, :, RESIDUAL].ravel().astype(float)
 
     def foretold(source: Columns) -> Array:
         """The residuals that the effects foretell, up to a factor."""
-        statistics, table = learner.learn([source])
-        codes = table.blocks[0].codes[rows.buckets < N_BUCKETS, len(sample.schema.names) :]
-        edges = statistics.lookups[0].edges[:-1]
+        learnt = learner.learn(source)
+        codes, edges = learnt.codes_of(inputs, buckets), learnt.lookup.edges[:-1]
         by_code = [np.concatenate([[0], own, own[-1:] if len(own) else [0]]) for own in edges]
         effects = np.column_stack([own[codes[:, at]] for at, own in enumerate(by_code)])
-        effects /= np.abs(effects).max() or 1
-        return (effects * pairs[:, :, HESSIAN]).ravel()
+        return (effects / (np.abs(effects).max() or 1) * hessians).ravel()
 
-    singles = {column: foretold((column,)) for column in columns}
-    by_column = {column: _evidence(own, residuals) for column, own in singles.items()}
+    by_column = {column: _evidence(foretold((column,)), residuals) for column in columns}
     best = sorted(sorted(columns, key=lambda column: -by_column[column])[:_MOST_PAIRED])
+    singles = {column: foretold((column,)) for column in best}
     by_pair: dict[Columns, float] = {
         pair: _evidence(foretold(pair), residuals, *map(singles.__getitem__, pair))
         for pair in itertools.combinations(best, 2)
         if _may_interact(pair, config.groups)
     }
     telling = [column for column in columns if by_column[column] > _LEAST_EVIDENCE]
-    most_pairs = _MOST_COLUMNS_OF_PAIRS // count_statistics([()], config.n_scores)
+    most_pairs = _MOST_COLUMNS_OF_PAIRS // statistics_per_source(config.n_scores)
     sources = [
         *((column,) for column in telling),
         *sorted(_best_pairs(by_pair, telling)[:most_pairs]),

@@ -180,7 +180,7 @@ class Config:
     @property
     def grows_whole(self) -> bool:
         """Whether a shard that has all training rows could grow each tree in one call."""
-        return not self.is_sparse and grows_whole(self.layout, self.rules)
+        return not self.is_sparse and grows_whole(self.layout, self.rules, self.n_statistics)
 
     def new_search(self) -> Search:
         return Search.allocate(self.layout, self.rules, self.code_type, self.groups, self.usable)

@@ -128,9 +128,13 @@ class Shard:
             self._add(number, tree := grow(number))
             return tree
 
-        self.losses(), self._bundles
+        _ = self.losses(), self._bundles  # fills both caches, for which the threads would race
         numbers = range(self._n_added, self._n_added + self._config.n_scores)
-        trees = list(map_(grow_and_add, numbers))
+        try:
+            trees = list(map_(grow_and_add, numbers))
+        except BaseException:
+            self._n_added = -1  # some trees may have been added, so `answer` must start afresh
+            raise
         self._n_added = numbers.stop
         return trees
 
@@ -200,7 +204,9 @@ class Shard:
     ) -> tuple[NodeTable, int]:
         """The nodes below a root, and the number of splits, if this shard has all training rows."""
         own, config = self._own, self._config
-        own.grower = own.grower or WholeGrower(config.new_search(), config.rules, self._bundles)
+        own.grower = own.grower or WholeGrower(
+            config.new_search(), config.rules, config.n_statistics, self._bundles
+        )
         return own.grower.table, own.grower.grow(self._started(start).partition, root, rules, key)
 
     def residual_bins(self, start: Start, growth: Growth, ranges: Array) -> ResidualBins:

@@ -6,8 +6,9 @@ group, or by time. A training row sees only earlier buckets, as trees would lear
 over all the others (Prokhorenkova and others, 2018). Sums by level and bucket are integers.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,9 @@ from dtrees.families.boosting.shard import History, Shard
 from dtrees.kernels import Array, at, kernel, named_key
 from dtrees.kernels.exact import ExactSums
 from dtrees.kernels.hashing import below
-from dtrees.model.statistics import Columns, Keys, Lookup, Statistics, keys_in
+from dtrees.model.statistics import N_BINS, Columns, Lookup, Places, Statistics, keys_in
 from dtrees.runtime.adding import total
-from dtrees.runtime.runner import FEW_PARTS, Handle, Many, home_of
+from dtrees.runtime.runner import FEW_PARTS, Handle, Many
 from dtrees.table.schema import Schema
 from dtrees.table.survey.edges import find_edges
 from dtrees.targets.losses.derivatives import TRAINING
@@ -38,102 +39,139 @@ _MOST_OUTPUTS = 8  # the commonest classes, which get an effect each
 _BUCKET_KEY = named_key("statistics")
 _SAMPLE_ROWS = 2**18  # in which a level or a pair must occur, to have statistics
 _MOST_SUMS = 2**23  # for one column or pair, at 8 bytes each. Its rarest keys get none.
-_N_BINS, _VALUES_FOR_EDGES = 255, 2**16
+_VALUES_FOR_EDGES = _RUN_ROWS = 2**16
 _LIGHTEST_PRIOR = 0.5  # in rows of mean weight
 
 
 class Rows(NamedTuple):
     """A block's part in the statistics."""
 
-    inputs: Array  # with the numbers of levels
+    inputs: Array  # [row, wanted column]: the numbers of the levels
     buckets: Array
     pairs: Array  # [row, output, hessian or residual]
-    squares: Array  # [output, row]: the squared residuals of the training rows, weighted
+    squares: ExactSums  # by output: of the training rows' residuals, weighted
 
 
-class _Learnt(NamedTuple):
+class Learnt(NamedTuple):
     lookup: Lookup
+    among_wanted: Places  # the same places, for `Rows.inputs`
     codes: Array  # [place, bucket, statistic], with the lookup's own as the last bucket
 
+    def codes_of(self, inputs: Array, buckets: Array) -> Array:
+        return self.codes[self.among_wanted.find(inputs), buckets]
 
-@dataclass(frozen=True)
-class Learner:
-    """Learns statistics from a table's training rows."""
 
-    table: EncodedTable
+class _Plan(NamedTuple):
+    """What a worker needs, besides its blocks."""
+
+    schema: Schema
     config: Config
-    baseline: Round
-    outputs: tuple[int, ...]
+    columns: list[int]  # the wanted ones
     first_times: Array  # of each bucket but the first, if they go by time
 
-    @staticmethod
-    def of(table: EncodedTable, config: Config) -> "Learner":
-        strategy = "sharded" if table.runner.client else "replicated"
-        baseline = next(run_rounds(config, [table], [], 1, strategy, table.runner))
-        by_size = np.argsort([-tree.values[0, 0] for tree in baseline.trees], kind="stable")
-        times = np.empty(0)
+    def inputs(self, block: Block) -> Array:
+        return self.schema.with_level_numbers(block.codes, block.level_numbers, self.columns)
+
+    def buckets(self, block: Block) -> Array:
+        buckets = np.empty(len(block), np.uint8)
+        _draw_buckets(block.groups, block.first_row, _BUCKET_KEY, buckets)
+        if len(self.first_times):  # the rows of a time that fills several buckets share them
+            last = self.first_times.searchsorted(block.times, "right")
+            first = np.minimum(self.first_times.searchsorted(block.times) + 1, last)
+            buckets[:] = first + (last + 1 - first) * buckets // N_BUCKETS
+        buckets[self.config.roles(block, False) != TRAINING] = N_BUCKETS
+        return buckets
+
+
+class Learner:
+    """Learns the statistics of some columns, and of their pairs, from a table's training rows."""
+
+    def __init__(self, table: EncodedTable, config: Config, columns: Iterable[int]) -> None:
+        runner, times = table.runner, np.empty(0)
         if "order" in table.roles:
             times = np.sort(sample_of(table, "times"))
             times = times[np.arange(1, N_BUCKETS) * len(times) // N_BUCKETS]
-        outputs = tuple(sorted(by_size[:_MOST_OUTPUTS].tolist()))
-        return Learner(table, config, baseline, outputs, times)
-
-    def rows(self) -> list[Many]:
-        """The `Rows` of the blocks, in groups that one task takes."""
-        runner, n_bytes = self.table.runner, 4 * self.table.width + 24 * len(self.outputs)
-        shared = runner.share((self.table.schema, self._without_table()))
-        calls = [(_rows_of, group, shared) for group in self.table.in_groups(n_bytes)]
-        kept = runner.keep(calls)
-        return [Many([one], home_of(call)) for one, call in zip(kept, calls, strict=True)]
-
-    def learn(self, sources: Sequence[Columns]) -> tuple[Statistics, EncodedTable]:
-        """The statistics of these columns and pairs, and the table with their codes added."""
-        table, runner, rows = self.table, self.table.runner, self.rows()
+        self._table, self._plan = table, _Plan(table.schema, config, sorted({*columns}), times)
+        strategy = "sharded" if runner.client else "replicated"
+        baseline = next(run_rounds(config, [table], [], 1, strategy, runner))
+        by_size = np.argsort([-tree.values[0, 0] for tree in baseline.trees], kind="stable")
+        self._outputs = tuple(sorted(by_size[:_MOST_OUTPUTS].tolist()))
+        self._scales, shared = baseline.scales, runner.share((self._plan, baseline, self._outputs))
+        groups = table.in_groups(4 * len(self._plan.columns) + 16 * len(self._outputs))
+        kept = runner.keep([(_rows_of, group, shared) for group in groups])
+        self.rows = [Many([one], group.home) for one, group in zip(kept, groups, strict=True)]
+        self._squares = runner.total([(_add_squares, group) for group in self.rows]).floats()
         share = _SAMPLE_ROWS / table.totals.n_rows
-        wanted = sorted({column for columns in sources for column in columns})
-        sample = np.vstack(table.total(_sample, share, table.schema, self.config, wanted))
-        squares = runner.total([(_add_squares, group) for group in rows]).floats()
-        most_keys = _MOST_SUMS // N_BUCKETS // (1 + 2 * len(self.outputs))
-        learnt = []
-        for columns in sources:  # one at a time, as their sums may be large
-            found = keys_in(sample, tuple(map(wanted.index, columns)))
-            shared = runner.share(keys := Keys.of(columns, _commonest(found, most_keys)))
-            calls = [(_add_sums, group, shared) for group in rows]
-            learnt.append(self._of_sums(keys, runner.total(calls, most_parts=FEW_PARTS), squares))
-        statistics = Statistics(tuple(one.lookup for one in learnt), self.outputs)
-        shared = runner.share((learnt, table.schema, self.config, self.first_times))
-        blocks = runner.keep([(_with_earlier_rows, block, shared) for block in table.blocks])
+        self._sample = np.vstack(table.total(_sample, share, self._plan))
+
+    def learn(self, columns: Columns) -> Learnt:
+        runner, keys = self._table.runner, self._keys_of(columns)
+        places = Places.of(tuple(map(self._plan.columns.index, columns)), keys)
+        shared = runner.share(places)
+        calls = [(_add_sums, group, shared) for group in self.rows]
+        codes, edges = self._of_sums(runner.total(calls, most_parts=FEW_PARTS))
+        lookup = Lookup(places._replace(columns=columns), codes[:, -1].copy(), edges)
+        return Learnt(lookup, places, codes)
+
+    def learn_all(self, sources: Sequence[Columns]) -> tuple[Statistics, EncodedTable]:
+        """The statistics, and the table with their codes added."""
+        learnt = [self.learn(columns) for columns in sources]  # in turn, as their sums are large
+        table, statistics = (
+            self._table,
+            Statistics(tuple(one.lookup for one in learnt), self._outputs),
+        )
+        shared = table.runner.share((learnt, self._plan))
+        blocks = table.runner.keep([(_with_earlier_rows, block, shared) for block in table.blocks])
         return statistics, _widened(table, statistics, blocks)
 
-    def _without_table(self) -> "Learner":
-        return replace(self, table=None)  # type: ignore[arg-type]
+    def _keys_of(self, columns: Columns) -> Array:
+        """The commonest in the sample. A level without a name has none, like a new one."""
+        inputs = self._sample[:, [self._plan.columns.index(column) for column in columns]]
+        levels = [self._table.schema.levels[column] for column in columns]
+        inputs = inputs[(inputs != [one.rare_code for one in levels]).all(axis=1)]
+        if not levels[1:]:  # those that the sample missed come last
+            inputs = np.append(inputs, [*levels[0].numbered.codes.values()])[:, None]
+        distinct, counts = np.unique(keys_in(inputs), return_counts=True)
+        most_keys = _MOST_SUMS // N_BUCKETS // (1 + 2 * len(self._outputs))
+        return np.sort(distinct[np.argsort(-counts, kind="stable")[:most_keys]])
 
-    def _of_sums(self, keys: Keys, sums: Array, squares: Array) -> _Learnt:
-        """`sums[place, bucket]` has the rows, and then each output's pair."""
-        sums[len(keys.keys) :] = 0
+    def _of_sums(self, sums: Array) -> tuple[Array, list[Array]]:
+        """The codes and edges. `sums[place, bucket]` has the rows, and then each output's pair."""
+        sums[-2:] = 0
         places, buckets = np.nonzero(sums[:, :, 0])
         own, totals = sums[places, buckets], sums.sum(axis=1)
         before = np.cumsum(sums, axis=1, out=sums)[places, buckets] - own
-        scales, n_rows = self.baseline.scales, max(totals[:, 0].sum(), 1)
+        scales, n_rows = self._scales, max(totals[:, 0].sum(), 1)
         statistics = []  # each for the cells that have rows, and for the places
-        for output in range(len(self.outputs)):
+        for output in range(len(self._outputs)):
             pair = slice(1 + 2 * output, 3 + 2 * output)
-            prior = _prior(totals[:, pair].astype(float), squares[output], n_rows)
+            prior = _prior(totals[:, pair].astype(float), self._squares[output], n_rows)
             by_cell, by_place = (
                 one[:, RESIDUAL] / scales.residual / ((one[:, HESSIAN] + prior) / scales.hessian)
                 for one in (before[:, pair], totals[:, pair])
             )
             statistics.append((by_cell, by_place))
         others = (totals[places, 0] - own[:, 0]) * (N_BUCKETS / (N_BUCKETS - 1))
+        if len(self._plan.first_times):  # that a level comes again may give the target away
+            others = before[:, 0].astype(float)
         statistics.append((np.rint(others), totals[:, 0].astype(float)))
 
-        codes = np.zeros((keys.n_places, N_BUCKETS + 1, len(statistics)), np.uint8)
+        codes = np.zeros((len(sums), N_BUCKETS + 1, len(statistics)), np.uint8)
         edges = [_edges_of(by_cell, own[:, 0]) for by_cell, _ in statistics]
         for statistic, (by_cell, by_place) in enumerate(statistics):
             codes[:, :, statistic] = 1 + edges[statistic].searchsorted(by_place)[:, None]
             codes[places, buckets, statistic] = 1 + edges[statistic].searchsorted(by_cell)
         codes[-1] = MISSING
-        return _Learnt(Lookup(keys, codes[:, -1].copy(), edges), codes)
+        return codes, edges
+
+
+def learn(
+    table: EncodedTable, config: Config, sources: Sequence[Columns]
+) -> tuple[Statistics, EncodedTable]:
+    """The statistics of these columns and pairs, and the table with their codes added."""
+    if not sources:
+        return Statistics(), table
+    return Learner(table, config, itertools.chain(*sources)).learn_all(sources)
 
 
 def with_statistics(table: EncodedTable, statistics: Statistics) -> EncodedTable:
@@ -143,24 +181,19 @@ def with_statistics(table: EncodedTable, statistics: Statistics) -> EncodedTable
     return _widened(table, statistics, blocks)
 
 
-def count_statistics(sources: Sequence[Columns], n_scores: int) -> int:
-    return len(sources) * (1 + min(n_scores, _MOST_OUTPUTS))
+def statistics_per_source(n_scores: int) -> int:
+    return 1 + min(n_scores, _MOST_OUTPUTS)
 
 
 def planned_layout(layout: Layout, sources: Sequence[Columns], n_scores: int) -> Layout:
     """As many columns as the trees will have, before the statistics are learnt."""
-    n_added = count_statistics(sources, n_scores)
-    n_codes = np.append(layout.n_codes, np.full(n_added, 1 + _N_BINS))
+    n_added = len(sources) * statistics_per_source(n_scores)
+    n_codes = np.append(layout.n_codes, np.full(n_added, 1 + N_BINS))
     return Layout.of(n_codes, np.pad(layout.level_starts > 0, (0, n_added)))
 
 
 def _widened(table: EncodedTable, statistics: Statistics, blocks: list[Handle]) -> EncodedTable:
     return replace(table, schema=statistics.widened(table.schema), blocks=blocks, read_again=None)
-
-
-def _commonest(keys: Array, most: int) -> Array:
-    distinct, counts = np.unique(keys, return_counts=True)
-    return np.sort(distinct[np.argsort(-counts, kind="stable")[:most]])
 
 
 def _prior(pairs: Array, squares: float, n_rows: int) -> float:
@@ -184,63 +217,65 @@ def _edges_of(values: Array, counts: Array) -> Array:
     ends = counts[order].cumsum()
     n_rows = int(ends.max(initial=0))
     ranks = np.arange(size := min(n_rows, _VALUES_FOR_EDGES)) * n_rows // max(size, 1)
-    return find_edges(values[order[ends.searchsorted(ranks, "right")]][None], _N_BINS)[0]
+    return find_edges(values[order[ends.searchsorted(ranks, "right")]][None], N_BINS)[0]
 
 
-def _sample(
-    block: Block, share: float, schema: Schema, config: Config, columns: list[int]
-) -> list[Array]:
-    is_drawn = drawn_rows(block, share) & (config.roles(block, False) == TRAINING)
-    block = block.take(is_drawn, 0)
-    return [schema.with_numbers(block.codes, block.numbers)[:, columns]]
+def _sample(block: Block, share: float, plan: _Plan) -> list[Array]:
+    return [plan.inputs(block)[drawn_rows(block, share) & (plan.buckets(block) < N_BUCKETS)]]
 
 
-def _buckets(block: Block, config: Config, first_times: Array) -> Array:
-    buckets = np.empty(len(block), np.uint8)
-    if len(first_times):
-        buckets[:] = first_times.searchsorted(block.times, "right")
-    else:
-        _draw_buckets(block.groups, block.first_row, _BUCKET_KEY, buckets)
-    buckets[config.roles(block, False) != TRAINING] = N_BUCKETS
-    return buckets
-
-
-def _rows_of(blocks: list[Block], shared: tuple[Schema, Learner]) -> list[Rows]:
-    (schema, learner), found = shared, []
-    config, baseline = learner.config, learner.baseline
+def _rows_of(blocks: list[Block], shared: tuple[_Plan, Round, tuple[int, ...]]) -> list[Rows]:
+    (plan, baseline, outputs), found = shared, []
+    history = History(plan.config.n_scores, baseline.trees)
     for block in blocks:
-        shard, history = Shard(config, block, False), History(config.n_scores, baseline.trees)
-        pairs = shard.answer(history, Shard.derivatives, baseline.scales, learner.outputs)
-        buckets, weights = _buckets(block, config, learner.first_times), config.weights(block)
-        residuals = pairs[buckets < N_BUCKETS, :, RESIDUAL].T.astype(float)
-        squares = residuals * (residuals / (weights[buckets < N_BUCKETS] if len(weights) else 1))
-        found.append(Rows(schema.with_numbers(block.codes, block.numbers), buckets, pairs, squares))
+        shard, buckets = Shard(plan.config, block, False), plan.buckets(block)
+        pairs = shard.answer(history, Shard.derivatives, baseline.scales, outputs)
+        is_learnt, weights = buckets < N_BUCKETS, plan.config.weights(block)
+        residuals = pairs[is_learnt, :, RESIDUAL].T.astype(float)
+        residuals *= residuals / (weights[is_learnt] if len(weights) else 1)
+        found.append(Rows(plan.inputs(block), buckets, pairs, ExactSums.of(*residuals)))
     return found
 
 
 def _add_squares(group: list[list[Rows]]) -> ExactSums:
-    return total(ExactSums.of(*rows.squares) for rows in group[0])
+    return total(rows.squares for rows in group[0])
 
 
-def _add_sums(group: list[list[Rows]], keys: Keys) -> Array:
-    sums = np.zeros((keys.n_places, N_BUCKETS, 1 + group[0][0].pairs[0].size), np.int64)
+def _add_sums(group: list[list[Rows]], places: Places) -> Array:
+    sums = np.zeros((len(places.keys) + 2, N_BUCKETS, 1 + group[0][0].pairs[0].size), np.int64)
     for inputs, buckets, pairs, _ in group[0]:
-        _add_rows(keys.places(inputs), buckets, pairs.reshape(len(pairs), -1), sums)
+        _add_rows(places.find(inputs), buckets, pairs.reshape(len(pairs), -1), sums)
     return sums
 
 
-def _with_earlier_rows(block: Block, shared: tuple[list[_Learnt], Schema, Config, Array]) -> Block:
-    learnt, schema, config, first_times = shared
-    inputs = schema.with_numbers(block.codes, block.numbers)
-    buckets = _buckets(block, config, first_times)
-    found = [one.codes[one.lookup.keys.places(inputs), buckets] for one in learnt]
-    return replace(block, codes=np.hstack([block.codes, *found]), numbers=block.numbers[:0])
+def _with_earlier_rows(block: Block, shared: tuple[list[Learnt], _Plan]) -> Block:
+    learnt, plan = shared
+
+    def codes_of(run: Block) -> Array:
+        inputs, buckets = plan.inputs(run), plan.buckets(run)
+        return np.hstack([run.codes, *(one.codes_of(inputs, buckets) for one in learnt)])
+
+    return _with_codes(block, codes_of)
 
 
 def _with_all_rows(block: Block, shared: tuple[Statistics, Schema]) -> Block:
     statistics, schema = shared
-    codes = statistics.tree_codes(schema.with_numbers(block.codes, block.numbers), schema)
-    return replace(block, codes=codes, numbers=block.numbers[:0])
+
+    def codes_of(run: Block) -> Array:
+        return statistics.tree_codes(
+            schema.with_level_numbers(run.codes, run.level_numbers), schema
+        )
+
+    return _with_codes(block, codes_of)
+
+
+def _with_codes(block: Block, codes_of: Callable[[Block], Array]) -> Block:
+    """A run at a time, so that only the result is large."""
+    like = codes_of(block.cut(0, 1))
+    codes = np.empty((len(block), like.shape[1]), like.dtype)
+    for start in range(0, len(block), _RUN_ROWS):
+        codes[start : start + _RUN_ROWS] = codes_of(block.cut(start, start + _RUN_ROWS))
+    return replace(block, codes=codes, level_numbers=block.level_numbers[:0])
 
 
 @kernel

@@ -21,7 +21,7 @@ def add_statistics(graph: Graph, model: Ensemble) -> str:
 
 
 def _add_lookup(graph: Graph, lookup: Lookup) -> str:
-    columns, keys, _ = lookup.keys
+    columns, keys, _ = lookup.places
     first, last = (graph.add("Gather", "X", np.array(columns[at]), axis=1) for at in (0, -1))
     key = graph.add("Add", graph.add("Mul", first, 2.0**NUMBER_BITS), last)
     key = graph.add("Where", graph.add("IsNaN", key), -1.0, key)

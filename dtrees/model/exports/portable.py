@@ -70,7 +70,7 @@ def statistics_of(model: Ensemble) -> list[dict[str, Any]]:
     titles = iter(model.column_names(model.schema.names)[len(model.schema.names) :])
     features = []
     for lookup in model.statistics.lookups:
-        columns, keys, _ = lookup.keys
+        columns, keys, _ = lookup.places
         levels = np.column_stack(numbers_in(keys))[:, : len(columns)].tolist()
         shared = {"kind": "statistic", "columns": list(columns), "keys": levels}
         for *values, other, _ in lookup.codes.T.tolist():

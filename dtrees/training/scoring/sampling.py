@@ -80,7 +80,7 @@ def sample_predictions(
     return np.vstack(_sampled(_predictions, rows, n_rows, runner, model, out_of_bag))
 
 
-def drawn_rows(rows: Part | Block, share: float) -> Array:
+def drawn_rows(rows: Part | Block, share: float | Array) -> Array:
     """Whether each row is in the sample. One whose weight is 0 never is."""
     is_drawn = row_uniforms(named_key("sample"), rows.first_row, len(rows)) < share
     return is_drawn & (_weights(rows) > 0)

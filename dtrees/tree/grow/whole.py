@@ -27,19 +27,18 @@ class _Room(NamedTuple):
     translated: Growth  # the splits in the codes of the bundles
 
 
-def grows_whole(layout: Layout, rules: Rules) -> bool:
+def grows_whole(layout: Layout, rules: Rules, n_statistics: int) -> bool:
     """Whether `GradientRule` would take each level as one batch, which is the order kept here."""
     if rules.max_leaves != UNLIMITED or rules.max_depth > _MOST_DEPTH:
         return False
-    n_statistics = 2 + (rules.min_leaf_rows > 1)
     return 2 ** (rules.max_depth - 1) <= batch_size(int(layout.n_codes.sum()), n_statistics)
 
 
 class WholeGrower:
     """Serves one thread. Each tree's nodes replace those of the last."""
 
-    def __init__(self, search: Search, rules: Rules, bundles: Bundles) -> None:
-        n_nodes, n_statistics = 2 ** (rules.max_depth + 1), 2 + (rules.min_leaf_rows > 1)
+    def __init__(self, search: Search, rules: Rules, n_statistics: int, bundles: Bundles) -> None:
+        n_nodes = 2 ** (rules.max_depth + 1)
         self._search, self._bundles = search, bundles
         self.table = NodeTable.allocate(n_nodes, rules.set_words, n_statistics)
         self._room = _Room(

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import dtrees
 from dtrees import GradientBoostingClassifier, GradientBoostingRegressor, InputError
-from dtrees.families.boosting import choosing, probes
+from dtrees.families.boosting import choosing, probes, sample
 from tests.support import (
     LOSSES,
     assert_same_model,
@@ -23,6 +23,7 @@ pytestmark = ignoring_advice
 TABLE = labelled_table("value", 300)
 FORMER = {"learning_rate": 0.1, "max_depth": 6, "subsample": 1.0, "max_features": None}
 FORMER |= {"max_cuts": None, "l2_regularization": 1, "min_child_weight": 1}
+FORMER |= {"category_statistics": False}
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def held_out(monkeypatch):
 def test_a_number_of_rounds_gets_those_and_the_former_defaults():
     model = GradientBoostingRegressor(17, random_state=0).fit(TABLE, "y")
     assert (model.n_iter_, model.learning_rate_, model.chosen_params_) == (17, 0.1, FORMER)
-    former = GradientBoostingRegressor(17, random_state=0, category_statistics=False, **FORMER)
+    former = GradientBoostingRegressor(17, random_state=0, **FORMER)
     np.testing.assert_array_equal(model.predict(TABLE), former.fit(TABLE, "y").predict(TABLE))
 
 
@@ -164,7 +165,7 @@ def test_a_warm_start_and_a_shorter_copy_keep_what_was_chosen(tmp_path):
 
 @pytest.mark.parametrize("strategy", ["replicated", "sharded"])
 def test_every_place_chooses_alike_from_a_sample(cluster, monkeypatch, strategy):
-    monkeypatch.setattr(probes, "_SAMPLE_ROWS", 200)
+    monkeypatch.setattr(sample, "_SAMPLE_ROWS", 200)
     model = GradientBoostingRegressor(learning_rate=0.8, max_depth=2, random_state=0)
     expected = clone(model).fit(TABLE, "y")
     with cluster.as_current(), dask.config.set({"dtrees.subtree-rows": 2}):
@@ -188,3 +189,33 @@ def test_sparse_rows_choose_as_dense_ones_do():
     np.testing.assert_array_equal(sparse.predict(X), dense.predict(X))
     with pytest.raises(InputError, match="max_cuts needs dense rows"):
         model.set_params(max_cuts=5).fit(X, y)
+
+
+@pytest.mark.parametrize("name", ["two", "poisson"])
+def test_the_sample_keeps_a_rare_target(monkeypatch, name):
+    monkeypatch.setattr(sample, "_SAMPLE_ROWS", 1000)
+    table = labelled_table("value", 30_000)
+    table["y"] = 1 * (table["count"] >= 11)
+    model = booster_for(name, "auto").fit(table, "y")
+    assert 5 < table["y"].sum() < 20
+    np.testing.assert_array_equal(model.predict(table).round(), table["y"])
+    table["y"] = 1 * (table.index == 7)
+    assert booster_for(name, "auto").fit(table, "y").predict(table).mean() < 0.001
+
+
+def test_one_wild_target_does_not_end_the_fit():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(2000, 5))
+    y = np.append(1000, 3 * X[1:, 0] + 0.5 * random.normal(size=1999))
+    predictions = (
+        GradientBoostingRegressor(random_state=0).fit(X[:1000], y[:1000]).predict(X[1000:])
+    )
+    assert np.median(np.abs(predictions - y[1000:])) < 0.6
+
+
+def test_an_effect_that_starts_in_the_latest_rows_is_learnt():
+    random = np.random.default_rng(0)
+    flag = (np.arange(3000) >= 2400) & (random.random(3000) < 0.5)
+    X, y = np.column_stack([flag, random.random(3000)]), 5 * flag + random.normal(size=3000)
+    model = GradientBoostingRegressor(random_state=0).fit(X, y, order=np.arange(3000))
+    assert model.predict(X[flag]).mean() == pytest.approx(y[flag].mean(), rel=0.02)

@@ -10,6 +10,7 @@ from sklearn import metrics
 
 import dtrees
 from dtrees import GradientBoostingClassifier, GradientBoostingRegressor, InputError
+from dtrees.estimators.summary import summarise
 from dtrees.families.boosting import statistics
 from dtrees.io import container
 from dtrees.tree.nodes import MISSING
@@ -35,20 +36,20 @@ def error_of(model):
 
 def sources_of(model):
     lookups = model._model.statistics.lookups
-    return [[model.feature_names_in_[at] for at in one.keys.columns] for one in lookups]
+    return [[model.feature_names_in_[at] for at in one.places.columns] for one in lookups]
 
 
 @pytest.fixture
 def training_codes(monkeypatch):
     """The statistics' codes for the training rows of the last fit."""
-    found, learn = [], statistics.Learner.learn
+    found, learn = [], statistics.Learner.learn_all
 
     def noting(learner, sources):
         learnt, table = learn(learner, sources)
         found[:] = [table.blocks[0].codes[:, len(FEATURES) :], learnt]
         return learnt, table
 
-    monkeypatch.setattr(statistics.Learner, "learn", noting)
+    monkeypatch.setattr(statistics.Learner, "learn_all", noting)
     return found
 
 
@@ -74,6 +75,7 @@ def test_random_ids_change_no_prediction_and_are_not_stored(rows_per_id, tmp_pat
         for names in (FEATURES, ["id", *FEATURES])
     )
     np.testing.assert_array_equal(with_ids.predict(NEW.assign(id="new")), plain.predict(NEW))
+    assert summarise(with_ids)["columns"]["id"].endswith("left out")
     with_ids.save(tmp_path / "model")
     assert b"secret" not in (tmp_path / "model").read_bytes()
 
@@ -113,6 +115,33 @@ def test_no_row_is_told_its_own_target_or_its_groups(kind, training_codes):
         assert abs(np.corrcoef(effects, noise)[0, 1]) < 0.04
 
 
+def test_with_an_order_no_row_is_told_that_its_level_comes_again():
+    """Each user leaves after any visit by the toss of a coin."""
+    visits = np.random.default_rng(0).geometric(0.5, 2000)
+    users, visit = np.arange(2000).repeat(visits), np.concatenate([*map(np.arange, visits)])
+    table = TABLE.sample(len(users), replace=True, random_state=0, ignore_index=True)
+    table = table.assign(user=users.astype(str), two=visit == visits[users] - 1)
+    order = {"order": visit + users / 2000}
+    with_them, without = (
+        fit(table, "two", 20, order, category_statistics=it) for it in (True, False)
+    )
+    assert with_them.train_score_[-1] < without.train_score_[-1] + 0.03
+
+
+def test_rows_of_one_time_inform_each_other():
+    years = fit(n_rounds=60, arguments={"order": np.arange(len(TABLE)) // 2000})
+    assert error_of(years) < 1.1 * error_of(fit(n_rounds=60))
+
+
+def test_a_new_level_has_no_effect_and_no_rows(monkeypatch):
+    monkeypatch.setattr("dtrees.table.survey.findings.sample_size", lambda *_: 1000)
+    model = fit()._model
+    lookup, levels = model.statistics.lookups[0], model.schema.levels[1]
+    assert len(lookup.places.keys) == levels.n_levels < 700
+    [place] = lookup.places.find(np.array([[0, levels.rare_code]], np.uint32))
+    assert lookup.codes[place].tolist() == [1 + edges.searchsorted(0) for edges in lookup.edges]
+
+
 def test_held_out_rows_inform_nothing():
     table = TABLE.assign(value=np.random.default_rng(0).normal(size=len(TABLE)))
     model = fit(table, n_rounds=60, early_stopping=True, n_iter_no_change=60)
@@ -132,7 +161,7 @@ def test_only_the_commonest_keys_are_kept_where_they_are_too_many(monkeypatch):
     monkeypatch.setattr(statistics, "_MOST_SUMS", 100 * 32 * 3)
     monkeypatch.setattr(statistics, "_SAMPLE_ROWS", 3000)
     model = fit()
-    assert [len(one.keys.keys) for one in model._model.statistics.lookups] == [100, 20, 20, 100]
+    assert [len(one.places.keys) for one in model._model.statistics.lookups] == [100, 20, 20, 100]
     assert error_of(model) < 0.9 * NEW["value"].var()
 
 
@@ -223,13 +252,22 @@ def test_a_warm_start_and_a_checkpoint_go_on_with_them(tmp_path):
     assert_same_model(fit(n_rounds=6, checkpoint=tmp_path / "trees", random_state=None), expected)
 
 
-@pytest.mark.parametrize("key", ["statistic_keys", "statistic_codes", "statistic_edges"])
-def test_damaged_statistics_are_refused(tmp_path, key):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda metadata, arrays: arrays.update(statistic_edges=arrays["statistic_edges"][1:]),
+        lambda metadata, arrays: arrays.update(
+            statistic_keys=arrays["statistic_keys"][::-1].copy()
+        ),
+        lambda metadata, arrays: arrays.update(statistic_codes=arrays["statistic_codes"] | 255),
+        lambda metadata, arrays: metadata["statistics"]["of"][0].update(columns=[1.0]),
+        lambda metadata, arrays: metadata["statistics"]["of"][0].update(columns=[0]),
+    ],
+)
+def test_damaged_statistics_are_refused(tmp_path, damage):
     fit(n_rounds=2).save(path := tmp_path / "model")
-    contents = container.read(path)
-    container.write(
-        path, contents._replace(arrays=contents.arrays | {key: contents.arrays[key][1:]})
-    )
+    damage(*(contents := container.read(path)))
+    container.write(path, contents)
     with pytest.raises(InputError, match="damaged"):
         dtrees.load(path)
 
