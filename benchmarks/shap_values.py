@@ -41,7 +41,7 @@ def main() -> None:
     measuring.print_header("Model", "Rows", "dtrees (s)", "shap (s)", "Largest difference")
     for model, n_rows in (
         (dtrees.RandomForestRegressor(20, oob_score=False), 100),
-        (dtrees.GradientBoostingRegressor(), 2000),
+        (dtrees.GradientBoostingRegressor(100), 2000),
     ):
         model.set_params(n_jobs=1, random_state=0).fit(X, y / y.std())
         dtrees.shap_values(model, X[:1])

@@ -101,21 +101,15 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from dtrees.errors import InputError, warn
+from dtrees.errors import InputError
+from dtrees.estimators.boosting_parameters import FOR_BOOSTERS, check_loss, losses_for
 from dtrees.estimators.fitted import Fitted
 from dtrees.estimators.fitter import Fitter
 from dtrees.estimators.mixins import Resumable
 from dtrees.estimators.parameters import (
-    ALLOWED,
-    BOOLEAN,
     CLASS_WEIGHTS,
     FOR_ALL_ROWS,
     NONE,
-    NOT_NEGATIVE,
-    Allowed,
-    fraction,
-    is_listing,
-    number,
     one_of,
     whole,
 )
@@ -142,32 +136,6 @@ from dtrees.training.fit import Trainer
 from dtrees.training.measuring import align
 from dtrees.training.request import Request
 
-_GROUPS = Allowed(
-    "a list of groups of features, as in [[0, 1], [2]] or by name",
-    lambda value: is_listing(value) and all(map(is_listing, value)),
-)
-_ALLOWED = {
-    "learning_rate": number("a number above 0", lambda value: value > 0),
-    "quantile": number("a number between 0 and 1", lambda value: 0 < value < 1) | NONE,
-    "subsample": number("a share above 0 and up to 1", lambda value: 0 < value <= 1),
-    **dict.fromkeys(["l1_regularization", "l2_regularization"], NOT_NEGATIVE),
-    "category_smoothing": number("a number from 0 to 1,000", lambda value: 0 <= value <= 1000),
-    "power": number("a number between 1 and 2", lambda value: 1 < value < 2),
-    "delta": number("a number above 0", lambda value: value > 0),
-    "interaction_cst": _GROUPS | one_of("pairwise", "no_interactions") | NONE,
-    "scoring": Allowed("a metric's name", lambda value: isinstance(value, str)) | NONE,
-    "keep_best": BOOLEAN,
-    "callback": Allowed("a function of the round and its metrics", callable) | NONE,
-    "min_child_weight": NOT_NEGATIVE,
-    "early_stopping": one_of("auto") | BOOLEAN,
-    "validation_fraction": fraction("a share between 0 and 1", lambda x: 0 < x < 1) | NONE,
-    "n_iter_no_change": whole(1),
-    "tol": NOT_NEGATIVE,
-    "max_cuts": whole(1) | NONE,
-    "category_statistics": one_of("auto") | BOOLEAN,
-}
-_ALLOWED |= {name: (ALLOWED | _ALLOWED)[name] | one_of("auto") for name in UNSEARCHED}
-
 
 class GradientBoosting(Resumable):
     n_estimators: int | str = field(default="auto", kw_only=False)  # type: ignore[assignment]
@@ -193,7 +161,7 @@ class GradientBoosting(Resumable):
     keep_best: bool = False
     callback: Any = None
 
-    _model_type, _takes_offsets, _allowed = Boosted, True, _ALLOWED | FOR_ALL_ROWS
+    _model_type, _takes_offsets, _allowed = Boosted, True, FOR_BOOSTERS | FOR_ALL_ROWS
 
     def fit(
         self,
@@ -395,7 +363,7 @@ class GradientBoosting(Resumable):
         left = {name: one for name, one in UNSEARCHED.items() if getattr(self, name) == "auto"}
         left |= {"automatic": tuple(left), "offset_name": request.offset_name}
         settings = self._settings(BoostSettings, **left, **watching)
-        _check_loss(settings, Fitter(self).task)
+        check_loss(settings, Fitter(self).task)
         held_out = self._held_out(request, **extras)
         earlier = None if self._earlier_model() is None else self._fitted
         return functools.partial(
@@ -424,33 +392,6 @@ class GradientBoosting(Resumable):
         return self._rows(X_val, request.selection, wording=wording, **columns)
 
 
-def _losses_for(task: str) -> dict[str, Allowed]:
-    function = Allowed("a function of y and the raw scores", callable)
-    return {"loss": one_of(*losses_by_name(task)) | function}
-
-
-def _check_loss(settings: BoostSettings, task: str) -> None:
-    shown = Custom.name if callable(settings.loss) else settings.loss
-    for kind in losses_by_name(task).values():
-        name, is_chosen = kind.parameter_name, kind.name == settings.loss
-        if name and not is_chosen and getattr(settings, name) != getattr(BoostSettings, name):
-            warn(f"{name} has no effect with loss={shown!r}. Set loss={kind.name!r}.")
-        if name and is_chosen and kind.needs_parameter and getattr(settings, name) is None:
-            raise InputError(f"loss={kind.name!r} needs a {name}. Set one, as in {name}=0.9.")
-    if not callable(settings.loss):
-        return
-    if (settings.early_stopping or settings.keep_best) and settings.scoring is None:
-        raise InputError(
-            "A function as loss gives no value to watch, which early_stopping and keep_best need. "
-            "Name a metric of the report as scoring."
-        )
-    if settings.checkpoint is not None:
-        raise InputError(
-            "A checkpoint could not tell one function as loss from another. Leave it out, and go "
-            "on with warm_start instead."
-        )
-
-
 class GradientBoostingClassifier(GradientBoosting, Classifier):
     """Trees that are fitted in turn to the gradient of the log loss (Friedman, 2001).
 
@@ -469,7 +410,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
     loss: Any = "log_loss"
     class_weight: Any = None
 
-    _allowed = _losses_for("classification") | {
+    _allowed = losses_for("classification") | {
         "class_weight": one_of("balanced") | CLASS_WEIGHTS | NONE
     }
 
@@ -511,4 +452,4 @@ class GradientBoostingRegressor(GradientBoosting, Regressor):
     power: float = 1.5
     delta: float = 1.0
 
-    _allowed = _losses_for("regression")
+    _allowed = losses_for("regression")
