@@ -13,6 +13,7 @@ def objective(trial, training, validation):
             raise optuna.TrialPruned
 
     model = dtrees.GradientBoostingClassifier(
+        n_estimators=100,
         learning_rate=trial.suggest_float("learning_rate", 0.01, 0.5, log=True),
         max_depth=trial.suggest_int("max_depth", 2, 8),
         keep_best=True,

@@ -115,17 +115,15 @@ def test_no_row_is_told_its_own_target_or_its_groups(kind, training_codes):
         assert abs(np.corrcoef(effects, noise)[0, 1]) < 0.04
 
 
-def test_with_an_order_no_row_is_told_that_its_level_comes_again():
-    """Each user leaves after any visit by the toss of a coin."""
-    visits = np.random.default_rng(0).geometric(0.5, 2000)
-    users, visit = np.arange(2000).repeat(visits), np.concatenate([*map(np.arange, visits)])
-    table = TABLE.sample(len(users), replace=True, random_state=0, ignore_index=True)
-    table = table.assign(user=users.astype(str), two=visit == visits[users] - 1)
-    order = {"order": visit + users / 2000}
-    with_them, without = (
-        fit(table, "two", 20, order, category_statistics=it) for it in (True, False)
-    )
-    assert with_them.train_score_[-1] < without.train_score_[-1] + 0.03
+def test_with_an_order_no_row_is_told_that_its_level_comes_again(training_codes):
+    """That would give away who leaves. So all first visits must look alike."""
+    visits = np.random.default_rng(0).geometric(0.5, 1000)
+    users, visit = np.arange(1000).repeat(visits), np.concatenate([*map(np.arange, visits)])
+    table = TABLE[: len(users)].assign(user=users.astype(str), two=visit == visits[users] - 1)
+    fit(table, "two", 1, {"order": visit + users / 1000})
+    assert len(np.unique(training_codes[0][visit == 0, :2], axis=0)) == 1
+    fit(table, "two", 1)
+    assert len(np.unique(training_codes[0][visit == 0, 1])) > 3
 
 
 def test_rows_of_one_time_inform_each_other():
@@ -285,6 +283,6 @@ def test_the_pairs_of_amazons_ids_are_learnt(public_data):
 
 
 def test_a_stored_model_predicts_as_it_did():
-    model = dtrees.load(STORED / "v4-statistics.dtrees")
+    model = dtrees.load(STORED / "v4-statistics" / "booster.dtrees")
     assert sources_of(model) == [["user"], ["shop"], ["item"], ["shop", "item"]]
     assert error_of(model) == pytest.approx(0.8830559780849502, rel=1e-12)
