@@ -53,8 +53,9 @@ def reset_peak_memory() -> int:
     return peak_memory()
 
 
-def peak_memory() -> int:
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+def peak_memory(process: int | str = "self") -> int:
+    status = Path(f"/proc/{process}/status").read_text()
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
 
 
 def print_machine(*distributions: str) -> None:

@@ -8,12 +8,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dtrees import mlflow as mlflow
     from dtrees import plot as plot
     from dtrees.errors import ClusterError as ClusterError
     from dtrees.errors import DataWarning as DataWarning
     from dtrees.errors import InputError as InputError
     from dtrees.estimators.boosting import GradientBoostingClassifier as GradientBoostingClassifier
     from dtrees.estimators.boosting import GradientBoostingRegressor as GradientBoostingRegressor
+    from dtrees.estimators.causal import CausalForest as CausalForest
     from dtrees.estimators.classic_trees import C45Classifier as C45Classifier
     from dtrees.estimators.classic_trees import CHAIDClassifier as CHAIDClassifier
     from dtrees.estimators.classic_trees import CHAIDRegressor as CHAIDRegressor
@@ -28,9 +30,11 @@ if TYPE_CHECKING:
     from dtrees.estimators.forests import ExtraTreesRegressor as ExtraTreesRegressor
     from dtrees.estimators.forests import RandomForestClassifier as RandomForestClassifier
     from dtrees.estimators.forests import RandomForestRegressor as RandomForestRegressor
+    from dtrees.estimators.functions import drift as drift
     from dtrees.estimators.functions import evaluate as evaluate
     from dtrees.estimators.functions import permutation_importance as permutation_importance
     from dtrees.estimators.functions import to_onnx as to_onnx
+    from dtrees.estimators.functions import to_sql as to_sql
     from dtrees.estimators.functions import to_treelite as to_treelite
     from dtrees.estimators.isolation import IsolationForest as IsolationForest
     from dtrees.estimators.mars import MARSClassifier as MARSClassifier
@@ -47,6 +51,7 @@ if TYPE_CHECKING:
     from dtrees.explain.tree_text import export_graphviz as export_graphviz
     from dtrees.explain.tree_text import export_text as export_text
     from dtrees.io.read import read as read
+    from dtrees.selection.out_of_fold import cross_val_predict as cross_val_predict
     from dtrees.selection.tuning import tune as tune
     from dtrees.selection.validation import cross_validate as cross_validate
     from dtrees.submission.jobs import attach as attach
@@ -58,6 +63,7 @@ __version__ = "0.3.0"
 _NAMES_BY_MODULE = {
     "errors": ["ClusterError", "DataWarning", "InputError"],
     "estimators.boosting": ["GradientBoostingClassifier", "GradientBoostingRegressor"],
+    "estimators.causal": ["CausalForest"],
     "estimators.classic_trees": [
         "C45Classifier",
         "CHAIDClassifier",
@@ -74,13 +80,21 @@ _NAMES_BY_MODULE = {
         "RandomForestClassifier",
         "RandomForestRegressor",
     ],
-    "estimators.functions": ["evaluate", "permutation_importance", "to_onnx", "to_treelite"],
+    "estimators.functions": [
+        "drift",
+        "evaluate",
+        "permutation_importance",
+        "to_onnx",
+        "to_sql",
+        "to_treelite",
+    ],
     "estimators.isolation": ["IsolationForest"],
     "estimators.mars": ["MARSClassifier", "MARSRegressor"],
     "estimators.saving": ["load"],
     "estimators.single_trees": ["DecisionTreeClassifier", "DecisionTreeRegressor"],
     "submission.jobs": ["attach", "jobs", "submit"],
     "estimators.survival": ["RandomSurvivalForest"],
+    "selection.out_of_fold": ["cross_val_predict"],
     "selection.tuning": ["tune"],
     "selection.validation": ["cross_validate"],
     "explain.attributions": ["explanation", "shap_values"],
@@ -91,12 +105,12 @@ _NAMES_BY_MODULE = {
     "io.read": ["read"],
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-__all__ = sorted([*_MODULES, "plot"])
+__all__ = sorted([*_MODULES, "mlflow", "plot"])
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("dtrees.plot")
+    if name in ("mlflow", "plot"):
+        return importlib.import_module(f"dtrees.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'dtrees' has no attribute {name!r}")
     return getattr(importlib.import_module(f"dtrees.{_MODULES[name]}"), name)

@@ -14,6 +14,7 @@ from tests.workers import bare_cluster
 # Dask's profiler reads other threads' frames, which can crash Python 3.11 in a garbage collection.
 os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
 dask.config.refresh()
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # tests reach no other host
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck

@@ -238,3 +238,20 @@ def problems(draw):
     return Problem(
         table, target, weights, parameters, draw(st.lists(st.integers(0, n_rows), max_size=6))
     )
+
+
+def _server():
+    """The manual's own encoder, and a prediction through it from ONNX on a matrix."""
+    exec(code_in("docs/export.md"), names := {})
+
+    def predict(exported, table):
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(exported)
+        description = json.loads(session.get_modelmeta().custom_metadata_map["dtrees"])
+        return session.run(None, {"X": names["encode"](table, description["features"])})[0]
+
+    return {"encode": names["encode"], "predict": predict}
+
+
+SERVER = _server()

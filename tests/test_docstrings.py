@@ -2,6 +2,7 @@
 
 import dataclasses
 import doctest
+import functools
 import inspect
 import re
 import subprocess
@@ -20,7 +21,8 @@ from dtrees.submission.job import Job
 
 
 def everything_public():
-    found = [getattr(dtrees, name) for name in dtrees.__all__ if name != "plot"]
+    found = [getattr(dtrees, name) for name in dtrees.__all__ if name not in ("mlflow", "plot")]
+    found += [getattr(dtrees.mlflow, name) for name in dtrees.mlflow.__all__]
     found += [getattr(dtrees.plot, name) for name in dtrees.plot.__all__] + [Job, Search]
     for kind in list(filter(inspect.isclass, found)):
         for name, method in inspect.getmembers(kind, inspect.isfunction):
@@ -32,7 +34,9 @@ def everything_public():
 PUBLIC = everything_public()
 ESTIMATORS = [name for name, one in PUBLIC.items() if hasattr(one, "fit")]
 EXAMPLES = [
-    pytest.param(name, marks=[pytest.mark.slow] * ("LocalCluster" in (one.__doc__ or "")))
+    pytest.param(
+        name, marks=[pytest.mark.slow] * bool(re.search("LocalCluster|mlflow", one.__doc__ or ""))
+    )
     for name, one in PUBLIC.items()
 ]
 
@@ -108,8 +112,10 @@ def test_attributes_are_those_of_a_fit(name):
     if hasattr(model, "cost_complexity_pruning_path"):
         model.set_params(ccp_alpha="cv")
     y = [(1, 2.0), (0, 3.0)] * 20 if hasattr(model, "n_times") else [0, 0, 1, 1] * 10
-    model.fit(pd.DataFrame({"x": [0, 1, 2, 3] * 10}), y)
-    fitted = {one for one in vars(model) if not one.startswith("_") and one.endswith("_")}
+    more = {"treatment": [0, 1, 1, 0, 1] * 8} if isinstance(model, dtrees.CausalForest) else {}
+    model.fit(pd.DataFrame({"x": [0, 1, 2, 3] * 10}), y, **more)
+    names = [*vars(model), *filter(functools.partial(hasattr, model), ["threshold_"])]
+    fitted = {one for one in names if not one.startswith("_") and one.endswith("_")}
     assert entries(PUBLIC[name], "Attributes").keys() == fitted
 
 

@@ -4,11 +4,14 @@ The support table in docs/api.md says which of those calls work. A call that wor
 the model's own predictions, and any other must be refused with an `InputError`.
 """
 
+import contextlib
 import inspect
 import io
 import json
 import pickle
 import re
+import sqlite3
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,12 +26,11 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 
 import dtrees
 from dtrees.cli.main import commands
-from tests.support import code_in, start_cluster
+from tests.support import SERVER, start_cluster
 
 N_ROWS, N_TREES = 240, 8
 FEATURES = ["size", "town", "noise"]
 TIMES = [1.0, 5.0]
-exec(code_in("docs/export.md"), SERVER := {})
 
 
 def make_table():
@@ -47,6 +49,8 @@ def make_table():
             "cost": 3 * size + random.normal(size=N_ROWS),
             "event": random.random(N_ROWS) < 0.8,
             "time": 3 * np.exp(10 - value),
+            "arm": (arm := random.random(N_ROWS) < 0.5),
+            "gain": arm * value,
         }
     )
 
@@ -101,6 +105,7 @@ CASES = [
     Case("MARSRegressor", "MARS", "mars", ["value"], {}),
     Case("RandomSurvivalForest", "Survival", "survival", ["event", "time"], FOREST),
     Case("IsolationForest", "Isolation", "isolation", [], {"n_estimators": N_TREES}),
+    Case("CausalForest", "Causal", "causal", ["gain"], {"n_estimators": 4 * N_TREES}),
 ]
 
 
@@ -109,10 +114,11 @@ class Fitted:
 
     def __init__(self, case, folder):
         self.case = case
-        self.table = TABLE[FEATURES + case.targets]
+        self.more = {"treatment": "arm"} if case.column == "Causal" else {}
+        self.table = TABLE[[*FEATURES, *case.targets, *self.more.values()]]
         self.y = case.targets[0] if len(case.targets) == 1 else case.targets or None
         self.model = getattr(dtrees, case.estimator)(random_state=0, **case.parameters)
-        self.model.fit(self.table, self.y)
+        self.model.fit(self.table, self.y, **self.more)
         self.predictions = self.model.predict(X)
 
         # Rows by outputs: probabilities, predicted numbers, risks or anomaly scores.
@@ -128,7 +134,9 @@ class Fitted:
         self.table.to_parquet(self.data_file)
 
     def score_of(self, predictions):
-        """The accuracy, R² or concordance, computed without dtrees."""
+        """The accuracy, R² or concordance, computed without dtrees; or the Qini coefficient."""
+        if self.case.column == "Causal":
+            return self.model.oob_score_  # as `evaluate` scores its own rows out of bag
         if self.case.column == "Survival":
             time, event = TABLE["time"].to_numpy(), TABLE["event"].to_numpy()
             is_earlier = event[:, None] & (time[:, None] < time)
@@ -159,7 +167,7 @@ class Fitted:
             flags += ["--event" if target == "event" else "--target", target]
         for name, value in self.case.parameters.items():
             flags += ["--set", f"{name}={value}"]
-        return flags
+        return flags + ["--treatment", "arm"] * bool(self.more)
 
     def assert_same(self, other):
         assert type(other) is type(self.model)
@@ -189,7 +197,9 @@ def checks(*names):
 
 @checks("fit")
 def check_fit(fitted, model):
-    fitted.assert_same(clone(model).fit(dd.from_pandas(fitted.table, npartitions=3), fitted.y))
+    fitted.assert_same(
+        clone(model).fit(dd.from_pandas(fitted.table, npartitions=3), fitted.y, **fitted.more)
+    )
     assert model.feature_names_in_.tolist() == FEATURES
     assert model.feature_importances_.sum() == pytest.approx(1)
 
@@ -285,7 +295,10 @@ def check_fit_predict(fitted, model):
 @checks("oob_predict")
 def check_oob_predict(fitted, model):
     predictions = model.oob_predict(fitted.table, fitted.y)
-    assert fitted.score_of(predictions) == pytest.approx(model.oob_score_)
+    if fitted.more:
+        assert_array_equal(predictions, model.oob_prediction_)
+    else:
+        assert fitted.score_of(predictions) == pytest.approx(model.oob_score_)
     assert model.oob_report_["score"] == model.oob_score_
 
 
@@ -371,6 +384,47 @@ def check_cross_validate(fitted, model):
     assert folds["score"].between(0.3, 1).all()
 
 
+@checks("cross_val_predict")
+def check_cross_val_predict(fitted, model):
+    predictions = dtrees.cross_val_predict(model, fitted.table, fitted.y, cv=2)
+    assert predictions.shape == fitted.predictions.shape
+    assert 0.3 < fitted.score_of(predictions) <= 1
+
+
+@checks("drift")
+def check_drift(model):
+    assert dtrees.drift(model, X.assign(noise=X["noise"] + 0.5)).index[0] == "noise"
+
+
+@checks("calibrate")
+def check_calibrate(fitted, twin):
+    assert_is_calibrated(twin.calibrate(fitted.table[1:], fitted.y), fitted)
+
+
+def assert_is_calibrated(model, fitted):
+    """On the rows that calibrated it, all but one of the table's, whose spread it has learnt."""
+    if is_classifier(model):
+        shares = [np.mean(TABLE[fitted.y] == label) for label in model.classes_]
+        assert_allclose(model.predict_proba(X).mean(axis=0), shares, atol=0.02)
+        assert model.predict_proba(X).min() > 0
+    else:
+        assert 0.88 < dtrees.evaluate(model, fitted.table, fitted.y)["coverage"] < 0.97
+
+
+@checks("predict_interval")
+def check_predict_interval(fitted, twin):
+    model = twin if fitted.more else twin.calibrate(fitted.table[1:], fitted.y)
+    low, high = model.predict_interval(X).T
+    assert np.all((low < fitted.predictions) & (fitted.predictions < high))
+
+
+@checks("choose_threshold")
+def check_choose_threshold(fitted, twin):
+    twin.choose_threshold(fitted.table[1:], fitted.y, costs={"false_negative": 20})
+    chances = fitted.outputs[:, twin.classes_ == twin.positive_].ravel()
+    assert_array_equal(twin.predict(X) == twin.positive_, chances >= twin.threshold_)
+
+
 @checks("tune")
 def check_tune(fitted, model):
     grid, validation = {"max_bins": [model.max_bins]}, (fitted.table, fitted.y)
@@ -382,7 +436,7 @@ def check_tune(fitted, model):
 @checks("submit")
 def check_submit(fitted, model, client):
     with client.as_current():
-        dtrees.submit(model, fitted.table, fitted.y, name="fit")
+        dtrees.submit(model, fitted.table, fitted.y, name="fit", **fitted.more)
         job = dtrees.attach("fit")
         try:
             assert [one.name for one in dtrees.jobs()] == ["fit"]
@@ -442,6 +496,18 @@ def check_to_onnx(fitted, model):
     assert_onnx_agrees(dtrees.to_onnx(model).SerializeToString(), fitted)
 
 
+@checks("to_sql")
+def check_to_sql(fitted, model):
+    assert_sql_agrees(dtrees.to_sql(model, "rows", "sqlite"), fitted)
+
+
+def assert_sql_agrees(query, fitted):
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        X.to_sql("rows", database)
+        found = pd.read_sql(query, database)
+    assert_allclose(found.iloc[:, -fitted.outputs.shape[1] :], fitted.outputs, atol=1e-9)
+
+
 @checks("to_treelite")
 def check_to_treelite(fitted, model):
     assert_treelite_agrees(dtrees.to_treelite(model), fitted)
@@ -473,7 +539,7 @@ def check_plot_of_rows(model, name):
 
 
 @checks("plot.roc", "plot.precision_recall", "plot.calibration", "plot.lift")
-@checks("plot.confusion", "plot.pruning_path")
+@checks("plot.confusion", "plot.pruning_path", "plot.qini")
 def check_plot_of_targets(fitted, model, name):
     assert_draws(name, model, fitted.table, fitted.y)
 
@@ -537,6 +603,19 @@ def check_evaluate_command(fitted, command):
     assert str(N_ROWS) in command(*arguments)
 
 
+@checks("dtrees calibrate")
+def check_calibrate_command(fitted, command):
+    fitted.table[1:].to_parquet("rows.parquet")
+    command("calibrate", fitted.model_file, "rows.parquet", "--output", "new.dtrees")
+    assert_is_calibrated(dtrees.load("new.dtrees"), fitted)
+
+
+@checks("dtrees drift")
+def check_drift_command(fitted, command):
+    printed = json.loads(command("drift", fitted.model_file, fitted.data_file, "--json"))
+    assert {row["feature"]: row["psi"] for row in printed["features"]} == dict.fromkeys(FEATURES, 0)
+
+
 @checks("dtrees describe")
 def check_describe_command(fitted, command):
     assert json.loads(command("describe", fitted.model_file, "--json"))["rows"] == N_ROWS
@@ -554,6 +633,12 @@ def check_rules_flag(fitted, model, command):
 def check_onnx_command(fitted, command):
     command("export", fitted.model_file, "--to", "onnx", "--output", "exported")
     assert_onnx_agrees("exported", fitted)
+
+
+@checks("dtrees export --to sql")
+def check_sql_command(fitted, command):
+    flags = "--to", "sql", "--table", "rows", "--dialect", "sqlite"
+    assert_sql_agrees(command("export", fitted.model_file, *flags), fitted)
 
 
 @checks("dtrees export --to treelite")
@@ -584,6 +669,7 @@ def read_support_table():
 def is_supported(name, fitted):
     classifies = is_classifier(fitted.model)
     meanings = {"yes": True, "": False, "C": classifies, "R": not classifies}
+    meanings["2"] = fitted.y == "label"
     return meanings[SUPPORT[name][fitted.case.column]]
 
 
@@ -624,6 +710,13 @@ def fitted(request, tmp_path_factory):
 @pytest.fixture
 def model(fitted):
     return fitted.model
+
+
+@pytest.fixture
+def twin(fitted):
+    """A copy that a check may change. Its rows are nearly its own, of which a forest warns."""
+    with warnings.catch_warnings(action="ignore", category=dtrees.DataWarning):
+        yield dtrees.load(fitted.model_file)
 
 
 @pytest.fixture(scope="module")

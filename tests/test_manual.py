@@ -65,7 +65,7 @@ def test_the_manuals_commands_run(tmp_path, monkeypatch):
     assert Path("late.onnx").exists()
 
 
-@pytest.mark.parametrize("page", ["multi-output", "survival", "anomalies", "sparse"])
+@pytest.mark.parametrize("page", ["multi-output", "survival", "anomalies", "sparse", "causal"])
 def test_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)

@@ -4,16 +4,19 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtrees.cli import printing
+from dtrees.cli.by_row import frames_of, predicted_out_of_fold
+from dtrees.cli.deciding import Decisions
 from dtrees.cli.options import FAMILIES, Opener
 from dtrees.cli.settings import configured, parse_grid, parse_setting
-from dtrees.cli.task import as_y, estimators_of, task_of
+from dtrees.cli.task import as_y, estimators_of, task_of, treatment_in
 from dtrees.cli.validating import Validation
+from dtrees.cli.writing import refuse_to_replace_data, writer_for
 from dtrees.errors import InputError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitted import Fitted
@@ -50,6 +53,9 @@ class Training:
     opened: Opener
     targets: Sequence[str]
     event: str | None
+    treatment: str | None
+    propensity: str | None
+    treated: str | None
     output: str | None
     task: str | None
     positive: str | None
@@ -64,13 +70,33 @@ class Training:
     files: Sequence[str]  # of --validation
     cv: int | None
     order: str | None
+    gap: str | None
+    window: str | None
+    calibrate: bool
+    threshold: str | None
+    costs: str | None
     store: str | None
     report: str | None
     drop_missing_target: bool
     as_json: bool
+    predictions: str | None = None
+    keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        self.validation = Validation(self.holdout, self.files, self.cv, self.order)
+        if self.predictions and not self.cv:
+            raise InputError("--predictions are those out of fold. Give --cv with it.")
+        if self.keep and not self.predictions:
+            raise InputError("--keep copies a column to --predictions. Give that, or leave it out.")
+        by_time = self.order, self.gap, self.window
+        self.validation = Validation(
+            self.holdout, self.files, self.cv, *by_time, bool(self.predictions)
+        )
+        self.decisions = Decisions(self.calibrate, self.threshold, self.costs)
+        if self.predictions and self.decisions.need_rows:
+            raise InputError(
+                "--predictions come from the folds' models, which are not calibrated and choose "
+                "no threshold. Write them in a run of their own, with any --threshold as a number."
+            )
         target = as_y([self.event, *self.targets] if self.event else self.targets)
         self._columns = Columns(target, self.weight, self.groups, self.offset)
 
@@ -79,16 +105,23 @@ class Training:
         with self._prepared() as work:
             if self.validation.is_wanted:
                 estimator = seeded(work.estimator)
-                rows = SharedTable.read(estimator, self._arguments(work), work.runner)
+                rows = SharedTable.read(
+                    estimator, self._arguments(work), work.runner, bool(self.predictions)
+                )
                 report, get_fitted = self._judge(work)(rows, estimator, estimator.random_state)
                 fitted, reports = get_fitted(), {self.validation.title: report}
             else:
-                fitted = Fitter(work.estimator).fit(work.table, *self._columns)
-            self._keep(fitted, work, reports)
+                fitted = Fitter(work.estimator).fit(
+                    work.table, *self._columns, **self._treated(work.data)
+                )
+            self._keep(fitted, work, reports := self._decided(fitted, work, reports))
+            self._write_predictions(work)
         printing.print_model(fitted, self.as_json, reports)
         self._say_where(fitted, work.runner)
 
     def tune(self, grid: Sequence[str], scoring: str | None) -> None:
+        if self.treatment:
+            raise InputError("A causal forest has no error to tune on. Use dtrees fit.")
         values = parse_grid(grid)
         with self._prepared(
             {name: choices[0] for name, choices in values.items() if choices}
@@ -99,9 +132,46 @@ class Training:
             )
             title = f"{self.validation.title}, which chose the parameters"
             reports = {title: report} if self.validation.is_wanted else {}
+            reports = self._decided(search.best_estimator_, work, reports)
             self._keep(search.best_estimator_, work, reports)
         printing.print_search(search, self.as_json, reports)
         self._say_where(search.best_estimator_, work.runner)
+
+    def _decides_out_of_bag(self, estimator: TreeEstimator) -> bool:
+        """A forecast needs the errors of later rows instead."""
+        return bool(estimator.get_params().get("bootstrap")) and not self.order
+
+    def _decided(
+        self, fitted: TreeEstimator, work: _Work, reports: dict[str, Report]
+    ) -> dict[str, Report]:
+        """Calibrate the model or choose its threshold. Returns the reports after that."""
+        if not self.decisions.need_rows:
+            return reports
+        sides, is_own = self.validation.sides, self._decides_out_of_bag(fitted)
+        rows = (
+            sides(not is_own) if sides else Fitted(fitted).to_score(work.table, *self._columns)[1]
+        )
+        self.decisions.take(fitted, rows, work.runner)
+        step = "calibration" if self.calibrate else "threshold"
+        if not sides:
+            return {title: report | {"precedes": step} for title, report in reports.items()}
+        title = next(iter(reports)) + ("" if is_own else f", which gave the {step}")
+        return self.validation.rescore(fitted, work.runner, title)
+
+    def _write_predictions(self, work: _Work) -> None:
+        if (held_out := self.validation.out_of_fold) is None or self.predictions is None:
+            return
+        target = held_out.model.target
+        columns = (
+            target.prediction_columns or ["prediction"]
+        ) + target.columns * target.has_classes
+        result = replace(held_out.output("predict_proba"), columns=columns, name="prediction")
+        of_part = functools.partial(predicted_out_of_fold, held_out.prepare())
+        rows = held_out.model, held_out.rows.request.source, result
+        writer_for(self.predictions)(frames_of(of_part, *rows, work.table, self.keep, work.runner))
+
+    def _treated(self, data: Data) -> dict[str, Any]:
+        return treatment_in(data, self.treatment, self.propensity) if self.treatment else {}
 
     def _arguments(self, work: _Work) -> list[Any]:
         return [work.table, *self._columns, self.order]
@@ -119,11 +189,13 @@ class Training:
             named = [self.event, *self._columns, self.order]
             for flag, names in zip(_COLUMN_FLAGS, named, strict=True):
                 data.require(names_among([names]), f"{flag} names")
+            named += [one for one in self._treated(data).values() if isinstance(one, str)]
             data.require(self.ignore, "--ignore names")
+            data.require(self.keep, "--keep names")
             self._check_outputs([data, data.others(self.files)] if self.files else [data])
             # The order and the parts of a date may come from a column that is no feature.
             dates = np.ravel(parameters.get("date_parts", [])).tolist()
-            if extras := [name for name in self.ignore if name in [*dates, self.order]]:
+            if extras := [name for name in self.ignore if name in [*dates, self.order, *self.keep]]:
                 parameters["ignore"] = extras + np.ravel(parameters.get("ignore", [])).tolist()
             unread = {*self.ignore} - {*extras}
             features = [name for name in data.features if name not in unread]
@@ -131,12 +203,26 @@ class Training:
             if not (task := self._stated_task(estimators)):
                 targets = [table[name] for name in self.targets]
                 task = task_of(estimators, targets, parameters | (varied or {}), runner)
-            yield _Work(configured(estimators[task], parameters), table, data, runner)
+            estimator = configured(estimators[task], parameters)
+            self._check_decisions(estimator)
+            yield _Work(estimator, table, data, runner)
+
+    def _check_decisions(self, estimator: TreeEstimator) -> None:
+        has_rows = self.holdout or self.files or self._decides_out_of_bag(estimator)
+        if self.decisions.need_rows and not has_rows:
+            raise InputError(
+                "Calibration and the choice of a threshold need rows that the fit has not seen. "
+                "Give --holdout or --validation, or use a forest with bags and no --order."
+            )
 
     def _stated_task(self, estimators: dict[str, TreeEstimator]) -> str | None:
         if len(estimators) == 1:
             return next(iter(estimators))
-        return "classification" if self.positive is not None else self.task
+        return (
+            "classification"
+            if self.positive is not None or (self.decisions.need_classes and not self.task)
+            else self.task
+        )
 
     def _check_flags(self, estimators: dict[str, TreeEstimator]) -> None:
         usual, name = next(iter(estimators.values())), FAMILIES[self.family]
@@ -152,6 +238,7 @@ class Training:
             raise InputError("--offset needs --model boosting. Choose that, or leave it out.")
         if self.positive is not None and (self.task == "regression" or not has_classes):
             raise InputError("--positive names a class, and this model has none. Leave it out.")
+        self.decisions.check(estimators.get(self.task or "", usual), len(self.targets))
         if self.task and self.task not in estimators:
             raise InputError(
                 f"{name} predicts only classes. For numbers, use --model ctree."
@@ -163,6 +250,15 @@ class Training:
         flag = f"--model {self.family}"
         if target.has_events and not (self.event and len(self.targets) == 1):
             raise InputError(f"{flag} needs one --target, for the time, and an --event.")
+        if (self.propensity or self.treated) and not self.treatment:
+            raise InputError("--propensity and --treated need --treatment and --model causal.")
+        if target.has_treatment != bool(self.treatment):
+            raise InputError("--model causal and --treatment come together. Give both, or neither.")
+        if target.has_treatment and self.validation.is_wanted:
+            raise InputError(
+                "No row's own effect is ever seen, so a causal forest is scored out of bag. Leave "
+                "out --cv, --holdout and --validation; dtrees evaluate scores other rows."
+            )
         if self.event in self.targets:
             raise InputError("--target and --event name one column. Give --target the time.")
         if self.event and not target.has_events:
@@ -173,19 +269,31 @@ class Training:
             raise InputError("Missing option '--target'. Give it the column to predict.")
 
     def _parameters(self) -> dict[str, Any]:
-        flags = {"n_estimators": self.trees, "random_state": self.seed, "store": self.store}
-        flags["positive"] = self.positive
+        flags: dict[str, Any] = {
+            "n_estimators": self.trees,
+            "random_state": self.seed,
+            "store": self.store,
+            "treated": self.treated,
+        }
+        flags |= {"positive": self.positive, "threshold": self.decisions.fixed}
         parameters: dict[str, Any] = {name: one for name, one in flags.items() if one is not None}
         parameters |= dict(map(parse_setting, self.settings))
         return parameters | ({"missing_target": "drop"} if self.drop_missing_target else {})
 
     def _check_outputs(self, inputs: list[Data]) -> None:
         """Before the fit, so that no work is lost."""
-        outputs = [path for path in (self.output, self.report) if path is not None]
+        outputs = [
+            path for path in (self.output, self.report, self.predictions) if path is not None
+        ]
         for data, path in itertools.product(inputs, outputs):
             data.refuse_to_overwrite(path)
-        if len(outputs) == 2 and is_same_file(*outputs):
-            raise InputError("--report and --output name the same file. Give each its own.")
+        if any(is_same_file(*pair) for pair in itertools.combinations(outputs, 2)):
+            raise InputError(
+                "Two of --predictions, --report and --output name the same file. Give each its own."
+            )
+        if self.predictions is not None:
+            writer_for(self.predictions)
+            refuse_to_replace_data(self.predictions, inputs[0].features, ())
         if self.store is not None:
             prepare_folder(self.store, "store", "trees")
             if any(is_same_file(within(self.store, INDEX), path) for path in outputs):

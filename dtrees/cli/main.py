@@ -39,6 +39,23 @@ class _TakesSeveralFiles(click.Command):
         return super().parse_args(ctx, words)
 
 
+_chooses_threshold = all_of(
+    click.option(
+        "--threshold",
+        metavar="P",
+        help="The probability from which to predict the positive class, or the metric that "
+        "chooses it: balanced_accuracy, f1 or accuracy.",
+    ),
+    click.option(
+        "--costs", metavar="false_negative=A,false_positive=B", help="Choose it by these instead."
+    ),
+)
+_treated = all_of(
+    click.option("--treatment", metavar="COLUMN", help="For a causal forest: 0 or 1, or a dose."),
+    click.option(
+        "--propensity", metavar="COLUMN", help="Or a number: its chance, if that is known."
+    ),
+)
 _trains = all_of(
     click.option(
         "--target",
@@ -50,6 +67,8 @@ _trains = all_of(
     click.option(
         "--event", metavar="COLUMN", help="For survival: 1, or 0 if the time is censored."
     ),
+    _treated,
+    click.option("--treated", metavar="ARM", help="If the treatment has the names of two."),
     click.option("--output", metavar="MODEL", help="Save the model to this file."),
     click.option("--model", "family", type=click.Choice(list(FAMILIES)), default="forest"),
     click.option("--task", type=click.Choice(["classification", "regression"])),
@@ -59,7 +78,7 @@ _trains = all_of(
     click.option(
         "--trees",
         type=click.IntRange(1),
-        help="How many to grow.  [default: 100, or a booster's own choice]",
+        help="How many to grow.  [default: the model's own]",
     ),
     click.option("--seed", type=click.IntRange(0), help="One seed gives one model."),
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter."),
@@ -76,6 +95,12 @@ _trains = all_of(
     click.option("--validation", "files", multiple=True, metavar="DATA...", help="Score on these."),
     click.option("--cv", type=click.IntRange(2, 1000), metavar="FOLDS", help="Cross-validate."),
     click.option("--order", metavar="COLUMN", help="Score on later rows than were learnt from."),
+    click.option("--gap", metavar="SPAN", help="Not learnt before each later period, as in 7D."),
+    click.option("--window", metavar="SPAN", help="The longest to learn from before it."),
+    click.option(
+        "--calibrate", is_flag=True, help="Its probabilities, or for numbers give it intervals."
+    ),
+    _chooses_threshold,
     click.option("--store", metavar="FOLDER", help="Workers write a forest there, however large."),
     click.option("--report", metavar="PAGE.html", help="Write a page about the model."),
     drops_missing_target,
@@ -83,24 +108,39 @@ _trains = all_of(
     reads_data,
 )
 _offset = click.option("--offset", metavar="COLUMN", help="Or a number.  [default: as in the fit]")
+_keep = click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it to the predictions.")
+_threshold = click.option(
+    "--threshold", type=click.FloatRange(0, 1), metavar="P", help="In place of the model's own."
+)
+_has_targets = all_of(
+    click.argument("model"),
+    click.option(
+        "--target", "targets", multiple=True, metavar="COLUMN", help="If not as in the fit."
+    ),
+    click.option("--weight", metavar="COLUMN", help="The weight of each row."),
+    _offset,
+    drops_missing_target,
+)
 _writes_by_row = all_of(
     click.argument("model"),
     click.option(
         "--output", metavar="FILE", help="A .csv, .tsv or .parquet file.  [default: print CSV]"
     ),
-    click.option("--keep", multiple=True, metavar="COLUMN", help="Copy it to the output."),
+    _keep,
     _offset,
     reads_data,
 )
 
 
 @commands.command(cls=_TakesSeveralFiles)
+@click.option("--predictions", metavar="FILE", help="With --cv, write each row's out of fold.")
+@_keep
 @_trains
-def fit(**options: Any) -> None:
+def fit(predictions: str | None, keep: tuple[str, ...], **options: Any) -> None:
     """Train a model, and print its scores and importances."""
     from dtrees.cli import fitting
 
-    fitting.Training(**options).fit()
+    fitting.Training(**options, predictions=predictions, keep=keep).fit()
 
 
 @commands.command(cls=_TakesSeveralFiles)
@@ -117,6 +157,9 @@ def tune(grid: tuple[str, ...], scoring: str | None, **options: Any) -> None:
 @commands.command()
 @click.option("--proba", is_flag=True, help="Add the probability of each class.")
 @click.option("--times", metavar="A,B,...", help="Add the chance of survival to each.")
+@click.option("--interval", type=float, metavar="SHARE", help="Add one that holds so many rows.")
+@click.option("--quantiles", metavar="A,B,...", help="Add these, if the forest kept them.")
+@_threshold
 @_writes_by_row
 def predict(**options: Any) -> None:
     """Write one prediction for each row, in order."""
@@ -135,12 +178,12 @@ def explain(**options: Any) -> None:
 
 
 @commands.command()
-@click.argument("model")
-@click.option("--target", "targets", multiple=True, metavar="COLUMN", help="If not as in the fit.")
-@click.option("--event", metavar="COLUMN", help="Likewise, for survival.")
-@click.option("--weight", metavar="COLUMN", help="The weight of each row.")
-@_offset
-@drops_missing_target
+@_has_targets
+@click.option("--event", metavar="COLUMN", help="For survival, if not as in the fit.")
+@_treated
+@click.option("--groups", metavar="COLUMN", help="For a causal forest's standard errors.")
+@click.option("--by", metavar="COLUMN", help="Score each of its values apart.")
+@_threshold
 @as_json
 @reads_data
 def evaluate(**options: Any) -> None:
@@ -148,6 +191,31 @@ def evaluate(**options: Any) -> None:
     from dtrees.cli import using
 
     using.evaluate(**options)
+
+
+@commands.command()
+@_has_targets
+@click.option("--groups", metavar="COLUMN", help="Rows that stay together, as a customer's.")
+@click.option("--output", metavar="MODEL", help="Save it there. A store changes in place.")
+@_chooses_threshold
+@as_json
+@reads_data
+def calibrate(**options: Any) -> None:
+    """Calibrate a saved model on rows that it has not seen, such as the latest."""
+    from dtrees.cli import using
+
+    using.calibrate(**options)
+
+
+@commands.command()
+@click.argument("model")
+@as_json
+@reads_data
+def drift(**options: Any) -> None:
+    """Print how far each feature has moved from the training rows."""
+    from dtrees.cli import using
+
+    using.drift(**options)
 
 
 @commands.command()
@@ -163,10 +231,17 @@ def describe(**options: Any) -> None:
 
 @commands.command()
 @click.argument("model")
-@click.option("--to", required=True, type=click.Choice(["onnx", "treelite"], case_sensitive=False))
-@click.option("--output", required=True, metavar="FILE")
+@click.option(
+    "--to", required=True, type=click.Choice(["onnx", "sql", "treelite"], case_sensitive=False)
+)
+@click.option("--output", metavar="FILE", help="Without it, SQL is printed.")
+@click.option("--raw", is_flag=True, help="ONNX: take the table's own columns.")
+@click.option("--table", metavar="NAME", help="SQL: the table to read.")
+@click.option("--dialect", metavar="NAME", help="SQL: the engine.  [default: duckdb]")
+@_keep
+@click.option("--interval", type=float, metavar="SHARE", help="Of a calibrated regressor: 0.9.")
 def export(**options: Any) -> None:
-    """Write a model for another runtime."""
+    """Write a model for another runtime, or as a query."""
     from dtrees.cli import using
 
     using.export(**options)

@@ -37,6 +37,7 @@ FAMILIES = {  # by the names of --model
     "mars": "MARS",
     "survival": "RandomSurvivalForest",
     "isolation": "IsolationForest",
+    "causal": "CausalForest",
 }
 _CONNECT_SECONDS = 10
 

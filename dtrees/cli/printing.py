@@ -14,6 +14,7 @@ from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, s
 from dtrees.estimators.tuning import Search
 from dtrees.metrics.report import Report
 from dtrees.model.base import Model
+from dtrees.selection.validation import PERIOD
 
 _MOST_ROWS = 30
 
@@ -65,7 +66,7 @@ def print_search(search: Search, as_json: bool, held_out: dict[str, Report]) -> 
         _print_json(summarise(search.best_estimator_) | _as_json(held_out) | found)
         return
     print_model(search.best_estimator_, False, held_out)
-    cells = [[f"{x:.5g}" if isinstance(x, float) else x for x in row.values()] for row in results]
+    cells = [[x if x is None else _cell(x) for x in row.values()] for row in results]
     _print_table(list(search.results_.columns), cells, _MOST_ROWS)
     click.echo(f"Ranked by {search.scoring_}; --scoring chooses otherwise.")
 
@@ -96,8 +97,21 @@ def print_evaluation(report: Report, model: Model, as_json: bool) -> None:
         _print_report("Metric", report, model)
 
 
+def print_frame(table: pd.DataFrame, key: str, as_json: bool) -> None:
+    """With its index as the first column. In JSON, its rows are a list under `key`."""
+    rows = as_records(table.reset_index())
+    if as_json:
+        _print_json({key: rows})
+    else:
+        _print_table(list(rows[0]), [list(map(_cell, row.values())) for row in rows])
+
+
+def _cell(value: object) -> object:
+    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else value
+
+
 def _print_json(value: dict[str, Any]) -> None:
-    click.echo(json.dumps(value, allow_nan=False))
+    click.echo(json.dumps(value, allow_nan=False, default=str))
 
 
 def _print_report(title: str, report: Report, model: Model) -> None:
@@ -120,7 +134,10 @@ def _print_report(title: str, report: Report, model: Model) -> None:
 
 def _print_folds(folds: list[Report], model: Model) -> None:
     """With --order, the earliest period comes first."""
-    written = [metrics_of(fold, model) for fold in folds]
+    periods = [{name: str(fold[name]) for name in PERIOD if name in fold} for fold in folds]
+    written = [
+        period | metrics_of(fold, model) for period, fold in zip(periods, folds, strict=True)
+    ]
     titles = list(dict.fromkeys(title for fold in written for title in fold))
     rows = [[n, *(fold.get(title, "-") for title in titles)] for n, fold in enumerate(written, 1)]
     _print_table(["Fold", *titles], rows, _MOST_ROWS)

@@ -10,8 +10,8 @@ from dtrees.estimators.base import TreeEstimator
 from dtrees.messages import suggestion
 
 
-def parse_setting(setting: str) -> tuple[str, Any]:
-    name, text = _halves(setting, "--set", "max_depth=12")
+def parse_setting(setting: str, flag: str = "--set") -> tuple[str, Any]:
+    name, text = _halves(setting, flag, "max_depth=12" if flag == "--set" else "false_negative=10")
     value = _value(text)
     return name, text.split(",") if value is text and "," in text else value
 

@@ -11,9 +11,10 @@ import dtrees
 from dtrees.errors import InputError
 from dtrees.estimators.base import TreeEstimator
 from dtrees.estimators.fitter import Fitter
+from dtrees.io.files.data import Data
 from dtrees.kernels import Array
 from dtrees.runtime.runner import Runner
-from dtrees.table.columns import Kind, as_numbers, kind_of
+from dtrees.table.columns import NUMBER_TEXT, Kind, as_numbers, kind_of
 from dtrees.table.target_columns import Names
 
 # Between these counts of whole numbers, a target could be either.
@@ -23,6 +24,16 @@ _SURELY_CLASSES, _SURELY_VALUES = 20, 51
 def as_y(names: Sequence[str]) -> Names | str | None:
     """The target's columns, as `fit` takes them."""
     return Names(names) if len(names) > 1 else next(iter(names), None)
+
+
+def treatment_in(data: Data, treatment: str | None, propensity: str | None) -> dict[str, Any]:
+    """The arguments of a causal forest. --propensity is a number, unless a column has that name."""
+    known: Any = propensity
+    if propensity and propensity not in data.features and NUMBER_TEXT.fullmatch(propensity):
+        known = float(propensity)
+    for flag, name in {"--treatment": treatment, "--propensity": known}.items():
+        data.require([name] if isinstance(name, str) else [], f"{flag} names")
+    return {"treatment": treatment, "propensity": known}
 
 
 def estimators_of(family: str) -> dict[str, TreeEstimator]:

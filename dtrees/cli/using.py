@@ -2,35 +2,34 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import click
 import pandas as pd
 
 import dtrees
 from dtrees.cli import printing, writing
+from dtrees.cli.by_row import explained, frames_of, predicted
+from dtrees.cli.deciding import Decisions, with_threshold
 from dtrees.cli.options import Opener
-from dtrees.cli.task import as_y
+from dtrees.cli.task import as_y, treatment_in
 from dtrees.errors import InputError
+from dtrees.estimators.deciding import interval_output
 from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.forests import quantile_output
 from dtrees.io.files.data import Data
 from dtrees.io.files.reader import Needs
 from dtrees.io.storage import is_same_file, shown
-from dtrees.io.writing import EXPORT, replacing
+from dtrees.io.writing import EXPORT, MODEL, check_writable, replacing
 from dtrees.messages import listing
 from dtrees.model.attribution import shap_output
 from dtrees.model.base import Model
-from dtrees.model.prediction import Output, compute
-from dtrees.model.shaping import as_pandas
+from dtrees.model.prediction import Output
 from dtrees.model.survival_curves import GivesSurvival, survival_output
-from dtrees.runtime.runner import Call, Runner
 from dtrees.table.columns import Kind
-from dtrees.table.container_types import has_labels, is_named_sparse
-from dtrees.table.parts import Part
-from dtrees.table.selection import positions_of
-
-_Kept = Callable[[Part], pd.DataFrame]
+from dtrees.table.container_types import Table
 
 
 def describe(model: str, rules: bool, as_json: bool) -> None:
@@ -40,17 +39,41 @@ def describe(model: str, rules: bool, as_json: bool) -> None:
         printing.print_model(dtrees.load(model), as_json, {}, in_full=True)
 
 
-def export(model: str, to: str, output: str) -> None:
+def export(
+    model: str,
+    to: str,
+    output: str | None,
+    raw: bool,
+    table: str | None,
+    dialect: str | None,
+    keep: Sequence[str],
+    interval: float | None,
+) -> None:
+    if (raw and to != "onnx") or ((table or dialect or keep) and to != "sql"):
+        raise InputError(
+            "--raw is for ONNX, and --table, --dialect and --keep for SQL. Leave it out."
+        )
+    if not (table if to == "sql" else output):
+        raise InputError(
+            f"Missing option '{'--table' if to == 'sql' else '--output'}'. Give it a name."
+        )
     estimator = _load(model, output).estimator
-    with replacing(output, EXPORT) as file:
-        if to == "onnx":
-            file.write(dtrees.to_onnx(estimator).SerializeToString())
-        else:
-            file.write(dtrees.to_treelite(estimator).serialize_bytes())
+    if to == "sql":
+        query = dtrees.to_sql(estimator, table, dialect or "duckdb", keep=keep, coverage=interval)
+        contents = query.encode()
+    elif to == "onnx":
+        contents = dtrees.to_onnx(estimator, raw, coverage=interval).SerializeToString()
+    else:
+        contents = dtrees.to_treelite(estimator).serialize_bytes()
+    if output in (None, "-"):
+        click.echo(contents, nl=False)
+        return
+    with replacing(str(output), EXPORT) as file:
+        file.write(contents)
 
 
-def _load(model: str, output: str | None = None) -> Fitted:
-    fitted = Fitted(dtrees.load(model))
+def _load(model: str, output: str | None = None, threshold: float | None = None) -> Fitted:
+    fitted = Fitted(with_threshold(dtrees.load(model), threshold))
     if output is not None and is_same_file(output, model):
         raise InputError(f"{shown(output)} is the model. Write the output to another file.")
     return fitted
@@ -59,28 +82,97 @@ def _load(model: str, output: str | None = None) -> Fitted:
 def evaluate(
     model: str,
     opened: Opener,
+    by: str | None,
+    groups: str | None,
+    treatment: str | None,
+    propensity: str | None,
+    threshold: float | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    fitted = _load(model, None, threshold)
+    if not fitted.model.target.has_treatment:
+        fitted.check_scorable()
+    with opened(fitted.fit) as (data, _):
+        known = fitted.fit.attributes.get("columns", {})
+        treated = treatment_in(
+            data, treatment or known.get("treatment"), propensity or known.get("propensity")
+        )
+        others = {"by": by, "groups": groups, **treated}
+        named = {f"--{role}": one for role, one in others.items() if isinstance(one, str)}
+        table, columns = _with_targets(fitted, data, named, **flags)
+        found = dtrees.evaluate(fitted.estimator, table, **columns, **others)
+    if by is None:
+        printing.print_evaluation(found, fitted.model, as_json)
+    else:
+        printing.print_frame(found.rename_axis(by if by not in found else "value"), "by", as_json)
+
+
+def calibrate(
+    model: str,
+    opened: Opener,
+    groups: str | None,
+    output: str | None,
+    threshold: str | None,
+    costs: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    decisions = Decisions(True, threshold, costs)
+    fitted = _load(model, None, decisions.fixed)
+    decisions.check(fitted.estimator, len(fitted.model.target.parts))
+    is_store = getattr(fitted.estimator, "store", None) is not None
+    if is_store == (output is not None):
+        raise InputError(
+            "A store is calibrated in place. Leave out --output."
+            if is_store
+            else "Missing option '--output'. Give it a file for the calibrated model."
+        )
+    if output:
+        check_writable(output, MODEL)
+    with opened(fitted.fit) as (data, runner):
+        data.refuse_to_overwrite(output or model)
+        table, columns = _with_targets(fitted, data, {"--groups": groups}, event=None, **flags)
+        shifted, rows = fitted.to_score(table, **columns, groups=groups)
+        decisions.take(fitted.estimator, rows, runner, shifted)
+    if output:
+        fitted.estimator.save(output)
+    printing.print_model(fitted.estimator, as_json, {})
+
+
+def drift(model: str, opened: Opener, as_json: bool) -> None:
+    fitted = _load(model)
+    with opened(fitted.fit) as (data, _):
+        kinds = _needed(fitted.model, data, "0")[0]
+        table = dtrees.drift(fitted.estimator, data.read(Needs(kinds, others_may_differ=True)))
+    printing.print_frame(table, "features", as_json)
+
+
+def _with_targets(
+    fitted: Fitted,
+    data: Data,
+    others: Mapping[str, str | None],
     targets: Sequence[str],
     event: str | None,
     weight: str | None,
     offset: str | None,
     drop_missing_target: bool,
-    as_json: bool,
-) -> None:
-    fitted = _load(model)
-    fitted.check_scorable()
+) -> tuple[Table, dict[str, Any]]:
+    """The rows to score, and the arguments that name their columns. `others` are by their flags."""
     if drop_missing_target:
         fitted.estimator.set_params(missing_target="drop")
-    names = _targets_of(fitted.model, targets, event)
-    with opened(fitted.fit) as (data, _):
-        data.require(names, "The target is")
-        data.require(weights := [weight] if weight else [], "--weight names")
-        kinds, shift = _needed(fitted.model, data, offset)
-        kinds = dict.fromkeys(weights, Kind.NUMBER) | kinds
-        kinds |= dict(zip(names, fitted.model.target.column_kinds, strict=True))
-        table = data.read(Needs(kinds, others_may_differ=True))
-        y = as_y(names)
-        report = dtrees.evaluate(fitted.estimator, table, y, sample_weight=weight, offset=shift)
-    printing.print_evaluation(report, fitted.model, as_json)
+    data.require(names := _targets_of(fitted.model, targets, event), "The target is")
+    for flag, name in {"--weight": weight, **others}.items():
+        data.require([name] if name else [], f"{flag} names")
+    kinds, shift = _needed(fitted.model, data, offset)
+    kinds = (
+        dict.fromkeys(filter(None, others.values()))
+        | ({weight: Kind.NUMBER} if weight else {})
+        | kinds
+    )
+    kinds |= dict(zip(names, fitted.model.target.column_kinds, strict=True))
+    table = data.read(Needs(kinds, others_may_differ=True))
+    return table, {"y": as_y(names), "sample_weight": weight, "offset": shift}
 
 
 def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list[str]:
@@ -100,23 +192,36 @@ def _targets_of(model: Model, targets: Sequence[str], event: str | None) -> list
     return names
 
 
-def predict(model: str, proba: bool, times: str | None, **options: Any) -> None:
-    fitted = _load(model, options["output"])
+def predict(
+    model: str,
+    proba: bool,
+    times: str | None,
+    interval: float | None,
+    quantiles: str | None,
+    threshold: float | None,
+    **options: Any,
+) -> None:
+    fitted, more = _load(model, options["output"], threshold), []
     target = fitted.model.target
     if proba and not target.has_classes:
         raise InputError(
             f"--proba needs a classifier, and this model is for {target.task}. Leave it out."
         )
-    curves = None
     if times is not None:
         if not isinstance(fitted.model, GivesSurvival):
             raise InputError("--times needs a survival forest. Leave it out.")
-        curves = survival_output(fitted.model, times.split(","))
+        more.append(survival_output(fitted.model, times.split(",")))
+    if interval is not None:
+        more.append(interval_output(fitted.model, interval))
+    if quantiles is not None:
+        more.append(quantile_output(fitted.model, quantiles.split(",")))
     columns = target.prediction_columns or ["prediction"]
     if proba or not target.is_supervised:  # an outlier's score is wanted too
         columns = columns + target.columns
-    result = Output.of_codes(Model.outputs, columns + ((curves and curves.columns) or []))
-    _write_by_row(fitted, result, functools.partial(_predict, curves), "predictions", **options)
+    result = Output.of_codes(
+        Model.outputs, columns + [x for one in more for x in one.columns or ()]
+    )
+    _write_by_row(fitted, result, functools.partial(predicted, more), "predictions", **options)
 
 
 def explain(model: str, **options: Any) -> None:
@@ -124,7 +229,7 @@ def explain(model: str, **options: Any) -> None:
     result = shap_output(fitted.with_trees("explain"))
     names = [name + "_shap" * (name in options["keep"]) for name in result.columns or []]
     result = replace(result, columns=names)
-    _write_by_row(fitted, result, _explain, "rows of SHAP values", **options)
+    _write_by_row(fitted, result, explained, "rows of SHAP values", **options)
 
 
 def _write_by_row(
@@ -149,12 +254,7 @@ def _write_by_row(
         table = data.read(Needs(kinds, keep, others_may_differ=True))
         model, column = fitted.with_offset(shift)
         source = fitted.rows(table, keep_partitions=True, offset=column)
-        positions = dict(zip(keep, positions_of(keep, table, "--keep names"), strict=True))
-        types = table.column_types if is_named_sparse(table) else {}
-        kept = functools.partial(_kept_in, positions=positions, types=types)
-        result = result.keeping(keep, pd.DataFrame(columns=list(positions)))
-        calls = source.calls(of_part, runner.share(model), result, kept)
-        n_rows = write(_in_order(calls, runner))
+        n_rows = write(frames_of(of_part, model, source, result, table, keep, runner))
     if output is not None:
         runner.progress.say(f"wrote {n_rows:,} {things}")
 
@@ -174,42 +274,3 @@ def _needed(
             return kinds, float(name)
     data.require([name], "The offset, unless --offset gives another or 0, needs")
     return {name: Kind.NUMBER} | kinds, name
-
-
-def _in_order(calls: list[Call], runner: Runner) -> Iterator[pd.DataFrame]:
-    """The partitions of the result, of which only a few are in memory at a time."""
-    step = 2 * runner.n_threads
-    with runner.progress.stage("Predicting", len(calls)) as advance:
-        for start in range(0, len(calls), step):
-            frames = runner.gather(calls[start : start + step])
-            yield from frames
-            advance(len(frames))
-
-
-def _kept_in(part: Part, positions: dict[str, int], types: Mapping[str, type]) -> pd.DataFrame:
-    """The columns to copy to the output. `types` are those of a sparse table's columns."""
-    places = list(positions.values())
-    if has_labels(part.table):
-        return part.table.iloc[:, places]
-    frame = pd.DataFrame(part.table[:, places].toarray(), columns=list(positions))
-    return frame.astype({name: types.get(name, float) for name in positions})
-
-
-def _explain(part: Part, model: Model, output: Output, kept: _Kept) -> pd.DataFrame:
-    return as_pandas(compute(model, part, output, threads=1), kept(part), output, model)
-
-
-def _predict(
-    curves: Output | None, part: Part, model: Model, output: Output, kept: _Kept
-) -> pd.DataFrame:
-    """The prediction columns, and then any columns of probabilities or of survival."""
-    outputs, names = compute(model, part, output, threads=1), model.target.prediction_columns
-    frame = as_pandas(
-        model.target.decide(outputs),
-        kept(part),
-        replace(output, columns=names),
-        model if names else None,
-    )
-    more = outputs if curves is None else compute(model, part, curves, threads=1)
-    added = dict(zip((output.columns or [])[len(model.target.parts) :], more.T, strict=False))
-    return pd.concat([frame.reset_index(drop=True), pd.DataFrame(added, range(len(frame)))], axis=1)

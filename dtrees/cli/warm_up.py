@@ -53,6 +53,7 @@ def _with_defaults(family: str) -> None:
             model = getattr(dtrees, family + task)(n_trees, max_depth=min(n_trees, 6), verbose=0)
             model.fit(rows, target).predict(rows)
             model.score(rows, target)
+        dtrees.drift(model.calibrate(rows[1:], target[1:]), rows)
     for rows, target in [(_IDS, _TWO), (_IDS, _THREE)] if family == "GradientBoosting" else ():
         for kind in dtrees.GradientBoostingClassifier, dtrees.GradientBoostingRegressor:
             kind(learning_rate=1, category_statistics=True, verbose=0).fit(rows, target).predict(
@@ -100,6 +101,8 @@ def _other_targets() -> None:
     dtrees.shap_values(forest, _TABLE[:9])
     forest.oob_permutation_importance(_TABLE, _TWO)
     dtrees.RandomSurvivalForest(2, verbose=0).fit(_TABLE, pairs).predict_survival(_TABLE)
+    causal = dtrees.CausalForest(2, verbose=0).fit(_TABLE, _THREE, treatment=np.arange(_N_ROWS) % 2)
+    causal.predict_interval(_TABLE)
     dtrees.IsolationForest(2, verbose=0).fit(_TABLE).predict(pd.concat([_TABLE] * 20))
 
 

@@ -202,14 +202,25 @@ class TreeEstimator(TakesTables):
         self.n_outputs_ = len(model.target.parts)
         if model.schema.selection.by_name:
             self.feature_names_in_ = np.array(model.schema.names, object)
-        if fit.report is not None:
-            self.oob_report_ = labelled(fit.report, model.target)
-            score, error = fit.report["score"], (fit.report["error_by_trees"] or [None])[-1]
-            self.oob_score_ = math.nan if score is None else score
-            self.oob_error_ = math.nan if error is None else error
+        self._set_report(fit)
         if fit.oob_outputs is not None:
             setattr(self, self._oob_attribute, model.target.by_output(fit.oob_outputs))
         return self
+
+    def _adjust(self, fit: Fit) -> None:
+        """Take a fit of the same trees, with another threshold, calibration or intervals."""
+        self._fit = fit
+        self._set_report(fit)
+
+    def _set_report(self, fit: Fit) -> None:
+        if (report := fit.report) is None:
+            return
+        self.oob_report_, target = labelled(report, fit.model.target), fit.model.target
+        score, error = report["score"], (report.get("error_by_trees") or [None])[-1]
+        if score is not None and (target.calibration or "threshold" in report):
+            error = 1 - score  # as `error_by_trees` is the trees' own
+        self.oob_score_ = math.nan if score is None else score
+        self.oob_error_ = math.nan if error is None else error
 
 
 def _by_input_column(importances: Array, selection: Selection) -> Array:

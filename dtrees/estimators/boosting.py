@@ -132,6 +132,7 @@ from dtrees.table.source import Source
 from dtrees.table.target_columns import with_dataset_of_targets
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.targets.losses.custom import Custom
+from dtrees.training.deciding.steps import as_fitted
 from dtrees.training.fit import Trainer
 from dtrees.training.measuring import align
 from dtrees.training.request import Request
@@ -212,7 +213,7 @@ class GradientBoosting(Resumable):
         """
         model = self._model
         return self._staged(
-            X, offset, "predict", lambda raw: model.target.decide(model.through_link(raw))
+            X, offset, "predict", lambda raw: model.target.decide(model.outputs_of(raw))
         )
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Any:
@@ -260,7 +261,7 @@ class GradientBoosting(Resumable):
         Returns
         -------
         estimator
-            Fitted as if it had ended there.
+            Fitted as if it had ended there, and so not calibrated.
 
         $example_with_numbers
         >>> model = dtrees.GradientBoostingRegressor(100).fit(X, y, X_val=[[3]], y_val=[4.0])
@@ -268,8 +269,11 @@ class GradientBoosting(Resumable):
         7
         """
         whole(1, self._model.n_rounds).check("rounds", rounds)
-        fit, shorter = truncated(self._fit, int(rounds)), type(self).__new__(type(self))
-        fixed = {"n_estimators": int(rounds)}
+        return self._with_rounds(as_fitted(self._fitted), int(rounds))
+
+    def _with_rounds(self, fit: Fit, n_rounds: int) -> Self:
+        fit, shorter = truncated(fit, n_rounds), type(self).__new__(type(self))
+        fixed = {"n_estimators": n_rounds}
         if "n_estimators" in self.chosen_params_:  # else "auto" would now mean other values
             fixed = self.chosen_params_ | fixed
         shorter.__dict__.update(vars(self), **fixed)
@@ -350,7 +354,7 @@ class GradientBoosting(Resumable):
         model, column = Fitted(self).with_offset(offset)
         source = Fitted(self).rows(X, offset=column)
         if source.is_lazy or is_raster(X):
-            shorter = map(self.truncate, range(1, self._model.n_rounds + 1))
+            shorter = (self._with_rounds(self._fitted, n + 1) for n in range(self._model.n_rounds))
             return (getattr(one, method)(X, offset=offset) for one in shorter)
         rows = (source if column is None else align(source, Runner(1))).whole()
         model = cast(Boosted, model.with_offsets(read_offsets(rows)))
@@ -429,7 +433,7 @@ class GradientBoostingClassifier(GradientBoosting, Classifier):
         >>> [stage.shape for stage in model.staged_predict_proba(X)]
         [(40, 2), (40, 2), (40, 2)]
         """
-        return self._staged(X, offset, "predict_proba", self._model.through_link)
+        return self._staged(X, offset, "predict_proba", self._model.outputs_of)
 
 
 class GradientBoostingRegressor(GradientBoosting, Regressor):

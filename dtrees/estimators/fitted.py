@@ -1,6 +1,8 @@
 """What the rest of dtrees does with a fitted estimator."""
 
+import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -14,18 +16,20 @@ from dtrees.kernels import Array
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
-from dtrees.model.maps import predict_map
-from dtrees.model.prediction import Output
+from dtrees.model.maps import as_map, predict_map
+from dtrees.model.prediction import Output, compute_for_records
 from dtrees.model.shaping import predict, predict_source
 from dtrees.runtime.current import count_threads, equip_current_cluster
 from dtrees.table import rasters
 from dtrees.table.container_types import is_lazy
 from dtrees.table.containers import as_table
-from dtrees.table.selection import positions_of
+from dtrees.table.pairing import check_indexes_in_memory
+from dtrees.table.selection import Selection, positions_of
 from dtrees.table.source import Source
-from dtrees.table.target_columns import with_dataset_of_targets
+from dtrees.table.target_columns import as_targets, names_among, with_dataset_of_targets
 from dtrees.training.measuring import align
 from dtrees.training.request import Request
+from dtrees.training.scoring.oob_prediction import predict_out_of_bag
 from dtrees.training.scoring.training_rows import with_whole_schema
 
 
@@ -91,7 +95,13 @@ class Fitted(Handle[TakesTables]):
         model, schema = self.model, self.model.schema
         if schema.kept_edges is None:
             return model
-        request = Request(
+        with self.runner() as runner, catch_warnings(action="ignore"):  # as the fit warned
+            return with_whole_schema(model, self.request_for(source), runner)
+
+    def request_for(self, source: Source) -> Request:
+        """That of a fit on the model's own features in these rows."""
+        model, schema = self.model, self.model.schema
+        return Request(
             source,
             schema.selection,
             declared_categories=schema.layout.level_starts > 0,
@@ -101,8 +111,17 @@ class Fitted(Handle[TakesTables]):
             max_levels=max((one.n_codes - 1 for one in schema.levels.values()), default=None),
             may_stay_sparse=schema.is_sparse,
         )
-        with self.runner() as runner, catch_warnings(action="ignore"):  # as the fit warned
-            return with_whole_schema(model, request, runner)
+
+    def predict_out_of_bag(
+        self, arguments: tuple[Any, ...], output: Output, keep: Any, **others: Any
+    ) -> Any:
+        """`arguments` are the fit's X, y, weights and groups."""
+        X, y, weights, groups = arguments
+        source = self.rows_with_targets(X, y, weights, groups, keep_partitions=True, **others)
+        model, columns = self.with_whole_schema(source), (y, weights, groups, *others.values())
+        with self.runner() as runner:
+            predict = functools.partial(predict_out_of_bag, model, source, runner=runner)
+            return results_like(X, columns, model.schema.selection, source, output, predict, keep)
 
     def rows(self, X: Any, keep_partitions: bool = False, **columns: Any) -> Source:
         """The model's features in X, paired with other columns such as `weights` or `offset`."""
@@ -120,24 +139,32 @@ class Fitted(Handle[TakesTables]):
         groups: Any = None,
         offset: Any = None,
         keep_partitions: bool = False,
+        **others: Any,
     ) -> Source:
         X, y = with_dataset_of_targets(X, y)
         columns = self.estimator._columns(X, y, sample_weight, groups, offset)
         if not self.model.target.names:
             check_single_target(X, columns)
-        return self.rows(X, keep_partitions, **columns)
+        check_indexes_in_memory(X, others)
+        return self.rows(X, keep_partitions, **columns, **others)
 
     def to_score(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        **others: Any,
     ) -> tuple[Model, Source]:
         """The model and the rows, as the functions of `training.scoring` take them."""
         self.check_scorable()
         model, offset = self.with_offset(offset)
-        return model, self.rows_with_targets(X, y, sample_weight, groups, offset)
+        return model, self.rows_with_targets(X, y, sample_weight, groups, offset, **others)
 
-    def outputs_with_targets(self, outputs: Any, y: Any, sample_weight: Any) -> Source:
+    def outputs_with_targets(self, outputs: Any, y: Any, sample_weight: Any, by: Any) -> Source:
         """A table of outputs that were computed elsewhere, paired with the rows' targets."""
-        columns = self.estimator._columns(outputs, y, sample_weight, None, None)
+        columns = self.estimator._columns(outputs, y, sample_weight, None, None) | {"by": by}
         positions, drops = list(range(outputs.shape[1])), self.estimator.missing_target == "drop"
         return Source.of(outputs, positions, drops_missing_targets=drops, **columns)
 
@@ -145,6 +172,9 @@ class Fitted(Handle[TakesTables]):
         """An output for each row, in X's own kind of container."""
         model, offset = self.with_offset(offset)
         table = X
+        is_plain = keep is None and isinstance(offset, str | None)
+        if is_plain and (found := compute_for_records(model, X, output, offset)) is not None:
+            return found
         if rasters.is_raster(X):
             table, columns = rasters.with_columns(X, {"offset": offset})
             offset = columns["offset"]
@@ -175,3 +205,21 @@ class Fitted(Handle[TakesTables]):
             equip_current_cluster()
         output, threads = output.keeping(keep, table), count_threads(self.estimator.n_jobs)
         return (predict_map if is_raster else predict)(model, X, features, output, threads)
+
+
+def results_like(
+    X: Any,
+    columns: tuple[Any, ...],
+    selection: Selection,
+    source: Source,
+    output: Output,
+    predict: Callable[[Output], Any],
+    keep: Any,
+) -> Any:
+    """The results for a source of X and these `columns`, y first, in X's kind of container."""
+    if not rasters.is_raster(X):
+        return predict(output.keeping(keep, source.table))
+    named = names_among([as_targets(columns[0], X), *columns[1:]])
+    grid = rasters.bands_of(rasters.only(X, [*selection.inputs, *named]))[0]
+    results = rasters.to_grid(predict(output), grid)
+    return as_map(results, grid, X, output.keeping(keep, rasters.header_of(X)))

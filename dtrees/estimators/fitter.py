@@ -105,7 +105,8 @@ class Fitter(Handle[Estimator]):
         """All that `run_fit` needs, and the warnings so far. It reads no data."""
         self.check_parameters()
         with noting_warnings() as warnings:
-            request = self.request(X, y, weights, groups, offset, order)
+            others = {role: extras.pop(role, None) for role in self.estimator._other_columns}
+            request = self.request(X, y, weights, groups, offset, order, **others)
             return *self.plan(request, **extras), warnings
 
     def plan(self, request: Request, **extras: Any) -> tuple[Request, Trainer]:
@@ -120,17 +121,30 @@ class Fitter(Handle[Estimator]):
         return self.estimator._adopt(fit)
 
     def request(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any = None, order: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        offset: Any = None,
+        order: Any = None,
+        *,
+        keep_partitions: bool = False,
+        **others: Any,
     ) -> Request:
         """Describe the training table. A column that gives the `order` is a feature too."""
         estimator = self.estimator
-        check_indexes_in_memory(X, {"order": order})
+        others, options = estimator._split_off_options(others)
+        others = {role: named_if_column(one, X) for role, one in others.items()}
+        check_indexes_in_memory(X, others | {"order": order})
         X, y = with_dataset_of_targets(X, y)
         y = named_if_column(y, X)
-        columns = estimator._columns(X, y, sample_weight, groups, offset) | {"order": order}
+        columns = (
+            estimator._columns(X, y, sample_weight, groups, offset) | {"order": order} | others
+        )
         y = columns.get("target")
         names = names_of_targets(y) if not rasters.is_raster(X) or isinstance(y, Names) else []
-        kind = estimator._target_kind(names)
+        kind = estimator._target_kind(names, **options)
         if rasters.is_raster(X):  # an ignored variable has no say in the grid
             needed = [*names_among(columns.values()), *np.atleast_1d(estimator.date_parts).tolist()]
             ignored = ignored_in(rasters.header_of(X), estimator.ignore, needed)
@@ -155,7 +169,7 @@ class Fitter(Handle[Estimator]):
             )
         drops_missing_targets = estimator.missing_target == "drop"
         request = Request(
-            Source.of(table, features, drops_missing_targets=drops_missing_targets, **columns),
+            Source.of(table, features, keep_partitions, drops_missing_targets, **columns),
             selection,
             declared,
             kind,
@@ -163,7 +177,12 @@ class Fitter(Handle[Estimator]):
             ", ".join(names) or name_of(y),
             None if offset is None else offset if isinstance(offset, str) else "",
             may_stay_sparse=True,
+            other_names={role: name for role, one in others.items() if (name := name_of(one))},
         )
+        if name_of(y) in request.other_names.values() and is_column_name(y):
+            raise InputError(
+                f"{name_of(y)!r} is the target, and has another role too. Name another."
+            )
         if {"groups", "order"} <= request.source.columns.keys():
             raise InputError(
                 "Holding out the latest rows would cut through groups. Leave out "

@@ -21,19 +21,18 @@ from dtrees.families.forest.fit import fit_forest
 from dtrees.families.forest.model import Averaged
 from dtrees.families.forest.store import write_index
 from dtrees.io.storage import absolute, within
+from dtrees.messages import Wording
+from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
-from dtrees.model.maps import as_map
 from dtrees.model.prediction import Output
-from dtrees.table import rasters
 from dtrees.table.source import Source
-from dtrees.table.target_columns import as_targets, names_among
 from dtrees.training.constraints import refuse_constrained_quantiles
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.fit import Trainer
 from dtrees.training.identity import subfolder_for
 from dtrees.training.request import Request
 from dtrees.training.scoring.importance import permutation_importances
-from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions, predict_out_of_bag
+from dtrees.training.scoring.oob_prediction import oob_outputs, oob_predictions
 
 _MOST_COARSE_BINS = 255  # whoever asks for more wants each node searched exactly
 
@@ -47,7 +46,10 @@ class Storable(Resumable):
 
     def _use_own_store(self, table: EncodedTable) -> None:
         if self.store is not None:
-            self.store = within(self.store, subfolder_for(plain_parameters(self, 0), table))
+            parameters = plain_parameters(self, 0)
+            if parameters.get("threshold") is None:  # as in the names that are stored
+                parameters.pop("threshold", None)
+            self.store = within(self.store, subfolder_for(parameters, table))
 
     def _with_folders(self, request: Request) -> Request:
         if self.store is None:
@@ -117,7 +119,7 @@ class Forest(Storable, GrowthLimits):
         may_be_missing = not report or report["rows_unscored"] > 0 or self.missing_target == "drop"
         compute = functools.partial(oob_predictions, may_be_missing=may_be_missing)
         output = Output(compute, self._model.target.prediction_columns)
-        return self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
+        return Fitted(self).predict_out_of_bag((X, y, sample_weight, groups), output, keep)
 
     def oob_permutation_importance(
         self,
@@ -158,20 +160,6 @@ class Forest(Storable, GrowthLimits):
     def _set_oob_score(self, is_wanted: bool) -> bool:
         self.oob_score = is_wanted and (self.oob_score or True)
         return is_wanted and self.bootstrap
-
-    def _predict_out_of_bag(self, arguments: tuple[Any, ...], output: Output, keep: Any) -> Any:
-        X, y, sample_weight, groups = arguments
-        source = Fitted(self).rows_with_targets(X, y, sample_weight, groups, keep_partitions=True)
-        model = Fitted(self).with_whole_schema(source)
-        with self._runner() as runner:
-            if not rasters.is_raster(X):
-                output = output.keeping(keep, source.table)
-                return predict_out_of_bag(model, source, output, runner)
-            results = predict_out_of_bag(model, source, output, runner)
-        named = names_among([as_targets(y, X), sample_weight, groups])
-        grid = rasters.bands_of(rasters.only(X, [*self._model.schema.selection.inputs, *named]))[0]
-        output = output.keeping(keep, rasters.header_of(X))
-        return as_map(rasters.to_grid(results, grid), grid, X, output)
 
     def _trainer(self, request: Request, **extras: Any) -> Trainer:
         self._check_targets(request)
@@ -237,7 +225,7 @@ class ForestClassifier(Forest, Classifier):
         """
         output = self._by_class(Output(oob_outputs, self._model.target.columns), "probability")
         return self._by_target(
-            self._predict_out_of_bag((X, y, sample_weight, groups), output, keep)
+            Fitted(self).predict_out_of_bag((X, y, sample_weight, groups), output, keep)
         )
 
 
@@ -245,7 +233,7 @@ class ForestRegressor(Forest, Regressor):
     criterion: str = "squared_error"
     keep_quantiles: bool = False
 
-    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+    def predict_quantiles(self, X: Any, quantiles: Any, *, keep: Any = None) -> Any:
         """For each row, quantiles of its target (Meinshausen, 2006).
 
         It needs a fit with `keep_quantiles=True`.
@@ -262,18 +250,23 @@ class ForestRegressor(Forest, Regressor):
         >>> model.predict_quantiles([[3]], [0.1, 0.9]).tolist()
         [[5.0, 5.0]]
         """
-        if self._model.leaf_targets is None:
-            raise InputError(
-                "This forest kept no quantiles. Fit it with keep_quantiles=True, on one target."
-            )
-        levels = pd.to_numeric(np.ravel(quantiles), errors="coerce").astype(np.float64)
-        if not len(levels) or not ((levels >= 0) & (levels <= 1)).all():
-            raise InputError(
-                f"quantiles={quantiles!r} is not valid. Give numbers from 0 to 1, as in [0.1, 0.9]."
-            )
-        columns = [f"q{level:.15g}" for level in levels]
-        compute = functools.partial(Averaged.quantiles, levels=levels)
-        return Fitted(self).predict(X, Output.of_codes(compute, columns))
+        return Fitted(self).predict(X, quantile_output(self._model, quantiles), keep)
+
+
+def quantile_output(model: Model, quantiles: Any) -> Output:
+    if not isinstance(model, Averaged) or model.leaf_targets is None:
+        raise InputError(
+            "This model kept no quantiles. Fit a forest on one target of numbers, with "
+            + Wording("keep_quantiles=True.", "--set keep_quantiles=true.")
+        )
+    levels = pd.to_numeric(np.ravel(quantiles), errors="coerce").astype(np.float64)
+    if not len(levels) or not ((levels >= 0) & (levels <= 1)).all():
+        raise InputError(
+            f"quantiles={quantiles!r} is not valid. Give numbers from 0 to 1, as in "
+            + Wording("[0.1, 0.9].", "0.1,0.9.")
+        )
+    columns = [f"q{level:.15g}" for level in levels]
+    return Output.of_codes(functools.partial(Averaged.quantiles, levels=levels), columns)
 
 
 class RandomForestClassifier(ForestClassifier):

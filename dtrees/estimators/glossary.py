@@ -56,15 +56,81 @@ tuning.offset : array-like or str
     Boosters only: as in their `fit`.
 validation.offset : array-like or str
     Boosters only: as in their `fit`.
+out_of_fold.offset : array-like or str
+    Boosters only: as in their `fit`.
 offset_val : array-like or str
     The offsets of the validation rows. If `offset` names a column, the default is that column.
-cv : int
-    The number of folds. `tune` ranks the candidates by their mean over the folds, and refits the
-    best on all rows.
+cv : int or splitter
+    The number of folds, or for rows in memory a splitter of scikit-learn. `tune` ranks the
+    candidates by their mean over the folds, and refits the best on all rows.
 order : str or array-like
     A column of dates or numbers that orders the rows in time. It stays a feature. The rows are cut
     into one period more than there are folds, and each fold is scored on one period after training
     on all earlier ones.
+gap : str, Timedelta, float or None
+    With `order`, the span before each scored period that its fit leaves out, as in "7D", or a
+    number if `order` has numbers.
+window : str, Timedelta, float or None
+    With `order`, the longest span that a fit learns from. None means all earlier rows.
+method : {"predict", "predict_proba", "decision_function"}
+    The estimator's method whose result is wanted.
+by : str or array-like
+    A column of at most 1,000 distinct values, such as a region, each of which is scored apart.
+coverage : float
+    The share of the rows that their intervals should hold, between 0 and 1.
+functions.coverage : float or None
+    That of the results `low` and `high`, which a calibrated regressor has. None means 0.9.
+raw : bool
+    Whether it has an input for each of the table's columns, under its name: text as strings, where
+    "" is missing, and all else as doubles, with NaN where missing and dates as seconds since 1970.
+    Otherwise it takes one float64 matrix, which its metadata entry `dtrees` describes.
+table : str, or tuple of str
+    The table or view to read. Dots divide a name into its parts, and a tuple gives the parts.
+dialect : {"duckdb", "sqlite", "postgres", "spark", "bigquery", "snowflake"}
+    The engine that will run the query.
+functions.keep : str or list of str
+    Columns of the table, such as ids, to copy to the result. An engine may reorder the rows.
+mlflow.path : str or path-like
+    A local folder that is empty or does not exist.
+mlflow.name : str
+    The name of the logged model.
+signature : mlflow.models.ModelSignature or None
+    None gives one that requires each of the model's columns, of any type and with any nulls.
+input_example : DataFrame or None
+    A few rows to keep with the model, for its users to see.
+pip_requirements : list of str or None
+    What a server must install. None means this release of dtrees, and MLflow.
+extra_pip_requirements : list of str or None
+    What it must install besides.
+metadata : dict or None
+    Anything else to keep in the file MLmodel.
+mlflow_model : mlflow.models.Model or None
+    The description to which the flavour is added. MLflow passes it.
+mlflow.options : dict
+    Further arguments of `save_model` or of MLflow's logging, such as `registered_model_name`.
+model_uri : str
+    A folder or an MLflow URI, such as "models:/churn/1".
+treatment : array-like, str or None
+    A causal forest only: as in its `fit`. None means the column that the fit had.
+propensity : float, array-like, str or None
+    A causal forest only: as in its `fit`. None means the column or the number that the fit had.
+functions.evaluate.groups : array-like or str
+    A causal forest only: the groups that its standard errors count.
+qini_chart.model : estimator or dict
+    A fitted causal forest, or its report, as from `dtrees.evaluate`.
+qini_chart.X : DataFrame, array or sparse matrix
+    Rows of another experiment, or held-out ones. None uses the training rows, out of bag.
+qini_chart.columns : dict
+    Further arguments of `dtrees.evaluate`, such as `treatment`.
+costs : dict or None
+    The cost of each outcome, as in {"false_negative": 10, "false_positive": 1}. An error that is
+    left out costs 1, and "true_positive" and "true_negative" cost 0.
+deciding.scoring : {"balanced_accuracy", "f1", "accuracy"}
+    The metric to make as high as it can be, if there are no `costs`.
+deciding.sample_weight : array-like or str
+    The weight of each row, as values or a column's name.
+deciding.groups : array-like or str
+    The group of each row, as values or a column's name. Intervals then hold for new groups.
 rounds : int
     The number of rounds to keep, from 1 to `n_iter_`.
 functions.permutation_importance.scoring : str or None
@@ -209,6 +275,11 @@ positive : label, list or None
     For two classes, the class that metrics, thresholds, curves and `explanation` describe. None
     means the larger label for numbers or booleans, and otherwise the rarer. A multi-output model
     also takes a list, with one for each target.
+threshold : float or None
+    For two classes, the probability from which `predict` gives `positive_`. None gives the likelier
+    class. Setting it on a fitted model needs no new fit.
+Classifier.threshold_ : float or None
+    The threshold in use, as given or from `choose_threshold`.
 Classifier.positive_ : label, None, or a list of those
     The positive class, or None unless there are two classes. A multi-output model has a list, with
     one for each target.

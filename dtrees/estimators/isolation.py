@@ -126,7 +126,7 @@ class IsolationForest(OutlierMixin, Storable):
         >>> (model.decision_function([[2], [60]]) < 0).tolist()
         [False, True]
         """
-        threshold = cast(IsolationModel, self._model).target.threshold
+        threshold = cast(IsolationModel, self._model).target.cutoff
         return Fitted(self).predict(X, _scores_below(threshold, "decision"), keep)
 
     def _columns(
@@ -159,7 +159,7 @@ class IsolationForest(OutlierMixin, Storable):
     def _adopt(self, fit: Fit) -> Self:
         model = cast(IsolationModel, fit.model)
         super()._adopt(fit)
-        self.offset_, self.max_samples_ = -model.target.threshold, model.n_samples
+        self.offset_, self.max_samples_ = -model.target.cutoff, model.n_samples
         return self
 
 

@@ -103,6 +103,7 @@ ALLOWED = {
     "oob_score": one_of("auto") | BOOLEAN | Allowed("a function of y and predictions", callable),
     "class_weight": one_of("balanced", "balanced_subsample") | CLASS_WEIGHTS | NONE,
     "positive": _LABEL | _LABELS | NONE,
+    "threshold": number("a probability from 0 to 1", lambda value: 0 <= value <= 1) | NONE,
     "monotonic_cst": _DIRECTIONS | NONE,
     "date_parts": BOOLEAN | _COLUMNS,
     "warm_start": BOOLEAN,

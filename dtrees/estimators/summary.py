@@ -45,6 +45,8 @@ def summarise(estimator: Any) -> dict[str, Any]:
         **({"targets": list(model.target.names)} if model.target.names else {}),
         "classes": model.target.labels.tolist() or None,
         "positive": _positive_in(model),
+        "threshold": model.target.threshold,
+        "calibrated": bool(model.target.calibration or model.intervals),
         "rows": model.origin.n_rows,
         "features": names,
         "columns": {name: _read_as(fitted, column) for column, name in enumerate(names)},
@@ -89,7 +91,10 @@ def headline(summary: dict[str, Any], model: Model) -> str:
         target = "without a target"
     if (offset := summary["offset"]) is not None:
         target += f" with the offset {offset!r}" if offset else " with an offset"
-    return f"{target}: {sizes}, strategy {summary['strategy']}, seed {summary['seed']}"
+    notes = ", calibrated" * summary["calibrated"]
+    if summary["threshold"] is not None:
+        notes += f", threshold {summary['threshold']:.4g}"
+    return f"{target}: {sizes}, strategy {summary['strategy']}, seed {summary['seed']}{notes}"
 
 
 def _written(report: Report, metrics: dict[str, Metric]) -> dict[str, str]:
@@ -118,6 +123,13 @@ def metrics_of(report: Report, model: Model) -> dict[str, str]:
     metrics = _written(report, model.metrics)
     if (positive := _positive_in(model)) is not None:
         metrics["positive class"] = str(positive)
+    if "threshold" in report:
+        metrics["threshold"] = f"{report['threshold']:.4g}"
+    if "precedes" in report:
+        metrics["scored before"] = f"the present {report['precedes']}"
+    if report.get("rows_without_overlap"):
+        metrics["rows without overlap"] = f"{report['rows_without_overlap']:,}"
+        metrics |= {"average effect": "undefined"} if report["average_effect"] is None else {}
     metrics["rows scored"] = f"{report['rows_scored']:,}"
     if report["rows_unscored"]:
         metrics["rows not scored"] = f"{report['rows_unscored']:,}"

@@ -1,6 +1,5 @@
 """The methods of estimators that learn a target: classifiers and regressors."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self, cast
@@ -11,11 +10,13 @@ from sklearn.utils import Tags
 
 from dtrees.errors import InputError
 from dtrees.estimators.base import TreeEstimator
+from dtrees.estimators.deciding import GivesIntervals, HasThreshold, refuse_several_targets
 from dtrees.estimators.fitted import Fitted
 from dtrees.metrics.report import Metric
 from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.model.prediction import Output
+from dtrees.model.shaping import listed_by_target
 from dtrees.targets.classes import Classes, ClassesWith
 from dtrees.targets.counts import Counts
 from dtrees.targets.multi_output import MultiOutputOf
@@ -47,7 +48,7 @@ class Supervised(TreeEstimator):
             return evaluation.score(model, rows, runner)
 
 
-class Classifier(ClassifierMixin, Supervised):
+class Classifier(ClassifierMixin, HasThreshold, Supervised):
     positive: Any = None
 
     _targets, _oob_attribute = (Classes,), "oob_decision_function_"
@@ -100,8 +101,10 @@ class Classifier(ClassifierMixin, Supervised):
 
     def _target_kind(self, names: Sequence[str] = ()) -> TargetKind:
         kind = super()._target_kind(names)
+        if self.threshold is not None:
+            refuse_several_targets(len(names))
         if self.positive is None:
-            return kind
+            return kind if self.threshold is None else ClassesWith(None, float(self.threshold))
         is_list = isinstance(self.positive, list | tuple)
         labels = self.positive if is_list else [self.positive] * max(len(names), 1)
         kinds: list[Any] = [Classes if one is None else ClassesWith(one) for one in labels]
@@ -112,7 +115,7 @@ class Classifier(ClassifierMixin, Supervised):
                 f"positive has {len(kinds)} labels, and y has {max(len(names), 1)} target(s). Give "
                 "one label, or a list with one for each target."
             )
-        return kinds[0]
+        return kinds[0] if self.threshold is None else ClassesWith(labels[0], self.threshold)
 
     def _metrics(self) -> dict[str, Metric]:
         return Classes.metrics
@@ -122,14 +125,17 @@ class Classifier(ClassifierMixin, Supervised):
         return replace(output, name=name, axis=axis)
 
     def _by_target(self, result: Any) -> Any:
-        """Split multi-output probabilities into a list by target, unless the columns have names."""
-        if self.n_outputs_ == 1 or hasattr(result, "columns") or hasattr(result, "dims"):
-            return result
-        ends = np.cumsum([0, *self.n_classes_]).tolist()
-        return [result[:, start:stop] for start, stop in itertools.pairwise(ends)]
+        return listed_by_target(result, self._fit.model.target)
+
+    def _adjust(self, fit: Fit) -> None:
+        super()._adjust(fit)
+        if (curves := fit.model.target.calibration) and self._oob_attribute in vars(self):
+            own = self.__dict__.setdefault("_uncalibrated", self.oob_decision_function_)
+            self.oob_decision_function_: Any = curves.apply(own)
 
     def _adopt(self, fit: Fit) -> Self:
         super()._adopt(fit)
+        self.__dict__.pop("_uncalibrated", None)
         parts = cast(list[Classes], fit.model.target.parts)
         classes, positives = [one.classes for one in parts], [one.positive_class for one in parts]
         self.positive_: Any = positives if positives[1:] else positives[0]
@@ -143,6 +149,6 @@ class Classifier(ClassifierMixin, Supervised):
         return self
 
 
-class Regressor(RegressorMixin, Supervised):
+class Regressor(RegressorMixin, GivesIntervals, Supervised):
     _targets, _oob_attribute = (Values, Counts), "oob_prediction_"
     score = Supervised.score

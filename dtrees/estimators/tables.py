@@ -51,6 +51,7 @@ class TakesTables(BaseEstimator):
     _allowed: ClassVar[dict[str, Allowed]] = {}  # adds to `ALLOWED`, and to its bases' own
     _takes_offsets: ClassVar[bool] = False
     _is_multi_output: ClassVar[bool] = False
+    _other_columns: ClassVar[tuple[str, ...]] = ()  # further arguments of `fit`, named as in `Part`
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fit" in vars(self)
@@ -82,6 +83,10 @@ class TakesTables(BaseEstimator):
         allowed = self._allowed_values()
         for one in fields(self):
             allowed[one.name].check(one.name, getattr(self, one.name))
+
+    def _split_off_options(self, others: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Of its `_other_columns`, those that are columns, and options for `_target_kind`."""
+        return others, {}
 
     def _target_kind(self, names: Sequence[str] = ()) -> TargetKind:
         """What surveys the target. `names` are those of its columns, if it has several."""

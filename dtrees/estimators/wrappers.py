@@ -103,24 +103,30 @@ class Wrapper:
 
 
 def to_score(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    offset: Any = None,
+    by: Any = None,
 ) -> tuple[Model, Source]:
     """The model and rows to score. A wrapper's outputs take the place of X in the pairing."""
     if isinstance(model, TreeEstimator):
-        return Fitted(model).to_score(X, y, sample_weight, groups, offset)
+        return Fitted(model).to_score(X, y, sample_weight, groups, offset, by=by)
     wrapper, inner = Wrapper.of(model, offset), Fitted(estimator_in(model))
     inner.check_scorable()
-    X, y, sample_weight, _ = wrapper.split(X, y, sample_weight, groups)
+    X, y, sample_weight, _, by = wrapper.split(X, y, sample_weight, groups, by)
     width, shared = wrapper.target.n_outputs, in_graph_once(wrapper)
     if not is_lazy(X):
-        check_indexes_in_memory(X, {"target": y, "weights": sample_weight})
+        check_indexes_in_memory(X, {"target": y, "weights": sample_weight, "by": by})
         outputs = wrapper.outputs(X).to_numpy()  # without an index, which may not be X's own
     elif is_dask_frame(X):
         outputs = X.map_partitions(_outputs, shared, meta=dict.fromkeys(range(width), float))
     else:
         shape = {"chunks": (X.chunks[0], width), "meta": np.empty((0, width))}
         outputs = as_table(X).map_blocks(_outputs_as_array, shared, **shape)
-    source = inner.outputs_with_targets(outputs, y, sample_weight)
+    source = inner.outputs_with_targets(outputs, y, sample_weight, by)
     return PrecomputedOutputs(inner.model.without_bulk(), wrapper.target), source
 
 

@@ -85,9 +85,13 @@ class TreeOutline:
     def prediction(self, caption: Caption, width: int | None = None) -> str:
         values, target = self.view.values[caption.node], self.model.leaf_target
         if self.classes:
-            return f"{wording.one_line(self.classes[values.argmax()], width)} ({values.max():.0%})"
-        if target is self.model.target:  # the tree predicts it, and not a correction to a sum
-            values = self.model.through_link(values[None])[0]
+            chosen = values.argmax()
+            if self.model.trees.n_trees == 1 and target is self.model.target:  # as `predict` has it
+                chosen = target.choose(values := self.model.outputs_of(values[None]))[0]
+            share = values.ravel()[chosen]
+            return f"{wording.one_line(self.classes[chosen], width)} ({share:.0%})"
+        if self.model.weights_are_rows:  # the tree predicts the target, and no correction to a sum
+            values, target = self.model.through_link(values[None])[0], self.model.target
         texts = [
             str(part.labels[own.argmax()]) if len(part.labels) else quantity(own[0])
             for part, own in split_by_target(target, values)

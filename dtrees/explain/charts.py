@@ -114,9 +114,9 @@ def oob_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     """
     fitted = Fitted(model)
     report = _oob_report(fitted)
-    if report["error_by_trees"] is None:
+    if report.get("error_by_trees") is None:
         raise InputError(
-            "This model records no error as trees are added. Use tune on n_estimators."
+            "This model records no error as trees are added. Compare fits of other n_estimators."
         )
     errors, ax = np.array(report["error_by_trees"], float), axes(ax)
     ax.plot(np.arange(1, len(errors) + 1), errors, marker="o" if len(errors) < 10 else None)

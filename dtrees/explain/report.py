@@ -13,6 +13,7 @@ import numpy as np
 
 from dtrees.errors import InputError
 from dtrees.estimators.fitted import Fitted
+from dtrees.estimators.functions import evaluate as evaluate_estimator
 from dtrees.estimators.functions import importance_table
 from dtrees.estimators.glossary import documented
 from dtrees.estimators.summary import headline, metrics_by_target, metrics_of, summarise
@@ -21,6 +22,7 @@ from dtrees.explain import charts, curve_charts, effects
 from dtrees.explain.curve_charts import Scores
 from dtrees.explain.dependence_chart import partial_dependence
 from dtrees.explain.drawing import Axes
+from dtrees.explain.qini_chart import qini
 from dtrees.explain.survival_chart import survival
 from dtrees.extras import import_extra
 from dtrees.io.storage import Location
@@ -57,6 +59,8 @@ def report(
     sample_weight: UserData = None,
     groups: UserData = None,
     offset: UserData = None,
+    treatment: UserData = None,
+    propensity: UserData = None,
 ) -> None:
     """Write an HTML page with the scores, importances, columns and warnings of a fit.
 
@@ -72,7 +76,13 @@ def report(
     """
     if X is None and y is not None:
         raise InputError("y needs its rows. Pass X too, or leave y out.")
-    write_page(model, path, X, Columns(y, sample_weight, groups, offset), {})
+    columns, scores = Columns(y, sample_weight, groups, offset), {}
+    has_treatment = Fitted(estimator_in(model)).model.target.has_treatment
+    if y is not None and (has_treatment or treatment is not None or propensity is not None):
+        given = {"treatment": treatment, "propensity": propensity, "groups": groups}
+        found = evaluate_estimator(model, X, y, sample_weight=sample_weight, **given)
+        scores = {} if found == model.oob_report_ else {"on the given rows": Scores(found, {})}
+    write_page(model, path, X, columns, scores)
 
 
 class Columns(NamedTuple):
@@ -97,7 +107,7 @@ def write_page(
     """
     page = _Page(model, X, columns)
     check_report(path)
-    if columns.y is not None:
+    if columns.y is not None and not page.fitted.model.target.has_treatment:
         page.add_given_rows()
     for title, rows in (unseen or {}).items():
         page.add_permutation_importance(page.fitted.model, rows, title)
@@ -176,7 +186,7 @@ class _Page:
         has_survival = isinstance(self.fitted.model, GivesSurvival) and not self.is_wrapped
         if has_survival and self.X is not None:
             self.pictures["Survival"] = _picture(survival, self.estimator, self.X)
-        if self.summary["oob_report"] and self.summary["oob_report"]["error_by_trees"]:
+        if self.summary["oob_report"] and self.summary["oob_report"].get("error_by_trees"):
             self.pictures["Out-of-bag error"] = _picture(charts.oob_curve, self.estimator)
         if self.summary["losses"]:
             self.pictures["Loss"] = _picture(charts.loss_curve, self.estimator)
@@ -220,6 +230,8 @@ def _pictures_of(scores: dict[str, Scores]) -> dict[str, str]:
     for rows, one in reversed(scores.items()):
         if "confusion_matrix" in one.report:
             pictures[f"Confusion {rows}"] = _picture(charts.confusion, one.report)
+        if one.report.get("qini_curve"):
+            pictures[f"Qini curve {rows}"] = _picture(qini, one.report)
         for title, plot in curve_charts.plots_for(one.curves).items():
             pictures[f"{title} {rows}"] = _picture(plot, one)
         if pictures:

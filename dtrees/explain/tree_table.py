@@ -55,5 +55,8 @@ def _nodes_of(outline: TreeOutline) -> pd.DataFrame:
         "p_value": np.exp(stats.log_p[nodes]),
     }
     counts = {f"count_{name}": stats.counts[nodes, at] for at, name in enumerate(outline.classes)}
-    names = outline.model.target.columns if view.values.shape[1] > 1 else ["value"]
-    return pd.DataFrame(columns | (counts or dict(zip(names, view.values[nodes].T, strict=True))))
+    model, values = outline.model, view.values[nodes]
+    if model.target.has_treatment:  # its leaves hold the moments from which the effect follows
+        values, columns["gain"] = model.through_link(values), np.nan
+    names = model.target.columns if values.shape[1] > 1 else ["value"]
+    return pd.DataFrame(columns | (counts or dict(zip(names, values.T, strict=True))))

@@ -12,12 +12,15 @@ import numpy as np
 import dtrees
 from dtrees.errors import InputError
 from dtrees.io import container
+from dtrees.io.intervals import pack_intervals, unpack_intervals
 from dtrees.io.migrations import migrated
 from dtrees.io.schema import pack_schema, unpack_schema
 from dtrees.model.base import Model
 from dtrees.model.contents import Contents, Keys, require
 from dtrees.model.fitted import Fit
+from dtrees.model.intervals import ConformalIntervals
 from dtrees.model.origin import Origin
+from dtrees.model.profile import Profile
 from dtrees.table.survey.advice import without_levels
 from dtrees.tree import Sampling
 
@@ -58,6 +61,11 @@ def pack(fit: Fit, estimator: str | None = None) -> Contents:
     if estimator:
         metadata["estimator"] = estimator
     shared = Contents(metadata, {"class_weights": sampling.class_weights})
+    shared.metadata["origin"]["content"] = model.origin.content
+    if fit.profile is not None:
+        shared |= fit.profile.pack()
+    if isinstance(model.intervals, ConformalIntervals):
+        shared |= pack_intervals(model.intervals)
     return shared | pack_schema(schema) | model.pack()
 
 
@@ -68,7 +76,10 @@ def unpack(contents: Contents, model_type: type[Model], subject: str) -> Fit:
         require(stored.metadata["kind"] == model_type.kind)
         model = model_type.unpack(stored, unpack_schema(stored), _unpack_origin(stored))
         require(len(model.origin.sampling.class_weights) in (0, len(model.target.labels)))
-        return Fit(model, **_FIT.unpack(stored.metadata))
+        if intervals := unpack_intervals(stored, model.schema, model.origin):
+            model = model.replaced(intervals=intervals)
+        profile = Profile.unpack(stored, model.schema)
+        return Fit(model, **_FIT.unpack(stored.metadata), profile=profile)
 
 
 @contextlib.contextmanager
@@ -84,4 +95,6 @@ def reporting_damage(subject: str) -> Iterator[None]:
 def _unpack_origin(stored: Contents) -> Origin:
     origin, class_weights = stored.metadata["origin"], stored.array("class_weights", np.float64)
     sampling = Sampling(**_SAMPLING.unpack(origin["sampling"]), class_weights=class_weights)
-    return Origin(**_ORIGIN.unpack(origin | {"sampling": sampling}))
+    return Origin(
+        **_ORIGIN.unpack(origin | {"sampling": sampling}), content=origin.get("content", 0)
+    )

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from dtrees.model.contents import require
+from dtrees.model.contents import Keys, require
+from dtrees.targets.calibration import Calibration
 from dtrees.targets.classes import Classes
 from dtrees.targets.counts import Counts
 from dtrees.targets.multi_output import side_by_side
@@ -14,6 +15,14 @@ from dtrees.targets.values import Values
 
 SomeTarget = TypeVar("SomeTarget", bound=Target)
 _KINDS: dict[str, Any] = {kind.name: kind for kind in (Classes, Values, Counts)}
+_CURVES = Keys(
+    classes="classes",
+    margins="margins",
+    intercepts="intercepts",
+    slopes="slopes",
+    knots="knots",
+    bends="bends",
+)
 
 
 def pack_target(target: Target) -> dict[str, Any]:
@@ -28,6 +37,12 @@ def pack_target(target: Target) -> dict[str, Any]:
     more: dict[str, Any] = {"target_columns": list(target.names)} if target.names else {}
     if target.multi_output is not None:
         more["targets"] = list(map(pack_target, target.parts))
+    if target.threshold is not None:
+        more["positive_from"] = target.threshold
+    if target.calibration is not None:
+        more["calibration"] = {
+            k: one.tolist() for k, one in _CURVES.pack(target.calibration).items()
+        }
     return more | {
         "target_kind": target.name,
         "classes": labels.tolist() or None,
@@ -52,7 +67,21 @@ def with_shared_keys(target: SomeTarget, metadata: dict[str, Any]) -> SomeTarget
         constant = np.array(metadata["constant"], float)
         require(constant.shape == (target.n_outputs,) and np.isfinite(constant).all())
         target = target.replaced(constant=constant)
+    if (threshold := metadata.get("positive_from")) is not None:
+        require(positive is not None and 0 <= threshold <= 1)
+        target = target.replaced(threshold=float(threshold))
+    if "calibration" in metadata:
+        target = target.replaced(calibration=_unpack_curves(metadata["calibration"], target))
     return target
+
+
+def _unpack_curves(stored: dict[str, Any], target: Target) -> Calibration:
+    curves = Calibration(**{name: np.array(one) for name, one in _CURVES.unpack(stored).items()})
+    classes = range(len(target.labels)) if target.positive is None else [target.positive]
+    require(curves.classes.tolist() == [*classes] and (curves.margins > 0).all())
+    require(all(len(one) == len(classes) and np.isfinite(one).all() for one in curves))
+    require(curves.knots.shape == curves.bends.shape and curves.knots.ndim == 2)
+    return curves
 
 
 def _unpack_kind(metadata: dict[str, Any]) -> Target:

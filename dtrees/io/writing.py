@@ -44,7 +44,7 @@ class FileKind(NamedTuple):
 MODEL = FileKind("a dtrees model", rb'.{8}\{"__metadata__":\{"dtrees":')
 PAGE = FileKind("a dtrees report", rb"<!doctype html>.*default-src 'none'; img-src data:")
 # ONNX names its producer. Treelite starts with its version's three numbers and two type codes.
-EXPORT = FileKind("an exported model", rb"\x08.\x12\x06dtrees|(.\0\0\0){3}[\2\3]{2}")
+EXPORT = FileKind("an exported model", rb"\x08.\x12\x06dtrees|(.\0\0\0){3}[\2\3]{2}|WITH dtrees_")
 PREDICTIONS = FileKind("predictions", None)
 OF_A_STORE = FileKind("a store's file", None)
 

@@ -53,24 +53,44 @@ def _fill_uniforms(key: int, first_row: int, uniforms: Array) -> None:
 
 def checksum(key: int, first_row: int, values: Array) -> int:
     """A checksum of the rows' bytes. The checksums of a table's pieces XOR to the table's."""
-    if not values.size:
-        return 0
+    return _checksum(key, first_row, _as_bytes(values)) if values.size else 0
+
+
+def sum_of_hashes(first: Array, second: Array) -> int:
+    """A checksum of two arrays' rows that ignores their order. Those of pieces add up to it."""
+    return _sum_of_hashes(_as_bytes(first), _as_bytes(second)) if first.size else 0
+
+
+def _as_bytes(values: Array) -> Array:
     rows = np.ascontiguousarray(values).reshape(len(values), -1).view(np.uint8)
     rows.flags.writeable = False  # one signature, whoever owns the memory
-    return _checksum(key, first_row, rows)
+    return rows
 
 
 @kernel
 def _checksum(key: int, first_row: int, rows: Array) -> int:
-    total, width = 0, rows.shape[1]
+    total = 0
     for row in range(len(rows)):
-        state = mix(key, first_row + row)
-        for start in range(0, width - 7, 8):  # a fixed count of bytes is read in one piece
-            state = mix(state, _word(rows[row], start, int64(8)))
-        if width & 7:
-            state = mix(state, _word(rows[row], width & ~7, width & 7))
-        total ^= state
+        total ^= _hash_of(mix(key, first_row + row), rows[row])
     return total
+
+
+@kernel
+def _sum_of_hashes(first: Array, second: Array) -> int:
+    total = 0
+    for row in range(len(first)):
+        total += _hash_of(_hash_of(int64(0), first[row]), second[row]) >> 32
+    return total
+
+
+@helper
+def _hash_of(state: int, row: Array) -> int:
+    width = len(row)
+    for start in range(0, width - 7, 8):  # a fixed count of bytes is read in one piece
+        state = mix(state, _word(row, start, int64(8)))
+    if width & 7:
+        state = mix(state, _word(row, width & ~7, width & 7))
+    return state
 
 
 @helper

@@ -28,7 +28,11 @@ class ClassCounts(NamedTuple):
 
 
 def count_classes(
-    outputs: Array, targets: Array, positive: int, weights: Array | None = None
+    outputs: Array,
+    targets: Array,
+    positive: int,
+    weights: Array | None = None,
+    threshold: float | None = None,
 ) -> ClassCounts:
     """A target is a class's index, or the number of classes for a label that the model lacks."""
     if not outputs.min(initial=0) >= 0:  # the kernel makes indices of them
@@ -41,7 +45,7 @@ def count_classes(
     )
     whole = np.empty(0, np.int64) if weights is None else weights.astype(np.int64)
     rows = np.ascontiguousarray(outputs, float), np.asarray(targets, float), whole
-    _count_classes(*rows, positive, counts)
+    _count_classes(*rows, positive, -1.0 if threshold is None else threshold, counts)
     return counts
 
 
@@ -54,12 +58,20 @@ def _thresholds_reached(probability: float) -> int:
 
 @kernel
 def _count_classes(
-    outputs: Array, targets: Array, weights: Array, positive: int, counts: ClassCounts
+    outputs: Array,
+    targets: Array,
+    weights: Array,
+    positive: int,
+    threshold: float,
+    counts: ClassCounts,
 ) -> None:
     n_classes = outputs.shape[1]
     for row in range(len(targets)):
         target, weight = int(targets[row]), weights[row] if len(weights) else 1
-        counts.confusion[at(target), at(commonest(outputs, row, 1.0))] += weight
+        chosen = commonest(outputs, row, 1.0)
+        if threshold >= 0:
+            chosen = positive if outputs[row, at(positive)] >= threshold else 1 - positive
+        counts.confusion[at(target), at(chosen)] += weight
         reached = _thresholds_reached(min(outputs[row, at(positive)], 1.0))
         counts.by_threshold[at(int64(target == positive)), at(reached)] += weight
         of_truth = outputs[row, at(target)] if target < n_classes else 0.0

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class ClassSums:
     ranks: dict[int, Ranks]  # by class; only the positive one's, if there is one
     training_shares: Array | None
     has_positive: bool
+    threshold: float | None = None
 
     @staticmethod
     def of(
@@ -35,9 +37,10 @@ class ClassSums:
         positive: int | None,
         training_shares: Array | None,
         edges: Mapping[int, Array],
+        threshold: float | None = None,
     ) -> "ClassSums":
         """`edges` are those of the bins, for the classes whose bins an earlier pass chose."""
-        counts = count_classes(outputs, targets, positive or 0, weights)
+        counts = count_classes(outputs, targets, positive or 0, weights, threshold)
         if weights is not None:
             outputs, targets, weights = (one[weights > 0] for one in (outputs, targets, weights))
             weights = weights.astype(np.int64)
@@ -48,7 +51,7 @@ class ClassSums:
             for at in ranked
         }
         sums = counts.confusion, counts.by_threshold, ExactSums(counts.losses)
-        return ClassSums(*sums, ranks, training_shares, positive is not None)
+        return ClassSums(*sums, ranks, training_shares, positive is not None, threshold)
 
     def __add__(self, other: "ClassSums") -> "ClassSums":
         return replace(
@@ -90,6 +93,8 @@ class ClassSums:
                 "precision": _ratios(positives[1:], positives[1:] + others[1:]),
                 "recall": [_ratio(found, positives[0]) for found in positives[1:]],
             }
+        if self.threshold is not None:
+            metrics["threshold"] = self.threshold
         finer = finer_edges(self.ranks)
         return metrics | ({UNSETTLED: finer} if finer else {})
 
@@ -127,6 +132,11 @@ class Accuracy(Additive):
 def curves_in(scores: Scores) -> list[tuple[int, Curve]]:
     """The curves by class, if these sums hold any."""
     return scores.curves() if isinstance(scores, ClassSums) else []
+
+
+def stored_curves(scores: Scores) -> dict[str, list[list[Any]]]:
+    """The curves as an entry among the attributes of a fit."""
+    return {"curves": [[output, *curve] for output, curve in curves_in(scores)]}
 
 
 def _ratio(part: float | Fraction, whole: float | Fraction) -> float | None:

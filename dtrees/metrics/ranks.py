@@ -103,9 +103,18 @@ class Ranks:
         precision = at_least(positives) / at_least(positives + others)
         return _sum(positives * precision) / int(positives.sum())
 
+    def coarsened(self, most_bins: int) -> Self:
+        return replace(self, most_bins=most_bins)._binned()
+
+    def bounds(self) -> tuple[Array, Array]:
+        """Each bin's lowest and highest probability."""
+        return _probabilities_of(self.lowest), _probabilities_of(self.highest)
+
+    def middles(self) -> Array:
+        return _probabilities_of(self.lowest + (self.highest - self.lowest) // 2)
+
     def curve(self) -> Curve:
-        middles = _probabilities_of(self.lowest + (self.highest - self.lowest) // 2)
-        return Curve.of(self.weights.sum(axis=0), self.weights[1], middles)
+        return Curve.of(self.weights.sum(axis=0), self.weights[1], self.middles())
 
     def cut_by(self, errors: Array) -> Array:
         """Edges that cut each bin into more parts, the larger its error is."""

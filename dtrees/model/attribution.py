@@ -51,4 +51,4 @@ def attributions(model: Ensemble, inputs: Array) -> Array:
     if is_binary:  # the first class has the opposite
         result = np.concatenate([-result, result], axis=2)
         result[:, -1, 0] += model.raw_total
-    return model.target.by_output(result)
+    return model.target.by_output(model.attributed(result))

@@ -1,29 +1,38 @@
 """What every fitted model does, whether it is made of trees or not."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 
+from dtrees.errors import InputError
 from dtrees.kernels import Array
+from dtrees.messages import Wording
+from dtrees.metrics import coverage
 from dtrees.metrics.report import Metric, Scores
 from dtrees.model.batches import warn_of_blank_columns
 from dtrees.model.contents import Contents
-from dtrees.model.onnx_graph import Graph
+from dtrees.model.formulas import Features, Value, Writer
 from dtrees.model.origin import Origin
 from dtrees.model.replacing import Runs, by_predicting_again
 from dtrees.table.parts import Part
+from dtrees.table.roles import read_offsets
 from dtrees.table.schema import Schema
 from dtrees.targets.target import Target
 from dtrees.tree import Block
 from dtrees.tree.predict.replacing import Trials
+
+if TYPE_CHECKING:
+    from dtrees.model.intervals import ConformalIntervals
 
 
 class Model(ABC):
     """A fitted model. Each family has a subclass, which also stores and exports itself.
 
     It turns rows into *inputs*, [row, feature], which are codes for trees and values for a spline.
-    From those come its raw scores, through the link function its outputs, and then its predictions.
+    From those come its raw scores, through the link function and any calibration its outputs, and
+    then its predictions.
     """
 
     schema: Schema
@@ -33,6 +42,18 @@ class Model(ABC):
     kind: ClassVar[str]  # the name under which it is stored
     extrapolates: ClassVar[bool] = False
     offset_name: str | None = None  # of the fit's offset, and "" if it was no column
+    intervals: "ConformalIntervals | None" = None
+
+    def replaced(self, **fields: Any) -> Self:
+        return replace(cast(Any, self), **fields)
+
+    def with_target(self, target: Target) -> Self:
+        """The model with another threshold or calibration."""
+        return self.replaced(target=target)
+
+    def as_fitted(self) -> Self:
+        """The model without its calibration and intervals."""
+        return self.with_target(self.target.replaced(calibration=None)).replaced(intervals=None)
 
     # Reading rows
 
@@ -42,6 +63,10 @@ class Model(ABC):
     def quick_inputs(self, part: Part) -> Array:
         """Inputs that are only as exact as this model's own predictions need."""
         return self.inputs(part)
+
+    def inputs_of_records(self, records: list[dict[Any, Any]]) -> Array | None:
+        """The inputs of a few records, if it has a quick way to read these."""
+        return None
 
     def inputs_in(self, block: Block) -> Array:
         """The inputs of a block of the training table."""
@@ -94,9 +119,13 @@ class Model(ABC):
     def through_link(self, raw: Array) -> Array:
         return raw
 
+    def outputs_of(self, raw: Array) -> Array:
+        outputs, calibration = self.through_link(raw), self.target.calibration
+        return outputs if calibration is None else calibration.apply(outputs)
+
     def outputs(self, inputs: Array) -> Array:
         """[row, output]: the probability of each class, or the one predicted value."""
-        return self.through_link(self.raw_scores(inputs))
+        return self.outputs_of(self.raw_scores(inputs))
 
     def log_outputs(self, inputs: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -104,6 +133,26 @@ class Model(ABC):
 
     def predictions(self, inputs: Array) -> Array:
         return self.target.decide(self.outputs(inputs))
+
+    def check_coverage(self, coverage: float) -> None:
+        """Raise unless it has intervals of this coverage."""
+        if self.intervals is None:
+            raise InputError(
+                "This model has no intervals. "
+                + Wording("Call calibrate", "Fit with --calibrate")
+                + ", which gives them to a regressor of one target."
+            )
+        self.intervals.reach(coverage)
+
+    def bounds(self, part: Part, coverage: float) -> Array:
+        """[row, 2]: the ends of each row's interval."""
+        assert self.intervals is not None
+        predictions = self.with_offsets(read_offsets(part)).outputs(self.quick_inputs(part))[:, 0]
+        return self.intervals.bounds(self.intervals.values(part), predictions, coverage)
+
+    @property
+    def has_rows_out_of_bag(self) -> bool:
+        return self.origin.sampling.bootstrap
 
     def out_of_bag_outputs(self, block: Block) -> Array:
         """Outputs for training rows, from the trees that left each out. NaN if none did."""
@@ -127,7 +176,17 @@ class Model(ABC):
 
     def score(self, block: Block) -> Scores:
         """The sums for a report on new rows. The block's `codes` are their inputs."""
-        return self.scores(self.outputs(block.codes), block.targets.astype(np.float64))
+        outputs = self.outputs(block.codes)
+        return self.with_coverage(self.scores(outputs, block.targets.astype(float)), outputs, block)
+
+    def with_coverage(
+        self, scores: Scores, outputs: Array, block: Block, weights: Array | None = None
+    ) -> Scores:
+        """Add the sums of its intervals, if it has any. The block's `values` are theirs."""
+        if self.intervals is None:
+            return scores
+        bounds = self.intervals.bounds(block.values, outputs[:, 0], coverage.USUAL_COVERAGE)
+        return coverage.WithCoverage(scores, coverage.coverage_sums(bounds, block.targets, weights))
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
         """The sums for the target's metrics, and for any of the model's own."""
@@ -135,7 +194,7 @@ class Model(ABC):
 
     @property
     def metrics(self) -> dict[str, Metric]:
-        return self.target.metrics
+        return self.target.metrics | (coverage.METRICS if self.intervals else {})
 
     # Describing it
 
@@ -166,9 +225,13 @@ class Model(ABC):
         """The reverse of `pack`. It must `require` all that its kernels rely on."""
         raise NotImplementedError
 
-    def add_to_onnx(self, graph: Graph) -> str:
-        """Add the nodes that lead from `X` to the raw scores, and return the name of those."""
+    def exported_scores(self, writer: Writer, features: Features) -> list[Value]:
+        """The formulas of its raw scores, for ONNX and SQL."""
         raise NotImplementedError
+
+    def exported_outputs(self, raw: list[Value]) -> list[Value]:
+        """The formulas of its link function, if that is its own and not a loss's."""
+        return []
 
     def in_memory(self, purpose: str, n_copies: int = 2) -> Self:
         """The model with all that it keeps on disk, if there is room for so many copies."""

@@ -4,18 +4,20 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
+from dtrees.model.formulas import Features, Value, Writer
 from dtrees.model.origin import Origin
 from dtrees.model.replacing import Runs, by_predicting_again, by_walking_trees
-from dtrees.model.scorer import Scorer, ScoreSums
-from dtrees.model.statistics import Statistics
+from dtrees.model.scorer import Scorer
+from dtrees.model.statistics import Statistics, with_shared_codes
 from dtrees.model.tree_view import TreeView
+from dtrees.table.few_records import RecordReader
 from dtrees.table.parts import Part
 from dtrees.table.schema import Schema
 from dtrees.table.search import Cuts
@@ -23,6 +25,9 @@ from dtrees.targets.target import Target
 from dtrees.tree import Block, Predictor, Trees, add_outputs, find_leaves
 from dtrees.tree.nodes import column_of, cut_of, left_child
 from dtrees.tree.predict.replacing import Trials
+
+if TYPE_CHECKING:
+    from dtrees.model.intervals import ConformalIntervals
 
 _NODES_WORTH_A_COLUMN = 8
 
@@ -37,6 +42,7 @@ class Ensemble(Model):
     origin: Origin
     baseline: Array  # a raw score for each output of the sum
     statistics: Statistics = field(default=Statistics(), kw_only=True)
+    intervals: "ConformalIntervals | None" = field(default=None, kw_only=True)
 
     weights_are_rows: ClassVar[bool]  # whether a leaf's weight counts rows, and not hessians
     raw_total: ClassVar[float]  # what the raw scores of two classes add up to
@@ -103,6 +109,13 @@ class Ensemble(Model):
             part
         )
 
+    @cached_property
+    def _record_reader(self) -> RecordReader:
+        return RecordReader(self.schema, bool(self.statistics))
+
+    def inputs_of_records(self, records: list[dict[Any, Any]]) -> Array | None:
+        return self._record_reader.codes(records)
+
     def inputs_in(self, block: Block) -> Array:
         if not self.statistics:
             return block.codes
@@ -141,16 +154,15 @@ class Ensemble(Model):
         starts = self.starting_scores(len(block))
 
         def predict(inputs: Array, rows: slice) -> Array:
-            return self.through_link(self._added_to(starts[rows].copy(), inputs))
+            return self.outputs_of(self._added_to(starts[rows].copy(), inputs))
 
         if self.statistics:  # a feature then changes several of the trees' columns
             yield from by_predicting_again(predict, self.target.n_outputs, block, trials)
             return
 
         def outputs(sums: Array, n_votes: Array) -> Array:
-            if is_out_of_bag:
-                return sums / np.maximum(n_votes, 1)[:, None]
-            return self.through_link(sums / self.divisor)
+            divisors = np.maximum(n_votes, 1)[:, None] if is_out_of_bag else self.divisor
+            return self.outputs_of(sums / divisors)
 
         sampling = self.origin.sampling if is_out_of_bag else None
         scorer = Scorer(self.predictor, self.target, sampling)
@@ -170,9 +182,6 @@ class Ensemble(Model):
     def held_features(self) -> list[int]:
         return self.statistics.features
 
-    @abstractmethod
-    def score(self, block: Block) -> ScoreSums: ...
-
     @property
     def steps_per_row(self) -> int:
         return self.trees.n_trees
@@ -181,6 +190,19 @@ class Ensemble(Model):
     def sizes(self) -> dict[str, int]:
         n_leaves = self.trees.n_leaves
         return {"trees": self.trees.n_trees, "leaves": n_leaves, "rounds": self.n_rounds}
+
+    def exported_scores(self, writer: Writer, features: Features) -> list[Value]:
+        if not self.statistics:
+            return writer.trees(self, features)
+        codes, n_features = with_shared_codes(features, self), len(self.schema.names)
+        found = self.statistics.exported(features)
+        return writer.trees(
+            self, lambda at: codes(at) if at < n_features else found(at - n_features)
+        )
+
+    def attributed(self, shap: Array) -> Array:
+        """The SHAP values that users get, from those of the raw scores: [row, feature, score]."""
+        return shap
 
     def view(self, tree: int) -> TreeView:
         return TreeView(self.predictor._replace(trees=self.trees.one(tree)))

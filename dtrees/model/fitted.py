@@ -6,6 +6,7 @@ from typing import Any
 from dtrees.kernels import Array
 from dtrees.metrics.report import Report
 from dtrees.model.base import Model
+from dtrees.model.profile import Profile
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,4 @@ class Fit:
     attributes: dict[str, Any] = field(default_factory=dict)  # its family's results, as JSON
     warnings: list[str] = field(default_factory=list)
     read_options: dict[str, Any] = field(default_factory=dict)  # how the command read its files
+    profile: Profile | None = None  # which models of earlier releases lack

@@ -16,3 +16,4 @@ class Origin:
     target_name: str | None = None
     bag_version: int = BAG_VERSION
     kernel_version: int = KERNEL_VERSION
+    content: int = 0  # a checksum that ignores order, weights and groups, or 0 if it is unknown

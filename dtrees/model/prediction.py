@@ -15,8 +15,9 @@ from dtrees.kernels import Array
 from dtrees.messages import listing
 from dtrees.model.base import Model
 from dtrees.table.container_types import has_labels, is_sparse
+from dtrees.table.few_records import MOST_FEATURES, records_in
 from dtrees.table.parts import Part
-from dtrees.table.roles import read_offsets
+from dtrees.table.roles import LARGEST, read_offsets
 from dtrees.table.selection import positions_of
 
 # A tree that is in cache serves all rows of a run, so runs are long. Their codes fit in cache too.
@@ -75,6 +76,23 @@ class _OffsetLast:
         else:
             offset = part.table.iloc[:, position]
         return self.compute(model, replace(part, features=features, offset=offset))
+
+
+def compute_for_records(model: Model, X: Any, output: Output, offset: str | None) -> Array | None:
+    """The result for a few plain records, without pandas. None leaves X to the usual way."""
+    is_served = model.schema.selection.by_name and len(model.schema.names) <= MOST_FEATURES
+    if not (is_served and isinstance(output.compute, _FromCodes) and (records := records_in(X))):
+        return None
+    if (inputs := model.inputs_of_records(records)) is None:
+        return None
+    if offset is not None:
+        offsets: list[Any] = [record.get(offset) for record in records]
+        if not all(
+            type(one) in (float, int, np.float64) and abs(one) <= LARGEST for one in offsets
+        ):
+            return None
+        model = model.with_offsets(np.array(offsets, float))
+    return output.compute.compute(model, inputs)
 
 
 def run_rows(n_rows: int, n_columns: int, threads: int) -> int:

@@ -1,6 +1,7 @@
 """The sums behind a report, and how a forest's trees vote for them, out of bag or on new rows."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -58,15 +59,16 @@ class Scorer:
     predictor: Predictor  # without trees, which come in batches
     target: Target
     sampling: Sampling | None  # None for new rows, on which every tree votes
+    outputs_of: Callable[[Array], Array] = np.asarray  # the trees' mean
+    tracks_errors: bool = True  # after each tree, which `conclude` needs
 
     def rows_of(self, block: Block) -> ScoredRows:
         sampling, multi_output = self.sampling, self.target.multi_output
         chances = chances_to_be_left_out(block, sampling) if sampling else np.ones(len(block))
         where = for_kernels(block.codes), block.first_row, block.groups, chances
         error = SQUARED_ERROR if self.target.error is None else self.target.error
-        return ScoredRows(
-            *where, _targets_to_score(block), error, multi_output and multi_output.on(block.targets)
-        )
+        targets = _targets_to_score(block) if self.tracks_errors else np.full(len(block), np.nan)
+        return ScoredRows(*where, targets, error, multi_output and multi_output.on(block.targets))
 
     def vote(self, block: Block, trees: Trees, earlier: Votes | None = None) -> Votes:
         """Add the votes of more trees. `earlier` stays as it is, since a task may run twice."""
@@ -87,10 +89,14 @@ class Scorer:
         assert votes is not None  # as there is at least one batch
         return votes
 
+    def outputs(self, votes: Votes) -> Array:
+        """NaN for a row that no tree has scored."""
+        return self.outputs_of(votes.means())
+
     def conclude(self, block: Block, votes: Votes) -> ScoreSums:
         targets, has_votes = block.targets.astype(np.float64), votes.counts > 0
         is_scored = has_votes & (block.all_weights() > 0)
-        outputs = votes.means().compress(is_scored, axis=0)  # faster than indexing
+        outputs = self.outputs(votes).compress(is_scored, axis=0)  # faster than indexing
         scores, changes = self.target.scores(outputs, targets[is_scored]), votes.error_changes
         n_without_votes = int((~has_votes).sum())
         return ScoreSums(

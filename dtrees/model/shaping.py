@@ -1,5 +1,6 @@
 """Results for each row of a table, in the table's own kind of container: in memory or lazy."""
 
+import itertools
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,8 +18,9 @@ from dtrees.table.container_types import empty_like, has_labels, is_lazy
 from dtrees.table.containers import conform
 from dtrees.table.parts import Part
 from dtrees.table.source import Position, Source, has_value, narrowed
+from dtrees.targets.target import Target
 
-Check = Callable[[Part, Model], None]
+Prepare = Callable[[Part, Model], Part]
 
 
 def predict(model: Model, table: Any, features: list[int], output: Output, threads: int) -> Any:
@@ -66,21 +68,21 @@ def _predict_partition(
 
 
 def predict_source(
-    model: Model, source: Source, output: Output, threads: int, check: Check | None = None
+    model: Model, source: Source, output: Output, threads: int, prepare: Prepare | None = None
 ) -> Any:
     """For an aligned source, whose other columns are read too. A dropped row gets NaN.
 
-    `check` is called on each part of a lazy source before it is predicted.
+    `prepare` gets each whole part before it is predicted, to check it or to add a column.
     """
     whole = source.undropped or source
     targets = whole.columns["target"] if source.undropped else None
     if not source.is_lazy:
-        values = compute(model, source.whole(), output, threads)
+        values = _prepare_and_compute(source.whole(), model, output, prepare, threads)
         if targets:
             values = _beside_dropped(values, targets.partitions[0], targets.position)
         return values if output.kept is None else as_pandas(values, whole.table, output, model)
     shared, pieces = (in_graph_once(model), in_graph_once(output)), []
-    calls = source.calls(_check_and_compute, *shared, in_graph_once(check))
+    calls = source.calls(_prepare_and_compute, *shared, in_graph_once(prepare))
     for index, (reading, *arguments) in enumerate(calls):
         piece = dask.delayed(reading, traverse=False)(*arguments)
         if targets:
@@ -92,10 +94,10 @@ def predict_source(
     return _as_collection(pieces, meta, whole, output)
 
 
-def _check_and_compute(part: Part, model: Model, output: Output, check: Check | None) -> Array:
-    if check is not None:
-        check(part, model)
-    return compute(model, part, output, threads=1)
+def _prepare_and_compute(
+    part: Part, model: Model, output: Output, prepare: Prepare | None, threads: int = 1
+) -> Array:
+    return compute(model, prepare(part, model) if prepare and len(part) else part, output, threads)
 
 
 def _beside_dropped(values: Array, partition: Any, position: Position) -> Array:
@@ -135,6 +137,14 @@ def as_pandas(
     else:
         result = pd.DataFrame(by_column(values), table.index, output.columns, copy=False)
     return result if output.kept is None else _beside(table, output.kept, result)
+
+
+def listed_by_target(result: Any, target: Target) -> Any:
+    """Multi-output probabilities as a list by target, unless their columns have names."""
+    if len(target.parts) == 1 or hasattr(result, "columns") or hasattr(result, "dims"):
+        return result
+    ends = np.cumsum([0, *(part.n_outputs for part in target.parts)]).tolist()
+    return [result[:, start:stop] for start, stop in itertools.pairwise(ends)]
 
 
 def by_column(values: Array) -> Array:

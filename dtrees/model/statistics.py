@@ -4,13 +4,15 @@ A model that has them takes each level by its *number*, which unlike its code is
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, at, int64, kernel
+from dtrees.model.base import Model
 from dtrees.model.contents import Contents, require
+from dtrees.model.formulas import Features, Value
 from dtrees.table.columns import Kind
 from dtrees.table.schema import Schema
 from dtrees.tree.nodes import MISSING
@@ -118,6 +120,19 @@ class Statistics:
         codes[:, n_features:] = np.hstack(found)
         return codes
 
+    def exported(self, features: Features) -> Features:
+        """The formula of each statistic's code. A table is written only if a tree needs it."""
+
+        @cache
+        def looked_up(index: int) -> list[Value]:
+            (columns, keys, _), codes, _ = self.lookups[index]
+            key = features(columns[0]) * 2.0**NUMBER_BITS + features(columns[-1])
+            table = np.where(codes[:-1] == MISSING, np.nan, codes[:-1])
+            return key.writer.look_up(key, keys.tolist(), table)
+
+        width = len(self.outputs) + 1
+        return lambda statistic: looked_up(statistic // width)[statistic % width]
+
     def by_feature(self, by_column: Array, axis: int = 0) -> Array:
         """Credit each statistic to its feature, or in halves to its pair."""
         if not self:
@@ -175,6 +190,19 @@ class Statistics:
             require((counts < N_BINS).all() and (codes <= counts + 1).all())
             lookups.append(Lookup(Places.of(columns, keys), codes, [next(edges) for _ in counts]))
         return Statistics(tuple(lookups), outputs)
+
+
+def with_shared_codes(features: Features, model: Model) -> Features:
+    """Exported features with the code that rare levels share, in place of their own numbers."""
+
+    def code(column: int) -> Value:
+        if column not in model.held_features or not (
+            shared := model.schema.levels[column].rare_code
+        ):
+            return features(column)
+        return (number := features(column)).writer.select([(number > shared, shared)], number)
+
+    return code
 
 
 def _pieces(array: Array, sizes: Array) -> list[Array]:

@@ -24,10 +24,10 @@ from dtrees.messages import Wording, suggestion
 from dtrees.metrics.report import Report
 from dtrees.runtime.progress import Progress
 from dtrees.runtime.runner import Runner
-from dtrees.selection.validation import SharedTable, mean_of, scheme_of
+from dtrees.selection.splitting import Splitting
+from dtrees.selection.validation import SharedTable, mean_of
 from dtrees.targets.losses.catalogue import losses_by_name
 from dtrees.training.scoring import evaluation
-from dtrees.training.scoring.fold_assignment import Scheme
 
 _SHAPING_THE_TABLE = ("max_bins", "categorical_features", "date_parts", "ignore", "missing_target")
 # Accuracy cannot tell models of a rare class apart, and a fold of one row has no R².
@@ -50,10 +50,12 @@ def tune(
     *,
     sample_weight: Any = None,
     groups: Any = None,
-    cv: int | None = None,
+    cv: Any = None,
     order: Any = None,
     offset: Any = None,
     offset_val: Any = None,
+    gap: Any = None,
+    window: Any = None,
 ) -> Search:
     """Fit each combination in a grid with one seed, and rank them.
 
@@ -71,7 +73,8 @@ def tune(
     >>> dtrees.tune(forest, X, y, {"min_samples_leaf": [30, 1]}).best_params_
     {'min_samples_leaf': 1}
     """
-    if validation is not None and (cv is not None or order is not None):
+    has_folds = any(one is not None for one in (cv, order, gap, window))
+    if validation is not None and has_folds:
         raise InputError(
             "validation and folds both give the scores. Leave out validation, or cv and order."
         )
@@ -82,8 +85,9 @@ def tune(
     judge: Judge = out_of_bag
     if validation is not None:
         judge = functools.partial(_on_rows, validation, offset_val)
-    elif cv is not None or order is not None:
-        judge = functools.partial(_in_folds, scheme_of(5 if cv is None else cv))
+    elif has_folds:
+        splitting = Splitting.of(5 if cv is None else cv, order, gap, window)
+        judge = functools.partial(_in_folds, splitting)
     return search(estimator, grid, scoring, (X, y, sample_weight, groups, offset, order), judge)[0]
 
 
@@ -137,8 +141,10 @@ def _on_rows(
     return evaluation.evaluate(fitted, source, rows.runner), lambda: model
 
 
-def _in_folds(scheme: Scheme, rows: SharedTable, candidate: TreeEstimator, seed: int) -> Judged:
-    return mean_of(rows.cross_validate(candidate, scheme, seed)), lambda: rows.fit(candidate)
+def _in_folds(way: Splitting, rows: SharedTable, candidate: TreeEstimator, seed: int) -> Judged:
+    return mean_of(rows.cross_validate(candidate, rows.folds(way, seed))), lambda: rows.fit(
+        candidate
+    )
 
 
 def _ranking_metric(

@@ -193,7 +193,7 @@ def level_names(values: pd.Series, kind: Kind) -> list[str]:
     if kind == Kind.TEXT:
         return [_text_name(value) for value in values.tolist()]
     numbers = values.tolist() if kind in _NUMERIC else as_numbers(values, kind).tolist()
-    return [_number_name(number) for number in numbers]
+    return [number_name(number) for number in numbers]
 
 
 def _text_name(value: object) -> str:
@@ -228,5 +228,5 @@ def read_iso_dates(texts: pd.Series, is_zoned: bool) -> pd.Series:
     return texts
 
 
-def _number_name(number: float) -> str:
+def number_name(number: float) -> str:
     return str(int(number)) if float(number).is_integer() else repr(float(number))

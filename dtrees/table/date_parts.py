@@ -16,12 +16,12 @@ from dtrees.table.columns import Kind, as_numbers, kind_of, kind_of_dtype, read_
 from dtrees.table.container_types import Raster, Table, Values, is_lazy
 
 Dates = dict[str, str | None]  # the time zone of each date column, by its name
-_PANDAS_FIELDS = {"hour": "hour", "weekday": "day_of_week", "day": "day", "month": "month"}
+PANDAS_FIELDS = {"hour": "hour", "weekday": "day_of_week", "day": "day", "month": "month"}
 
 
 def part_names(columns: Iterable[str]) -> dict[str, tuple[str, str]]:
     """The name of each added column, with the date column and the part that it comes from."""
-    return {f"{column}.{part}": (column, part) for column in columns for part in _PANDAS_FIELDS}
+    return {f"{column}.{part}": (column, part) for column in columns for part in PANDAS_FIELDS}
 
 
 def dates_among(columns: dict[str, Values]) -> Dates:
@@ -84,5 +84,5 @@ def _part(column: pd.Series, name: str, zone: str | None, part: str) -> pd.Serie
     seconds = as_numbers(column, kind)
     whole = np.floor(np.nan_to_num(seconds)).astype(np.int64).view("datetime64[s]")
     times = pd.DatetimeIndex(whole, tz="UTC").tz_convert(zone or "UTC")
-    values = np.where(np.isnan(seconds), np.nan, getattr(times, _PANDAS_FIELDS[part]))
+    values = np.where(np.isnan(seconds), np.nan, getattr(times, PANDAS_FIELDS[part]))
     return pd.Series(values, column.index, np.float32)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dtrees.kernels.hashing import checksum, named_key
+from dtrees.kernels.hashing import checksum, named_key, sum_of_hashes
 from dtrees.table.parts import Part
 from dtrees.table.roles import read_groups, read_offsets, read_times, read_weights
 from dtrees.table.schema import Schema
@@ -63,6 +63,14 @@ def block_checksum(block: Block) -> int:
             values.checksum(*place) if isinstance(values, SparseCodes) else checksum(*place, values)
         )
     return result
+
+
+def block_content(block: Block, n_observed: int | None) -> int:
+    """A checksum of features and targets whose sum ignores the rows' order. 0 if sparse."""
+    if isinstance(block.codes, SparseCodes):
+        return 0
+    targets = block.targets if n_observed is None else block.targets[:, :n_observed]
+    return sum_of_hashes(block.codes, targets)
 
 
 def _rows_for(part: Part, whole: Block) -> Block:

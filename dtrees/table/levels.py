@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dtrees.kernels import Array
 from dtrees.table.columns import NUMBER_TEXT, TEXT_PATTERNS, Kind, other_names
 from dtrees.tree.nodes import MISSING
 
@@ -32,6 +33,7 @@ class Levels:
     last_code: int = 1  # the highest code from before any names were dropped
     sketch: str = ""  # a Bloom filter of the dropped names
     kept_spelt: list[str] | None = None  # `spelt`, from before they were dropped
+    unseen_share: float = 0.0  # of fresh values that would be new levels; only a survey knows it
 
     @property
     def n_levels(self) -> int:
@@ -98,10 +100,19 @@ class Levels:
         """Whether any of these is a level of the fit. For dropped names this is an estimate."""
         if any(self.name_for(name, kind) is not None for name in names):
             return True
-        if not self.sketch:
-            return False
-        bits = np.unpackbits(np.frombuffer(bytes.fromhex(self.sketch), np.uint8))
-        return bool(bits[_bit_positions(names, len(bits))].mean() > 2 / 3)
+        return bool(self.sketch) and bool(self.passes_sketch(names).mean() > 2 / 3)
+
+    @cached_property
+    def _sketch_bits(self) -> Array:
+        return np.unpackbits(np.frombuffer(bytes.fromhex(self.sketch or "00"), np.uint8))
+
+    @property
+    def sketch_fill(self) -> float:
+        """The chance that a new name passes for a dropped one."""
+        return float(self._sketch_bits.mean())
+
+    def passes_sketch(self, names: Collection[str]) -> Array:
+        return self._sketch_bits[_bit_positions(names, len(self._sketch_bits))]
 
     def without_names(self) -> "Levels":
         unnamed = self.n_levels, self.n_codes - 1, "", self.spelt

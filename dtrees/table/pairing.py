@@ -21,6 +21,9 @@ ROLES = {  # the argument behind each field of `Part`
     "groups": "groups",
     "offset": "offset",
     "order": "order",
+    "treatment": "treatment",
+    "propensity": "propensity",
+    "by": "by",
 }
 
 

@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,10 @@ class Part:
     groups: Values = None
     offset: Values = None
     order: Values = None
+    treatment: Values = None
+    propensity: Values = None
+    by: Values = None  # the values that are scored apart
+    folds: Values = None
 
     def __len__(self) -> int:
         return self.table.shape[0]
@@ -57,7 +61,7 @@ class Part:
     @property
     def columns(self) -> tuple[Values, ...]:
         """The columns other than the features, in the order of the fields."""
-        return self.target, self.weights, self.groups, self.offset, self.order
+        return tuple(getattr(self, one.name) for one in fields(self)[3:])
 
     @property
     def is_read_in_place(self) -> bool:
@@ -102,6 +106,14 @@ class Part:
             return self
         table, *columns = (rows_of(values, start, stop) for values in (self.table, *self.columns))
         return Part(self.first_row + start, table, self.features, *columns)
+
+    def take(self, rows: np.ndarray) -> "Part":
+        """A copy of the rows at these positions."""
+        table, *columns = (
+            None if values is None else getattr(values, "iloc", values)[rows]
+            for values in (self.table, *self.columns)
+        )
+        return Part(0, table, self.features, *columns)
 
     def chunks(self, n_rows: int | None = None) -> "Iterator[Part]":
         """Cut it into chunks. An empty part gives one, so that its results have the right type."""

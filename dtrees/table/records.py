@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dtrees.errors import InputError
@@ -29,8 +30,17 @@ def from_records(X: UserData, needed: Sequence[str]) -> UserData:
         if not all(isinstance(row, Mapping | pd.Series) for row in X):
             raise InputError("X mixes rows that name their values with others. Make each a dict.")
         records = [dict(row) for row in X]
-        return _with_absent_keys(pd.DataFrame(records), records, needed)
+        return _with_absent_keys(_as_frame(records), records, needed)
     return X
+
+
+def _as_frame(records: list[dict[Any, Any]]) -> pd.DataFrame:
+    """Beside a missing value, pandas would round long ids to floats."""
+    table = pd.DataFrame(records)
+    for name, column in table.select_dtypes(float).items():
+        if (np.abs(column.to_numpy()) >= 2**53).any():
+            table[name] = pd.array([record.get(name) for record in records])
+    return table
 
 
 def _with_absent_keys(

@@ -19,7 +19,7 @@ TARGET = "The target"
 _WEIGHTS = Wording("sample_weight", "--weight")
 _OFFSET, _ORDER = Wording("offset", "--offset"), Wording("order", "--order")
 _DROPPING = Wording("Pass missing_target='drop'", "Pass --drop-missing-target")
-_LARGEST = 1e100  # squares and sums of anything smaller stay finite
+LARGEST = 1e100  # squares and sums of anything smaller stay finite
 
 
 class BadRows(NamedTuple):
@@ -66,8 +66,8 @@ def refuse_missing(is_missing: Array, chunk: Part, subject: str) -> None:
 
 def refuse_extremes(numbers: Array, chunk: Part, subject: str, by_weight: bool) -> Array:
     """Raise for infinite or huge numbers. Return a mask of those that passed for their weight."""
-    is_extreme = np.abs(numbers) > np.float64(_LARGEST)
-    problem = subject + f" contains infinity or a value past {_LARGEST:g}"
+    is_extreme = np.abs(numbers) > np.float64(LARGEST)
+    problem = subject + f" contains infinity or a value past {LARGEST:g}"
     refuse(is_extreme, chunk, problem, "Drop those rows, or clip the values.", by_weight)
     return is_extreme
 

@@ -98,6 +98,14 @@ class Schema:
     def reads_sparsely(self, part: Part) -> bool:
         return part.stays_sparse and self._has_only_numbers
 
+    def of_columns(self, columns: Array) -> "Schema":
+        """That of some features, without their edges: it reads values, and not codes."""
+        places = columns.tolist()
+        selection = replace(self.selection, names=[self.names[column] for column in places])
+        levels = {at: self.levels[one] for at, one in enumerate(places) if one in self.levels}
+        starts = np.zeros(len(places) + 1, np.int64)
+        return Schema(selection, self.kinds[columns], np.empty(0), starts, levels)
+
     def edges_of(self, column: int) -> Array:
         return self.edges[self.edge_starts[column] : self.edge_starts[column + 1]]
 
@@ -112,14 +120,19 @@ class Schema:
         """The fewest digits that keep each of these edges well apart from its neighbours."""
         if self.kept_edges is not None and self.edge_digits is not None:
             return self.edge_digits[self.kept_edges.searchsorted(places)]
-        edges, starts = self.edges[places], self.edge_starts
-        tolerances, columns = np.abs(edges) * 1e-4, starts.searchsorted(places, "right") - 1
+        edges = self.edges[places]
+        return digits_within(edges, np.fmin(np.abs(edges) * 1e-4, self.room_at(places) / 1000))
+
+    def room_at(self, places: Array) -> Array:
+        """The distance from each of these edges to the nearest other one of its column."""
+        room, starts = np.full(len(places), np.inf), self.edge_starts
+        columns = starts.searchsorted(places, "right") - 1
         for beside in (places - 1, places + 1):
             is_own = (starts[columns] <= beside) & (beside < starts[columns + 1])
             with np.errstate(invalid="ignore", over="ignore"):
-                distances = np.abs(self.edges[beside[is_own]] - edges[is_own])
-            tolerances[is_own] = np.fmin(tolerances[is_own], distances / 1000)
-        return digits_within(edges, tolerances)
+                distances = np.abs(self.edges[beside[is_own]] - self.edges[places[is_own]])
+            room[is_own] = np.fmin(room[is_own], distances)
+        return room
 
     def rounded_edge(self, column: int, place: int) -> float:
         """An edge that a split uses, rounded for display."""

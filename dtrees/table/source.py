@@ -135,6 +135,11 @@ class Source:
         step: Any = delayed_step if self.is_lazy else lambda function: function
         target = self.columns["target"]
         masks = [step(has_value)(partition, target.position) for partition in target.partitions]
+        return replace(self.where(masks), undropped=self)
+
+    def where(self, masks: list[Any]) -> "Source":
+        """The rows that a mask for each partition marks. The source must be aligned."""
+        step: Any = delayed_step if self.is_lazy else lambda function: function
 
         def filtered(partitions: list[Partition]) -> list[Partition]:
             return list(map(step(_rows_where), partitions, masks))
@@ -144,7 +149,7 @@ class Source:
         for name, (own, position, _) in self.columns.items():
             columns[name] = Column(filtered(own) if position is None else partitions, position)
         table = self.table if self.is_lazy else partitions[0]
-        source = Source(table, self.features, partitions, columns, undropped=self)
+        source = Source(table, self.features, partitions, columns)
         return replace(source, call_rows=self.call_rows, reads_once=self.reads_once)
 
     def as_stated(self) -> "Source | None":
@@ -192,7 +197,7 @@ class _OnPart:
 
     @property
     def __name__(self) -> str:  # which names the task
-        return self.function.__name__
+        return getattr(self.function, "func", self.function).__name__
 
     def __call__(self, table: Table, *rest: Any) -> Any:
         columns = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,8 @@ class Classes(Target):
         self.labels, self.column_kinds = labels, [kind_of(pd.Series(labels), TARGET)]
         self.intervals = intervals
         self.classes = labels if intervals is None else np.array(intervals, object)
-        self.label_type = pd.StringDtype() if intervals is None else intervals.dtype
+        plain = pd.BooleanDtype() if labels.dtype == bool else pd.StringDtype()
+        self.label_type = plain if intervals is None else intervals.dtype
         self.n_outputs = self.n_pure = len(labels)
         self.columns = [f"proba_{label}" for label in labels.tolist()]
         self.positive = 1 if len(labels) == 2 else None
@@ -126,7 +127,19 @@ class Classes(Target):
         return self.replaced(constant=np.array([float(weight / whole) for weight in by_class]))
 
     def choose(self, outputs: Array) -> Array:
-        return outputs.argmax(axis=1)
+        if self.threshold is None or (positive := self.positive) is None:
+            return outputs.argmax(axis=1)
+        return np.where(outputs[:, positive] >= self.threshold, positive, 1 - positive)
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """A fold that lacks the rare class needs none."""
+        if threshold is not None and self.n_outputs > 2:
+            raise InputError(
+                f"A threshold needs two classes, and the target has {self.n_outputs:,}. Leave it "
+                "out, or join the other classes into one."
+            )
+        is_used = threshold is not None and self.positive is not None
+        return self.replaced(threshold=float(cast(float, threshold)) if is_used else None)
 
     def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
         if not may_be_missing:
@@ -140,7 +153,8 @@ class Classes(Target):
         return chosen != targets
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> ClassSums:
-        return ClassSums.of(outputs, targets, weights, self.positive, self.constant, self._edges)
+        learnt = self.positive, self.constant, self._edges, self.threshold
+        return ClassSums.of(outputs, targets, weights, *learnt)
 
     def for_another_pass(self, report: Report) -> Self | None:
         if UNSETTLED not in report:
@@ -150,15 +164,18 @@ class Classes(Target):
 
 @dataclass(frozen=True)
 class ClassesWith:
-    """The kind of a target whose positive class the user names."""
+    """The kind of a target whose positive class or threshold the user gives."""
 
     positive: Any
+    threshold: float | None = None
     metrics: ClassVar = Classes.metrics
     survey = staticmethod(Classes.survey)
 
     def of(self, findings: _Found) -> Classes:
         target = Classes.of(findings)
-        return target.replaced(positive=chosen_positive(target.labels, self.positive))
+        if self.positive is not None:
+            target = target.replaced(positive=chosen_positive(target.labels, self.positive))
+        return target.with_threshold(self.threshold)
 
 
 def _read_labels(chunk: Part) -> tuple[Array, _Found]:

@@ -10,6 +10,7 @@ from dtrees.kernels import Array, ExactSums
 from dtrees.metrics.report import Metric, Report, Scores
 from dtrees.table.columns import Kind
 from dtrees.table.parts import Part
+from dtrees.targets.calibration import Calibration
 from dtrees.tree.multi_output import MultiOutput
 
 Total = Callable[..., Any]  # sums `function(block, *arguments)` over the blocks of a table
@@ -38,6 +39,8 @@ class Target(Protocol):
     output_name: ClassVar[str]  # in an exported model
     is_supervised: ClassVar[bool] = True
     has_events: ClassVar[bool] = False  # whether its columns are an event and a time
+    has_treatment: ClassVar[bool] = False  # whether its output is the effect of one
+    n_observed: ClassVar[int | None] = None  # its first columns, if the rest follow from arguments
     has_classes: ClassVar[bool] = False  # whether its outputs are the probabilities of classes
     has_curves: ClassVar[bool] = False  # whether a leaf holds a step function too
 
@@ -55,6 +58,9 @@ class Target(Protocol):
     multi_output: MultiOutput | None = None  # its layout for kernels, if it is multi-output
     positive: int | None = None  # of two classes, the one that metrics and curves describe
     constant: Array | None = None  # the baseline's outputs, learnt from the training rows
+    threshold: float | None = None  # the positive class is predicted from this probability up
+    cutoff: float | None = None  # the anomaly score above which a row is an outlier
+    calibration: Calibration | None = None
 
     @property
     def parts(self) -> "Sequence[Target]":

@@ -6,7 +6,7 @@ import numpy as np
 
 from dtrees.kernels import Array, ExactSums
 from dtrees.runtime.adding import Each
-from dtrees.table.encode import block_checksum
+from dtrees.table.encode import block_checksum, block_content
 from dtrees.targets.fill_values import extremes_of
 from dtrees.targets.target import Target
 from dtrees.tree import Block
@@ -19,6 +19,7 @@ class Totals:
     heaviest: Array  # the largest weight, by output
     deviations: ExactSums
     checksum: int
+    content: int
     n_codes: int  # that are stored
     extremes: Each  # of each numeric target
 
@@ -30,6 +31,7 @@ class Totals:
             *target.weights_by_output(block.targets, weights),
             target.deviations(block.targets, weights),
             block_checksum(block),
+            block_content(block, target.n_observed),
             block.codes.size,
             extremes_of(block, target),
         )
@@ -41,6 +43,7 @@ class Totals:
             np.maximum(self.heaviest, other.heaviest),
             self.deviations + other.deviations,
             self.checksum ^ other.checksum,
+            self.content + other.content,
             self.n_codes + other.n_codes,
             self.extremes + other.extremes,
         )

@@ -38,6 +38,7 @@ class EncodedTable:
     target_name: str | None = None
     target_findings: Any = None  # what the survey found of the target
     bin_values: Array = field(default_factory=lambda: np.empty(0))  # if the request asked for them
+    extremes: dict[int, Array] = field(default_factory=dict)  # by column, as in `Survey`
     read_again: "Callable[..., EncodedTable] | None" = None  # with changes to its `Request`
 
     @property
@@ -67,7 +68,8 @@ class EncodedTable:
         check_squares(self.totals.deviations.floats()[0] / self.totals.n_rows, purpose)
 
     def origin(self, seed: int, sampling: Sampling) -> Origin:
-        return Origin(seed, self.n_rows, self.totals.checksum, sampling, self.target_name)
+        known = self.n_rows, self.totals.checksum, sampling, self.target_name
+        return Origin(seed, *known, content=self.totals.content)
 
     def runs(
         self, width: int, most_rows: int | None = None

@@ -17,6 +17,7 @@ from dtrees.targets.fill_values import refuse_fill_values
 from dtrees.training.announcing import announcing_compilation
 from dtrees.training.checkpoint import prepare_folder
 from dtrees.training.encoded import EncodedTable
+from dtrees.training.profiling import profile_of
 from dtrees.training.reading import read_table
 from dtrees.training.request import Request
 
@@ -37,13 +38,18 @@ def run_fit(
         refuse_fill_values(table.totals.extremes, table.target)
         totals = table.totals  # from which the baseline of every report is learnt
         learnt = table.target.with_constant(totals.weights, totals.deviations, table.total)
+        profile = profile_of(table)
         fit = train(replace(table, target=learnt), runner)
         if "order" not in request.source.columns:  # folds by time already test on later rows
             _warn_of_dates(fit.model)
     if request.source.undropped and fit.oob_outputs is not None:
         target = request.source.undropped.whole().target
         fit = replace(fit, oob_outputs=with_missing(fit.oob_outputs, has_value(target, None)))
-    fit = replace(fit, warnings=warnings)
+    if "groups" in request.source.columns and not table.target.has_classes:
+        fit = replace(fit, attributes=fit.attributes | {"had_groups": True})
+    if request.other_names:
+        fit = replace(fit, attributes=fit.attributes | {"columns": dict(request.other_names)})
+    fit = replace(fit, warnings=warnings, profile=profile)
     if request.on_fit is not None:  # here, since a job's client may never come back
         request.on_fit(fit)
     return fit

@@ -44,8 +44,10 @@ def read_table(request: Request, runner: Runner, is_quiet: bool = False) -> Enco
         for message in advice:
             warn(message)
         table.target.check(table.totals.deviations)
+    numeric = [] if schema.is_sparse else plan.numeric_columns.tolist()
     return replace(
         table,
+        extremes=dict(zip(numeric, survey.extremes, strict=False)),
         target_name=request.target_name,
         target_findings=survey.target,
         bin_values=bin_values(schema, survey, plan) if request.wants_bin_values else np.empty(0),

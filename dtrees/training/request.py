@@ -1,6 +1,6 @@
 """What a fit asks to have read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from dtrees.kernels import Array
@@ -20,6 +20,7 @@ class Request(NamedTuple):
     max_bins: int
     target_name: str | None
     offset_name: str | None = None  # as in `Model`
+    other_names: Mapping[str, str] = {}  # of further columns, such as the treatment, by role
     checkpoint: str | None = None
     store: str | None = None
     on_fit: Callable[[Fit], None] | None = None  # such as writing a store's index

@@ -1,6 +1,5 @@
 """The tree builder: all that a worker needs, besides rows, to grow any tree of a forest."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
@@ -102,10 +101,8 @@ class Builder:
         self, block: Block, key: int, buffer: Array | None = None, among: Array = ALL_ROWS
     ) -> Array:
         """The samples of a bag, as from `draw_bag`, with the targets that the splits follow."""
-        draw = functools.partial(
-            draw_bag, sampling=self.sampling, key=key, buffer=buffer, among=among
-        )
-        return self.refit.samples(block, draw) if self.refit else draw(block)
+        draw = self.refit.samples if self.refit else draw_bag
+        return draw(block, self.sampling, key, buffer, among)
 
     def sum_levels(self, block: Block, samples: Array) -> Array:
         return level_sums(block.codes, samples, self.layout, self.rules.on(block.targets))
@@ -113,8 +110,7 @@ class Builder:
     def tally(self, blocks: list[Block], tree: Trees) -> Any:
         """What these blocks add to the leaves of a tree that is refitted."""
         assert self.refit is not None
-        bags = ((block, draw_bag(block, self.sampling, int(tree.bags[0, 0]))) for block in blocks)
-        return self.refit.tally(Predictor(tree, self.layout), bags)
+        return self.refit.tally(Predictor(tree, self.layout), blocks, self.sampling)
 
     def fill_leaves(self, tree: Trees, tallies: list[Any]) -> Trees:
         assert self.refit is not None
@@ -142,6 +138,8 @@ class Builder:
         """
         if self.sampling.n_folds:
             return fold_key(named_key(self.seed, "folds"), -1 if attempt else index - 1)
+        if self.refit and self.refit.trees_per_bag == 2:
+            return named_key(self.seed, "pair", index // 2, attempt) & ~1 | index % 2
         return named_key(self.seed, "bag", index, attempt)
 
     def plan(self, index: int, bag_key: int, n_rows: int, sums: Array) -> TreePlan:
@@ -180,6 +178,8 @@ class Builder:
         if self.ccp_alpha:
             alphas = weakest_links(draft.nodes, draft.gains / unit_gain).alphas
             draft = prune(draft, alphas > self.ccp_alpha, count_pure(rules))
+        if self.refit:
+            draft = draft._replace(gains=self.refit.credited(draft))
         bag = plan.bag_key, rows.start, rows.stop
         tree = finish(draft, rules, self.sampling.unit, len(self.layout.n_codes), plan.ranks, bag)
         return tree._replace(notes=draft.gains[:, None] / unit_gain) if self.keeps_gains else tree

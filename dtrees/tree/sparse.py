@@ -95,6 +95,16 @@ def joined(pieces: Sequence[Any]) -> Any:
     return SparseCodes(bounds, np.concatenate(indices), np.concatenate(codes), zeros[0])
 
 
+def count_cells(codes: Any, firsts: Array) -> Array:
+    """The rows with each code of each column. `firsts` are the columns' places, and the total."""
+    if not isinstance(codes, SparseCodes):
+        return np.bincount((codes + firsts[:-1]).ravel(), minlength=firsts[-1])
+    _, columns, stored, zeros, _ = codes.by_row
+    counts = np.bincount(firsts[columns] + stored, minlength=firsts[-1])
+    counts[firsts[:-1] + zeros] += len(codes) - np.bincount(columns, minlength=len(zeros))
+    return counts
+
+
 def for_kernels(codes: Array | SparseCodes) -> Any:
     return codes.by_row if isinstance(codes, SparseCodes) else codes
 

@@ -51,9 +51,8 @@ class Constant(Model):
     def unpack(cls, stored, schema, origin):
         return cls(schema, unpack_target(stored.metadata), origin, stored.array("value", float))
 
-    def add_to_onnx(self, graph):
-        zeros = graph.add("MatMul", "X", np.zeros((len(self.schema.names), 1)))
-        return graph.add("Add", zeros, self.value)
+    def exported_scores(self, writer, features):
+        return [writer.select([(features(0) > 0, self.value[0])], self.value[0])]
 
 
 def fit_constant(table, runner, factor):

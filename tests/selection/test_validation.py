@@ -15,7 +15,7 @@ from dtrees import InputError
 from dtrees.runtime.runner import Runner
 from dtrees.selection.validation import SharedTable
 from dtrees.training.scoring import fold_assignment
-from dtrees.training.scoring.folds import folds_of
+from dtrees.training.scoring.folds import Folds
 from tests.support import (
     assert_same_model,
     booster_for,
@@ -47,7 +47,7 @@ def folds(table, scheme=THREE, groups=None, order=None):
     rows = SharedTable.read(model, (table, "y", numbers, groups, None, order), Runner(1))
     return [
         [np.concatenate([block.weights for block in one.blocks]).astype(int) - 1 for one in pair]
-        for pair in folds_of(rows.table, scheme, 0)
+        for pair in Folds.of(rows.table, scheme, 0).tables()
     ]
 
 
@@ -87,7 +87,7 @@ def test_held_out_targets_do_not_reach_a_folds_model():
         rows = SharedTable.read(
             forest_for("value"), (table, "y", None, None, None, "day"), Runner(1)
         )
-        return rows.hold_out(forest_for("value", 5), THREE, 0)[0]
+        return rows.fit(forest_for("value", 5), next(Folds.of(rows.table, THREE, 0).tables())[0])
 
     table = table_for("value", {"order": "day"})
     changed = table.assign(y=table["y"].mask(table["day"] > "2024-01-25", 1e6))

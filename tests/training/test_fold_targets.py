@@ -8,6 +8,7 @@ from sklearn.metrics import average_precision_score
 import dtrees
 from dtrees.selection.validation import SharedTable
 from dtrees.training.scoring.fold_assignment import Scheme
+from dtrees.training.scoring.folds import Folds
 from tests.support import cut_at, ignoring_advice, labelled_table, survival_table
 
 pytestmark = ignoring_advice
@@ -71,5 +72,5 @@ def test_the_quantiles_of_a_fold_keep_no_held_out_target():
     forest = dtrees.RandomForestRegressor(3, keep_quantiles=True, oob_score=False, random_state=0)
     with forest._runner() as runner:
         rows = SharedTable.read(forest, (table, "y", None, None, None, "day"), runner)
-        fitted, _ = rows.hold_out(forest, Scheme.holdout(0.25), 0)
+        fitted = rows.fit(forest, next(Folds.of(rows.table, Scheme.holdout(0.25), 0).tables())[0])
     assert fitted._model.leaf_targets.points.tolist() == list(range(450))

@@ -12,7 +12,7 @@ from dtrees.kernels.permuting import shuffled_ranks
 from dtrees.runtime.runner import Runner
 from dtrees.selection.validation import SharedTable
 from dtrees.training.scoring import fold_assignment
-from dtrees.training.scoring.fold_assignment import Scheme, assign, assign_within_fit
+from dtrees.training.scoring.fold_assignment import Scheme, apply, assign_within_fit, rules_of
 from tests.io import recording
 from tests.support import assert_same_model, cut_at, ignoring_advice
 
@@ -26,6 +26,10 @@ TENTH = Scheme.holdout(0.1)
 def shared(y, groups=None, order=None, model=None):
     model = model or dtrees.DecisionTreeClassifier()
     return SharedTable.read(model, (X[: len(y)], y, None, groups, None, order), Runner(1))
+
+
+def assign(table, scheme, seed):
+    return apply(table, rules_of(table, scheme, seed))
 
 
 def folds(table, scheme, seed=0, way=assign):

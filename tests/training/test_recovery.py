@@ -9,6 +9,7 @@ import dask
 import numpy as np
 import pytest
 from distributed import get_task_stream
+from sklearn.base import clone
 
 import dtrees
 from dtrees import ClusterError, InputError
@@ -107,6 +108,22 @@ def test_a_classic_tree_survives_a_killed_worker(workers, tmp_path, family, stag
     workers.client.register_plugin(KillOnce(stage, flag))
     with workers.client.as_current():
         assert_same_model(kind(random_state=0, strategy="sharded").fit(LAZY, "y"), expected)
+    assert flag.exists()
+
+
+@pytest.mark.parametrize(
+    ("strategy", "stage"),
+    [("replicated", "build"), *(("sharded", x) for x in ("means", "centred", "tally", "scored"))],
+)
+def test_a_causal_forest_survives_a_killed_worker(workers, tmp_path, strategy, stage, monkeypatch):
+    monkeypatch.setattr("dtrees.families.causal.centring._MOST_TREES", 4)
+    table, flag = labelled_table("value", 900).assign(w=np.arange(900) % 2), tmp_path / "killed"
+    model = dtrees.CausalForest(4, random_state=0, strategy=strategy)
+    expected = clone(model).fit(table, "y", treatment="w")
+    workers.fill_to(2)
+    workers.client.register_plugin(KillOnce(stage, flag))
+    with workers.client.as_current():
+        assert_same_model(model.fit(cut_at(table, [300, 600]), "y", treatment="w"), expected)
     assert flag.exists()
 
 

@@ -12,14 +12,13 @@ from dtrees.kernels import Array, ExactSums
 from dtrees.metrics.report import Metric, Scores
 from dtrees.model.contents import Contents, require
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.exports.onnx_export import add_trees
-from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
 from dtrees.model.scorer import ScoreSums
 from dtrees.model.statistics import Statistics
 from dtrees.table.schema import Schema
 from dtrees.targets.losses.catalogue import loss_for
 from dtrees.targets.losses.loss import Loss
+from dtrees.targets.target import Target
 from dtrees.targets.values import Values
 from dtrees.tree import Block, add_outputs
 
@@ -47,6 +46,9 @@ class Boosted(Ensemble):
     def with_offsets(self, offsets: Array) -> Self:
         return replace(self, offsets=offsets) if len(offsets) else self
 
+    def with_target(self, target: Target) -> Self:
+        return replace(self, target=target, loss=replace(self.loss, target=target))
+
     def starting_scores(self, n_rows: int) -> Array:
         scores = super().starting_scores(n_rows)
         return scores + self.offsets[:, None] if len(self.offsets) else scores
@@ -67,7 +69,8 @@ class Boosted(Ensemble):
             totals.append(ExactSums.of(errors[errors > 0]).limbs[0])
         changes = ExactSums(np.diff(totals, axis=0, prepend=0))
         newly_scored = len(block) * (np.arange(len(totals)) == 0)
-        scores = self.scores(self.through_link(raw), targets)
+        outputs = self.outputs_of(raw)
+        scores = self.with_coverage(self.scores(outputs, targets), outputs, block)
         return ScoreSums(scores, changes, newly_scored, len(block), 0)
 
     def scores(self, outputs: Array, targets: Array, weights: Array | None = None) -> Scores:
@@ -75,10 +78,7 @@ class Boosted(Ensemble):
 
     @property
     def metrics(self) -> dict[str, Metric]:
-        return self.target.metrics | self.loss.metrics
-
-    def add_to_onnx(self, graph: Graph) -> str:
-        return add_trees(graph, self)
+        return super().metrics | self.loss.metrics
 
     def pack(self) -> Contents:
         loss = {"loss": self.loss.name, "loss_parameter": self.loss.parameter}

@@ -48,6 +48,25 @@ class ForestSettings(Settings, CollectionSettings):
     random_cuts: bool = False
     orders_levels_at_each_node: bool = False
     is_exact: bool = True  # whether each node must try every cut, on all its rows
+    draws_evenly: bool = False  # whether weights only weigh, as with groups, and draw no row
+
+
+# A regression tree without limits, from which a family sets its own.
+PLAIN = ForestSettings(
+    seed=0,
+    seed_is_drawn=False,
+    strategy="auto",
+    criterion="squared_error",
+    max_depth=None,
+    max_leaf_nodes=None,
+    max_features=None,
+    min_samples_leaf=1,
+    min_samples_split=2,
+    min_weight_fraction_leaf=0.0,
+    min_impurity_decrease=0.0,
+    ccp_alpha=0.0,
+    is_exact=False,
+)
 
 
 def make_builder(settings: ForestSettings, table: EncodedTable) -> Builder:
@@ -113,7 +132,7 @@ def shaping_parameters(builder: Builder, table: EncodedTable, strategy: str) -> 
 def _sampling(settings: ForestSettings, table: EncodedTable) -> Sampling:
     by_class = class_weights(settings.class_weight, table)
     row_weight = weight_of_a_row(table, by_class)
-    totals, has_groups = table.totals, "groups" in table.roles
+    totals, has_groups = table.totals, "groups" in table.roles or settings.draws_evenly
     factors, n_rows = by_class if len(by_class) else 1.0, totals.n_rows
     weight = total_weight(totals, by_class)
     in_rows = weight if row_weight == 1 else round(weight / row_weight)

@@ -15,7 +15,7 @@ from dtrees.families.forest.replicated import grow_replicated
 from dtrees.families.forest.resuming import resume_forest
 from dtrees.families.forest.sharded import grow_sharded
 from dtrees.io.migrations.survival_leaves import with_new_leaves
-from dtrees.metrics.class_scores import curves_in
+from dtrees.metrics.class_scores import stored_curves
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.fitted import Fit
 from dtrees.runtime.runner import Handle, Runner
@@ -92,5 +92,5 @@ def _scored(
             f"{sums.n_never_left_out:,} of {table.n_rows:,} rows were in every tree's bag. They "
             "have no out-of-bag (OOB) prediction and are left out of the score. Grow more trees."
         )
-    curves = {"curves": [[output, *curve] for output, curve in curves_in(sums.scores)]}
+    curves = stored_curves(sums.scores)
     return Fit(model, strategy, report=sums.metrics(), oob_outputs=by_row, attributes=curves)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.contents import ArrayKeys, Contents, require
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.exports.onnx_export import add_trees
-from dtrees.model.onnx_graph import Graph
 from dtrees.model.origin import Origin
 from dtrees.model.scorer import Scorer, ScoreSums
 from dtrees.table.parts import MOST_DENSE_COLUMNS
@@ -39,6 +37,7 @@ class Averaged(Ensemble):
     leaf_targets: LeafTargets | None = None
 
     kind, weights_are_rows, raw_total = "forest", True, 1.0
+    own_leaves: ClassVar[Target | None] = None  # what its leaves hold, if that is not the target
 
     @classmethod
     def of(cls, forest: Model, **more: Any) -> Self:
@@ -50,7 +49,7 @@ class Averaged(Ensemble):
 
     @property
     def leaf_target(self) -> Target:
-        return self.target
+        return self.own_leaves or self.target
 
     @property
     def divisor(self) -> int:
@@ -65,14 +64,23 @@ class Averaged(Ensemble):
 
     def scorer(self, is_out_of_bag: bool = True) -> Scorer:
         sampling = self.origin.sampling if is_out_of_bag else None
-        return Scorer(self.first(0).predictor, self.target, sampling)
+        light = self.without_bulk()
+        return Scorer(light.predictor, self.leaf_target, sampling, light.outputs_of)
+
+    def voter(self) -> Scorer:
+        """A scorer that only predicts, out of bag."""
+        return replace(self.scorer(), tracks_errors=False)
 
     def score(self, block: Block) -> ScoreSums:
         scorer = self.scorer(is_out_of_bag=False)
-        return scorer.conclude(block, scorer.vote_all(block, self.trees))
+        sums = scorer.conclude(block, votes := scorer.vote_all(block, self.trees))
+        if self.intervals is None:
+            return sums
+        return replace(sums, scores=self.with_coverage(sums.scores, votes.means(), block))
 
     def out_of_bag_outputs(self, block: Block) -> Array:
-        return self.scorer().vote_all(block, self.trees).means()
+        scorer = self.voter()
+        return scorer.outputs(scorer.vote_all(block, self.trees))
 
     def quantiles(self, codes: Array, levels: Array) -> Array:
         assert self.leaf_targets is not None
@@ -94,7 +102,7 @@ class Averaged(Ensemble):
     def rows_per_pass(self) -> int | None:
         """A stored forest takes many rows at a time, since each pass reads the whole store."""
         n_codes = MOST_DENSE_COLUMNS if self.schema.is_sparse else len(self.schema.names)
-        width = max(n_codes, 8 * self.target.n_outputs, 32)
+        width = max(n_codes, 8 * self.leaf_target.n_outputs, 32)
         return max(1, _PASS_CELLS // width) if self.is_stored else None
 
     def in_memory(self, purpose: str, n_copies: int = 2) -> Self:
@@ -107,9 +115,6 @@ class Averaged(Ensemble):
         cells = stored.used_cells
         return self.schema if cells is None else thinning.for_cells(self.schema, cells)
 
-    def add_to_onnx(self, graph: Graph) -> str:
-        return add_trees(graph, self)
-
     def pack(self) -> Contents:
         metadata = pack_target(self.target) | {"votes_hard": self.votes_hard}
         arrays = _LEAF_TARGETS.pack(self.leaf_targets) if self.leaf_targets else {}
@@ -120,11 +125,12 @@ class Averaged(Ensemble):
     def unpack(cls, stored: Contents, schema: Schema, origin: Origin) -> Self:
         target, leaf_targets = cls.unpack_target(stored.metadata), None
         unpack: Any = StoredTrees.unpack if "store" in stored.metadata else unpack_trees
-        trees = unpack(stored, schema.layout, target)
+        leaves = cls.own_leaves or target
+        trees = unpack(stored, schema.layout, leaves)
         if "points" in stored.arrays:
             leaf_targets = LeafTargets(**_LEAF_TARGETS.unpack(stored))
             _check_leaf_targets(leaf_targets, len(trees.nodes))
-        zeros, votes_hard = np.zeros(target.n_outputs), bool(stored.metadata["votes_hard"])
+        zeros, votes_hard = np.zeros(leaves.n_outputs), bool(stored.metadata["votes_hard"])
         return cls(schema, target, trees, origin, zeros, votes_hard, leaf_targets)
 
     @staticmethod

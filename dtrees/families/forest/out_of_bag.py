@@ -1,5 +1,6 @@
 """The out-of-bag pass over an encoded table."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -35,6 +36,17 @@ def _in_one_pass(
     by_row: Array | None,
     are_stored: bool,
 ) -> ScoreSums:
+    calls = [(_score, by_row, *call) for call in voting_calls(scorer, table, bundles, are_stored)]
+    compares_rows = table.target.error is None  # so its sums may hold rows, which stay on workers
+    return table.runner.total(
+        calls, "Scoring out of bag", then=ScoreSums.settled if compares_rows else None
+    )
+
+
+def voting_calls(
+    scorer: Scorer, table: EncodedTable, bundles: list[Handle], are_stored: bool
+) -> list[tuple[Any, ...]]:
+    """For each group of blocks, the arguments of `votes_by_run`, for a task that ends the vote."""
     runner, n_outputs = table.runner, table.target.n_outputs
     threads = 1 if runner is not runner.local else -(-runner.n_threads // len(table.blocks))
     step = run_rows(max(table.lengths), max(table.width, n_outputs), threads)
@@ -49,11 +61,15 @@ def _in_one_pass(
         votes = None
         for trees in bundles[:-1]:
             votes = Step(_vote, shared, group, step, trees, votes)
-        calls.append((_score, shared, group, step, bundles[-1], votes, by_row))
-    compares_rows = table.target.error is None  # so its sums may hold rows, which stay on workers
-    return runner.total(
-        calls, "Scoring out of bag", then=ScoreSums.settled if compares_rows else None
-    )
+        calls.append((shared, group, step, bundles[-1], votes))
+    return calls
+
+
+def votes_by_run(
+    scorer: Scorer, blocks: list[Block], step: int, trees: Trees, earlier: list[Votes] | None
+) -> Iterator[tuple[Block, Votes]]:
+    runs = [run for block in blocks for run in block.runs(step)]
+    return zip(runs, _vote(scorer, blocks, step, trees, earlier), strict=True)
 
 
 def _vote(
@@ -67,17 +83,10 @@ def _vote(
     return votes
 
 
-def _score(
-    scorer: Scorer,
-    blocks: list[Block],
-    step: int,
-    trees: Trees,
-    earlier: list[Votes] | None,
-    by_row: Array | None,
-) -> ScoreSums:
-    runs = [run for block in blocks for run in block.runs(step)]
-    by_run = _vote(scorer, blocks, step, trees, earlier)
-    if by_row is not None:
-        for run, votes in zip(runs, by_run, strict=True):
-            by_row[run.first_row : run.first_row + len(run)] = votes.means()
-    return total(map(scorer.conclude, runs, by_run))
+def _score(by_row: Array | None, scorer: Scorer, *voting: Any) -> ScoreSums:
+    sums = []
+    for run, votes in votes_by_run(scorer, *voting):
+        if by_row is not None:
+            by_row[run.first_row : run.first_row + len(run)] = scorer.outputs(votes)
+        sums.append(scorer.conclude(run, votes))
+    return total(sums)

@@ -27,7 +27,7 @@ class IsolationModel(Averaged):
         return level - self.outputs(codes)[:, 0]
 
     def pack(self) -> Contents:
-        metadata = {"threshold": self.target.threshold, "n_samples": self.n_samples}
+        metadata = {"threshold": self.target.cutoff, "n_samples": self.n_samples}
         return super().pack() | Contents(metadata, {})
 
     @classmethod

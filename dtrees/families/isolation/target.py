@@ -10,17 +10,18 @@ from dtrees.targets.values import Values
 
 
 class Anomalies(Values):
-    """A row is an outlier if its score is above the `threshold`."""
+    """A row is an outlier if its score is above the `cutoff`."""
 
     name, task, output_name = "anomalies", "anomaly detection", "anomaly_score"
     code_type, error = np.uint16, None  # type: ignore[assignment]
     criteria: ClassVar = {"isolation": 0}
     metrics: ClassVar = {}
     is_supervised = False
+    cutoff: float
 
     def __init__(self, threshold: float = 0.5) -> None:
         super().__init__()
-        self.threshold, self.columns = threshold, [self.output_name]
+        self.cutoff, self.columns = threshold, [self.output_name]
 
     @staticmethod
     def survey(chunk: Part, sampled: Array) -> list[Array]:
@@ -37,4 +38,4 @@ class Anomalies(Values):
         return ExactSums.zeros(3)
 
     def decide(self, outputs: Array, may_be_missing: bool = False) -> Array:
-        return np.where(outputs[:, 0] > self.threshold, -1, 1)
+        return np.where(outputs[:, 0] > self.cutoff, -1, 1)

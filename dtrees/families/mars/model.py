@@ -1,11 +1,12 @@
 """What MARS fits: a sum of terms, each with a coefficient for each raw score."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from dtrees.families.mars.onnx import add_terms
+from dtrees.families.mars.exporting import exported_term
 from dtrees.families.mars.terms import (
     IS_MISSING,
     KINDS,
@@ -20,8 +21,10 @@ from dtrees.kernels import Array
 from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.contents import ArrayKeys, Contents, require
-from dtrees.model.onnx_graph import Graph
+from dtrees.model.formulas import Features, Value, Writer
+from dtrees.model.intervals import ConformalIntervals
 from dtrees.model.origin import Origin
+from dtrees.table.few_records import RecordReader
 from dtrees.table.parts import Part
 from dtrees.table.rounding import digits_within
 from dtrees.table.schema import Schema
@@ -58,6 +61,7 @@ class Spline(Model):
     coefficients: Array  # [raw score, term]
     shares: Array  # of each feature in the fall of the squared error
     kept_digits: Array | None = None  # those of the knots, once the edges are gone
+    intervals: ConformalIntervals | None = None
 
     kind, extrapolates = "mars", True
 
@@ -73,6 +77,13 @@ class Spline(Model):
 
     def inputs(self, part: Part) -> Array:
         return self.schema.values_of_new_rows(part)
+
+    @cached_property
+    def _record_reader(self) -> RecordReader:
+        return RecordReader(self.schema)
+
+    def inputs_of_records(self, records: list[dict[Any, Any]]) -> Array | None:
+        return self._record_reader.values(records)
 
     def inputs_in(self, block: Block) -> Array:
         return block.values
@@ -112,8 +123,12 @@ class Spline(Model):
                 used[column] = np.arange(levels.n_codes)
         return thinning.thinned(self.schema, np.empty(0, np.int64), used, terms.columns)
 
-    def add_to_onnx(self, graph: Graph) -> str:
-        return graph.add("MatMul", add_terms(graph, self.terms, self.schema), self.coefficients.T)
+    def exported_scores(self, writer: Writer, features: Features) -> list[Value]:
+        terms = [exported_term(term, features, self.schema) for term in self.terms.each()]
+        products = (
+            [term * x for term, x in zip(terms, own, strict=True)] for own in self.coefficients
+        )
+        return [writer.apply("sum", *own).shared() for own in products]
 
     def pack(self) -> Contents:
         arrays = _TERMS.pack(self.terms) | _SPLINE.pack(self) | {"knot_digits": self.knot_digits()}

@@ -73,7 +73,7 @@ def _choose_alpha(table: EncodedTable, settings: ForestSettings, runner: Runner)
     for fold in range(1, _FOLDS + 1):
         tree = trees.one(fold)
         view = TreeView(Predictor(tree, builder.layout, table.target.n_pure))
-        predictions = table.target.choose(view.values)
+        predictions = table.target.replaced(threshold=None).choose(view.values)
         firsts = np.searchsorted(candidates, _links(tree).alphas)
         path = _Path(
             view.predictor, view.parents, predictions, firsts, len(candidates) + 1, balance

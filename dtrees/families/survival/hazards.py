@@ -9,14 +9,16 @@ As a float, that lies above -1. Format version 2 had steps only at the grid's po
 from 1, and stored each as `-(point + hazard / 2)`.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dtrees.kernels import Array, at, helper, int64, kernel
+from dtrees.tree.bag import Sampling, draw_bag
 from dtrees.tree.block import Block
+from dtrees.tree.draft import Draft
 from dtrees.tree.nodes import left_child
 from dtrees.tree.predict.traverse import route
 from dtrees.tree.predict.walk import TILE_ROWS, Predictor, Walk, descend, take_rows, tree_at
@@ -88,6 +90,8 @@ class Hazards:
     usual_exposure: float  # a row's exposure is the whole table's cumulative hazard at its time
     most_exposure: float
 
+    trees_per_bag = 1
+
     @property
     def n_times(self) -> int:
         return len(self.grid)
@@ -101,14 +105,20 @@ class Hazards:
         """The exposure at which a sample keeps its whole weight."""
         return self.most_exposure + self.usual_exposure * _LEAST or 1.0
 
-    def samples(self, block: Block, draw: Callable[[Block], Array]) -> Array:
+    def credited(self, draft: Draft) -> Array:
+        return draft.gains
+
+    def samples(
+        self, block: Block, sampling: Sampling, key: int, buffer: Array | None, among: Array
+    ) -> Array:
         """Log-rank scores, weighted by exposure. Each keeps the product of weight and score.
 
         A side's sum of scores is its events less those expected, O - E, and its weight becomes E.
         The gain in squared error is then the log-rank statistic in Peto's form, the sum of
         (O - E)² / E. By rows instead, a few early events would count for no more than noise.
         """
-        samples = draw(replace(block, targets=block.targets[:, SCORE].copy()))
+        scores = replace(block, targets=block.targets[:, SCORE].copy())
+        samples = draw_bag(scores, sampling, key, buffer, among)
         targets, least = block.targets.take(samples["row"], axis=0), self.usual_exposure * _LEAST
         exposures = (targets[:, STEP].astype(np.int64) & 1) - targets[:, SCORE]
         weights = samples["weight"].astype(np.float64)
@@ -123,8 +133,9 @@ class Hazards:
         scaled = times.clip(0, _LATEST * unit) / unit
         return scaled.astype(np.float32).view(np.int32).astype(np.int64) & _MASK
 
-    def tally(self, tree: Predictor, bags: Iterable[tuple[Block, Array]]) -> Tally:
-        return Tally.join([self._tally(tree, block, samples) for block, samples in bags])
+    def tally(self, tree: Predictor, blocks: list[Block], sampling: Sampling) -> Tally:
+        key = int(tree.trees.bags[0, 0])
+        return Tally.join([self._tally(tree, one, draw_bag(one, sampling, key)) for one in blocks])
 
     def _tally(self, tree: Predictor, block: Block, samples: Array) -> Tally:
         leaves = route(tree, block.codes, samples).astype(np.int64)

@@ -1,1 +1,1 @@
-"""A model for other runtimes. They take a float64 matrix: see `docs/export.md`."""
+"""A model for other runtimes and for databases: see `docs/export.md`."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from dtrees.errors import InputError
 from dtrees.kernels import Array
+from dtrees.messages import Wording
 from dtrees.model.base import Model
 from dtrees.model.ensemble import Ensemble
 from dtrees.model.statistics import numbers_in
@@ -78,13 +79,24 @@ def statistics_of(model: Ensemble) -> list[dict[str, Any]]:
     return features
 
 
-def description(model: Model) -> str:
-    """What a server needs to make the matrix and to read the result, as JSON."""
+def offset_column(model: Model) -> str | None:
+    """The column from which an export reads the offset, if the fit had one."""
+    name = "offset" if model.offset_name == "" else model.offset_name
+    while name in model.schema.selection.inputs and not model.offset_name:
+        name = f"{name}_"
+    return name
+
+
+def refuse_offsets(model: Model) -> None:
     if model.offset_name is not None:
         raise InputError(
-            "This booster was fitted with an offset, for which an export has no input. Serve it "
-            "with dtrees, or fit the rate: the target over the exposure, weighted by the exposure."
+            "This booster was fitted with an offset, for which a matrix of features has no place. "
+            + Wording("Use to_onnx with raw=True, or to_sql.", "Use --to onnx --raw, or --to sql.")
         )
+
+
+def description(model: Model) -> str:
+    """What a server needs to make the matrix and to read the result, as JSON."""
     schema = model.thinned_schema()
     parts = {
         name: {"part": part, "of": column, "zone": schema.selection.dates[column]}
@@ -98,6 +110,11 @@ def description(model: Model) -> str:
     ]
     target = model.target
     described = {"features": features, "classes": target.labels.tolist() or None}
+    if target.threshold is not None and target.positive is not None:
+        described |= {
+            "positive": target.labels.tolist()[target.positive],
+            "threshold": target.threshold,
+        }
     if target.multi_output is not None:
         pairs = zip(target.names, target.parts, strict=True)
         described["targets"] = [

@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from dtrees.errors import InputError
 from dtrees.extras import import_extra
 from dtrees.kernels import Array
 from dtrees.model.ensemble import Ensemble
-from dtrees.model.exports.portable import METADATA_KEY, Tests, description, statistics_of, tests_of
+from dtrees.model.exports.portable import (
+    METADATA_KEY,
+    Tests,
+    description,
+    refuse_offsets,
+    statistics_of,
+    tests_of,
+)
 
 _TASKS = {  # and postprocessors, by the link and by whether there are several raw scores
     ("identity", False): ("kRegressor", "identity"),
@@ -20,6 +28,11 @@ _TASKS = {  # and postprocessors, by the link and by whether there are several r
 
 
 def build(model: Ensemble) -> Any:
+    if model.target.calibration is not None:
+        raise InputError("Treelite cannot calibrate probabilities, as this model does. Use ONNX.")
+    if model.link not in {link for link, _ in _TASKS}:
+        raise InputError("Treelite cannot solve for this model's effects. Use ONNX.")
+    refuse_offsets(model)
     builder = _start(model)
     for index in range(model.trees.n_trees):
         view = model.view(index)

@@ -1,6 +1,7 @@
 """Builds the schema from a survey: bin edges for numbers, and codes for levels."""
 
 from collections.abc import Callable, Iterable
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -96,4 +97,6 @@ def _by_frequency(counts: LevelCounts) -> Levels:
         ranked = sorted(counts.sampled, key=lambda name: (-counts.sampled[name], name))
         own, shared = sorted(ranked[: counts.limit - 1]), sorted(ranked[counts.limit - 1 :])
     codes = {name: code for code, name in enumerate(own, start=1)}
-    return Levels(codes | dict.fromkeys(shared, len(own) + 1), is_ordered=False)
+    # Good and Turing's estimate: new levels are as common as those that were seen once.
+    unseen = countOf(counts.sampled.values(), 1) / (counts.sampled.total() or 1)
+    return Levels(codes | dict.fromkeys(shared, len(own) + 1), False, unseen_share=unseen)

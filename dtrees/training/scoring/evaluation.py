@@ -71,7 +71,8 @@ def _r2(model: Model, block: Block) -> Each:
 def _weighted_scores(unit: float, target: Target | None, model: Model, block: Block) -> Scores:
     """The sums for this target's metrics, or with None for all of the model's."""
     whole = np.ceil(block.all_weights() * unit)
-    return (target or model).scores(model.outputs(block.codes), block.targets, whole)
+    scores = (target or model).scores(outputs := model.outputs(block.codes), block.targets, whole)
+    return model.with_coverage(scores, outputs, block, whole)
 
 
 def _in_users_weights(report: Report, unit: float) -> Report:

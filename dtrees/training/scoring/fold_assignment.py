@@ -4,7 +4,10 @@ It serves cross-validation, pruning, a holdout and early stopping. A row's fold 
 position, group or time, and not on the partitioning. Fold `n_folds` has the rows that none scores.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +15,7 @@ import pandas as pd
 
 from dtrees.kernels import Array, named_key, row_uniforms
 from dtrees.kernels.permuting import shuffled_ranks
-from dtrees.runtime.runner import Call, Handle
+from dtrees.runtime.runner import Handle
 from dtrees.targets.target import Target
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.scoring.sampling import drawn_rows
@@ -29,6 +32,8 @@ class Scheme(NamedTuple):
 
     n_folds: int
     share: float  # of each fold
+    gap: float = 0.0  # by time: the span before a scored period that is not learnt
+    window: float = math.inf  # and the span before that which is
 
     @staticmethod
     def cross_validation(n_folds: int) -> "Scheme":
@@ -48,25 +53,38 @@ class Scheme(NamedTuple):
         return np.array([self.share] * self.n_folds + [1 - self.share] * self.is_holdout)
 
 
-def assign(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
-    """For each block, its rows' folds. By time, those are the periods after the first."""
+Rule = Callable[[Block], Array]  # gives the folds of one block's rows
+
+
+def rules_of(table: EncodedTable, scheme: Scheme, seed: int) -> list[Rule]:
+    """A rule for each block. By time, the folds are the periods after the first."""
     if "order" in table.roles:
-        return table.runner.keep(_by_period(table, scheme))
+        return _by_period(table, scheme)
     return _at_random(table, scheme, named_key(seed, "folds"))
 
 
+def apply(table: EncodedTable, rules: list[Rule]) -> list[Handle]:
+    """For each block, its rows' folds."""
+    shared = table.runner.share(rules)
+    return table.runner.keep([(_folds, one, shared, at) for at, one in enumerate(table.blocks)])
+
+
+def _folds(block: Block, rules: list[Rule], place: int) -> Array:
+    return rules[place](block)
+
+
 def assign_within_fit(table: EncodedTable, scheme: Scheme, seed: int) -> list[Handle]:
-    """As `assign`, for a fit that learns from all but one fold at a time.
+    """Each block's folds, for a fit that learns from all but one fold at a time.
 
     The times were given for an outer split. So where they allow no sound inner one, as when the
     latest rows have one class, it is by stratum.
     """
     if "order" in table.roles:
         periods = scheme if scheme.is_holdout else Scheme.cross_validation(scheme.n_folds - 1)
-        folds = table.runner.keep(_by_period(table, periods))
+        folds = apply(table, _by_period(table, periods))
         if _are_sound(table, folds, scheme.shares):
             return folds
-    return _at_random(table, scheme, named_key(seed, "inner folds"))
+    return apply(table, _at_random(table, scheme, named_key(seed, "inner folds")))
 
 
 def with_folds(table: EncodedTable, folds: list[Handle]) -> EncodedTable:
@@ -89,9 +107,9 @@ def _sample(block: Block, field: str, share: float) -> list[Array]:
     return [getattr(block, field)[drawn_rows(block, share)]]
 
 
-def _at_random(table: EncodedTable, scheme: Scheme, key: int) -> list[Handle]:
+def _at_random(table: EncodedTable, scheme: Scheme, key: int) -> list[Rule]:
     way = _by_group if "groups" in table.roles else _by_row
-    return table.runner.keep(way(table, scheme, key))
+    return way(table, scheme, key)
 
 
 def _may_add(n_strata: int, n_held_out: int) -> bool:
@@ -102,7 +120,7 @@ def _may_add(n_strata: int, n_held_out: int) -> bool:
 # By time: periods of about as many rows. Rows of one time stay together.
 
 
-def _by_period(table: EncodedTable, scheme: Scheme) -> list[Call]:
+def _by_period(table: EncodedTable, scheme: Scheme) -> list[Rule]:
     times, counts = np.unique(sample_of(table, "times"), return_counts=True)
     n_periods, ends = scheme.n_folds + 1, 1 - scheme.shares[:1]
     if not scheme.is_holdout:
@@ -112,7 +130,7 @@ def _by_period(table: EncodedTable, scheme: Scheme) -> list[Call]:
         nearest = min(np.abs(before - end).argmin(), len(times) - n_left)
         starts.append(max(nearest, starts[-1] + 1))  # each period needs a time of its own
     first_times = times[[start for start in starts[1:] if start < len(times)]]
-    return [(_periods, block, first_times, scheme.n_folds) for block in table.blocks]
+    return [partial(_periods, first_times, scheme.n_folds)] * len(table.blocks)
 
 
 def _within_a_period(counts: Array, n_periods: int) -> Array:
@@ -122,7 +140,7 @@ def _within_a_period(counts: Array, n_periods: int) -> Array:
     return np.minimum(counts, (rests / (n_periods - np.arange(len(largest)))).min())
 
 
-def _periods(block: Block, first_times: Array, n_folds: int) -> Array:
+def _periods(first_times: Array, n_folds: int, block: Block) -> Array:
     periods = first_times.searchsorted(block.times, "right")
     return np.where(periods, periods - 1, n_folds).astype(np.uint16)
 
@@ -148,14 +166,11 @@ def _count_by_fold(block: Block, folds: Array, target: Target, n_folds: int) -> 
 # stratum ended, or its first rows are held out.
 
 
-def _by_row(table: EncodedTable, scheme: Scheme, key: int) -> list[Call]:
+def _by_row(table: EncodedTable, scheme: Scheme, key: int) -> list[Rule]:
     target = table.runner.share(table.target)
     counts = np.array(table.runner.gather([(_count_strata, one, target) for one in table.blocks]))
     firsts, sizes = counts.cumsum(axis=0) - counts, counts.sum(axis=0)
-    return [
-        (_of_rows, block, target, ranks, sizes, scheme, key)
-        for block, ranks in zip(table.blocks, firsts, strict=True)
-    ]
+    return [partial(_of_rows, table.target, ranks, sizes, scheme, key) for ranks in firsts]
 
 
 def _strata(block: Block, target: Target) -> Array:
@@ -169,7 +184,7 @@ def _count_strata(block: Block, target: Target) -> Array:
 
 
 def _of_rows(
-    block: Block, target: Target, ranks: Array, sizes: Array, scheme: Scheme, key: int
+    target: Target, ranks: Array, sizes: Array, scheme: Scheme, key: int, block: Block
 ) -> Array:
     places = shuffled_ranks(key, strata := _strata(block, target), ranks, sizes)
     if scheme.is_holdout:
@@ -218,10 +233,10 @@ def _count_groups(block: Block, target: Target) -> _Groups:
     return _Groups.of(pairs[block.all_weights() > 0].value_counts(sort=False))
 
 
-def _by_group(table: EncodedTable, scheme: Scheme, key: int) -> list[Call]:
+def _by_group(table: EncodedTable, scheme: Scheme, key: int) -> list[Rule]:
     rows = table.total(_count_groups, table.target).to_balance()
-    chosen = table.runner.share(_balanced(rows, scheme, key)) if len(rows) else None
-    return [(_of_groups, block, chosen, scheme, key) for block in table.blocks]
+    chosen = _balanced(rows, scheme, key) if len(rows) else None
+    return [partial(_of_groups, chosen, scheme, key)] * len(table.blocks)
 
 
 def _balanced(rows: pd.Series, scheme: Scheme, key: int) -> tuple[Array, Array]:
@@ -262,7 +277,7 @@ def _share_strata(folds: Array, strata: list[Array], smallest_first: Array) -> N
             n_groups[1 - side, own] += 1
 
 
-def _of_groups(block: Block, chosen: tuple[Array, Array] | None, scheme: Scheme, key: int) -> Array:
+def _of_groups(chosen: tuple[Array, Array] | None, scheme: Scheme, key: int, block: Block) -> Array:
     uniforms = pd.util.hash_array(block.groups ^ key) / 2.0**64
     hashed = scheme.shares.cumsum()[:-1].searchsorted(uniforms).astype(np.uint16)
     if chosen is None:

@@ -65,7 +65,7 @@ def permutation_importances(
     elif isinstance(rows, Source):
         rows = align(rows, runner.beside(rows))
     passes = Passes(model, rows, runner, checksums)
-    predicting = Predicting(is_out_of_bag, 1.0 if is_out_of_bag else passes.weigh()[0])
+    predicting = Predicting(is_out_of_bag, None if is_out_of_bag else passes.weigh()[0])
     donors, columns = _donors(model, rows, runner), model.used_columns()
     columns = columns if len(columns) else np.arange(1)  # so that the rows are still checked
 

@@ -31,10 +31,10 @@ def oob_predictions(model: Model, part: Part, may_be_missing: bool) -> Array:
 def predict_out_of_bag(model: Model, source: Source, output: Output, runner: Runner) -> Any:
     source, checksums = recognise(model, source, runner)
     by_first_row = dict(zip(itertools.accumulate([0, *source.lengths]), checksums, strict=False))
-    check = functools.partial(_check_unchanged, by_first_row)
+    check = functools.partial(_check_unchanged, by_first_row) if source.is_lazy else None
     return predict_source(model, source, output, runner.local.n_threads, check)
 
 
-def _check_unchanged(checksums: dict[int, int], part: Part, model: Model) -> None:
-    if len(part):
-        checked_block(part, model, checksums[part.first_row])
+def _check_unchanged(checksums: dict[int, int], part: Part, model: Model) -> Part:
+    checked_block(part, model, checksums[part.first_row])
+    return part

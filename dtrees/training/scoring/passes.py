@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dtrees.errors import InputError, warn
-from dtrees.kernels import ExactSums
+from dtrees.kernels import Array, ExactSums
 from dtrees.messages import listing
 from dtrees.model.base import Model
 from dtrees.runtime.adding import Additive, total
@@ -31,6 +31,18 @@ OfBlock = Callable[[Model, Block], Any]  # the block's `codes` are the model's i
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How new rows become blocks. This one gives them what a model's own scores need."""
+
+    def chunk_rows(self, part: Part, model: Model) -> int | None:
+        return model.rows_per_pass or (part.sparse_rows if model.reads_sparsely(part) else None)
+
+    def fields(self, chunk: Part, model: Model) -> dict[str, Array]:
+        """Those of the block, besides the inputs, targets and weights."""
+        return {"values": model.intervals.values(chunk)} if model.intervals else {}
+
+
+@dataclass(frozen=True)
 class Tally(Additive):
     """The sum of a pass, with counts of the rows that it read."""
 
@@ -48,13 +60,12 @@ class Tally(Additive):
         if not self.has_known_labels:
             raise InputError(self.unknown_labels(target))
         if self.n_unknown:
-            warn(self.unknown_labels(target))
+            warn(self.unknown_labels(target, " They count as wrong."))
         return self.result
 
-    def unknown_labels(self, target: Target) -> str:
+    def unknown_labels(self, target: Target, effect: str = "") -> str:
         classes = [label for part in target.parts for label in part.labels.tolist()]
         examples = list(dict.fromkeys(self.unknown))[:_EXAMPLES]
-        effect = " They count as wrong." if self.has_known_labels else ""
         if all(str(label).removesuffix(".") in classes for label in examples):
             effect += " They end in a dot, and the classes do not."
         return (
@@ -71,7 +82,12 @@ class Passes:
     """
 
     def __init__(
-        self, model: Model, rows: Scorable, runner: Runner, checksums: list[int] | None = None
+        self,
+        model: Model,
+        rows: Scorable,
+        runner: Runner,
+        checksums: list[int] | None = None,
+        reading: Reading = Reading(),
     ) -> None:
         self.model = model
         self._calls: list[Call]  # each lacks its last argument, the function
@@ -83,7 +99,12 @@ class Passes:
             self.runner, self.has_weights = runner.beside(rows), "weights" in rows.columns
             may_mispair = rows.is_lazy and not rows.is_aligned
             rows = rows if rows.is_aligned else align(rows, self.runner)
-            calls = rows.calls(_on_training if checksums else _on_new, self.runner.share(model))
+            shared = self.runner.share(model)
+            calls = (
+                rows.calls(_on_training, shared)
+                if checksums
+                else rows.calls(_on_new, shared, reading)
+            )
             if may_mispair:  # X and y are computed apart, and the user's steps may be random
                 checksums = self.runner.gather(rows.calls(Part.fingerprint), "Checking the rows")
             expected: Sequence[int | None] = checksums or [None] * len(calls)
@@ -117,20 +138,22 @@ class Passes:
         return unit_of_weight(weight), int(n_rows)
 
 
-def _on_new(part: Part, model: Model, fingerprint: int | None, function: OfBlock) -> Tally:
+def _on_new(
+    part: Part, model: Model, reading: Reading, fingerprint: int | None, function: OfBlock
+) -> Tally:
     if fingerprint is not None and part.fingerprint() != fingerprint:
         raise source_changed(part.first_row)
     model.check_batch(part)
-    n_rows = model.rows_per_pass
-    if model.reads_sparsely(part):
-        n_rows = n_rows or part.sparse_rows
-    return total(_on_chunk(chunk, model, function) for chunk in part.chunks(n_rows))
+    chunks = part.chunks(reading.chunk_rows(part, model))
+    return total(_on_chunk(chunk, model, reading, function) for chunk in chunks)
 
 
-def _on_chunk(chunk: Part, model: Model, function: OfBlock) -> Tally:
+def _on_chunk(chunk: Part, model: Model, reading: Reading, function: OfBlock) -> Tally:
     targets, unknown = model.target.encode(chunk)
     weights = read_weights(chunk)
-    block = Block(model.inputs(chunk), targets, weights, chunk.first_row)
+    block = Block(
+        model.inputs(chunk), targets, weights, chunk.first_row, **reading.fields(chunk, model)
+    )
     result = function(model.with_offsets(read_offsets(chunk)), block)
     if not unknown:
         return Tally(result, len(chunk))

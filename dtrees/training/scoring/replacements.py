@@ -51,8 +51,8 @@ def trials_of(model: Model, donors: Array, columns: Array, n_repeats: int) -> Tr
 class Predicting:
     """How rows are predicted and weighted. Those with no weight or prediction are left out."""
 
-    is_out_of_bag: bool  # if so, each row counts once
-    unit: float = 1.0  # the factor that makes weights whole
+    is_out_of_bag: bool
+    unit: float | None  # the factor that makes weights whole, or None if each row counts once
 
     def intact(self, model: Model, block: Block) -> Rows:
         if self.is_out_of_bag:
@@ -75,4 +75,4 @@ class Predicting:
 
     def _weights(self, block: Block) -> Array:
         weights = block.all_weights()
-        return 1.0 * (weights > 0) if self.is_out_of_bag else np.ceil(weights * self.unit)
+        return 1.0 * (weights > 0) if self.unit is None else np.ceil(weights * self.unit)

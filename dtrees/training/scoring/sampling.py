@@ -13,8 +13,9 @@ from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
 from dtrees.table.container_types import is_sparse
 from dtrees.table.parts import Part
-from dtrees.table.roles import read_offsets, read_weights
+from dtrees.table.roles import read_groups, read_offsets, read_weights
 from dtrees.table.source import Source
+from dtrees.training.bad_rows import naming_bad_rows
 from dtrees.training.encoded import EncodedTable
 from dtrees.training.measuring import align
 from dtrees.training.scoring.oob_prediction import oob_outputs
@@ -41,6 +42,21 @@ class Sample:
         inputs = joined([self.inputs, other.inputs])
         weights = np.append(self.weights, other.weights)
         return Sample(codes, values, weights, inputs, np.append(self.offsets, other.offsets))
+
+
+@dataclass(frozen=True)
+class Errors:
+    """A regressor's predictions for some rows, with what else is known of those."""
+
+    weights: Array
+    targets: Array
+    predictions: Array
+    groups: Array  # empty if the rows have none
+    values: Array  # of some features
+
+    def __add__(self, other: "Errors") -> "Errors":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Errors(*map(np.concatenate, pairs))
 
 
 def dense_pieces(rows: Any) -> Iterator[tuple[slice, Array]]:
@@ -80,6 +96,20 @@ def sample_predictions(
     return np.vstack(_sampled(_predictions, rows, n_rows, runner, model, out_of_bag))
 
 
+def sample_errors(
+    model: Model,
+    rows: Source,
+    n_rows: int,
+    out_of_bag: bool,
+    values: Callable[[Part], Array],
+    then: Callable[[Errors], Any],
+    runner: Runner,
+) -> Any:
+    """What `then` makes of about `n_rows` rows. It runs on a worker, which the rows never leave."""
+    with naming_bad_rows(rows, model.target.encode, runner.beside(rows)):
+        return _sampled(_errors, rows, n_rows, runner, model, out_of_bag, values, then=then)
+
+
 def drawn_rows(rows: Part | Block, share: float | Array) -> Array:
     """Whether each row is in the sample. One whose weight is 0 never is."""
     is_drawn = row_uniforms(named_key("sample"), rows.first_row, len(rows)) < share
@@ -87,7 +117,12 @@ def drawn_rows(rows: Part | Block, share: float | Array) -> Array:
 
 
 def _sampled(
-    function: Callable[..., Any], rows: Scorable, n_rows: int, runner: Runner, *arguments: Any
+    function: Callable[..., Any],
+    rows: Scorable,
+    n_rows: int,
+    runner: Runner,
+    *arguments: Any,
+    then: Callable[[Any], Any] | None = None,
 ) -> Any:
     """The sum of `function(part or block, share to draw, *arguments)`."""
     if isinstance(rows, EncodedTable):
@@ -98,7 +133,7 @@ def _sampled(
     if "weights" in source.columns:
         n_weighted = max(1, runner.total(source.calls(count_weighted)))
     calls = source.calls(function, n_rows / n_weighted, *map(runner.share, arguments))
-    return runner.total(calls, "Sampling")
+    return runner.total(calls, "Sampling", then=then)
 
 
 def _weights(rows: Part | Block) -> Array:
@@ -108,9 +143,8 @@ def _weights(rows: Part | Block) -> Array:
 
 
 def _take(part: Part, is_drawn: Array) -> Part:
-    table = getattr(part.table, "iloc", part.table)[np.flatnonzero(is_drawn)]
-    offset = None if part.offset is None else read_offsets(part)[is_drawn]
-    return Part(0, table, part.features, offset=offset)
+    offset = None if part.offset is None else read_offsets(part)
+    return Part(0, part.table, part.features, offset=offset).take(np.flatnonzero(is_drawn))
 
 
 def _inputs_and_offsets(rows: Part | Block, is_drawn: Array, model: Model) -> tuple[Array, Array]:
@@ -150,3 +184,14 @@ def _predictions(rows: Part | Block, share: float, model: Model, out_of_bag: boo
         outputs = model.with_offsets(offsets).outputs(inputs)
     targets = rows.targets if isinstance(rows, Block) else model.target.encode(rows)[0]
     return [np.column_stack([_weights(rows)[is_drawn], targets[is_drawn], outputs])]
+
+
+def _errors(
+    part: Part, share: float, model: Model, out_of_bag: bool, values: Callable[[Part], Array]
+) -> Errors:
+    model.check_batch(part)
+    [columns], is_drawn = _predictions(part, share, model, out_of_bag), drawn_rows(part, share)
+    is_drawn[is_drawn] = is_scored = ~np.isnan(columns[:, 2])
+    (weights, targets, predictions), groups = columns[is_scored].T, read_groups(part)
+    groups = groups[is_drawn] if len(groups) else groups
+    return Errors(weights, targets, predictions, groups, values(_take(part, is_drawn)))

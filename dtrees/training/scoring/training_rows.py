@@ -1,6 +1,7 @@
 """Recognise a model's training rows by their checksum."""
 
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dtrees.errors import InputError
 from dtrees.model.base import Model
 from dtrees.runtime.runner import Runner
-from dtrees.table.encode import block_checksum, encode_part
+from dtrees.table.encode import block_checksum, block_content, encode_part
 from dtrees.table.parts import Part
 from dtrees.table.source import Source, source_changed
 from dtrees.training.measuring import align
@@ -17,28 +18,46 @@ from dtrees.training.surveying import possible_schemas
 from dtrees.tree import BAG_VERSION, Block
 
 
+class Likeness(Enum):
+    SAME = auto()
+    REARRANGED = auto()  # the same features and targets, with another order, weights or groups
+    OTHER = auto()
+
+
 def recognise(model: Model, source: Source, runner: Runner) -> tuple[Source, list[int]]:
     """The aligned source and its parts' checksums. It raises unless they have out-of-bag rows."""
     origin, runner = model.origin, runner.beside(source)
-    if not origin.sampling.bootstrap:
-        raise InputError("No row is out of bag without bootstrapping. Fit with bootstrap=True.")
-    if origin.bag_version != BAG_VERSION:
-        raise InputError("Another release of dtrees drew this model's bags. Fit it again.")
+    require_bags(model)
     source = align(source, runner)
     if source.n_rows != origin.n_rows:
         raise _other_data(f"it has {source.n_rows:,} rows, and the fit had {origin.n_rows:,}")
-    checksums = _checksums(model, source, runner)
+    checksums = _checksums(model, source, runner)[0]
     if not _are_known(model, checksums):
         raise _other_data("its values, order, targets, weights or groups differ")
     return source, checksums
 
 
+def require_bags(model: Model) -> None:
+    if not model.has_rows_out_of_bag:
+        raise InputError("No row is out of bag without bootstrapping. Fit with bootstrap=True.")
+    if model.origin.bag_version != BAG_VERSION:
+        raise InputError("Another release of dtrees drew this model's bags. Fit it again.")
+
+
 def is_training_data(model: Model, source: Source, runner: Runner) -> bool:
-    """Whether an aligned source holds the rows of the fit."""
-    runner = runner.beside(source)
-    return source.n_rows == model.origin.n_rows and _are_known(
-        model, _checksums(model, source, runner)
-    )
+    """Whether an aligned source holds the rows of the fit, as the fit took them."""
+    return compare(model, source, runner)[0] == Likeness.SAME
+
+
+def compare(model: Model, source: Source, runner: Runner) -> tuple[Likeness, list[int]]:
+    """How an aligned source compares with the rows of the fit, and its parts' checksums."""
+    if source.n_rows != model.origin.n_rows:
+        return Likeness.OTHER, []
+    checksums, content = _checksums(model, source, runner.beside(source))
+    if _are_known(model, checksums):
+        return Likeness.SAME, checksums
+    is_rearranged = content and content == model.origin.content
+    return Likeness.REARRANGED if is_rearranged else Likeness.OTHER, checksums
 
 
 def with_whole_schema(model: Any, request: Request, runner: Runner) -> Any:
@@ -49,7 +68,10 @@ def with_whole_schema(model: Any, request: Request, runner: Runner) -> Any:
     for schema in possible_schemas(request._replace(source=source), runner):
         if np.array_equal(schema.edge_starts, model.schema.edge_starts):
             whole = replace(model, schema=model.schema.restored_from(schema))
-            if model.schema.equals(whole.schema) and is_training_data(whole, source, runner):
+            if (
+                model.schema.equals(whole.schema)
+                and compare(whole, source, runner)[0] != Likeness.OTHER
+            ):
                 return whole
     return model
 
@@ -62,9 +84,11 @@ def checked_block(part: Part, model: Model, checksum: int) -> Block:
     return block
 
 
-def _checksums(model: Model, source: Source, runner: Runner) -> list[int]:
+def _checksums(model: Model, source: Source, runner: Runner) -> tuple[list[int], int]:
+    """Each part's checksum, and the content of all."""
     calls = source.calls(_checksum, runner.share(model.without_bulk()))
-    return runner.gather(calls, "Checking the rows")
+    checksums, contents = zip(*runner.gather(calls, "Checking the rows"), strict=True)
+    return list(checksums), sum(contents)
 
 
 def _are_known(model: Model, checksums: list[int]) -> bool:
@@ -78,5 +102,6 @@ def _other_data(reason: str) -> InputError:
     )
 
 
-def _checksum(part: Part, model: Model) -> int:
-    return block_checksum(encode_part(part, model.schema, model.target))
+def _checksum(part: Part, model: Model) -> tuple[int, int]:
+    block = encode_part(part, model.schema, model.target)
+    return block_checksum(block), block_content(block, model.target.n_observed)

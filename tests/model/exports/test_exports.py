@@ -7,11 +7,9 @@ import pytest
 import treelite
 
 import dtrees
-from dtrees.model.exports import onnx_export, portable
+from dtrees.model.exports import onnx_trees, portable
 from tests.explain.models import MODELS, fitted
-from tests.support import code_in, forest_for, ignoring_advice, mixed_table
-
-exec(code_in("docs/export.md"), SERVER := {})
+from tests.support import SERVER, forest_for, ignoring_advice, mixed_table
 
 
 def assert_both_runtimes_agree(run, model, rows, treelites_error=1e-7):
@@ -86,7 +84,7 @@ def test_the_guard_counts_the_levels_that_the_sets_would_list(name):
     model = fitted(name)._model
     for view in map(model.view, range(model.trees.n_trees)):
         sets = portable.tests_of(view, model).members.values()
-        assert onnx_export._count_members(view) == sum(len(levels) + 1 for levels in sets)
+        assert onnx_trees._count_members(view) == sum(len(levels) + 1 for levels in sets)
 
 
 @ignoring_advice
@@ -95,8 +93,8 @@ def test_a_model_that_its_levels_make_too_large_is_refused_before_they_are_liste
     rows = pd.DataFrame(random.integers(250, size=(3000, 2)), columns=["a", "b"]).astype("category")
     model = forest_for("two", 2).fit(rows, random.integers(2, size=3000))
     size = dtrees.to_onnx(model).ByteSize()
-    assert size <= onnx_export._size_of(model._model) < 1.1 * size
-    monkeypatch.setattr(onnx_export, "_MOST_BYTES", size - 1)
-    monkeypatch.delattr(onnx_export, "tests_of")
+    assert size <= onnx_trees._size_of(model._model) < 1.1 * size
+    monkeypatch.setattr(onnx_trees, "_MOST_BYTES", size - 1)
+    monkeypatch.delattr(onnx_trees, "tests_of")
     with pytest.raises(dtrees.InputError, match="at most 2 GiB"):
         dtrees.to_onnx(model)

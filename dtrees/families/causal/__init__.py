@@ -1,0 +1,1 @@
+"""The honest causal forest (Athey, Tibshirani and Wager, 2019)."""

@@ -1,0 +1,1 @@
+"""What is learnt after a fit, from rows that the model has not seen, and how new rows drift."""

@@ -1,0 +1,83 @@
+"""Rows that a model has not learnt: new ones, or a forest's own, out of bag."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from dtrees.errors import InputError
+from dtrees.messages import Wording
+from dtrees.metrics.class_scores import ClassSums
+from dtrees.model.base import Model
+from dtrees.runtime.adding import Each
+from dtrees.runtime.runner import Runner
+from dtrees.table.schema import Schema
+from dtrees.table.source import Source
+from dtrees.targets.target import Target
+from dtrees.training.scoring.passes import Passes
+from dtrees.training.scoring.replacements import Predicting
+from dtrees.training.scoring.training_rows import Likeness, compare, require_bags
+from dtrees.tree import Block
+
+
+@dataclass(frozen=True)
+class Unseen:
+    rows: Source
+    schema: Schema  # the model's, with all that it takes to encode them as the fit did
+    checksums: list[int] | None  # of the parts, if they are the training rows
+    runner: Runner
+
+    @staticmethod
+    def of(model: Model, rows: Source, runner: Runner) -> "Unseen":
+        """The rows must be aligned. It refuses training rows that cannot be scored out of bag."""
+        likeness, checksums = compare(model, rows, runner)
+        if likeness == Likeness.OTHER:
+            return Unseen(rows, model.schema, None, runner)
+        if not model.has_rows_out_of_bag:
+            raise InputError(
+                "These are the model's own training rows, on which it looks better than it is. "
+                + Wording(
+                    "Hold some rows out of the fit, and pass those.", "Give --validation others."
+                )
+                + " Only a forest with bootstrap=True can use its own, out of bag."
+            )
+        if likeness == Likeness.REARRANGED:
+            raise InputError(
+                "These are the training rows with another order, or other weights or groups, so "
+                "their bags are unknown. Pass the "
+                + Wording("arguments", "--weight and --groups")
+                + " that fit took, or held-out rows."
+            )
+        require_bags(model)
+        return Unseen(rows, model.schema, checksums, runner)
+
+    @property
+    def is_out_of_bag(self) -> bool:
+        return self.checksums is not None
+
+    def class_sums(self, model: Model) -> tuple[ClassSums, int]:
+        """The weighted sums of a classifier's outputs, and the number of rows in them."""
+        unit = Passes(model, self.rows, self.runner).weigh()[0]
+        return self._sums(model, model.target, Predicting(self.is_out_of_bag, unit))
+
+    def sums_for_report(self, model: Model) -> ClassSums:
+        """As a fit scores its rows out of bag, where each counts once."""
+        target: Target | None = model.target
+        while target:
+            sums = self._sums(model, target, Predicting(True, None))[0]
+            target = target.for_another_pass(sums.metrics())
+        return sums
+
+    def _sums(self, model: Model, target: Target, predicting: Predicting) -> tuple[ClassSums, int]:
+        passes = Passes(model, self.rows, self.runner, self.checksums)
+        tally = passes.tally(functools.partial(_class_sums, predicting, target))
+        if tally.n_unknown:  # they would bias the model for good
+            raise InputError(tally.unknown_labels(target))
+        sums, n_rows = tally.result.items
+        return sums, n_rows
+
+
+def _class_sums(predicting: Predicting, target: Target, model: Model, block: Block) -> Each:
+    outputs, targets, weights = predicting.intact(model, block)
+    are_equal = bool(np.all(weights == 1))  # which spares a slower sort
+    return Each([target.scores(outputs, targets, None if are_equal else weights), len(targets)])
