@@ -41,7 +41,9 @@ class Outcome(NamedTuple):
 
 @contextlib.contextmanager
 def start_cluster(n_workers, **options):
-    defaults = {"threads_per_worker": 1, "silence_logs": logging.CRITICAL, "memory_limit": "2GiB"}
+    # A worker in this process would count all of its memory, and pause as the tests fill it.
+    memory = "2GiB" if options.get("processes", True) else None
+    defaults = {"threads_per_worker": 1, "silence_logs": logging.CRITICAL, "memory_limit": memory}
     local = LocalCluster(
         n_workers=n_workers, host="127.0.0.1", dashboard_address="127.0.0.1:0", **defaults | options
     )

@@ -64,7 +64,7 @@ def test_a_worker_as_the_scheduler_and_as_it_sees_itself(workers):
 
 
 def test_all_workers_are_listed_though_the_clients_own_copy_holds_five(monkeypatch):
-    with start_cluster(6, processes=False, protocol="tcp", memory_limit=None) as client:
+    with start_cluster(6, processes=False, protocol="tcp") as client:
         five = client.scheduler_info(n_workers=5)
         monkeypatch.setattr(client, "scheduler_info", lambda **_: five)
         assert len(internals.workers_of(client)) == 6

@@ -3,10 +3,10 @@ from collections import Counter
 import dask
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster
 
 from dtrees.runtime.cluster import Cluster
 from dtrees.runtime.runner import Runner
+from tests.support import start_cluster
 
 
 def _shifted(partition, shift):
@@ -15,11 +15,9 @@ def _shifted(partition, shift):
 
 def test_a_large_cluster_does_not_read_all_partitions_where_a_shared_value_lies():
     partitions = da.arange(32, chunks=1).to_delayed()
-    options = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         dask.config.set({"distributed.scheduler.work-stealing": False}),
-        LocalCluster(n_workers=4, threads_per_worker=4, processes=False, **options) as cluster,
-        Client(cluster) as client,
+        start_cluster(4, threads_per_worker=4, processes=False, protocol="tcp://") as client,
         Cluster(client, Runner(1)) as runner,
     ):
         shift = runner.share(100)
