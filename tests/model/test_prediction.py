@@ -5,9 +5,12 @@ import pandas as pd
 import pytest
 
 from dtrees import DataWarning, InputError
+from dtrees.tree.nodes import has_set
+from dtrees.tree.predict import sweep, traverse
 from tests import twins
 from tests.support import (
     assert_same_model,
+    booster_for,
     cut_at,
     forest_for,
     ignoring_advice,
@@ -138,3 +141,26 @@ def test_a_wide_table_is_predicted_from_its_few_cuts(layout):
     assert forest._model.few_cuts is not None
     expected = np.mean([twins.tree_outputs(forest, tree, new) for tree in range(20)], axis=0)
     np.testing.assert_allclose(forest.predict(layout(new)), expected[:, 0])
+
+
+@ignoring_advice
+@pytest.mark.parametrize(
+    ("target", "n_levels"), [("two", 15), ("many", 16), ("two", 70), ("two", 250), ("two", 300)]
+)
+def test_many_rows_follow_sets_of_levels_as_few_do(target, n_levels, monkeypatch):
+    random = np.random.default_rng(0)
+    levels, size = random.integers(n_levels, size=(2, 20_001)), random.normal(size=20_001)
+    rows = pd.DataFrame({"shop": levels[0].astype(str), "size": size, "till": levels[1] % 3})
+    y = np.digitize(
+        random.normal(size=n_levels)[levels[0]] + size, [0, 1][: 1 + (target == "many")]
+    )
+    rows.loc[::50, "shop"] = None
+    model = booster_for(target, 12, max_depth=4, category_statistics=False, n_jobs=1)
+    model.set_params(categorical_features=["shop", "till"], max_bins=1000).fit(rows, y)
+    assert has_set(model._model.trees.nodes).any()
+    rows.loc[1::50, "shop"], sweeps = "new", []
+    monkeypatch.setattr(traverse, "sweep", lambda *given: sweeps.append(sweep.sweep(*given)))
+    pieces = [model.predict_proba(rows[start : start + 5000]) for start in range(0, 20_001, 5000)]
+    assert not sweeps
+    np.testing.assert_array_equal(model.predict_proba(rows), np.concatenate(pieces))
+    assert bool(sweeps) == (n_levels < 256)
