@@ -53,6 +53,7 @@ class ConformalIntervals:
     coverages: Array  # rising
     reaches: Array  # for each coverage, in spreads
     stops_at_zero: bool  # as no target was negative
+    zero_up_to: float | None  # the prediction up to which most targets were 0, and so is `low`
 
     def values(self, part: Part) -> Array:
         return values_of(self.features, self.columns, part)
@@ -72,7 +73,12 @@ class ConformalIntervals:
         low = predictions - half_widths
         if self.stops_at_zero:
             low = np.where(predictions >= 0, np.maximum(low, 0), low)
+        low = np.where(starts_at_zero(predictions, self.zero_up_to), 0, low)
         return np.column_stack([low, predictions + half_widths])
+
+
+def starts_at_zero(predictions: Array, zero_up_to: float | None) -> Array:
+    return (predictions >= 0) & (predictions <= (-1 if zero_up_to is None else zero_up_to))
 
 
 def check_coverage(coverage: Any) -> float:

@@ -151,6 +151,35 @@ def test_counts_with_an_offset_stay_at_zero_or_above():
         assert 0.85 < is_held(model, some).mean() < 0.95
 
 
+def claims(n_rows, seed, chance):
+    random = np.random.default_rng(seed)
+    rows = pd.DataFrame(random.random((n_rows, 3)), columns=["risk", "a", "b"])
+    has_claim = random.random(n_rows) < chance(rows["risk"])
+    return rows.assign(y=has_claim * random.lognormal(7, 1, n_rows))
+
+
+@pytest.mark.parametrize(
+    "chance", [lambda _: 0.02, lambda risk: 0.3 * risk**8, lambda risk: risk**2, lambda _: 0]
+)
+def test_out_of_bag_they_hold_where_most_targets_are_zero(chance):
+    train, new = claims(3000, 0, chance), claims(9000, 1, chance)
+    model = dtrees.RandomForestRegressor(random_state=0).fit(train, "y").calibrate(train, "y")
+    for coverage in (0.5, 0.8, 0.9):
+        most = max(coverage, np.mean(new["y"] == 0)) + 0.03
+        assert coverage - 0.02 < is_held(model, new, coverage).mean() < most
+    bounds = model.predict_interval(new)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_interval(new), bounds)
+
+
+def test_only_low_predictions_reach_down_to_zero():
+    rows = claims(3000, 0, lambda risk: risk > 0.5)
+    rows["y"] = (rows["y"] > 0) * (100 + rows["y"] % 1)
+    model = MODELS["tree"]().fit(rows[:1500], "y").calibrate(rows[1500:], "y")
+    low = model.predict_interval(rows)[:, 0]
+    assert low[rows["risk"] < 0.45].max() == 0
+    assert low[rows["risk"] > 0.55].min() > 99
+
+
 def test_weights_choose_the_rows_that_count():
     weights = (APART["risk"] > 0.5) * 0.01
     model = MODELS["tree"]().fit(TRAIN.drop(columns="risk"), "y").calibrate(APART, "y", weights)

@@ -115,5 +115,8 @@ def _bounds(
     half_width = (_exp(logs) * reach).shared()
     low = prediction - half_width
     if intervals.stops_at_zero:
-        low = prediction.writer.select([(prediction >= 0, low.then("max", 0))], low)
+        select, floored = prediction.writer.select, low.then("max", 0)
+        if intervals.zero_up_to is not None:
+            floored = select([(prediction > intervals.zero_up_to, floored)], 0.0)
+        low = select([(prediction >= 0, floored)], low)
     return {"low": low, "high": prediction + half_width}

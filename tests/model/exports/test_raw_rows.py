@@ -62,6 +62,14 @@ def decided(model, target):
     return model.choose_threshold(apart, "y") if target == "two" else model
 
 
+def model_of_claims():
+    rows = labelled_table("value")
+    rows["y"] = (rows["y"] - rows["y"].median()).clip(lower=0)
+    model = forest_for("value", 12, max_depth=4).fit(rows, "y").calibrate(rows, "y")
+    assert model._model.intervals.zero_up_to > 0
+    return model
+
+
 OTHERS = {
     "spline": lambda: dtrees.MARSRegressor(max_degree=2).fit(labelled_table("value"), "y"),
     "spline of many": lambda: dtrees.MARSClassifier().fit(labelled_table("many"), "y"),
@@ -82,6 +90,7 @@ OTHERS = {
     "calibrated forest": lambda: decided(forest_for("two", 3, max_depth=5, positive="no"), "two"),
     "calibrated booster": lambda: decided(booster_for("many", 3, max_depth=3), "many"),
     "intervals": lambda: decided(booster_for("poisson", 3, max_depth=3), "many"),
+    "intervals from zero": model_of_claims,
 }
 
 
