@@ -3,6 +3,7 @@
 import json
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -130,6 +131,24 @@ def test_it_is_the_same_on_a_cluster_from_a_file_and_in_a_store(cluster, tmp_pat
         decided(clone(model).set_params(store=tmp_path / "s").fit(rows, "y", "w"), rows) == expected
     )
     assert dtrees.load(tmp_path / "s").predict_proba(NEW[:99]).tolist() == expected[1]
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_its_own_rows_are_read_again_only_without_room(has_room, monkeypatch):
+    model, expected, readings = forest(), forest().calibrate(TRAIN, "y"), []
+    if not has_room:
+        monkeypatch.setattr("dtrees.training.deciding.own_rows._SHARE_OF_MEMORY", 0)
+    model.calibrate(dd.from_map(lambda _: readings.append(1) or TRAIN, [0], meta=TRAIN[:0]), "y")
+    assert len(readings) == (2 if has_room else 4)  # the first counts the rows
+    assert model.oob_report_ == expected.oob_report_
+    assert_array_equal(model.predict_proba(NEW), expected.predict_proba(NEW))
+
+
+def test_rows_that_change_between_readings_are_refused(monkeypatch):
+    model, tables = forest(), iter([TRAIN, TRAIN, APART])
+    monkeypatch.setattr("dtrees.training.deciding.own_rows._SHARE_OF_MEMORY", 0)
+    with pytest.raises(dtrees.InputError, match="read again"):
+        model.calibrate(dd.from_map(lambda _: next(tables), [0], meta=TRAIN[:0]), "y")
 
 
 def test_many_classes_with_one_that_the_rows_lack():

@@ -10,7 +10,6 @@ from dtrees.messages import Wording
 from dtrees.metrics import coverage
 from dtrees.metrics.class_scores import ClassSums, stored_curves
 from dtrees.metrics.report import Report
-from dtrees.model.base import Model
 from dtrees.model.fitted import Fit
 from dtrees.targets.classes import Classes
 from dtrees.training.deciding.calibrating import fit_calibration
@@ -65,7 +64,7 @@ def _with_chosen(fit: Fit, chosen: float) -> Fit:
 
 
 def _sums_of_classes(fit: Fit, unseen: Unseen) -> tuple[ClassSums, int]:
-    sums, n_rows = unseen.class_sums(_for(unseen, fit.model.as_fitted()))
+    sums, n_rows = unseen.class_sums(fit.model.as_fitted())
     if not any(ranks.is_defined for ranks in sums.ranks.values()):
         raise InputError("These rows have only one class. Pass rows that have the others too.")
     if fit.report and not unseen.is_out_of_bag and fit.report["roc_auc"] is not None:
@@ -83,7 +82,7 @@ def _with_intervals(fit: Fit, unseen: Unseen) -> Fit:
             "The fit had groups, and without them its intervals would be too narrow. Give these "
             "rows' " + Wording("groups", "--groups") + " too."
         )
-    model = _for(unseen, fit.model)
+    model = fit.model.replaced(schema=unseen.schema)  # by which its training rows were recognised
     learnt = learn_intervals(model, unseen.rows, unseen.is_out_of_bag, unseen.runner)
     if learnt.recalls and not unseen.is_out_of_bag:
         warn(
@@ -101,18 +100,13 @@ def _with_intervals(fit: Fit, unseen: Unseen) -> Fit:
     return replace(fit, report=_without(fit.report, *coverage.METRICS))
 
 
-def _for(unseen: Unseen, model: Model) -> Model:
-    """The model with the schema by which its training rows were recognised."""
-    return model.replaced(schema=unseen.schema) if unseen.schema is not model.schema else model
-
-
 def _rescored(fit: Fit, unseen: Unseen | None, step: str) -> Fit:
     """A forest's report follows the step if its rows are at hand, and else says so."""
     if not fit.report:
         return fit
     if unseen is None or not unseen.is_out_of_bag:
         return replace(fit, report={"precedes": step} | fit.report)
-    sums = unseen.sums_for_report(_for(unseen, fit.model))
+    sums = unseen.sums_for_report(fit.model)
     report = _without(fit.report, "precedes", "threshold") | sums.metrics()
     return replace(fit, report=report, attributes=fit.attributes | stored_curves(sums))
 

@@ -14,9 +14,10 @@ from dtrees.runtime.runner import Runner
 from dtrees.table.schema import Schema
 from dtrees.table.source import Source
 from dtrees.targets.target import Target
+from dtrees.training.deciding.own_rows import OwnRows
 from dtrees.training.scoring.passes import Passes
 from dtrees.training.scoring.replacements import Predicting
-from dtrees.training.scoring.training_rows import Likeness, compare, require_bags
+from dtrees.training.scoring.training_rows import Likeness, compare, likeness_of, require_bags
 from dtrees.tree import Block
 
 
@@ -24,15 +25,18 @@ from dtrees.tree import Block
 class Unseen:
     rows: Source
     schema: Schema  # the model's, with all that it takes to encode them as the fit did
-    checksums: list[int] | None  # of the parts, if they are the training rows
     runner: Runner
+    is_out_of_bag: bool = False
+    own: OwnRows | None = None  # if they are a classifier's training rows
 
     @staticmethod
     def of(model: Model, rows: Source, runner: Runner) -> "Unseen":
         """The rows must be aligned. It refuses training rows that cannot be scored out of bag."""
-        likeness, checksums = compare(model, rows, runner)
+        may_be_own = model.has_rows_out_of_bag and rows.n_rows == model.origin.n_rows
+        own = OwnRows.of(model, rows, runner) if may_be_own and model.target.has_classes else None
+        likeness = likeness_of(model, own.marks) if own else compare(model, rows, runner)
         if likeness == Likeness.OTHER:
-            return Unseen(rows, model.schema, None, runner)
+            return Unseen(rows, model.schema, runner)
         if not model.has_rows_out_of_bag:
             raise InputError(
                 "These are the model's own training rows, on which it looks better than it is. "
@@ -49,15 +53,11 @@ class Unseen:
                 + " that fit took, or held-out rows."
             )
         require_bags(model)
-        return Unseen(rows, model.schema, checksums, runner)
-
-    @property
-    def is_out_of_bag(self) -> bool:
-        return self.checksums is not None
+        return Unseen(rows, model.schema, runner, True, own)
 
     def class_sums(self, model: Model) -> tuple[ClassSums, int]:
         """The weighted sums of a classifier's outputs, and the number of rows in them."""
-        unit = Passes(model, self.rows, self.runner).weigh()[0]
+        unit = Passes(model.without_bulk(), self.rows, self.runner).weigh()[0]
         return self._sums(model, model.target, Predicting(self.is_out_of_bag, unit))
 
     def sums_for_report(self, model: Model) -> ClassSums:
@@ -69,15 +69,17 @@ class Unseen:
         return sums
 
     def _sums(self, model: Model, target: Target, predicting: Predicting) -> tuple[ClassSums, int]:
-        passes = Passes(model, self.rows, self.runner, self.checksums)
-        tally = passes.tally(functools.partial(_class_sums, predicting, target))
+        function = functools.partial(_class_sums, predicting, target)
+        if self.own:
+            return tuple(self.own.total(model, function).items)
+        tally = Passes(model, self.rows, self.runner).tally(function)
         if tally.n_unknown:  # they would bias the model for good
             raise InputError(tally.unknown_labels(target))
-        sums, n_rows = tally.result.items
-        return sums, n_rows
+        return tuple(tally.result.items)
 
 
 def _class_sums(predicting: Predicting, target: Target, model: Model, block: Block) -> Each:
-    outputs, targets, weights = predicting.intact(model, block)
+    outputs_of = model.outputs_of if predicting.is_out_of_bag else model.outputs
+    outputs, targets, weights = predicting.scored(outputs_of(block.codes), block)
     are_equal = bool(np.all(weights == 1))  # which spares a slower sort
     return Each([target.scores(outputs, targets, None if are_equal else weights), len(targets)])

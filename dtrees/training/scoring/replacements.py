@@ -56,10 +56,13 @@ class Predicting:
 
     def intact(self, model: Model, block: Block) -> Rows:
         if self.is_out_of_bag:
-            outputs = model.out_of_bag_outputs(block)
-            weights = self._weights(block) * ~np.isnan(outputs[:, 0])
-        else:
-            outputs, weights = model.outputs(block.codes), self._weights(block)
+            return self.scored(model.out_of_bag_outputs(block), block)
+        return self.scored(model.outputs(block.codes), block)
+
+    def scored(self, outputs: Array, block: Block) -> Rows:
+        weights = self._weights(block)
+        if self.is_out_of_bag:
+            weights = weights * ~np.isnan(outputs[:, 0])
         return Rows(outputs, block.targets, weights).take(np.flatnonzero(weights))
 
     def changes(self, model: Model, block: Block, trials: Trials) -> Iterator[Changes]:

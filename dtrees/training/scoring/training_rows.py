@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,13 @@ class Likeness(Enum):
     OTHER = auto()
 
 
+class Marks(NamedTuple):
+    """What a part is known by."""
+
+    checksum: int
+    content: int  # which ignores the order, weights and groups
+
+
 def recognise(model: Model, source: Source, runner: Runner) -> tuple[Source, list[int]]:
     """The aligned source and its parts' checksums. It raises unless they have out-of-bag rows."""
     origin, runner = model.origin, runner.beside(source)
@@ -31,10 +38,9 @@ def recognise(model: Model, source: Source, runner: Runner) -> tuple[Source, lis
     source = align(source, runner)
     if source.n_rows != origin.n_rows:
         raise _other_data(f"it has {source.n_rows:,} rows, and the fit had {origin.n_rows:,}")
-    checksums = _checksums(model, source, runner)[0]
-    if not _are_known(model, checksums):
+    if likeness_of(model, marks := _read_marks(model, source, runner)) != Likeness.SAME:
         raise _other_data("its values, order, targets, weights or groups differ")
-    return source, checksums
+    return source, [one.checksum for one in marks]
 
 
 def require_bags(model: Model) -> None:
@@ -46,18 +52,26 @@ def require_bags(model: Model) -> None:
 
 def is_training_data(model: Model, source: Source, runner: Runner) -> bool:
     """Whether an aligned source holds the rows of the fit, as the fit took them."""
-    return compare(model, source, runner)[0] == Likeness.SAME
+    return compare(model, source, runner) == Likeness.SAME
 
 
-def compare(model: Model, source: Source, runner: Runner) -> tuple[Likeness, list[int]]:
-    """How an aligned source compares with the rows of the fit, and its parts' checksums."""
+def compare(model: Model, source: Source, runner: Runner) -> Likeness:
+    """How an aligned source compares with the rows of the fit."""
     if source.n_rows != model.origin.n_rows:
-        return Likeness.OTHER, []
-    checksums, content = _checksums(model, source, runner.beside(source))
-    if _are_known(model, checksums):
-        return Likeness.SAME, checksums
-    is_rearranged = content and content == model.origin.content
-    return Likeness.REARRANGED if is_rearranged else Likeness.OTHER, checksums
+        return Likeness.OTHER
+    return likeness_of(model, _read_marks(model, source, runner.beside(source)))
+
+
+def marks_of(block: Block, model: Model) -> Marks:
+    return Marks(block_checksum(block), block_content(block, model.target.n_observed))
+
+
+def likeness_of(model: Model, marks: list[Marks]) -> Likeness:
+    """The marks are those of all parts of a table that is as long as the fit's."""
+    if np.bitwise_xor.reduce([one.checksum for one in marks]) == model.origin.checksum:
+        return Likeness.SAME
+    content = sum(one.content for one in marks)
+    return Likeness.REARRANGED if content and content == model.origin.content else Likeness.OTHER
 
 
 def with_whole_schema(model: Any, request: Request, runner: Runner) -> Any:
@@ -70,7 +84,7 @@ def with_whole_schema(model: Any, request: Request, runner: Runner) -> Any:
             whole = replace(model, schema=model.schema.restored_from(schema))
             if (
                 model.schema.equals(whole.schema)
-                and compare(whole, source, runner)[0] != Likeness.OTHER
+                and compare(whole, source, runner) != Likeness.OTHER
             ):
                 return whole
     return model
@@ -84,15 +98,9 @@ def checked_block(part: Part, model: Model, checksum: int) -> Block:
     return block
 
 
-def _checksums(model: Model, source: Source, runner: Runner) -> tuple[list[int], int]:
-    """Each part's checksum, and the content of all."""
-    calls = source.calls(_checksum, runner.share(model.without_bulk()))
-    checksums, contents = zip(*runner.gather(calls, "Checking the rows"), strict=True)
-    return list(checksums), sum(contents)
-
-
-def _are_known(model: Model, checksums: list[int]) -> bool:
-    return bool(np.bitwise_xor.reduce(checksums) == model.origin.checksum)
+def _read_marks(model: Model, source: Source, runner: Runner) -> list[Marks]:
+    calls = source.calls(_marks_of_part, runner.share(model.without_bulk()))
+    return runner.gather(calls, "Checking the rows")
 
 
 def _other_data(reason: str) -> InputError:
@@ -102,6 +110,5 @@ def _other_data(reason: str) -> InputError:
     )
 
 
-def _checksum(part: Part, model: Model) -> tuple[int, int]:
-    block = encode_part(part, model.schema, model.target)
-    return block_checksum(block), block_content(block, model.target.n_observed)
+def _marks_of_part(part: Part, model: Model) -> Marks:
+    return marks_of(encode_part(part, model.schema, model.target), model)
