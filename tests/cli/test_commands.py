@@ -71,6 +71,7 @@ def test_the_installed_command_on_a_cluster_of_its_own():
     assert_same_model(dtrees.load("new"), dtrees.load("model"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
 def test_predict_writes_every_row_in_order(run, cluster, output):
     Path("parts").mkdir()

@@ -44,6 +44,7 @@ def test_a_forest_is_calibrated_and_gets_a_threshold_out_of_bag(run):
     assert run(*FIT, "--threshold", 0.3, "--json").json()["oob_report"]["threshold"] == 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "title"),
     [

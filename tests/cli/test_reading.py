@@ -73,6 +73,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piece_bytes", [pieces.PIECE_BYTES, 7001])
 @pytest.mark.parametrize("form", FORMS)
 def test_an_ordinary_form_gives_the_clean_model(run, monkeypatch, form, piece_bytes):
@@ -172,6 +173,7 @@ def test_adult_as_published(run):
     assert "end in a dot" in outcome.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target"),
     [("titanic.csv", "Survived"), ("california-housing.csv", "median_house_value")],

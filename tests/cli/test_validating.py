@@ -105,6 +105,7 @@ def test_cv_by_time_prints_each_period_and_no_advice_to_test_on_one(run):
     assert run("fit", *flags[:-1]).err.count("later period") == 1  # with no order, it is due
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "rows"), [(["--holdout=0.25"], "held-out"), (["--validation=a.csv"], "validation")]
 )

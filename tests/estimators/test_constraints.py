@@ -42,6 +42,7 @@ def least_step(model, X, column, direction):
     return (direction * np.diff(outputs[..., -1])).min()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "parameters"), KINDS)
 @settings(max_examples=4)
 @given(
@@ -69,6 +70,7 @@ def test_a_free_model_is_not(name):
     assert max(least_step(model, X, "size", direction) for direction in (1, -1)) < -0.01
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(
     groups=st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=3), min_size=1, max_size=3),

@@ -35,6 +35,7 @@ def excused(estimator):
     return reasons
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     list(map(small, [*FAMILIES, dtrees.IsolationForest])), expected_failed_checks=excused
 )
@@ -42,6 +43,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_searches_pipelines_and_inspection(cluster):
     X, targets = mixed_table()
     pipeline = make_pipeline(FunctionTransformer(), forest_for("two", 10))

@@ -32,6 +32,7 @@ def test_the_page_loads_offline_and_runs_nothing_of_the_users(run):
         assert all(widths)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "target", "seed", "expected"),
     [

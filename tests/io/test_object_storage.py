@@ -166,6 +166,7 @@ def test_a_claim_is_written_once():
     assert [write_once("s3://bucket/claim", data) for data in (b"a", b"b")] == [b"a", b"a"]
 
 
+@pytest.mark.slow
 def test_a_store_serves_from_a_bucket(run):
     flags = [*FIT, "--trees", 30, "--store", "s3://bucket/forest", "--workers", 1]
     assert run("fit", "s3://bucket/rows", *flags).status == 0

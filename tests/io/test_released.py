@@ -55,6 +55,7 @@ def grown(monkeypatch):
     return trees
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FITS)
 def test_a_fit_is_the_released_one_on_every_strategy(name, monkeypatch, exact_forests):
     case = FITS[name]
@@ -108,6 +109,7 @@ def assert_starts_with(model, earlier, n_rounds):
     assert theirs.schema.equals(ours.schema)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
 def test_a_checkpoint_resumes_without_growing_its_trees_again(
     version, name, tmp_path, grown, exact_forests
@@ -121,6 +123,7 @@ def test_a_checkpoint_resumes_without_growing_its_trees_again(
         assert digest(model) == recorded(version)["models"][name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "name"), stored("longer"))
 def test_a_warm_start_keeps_the_trees_and_grows_the_rest(version, name, grown, exact_forests):
     path, case = STORED / version / f"{name}.dtrees", MODELS[name]
@@ -133,6 +136,7 @@ def test_a_warm_start_keeps_the_trees_and_grows_the_rest(version, name, grown, e
         assert digest(model) == recorded(version)["longer"][name]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("name", ["forest-two", "forest-value", "forest-rare"])
 def test_exact_trees_are_kept_beside_compact_ones(version, name, tmp_path, grown):

@@ -63,6 +63,7 @@ def test_built_kernels_serve_even_without_a_cache(tmp_path):
     assert second.stats.cache_hits
 
 
+@pytest.mark.slow
 def test_built_kernels_of_another_processor_are_passed_over(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(

@@ -73,6 +73,7 @@ def test_a_row_of_gaps_gets_a_prediction(forest):
     assert shares.sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["two", "many", "value"])
 def test_empty_partitions(on_cluster, target):
     table = labelled_table(target).assign(position=np.arange(600) // 100)

@@ -51,6 +51,7 @@ def test_the_layers_of_a_delayed_object():
     assert sorted(map(list, internals.layers_of(outer))) == [[inner.key], [outer.key]]
 
 
+@pytest.mark.slow
 def test_a_worker_as_the_scheduler_and_as_it_sees_itself(workers):
     workers.fill_to(1, nthreads=3, memory_limit="4GiB")
     [(address, listed)] = internals.workers_of(workers.client).items()

@@ -13,6 +13,7 @@ def lazy(step=np.copy):
     return da.from_array(ROWS, (20, 3), inline_array=True).map_blocks(step, meta=ROWS[:0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_private_steps_of_many_partitions_join_our_tasks(on_cluster, is_shared):
     X = lazy() - lazy().max() if is_shared else lazy()

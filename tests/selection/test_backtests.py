@@ -67,6 +67,7 @@ def test_mistakes_are_named(options, message):
         dtrees.cross_val_predict(MEAN, SALES, "y", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", [{}, {"groups": "count"}, {"order": "noise", "gap": 0.01}])
 def test_lazy_predictions_pair_with_ids_and_give_the_scores_of_the_folds(how, cluster):
     rows, model = labelled_table("many").assign(id=range(600)), booster_for("many", ignore="id")

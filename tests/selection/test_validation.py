@@ -51,6 +51,7 @@ def folds(table, scheme=THREE, groups=None, order=None):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS, ids=str)
 @pytest.mark.parametrize(
     ("target", "model"),
@@ -164,6 +165,7 @@ def test_a_calibrated_model_is_scored_on_a_class_that_its_first_fold_lacks():
     assert dtrees.evaluate(model, X, y)["roc_auc"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("calibrates", [False, True])
 def test_a_wrapper_is_scored_as_a_whole(calibrates, tmp_path):
     table = labelled_table("two")[["noise", "count", "size", "y"]]

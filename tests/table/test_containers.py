@@ -80,6 +80,7 @@ def tables(draw):
     )
 
 
+@pytest.mark.slow
 @ignoring_advice
 @pytest.mark.usefixtures("objects_stay")
 @settings(max_examples=8)

@@ -148,6 +148,7 @@ def check_pipeline(start, steps, forms, function):
 FUNCTIONS = [out_of_bag, boosting, scoring, validating]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_rows_keep_their_values_past_a_shuffle(folder, function):
     forms = "series", "expression", "series", "expression", "series"

@@ -54,6 +54,7 @@ def test_no_leaf_of_a_full_tree_predicts_zero():
     assert both_trees()[0].fit(X, COUNTS).predict(X).min() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["RandomForest", "ExtraTrees", "DecisionTree"])
 def test_every_strategy_gives_one_model(cluster, family, tmp_path):
     def fit(table, **more):

@@ -67,6 +67,7 @@ def test_a_row_of_no_weight_needs_no_target(target, model):
     assert model.score(table, "y", "weight") == model.score(table[~IS_GAP], "y")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["two", "many", "value"])
 def test_dropped_rows_take_no_part(on_cluster, target):
     table = with_gaps(target)
@@ -154,6 +155,7 @@ def test_pruning_weighs_a_balanced_subsample_like_balanced_classes():
     assert trees[0].fit(table, "y").ccp_alpha_ == pytest.approx(trees[1].fit(table, "y").ccp_alpha_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["two", "value"])
 def test_the_report_is_weighted(target, tmp_path):
     forest, new = (

@@ -27,6 +27,7 @@ def workers():
         yield workers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("strategy", "task"), [("replicated", "build"), ("sharded", "subtrees")])
 def test_six_workers_all_grow_trees_from_one_partition(workers, strategy, task):
     table = labelled_table()
@@ -84,6 +85,7 @@ def test_per_partition_warns_of_unlike_partitions_and_keeps_all_classes():
     assert forest.predict_proba(table).shape == (600, 5)
 
 
+@pytest.mark.slow
 @ignoring_advice
 def test_many_trees_on_many_rows_take_no_trees_by_rows_mask(tmp_path):
     n_rows, n_trees = 100_000, 600

@@ -24,6 +24,7 @@ def test_threads_and_partitions_do_not_matter(problem):
     assert_same_model(problem.fit(cut_at(problem.table, problem.cuts), n_jobs=2), expected)
 
 
+@pytest.mark.slow
 @ignoring_advice
 @pytest.mark.parametrize("n_workers", [1, 2, 3])
 @settings(max_examples=5)

@@ -50,6 +50,7 @@ def assert_is_the_forest(stored, expected):
     np.testing.assert_array_equal(stored.feature_importances_, expected.feature_importances_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["replicated", "sharded", "per_partition"])
 @pytest.mark.parametrize("place", ["threads", "cluster"])
 def test_a_stored_forest_is_the_one_in_memory(cluster, strategy, place, early_shortcuts):
@@ -64,6 +65,7 @@ def test_a_stored_forest_is_the_one_in_memory(cluster, strategy, place, early_sh
     assert_is_the_forest(forest, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "use",
     [

@@ -19,6 +19,7 @@ TASKS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("exact_forests")
 @pytest.mark.parametrize(("target", "criterion"), TASKS)
 @settings(max_examples=5)

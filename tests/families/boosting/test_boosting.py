@@ -110,6 +110,7 @@ CHOICES = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=30)
 @given(
     st.sampled_from(list(LOSSES)),

@@ -46,6 +46,7 @@ def test_a_number_of_rounds_gets_those_and_the_former_defaults():
     np.testing.assert_array_equal(model.predict(TABLE), former.fit(TABLE, "y").predict(TABLE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOSSES)
 def test_every_loss_ends_as_a_better_model_of_all_rows(name):
     table, new = (labelled_table(LOSSES[name], n_rows, seed=n_rows) for n_rows in (300, 3000))
@@ -163,6 +164,7 @@ def test_a_warm_start_and_a_shorter_copy_keep_what_was_chosen(tmp_path):
     np.testing.assert_array_equal(model.predict(TABLE), expected.predict(TABLE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["replicated", "sharded"])
 def test_every_place_chooses_alike_from_a_sample(cluster, monkeypatch, strategy):
     monkeypatch.setattr(sample, "_SAMPLE_ROWS", 200)
@@ -182,6 +184,7 @@ def test_a_long_table_has_fewer_rounds_at_a_higher_rate(monkeypatch):
     assert long.learning_rate_ > 2 * short.learning_rate_
 
 
+@pytest.mark.slow
 def test_sparse_rows_choose_as_dense_ones_do():
     X, y = sparse_table()
     model = GradientBoostingRegressor(learning_rate=0.5, random_state=0)
@@ -191,6 +194,7 @@ def test_sparse_rows_choose_as_dense_ones_do():
         model.set_params(max_cuts=5).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["two", "poisson"])
 def test_the_sample_keeps_a_rare_target(monkeypatch, name):
     monkeypatch.setattr(sample, "_SAMPLE_ROWS", 1000)

@@ -25,6 +25,7 @@ def fit(name, strategy="auto", client=None, n_rounds=3):
         return booster.fit(cut_at(table, [250]), "y", X_val=new, y_val="y")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOSSES)
 def test_every_place_gives_one_model(cluster, name):
     for strategy in ("replicated", "sharded"):

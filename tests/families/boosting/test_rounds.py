@@ -19,6 +19,7 @@ def overfit(n_rounds=40, **more):
     return booster_for("two", n_rounds, learning_rate=0.9, **more).fit(TABLE, "y", X_val=OTHERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scoring", "sign"), [(None, -1), ("accuracy", 1), ("log_loss", -1)])
 def test_the_best_round_has_the_best_figure(scoring, sign):
     model = overfit(scoring=scoring)

@@ -66,6 +66,7 @@ def test_a_number_of_rounds_has_none_unless_it_asks():
     assert not sources_of(fit(category_statistics="auto"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows_per_id", [1, 8])
 def test_random_ids_change_no_prediction_and_are_not_stored(rows_per_id, tmp_path):
     ids = np.random.default_rng(0).permutation(len(TABLE)) // rows_per_id
@@ -163,6 +164,7 @@ def test_only_the_commonest_keys_are_kept_where_they_are_too_many(monkeypatch):
     assert error_of(model) < 0.9 * NEW["value"].var()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["value", "two", "many"])
 def test_every_place_gives_one_model(cluster, target):
     expected = fit(target=target, n_rounds=3, early_stopping=True)
@@ -186,6 +188,7 @@ def test_a_killed_worker_changes_no_default_model(workers, tmp_path, task):
     assert_same_model(model, fit(**defaults))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("target", "max_bins"), [("value", 1000), ("two", 255), ("many", 16)])
 def test_files_exports_and_explanations_agree(run, target, max_bins):
     model, rows = fit(target=target, max_bins=max_bins), NEW[FEATURES].copy()

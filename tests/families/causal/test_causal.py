@@ -97,6 +97,7 @@ def test_the_variance_agrees_with_a_plain_twin(model):
     assert np.all(np.diff(_kept_positive(np.linspace(-9, 9, 99), np.ones(99)), prepend=0) >= 0)
 
 
+@pytest.mark.slow
 def test_evaluate_scores_its_own_rows_out_of_bag_and_others_anew(model, cluster):
     loaded = pickle.loads(pickle.dumps(model))
     assert dtrees.evaluate(loaded, TRAIN, "y") == model.oob_report_
@@ -131,6 +132,7 @@ def test_its_exports_give_the_effect():
         assert_allclose(engine(model, rows, None)[0], model.predict(rows), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_dose_sparse_rows_and_large_units():
     random = np.random.default_rng(0)
     X = random.random((3000, 300)) * (random.random((3000, 300)) < 0.05)
@@ -162,6 +164,7 @@ def test_an_effect_for_all_rows_shifts_each_estimate(model):
     assert_allclose(shifted.predict(NEW), model.predict(NEW) + 100, atol=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["estimated", "known", "dose"])
 def test_without_overlap_it_gives_no_average(how, run):
     rows, is_old = TRAIN.assign(w=TRAIN["w"] & (TRAIN["age"] < 0.8)), TRAIN["age"] >= 0.8

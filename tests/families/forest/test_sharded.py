@@ -31,12 +31,14 @@ def assert_sharded_is_the_same(problem, subtree_rows, client=None):
     assert_same_model(forest, expected)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(problem=problems(), subtree_rows=st.sampled_from([1, 5, 30, 200, None]))
 def test_the_model_is_that_of_one_machine(problem, subtree_rows):
     assert_sharded_is_the_same(problem, subtree_rows)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(problem=problems(), subtree_rows=st.sampled_from([20, 100]))
 def test_the_model_is_the_same_on_a_cluster(cluster, problem, subtree_rows):
@@ -75,12 +77,14 @@ def test_auto_follows_the_workers_memory_and_says_why(workers, capsys):
     assert "its limit is 800.00 MiB" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_replicating_what_cannot_fit_is_refused(workers):
     workers.fill_to(1, memory_limit="290MiB", config={"distributed.worker.memory.pause": False})
     with workers.client.as_current(), pytest.raises(InputError, match="Use strategy='auto'"):
         forest_for("two", strategy="replicated").fit(labelled_table(), "y")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["replicated", "sharded"])
 def test_a_forest_too_large_for_the_client_is_refused_early(strategy):
     refusal = pytest.raises(InputError, match=r"would take about.*Raise min_samples_leaf")
@@ -102,6 +106,7 @@ def test_runs_of_rows_change_nothing(monkeypatch):
     assert_same_model(forest, forest_for("value", 3).fit(table, "y", "noise"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grafting_share", [0.1, 3e-5, 0])
 def test_small_blocks_rounds_and_bundles_change_nothing(on_cluster, monkeypatch, grafting_share):
     monkeypatch.setattr("dtrees.families.forest.sharded._GRAFTING_SHARE", grafting_share)

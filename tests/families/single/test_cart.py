@@ -78,6 +78,7 @@ def test_each_node_finds_its_own_set_of_levels(family):
     assert tree.predict(unseen).tolist() == [4, 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "target"), [(DecisionTreeClassifier, "many"), (DecisionTreeRegressor, "value")]
 )

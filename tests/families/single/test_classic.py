@@ -107,6 +107,7 @@ def test_conditional_trees_test_values_beyond_the_surveys_sample(monkeypatch):
     assert np.log(binned) == pytest.approx(exact, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["id3", "c45", "chaid", "ctree"])
 def test_the_command(run, name):
     (table := labelled_table()).to_parquet("rows.parquet")

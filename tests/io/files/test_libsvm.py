@@ -31,6 +31,7 @@ def files(run, monkeypatch):
         rows.to_csv(f"{name}.csv", index=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [
@@ -71,6 +72,7 @@ def test_workers_read_it(run, files, cluster):
     assert run("predict", "model", "new.svm", *remote).out == run("predict", "model", "new.csv").out
 
 
+@pytest.mark.slow
 def test_it_is_explained_and_reported(run, files):
     flags = "--target label --trees 2 --output model --report page.html"
     assert not (outcome := run("fit", "rows.svm", *flags.split())).status, outcome.err
@@ -97,6 +99,7 @@ def test_a_sparse_column_serves_as_the_offset(files, monkeypatch):
     np.testing.assert_array_equal(booster.predict(rows), booster.predict(TABLE))
 
 
+@pytest.mark.slow
 def test_the_command_needs_memory_only_for_the_stored_values(run):
     shape = 3000, 20_000
     X = scipy.sparse.csr_matrix(scipy.sparse.random_array(shape, density=0.001, random_state=0))

@@ -163,6 +163,7 @@ def test_durations(check):
         return check(model, rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["two", "many"])
 def test_target_statistics(check, task):
     model, rows = model_of_ids(task), table_of_ids(700, seed=1)[["size", "user", "shop", "item"]]
@@ -222,6 +223,7 @@ def test_a_blank_level_stays_one_in_onnx():
         assert_allclose(ENGINES["onnx"](model, rows[:2], None), [[1, 2]])
 
 
+@pytest.mark.slow
 def test_numbers_as_levels(check):
     random = np.random.default_rng(0)
     rows = pd.DataFrame(
@@ -267,6 +269,7 @@ def test_names_and_levels_stay_text(check):
     check(*model_of_texts())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_every_dialect_parses_as_one_query_with_the_same_text(dialect):
     [query] = sqlglot.parse(

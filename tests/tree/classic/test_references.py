@@ -79,6 +79,7 @@ def test_conditional_trees_take_many_levels(n_classes):
     assert (model.score(X, y), model.get_n_leaves()) == (pytest.approx(1), n_classes or 3)
 
 
+@pytest.mark.slow
 def test_noise_splits_at_the_stated_rate_and_favours_no_column():
     random, n_trials, n_splits, n_many = np.random.default_rng(0), 600, 0, 0
     model = dtrees.ConditionalTreeRegressor(alpha=1, max_depth=1, categorical_features=[0, 1])
