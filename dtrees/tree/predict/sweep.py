@@ -12,14 +12,19 @@ from dtrees.tree.predict.walk import Predictor, Tree, tree_at
 from dtrees.tree.trees import NODES
 
 _TILE_ROWS, _ROWS_AT_ONCE = 512, VECTOR_BYTES // 2
-_FEWEST_ROWS, _MOST_NODES = 2**14, 255  # in the mean tree
+_FEWEST_STEPS = 200_000  # rows times trees: less is not worth loading a kernel
+_MOST_NODES = 255  # in the mean tree
 _SPLITS_WORTH_A_COLUMN = 32
 _MOST_SET_WORDS = 4  # as a row's level is compared with every 16 bits of a set
 
 
 def suits_a_sweep(predictor: Predictor, codes: Array) -> bool:
     trees, (n_rows, n_columns) = predictor.trees, codes.shape
-    if n_rows < _FEWEST_ROWS or not isinstance(codes, np.ndarray):
+    if (
+        n_rows < _TILE_ROWS
+        or n_rows * trees.n_trees < _FEWEST_STEPS
+        or not isinstance(codes, np.ndarray)
+    ):
         return False
     has_plain_leaves = trees.values.shape[1] == 1 and not predictor.n_pure
     most_nodes = _MOST_NODES * trees.n_trees
