@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dtrees.kernels import Array
 from dtrees.model.contents import ArrayKeys, Contents, require
 from dtrees.targets.target import Target
 from dtrees.tree import Layout, Trees
@@ -43,20 +44,21 @@ def _check_trees(trees: Trees, layout: Layout, leaves: Target) -> None:
     require(trees.ranks.shape[1] == layout.n_levels and trees.bags.shape[1] == 3)
     require(trees.values.shape[1] == leaves.n_outputs and (trees.split_columns < n_columns).all())
     for index in range(trees.n_trees):
-        _check_tree(tree := trees.one(index), n_columns, leaves.n_pure)
+        _check_tree(tree := trees.one(index), layout.n_codes, leaves.n_pure)
         require(leaves.has_curves == bool(len(tree.curves)))
 
 
-def _check_tree(tree: Trees, n_columns: int, n_pure: int) -> None:
+def _check_tree(tree: Trees, n_codes: Array, n_pure: int) -> None:
     children = left_child(tree.nodes)
     splits = np.flatnonzero(children)
     require(len(tree.nodes) == 2 * len(splits) + 1 == 2 * len(tree.leaf_weights) - 1)
     # Every node but the root has one parent, which comes before it.
     require(np.array_equal(np.sort(children[splits]), np.arange(1, len(children), 2)))
     require((children[splits] > splits).all())
-    require((column_of(tree.nodes[splits]) < n_columns).all())
+    require((column_of(tree.nodes[splits]) < len(n_codes)).all())
     require((tree.nodes[children == 0] < n_pure + len(tree.values)).all())
-    require(tree.sets.shape[1] or not has_set(tree.nodes).any())
+    with_sets = column_of(tree.nodes[has_set(tree.nodes) > 0])
+    require((n_codes[with_sets] <= 64 * tree.sets.shape[1]).all())
     if len(tree.curves):
         firsts = tree.curves[: len(tree.values) + 1]
         require(firsts[0] == len(tree.values) + 1 == len(firsts) and firsts[-1] == len(tree.curves))

@@ -72,6 +72,17 @@ def test_an_index_out_of_range_is_noticed_despite_a_right_checksum(saved, name, 
         dtrees.load(saved)
 
 
+def test_sets_too_narrow_for_their_column_are_noticed(tmp_path):
+    levels = np.arange(3000) % 100
+    model = dtrees.DecisionTreeClassifier(max_depth=2, categorical_features=[0])
+    model.fit(levels[:, None], levels % 2).save(path := tmp_path / "model")
+    contents = container.read(path)
+    contents.arrays["sets"] = contents.arrays["sets"][:, :1].copy()
+    container.write(path, contents)
+    with pytest.raises(InputError, match="is damaged"):
+        dtrees.load(path)
+
+
 def test_a_loss_that_does_not_suit_the_classes_is_noticed(tmp_path):
     path = tmp_path / "model"
     dtrees.GradientBoostingClassifier(2, verbose=0).fit(labelled_table(), "y").save(path)

@@ -21,7 +21,6 @@ from dtrees.model.intervals import (
     ConformalIntervals,
     Spread,
     codes_of,
-    starts_at_zero,
     too_few_rows,
     values_of,
     with_prediction,
@@ -66,45 +65,26 @@ def _learn(columns: Array, features: Schema, origin: Origin, sample: Errors) -> 
     if (most := n_units / (n_units + 1)) < USUAL_COVERAGE - 1e-12:
         raise too_few_rows(USUAL_COVERAGE, most)
     spread, logs = _grow_spread(features, origin, sample, sizes)
-    stops_at_zero = bool(sample.targets.min() >= 0)
-    zero_up_to = _zero_up_to(sample) if stops_at_zero else None
-    is_below = sample.targets <= sample.predictions
-    needed = np.where(is_below & starts_at_zero(sample.predictions, zero_up_to), 0, sizes)
 
     def tried(power: float) -> tuple[float, float, Array, Array, Array]:
         spreads = exponentials(logs * power)
-        order = np.argsort(ratios := needed / spreads, kind="stable")
+        order = np.argsort(ratios := sizes / spreads, kind="stable")
         coverages = (running := weights[order].cumsum()) / running[-1] * most
         kept = np.unique(np.append(coverages.searchsorted(_KEPT_COVERAGES - 1e-12), len(order)))
         kept = np.unique(kept.clip(max=len(order) - 1))
         halves = spreads * ratios[order[coverages.searchsorted(USUAL_COVERAGE - 1e-12)]]
         # The interval score, which is least for the true quantile of each row.
-        scores = halves + np.maximum(needed - halves, 0) / (1 - USUAL_COVERAGE)
+        scores = halves + np.maximum(sizes - halves, 0) / (1 - USUAL_COVERAGE)
         return math.fsum(weights * scores), power, coverages[kept], ratios[order[kept]], halves
 
     _, power, coverages, reaches, halves = min(map(tried, _POWERS), key=lambda one: one[0])
     spread = replace(spread, trees=spread.trees._replace(values=spread.trees.values * power))
-    intervals = ConformalIntervals(
-        columns, features, spread, coverages, reaches, stops_at_zero, zero_up_to
-    )
+    stops_at_zero = bool(sample.targets.min() >= 0)
+    intervals = ConformalIntervals(columns, features, spread, coverages, reaches, stops_at_zero)
     sums = coverage_sums(intervals.around(sample.predictions, halves), sample.targets, weights)
     n_recalled = len(np.unique(sample.targets[sizes <= _EXACT * np.ptp(sample.targets)]))
     recalls = n_recalled >= max(_FEWEST_RECALLED, len(np.unique(sample.targets)) / 4)
     return Learnt(intervals, coverage_of(sums), math.fsum(sizes) / len(sizes), recalls)
-
-
-def _zero_up_to(sample: Errors) -> float | None:
-    """The prediction that best parts the rows whose target is 0, below it, from the others.
-
-    Such a row's error is just its prediction, which all trees raise above 0 more often than the
-    few that left it out. So a width that holds it out of bag would miss a new one.
-    """
-    predictions, places = np.unique(sample.predictions, return_inverse=True)
-    leads = np.bincount(places, np.where(sample.targets == 0, 1, -1) * sample.weights).cumsum()
-    if leads[last := leads.argmax()] <= 0:
-        return None
-    # Halfway to the next, so that no engine's rounding moves a leaf's rows across it.
-    return float(np.append(predictions, 3 * predictions[-1])[last : last + 2].sum() / 2)
 
 
 def _count_independent(sample: Errors) -> float:
