@@ -242,6 +242,7 @@ def test_stages_are_calibrated_but_a_shorter_booster_is_not():
         ("forest", TRAIN[::-1], {}, "another order"),
         ("forest", TRAIN, {"sample_weight": np.full(len(TRAIN), 2)}, "other weights"),
         ("forest", APART.assign(y=APART["y"].mask(APART.index < 99, "poor")), {}, "no class"),
+        ("balanced", APART.assign(y=APART["y"].mask(APART.index < 9, "poor")), {}, "no class"),
         ("forest", APART[APART["y"] == "good"], {}, "only one class"),
     ],
 )

@@ -3,7 +3,7 @@
 A step sums them once to learn, and again for the report. Workers hold them in between.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from dtrees.model.base import Model
@@ -20,7 +20,7 @@ _SHARE_OF_MEMORY = 0.2  # past which each sum reads the rows again
 
 class _Voted(NamedTuple):
     marks: Marks
-    block: Block  # whose `codes` are the trees' mean votes, or NaN
+    block: Block  # whose `codes` are raw scores, or NaN: a classifying forest has no link
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,16 @@ class OwnRows:
 
     def total(self, model: Model, function: OfBlock) -> Any:
         """The sum of `function(model, block)`, where the block's `codes` are raw scores."""
-        light, pairs = (
-            self.runner.share(model.without_bulk()),
-            zip(self.parts, self.marks, strict=True),
-        )
+        light = self.runner.share(model.without_bulk())
+        pairs = zip(self.parts, self.marks, strict=True)
         return self.runner.total([(_apply, function, light, *pair) for pair in pairs], "Scoring")
 
 
 def _vote(part: Part, model: Model) -> _Voted:
     block = encode_part(part, model.schema, model.target)
-    votes = Block(model.out_of_bag_outputs(block), block.targets, block.weights, block.first_row)
+    # Other rows may have a label that is no class, and so has no weight in a bag.
+    known = replace(block, targets=block.targets.clip(max=model.target.n_outputs - 1))
+    votes = Block(model.out_of_bag_outputs(known), block.targets, block.weights, block.first_row)
     return _Voted(marks_of(block, model), votes)
 
 

@@ -15,9 +15,10 @@ from dtrees.table.schema import Schema
 from dtrees.table.source import Source
 from dtrees.targets.target import Target
 from dtrees.training.deciding.own_rows import OwnRows
-from dtrees.training.scoring.passes import Passes
+from dtrees.training.scoring.passes import Passes, sum_weights
 from dtrees.training.scoring.replacements import Predicting
 from dtrees.training.scoring.training_rows import Likeness, compare, likeness_of, require_bags
+from dtrees.training.settings import unit_of_weight
 from dtrees.tree import Block
 
 
@@ -57,7 +58,10 @@ class Unseen:
 
     def class_sums(self, model: Model) -> tuple[ClassSums, int]:
         """The weighted sums of a classifier's outputs, and the number of rows in them."""
-        unit = Passes(model.without_bulk(), self.rows, self.runner).weigh()[0]
+        if self.own and "weights" in self.rows.columns:
+            unit = unit_of_weight(self.own.total(model, sum_weights).floats()[0])
+        else:
+            unit = Passes(model.without_bulk(), self.rows, self.runner).weigh()[0]
         return self._sums(model, model.target, Predicting(self.is_out_of_bag, unit))
 
     def sums_for_report(self, model: Model) -> ClassSums:

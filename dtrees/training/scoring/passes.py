@@ -132,7 +132,7 @@ class Passes:
         if not self.has_weights:
             return 1.0, None
         light = Passes(self.model.without_bulk(), self.rows, self.runner)
-        weight, n_rows = light.tally(_sum_weights).result.floats()
+        weight, n_rows = light.tally(sum_weights).result.floats()
         if not weight:
             raise no_weight()
         return unit_of_weight(weight), int(n_rows)
@@ -175,5 +175,5 @@ def _finish(then: Callable[[Any], Any], tally: Tally) -> Tally:
     return replace(tally, result=then(tally.result) if tally.has_known_labels else None)
 
 
-def _sum_weights(model: Model, block: Block) -> ExactSums:
+def sum_weights(model: Model, block: Block) -> ExactSums:
     return ExactSums.of(block.weights, block.weights > 0)
