@@ -4,11 +4,11 @@ import numpy as np
 
 from dtrees.io.tree_arrays import pack_trees, unpack_trees
 from dtrees.model.contents import ArrayKeys, Contents, require
-from dtrees.model.intervals import ConformalIntervals, Spread, with_prediction
+from dtrees.model.intervals import Common, ConformalIntervals, Spread, with_prediction
 from dtrees.model.origin import Origin
 from dtrees.table.schema import Schema
 
-_PREFIX, _STOPS, _ZERO_UP_TO = "interval_", "intervals_stop_at_zero", "intervals_zero_up_to"
+_PREFIX, _STOPS, _COMMON = "interval_", "intervals_stop_at_zero", "intervals_common"
 _OWN = ArrayKeys(
     columns=("columns", np.int64, 1),
     coverages=("coverages", np.float64, 1),
@@ -20,15 +20,14 @@ _EDGES = ArrayKeys(edges=("edges", np.float64, 1), edge_starts=("edge_starts", n
 def pack_intervals(intervals: ConformalIntervals) -> Contents:
     spread = intervals.spread
     arrays = _OWN.pack(intervals) | _EDGES.pack(spread.schema) | pack_trees(spread.trees).arrays
-    metadata = {_STOPS: intervals.stops_at_zero, _ZERO_UP_TO: intervals.zero_up_to}
+    metadata = {_STOPS: intervals.stops_at_zero, _COMMON: intervals.common}
     return Contents(metadata, {_PREFIX + name: array for name, array in arrays.items()})
 
 
 def unpack_intervals(stored: Contents, schema: Schema, origin: Origin) -> ConformalIntervals | None:
     if (stops_at_zero := stored.metadata.get(_STOPS)) is None:
         return None
-    zero_up_to = stored.metadata.get(_ZERO_UP_TO)
-    require(zero_up_to is None or isinstance(zero_up_to, float))
+    common = Common(*map(float, given)) if (given := stored.metadata.get(_COMMON)) else None
     names = [name for name in stored.arrays if name.startswith(_PREFIX)]
     stored = Contents({}, {name.removeprefix(_PREFIX): stored.arrays[name] for name in names})
     own, edges = _OWN.unpack(stored), _EDGES.unpack(stored)
@@ -40,5 +39,5 @@ def unpack_intervals(stored: Contents, schema: Schema, origin: Origin) -> Confor
     widened = with_prediction(features, **edges)
     spread = Spread.of(widened, unpack_trees(stored, widened.layout, Spread.leaf_target), origin)
     return ConformalIntervals(
-        **own, features=features, spread=spread, stops_at_zero=stops_at_zero, zero_up_to=zero_up_to
+        **own, features=features, spread=spread, stops_at_zero=stops_at_zero, common=common
     )

@@ -6,7 +6,7 @@ to either side as held the wanted share of the rows that calibrated it.
 
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,14 @@ class Spread(Ensemble):
         return exponentials(raw)
 
 
+class Common(NamedTuple):
+    """A value that many targets have, as 0 among claims, and the predictions for which most do."""
+
+    value: float
+    lowest: float
+    highest: float
+
+
 @dataclass(frozen=True, eq=False)
 class ConformalIntervals:
     columns: Array  # the features that the spread follows
@@ -53,7 +61,7 @@ class ConformalIntervals:
     coverages: Array  # rising
     reaches: Array  # for each coverage, in spreads
     stops_at_zero: bool  # as no target was negative
-    zero_up_to: float | None  # the prediction up to which most targets were 0, and so is `low`
+    common: Common | None  # which the intervals of those predictions hold
 
     def values(self, part: Part) -> Array:
         return values_of(self.features, self.columns, part)
@@ -70,15 +78,14 @@ class ConformalIntervals:
         return self.around(predictions, self.spread.outputs(codes)[:, 0] * self.reach(coverage))
 
     def around(self, predictions: Array, half_widths: Array) -> Array:
-        low = predictions - half_widths
+        low, high = predictions - half_widths, predictions + half_widths
         if self.stops_at_zero:
             low = np.where(predictions >= 0, np.maximum(low, 0), low)
-        low = np.where(starts_at_zero(predictions, self.zero_up_to), 0, low)
-        return np.column_stack([low, predictions + half_widths])
-
-
-def starts_at_zero(predictions: Array, zero_up_to: float | None) -> Array:
-    return (predictions >= 0) & (predictions <= (-1 if zero_up_to is None else zero_up_to))
+        if common := self.common:
+            is_near = (predictions >= common.lowest) & (predictions <= common.highest)
+            held = np.where(is_near, common.value, predictions)
+            low, high = np.minimum(low, held), np.maximum(high, held)
+        return np.column_stack([low, high])
 
 
 def check_coverage(coverage: Any) -> float:

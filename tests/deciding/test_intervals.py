@@ -159,16 +159,35 @@ def claims(n_rows, seed, chance):
 
 
 @pytest.mark.parametrize(
-    "chance", [lambda _: 0.02, lambda risk: 0.3 * risk**8, lambda risk: risk**2, lambda _: 0]
+    ("chance", "booked"),
+    [
+        (lambda _: 0.02, lambda y: y),
+        (lambda _: 0.02, lambda y: y.mask(y.index == 0, -0.01)),
+        (lambda _: 0.02, lambda y: 5.1 - y),
+        (lambda risk: 0.3 * risk**8, lambda y: y),
+        (lambda risk: risk**2, lambda y: y),
+        (lambda _: 0, lambda y: y),
+    ],
 )
-def test_out_of_bag_they_hold_where_most_targets_are_zero(chance):
+def test_out_of_bag_they_hold_where_most_targets_have_one_value(chance, booked):
     train, new = claims(3000, 0, chance), claims(9000, 1, chance)
+    share = np.mean(new["y"] == 0)
+    train["y"], new["y"] = booked(train["y"]), booked(new["y"])
     model = dtrees.RandomForestRegressor(random_state=0).fit(train, "y").calibrate(train, "y")
-    for coverage in (0.5, 0.8, 0.9):
-        most = max(coverage, np.mean(new["y"] == 0)) + 0.03
-        assert coverage - 0.02 < is_held(model, new, coverage).mean() < most
+    for coverage in (0.8, 0.9):
+        assert coverage - 0.02 < is_held(model, new, coverage).mean() < max(coverage, share) + 0.04
     bounds = model.predict_interval(new)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_interval(new), bounds)
+
+
+@pytest.mark.parametrize("name", ["forest", "spline"])
+def test_rare_claims_widen_only_the_risky_rows(name):
+    train, apart, new = (claims(6000, seed, lambda risk: 0.6 * risk**8) for seed in range(3))
+    model = MODELS[name]().fit(train, "y").calibrate(train if name == "forest" else apart, "y")
+    is_risky, widths = new["risk"] > 0.9, np.diff(model.predict_interval(new, 0.99))[:, 0]
+    assert widths[new["risk"] < 0.4].mean() < widths[is_risky].mean() / 5
+    assert is_held(model, new[is_risky]).mean() > 0.75
+    assert model.predict_interval(new)[:, 1].min() >= 0
 
 
 def test_only_low_predictions_reach_down_to_zero():

@@ -113,10 +113,14 @@ def _bounds(
         prediction.writer, lambda at: codes(columns[at]) if at < len(columns) else prediction
     )
     half_width = (_exp(logs) * reach).shared()
-    low = prediction - half_width
+    low, high, select = prediction - half_width, prediction + half_width, prediction.writer.select
     if intervals.stops_at_zero:
-        select, floored = prediction.writer.select, low.then("max", 0)
-        if intervals.zero_up_to is not None:
-            floored = select([(prediction > intervals.zero_up_to, floored)], 0.0)
-        low = select([(prediction >= 0, floored)], low)
-    return {"low": low, "high": prediction + half_width}
+        low = select([(prediction >= 0, low.then("max", 0))], low)
+    if common := intervals.common:
+        cases = (
+            (prediction > common.highest, prediction),
+            (prediction >= common.lowest, common.value),
+        )
+        held = select(cases, prediction).shared()
+        low, high = low.then("min", held), high.then("max", held)
+    return {"low": low, "high": high}

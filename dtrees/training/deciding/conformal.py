@@ -18,6 +18,7 @@ from dtrees.metrics.report import Report
 from dtrees.model import thinning
 from dtrees.model.base import Model
 from dtrees.model.intervals import (
+    Common,
     ConformalIntervals,
     Spread,
     codes_of,
@@ -40,6 +41,7 @@ _MOST_COLUMNS, _BINS = 64, 32
 _TREES, _MOST_LEAVES, _FEWEST_LEAF_ROWS, _BAG_RATE = 40, 100, 8, 0.5
 _FLOOR = 0.2  # of the median error, which is added before the logarithm
 _EXACT, _FEWEST_RECALLED = 1e-7, 30  # of the targets' range; and distinct targets
+_COMMON_SHARE, _FEWEST_COMMON = 0.1, 10  # of the weight; and rows
 _POWERS = np.arange(7) / 4  # of the forest's spread, where 0 gives every row one width
 _KEPT_COVERAGES = np.append(np.arange(1, 1000) / 1000, 1 - 1 / np.arange(1000, 70_000, 1000))
 
@@ -79,12 +81,40 @@ def _learn(columns: Array, features: Schema, origin: Origin, sample: Errors) -> 
 
     _, power, coverages, reaches, halves = min(map(tried, _POWERS), key=lambda one: one[0])
     spread = replace(spread, trees=spread.trees._replace(values=spread.trees.values * power))
-    stops_at_zero = bool(sample.targets.min() >= 0)
-    intervals = ConformalIntervals(columns, features, spread, coverages, reaches, stops_at_zero)
+    limits = bool(sample.targets.min() >= 0), _common(sample)
+    intervals = ConformalIntervals(columns, features, spread, coverages, reaches, *limits)
     sums = coverage_sums(intervals.around(sample.predictions, halves), sample.targets, weights)
     n_recalled = len(np.unique(sample.targets[sizes <= _EXACT * np.ptp(sample.targets)]))
     recalls = n_recalled >= max(_FEWEST_RECALLED, len(np.unique(sample.targets)) / 4)
     return Learnt(intervals, coverage_of(sums), math.fsum(sizes) / len(sizes), recalls)
+
+
+def _common(sample: Errors) -> Common | None:
+    """The commonest target, if it is common at all.
+
+    Such a row's error is only how far its prediction strays, and all trees stray more often than
+    the few that left it out. So a width that holds it out of bag would miss a new one.
+    """
+    values, places = np.unique(sample.targets, return_inverse=True)
+    weights = np.bincount(places, sample.weights)
+    has_it = places == (place := weights.argmax())
+    if weights[place] < _COMMON_SHARE * math.fsum(weights) or has_it.sum() < _FEWEST_COMMON:
+        return None
+    value, votes = float(values[place]), np.where(has_it, sample.weights, -sample.weights)
+    below, above = (_farthest(side * (sample.predictions - value), votes) for side in (-1, 1))
+    rounding = _EXACT * abs(value)  # of a mean of leaves that all hold it
+    return Common(value, value - below - rounding, value + above + rounding)
+
+
+def _farthest(distances: Array, votes: Array) -> float:
+    """The positive distance up to which the votes have their largest lead, or 0 without one."""
+    distinct, places = np.unique(distances[is_there := distances > 0], return_inverse=True)
+    leads = np.append(0, np.bincount(places, votes[is_there]).cumsum())
+    if not (n_within := leads.argmax()):
+        return 0.0
+    # Well past the last, so that no engine's rounding moves a leaf's rows across it.
+    last, following = distinct[n_within - 1], np.append(distinct, np.inf)[n_within]
+    return float(min((last + following) / 2, 2 * last))
 
 
 def _count_independent(sample: Errors) -> float:

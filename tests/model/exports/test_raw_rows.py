@@ -66,7 +66,7 @@ def model_of_claims():
     rows = labelled_table("value")
     rows["y"] = (rows["y"] - rows["y"].median()).clip(lower=0)
     model = forest_for("value", 12, max_depth=4).fit(rows, "y").calibrate(rows, "y")
-    assert model._model.intervals.zero_up_to > 0
+    assert model._model.intervals.common.highest > 0
     return model
 
 
