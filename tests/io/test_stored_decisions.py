@@ -10,14 +10,14 @@ FOLDER = STORED / "v4-decisions"
 
 
 def outputs_on(rows):
-    classifier, regressor, causal = (
-        dtrees.load(FOLDER / f"{name}.dtrees") for name in ("classifier", "regressor", "causal")
-    )
+    names = "classifier", "regressor", "claims", "causal"
+    classifier, regressor, claims, causal = (dtrees.load(FOLDER / f"{one}.dtrees") for one in names)
     return {
         "probabilities": classifier.predict_proba(rows),
         "decisions": classifier.predict(rows),
         "drift": dtrees.drift(classifier, rows).select_dtypes("number").to_numpy(),
         "intervals": regressor.predict_interval(rows),
+        "intervals_from_zero": claims.predict_interval(rows, 0.5),
         "effects": causal.predict_interval(rows),
         "average": np.array([*causal.average_effect_.values()]),
     }
