@@ -1,9 +1,11 @@
 import os
 import sys
 import warnings
+import zlib
 from pathlib import Path
 
 import dask
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -20,6 +22,23 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def seed_from(name):
+    """A fit without a `random_state` draws from NumPy's global generator, the same in every run."""
+    np.random.seed(zlib.crc32(name.encode()))
+
+
+def pytest_collectstart(collector):
+    seed_from(collector.nodeid)
+
+
+def pytest_fixture_setup(fixturedef):
+    seed_from(fixturedef.argname)
+
+
+def pytest_runtest_call(item):
+    seed_from(item.nodeid)
 
 
 @pytest.fixture(autouse=True)

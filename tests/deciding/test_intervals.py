@@ -26,8 +26,8 @@ TRAIN, APART, NEW = prices(3000), prices(3000, 1), prices(9000, 2)
 MODELS = {
     "forest": lambda: dtrees.RandomForestRegressor(60, min_samples_leaf=3, random_state=0),
     "booster": lambda: dtrees.GradientBoostingRegressor(40, max_depth=3, random_state=0),
-    "tree": lambda: dtrees.DecisionTreeRegressor(max_depth=3),
-    "spline": lambda: dtrees.MARSRegressor(max_terms=5),
+    "tree": lambda: dtrees.DecisionTreeRegressor(max_depth=3, random_state=0),
+    "spline": lambda: dtrees.MARSRegressor(max_terms=5, random_state=0),
 }
 
 
