@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import dtrees
 from dtrees.errors import InputError
@@ -56,7 +57,7 @@ def save_model(
     described.add_flavor(FLAVOR_NAME, data=_FILE, dtrees_version=dtrees.__version__)
     with tempfile.TemporaryDirectory() as draft:  # so that a failure leaves no half of a model
         if input_example is not None:
-            mlflow.models.utils._save_example(described, input_example, draft)
+            mlflow.models.utils._save_example(described, _for_json(input_example), draft)
         model.save(Path(draft, _FILE))
         files = _write_environment(Path(draft), requirements)
         mlflow.pyfunc.add_to_model(described, loader_module=__name__, data=_FILE, **files)
@@ -166,10 +167,21 @@ def _load_pyfunc(path: str) -> _Served:
     return _Served(dtrees.load(path))
 
 
+def _for_json(example: Any) -> Any:
+    """MLflow cannot write a duration."""
+    if not isinstance(example, pd.DataFrame):
+        return example
+    return example.apply(
+        lambda x: x.map(pd.Timedelta.isoformat, na_action="ignore") if x.dtype.kind == "m" else x
+    )
+
+
 def _signature_of(fitted: Fitted) -> Any:
     types, model = import_extra("mlflow.types.schema", "mlflow"), fitted.model
     selection, offset = model.schema.selection, offset_column(model)
-    if selection.by_name:
+    if selection.by_name and all(map(str.isdecimal, selection.inputs)):
+        inputs = None  # MLflow tells the label 0 from "0", and JSON has only the second
+    elif selection.by_name:
         names = dict.fromkeys([*selection.inputs, *filter(None, [offset])])
         # MLflow's own types refuse whole numbers, categoricals and time zones. And it hides a
         # misspelt column, which would pass for a missing one unless each is required.
@@ -183,7 +195,7 @@ def _signature_of(fitted: Fitted) -> Any:
     dtype = np.dtype(str) if example.dtype.kind in "OU" else example.dtype
     outputs = types.Schema([types.TensorSpec(dtype, (-1, *example.shape[1:]))])
     return _mlflow().models.ModelSignature(
-        types.Schema(inputs), outputs, types.ParamSchema(parameters)
+        inputs and types.Schema(inputs), outputs, types.ParamSchema(parameters)
     )
 
 

@@ -123,6 +123,22 @@ def test_a_model_of_an_array(tmp_path):
     assert_array_equal(mlflow.pyfunc.load_model(tmp_path).predict(rows), model.predict(rows))
 
 
+def test_numbered_columns_and_durations(tmp_path):
+    spans = pd.to_timedelta([None, *np.arange(-9, 10) * 7e6], "ms")
+    rows = pd.DataFrame({0: np.arange(20) % 2, 1: spans, 2: ["a", "b", "c", "d"] * 5})
+    model = dtrees.DecisionTreeRegressor().fit(rows, y := np.arange(20.0))
+    dtrees.mlflow.save_model(model, tmp_path, input_example=rows)
+    served = mlflow.pyfunc.load_model(tmp_path)
+    assert_array_equal(served.predict(rows), y)
+    assert_array_equal(served.predict(served.metadata.load_input_example(tmp_path)), y)
+    records = json.loads(rows[[2, 0, 1]].to_json(orient="records", date_format="iso"))
+    with serving(tmp_path) as post:
+        assert post(dataframe_records=records) == y.tolist()
+        with pytest.raises(urllib.error.HTTPError) as refusal:
+            post(dataframe_records=[{"0": 1, "2": "a"}])
+        assert "'1'" in refusal.value.read().decode()
+
+
 def test_requirements_and_long_ids(tmp_path):
     ids = pd.DataFrame({"id": 2**60 + np.arange(4)})
     model = dtrees.DecisionTreeRegressor(categorical_features="id").fit(ids, np.arange(4.0))

@@ -23,6 +23,8 @@ REMEDY = {
     Kind.TIME_OF_DAY: "dt.time",
 }
 _WORDS = {"true": 1, "false": 0, "": None, "nan": None, "inf": np.inf, "-inf": -np.inf}
+# As JSON has it. Months and years have no one length, and pandas would read P1M as a minute.
+_ISO_DURATION = r"-?P(?:-?\d+D)?(?:T(?:\d+H)?(?:\d+M)?(?:\d+(?:\.\d+)?S)?)?$"
 
 
 def in_kind_of_fit(column: pd.Series, name: str, fitted: Kind, levels: Levels | None) -> pd.Series:
@@ -84,9 +86,9 @@ def read_number(text: str) -> float | None:
     return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
-def _matching(kind: Kind, read: Callable[[str], Any]) -> Callable[[str], Any]:
+def _matching(pattern: str, read: Callable[[str], Any]) -> Callable[[str], Any]:
     def checked(text: str) -> Any:
-        if not re.match(TEXT_PATTERNS[kind], text):
+        if not re.match(pattern, text):
             raise ValueError(text)
         return read(text)
 
@@ -96,8 +98,8 @@ def _matching(kind: Kind, read: Callable[[str], Any]) -> Callable[[str], Any]:
 _READERS = {
     Kind.NUMBER: read_number,
     Kind.BOOLEAN: read_number,
-    Kind.TIME_OF_DAY: _matching(Kind.TIME_OF_DAY, datetime.time.fromisoformat),
-    Kind.DURATION: _matching(Kind.DURATION, pd.Timedelta),
+    Kind.TIME_OF_DAY: _matching(TEXT_PATTERNS[Kind.TIME_OF_DAY], datetime.time.fromisoformat),
+    Kind.DURATION: _matching(f"{TEXT_PATTERNS[Kind.DURATION]}|{_ISO_DURATION}", pd.Timedelta),
 }
 
 

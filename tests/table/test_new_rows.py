@@ -38,6 +38,8 @@ def predicted(model, values):
         ([False, True], ["false", "True"]),
         ([datetime.time(8), datetime.time(9, 30)], ["08:00:00", "09:30:00"]),
         ([pd.Timedelta("1h"), pd.Timedelta("2D")], ["01:00:00", "2 days 00:00:00"]),
+        ([pd.Timedelta("1h"), pd.Timedelta("2D")], ["PT1H", "P2D"]),
+        ([pd.Timedelta("-1.5s"), pd.Timedelta("-1s")], ["P-1DT23H59M58.500S", "-PT1S"]),
     ],
 )
 def test_a_spelling_that_can_mean_only_one_value_is_that_value(fitted, later):
@@ -123,3 +125,12 @@ def test_a_workers_warning_reaches_the_client(on_cluster):
     model = learnt([1.0, 2.0])
     with pytest.warns(DataWarning, match="'x': every value is missing"):
         model.predict(dd.from_pandas(pd.DataFrame({"x": [np.nan] * 20}), npartitions=1)).compute()
+
+
+@pytest.mark.parametrize("text", ["P1M", "P1Y", "PT1.5H", "P", "PT"])
+def test_a_duration_that_pandas_would_misread_is_refused(text):
+    model = dtrees.DecisionTreeRegressor().fit(
+        pd.DataFrame({"x": pd.to_timedelta([1, 2], "h")}), [0, 1]
+    )
+    with pytest.raises(dtrees.InputError, match=f"such as '{text}'"):
+        model.predict(pd.DataFrame({"x": [text]}))

@@ -1,6 +1,7 @@
 """Formulas as one query: a chain of steps, each of which adds columns to the one before."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -48,6 +49,11 @@ class SqlWriter(Writer):
         return self._formula(text, known, value)
 
     def finish(self, table: Sequence[str], results: dict[str, Value]) -> str:
+        if len(table) == 1 and re.fullmatch(r"dtrees_(table_)?\d+", table[0], re.IGNORECASE):
+            raise InputError(
+                f"The query's own steps have names like {table[0]}. "
+                f"Give the table with its schema, as in main.{table[0]}."
+            )
         dialect, steps = self._dialect, list(self._tables)
         source, carried = ".".join(map(dialect.identifier, table)), list[str]()
         if not self._columns:  # the model is a constant

@@ -303,6 +303,7 @@ def test_a_large_model_is_refused_before_any_tree_is_written(monkeypatch):
         (["rows", "postgresql"], {}, "Did you mean 'postgres'"),
         (["shop..rows"], {}, "Give its name"),
         ([pd.DataFrame()], {}, "Give its name"),
+        (["dtrees_0", "sqlite"], {}, "as in main.dtrees_0"),
         (["rows"], {"keep": "Prediction"}, "the name of a result"),
         (["rows"], {"keep": "Town"}, "for one column"),
         (["rows"], {"keep": ""}, "one has none"),
