@@ -52,7 +52,8 @@ def test_a_rare_level_a_new_gap_and_an_extreme_stand_out():
 
 def test_contamination_past_its_sample(monkeypatch):
     table = pd.DataFrame(skewed(20_000))
-    assert (IsolationForest(20, contamination=0.05).fit_predict(table) == -1).sum() == 1000
+    forest = IsolationForest(20, contamination=0.05, random_state=0)  # no tie at the threshold
+    assert (forest.fit_predict(table) == -1).sum() == 1000
     monkeypatch.setattr(fit_isolation, "THRESHOLD_ROWS", 5000)
     monkeypatch.setattr(fit_isolation, "_WAVE_BYTES", 1)
     here, there = (
