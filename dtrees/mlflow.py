@@ -168,10 +168,10 @@ def _load_pyfunc(path: str) -> _Served:
 
 
 def _for_json(example: Any) -> Any:
-    """MLflow cannot write a duration."""
+    """Labels become text, as in the signature. So do durations, which MLflow cannot write."""
     if not isinstance(example, pd.DataFrame):
         return example
-    return example.apply(
+    return example.rename(columns=str).apply(
         lambda x: x.map(pd.Timedelta.isoformat, na_action="ignore") if x.dtype.kind == "m" else x
     )
 
@@ -179,9 +179,7 @@ def _for_json(example: Any) -> Any:
 def _signature_of(fitted: Fitted) -> Any:
     types, model = import_extra("mlflow.types.schema", "mlflow"), fitted.model
     selection, offset = model.schema.selection, offset_column(model)
-    if selection.by_name and all(map(str.isdecimal, selection.inputs)):
-        inputs = None  # MLflow tells the label 0 from "0", and JSON has only the second
-    elif selection.by_name:
+    if selection.by_name:
         names = dict.fromkeys([*selection.inputs, *filter(None, [offset])])
         # MLflow's own types refuse whole numbers, categoricals and time zones. And it hides a
         # misspelt column, which would pass for a missing one unless each is required.
@@ -195,7 +193,7 @@ def _signature_of(fitted: Fitted) -> Any:
     dtype = np.dtype(str) if example.dtype.kind in "OU" else example.dtype
     outputs = types.Schema([types.TensorSpec(dtype, (-1, *example.shape[1:]))])
     return _mlflow().models.ModelSignature(
-        inputs and types.Schema(inputs), outputs, types.ParamSchema(parameters)
+        types.Schema(inputs), outputs, types.ParamSchema(parameters)
     )
 
 

@@ -129,11 +129,14 @@ def test_numbered_columns_and_durations(tmp_path):
     model = dtrees.DecisionTreeRegressor().fit(rows, y := np.arange(20.0))
     dtrees.mlflow.save_model(model, tmp_path, input_example=rows)
     served = mlflow.pyfunc.load_model(tmp_path)
-    assert_array_equal(served.predict(rows), y)
+    assert_array_equal(served.predict(rows.rename(columns=str)), y)
+    with pytest.raises(mlflow.MlflowException, match="missing inputs"):
+        served.predict(rows)
     assert_array_equal(served.predict(served.metadata.load_input_example(tmp_path)), y)
     records = json.loads(rows[[2, 0, 1]].to_json(orient="records", date_format="iso"))
     with serving(tmp_path) as post:
-        assert post(dataframe_records=records) == y.tolist()
+        for form in "dataframe_records", "inputs", "instances":
+            assert post(**{form: records}) == y.tolist()
         with pytest.raises(urllib.error.HTTPError) as refusal:
             post(dataframe_records=[{"0": 1, "2": "a"}])
         assert "'1'" in refusal.value.read().decode()
